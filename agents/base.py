@@ -1,0 +1,48 @@
+"""What every module of the economics shares: array types, the settings class and the error."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, model_validator
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Booleans = NDArray[np.bool_]
+Numbers = Any
+"""A number, or an array that broadcasts against the devices, which are the last axis."""
+
+
+class MarketError(ValueError):
+    """A market that cannot be played as described. The message names the cause."""
+
+
+class Settings(BaseModel):
+    """Immutable parameters that are checked on creation. Unknown keys and NaN are refused."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    # `mesa.batch_run` would take anything iterable for a list of values to try.
+    __iter__ = None  # pyright: ignore[reportAssignmentType]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        for key, value in given.items() if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(unknown("key", key, cls.model_fields))
+            kind = cls.model_fields[key].annotation
+            if isinstance(value, bool) and kind is not Any and "bool" not in str(kind):
+                raise ValueError(f"{key} cannot be true or false")
+        return given
+
+
+def unknown(what: str, word: object, known: Iterable[str]) -> str:
+    """A message about a word that is not among the known ones, with the nearest of them."""
+    known = list(known)
+    if close := difflib.get_close_matches(str(word).lower(), known, n=1):
+        return f"unknown {what} {word!r}; did you mean {close[0]!r}?"
+    advice = f"choose from {', '.join(known)}" if known else "there are none here"
+    return f"unknown {what} {word!r}; {advice}"

@@ -1,0 +1,13 @@
+"""The mechanisms, by the names that scenarios use."""
+
+from .base import Context, Mechanism, Terms, Totals
+from .plain import EqualShare, Local
+from .realfm import RealFM
+
+MECHANISMS: dict[str, type[Mechanism]] = {
+    "local": Local,
+    "equal_share": EqualShare,
+    "realfm": RealFM,
+}
+
+__all__ = ["MECHANISMS", "Context", "Mechanism", "Terms", "Totals"]

@@ -1,0 +1,89 @@
+"""What a mechanism is: one rule, and a few optional hooks around it."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from ..base import Floats, Numbers, Settings
+from ..curves import Curve
+from ..options import Options, Range
+from ..profiles import Profiles
+
+Terms = Mapping[str, Any]
+"""What the server posted. Index an array over all devices with `own.row`."""
+
+Totals = Mapping[str, Numbers]
+"""Sums over the joined devices: `contribution`, `devices`, and the mechanism's summands."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the server knows when it posts, besides the reports."""
+
+    expected_accuracy: Curve
+    """The belief about the federation's accuracy, as a function of the total contribution."""
+    server_value: Callable[[Numbers], Floats]
+    """φ_C."""
+    history: Sequence[Mapping[str, Any]] = ()
+    """The earlier rows of the `rounds` table."""
+    last_terms: Mapping[str, float] = field(default_factory=dict)
+    """The numbers among the last round's terms. Empty in a mechanism's first round."""
+
+
+class Mechanism(Settings):
+    """The server's side of the market. Only `rule` is required.
+
+    Every method sees reports, never true types. Methods are pure: best responses, regret, the
+    audit and settlement all call them, many times and in any order.
+    """
+
+    buys: ClassVar[Literal["samples", "updates"]] = "samples"
+    """What a contribution counts."""
+    columns: ClassVar[tuple[str, ...]] = ()
+    """The entries of `figures` that become columns of the `rounds` table."""
+    exhaustive: ClassVar[bool] = False
+    """Whether best responses try every whole number: for rules with steps or narrow peaks."""
+    fixed_menu: ClassVar[bool] = False
+    """Whether devices must take a posted item, which rules out strategies that name a number."""
+
+    @abstractmethod
+    def rule(
+        self, terms: Terms, own: Profiles, contribution: Floats, totals: Totals, accuracy: Numbers
+    ) -> tuple[Numbers, Numbers]:
+        """The accuracy and the payment that a joined device gets, elementwise.
+
+        `totals` include the device itself. `accuracy` is A: expected while devices choose, and
+        measured at settlement.
+        """
+
+    def check(self, reports: Profiles) -> None:
+        """Raise `ValueError` if the mechanism cannot serve these devices."""
+
+    def post(self, reports: Profiles, context: Context) -> Terms:
+        """The round's terms, such as a price, a menu or an auction's winners."""
+        return {}
+
+    def forecast(self, terms: Terms, context: Context) -> Terms:
+        """The terms that devices plan with, where they are not told everything."""
+        return terms
+
+    def options(self, terms: Terms, own: Profiles) -> Options:
+        """What each device may contribute. Its capacity is applied afterwards."""
+        return Range(0.0, own.capacity)
+
+    def breakpoints(self, terms: Terms, own: Profiles, others: Totals) -> Sequence[Numbers]:
+        """Contributions at which the rule has a kink or a jump, for the search to try."""
+        return ()
+
+    def summands(self, terms: Terms, own: Profiles, contribution: Floats) -> Totals:
+        """What else to add up over the joined devices, by name."""
+        return {}
+
+    def outcome(self, trained: float, alone: Floats) -> float:
+        """A, given the federation's accuracy and each device's accuracy alone."""
+        return trained
+
+    def figures(self, terms: Terms, totals: Totals, accuracy: float, paid: float) -> Terms:
+        """The values for `columns`, after settlement."""
+        return terms

@@ -1,0 +1,25 @@
+"""The two baselines: no federation, and federation with no incentives."""
+
+from ..base import Floats, Numbers
+from ..options import Menu, Options
+from ..profiles import Profiles
+from .base import Mechanism, Terms, Totals
+
+
+class EqualShare(Mechanism):
+    """Plain federated learning: whoever joins gets the model, and nobody is paid."""
+
+    def rule(
+        self, terms: Terms, own: Profiles, contribution: Floats, totals: Totals, accuracy: Numbers
+    ) -> tuple[Numbers, Numbers]:
+        return accuracy, 0.0
+
+
+class Local(EqualShare):
+    """Nobody can join. The server is credited with the devices' mean accuracy alone."""
+
+    def options(self, terms: Terms, own: Profiles) -> Options:
+        return Menu([])
+
+    def outcome(self, trained: float, alone: Floats) -> float:
+        return float(alone.mean()) if len(alone) else 0.0

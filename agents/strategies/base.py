@@ -1,0 +1,77 @@
+"""What a strategy is: a choice for any set of devices, given what they can see."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from ..base import Floats, Integers, Numbers, Settings
+from ..game import Game
+from ..luck import Luck
+from ..mechanisms.base import Mechanism, Totals
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What some devices remember, as named arrays that start at zero and are checkpointed.
+
+    A device forgets everything when it changes its strategy.
+    """
+
+    arrays: dict[str, np.ndarray]
+    prefix: str
+    rows: Integers
+    population: int
+
+    def get(self, name: str, *shape: int) -> Floats:
+        """An array [*shape, devices]."""
+        if self.prefix + name not in self.arrays:
+            return np.zeros((*shape, len(self.rows)))
+        return self.arrays[self.prefix + name][..., self.rows]
+
+    def set(self, name: str, values: Floats) -> None:
+        """Store an array [..., devices]."""
+        if self.prefix + name not in self.arrays:
+            self.arrays[self.prefix + name] = np.zeros((*values.shape[:-1], self.population))
+        self.arrays[self.prefix + name][..., self.rows] = values
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What the devices that choose can see. Every array has one entry per such device."""
+
+    game: Game
+    """The posted terms, with these devices' true types in `game.truth`."""
+    others: Totals
+    """The totals over the other devices' latest choices."""
+    peers_last_mean: Floats
+    """The other devices' mean contribution in the last round."""
+    memory: Memory
+    luck: Luck
+
+    def random(self, purpose: str) -> Floats:
+        """One uniform number in (0, 1) per device, fixed by the seed, round and purpose."""
+        return self.luck.uniform("strategy/" + purpose, self.game.truth.device)
+
+
+class Strategy(Settings):
+    """How devices choose. Only `choose` is required."""
+
+    always_revises: ClassVar[bool] = False
+    """Whether it chooses in every round, whatever the `revision_rate`."""
+    names_a_number: ClassVar[bool] = False
+    """Whether it wants a particular contribution, which a posted menu may not hold."""
+
+    @abstractmethod
+    def choose(self, situation: Situation) -> Numbers:
+        """Each device's contribution, or `STAY_OUT`. The nearest allowed one is taken."""
+
+    def learn(self, situation: Situation, choice: Floats, utility: Floats) -> None:
+        """Update `situation.memory` after settlement, given the realised utilities."""
+
+    def objection(self, mechanism: Mechanism) -> str | None:
+        """Why the strategy makes no sense under this mechanism, if it does not."""
+        if self.names_a_number and mechanism.fixed_menu:
+            return "it picks its own contribution, and the mechanism only offers set items"
+        return None

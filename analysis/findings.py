@@ -1,0 +1,75 @@
+"""A run in a few sentences, computed from its log."""
+
+import pandas as pd
+
+from .runs import Run, last_quarter
+
+
+def stretches(run: Run) -> list[pd.DataFrame]:
+    """The rows of `rounds`, cut at each event."""
+    starts = sorted({event["round"] for event in run.scenario.get("events", [])})
+    stretch = pd.Index(starts).searchsorted(run.rounds["round"], side="right")
+    return [rows for _, rows in run.rounds.groupby(stretch)]
+
+
+def outcome_column(run: Run) -> str:
+    """`accuracy`, or `model_error` in a market for updates that trains nothing."""
+    untrained = "model_error" in run.rounds and "training" not in run.scenario
+    return "model_error" if untrained else "accuracy"
+
+
+def amount(value: float) -> str:
+    """A figure with about four significant digits."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value + 0.0:.4g}"
+
+
+def findings(run: Run) -> list[str]:
+    """What happened between the events, and what to keep in mind when reading it."""
+    rounds = run.rounds
+    if rounds.empty:
+        return ["No round has finished yet."]
+    parts = stretches(run)
+    lines = [_stretch(rows, outcome_column(run)) for rows in parts[-6:]]
+    lines.append(
+        f"Each figure but the first round's is a mean over the last quarter of "
+        f"{'its stretch' if len(parts) > 1 else 'the run'}."
+    )
+    result = last_quarter(rounds).mean(numeric_only=True)
+    if result["below_alone_share"] > 0:
+        lines.append(
+            f"At the end, {result['below_alone_share']:.0%} of the devices that joined were worse "
+            f"off than alone; {result['expected_below_alone_share']:.0%} expected to be."
+        )
+    if result["at_capacity"] > 0:
+        lines.append(
+            f"At the end, {amount(result['at_capacity'])} devices gave their whole capacity."
+        )
+    if diverged := rounds["diverged"].sum():
+        lines.append(f"Training diverged in {diverged} rounds, which count with accuracy 0.")
+    if len(rounds) < run.scenario["rounds"]:
+        lines.append(
+            f"This covers {len(rounds)} of the scenario's {run.scenario['rounds']} rounds."
+        )
+    return lines
+
+
+def _stretch(rows: pd.DataFrame, outcome: str) -> str:
+    first, end = rows.iloc[0], last_quarter(rows).mean(numeric_only=True)
+
+    def change(name: str, column: str, style: str) -> str:
+        before, after = format(first[column], style), format(end[column], style)
+        if before == after:
+            return f"{name} stayed at {after}"
+        return (
+            f"{name} {'rose' if end[column] > first[column] else 'fell'} from {before} to {after}"
+        )
+
+    unit = "local updates" if "model_error" in rows else "samples"
+    return (
+        f"Rounds {first['round']} to {rows['round'].iloc[-1]}, {first['mechanism']}: "
+        f"{change('free-riding', 'free_rider_share', '.0%')}, and "
+        f"{change(outcome.replace('_', ' '), outcome, '.3f')}.\n"
+        f"  {amount(end['participants'])} of {amount(end['devices'])} devices joined and gave "
+        f"{amount(end['total_contribution'])} {unit}. Utility: server "
+        f"{amount(end['server_utility'])}, devices {amount(end['device_utility'])}."
+    )

@@ -1,0 +1,120 @@
+"""A run's results as DataFrames."""
+
+import os
+import tomllib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from .folder import FolderError, RunFolder
+
+Reader = Callable[[str, Sequence[str] | None, Iterable[int] | None], pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run. Its tables are read when first used."""
+
+    path: Path | None
+    scenario: dict[str, Any] = field(repr=False)
+    """The contents of `scenario.toml`."""
+    manifest: dict[str, Any] = field(repr=False)
+    _read: Reader = field(repr=False)
+    _columns: Sequence[str] | None = field(default=None, repr=False)
+
+    @cached_property
+    def rounds(self) -> pd.DataFrame:
+        """One row per round."""
+        return self._read("rounds", None, None)
+
+    @cached_property
+    def agents(self) -> pd.DataFrame:
+        """One row per device and logged round."""
+        return self._read("agents", self._columns, None)
+
+    @cached_property
+    def training(self) -> pd.DataFrame:
+        """One row per communication round, if the scenario has `training.log_accuracy`."""
+        if not self.scenario.get("training", {}).get("log_accuracy"):
+            raise FolderError("this run did not set training.log_accuracy = true")
+        return self._read("training", None, None)
+
+    def read_agents(
+        self, columns: Sequence[str] | None = None, rounds: Iterable[int] | None = None
+    ) -> pd.DataFrame:
+        """Part of `agents`, without loading the rest. `round` and `device` always come along."""
+        return self._read("agents", columns, rounds)
+
+    def result(self) -> pd.Series:
+        """The run's result: the mean of each number in `rounds` over the last quarter of them."""
+        return last_quarter(self.rounds).drop(columns="round").mean(numeric_only=True)
+
+    @classmethod
+    def in_memory(
+        cls, scenario: dict[str, Any], manifest: dict[str, Any], tables: dict[str, pa.Table]
+    ) -> "Run":
+        """A run that was never saved."""
+
+        def read(
+            name: str, columns: Sequence[str] | None, rounds: Iterable[int] | None
+        ) -> pd.DataFrame:
+            table = tables[name]
+            frame = table.select(_chosen(columns, table.column_names)).to_pandas()
+            return (
+                frame
+                if rounds is None
+                else frame[frame["round"].isin(rounds)].reset_index(drop=True)
+            )
+
+        return cls(None, scenario, manifest, read)
+
+
+def last_quarter(rounds: pd.DataFrame) -> pd.DataFrame:
+    """The last quarter of the rows, rounded up."""
+    return rounds.tail(-(-len(rounds) // 4))
+
+
+def load_run(
+    path: str | os.PathLike[str],
+    columns: Sequence[str] | None = None,
+    rounds: Iterable[int] | None = None,
+) -> Run:
+    """Open a run's folder as it is now, finished or not. No code in it is run.
+
+    `columns` limits `agents` to those, with `round` and `device`. `rounds` limits both tables.
+    """
+    folder = RunFolder(Path(path).absolute())
+    manifest = folder.manifest()
+    if manifest.get("kind", "run") != "run":
+        raise FolderError(f"{path} holds a {manifest['kind']}, not a single run")
+    if not (folder.path / "scenario.toml").exists():
+        raise FolderError(f"{path} was stopped before its first round; resume it")
+    finished = set(folder.parts("rounds"))
+    wanted = finished if rounds is None else finished & {0, *rounds}
+
+    def read(
+        name: str, columns: Sequence[str] | None, rounds: Iterable[int] | None
+    ) -> pd.DataFrame:
+        chosen = wanted if rounds is None else wanted & {0, *rounds}
+        files = [file for number, file in folder.parts(name).items() if number in chosen]
+        if not files:
+            raise FolderError(f"{path} has lost its table {name}")
+        return folder.read(files, _chosen(columns, folder.read(files[:1]).column_names)).to_pandas()
+
+    read("agents", columns, ())  # a wrong column fails here, not at first use
+    scenario = tomllib.loads((folder.path / "scenario.toml").read_text(encoding="utf-8"))
+    return Run(Path(path), scenario, manifest, read, columns)
+
+
+def _chosen(columns: Sequence[str] | None, present: list[str]) -> list[str]:
+    if columns is None:
+        return present
+    columns = [columns] if isinstance(columns, str) else columns
+    if missing := [name for name in columns if name not in present]:
+        raise FolderError(f"agents has no column {missing[0]!r}; it has {', '.join(present)}")
+    return list(dict.fromkeys(["round", "device", *columns]))

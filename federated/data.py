@@ -1,0 +1,88 @@
+"""A data set in memory: checked, standardised, and with labels numbered from 0."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from .errors import TrainingError, require
+
+
+@dataclass(frozen=True)
+class Data:
+    """Inputs are float32: [samples, columns] or [samples, channels, height, width]."""
+
+    x_train: torch.Tensor
+    y_train: torch.Tensor
+    x_test: torch.Tensor
+    y_test: torch.Tensor
+    labels: tuple[Any, ...]
+    """The user's label for each class number."""
+
+    @classmethod
+    def from_arrays(cls, x_train: Any, y_train: Any, x_test: Any, y_test: Any) -> "Data":
+        """Standardise by the training set: each column of a table, each channel of images."""
+        train, test = _inputs(x_train, "x_train"), _inputs(x_test, "x_test")
+        require(
+            train.shape[1:] == test.shape[1:],
+            f"a sample has shape {train.shape[1:]} in x_train, but {test.shape[1:]} in x_test",
+        )
+        known, asked = _labels(y_train, len(train), "y_train"), _labels(y_test, len(test), "y_test")
+        require(np.isin(asked, known).any(), "y_train and y_test have no label in common")
+        labels, classes = np.unique(np.concatenate([known, asked]), return_inverse=True)
+        require(len(labels) >= 2, "the labels must name at least two classes")
+        require(
+            len(labels) <= max(len(classes) // 2, 20),
+            f"{len(classes)} samples have {len(labels)} different labels; labels must be classes",
+        )
+        mean, spread = _moments(train)
+        y = torch.from_numpy(classes.astype(np.int64))
+        x = [_standardised(part, mean, spread) for part in (train, test)]
+        return cls(x[0], y[: len(train)], x[1], y[len(train) :], tuple(labels.tolist()))
+
+    def to(self, hardware: torch.device) -> "Data":
+        """The same data, resident on other hardware."""
+        names = ("x_train", "y_train", "x_test", "y_test")
+        return replace(self, **{name: getattr(self, name).to(hardware) for name in names})
+
+
+def _inputs(values: Any, name: str) -> np.ndarray:
+    x = np.asarray(values)
+    require(x.dtype.kind in "biuf", f"{name} must hold numbers, not {x.dtype}")
+    require(x.size, f"{name} is empty")
+    require(1 <= x.ndim <= 4, f"{name} must hold table rows or images, but has shape {x.shape}")
+    if x.dtype.kind == "f" and not (finite := np.isfinite(x).reshape(len(x), -1).all(1)).all():
+        raise TrainingError(f"{name} has NaN or infinity in sample {finite.argmin()}")
+    if x.ndim in (1, 3):
+        return x[:, None]
+    channels_last = x.ndim == 4 and x.shape[3] <= 4 < x.shape[1]
+    return x.transpose(0, 3, 1, 2) if channels_last else x
+
+
+def _labels(values: Any, count: int, name: str) -> np.ndarray:
+    y = np.asarray(values)
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = y[:, 0]
+    elif y.ndim == 2 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
+        y = y.argmax(axis=1)
+    require(y.shape == (count,), f"{name} needs one label for each of {count} samples: {y.shape}")
+    require(y.dtype.kind != "f" or np.isfinite(y).all(), f"{name} has a NaN or infinite label")
+    return y
+
+
+def _moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and standard deviation, in float64 and in slices, to spare memory."""
+    axes = (0, *range(2, x.ndim))
+    mean = x.mean(axis=axes, dtype=np.float64, keepdims=True)
+    slices = np.array_split(x, 1 + x.size // 2**20)
+    squares = sum(np.square(part - mean).sum(axis=axes, keepdims=True) for part in slices)
+    spread = np.sqrt(squares / (x.size / x.shape[1]))
+    return mean, np.where(spread > 1e-12 * np.abs(mean), spread, 1.0)
+
+
+def _standardised(x: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> torch.Tensor:
+    result = np.empty(x.shape, dtype=np.float32)
+    np.subtract(x, mean, out=result, casting="unsafe")
+    result /= spread.astype(np.float32)
+    return torch.from_numpy(result)

@@ -1,0 +1,53 @@
+"""Dropout whose masks come from the device's own random stream."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+
+class SeededDropout(nn.Dropout):
+    """`nn.Dropout` that draws from `generator` when it has one, so that threads can share a CPU."""
+
+    generator: torch.Generator | None = None
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.generator is None or not self.training or self.p in (0, 1):
+            return super().forward(input)
+        draws = torch.rand(input.shape, generator=self.generator, device=input.device)
+        return input * draws.ge_(self.p).div_(1 - self.p)
+
+
+def adopt_dropout(network: nn.Module) -> None:
+    """Replace the network's `nn.Dropout` layers with seeded ones."""
+    for module in list(network.modules()):
+        for name, child in module.named_children():
+            if type(child) is nn.Dropout:
+                setattr(module, name, SeededDropout(child.p))
+
+
+@contextmanager
+def own_stream(network: nn.Module, seed: int, hardware: torch.device) -> Iterator[None]:
+    """Within this, the network's seeded dropout depends on `seed` alone."""
+    layers = [module for module in network.modules() if isinstance(module, SeededDropout)]
+    generator = torch.Generator(hardware).manual_seed(seed) if layers else None
+    for layer in layers:
+        layer.generator = generator
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer.generator = None
+
+
+@contextmanager
+def borrowed_global_stream(seed: int, hardware: torch.device) -> Iterator[None]:
+    """Seed torch's global generators for code that knows no other, and restore them after."""
+    cuda = hardware.type == "cuda"
+    with torch.random.fork_rng(devices=[hardware] if cuda else []):
+        torch.default_generator.manual_seed(seed)
+        if cuda:
+            with torch.cuda.device(hardware):
+                torch.cuda.manual_seed(seed)
+        yield

@@ -1,0 +1,166 @@
+"""One federation, communication round by communication round."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .batches import Batches, mix
+from .forgeries import Forger
+from .learner import Learner
+from .orders import Order
+from .paths import Chunk, Job, Path, Updates, make_chunks
+from .weights import Weights
+from .workers import one_thread_each, spread
+
+Result = TypeVar("Result")
+Task = tuple[np.ndarray, Callable[[], Updates]]
+"""A chunk's rows in the order, and the call that gives its updates."""
+
+KEPT_VALUES = 2**26
+"""Observed uploads are kept up to this many numbers (256 MB), and else trained again per pass."""
+_VALUES_PER_FORGED_CHUNK = 2**22
+
+
+@dataclass(frozen=True)
+class Uploads:
+    """A communication round's updates, before they are averaged."""
+
+    start: Weights
+    """The global weights that the devices started from."""
+    share: np.ndarray
+    """Each device's averaging weight. They sum to 1, and are 0 for devices with no upload."""
+    trainable: int
+    """How many leading entries of an update are parameters. The rest are running statistics."""
+    chunks: Callable[[], Iterator[tuple[np.ndarray, Tensor]]]
+    """A fresh pass over (rows of the order, their updates [devices, values])."""
+
+
+class Federation:
+    """Trains an order from the learner's initial weights.
+
+    Only devices that upload in a communication round count in its average.
+    """
+
+    def __init__(
+        self,
+        learner: Learner,
+        order: Order,
+        rounds: int,
+        seed: int,
+        path: type[Path] | None = None,
+    ) -> None:
+        self.learner, self.order, self.rounds = learner, order, rounds
+        self.weights, self.round = learner.initial, 0
+        self.dropped = np.zeros(len(order.device), dtype=bool)
+        """Set a device's entry to leave out its uploads from now on."""
+        self.states: dict[int, Any] = {}
+        """The optimisers' states by row, where the recipe keeps them."""
+        self._seed, self._path = seed, path
+        self._forges = np.array([bool(each) for each in order.forgery] or self.dropped)
+        self._trains = np.array([len(own) > 0 for own in order.samples], bool) & ~self._forges
+        self._forger = Forger(self.weights.values, learner.layout.trainable)
+        self._batches = Batches(order, learner.recipe.batch_size, seed, learner.has_batch_norm)
+        self._chunks: list[Chunk] = []
+        self._chunked_steps = np.empty(0)
+
+    def finish(self) -> Weights:
+        """Run the communication rounds that are left."""
+        with one_thread_each():
+            while self.round < self.rounds:
+                self.communicate()
+        return self.weights
+
+    def communicate(self, observe: Callable[[Uploads], None] | None = None) -> None:
+        """One communication round. `observe` may read the uploads, as often as it likes."""
+        order = self.order
+        steps = order.steps_before(self.round + 1) - order.steps_before(self.round)
+        uploading = (steps > 0) & (order.weight > 0) & (self._trains | self._forges) & ~self.dropped
+        step, counters = torch.zeros_like(self.weights.values), self.weights.counters
+        with one_thread_each():
+            if uploading.any():
+                share = order.weight * uploading / order.weight[uploading].sum()
+                tasks = self._tasks(steps * uploading)
+                if observe:
+                    tasks = self._observed(tasks, share, observe)
+                total = partial(self._total, share, self._factors(share, steps))
+                for rows, (part, largest, states) in self._each(tasks, total):
+                    step += part
+                    counters = torch.maximum(counters, largest)
+                    self.states.update(zip(rows.tolist(), states, strict=False))
+            self._forger.see(step)
+            self.weights, self.round = Weights(self.weights.values + step, counters), self.round + 1
+
+    def _tasks(self, steps: np.ndarray) -> list[Task]:
+        honest = steps * self._trains
+        if not np.array_equal(honest, self._chunked_steps):
+            self._chunks = make_chunks(self.learner, self.order.samples, honest, self._path)
+            self._chunked_steps = honest
+        self._batches.plan(self.round, self.rounds)
+        done = self.order.steps_before(self.round)
+        seeds = mix(self._seed, self.round, self.order.device, 0) >> 1
+
+        def train(chunk: Chunk) -> Updates:
+            rows = chunk.rows
+            positions = self._batches.positions(rows, done[rows], chunk.steps)
+            states = [self.states.get(row) for row in rows.tolist()]
+            return chunk.path.train(
+                Job(chunk, self.weights, positions, seeds[rows].tolist(), states)
+            )
+
+        def forge(rows: np.ndarray) -> Updates:
+            each = [self._forger.update(self.order.forgery[row], int(seeds[row])) for row in rows]
+            return Updates([torch.stack(each)], self.weights.counters)
+
+        fakers = np.flatnonzero(steps * self._forges)
+        size = max(_VALUES_PER_FORGED_CHUNK // len(self.weights.values), 1)
+        groups = [fakers[at : at + size] for at in range(0, len(fakers), size)]
+        return [(chunk.rows, partial(train, chunk)) for chunk in self._chunks] + [
+            (rows, partial(forge, rows)) for rows in groups
+        ]
+
+    def _each(
+        self,
+        tasks: list[Task],
+        digest: Callable[[np.ndarray, Updates], Result],
+    ) -> Iterator[tuple[np.ndarray, Result]]:
+        parallel = self.learner.parallel and all(chunk.path.threads for chunk in self._chunks)
+        return spread(lambda task: (task[0], digest(task[0], task[1]())), tasks, parallel)
+
+    def _observed(
+        self,
+        tasks: list[Task],
+        share: np.ndarray,
+        observe: Callable[[Uploads], None],
+    ) -> list[Task]:
+        """Show the uploads. Returns tasks that reuse them, if they were small enough to keep."""
+        if np.count_nonzero(share) * len(self.weights.values) <= KEPT_VALUES:
+            kept = self._each(
+                tasks, lambda _, it: partial(Updates, [it.each()], it.counters, it.states)
+            )
+            tasks = list(kept)
+        chunks = partial(self._each, tasks, lambda _, updates: updates.each())
+        observe(Uploads(self.weights, share, self.learner.layout.trainable, chunks))
+        return tasks
+
+    def _factors(self, share: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        recipe = self.learner.recipe
+        return recipe.algorithm.coefficients(share, recipe.optimizer.travel(np.maximum(steps, 1)))
+
+    def _total(
+        self, share: np.ndarray, factors: np.ndarray, rows: np.ndarray, updates: Updates
+    ) -> tuple[Tensor, Tensor, Any]:
+        send, trainable, kind = (
+            self.learner.send,
+            self.learner.layout.trainable,
+            self.weights.values.dtype,
+        )
+        total = updates.total(send(factors[rows]).to(kind))
+        if factors is not share and trainable < len(total):
+            # Statistics are not gradient steps, so they get the plain average.
+            total[trainable:] = updates.total(send(share[rows]).to(kind))[trainable:]
+        return total, updates.counters, updates.states

@@ -1,0 +1,66 @@
+"""The ways to run local training, and the choice among them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..learner import Learner
+from .base import Chunk, Job, Path, Updates
+from .dense import Dense
+from .gram import Gram
+from .loop import Loop
+from .mapped import Mapped
+from .reference import Reference
+
+__all__ = [
+    "Chunk",
+    "Dense",
+    "Gram",
+    "Job",
+    "Loop",
+    "Mapped",
+    "Path",
+    "Reference",
+    "Updates",
+    "best_path",
+    "make_chunks",
+]
+
+
+def best_path(learner: Learner) -> type[Path]:
+    """The fastest path that can run this network on this hardware."""
+    if learner.recipe.engine == "reference":
+        return Reference
+    if Dense.suits(learner):
+        return Dense
+    return Mapped if learner.hardware.type != "cpu" and Mapped.suits(learner) else Loop
+
+
+def make_chunks(
+    learner: Learner,
+    samples: Sequence[np.ndarray],
+    steps: np.ndarray,
+    forced: type[Path] | None = None,
+) -> list[Chunk]:
+    """Group the devices that have steps to take by path and steps, the largest first."""
+    rows = np.flatnonzero(steps)
+    sizes, steps = np.array([len(samples[row]) for row in rows], dtype=np.int64), steps[rows]
+    kind = forced or best_path(learner)
+    paths, gram = (kind(learner), Gram(learner)), np.zeros(len(rows), dtype=bool)
+    if kind is Dense and not forced:
+        gram = Gram.pays(learner, sizes, steps)
+
+    order = np.lexsort((-sizes, gram, -steps))
+    breaks = np.flatnonzero((np.diff(steps[order]) != 0) | np.diff(gram[order])) + 1
+    chunks = []
+    for alike in np.split(order, breaks):
+        while len(alike):
+            first = alike[0]
+            path = paths[int(gram[first])]
+            pieces = -(-len(alike) // path.chunk_size(sizes[first]))
+            members, alike = np.split(alike, [-(-len(alike) // pieces)])
+            padded = np.zeros((len(members), sizes[first]), dtype=np.int64)
+            for target, member in zip(padded, members, strict=True):
+                target[: sizes[member]] = samples[rows[member]]
+            chunks.append(Chunk(rows[members], padded, int(steps[first]), path))
+    return chunks

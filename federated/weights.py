@@ -1,0 +1,65 @@
+"""A network's state as one vector, so that updates can be added, compared and forged."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A model's state."""
+
+    values: Tensor
+    """The trainable parameters, then floating-point buffers such as BatchNorm's statistics."""
+    counters: Tensor
+    """The integer buffers. They are never averaged: the server keeps the largest."""
+
+
+class Layout:
+    """Where each of a network's tensors lies in `Weights`."""
+
+    def __init__(self, network: nn.Module) -> None:
+        buffers = dict(network.named_buffers())
+        self.parameters = [name for name, each in network.named_parameters() if each.requires_grad]
+        # A buffer with infinities, such as an attention mask, is a constant and has no mean.
+        self.statistics = [
+            name
+            for name, each in buffers.items()
+            if each.is_floating_point() and each.isfinite().all()
+        ]
+        self.counters = [name for name, each in buffers.items() if not each.is_floating_point()]
+        values, counters = self.tensors(network)
+        self._shapes = [each.shape for each in values], [each.shape for each in counters]
+        self.trainable = sum(each.numel() for each in values[: len(self.parameters)])
+        """How many of the leading values are parameters."""
+
+    def tensors(self, network: nn.Module) -> tuple[list[Tensor], list[Tensor]]:
+        """A copy of the network's own tensors: those in `values`, and those in `counters`."""
+        named = {**dict(network.named_parameters()), **dict(network.named_buffers())}
+        values = [named[name] for name in self.parameters + self.statistics]
+        return values, [named[name] for name in self.counters]
+
+    def split(self, weights: Weights) -> tuple[list[Tensor], list[Tensor]]:
+        """Views of the weights in the shapes of `tensors`."""
+        values, counters = self._shapes
+        return _views(weights.values, values), _views(weights.counters, counters)
+
+    def read(self, network: nn.Module) -> Weights:
+        """The network's present state."""
+        values, counters = self.tensors(network)
+        flat = torch.cat([each.detach().reshape(-1) for each in values])
+        none = flat.new_empty(0, dtype=torch.int64)
+        return Weights(flat, torch.cat([none, *(each.reshape(-1).long() for each in counters)]))
+
+    @torch.no_grad()
+    def write(self, network: nn.Module, weights: Weights) -> None:
+        """Give the network this state."""
+        for targets, sources in zip(self.tensors(network), self.split(weights), strict=True):
+            for target, source in zip(targets, sources, strict=True):
+                target.copy_(source)
+
+
+def _views(flat: Tensor, shapes: list[torch.Size]) -> list[Tensor]:
+    parts = flat.split([shape.numel() for shape in shapes])
+    return [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]

@@ -1,0 +1,35 @@
+"""Scenarios, the Mesa model and runs.
+
+Names are loaded when first used, so that the command line starts without Mesa or torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .errors import MarketWarning, ScenarioError
+    from .loading import load_scenario
+    from .market import Market
+    from .runner import run
+    from .scenario import Scenario
+
+__all__ = ["Market", "MarketWarning", "Scenario", "ScenarioError", "load_scenario", "run"]
+
+_HOMES = {
+    "Market": "market",
+    "MarketWarning": "errors",
+    "Scenario": "scenario",
+    "ScenarioError": "errors",
+    "load_scenario": "loading",
+    "run": "runner",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

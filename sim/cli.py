@@ -1,0 +1,62 @@
+"""The `fedmarket` command. Each command imports what it needs, so that `--help` is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .console import guarded, say
+
+app = typer.Typer(
+    help="Simulate the economics of federated learning.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ScenarioArgument = Annotated[
+    str, typer.Argument(metavar="SCENARIO", help="A TOML file, or the name of a preset.")
+]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Where results go. Default: under runs/.")
+]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in mechanism.name=realfm."),
+]
+Resume = Annotated[bool, typer.Option("--resume", help="Go on where the work in DIR stopped.")]
+
+
+@app.command()
+def run(
+    scenario: ScenarioArgument, out: Out = None, set_: Set = None, resume: Resume = False
+) -> None:
+    """Play a scenario, and save its log and a plot."""
+    with guarded():
+        from .commands import run_command
+
+        run_command(scenario, out, set_ or [], resume)
+
+
+@app.command()
+def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
+    """List the presets, or print one as a file to start from."""
+    from .catalogue import headline, presets
+
+    known = presets()
+    with guarded():
+        if name is None:
+            width = max(map(len, known))
+            say("\n".join(f"{each:<{width}}  {headline(file)}" for each, file in known.items()))
+        elif name in known:
+            say(known[name].read_text(encoding="utf-8").rstrip())
+        else:
+            from ..agents.base import unknown
+
+            raise ValueError(unknown("preset", name, known))
+
+
+def main() -> None:
+    """The entry point."""
+    app(prog_name="fedmarket")

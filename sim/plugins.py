@@ -1,0 +1,112 @@
+"""Finding the user's own code by its import path, such as `my_ideas:Bonus`."""
+
+import ast
+import hashlib
+import importlib
+import re
+import sys
+import sysconfig
+import traceback
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+_PREFIX = re.compile(r"^_fedmarket_[0-9a-f]{16}_")
+_IMPORT_PATH = re.compile(r"[^\W\d][\w.-]+:[\w.<>]+|[^\W\d]:[^\W\d]\w*")
+OBJECT = "python-object"
+"""The module name that stands in for an object that has no import path."""
+
+
+def is_import_path(text: object) -> bool:
+    """Whether this reads as `module:name`."""
+    return isinstance(text, str) and bool(_IMPORT_PATH.fullmatch(text))
+
+
+def import_path(thing: Any) -> str:
+    """How a scenario names a class or function. Other objects get a placeholder."""
+    if not hasattr(thing, "__qualname__"):
+        return f"{OBJECT}:{type(thing).__name__}"
+    return f"{_PREFIX.sub('', thing.__module__)}:{thing.__qualname__}"
+
+
+def find(path: str, folder: Path) -> Any:
+    """The object at `module:name`: from the folder, its `inputs`, or else Python's own path."""
+    name, attribute = path.split(":")
+    name = name.removesuffix(".py")
+    if name == OBJECT or "<locals>" in attribute:
+        raise ValueError(
+            f"{attribute} was an object in a Python session; pass it again from Python"
+        )
+    files = [place / f"{name}.py" for place in (folder, folder / "inputs")]
+    file = next((file for file in files if file.is_file()), None)
+    try:
+        module = _load(file) if file else importlib.import_module(name)
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and name.startswith(error.name or ""):
+            raise ValueError(f"there is no {files[0]}, and no installed module {name}") from error
+        lines = [
+            at.lineno
+            for at in traceback.extract_tb(error.__traceback__)
+            if at.filename == str(file)
+        ]
+        where = f" at line {lines[-1]}" if lines else ""
+        raise ValueError(f"importing {file or name} failed{where}: {error!r}") from error
+    try:
+        return reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        raise ValueError(f"{file or name} has nothing called {attribute}") from None
+
+
+def source_files(thing: Any) -> dict[str, bytes]:
+    """The user's loose files that define a class or function, by name. Packages are not copied."""
+    module = sys.modules.get(thing.__module__)
+    file = getattr(module, "__file__", None)
+    if not file or not file.endswith(".py") or getattr(module, "__package__", None):
+        return {}
+    installed = any(Path(file).is_relative_to(sysconfig.get_path(k)) for k in ("purelib", "stdlib"))
+    if installed or thing.__module__ in ("__main__", "__mp_main__"):
+        return {}
+    return getattr(module, "__sources__", None) or _with_neighbours(Path(file))
+
+
+def _with_neighbours(file: Path) -> dict[str, bytes]:
+    """A file, and the files beside it that it imports, directly or not."""
+    found: dict[str, bytes] = {}
+    waiting = [file]
+    while waiting:
+        path = waiting.pop()
+        if path.name in found or not path.is_file():
+            continue
+        found[path.name] = path.read_bytes()
+        for node in ast.walk(ast.parse(found[path.name], path)):
+            if isinstance(node, ast.Import):
+                waiting += [file.with_name(f"{each.name}.py") for each in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                waiting.append(file.with_name(f"{node.module}.py"))
+    return found
+
+
+def _load(file: Path) -> ModuleType:
+    """Run a file under a name made from its text, so that namesakes and edits never mix."""
+    sources = _with_neighbours(file)
+    digest = hashlib.blake2b(repr(sources).encode(), digest_size=8).hexdigest()
+    name = f"_fedmarket_{digest}_{file.stem}"
+    if name in sys.modules:
+        return sys.modules[name]
+    module = sys.modules[name] = ModuleType(name)
+    vars(module).update(__file__=str(file), __sources__=sources)
+    new_neighbours = {Path(each).stem for each in sources} - set(sys.modules)
+    sys.path.insert(0, str(file.parent))
+    was_quiet, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        exec(compile(sources[file.name], str(file), "exec"), vars(module))
+    except BaseException:
+        del sys.modules[name]
+        raise
+    finally:
+        sys.dont_write_bytecode = was_quiet
+        sys.path.remove(str(file.parent))
+        for neighbour in new_neighbours:
+            sys.modules.pop(neighbour, None)
+    return module

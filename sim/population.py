@@ -1,0 +1,186 @@
+"""Who is in the market: named arrays with one entry per device present, in order of number."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..agents.base import Booleans, Floats, Integers
+from ..agents.curves import Curve
+from ..agents.luck import Luck
+from ..agents.payoffs import Payoffs
+from ..agents.profiles import Profiles, cost_for_optimum
+from .distributions import ATTRIBUTE, SPANS, Distribution
+from .errors import blame
+from .groups import PRICING, Group
+from .merging import as_table
+from .scenario import Scenario, Stage
+
+_KEYS = (*SPANS, "keeps_model", "payoff", "strategy", "attributes")
+_ATTRIBUTE = "attribute/"
+
+
+class Population:
+    """The devices' types, and what they carry from round to round.
+
+    `columns` holds the group's keys, with NaN for one that is still to be filled in, and:
+    `device`, its number; `group`; `seat`, its place in the group's lists; `choice`, its latest;
+    and `lie`, the factor on its cost that its strategy reports, or NaN.
+    """
+
+    def __init__(self, scenario: Scenario) -> None:
+        groups = (name for stage in scenario.stages for name in stage.settings.devices)
+        self.groups = list(dict.fromkeys(groups))
+        self.kinds = {key: scenario.members(key) for key in ("payoff", "strategy")}
+        self.blanks = _blank_attributes(scenario)
+        self.columns: dict[str, np.ndarray] = {}
+        self.memory: dict[str, np.ndarray] = {}
+        self.next_number = 0
+        self._luck = Luck(scenario.seed)
+
+    def __len__(self) -> int:
+        return len(self.columns.get("device", ()))
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.columns[name]
+
+    def rows_of(self, group: str) -> Integers:
+        """Where a group's devices are."""
+        return np.flatnonzero(self.columns.get("group", np.empty(0)) == self.groups.index(group))
+
+    def begin(self, stage: Stage) -> None:
+        """Apply an event's changes to the groups. At the start, everything is a change."""
+        changes = stage.changes.get("devices", {}) if stage.round else stage.settings.devices
+        for name in (name for name in self.groups if name in changes):
+            group = stage.settings.devices[name]
+            keys = set(as_table(changes[name], "") or ())
+            if keys & {"count", "file"}:
+                stays = np.ones(len(self), dtype=bool)
+                stays[self.rows_of(name)[group.size :]] = False
+                self.keep(stays)
+            if len(rows := self.rows_of(name)):
+                keys = (
+                    _KEYS if "file" in keys else keys | set(PRICING if keys & set(PRICING) else ())
+                )
+                drawn = self._draw(group, keys, self["device"][rows], self["seat"][rows])
+                for key, values in drawn.items():
+                    self.columns[key] = self[key].astype(np.result_type(self[key], values))
+                    self[key][rows] = values
+                if "strategy" in keys:
+                    self.forget(rows)
+            if {"count", "file"} & set(as_table(changes[name], "") or ()):
+                vacant = np.setdiff1d(
+                    np.arange(group.size), self["seat"][rows] if len(rows) else []
+                )
+                self.add(name, group, vacant[: group.size - len(rows)])
+
+    def add(self, name: str, group: Group, seats: Integers) -> None:
+        """Let new devices in, with numbers that were never used."""
+        count = len(seats)
+        numbers = np.arange(self.next_number, self.next_number + count)
+        self.next_number += count
+        new = {"device": numbers, "group": np.full(count, self.groups.index(name)), "seat": seats}
+        new |= {key: np.full(count, np.nan) for key in ("choice", "lie")}
+        new |= self._draw(group, _KEYS, numbers, seats)
+        self.columns = {
+            key: np.concatenate([self.columns.get(key, values[:0]), values])
+            for key, values in new.items()
+        }
+        self.memory = {
+            key: np.concatenate([values, np.zeros((*values.shape[:-1], count))], axis=-1)
+            for key, values in self.memory.items()
+        }
+
+    def keep(self, stays: Booleans) -> None:
+        """Let the other devices leave."""
+        self.columns = {key: values[stays] for key, values in self.columns.items()}
+        self.memory = {key: values[..., stays] for key, values in self.memory.items()}
+
+    def forget(self, rows: Integers) -> None:
+        """Clear what these devices' earlier strategies left behind."""
+        self.columns["lie"] = self["lie"].copy()
+        self["lie"][rows] = np.nan
+        for values in self.memory.values():
+            values[..., rows] = 0
+
+    def profiles(self, curve: Curve) -> Profiles:
+        """The true types. Costs that follow from a `local_optimum` are fixed here, once."""
+        blank = np.zeros(len(self))
+        numbers = ("cost_exponent", "joining_cost", "capacity", "quality", "keeps_model")
+        devices = Profiles(
+            row=np.arange(len(self)),
+            device=self["device"],
+            cost=self["cost"],
+            **{key: self[key] for key in numbers},
+            payoff=Payoffs(tuple(self.kinds["payoff"]), self["payoff"], self["payoff_scale"]),
+            curve=curve,
+            local_optimum=blank,
+            accuracy_alone=blank,
+            utility_alone=blank,
+            attributes={name: self[_ATTRIBUTE + name] for name in self.blanks},
+            linear_costs=bool((self["cost_exponent"] == 1).all()),
+        )
+        cost = self["cost"].copy()
+        for name in self.groups:
+            rows = self.rows_of(name)
+            if len(rows := rows[np.isnan(cost[rows])]):
+                with blame(f"devices.{name}.local_optimum"):
+                    cost[rows] = cost_for_optimum(devices.take(rows), self["local_optimum"][rows])
+        self.columns["cost"] = cost
+        return replace(devices, cost=cost).solved()
+
+    def reported_cost(self) -> Floats:
+        """What each device tells the server."""
+        lie = self["lie"]
+        return self["cost"] * np.where(np.isnan(lie), self["reported_cost_factor"], lie)
+
+    def state(self) -> dict[str, Any]:
+        """What a checkpoint needs."""
+        return {
+            "columns": dict(self.columns),
+            "memory": dict(self.memory),
+            "next": self.next_number,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Go back to a checkpoint."""
+        self.columns, self.memory = dict(state["columns"]), dict(state["memory"])
+        self.next_number = state["next"]
+
+    def _draw(
+        self, group: Group, keys: Iterable[str], numbers: Integers, seats: Integers
+    ) -> dict[str, np.ndarray]:
+        def each(key: str, value: Any) -> np.ndarray:
+            if isinstance(value, Distribution):
+                share = self._luck.uniform(f"devices/{key}", numbers)
+                return SPANS.get(key, ATTRIBUTE).draw(value, share)
+            values = np.atleast_1d(np.nan if value is None else value)
+            values = values.astype(np.float64) if key in SPANS else values
+            return values[seats % max(len(values), 1)]
+
+        drawn = {}
+        for key in (key for key in _KEYS if key in keys):
+            value = group.value(key)
+            if key == "attributes":
+                for name, own in (self.blanks | group.all_attributes()).items():
+                    drawn[_ATTRIBUTE + name] = each(_ATTRIBUTE + name, own)
+            elif key in self.kinds:
+                places = {id(one): self.kinds[key].index(one) for one in group.members(key)}
+                listed = value if isinstance(value, tuple) else (value,)
+                drawn[key] = each(key, np.array([places[id(one)] for one in listed], np.int64))
+            else:
+                drawn[key] = each(key, value)
+        return drawn
+
+
+def _blank_attributes(scenario: Scenario) -> dict[str, Any]:
+    """Each attribute's value for the groups that lack it: "" for text, else NaN or false."""
+    blanks: dict[str, Any] = {}
+    for stage in scenario.stages:
+        for group in stage.settings.devices.values():
+            for name, value in group.all_attributes().items():
+                kind = np.asarray(value).dtype.kind
+                if blanks.get(name) != "":
+                    blanks[name] = {"U": "", "b": False}.get(kind, np.nan)
+    return blanks

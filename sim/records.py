@@ -1,0 +1,203 @@
+"""A played round, and its rows in the log."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..agents.base import Floats
+from ..agents.game import Game
+from ..agents.settlement import Settlement, below
+from .components import MECHANISM, STRATEGY
+from .population import Population
+from .scenario import Scenario
+from .source import Measurement
+from .world import World
+
+_TEXT, _WHOLE, _NUMBER, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+
+ROUNDS = {
+    "round": _WHOLE,
+    "mechanism": _TEXT,
+    "devices": _WHOLE,
+    "participants": _WHOLE,
+    "total_contribution": _NUMBER,
+    "total_claimed": _NUMBER,
+    "accuracy": _NUMBER,
+    "expected_accuracy": _NUMBER,
+    "free_rider_share": _NUMBER,
+    "payments": _NUMBER,
+    "server_utility": _NUMBER,
+    "device_utility": _NUMBER,
+    "welfare": _NUMBER,
+    "max_regret": _NUMBER,
+    "total_regret": _NUMBER,
+    "below_alone_share": _NUMBER,
+    "expected_below_alone_share": _NUMBER,
+    "charged": _WHOLE,
+    "at_capacity": _WHOLE,
+    "diverged": _FLAG,
+    "choices_digest": _TEXT,
+}
+AGENTS = {
+    "round": _WHOLE,
+    "device": _WHOLE,
+    "group": _TEXT,
+    "strategy": _TEXT,
+    "cost": _NUMBER,
+    "reported_cost": _NUMBER,
+    "quality": _NUMBER,
+    "capacity": _NUMBER,
+    "local_optimum": _NUMBER,
+    "joined": _FLAG,
+    "contribution": _NUMBER,
+    "claimed": _NUMBER,
+    "accuracy": _NUMBER,
+    "payment": _NUMBER,
+    "utility": _NUMBER,
+    "expected_utility": _NUMBER,
+    "utility_alone": _NUMBER,
+    "regret": _NUMBER,
+    "free_riding": _FLAG,
+}
+TRAINING = {"round": _WHOLE, "communication_round": _WHOLE, "accuracy": _NUMBER}
+
+
+def schemas(scenario: Scenario, population: Population) -> dict[str, pa.Schema]:
+    """Every table's columns, fixed before round 1 so that all parts agree, whatever the events."""
+    stages = [stage.settings for stage in scenario.stages]
+    terms = {name: _NUMBER for stage in stages for name in stage.mechanism.columns}
+    if taken := terms.keys() & ROUNDS.keys():
+        raise ValueError(f"mechanism: the log already has a column called {min(taken)}")
+    agents = AGENTS | ({"name": _TEXT} if "name" in population.blanks else {})
+    tables = {"rounds": ROUNDS | terms, "agents": agents}
+    if scenario.training and scenario.training.log_accuracy:
+        tables["training"] = TRAINING
+    return {name: pa.schema(columns.items()) for name, columns in tables.items()}
+
+
+def strategy_labels(population: Population) -> list[str]:
+    """What the log calls each of the run's strategies."""
+    return [STRATEGY.name(strategy) for strategy in population.kinds["strategy"]]
+
+
+def standing(world: World, labels: list[str]) -> dict[str, Any]:
+    """The columns of `agents` that are known before a round is played."""
+    population, truth = world.population, world.truth
+    return {
+        "device": truth.device,
+        "group": pa.DictionaryArray.from_arrays(population["group"], population.groups),
+        "strategy": pa.DictionaryArray.from_arrays(population["strategy"], labels),
+        "name": truth.attributes.get("name", np.empty(0)).astype(str),
+        "cost": truth.cost,
+        "reported_cost": world.reports.cost,
+        "quality": truth.quality,
+        "capacity": truth.capacity,
+        "local_optimum": truth.local_optimum,
+        "utility_alone": truth.utility_alone,
+    }
+
+
+@dataclass(frozen=True)
+class Record:
+    """Everything that happened in one round."""
+
+    round: int
+    standing: dict[str, Any]
+    game: Game
+    choice: Floats
+    collected: Floats
+    measurement: Measurement
+    accuracy: float
+    settlement: Settlement
+    server_utility: float
+    expected_utility: Floats
+    regret: Floats
+
+    @cached_property
+    def agents(self) -> dict[str, Any]:
+        """The round's columns of `agents`, and a few that only some runs log."""
+        settled = self.settlement
+        return self.standing | {
+            "round": np.full(len(self.choice), self.round),
+            "joined": self.choice >= 0,
+            "contribution": self.collected,
+            "claimed": np.maximum(self.choice, 0),
+            "accuracy": settled.accuracy,
+            "payment": settled.payment,
+            "utility": settled.utility,
+            "expected_utility": self.expected_utility,
+            "regret": self.regret,
+            "free_riding": settled.free_riding,
+        }
+
+    @cached_property
+    def figures(self) -> dict[str, Any]:
+        """The round's row of `rounds`, with the terms that its own mechanism logs."""
+        game, settled, joined = self.game, self.settlement, self.choice >= 0
+        mechanism, truth, alone = game.mechanism, game.truth, game.truth.utility_alone
+        claimed, paid = float(self.agents["claimed"].sum()), float(settled.payment.sum())
+        believed = float(game.context.expected_accuracy(claimed))
+        terms = mechanism.figures(game.terms, settled.totals, self.accuracy, paid)
+        if missing := set(mechanism.columns) - set(terms):
+            raise ValueError(
+                f"the mechanism lists the column {min(missing)}, but posts no such term"
+            )
+        participants, device_utility = int(joined.sum()), float(settled.utility.sum())
+        digest = hashlib.blake2b(digest_size=8)
+        for part in (truth.device, self.choice + 0.0, self.collected + 0.0, game.reports.cost):
+            digest.update(np.ascontiguousarray(part))
+
+        def share_below(utility: Floats) -> float:
+            return float((joined & below(utility, alone)).sum() / max(participants, 1))
+
+        return {
+            "round": self.round,
+            "mechanism": MECHANISM.name(mechanism),
+            "devices": len(truth),
+            "participants": participants,
+            "total_contribution": float(self.collected.sum()),
+            "total_claimed": claimed,
+            "accuracy": self.accuracy,
+            "expected_accuracy": mechanism.outcome(believed, truth.accuracy_alone),
+            "free_rider_share": float(settled.free_riding.sum() / max(len(truth), 1)),
+            "payments": paid,
+            "server_utility": self.server_utility,
+            "device_utility": device_utility,
+            "welfare": self.server_utility + device_utility,
+            "max_regret": float(self.regret.max(initial=0)),
+            "total_regret": float(self.regret.sum()),
+            "below_alone_share": share_below(settled.utility),
+            "expected_below_alone_share": share_below(self.expected_utility),
+            "charged": int((settled.payment < 0).sum()),
+            "at_capacity": int(((self.collected >= truth.capacity) & (self.collected > 0)).sum()),
+            "diverged": self.measurement.diverged,
+            "choices_digest": digest.hexdigest(),
+            **{name: float(terms[name]) for name in mechanism.columns},
+        }
+
+    def tables(self, schemas: dict[str, pa.Schema], row: dict[str, Any]) -> dict[str, pa.Table]:
+        """The round's part of each table. `row` is its full row of `rounds`."""
+        progress = self.measurement.progress
+        columns = {
+            "agents": self.agents,
+            "training": {
+                "round": [self.round] * len(progress),
+                "communication_round": range(1, len(progress) + 1),
+                "accuracy": progress,
+            },
+            "rounds": {name: [value] for name, value in row.items()},
+        }
+        return {
+            table: pa.table({f.name: _array(values[f.name], f.type) for f in schemas[table]})
+            for table, values in columns.items()
+            if table in schemas
+        }
+
+
+def _array(values: Any, kind: pa.DataType) -> pa.Array:
+    """Text that repeats stays a dictionary, which Parquet stores as text at far less cost."""
+    return values if isinstance(values, pa.DictionaryArray) else pa.array(values, kind)

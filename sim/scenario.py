@@ -1,0 +1,221 @@
+"""A whole scenario, and the stages into which its events divide a run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+import tomli_w
+from pydantic import Field, PrivateAttr, ValidationError, field_validator, model_validator
+
+from ..agents.base import Settings, unknown
+from ..agents.play import Dynamics
+from . import plugins
+from .components import FAMILIES, MECHANISM, STRATEGY
+from .errors import ScenarioError, blame
+from .groups import Group
+from .limits import MOST_DEVICES, MOST_ROUNDS, MOST_TRAINED_DEVICES
+from .merging import as_table, merge
+from .messages import describe
+from .sections import CurveSettings, ServerSettings, Training
+
+_CHANGEABLE = ("mechanism", "devices", "server", "dynamics")
+_OPTIONAL = ("curve", "training")
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The settings that hold from a round on."""
+
+    round: int
+    settings: "Scenario"
+    changes: dict[str, Any]
+    """The event that began it."""
+
+
+class Scenario(Settings):
+    """A checked scenario. Make one with `load_scenario`; docs/scenario.md lists the keys."""
+
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    rounds: int = Field(default=30, ge=1, le=MOST_ROUNDS)
+    devices: dict[str, Group]
+    mechanism: Annotated[Any, *MECHANISM.field()]
+    server: ServerSettings = ServerSettings()
+    dynamics: Dynamics = Dynamics()
+    curve: CurveSettings | None = None
+    training: Training | None = None
+    events: list[dict[str, Any]] = Field(default=[])
+
+    _origin: str = PrivateAttr("scenario")
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+
+    @classmethod
+    def build(cls, document: dict[str, Any], origin: str, folder: Path) -> "Scenario":
+        """Check a document. `origin` is what messages call it, and paths start at `folder`."""
+        with blame(origin):
+            scenario = cls._parse(document, folder)
+            scenario._origin = origin
+            scenario.stages  # noqa: B018  (building them checks the events)
+        return scenario
+
+    @classmethod
+    def _parse(cls, document: dict[str, Any], folder: Path) -> "Scenario":
+        try:
+            scenario = cls.model_validate(document, context={"folder": folder})
+        except ValidationError as error:
+            raise ScenarioError(describe(error)) from None
+        scenario._folder = folder
+        return scenario
+
+    @property
+    def origin(self) -> str:
+        """The file or preset that the scenario came from."""
+        return self._origin
+
+    @property
+    def size(self) -> int:
+        """How many devices the groups have in all."""
+        return sum(group.size for group in self.devices.values())
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        """The start, then one stage for each event, by round."""
+        stages = [Stage(0, self, {})]
+        for place, event in sorted(enumerate(self.events), key=lambda each: each[1]["round"]):
+            changes = {key: value for key, value in event.items() if key != "round"}
+            with blame(f"events.{place} (round {event['round']})"):
+                document = merge(stages[-1].settings, changes) | {"events": []}
+                settings = self._parse(document, self._folder)
+                if settings.mechanism.buys != self.mechanism.buys:
+                    raise ValueError(
+                        f"the mechanism buys {settings.mechanism.buys}, but the devices' costs are "
+                        f"for {self.mechanism.buys}; make it a run of its own"
+                    )
+            stages.append(Stage(event["round"], settings, changes))
+        return stages
+
+    def at(self, round_number: int) -> "Scenario":
+        """The settings that hold in a round."""
+        return [stage for stage in self.stages if stage.round <= round_number][-1].settings
+
+    def members(self, key: str) -> list[Any]:
+        """The distinct payoffs or strategies that any device ever has, in a fixed order."""
+        found = []
+        for stage in self.stages:
+            for group in stage.settings.devices.values():
+                found += [each for each in group.members(key) if each not in found]
+        return [each for place, each in enumerate(found) if each not in found[:place]]
+
+    def to_toml(self) -> str:
+        """The scenario with every default filled in. Files are named as in a run's `inputs`."""
+        return tomli_w.dumps(self.document())
+
+    def document(self) -> dict[str, Any]:
+        """What `to_toml` writes."""
+        document = self.model_dump(exclude_none=True, exclude={"events"})
+        events = [
+            {"round": stage.round}
+            | _filled(stage.changes, stage.settings.model_dump(exclude_none=True))
+            for stage in self.stages[1:]
+        ]
+        return _plain(document | ({"events": events} if events else {}))
+
+    def inputs(self) -> dict[str, bytes]:
+        """The tables and plug-in files that the scenario needs, by file name."""
+        files: dict[str, bytes] = {}
+        for stage in self.stages:
+            for name, content in _inputs(stage.settings, ""):
+                if files.setdefault(name, content) != content:
+                    raise ScenarioError(f"{self.origin}: two different files are called {name}")
+        return files
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Other processes rebuild the scenario, as they may not have imported its plug-ins."""
+        from .loading import unpack
+
+        return unpack, (self.document(), self.inputs(), self.origin)
+
+    @field_validator(*_OPTIONAL, mode="before")
+    @classmethod
+    def _none_removes(cls, value: Any) -> Any:
+        return None if value == "none" else value
+
+    @field_validator("events")
+    @classmethod
+    def _events_are_changes(cls, events: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        for place, event in enumerate(events):
+            for key in event.keys() - {"round", *_CHANGEABLE}:
+                if key in cls.model_fields and key != "rounds":
+                    raise ValueError(
+                        f"entry {place} cannot change {key}, only {', '.join(_CHANGEABLE)}"
+                    )
+                raise ValueError(f"entry {place}: {unknown('key', key, ('round', *_CHANGEABLE))}")
+            if type(event.get("round")) is not int or event["round"] < 1:
+                raise ValueError(f"entry {place} needs a round: a whole number from 1")
+        return events
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        most = MOST_TRAINED_DEVICES if self.training else MOST_DEVICES
+        if not 1 <= self.size <= most:
+            raise ValueError(f"devices: there are {self.size:,}; a run takes from 1 to {most:,}")
+        if self.mechanism.buys == "samples" and not (self.curve or self.training):
+            raise ValueError("needs a [curve] or a [training] table, to decide the accuracy")
+        for name, group in self.devices.items():
+            for strategy in group.members("strategy"):
+                if objection := strategy.objection(self.mechanism):
+                    raise ValueError(
+                        f"devices.{name}.strategy: {STRATEGY.name(strategy)} makes no sense under "
+                        f"{MECHANISM.name(self.mechanism)}: {objection}"
+                    )
+        return self
+
+
+def _filled(changes: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """An event's keys with their checked values: whole ones, but only the groups' changed keys."""
+    filled = {key: settings.get(key, "none") for key in changes}
+    if "devices" in changes:
+        filled["devices"] = {
+            name: {
+                key: group[key]
+                for key in as_table(changes["devices"][name], "") or ()
+                if key in group
+            }
+            for name, group in settings["devices"].items()
+            if name in changes["devices"]
+        }
+    return filled
+
+
+def _plain(value: Any) -> Any:
+    """Only the types that TOML has."""
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items() if each is not None}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(each) for each in value]
+    if isinstance(value, np.generic):
+        return value.item()
+    return value if isinstance(value, int | float) else str(value)
+
+
+def _inputs(value: Any, key: str) -> Iterator[tuple[str, bytes]]:
+    if isinstance(value, tuple) and key in FAMILIES:
+        for each in {id(each): each for each in value}.values():
+            yield from _inputs(each, key)
+    elif value is None:
+        return
+    elif key in FAMILIES:
+        yield from FAMILIES[key].sources(value).items()
+    elif key == "dataset" and hasattr(value, "__qualname__"):
+        yield from plugins.source_files(value).items()
+    elif key == "file":
+        yield Path(value.path).name, value.content
+    elif key == "devices":
+        for group in value.values():
+            for name in ("file", "payoff", "strategy"):
+                yield from _inputs(group.value(name), name)
+    elif isinstance(value, Settings):
+        for name in type(value).model_fields:
+            yield from _inputs(getattr(value, name), name)

@@ -1,0 +1,96 @@
+"""What a market carries between rounds: the settings in force, the devices and their beliefs."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..agents.luck import Luck
+from ..agents.play import Play
+from ..agents.profiles import Profiles
+from .errors import blame
+from .population import Population
+from .scenario import Scenario, Stage
+from .source import Source
+
+_SLOW_QUEUE = 20_000
+
+
+class World:
+    """Keeps the devices' profiles and data in step with events."""
+
+    truth: Profiles
+    reports: Profiles
+
+    def __init__(self, scenario: Scenario, warn: Callable[[str], None], cache: Path | None) -> None:
+        self.scenario, self._warn = scenario, warn
+        self.now = scenario
+        """The scenario with the events so far applied."""
+        self.population = Population(scenario)
+        self.source = Source(scenario)
+        if scenario.training:
+            from .training import TrainingSource
+
+            self.source = TrainingSource(scenario, warn, cache)
+
+    def start(self) -> None:
+        """Set up round 1, then rehearse the events, so that a bad one fails now and not midway."""
+        scenario = self.scenario
+        self._begin(scenario.stages[0])
+        if scenario.size > _SLOW_QUEUE and scenario.dynamics.order != "simultaneous":
+            self._warn(
+                f"{scenario.size:,} devices that choose one at a time are slow; "
+                "dynamics.order = 'simultaneous' is about a hundred times faster"
+            )
+        saved, profiles = self.state(), (self.truth, self.reports)
+        for stage in scenario.stages[1:]:
+            if stage.round > scenario.rounds:
+                self._warn(f"the event at round {stage.round} comes after the last round")
+            with blame(f"the event at round {stage.round}"):
+                self._begin(stage)
+        self.population.restore(saved["population"])
+        self.source.restore(saved["source"])
+        self.now, (self.truth, self.reports) = scenario, profiles
+        self.source.enrol(self.population)
+
+    def advance(self, luck: Luck) -> None:
+        """Apply the events of the round that begins."""
+        for stage in self.scenario.stages:
+            if stage.round == luck.round:
+                self._begin(stage)
+
+    def play(self, luck: Luck) -> Play:
+        """The devices' side of the round."""
+        people = self.population
+        strategies = people.kinds["strategy"]
+        return Play(
+            self.now.dynamics, strategies, people["strategy"], people["choice"], people.memory, luck
+        )
+
+    def state(self) -> dict[str, Any]:
+        """What a checkpoint needs."""
+        return {"population": self.population.state(), "source": self.source.state()}
+
+    def restore(self, state: dict[str, Any], round_played: int) -> None:
+        """Go back to the end of a round."""
+        self.now = self.scenario.at(round_played)
+        self.population.restore(state["population"])
+        self.source.restore(state["source"])
+        self._refresh()
+
+    def _begin(self, stage: Stage) -> None:
+        self.now = stage.settings
+        if stage.round == 0 or "devices" in stage.changes:
+            self.population.begin(stage)
+            self._refresh()
+        with blame("mechanism"):
+            self.now.mechanism.check(self.reports)
+
+    def _refresh(self) -> None:
+        """Work out all that follows from the population's columns."""
+        people = self.population
+        self.truth = people.profiles(self.source.enrol(people))
+        self.reports = self.truth.with_cost(people.reported_cost())
+        first = self.truth.local_optimum * (self.now.dynamics.start == "local_optimum")
+        people.columns["choice"] = np.where(np.isnan(people["choice"]), first, people["choice"])

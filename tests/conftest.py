@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("MPLBACKEND", "agg")
+
+# Seeded and quick by default. EXAMPLES=5000 searches harder, with fresh randomness.
+settings.register_profile(
+    "suite",
+    max_examples=int(os.environ.get("EXAMPLES", 100)),
+    derandomize="EXAMPLES" not in os.environ,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("suite")
+
+
+def large_data(entry):
+    folder = os.environ.get("FEDMARKET_DATA")
+    if not folder or not (Path(folder) / entry).exists():
+        pytest.skip(f"needs {entry} in FEDMARKET_DATA")
+    return Path(folder) / entry
+
+
+@pytest.fixture
+def mnist():
+    large_data("MNIST/raw/train-images-idx3-ubyte")
+
+
+@pytest.fixture
+def cifar_sample():
+    return large_data("cifar10-sample")
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Calls the command line in an empty folder."""
+    from fedmarket.sim.cli import app
+    from typer.testing import CliRunner
+
+    monkeypatch.chdir(tmp_path)
+    return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)

@@ -1,0 +1,75 @@
+"""Small markets that many tests share."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from fedmarket.sim import Market, load_scenario, run
+
+SQRT = {"form": "sqrt", "a_opt": 0.95, "k": 1}
+QUICK = {"dataset": "digits", "model": "logistic", "communication_rounds": 5}
+
+
+def four(mechanism="realfm", payoff="linear", overrides=None, cost=None, **keys):
+    """Four devices with costs c × (1, 1.1, 1.2, 1.5), in sequential play on a curve."""
+    cost = cost or {"linear": 1e-4, "power": 1e-2}[payoff]
+    group = {"count": 4, "cost": [cost * each for each in (1, 1.1, 1.2, 1.5)], "payoff": payoff}
+    document = {
+        "rounds": 20,
+        "devices": {"all": group | {"capacity": 100_000}},
+        "mechanism": mechanism,
+        "curve": SQRT,
+        "dynamics": {"order": "sequential"},
+    }
+    return load_scenario(load_scenario(document | keys), overrides)
+
+
+def trained(overrides=None, **keys):
+    """Six devices that train a small model on digits in a few milliseconds."""
+    cost = {"distribution": "normal", "mean": 0.006, "sd": 0.001}
+    document = {
+        "rounds": 4,
+        "devices": {"all": {"count": 6, "cost": cost, "capacity": 100}},
+        "mechanism": "realfm",
+        "training": QUICK,
+    }
+    return load_scenario(load_scenario(document | keys), overrides)
+
+
+def last(result, column="contribution"):
+    """A column of `agents` in the last round."""
+    agents = result.agents
+    return agents[agents["round"] == agents["round"].max()][column].to_numpy()
+
+
+def by_round(result, column="contribution"):
+    """A column of `agents` as [rounds, devices]."""
+    return result.agents.pivot(index="round", columns="device", values=column).to_numpy()
+
+
+def game_of(scenario):
+    """The game that round 1 of a scenario poses."""
+    market = Market(scenario)
+    market.step()
+    return market._record.game
+
+
+def brute_force(game, others):
+    """The utility of every whole contribution, with −∞ beyond a device's capacity."""
+    tries = np.arange(game.truth.capacity.max() + 1)[:, None] + 0 * game.truth.capacity
+    return np.where(tries <= game.truth.capacity, game.joining_utility(tries, others), -np.inf)
+
+
+def assert_same_tables(first, second):
+    pd.testing.assert_frame_equal(first.rounds, second.rounds, check_exact=True)
+    pd.testing.assert_frame_equal(first.agents, second.agents, check_exact=True)
+
+
+def stop_after(scenario, folder, last_round):
+    """Run into a folder, with Ctrl-C after a round."""
+
+    def interrupt(row):
+        if row["round"] == last_round:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(scenario, folder, progress=interrupt)
