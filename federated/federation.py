@@ -98,7 +98,11 @@ class Federation:
     def _tasks(self, steps: np.ndarray) -> list[Task]:
         honest = steps * self._trains
         if not np.array_equal(honest, self._chunked_steps):
-            self._chunks = make_chunks(self.learner, self.order.samples, honest, self._path)
+            steady = (self.order.steps % 1 == 0).all()
+            lasting = max(self.rounds - self.round, 1) if steady else 1
+            self._chunks = make_chunks(
+                self.learner, self.order.samples, honest, lasting, self._path
+            )
             self._chunked_steps = honest
         self._batches.plan(self.round, self.rounds)
         done = self.order.steps_before(self.round)

@@ -71,7 +71,7 @@ class Calibration:
                 samples,
                 self._trainer.labels[samples],
             ):
-                digest.update(np.ascontiguousarray(part))
+                digest.update(part.tobytes())
         key = digest.hexdigest()
         if key not in self._known:
             self._known[key] = self._shared(key, lambda: [self._train(order) for order in orders])

@@ -22,7 +22,8 @@ from .scenario import Scenario
 from .source import Work
 from .world import World
 
-Row = State = dict[str, Any]
+Row = dict[str, Any]
+State = dict[str, Any]
 
 
 class Market(mesa.Model):

@@ -84,7 +84,7 @@ class Population:
         new |= {key: np.full(count, np.nan) for key in ("choice", "lie")}
         new |= self._draw(group, _KEYS, numbers, seats)
         self.columns = {
-            key: np.concatenate([self.columns.get(key, values[:0]), values])
+            key: np.concatenate([self[key], values]) if self.columns else values
             for key, values in new.items()
         }
         self.memory = {

@@ -149,7 +149,7 @@ class Record:
         participants, device_utility = int(joined.sum()), float(settled.utility.sum())
         digest = hashlib.blake2b(digest_size=8)
         for part in (truth.device, self.choice + 0.0, self.collected + 0.0, game.reports.cost):
-            digest.update(np.ascontiguousarray(part))
+            digest.update(part.tobytes())
 
         def share_below(utility: Floats) -> float:
             return float((joined & below(utility, alone)).sum() / max(participants, 1))

@@ -201,7 +201,7 @@ def _plain(value: Any) -> Any:
 
 
 def _inputs(value: Any, key: str) -> Iterator[tuple[str, bytes]]:
-    if isinstance(value, tuple) and key in FAMILIES:
+    if key in FAMILIES and isinstance(value, tuple):
         for each in {id(each): each for each in value}.values():
             yield from _inputs(each, key)
     elif value is None:

@@ -75,9 +75,18 @@ class RealFM(Mechanism):
             accuracy = terms["expected"](base + extra)
             return shaped(extra, self._rate(terms, base + extra, accuracy)) > accuracy
 
-        room = own.capacity - own.local_optimum
-        extra = first_true(reaches_model, np.minimum(room, 1), room)
-        return own.local_optimum, own.local_optimum + extra, own.local_optimum + extra - 1
+        def money_falls_short(extra: Floats) -> np.ndarray:
+            rate = self._rate(terms, base + extra, terms["expected"](base + extra))
+            return own.cost_of(own.local_optimum + extra) - sunk > rate * extra
+
+        room, sunk = own.capacity - own.local_optimum, own.cost_of(own.local_optimum)
+        capped = first_true(reaches_model, np.minimum(room, 1), room)
+        extras = [capped - 1, capped]
+        if self.profit_margin < 1:
+            # While money alone covers the cost, utility has a hill of its own.
+            covered = first_true(money_falls_short, np.minimum(room, 1), room)
+            extras += [covered / 2, covered]
+        return [own.local_optimum, *(own.local_optimum + extra for extra in extras)]
 
     def figures(self, terms: Terms, totals: Totals, accuracy: float, paid: float) -> Terms:
         return {"rate": self._rate(terms, totals["contribution"], accuracy)}

@@ -40,27 +40,31 @@ def make_chunks(
     learner: Learner,
     samples: Sequence[np.ndarray],
     steps: np.ndarray,
+    rounds: int,
     forced: type[Path] | None = None,
 ) -> list[Chunk]:
-    """Group the devices that have steps to take by path and steps, the largest first."""
+    """Group the devices that have steps to take by path and steps, the largest first.
+
+    `rounds` is how many communication rounds the chunks will serve.
+    """
     rows = np.flatnonzero(steps)
     sizes, steps = np.array([len(samples[row]) for row in rows], dtype=np.int64), steps[rows]
     kind = forced or best_path(learner)
     paths, gram = (kind(learner), Gram(learner)), np.zeros(len(rows), dtype=bool)
     if kind is Dense and not forced:
-        gram = Gram.pays(learner, sizes, steps)
+        gram = Gram.pays(learner, sizes, steps, rounds)
 
     order = np.lexsort((-sizes, gram, -steps))
     breaks = np.flatnonzero((np.diff(steps[order]) != 0) | np.diff(gram[order])) + 1
     chunks = []
     for alike in np.split(order, breaks):
         while len(alike):
-            first = alike[0]
+            first = int(alike[0])
             path = paths[int(gram[first])]
             pieces = -(-len(alike) // path.chunk_size(sizes[first]))
             members, alike = np.split(alike, [-(-len(alike) // pieces)])
             padded = np.zeros((len(members), sizes[first]), dtype=np.int64)
-            for target, member in zip(padded, members, strict=True):
+            for target, member in zip(padded, members.tolist(), strict=True):
                 target[: sizes[member]] = samples[rows[member]]
             chunks.append(Chunk(rows[members], padded, int(steps[first]), path))
     return chunks

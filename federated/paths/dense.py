@@ -78,7 +78,7 @@ class Dense(Path):
 
     def _fitting(self, floats_per_device: int) -> int:
         """A chunk should stay in a CPU's cache, or keep a GPU busy."""
-        budget = 2**20 if self.learner.hardware.type == "cpu" else 2**28
+        budget = 2**21 if self.learner.hardware.type == "cpu" else 2**28
         return max(budget // floats_per_device, 1)
 
     def train(self, job: Job) -> Updates:
@@ -86,7 +86,10 @@ class Dense(Path):
         starts, devices = learner.layout.split(job.start)[0], len(job.chunk.rows)
         indices = learner.send(job.indices())
         first, feed = self._first_layer(job, starts, indices)
-        layers = [first, *(Layer(*starts[at : at + 2], devices) for at in range(2, len(starts), 2))]
+        layers = [
+            first,
+            *(Layer(starts[at], starts[at + 1], devices) for at in range(2, len(starts), 2)),
+        ]
         stepper = None
         if not isinstance(recipe.optimizer, SGD):
             own = [each for layer in layers for each in (layer.weight, layer.bias)]

@@ -45,14 +45,15 @@ class Gram(Dense):
     """`Dense` with a `GramLayer` first."""
 
     @staticmethod
-    def pays(learner: Learner, samples: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        """For which devices this is less work than `Dense`."""
-        inputs = learner.data.x_train[0].numel()
+    def pays(learner: Learner, samples: np.ndarray, steps: np.ndarray, rounds: int) -> np.ndarray:
+        """For which devices this is less work than `Dense`, over so many communication rounds."""
+        outputs, inputs = learner.layout.split(learner.initial)[0][0].shape
         seen = steps * samples / np.ceil(samples / learner.recipe.batch_size)
         # Multiplications per output of the layer. Copying a weight and reading it back costs as
         # much as some 40 samples, and each step's pass over it as much as 6.
         direct = inputs * (2 * seen + 6 * steps + 40)
-        through_gram = samples * (2 * inputs + 2 * seen + 6 * steps)
+        building = inputs * (samples + 100) / (outputs * rounds)
+        through_gram = samples * (2 * inputs + 2 * seen + 6 * steps + building)
         return (through_gram < direct) & isinstance(learner.recipe.optimizer, SGD)
 
     def chunk_size(self, samples: int) -> int:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from fedmarket.agents import search
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from markets import brute_force, four, game_of
 
@@ -40,6 +40,12 @@ MECHANISMS = st.just("equal_share") | st.fixed_dictionaries(
 
 @pytest.mark.parametrize("points", [32, 512])
 @given(curve=CURVES, mechanism=MECHANISMS, seed=st.integers(0, 2**32), plain=st.booleans())
+@example(
+    curve={"form": "sqrt", "a_opt": 0.53125, "k": 1.0},
+    mechanism={"name": "realfm", "profit_margin": 0.5},
+    seed=35385,
+    plain=True,
+)
 def test_best_responses_are_global(points, curve, mechanism, seed, plain):
     random, count = np.random.default_rng(seed), 12
     payoff = random.choice(["linear", "power"], count)

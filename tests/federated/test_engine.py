@@ -178,7 +178,7 @@ def test_dropout_under_vmap_differs_by_device_and_repeats_by_seed():
 
 def test_paths_are_chosen_by_the_work():
     learner = learner_for(MLP())
-    chunks = make_chunks(learner, order_of([6, 400], 2).samples, np.array([2, 2]))
+    chunks = make_chunks(learner, order_of([6, 400], 2).samples, np.array([2, 2]), 20)
     assert {len(chunk.samples[0]): type(chunk.path) for chunk in chunks} == {6: Gram, 400: Dense}
     assert best_path(learner_for(CNN())) is Loop
     assert best_path(learner_for(MLP(), engine="reference")) is Reference

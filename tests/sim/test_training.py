@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import tomli_w
 import torch
 from federations import digits
 from fedmarket.sim import Market, MarketWarning, ScenarioError, load_scenario, run
@@ -152,3 +153,49 @@ def test_a_curve_alone_never_imports_torch(tmp_path):
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True)
     assert (tmp_path / "runs/s/overview.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "curves"),
+    [
+        ({}, 1),
+        ({"devices.all.quality": [1, 1, 1, 0.5, 0.5, 0.2]}, 3),
+        ({"training.partition": {"name": "dirichlet", "alpha": 0.1}}, 6),
+        ({"training.partition": "shards", "training.individual_curves": 5}, 1),
+    ],
+)
+def test_skew_and_noise_give_devices_their_own_curves(overrides, curves):
+    accuracy = Market(trained(overrides))._world.truth.curve(np.full(6, 100))
+    assert len(set(accuracy)) == curves
+    if "devices.all.quality" in overrides:
+        assert accuracy[0] > accuracy[3] + 0.1 > accuracy[5] + 0.2
+
+
+def test_own_models_and_data_work_by_path_and_as_objects(tmp_path):
+    (tmp_path / "nets.py").write_text(
+        "from torch import nn\n"
+        "def wide(shape, classes, width):\n"
+        "    return nn.Sequential(nn.Linear(shape[0], width), nn.Tanh(), nn.Linear(width, classes))"
+    )
+    data = digits()
+    x, y = data.x_train.flatten(1), data.y_train
+    np.savez(tmp_path / "own.npz", x_train=x, y_train=y, x_test=x[:300], y_test=y[:300])
+    document = trained(rounds=1).document()
+    document["training"] |= {"dataset": "own.npz", "model": {"name": "nets:wide", "width": 20}}
+    (tmp_path / "own.toml").write_text(tomli_w.dumps(document))
+    result = run(tmp_path / "own.toml", tmp_path / "run")
+    assert result.rounds["accuracy"][0] > 0.6
+    (tmp_path / "nets.py").unlink()
+    assert_same_tables(run(tmp_path / "run/scenario.toml"), result)
+
+    objects = {
+        "training.model": torch.nn.Linear(64, 10),
+        "training.dataset": torch.utils.data.TensorDataset(x, y),
+    }
+    assert run(trained(objects, rounds=1), tmp_path / "objects").rounds["accuracy"][0] > 0.6
+    with pytest.raises(ScenarioError, match="pass it again from Python"):
+        load_scenario(tmp_path / "objects/scenario.toml")
+    with pytest.raises(
+        ScenarioError, match=r"training.model: the model cannot take samples of shape"
+    ):
+        Market(trained({"training.model": torch.nn.Linear(5, 10)}))

@@ -1,0 +1,81 @@
+"""CUDA where there is one. Elsewhere, meta tensors show that nothing is left on the host."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from federations import SIZES, STEPS, assert_close, learner_for, normalised, order_of, train
+from fedmarket.federated.algorithms import FedNova, FedProx
+from fedmarket.federated.federation import Federation
+from fedmarket.federated.learner import choose_hardware
+from fedmarket.federated.models import CNN, MLP, RealFMCNN, ResNet18
+from fedmarket.federated.optimizers import SGD, Adam, Momentum
+from fedmarket.federated.paths import Dense, Gram, Loop, Mapped, Reference, best_path
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+CASES = [
+    (Gram, MLP((8,)), {"optimizer": SGD(), "algorithm": FedProx()}),
+    (Dense, MLP((8,)), {"optimizer": SGD(), "algorithm": FedNova()}),
+    (Dense, MLP((8,)), {"optimizer": Adam(), "keep_optimizer_state": True}),
+    (Loop, normalised(), {"optimizer": Momentum(), "algorithm": FedNova()}),
+    (Mapped, normalised(), {"optimizer": Momentum(), "keep_optimizer_state": True}),
+    (Mapped, CNN(), {}),
+]
+
+
+class OneHardware(TorchDispatchMode):
+    """Fails on an operation that mixes host and meta tensors. Reading a meta value fails anyway."""
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
+        assert len({each.device for each in tensors if each.ndim}) <= 1, operation
+        return operation(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize(("path", "model", "recipe"), [*CASES, (Mapped, RealFMCNN(), {})])
+def test_nothing_stays_on_the_host_and_no_value_is_read_back(path, model, recipe):
+    learner = learner_for(model, torch.device("meta"), **recipe)
+    order = replace(order_of([5, 0, 3, 2], 2), forgery=["", "", "", "plain"])
+    federation = Federation(learner, order, 2, 1, path)
+    with OneHardware():
+        federation.communicate(lambda uploads: list(uploads.chunks()))
+        assert federation.finish().values.is_meta
+
+
+def test_the_check_notices_a_host_tensor():
+    with OneHardware(), pytest.raises(AssertionError):
+        torch.zeros(3, device="meta")[torch.tensor([0, 1])]
+
+
+@pytest.mark.parametrize("model", [CNN(), RealFMCNN(), ResNet18()], ids=repr)
+def test_convolutions_are_batched_off_the_cpu(model):
+    assert best_path(learner_for(model, torch.device("meta"))) is Mapped
+
+
+@needs_cuda
+@pytest.mark.parametrize(("path", "model", "recipe"), CASES)
+def test_cuda_equals_the_reference_on_the_cpu(path, model, recipe, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    learner, plain = (
+        learner_for(model, choose_hardware("auto"), **recipe),
+        learner_for(model, **recipe),
+    )
+    weights = train(learner, path)
+    assert weights.values.is_cuda
+    assert_close(weights, train(plain, Reference), plain, within=1e-2)
+
+
+@needs_cuda
+@pytest.mark.parametrize("model", [MLP(), RealFMCNN()], ids=repr)
+def test_cuda_never_waits_for_the_host(model):
+    order = replace(order_of(SIZES, STEPS), forgery=["", "", "noise", "", "", "delta", ""])
+    federation = Federation(learner_for(model, choose_hardware("cuda")), order, 3, 1)
+    federation.communicate()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        weights = federation.finish()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert weights.values.isfinite().all()
