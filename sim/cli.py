@@ -57,6 +57,52 @@ def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None
             raise ValueError(unknown("preset", name, known))
 
 
+@app.command()
+def reproduce(
+    paper: Annotated[str, typer.Argument(metavar="realfm|contract")],
+    out: Out = None,
+    train: Annotated[
+        bool,
+        typer.Option(
+            "--train", help="Also run real training. Repeat the command to go on after a stop."
+        ),
+    ] = False,
+    measured: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.csv", help="realfm: infer contributions from these accuracies."),
+    ] = None,
+    dataset: Annotated[
+        str | None,
+        typer.Option(help="realfm: mnist or cifar10; default both. contract: any; default mnist."),
+    ] = None,
+    data: Annotated[
+        Path | None,
+        typer.Option(help="realfm: an .npz file or image folders to use in the data set's place."),
+    ] = None,
+    devices: Annotated[int | None, typer.Option(help="realfm: 8 or 16; default both.")] = None,
+    epochs: Annotated[
+        int | None,
+        typer.Option(min=1, max=10_000, help="realfm: default 50 for mnist, 100 for cifar10."),
+    ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(min=1, max=1000, help="Default 3 for realfm, 5 for contract.")
+    ] = None,
+    alone: Annotated[
+        int | None,
+        typer.Option(min=1, help="realfm: how many devices also train alone; default all."),
+    ] = None,
+    uniform_only: Annotated[
+        bool, typer.Option("--uniform-only", help="realfm: skip the scenarios with uneven costs.")
+    ] = False,
+) -> None:
+    """Redraw a paper's figures, and check its claims."""
+    with guarded(resume="repeat the command"):
+        from .reproduce.command import Request, reproduce_command
+
+        options = (train, measured, dataset, data, devices, epochs, seeds, alone, uniform_only)
+        reproduce_command(Request(paper, *options), out)
+
+
 def main() -> None:
     """The entry point."""
     app(prog_name="fedmarket")

@@ -6,7 +6,8 @@ from typing import Any
 
 from .console import progress_bar, say
 from .errors import ScenarioError
-from .loading import load_scenario, parse_value
+from .loading import load_scenario
+from .text import parse_value
 
 
 def run_command(source: str, out: Path | None, settings: list[str], resume: bool) -> None:

@@ -25,7 +25,7 @@ def say(text: str, error: bool = False) -> None:
 
 
 @contextmanager
-def guarded() -> Iterator[None]:
+def guarded(resume: str = "add --resume") -> Iterator[None]:
     """Turn errors into a message and an exit status. FEDMARKET_DEBUG=1 keeps the traceback."""
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -34,7 +34,7 @@ def guarded() -> Iterator[None]:
             warnings.showwarning = _show_warning
             yield
     except KeyboardInterrupt:
-        say("Interrupted. Finished rounds are saved; add --resume to go on.", error=True)
+        say(f"Interrupted. What was finished is saved; {resume} to go on.", error=True)
         raise typer.Exit(_INTERRUPTED) from None
     except typer.Exit:
         raise

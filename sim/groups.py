@@ -13,6 +13,7 @@ from ..agents.strategies import BestResponse
 from .components import PAYOFF, STRATEGY, Family, validator
 from .distributions import ATTRIBUTE, SPANS
 from .limits import MOST_DEVICES
+from .tables import DeviceTable, read_table
 
 PRICING = ("cost", "local_optimum")
 """A group gives exactly one of these."""
@@ -40,13 +41,11 @@ def _attribute(value: Any) -> Any:
 
 
 def _table(value: Any, folder: Path) -> Any:
-    from .tables import DeviceTable, read_table
-
     if isinstance(value, DeviceTable):
         return value
     if not isinstance(value, str | Path):
         raise ValueError(f"must be the path of a CSV or Parquet file, not {value!r}")
-    return read_table(folder / Path(value).expanduser())
+    return read_table(folder / Path(value).expanduser(), folder)
 
 
 class Group(Settings):

@@ -37,18 +37,6 @@ def load_scenario(source: Source, overrides: Mapping[str, Any] | None = None) ->
     return Scenario.build(document, origin, folder)
 
 
-def parse_value(text: str) -> Any:
-    """A value typed on the command line: TOML if it is, else the text itself."""
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError as error:
-        if text.lstrip().startswith(("{", "[")):
-            raise ScenarioError(
-                f'{text} is not TOML; write a table as {{ name = "realfm" }} and a list as [1, 2]'
-            ) from error
-        return text.strip()
-
-
 def unpack(document: dict[str, Any], inputs: dict[str, bytes], origin: str) -> Scenario:
     """A scenario from its `document` and `inputs`, in another process or on another machine."""
     with tempfile.TemporaryDirectory() as name:

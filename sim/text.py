@@ -1,6 +1,11 @@
-"""Turning a user's file into text."""
+"""Turning a user's bytes into text, and text into values."""
+
+import tomllib
+from typing import Any
 
 from charset_normalizer import from_bytes
+
+from .errors import ScenarioError
 
 
 def decode(content: bytes) -> str:
@@ -8,3 +13,15 @@ def decode(content: bytes) -> str:
     return str(
         from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or ""
     )
+
+
+def parse_value(text: str) -> Any:
+    """A value typed on the command line or in a cell: TOML if it is, else the text itself."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError as error:
+        if text.lstrip().startswith(("{", "[")):
+            raise ScenarioError(
+                f'{text} is not TOML; write a table as {{ name = "realfm" }} and a list as [1, 2]'
+            ) from error
+        return text.strip()

@@ -43,6 +43,8 @@ class World:
                 f"{scenario.size:,} devices that choose one at a time are slow; "
                 "dynamics.order = 'simultaneous' is about a hundred times faster"
             )
+        if scenario.curve and not self.source.curve:
+            self._warn("[curve] is not used: it is for samples, and this mechanism buys updates")
         saved, profiles = self.state(), (self.truth, self.reports)
         for stage in scenario.stages[1:]:
             if stage.round > scenario.rounds:

@@ -1,0 +1,1 @@
+"""The two papers that fedmarket implements, redrawn and checked."""

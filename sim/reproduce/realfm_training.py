@@ -1,0 +1,120 @@
+"""RealFM's own experiment: each device trains on its local optimum, alone and in FedAvg."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ...agents.luck import Luck
+from ...federated.datasets import load_data
+from ...federated.learner import Learner, choose_hardware
+from ...federated.models import RealFMCNN, ResNet18
+from ...federated.optimizers import Adam
+from ...federated.orders import Order, Recipe
+from ...federated.workers import one_thread_each, spread
+from .inferred import incentivised_contribution
+from .long_training import train_until
+from .realfm import SCENARIOS, profiles, scenario_for
+
+EPOCHS = {"mnist": 50, "cifar10": 100}
+_NETWORKS = {"mnist": RealFMCNN(), "cifar10": ResNet18()}
+_RECIPE = Recipe(1e-3, 128, Adam(), keep_optimizer_state=True)
+_LOCAL_STEPS = 6
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """One data set and number of devices."""
+
+    dataset: str
+    devices: int
+    epochs: int
+    seeds: int
+    alone: int
+    """How many of the devices also train alone."""
+    uniform_only: bool
+    data: Path | None
+    """Data that stands in for the data set."""
+
+    def __str__(self) -> str:
+        source = f"{self.dataset} settings on {self.data.name}" if self.data else self.dataset
+        return (
+            f"{source}, {self.devices} devices ({self.alone} also alone), epochs: {self.epochs}, "
+            f"seeds: {self.seeds}"
+        )
+
+    def run(
+        self, folder: Path, show: Callable[[float, str], None]
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Accuracy by epoch, and one row for each device that trained alone."""
+        folder.mkdir(exist_ok=True)
+        data, hardware = load_data(self.data or self.dataset), choose_hardware("auto")
+        ceiling = 1 - 1 / (2 * len(data.y_test))
+        names = [name for name in SCENARIOS if not (self.uniform_only and SCENARIOS[name][1])]
+        jobs = list(itertools.product(range(self.seeds), names))
+        curves, rows = [], []
+        for done, (seed, name) in enumerate(jobs):
+            truth, luck = profiles(scenario_for(self.dataset, self.devices, name, seed)), Luck(seed)
+            # No sample is used twice, so a data set that is too small shrinks every share.
+            fitting = min(len(data.y_train) / truth.local_optimum.sum(), 1)
+            sizes = np.maximum(truth.local_optimum * fitting, 1).astype(int)
+            pool = np.random.default_rng(luck.key("split")).permutation(len(data.y_train))
+            shares = np.split(pool[: sizes.sum()], np.cumsum(sizes)[:-1])
+            learner = Learner(_NETWORKS[self.dataset], data, _RECIPE, luck.key("model"), hardware)
+            # The uniform scenarios have the same shares, so they share one training.
+            stem = f"{self.dataset}-{self.devices}-{name if SCENARIOS[name][1] else 'U'}-{seed}"
+
+            def report(epoch: int, done: int = done, stem: str = stem) -> None:
+                show((done + epoch / self.epochs) / len(jobs), f"{stem}: epoch {epoch}")
+
+            together, *alone = self._train(
+                learner, shares, luck.key("training"), folder / stem, report
+            )
+            labels = {
+                "dataset": self.dataset,
+                "devices": self.devices,
+                "scenario": name,
+                "seed": seed,
+            }
+            by_epoch = {"accuracy_together": together, "accuracy_alone": np.mean(alone, axis=0)}
+            curves.append(pd.DataFrame(labels | {"epoch": np.arange(self.epochs) + 1} | by_epoch))
+            by_device = {
+                "device": range(self.alone),
+                "payoff": SCENARIOS[name][0],
+                "payoff_scale": truth.payoff.scale[: self.alone],
+                "cost": truth.cost[: self.alone],
+                "local_optimum": sizes[: self.alone],
+                "accuracy_alone": [min(each[-1], ceiling) for each in alone],
+                "accuracy_together": min(together[-1], ceiling),
+            }
+            rows.append(pd.DataFrame(labels | by_device))
+        devices = pd.concat(rows, ignore_index=True)
+        devices["incentivised_contribution"] = incentivised_contribution(devices).astype(int)
+        return pd.concat(curves, ignore_index=True), devices
+
+    def _train(
+        self,
+        learner: Learner,
+        shares: list[np.ndarray],
+        seed: int,
+        stem: Path,
+        report: Callable[[int], None],
+    ) -> list[list[float]]:
+        """Accuracy by epoch of the federation, then of the devices alone. All advance in step."""
+        orders = {"together": Order.of(shares, _LOCAL_STEPS)}
+        orders |= {f"alone{n}": Order.of([shares[n]], _LOCAL_STEPS) for n in range(self.alone)}
+        curves: list[list[float]] = []
+        with one_thread_each():
+            for epoch in range(1, self.epochs + 1):
+
+                def advance(name: str, epoch: int = epoch) -> list[float]:
+                    return train_until(
+                        learner, orders[name], seed, epoch, Path(f"{stem}-{name}.npz")
+                    )
+
+                curves = [advance("together"), *spread(advance, list(orders)[1:], learner.parallel)]
+                report(epoch)
+        return curves
