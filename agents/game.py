@@ -51,7 +51,11 @@ class Game:
     @cached_property
     def options(self) -> Options:
         """What each device may choose."""
-        return self.mechanism.options(self.terms, self.reports).within(self.truth.capacity)
+        return self.options_within(self.truth.capacity)
+
+    def options_within(self, limit: Floats) -> Options:
+        """What each device could choose with another capacity."""
+        return self.mechanism.options(self.terms, self.reports).within(limit)
 
     @cached_property
     def _forecast(self) -> Terms:

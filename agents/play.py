@@ -10,7 +10,9 @@ from pydantic import Field
 from .base import Booleans, Floats, Integers, MarketError, Settings
 from .game import Game, take_totals
 from .luck import Luck
+from .lying import worth_of_reports
 from .mechanisms.base import Totals
+from .options import Options
 from .strategies.base import Memory, Situation, Strategy
 
 
@@ -35,7 +37,7 @@ class Play:
 
     def choose(self, game: Game) -> Floats:
         """Every device's choice for this round."""
-        choice = game.options.nearest(self.last_choice)
+        choice = self._options(game, self.forgers()).nearest(self.last_choice)
         revising, peers = self.revising(game), self._peers_last_mean()
         if self.dynamics.order == "simultaneous":
             others = game.others(choice)
@@ -59,6 +61,30 @@ class Play:
                 totals = {k: (others[k] + part)[0] for k, part in seen.game.parts(new).items()}
         return choice
 
+    def report(self, game: Game, lies: Floats) -> Floats | None:
+        """The factors on their costs that devices now report, if any of them picks its own."""
+        picks = np.array([type(each).report is not Strategy.report for each in self.strategies])
+        if not picks.any():
+            return None
+        lies = lies.copy()
+        for number, rows in self._by_strategy(picks[self.strategy] & self.revising(game)):
+
+            def worth(factors: Sequence[float], rows: Integers = rows) -> Floats:
+                each = [worth_of_reports(game, self.last_choice, row, factors) for row in rows]
+                return np.transpose(each)
+
+            lies[rows] = self.strategies[number].report(worth)
+        return lies
+
+    def forgers(self) -> Booleans:
+        """Which devices collect nothing of what they claim."""
+        return np.array([bool(each.forges()) for each in self.strategies])[self.strategy]
+
+    def forgeries(self) -> list[str]:
+        """Each device's forgery, or "". Empty when all are honest."""
+        kinds = np.array([each.forges() for each in self.strategies], dtype=object)
+        return kinds[self.strategy].tolist() if self.forgers().any() else []
+
     def learn(self, game: Game, choice: Floats, utility: Floats) -> None:
         """Show the settled round to the strategies that learn."""
         learns = np.array([type(each).learn is not Strategy.learn for each in self.strategies])
@@ -73,6 +99,12 @@ class Play:
         always = np.array([each.always_revises for each in self.strategies])[self.strategy]
         draw = self.luck.uniform("revision", game.truth.device)
         return always | (draw < self.dynamics.revision_rate)
+
+    def _options(self, game: Game, forges: Booleans) -> Options:
+        """Capacity does not bind a claim that has no data behind it."""
+        if not forges.any():
+            return game.options
+        return game.options_within(np.where(forges, 1e15, game.truth.capacity))
 
     def _by_strategy(self, among: Booleans) -> Iterator[tuple[int, Integers]]:
         for number in range(len(self.strategies)):
@@ -97,4 +129,6 @@ class Play:
                 f"the strategy {type(strategy).__name__} must choose one finite number, or one "
                 f"for each of the {count} devices that it is asked about"
             )
-        return situation.game.options.nearest(wish + np.zeros(count))
+        return self._options(situation.game, np.array(bool(strategy.forges()))).nearest(
+            wish + np.zeros(count)
+        )

@@ -67,12 +67,14 @@ def maximise_exhaustively(objective: Objective, low: Floats, high: Floats) -> tu
     return best, value
 
 
-def first_true(holds: Callable[[Floats], Booleans], low: Floats, high: Floats) -> Floats:
+def first_true(
+    holds: Callable[[Floats], Booleans], low: Floats, high: Floats, most_parts: int = 128
+) -> Floats:
     """The smallest whole number in [low, high] at which a condition that stays true holds.
 
-    It is `high` where the condition never holds.
+    It is `high` where the condition never holds. Each step cuts into at most `most_parts`.
     """
-    parts = min(max(_FREE_ELEMENTS // len(low), 2), 128)
+    parts = min(max(_FREE_ELEMENTS // len(low), 2), most_parts)
     fractions = (np.arange(1, parts) / parts)[:, None]
     while (low < high).any():
         tries = low + np.floor((high - low) * fractions)

@@ -42,7 +42,7 @@ def findings(run: Run) -> list[str]:
         )
     if result["at_capacity"] > 0:
         lines.append(
-            f"At the end, {amount(result['at_capacity'])} devices gave their whole capacity."
+            f"At the end, capacity held back {amount(result['at_capacity'])} of the devices."
         )
     if diverged := rounds["diverged"].sum():
         lines.append(f"Training diverged in {diverged} rounds, which count with accuracy 0.")

@@ -26,6 +26,8 @@ class Run:
     manifest: dict[str, Any] = field(repr=False)
     _read: Reader = field(repr=False)
     _columns: Sequence[str] | None = field(default=None, repr=False)
+    _session: dict[str, Any] = field(default_factory=dict, repr=False)
+    """What the process that played the run still holds of it: objects that no file could."""
 
     @cached_property
     def rounds(self) -> pd.DataFrame:

@@ -1,3 +1,6 @@
-"""The learning: data sets, partitions, models and federated training. It knows nothing of money."""
+"""The learning: what a detector of your own is made from. This package knows nothing of money."""
 
-__all__: list[str] = []
+from .detectors import Detector
+from .federation import Uploads
+
+__all__ = ["Detector", "Uploads"]

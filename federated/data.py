@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from .errors import TrainingError, require
 
@@ -19,6 +20,9 @@ class Data:
     y_test: torch.Tensor
     labels: tuple[Any, ...]
     """The user's label for each class number."""
+    mean: np.ndarray | float = 0.0
+    spread: np.ndarray | float = 1.0
+    """Inputs are (raw − mean) / spread."""
 
     @classmethod
     def from_arrays(cls, x_train: Any, y_train: Any, x_test: Any, y_test: Any) -> "Data":
@@ -39,12 +43,34 @@ class Data:
         mean, spread = _moments(train)
         y = torch.from_numpy(classes.astype(np.int64))
         x = [_standardised(part, mean, spread) for part in (train, test)]
-        return cls(x[0], y[: len(train)], x[1], y[len(train) :], tuple(labels.tolist()))
+        return cls(
+            x[0], y[: len(train)], x[1], y[len(train) :], tuple(labels.tolist()), mean, spread
+        )
+
+    def for_raw_inputs(self, network: nn.Module) -> nn.Module:
+        """A network trained on this data, behind its standardisation."""
+        return Classifier(network, self).eval()
 
     def to(self, hardware: torch.device) -> "Data":
         """The same data, resident on other hardware."""
         names = ("x_train", "y_train", "x_test", "y_test")
         return replace(self, **{name: getattr(self, name).to(hardware) for name in names})
+
+
+class Classifier(nn.Module):
+    """Standardises raw inputs, and gives one logit for each of `labels`."""
+
+    mean: torch.Tensor
+    spread: torch.Tensor
+
+    def __init__(self, network: nn.Module, data: Data) -> None:
+        super().__init__()
+        self.network, self.labels, self._shape = network, data.labels, data.x_train.shape[1:]
+        self.register_buffer("mean", torch.as_tensor(data.mean, dtype=torch.float64))
+        self.register_buffer("spread", torch.as_tensor(data.spread, dtype=torch.float32))
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return self.network((inputs.reshape(-1, *self._shape) - self.mean).float() / self.spread)
 
 
 def _inputs(values: Any, name: str) -> np.ndarray:

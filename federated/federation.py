@@ -38,6 +38,8 @@ class Uploads:
     """How many leading entries of an update are parameters. The rest are running statistics."""
     chunks: Callable[[], Iterator[tuple[np.ndarray, Tensor]]]
     """A fresh pass over (rows of the order, their updates [devices, values])."""
+    parallel: bool
+    """Whether the network may be evaluated on several threads at once."""
 
 
 class Federation:
@@ -148,7 +150,11 @@ class Federation:
             )
             tasks = list(kept)
         chunks = partial(self._each, tasks, lambda _, updates: updates.each())
-        observe(Uploads(self.weights, share, self.learner.layout.trainable, chunks))
+        observe(
+            Uploads(
+                self.weights, share, self.learner.layout.trainable, chunks, self.learner.parallel
+            )
+        )
         return tasks
 
     def _factors(self, share: np.ndarray, steps: np.ndarray) -> np.ndarray:

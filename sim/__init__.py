@@ -7,15 +7,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .answers import Audit
+    from .auditing import audit
+    from .delivery import delivered_model
     from .errors import MarketWarning, ScenarioError
     from .loading import load_scenario
     from .market import Market
     from .runner import run
     from .scenario import Scenario
 
-__all__ = ["Market", "MarketWarning", "Scenario", "ScenarioError", "load_scenario", "run"]
+__all__ = [
+    "Audit",
+    "Market",
+    "MarketWarning",
+    "Scenario",
+    "ScenarioError",
+    "audit",
+    "delivered_model",
+    "load_scenario",
+    "run",
+]
 
 _HOMES = {
+    "Audit": "answers",
+    "audit": "auditing",
+    "delivered_model": "delivery",
     "Market": "market",
     "MarketWarning": "errors",
     "Scenario": "scenario",

@@ -58,6 +58,19 @@ def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None
 
 
 @app.command()
+def audit(
+    folder: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Check a run for equilibrium, rationality, truthfulness and efficiency."""
+    with guarded():
+        from .auditing import audit
+
+        result = audit(folder)
+        say(result.to_json() if as_json else str(result))
+
+
+@app.command()
 def reproduce(
     paper: Annotated[str, typer.Argument(metavar="realfm|contract")],
     out: Out = None,

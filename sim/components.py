@@ -85,7 +85,7 @@ class Family:
     def dump(self, member: Any) -> Any:
         """A member for a TOML file: its name, or a table if it has parameters."""
         table = {key: value for key, value in self.table(member).items() if value is not None}
-        return table if len(table) > 1 or self.noun == "mechanism" else table["name"]
+        return table if len(table) > 1 or self.noun in ("mechanism", "detector") else table["name"]
 
     def sources(self, member: Any) -> dict[str, bytes]:
         """The user's files that a member needs."""
@@ -130,10 +130,21 @@ PARTITION = Family("partition", ".federated.partitions", "PARTITIONS", "Partitio
 OPTIMIZER = Family("optimizer", ".federated.optimizers", "OPTIMIZERS", "Optimizer")
 ALGORITHM = Family("algorithm", ".federated.algorithms", "ALGORITHMS", "FedAvg")
 DETECTOR = Family("detector", ".federated.detectors", "DETECTORS", "Detector")
+NETWORK = Family("network", ".sim.networks", "NETWORKS", "Network")
 
 FAMILIES = {
     family.noun: family
-    for family in (MECHANISM, STRATEGY, PAYOFF, MODEL, PARTITION, OPTIMIZER, ALGORITHM, DETECTOR)
+    for family in (
+        MECHANISM,
+        STRATEGY,
+        PAYOFF,
+        MODEL,
+        PARTITION,
+        OPTIMIZER,
+        ALGORITHM,
+        DETECTOR,
+        NETWORK,
+    )
 }
 """By the scenario key that holds a member."""
 

@@ -70,7 +70,7 @@ class Market(mesa.Model):
                 self._world.restore(state, state["round"])
             else:
                 self._world.start()
-        self._labels = strategy_labels(self._world.population)
+        self._labels = strategy_labels(settings, self._world.population)
         self.server = Server(self, self._world.now.mechanism, self._world.now.server.value)
         reporters = {name: _reporter(name) for name in self._schemas["rounds"].names}
         self.datacollector = mesa.DataCollector(model_reporters=reporters)
@@ -86,8 +86,10 @@ class Market(mesa.Model):
 
         game = self._post(play)
         choice = play.choose(game)
-        claimed = collected = np.maximum(choice, 0)
-        measured = world.source.measure(population, Work(collected, claimed, (), world.now, luck))
+        claimed = np.maximum(choice, 0)
+        collected = np.where(play.forgers(), 0.0, claimed)
+        work = Work(collected, claimed, play.forgeries(), world.now, luck)
+        measured = world.source.measure(population, work)
         accuracy = game.mechanism.outcome(measured.accuracy, game.truth.accuracy_alone)
         settled = settle(game, choice, collected, accuracy, measured.flagged, measured.deliver)
         record = Record(
@@ -130,7 +132,8 @@ class Market(mesa.Model):
     def _state(self) -> State:
         """The checkpoint after the latest round."""
         own = {"round": self.round, "last_terms": self._last_terms, "warnings": self.warnings}
-        return own | self._world.state()
+        assert self._record
+        return own | {"played": self._record.beliefs()} | self._world.state()
 
     def _open(self, luck: Luck) -> None:
         """Let the round's events happen."""
@@ -144,6 +147,10 @@ class Market(mesa.Model):
     def _post(self, play: Play) -> Game:
         world = self._world
         context = Context(world.source.together, self.server.value, self.history, self._last_terms)
+        game = self.server.post(context, world.truth, world.reports)
+        if (lies := play.report(game, world.population["lie"])) is None:
+            return game
+        world.report(lies)
         return self.server.post(context, world.truth, world.reports)
 
     def _learn(self, play: Play, record: Record) -> None:
@@ -151,6 +158,7 @@ class Market(mesa.Model):
         self._world.population.columns["choice"] = record.choice
         if not record.measurement.diverged:
             self._world.source.learn(record.figures["total_claimed"], record.measurement.accuracy)
+        self._world.imitate(record.settlement.utility - record.game.truth.utility_alone, play.luck)
         terms = record.game.terms
         self._last_terms = {k: float(v) for k, v in terms.items() if isinstance(v, Real)}
 

@@ -26,6 +26,7 @@ class Population:
 
     `columns` holds the group's keys, with NaN for one that is still to be filled in, and:
     `device`, its number; `group`; `seat`, its place in the group's lists; `choice`, its latest;
+    `node`, its place in a network, or −1 until it needs one;
     and `lie`, the factor on its cost that its strategy reports, or NaN.
     """
 
@@ -81,6 +82,7 @@ class Population:
         numbers = np.arange(self.next_number, self.next_number + count)
         self.next_number += count
         new = {"device": numbers, "group": np.full(count, self.groups.index(name)), "seat": seats}
+        new["node"] = np.full(count, -1)
         new |= {key: np.full(count, np.nan) for key in ("choice", "lie")}
         new |= self._draw(group, _KEYS, numbers, seats)
         self.columns = {
@@ -91,6 +93,33 @@ class Population:
             key: np.concatenate([values, np.zeros((*values.shape[:-1], count))], axis=-1)
             for key, values in self.memory.items()
         }
+
+    def turn_over(self, settings: Scenario, luck: Luck) -> bool:
+        """Let devices leave and enter at the scenario's rates. Returns whether any did."""
+        turnover, before = settings.turnover, self.next_number
+        if not turnover:
+            return False
+        leaves = luck.uniform("leave", self["device"]) < turnover.rate
+        vacated = self["group"][leaves], self["seat"][leaves]
+        if turnover.entry_rate is not None:
+            leaves[-1] &= not leaves.all()  # a market needs one device
+        self.keep(~leaves)
+        for name, group in settings.devices.items():
+            seats = vacated[1][vacated[0] == self.groups.index(name)]
+            if turnover.entry_rate is not None:
+                draws = luck.uniform(f"enter/{name}", np.arange(group.size))
+                seats = np.flatnonzero(draws < turnover.entry_rate)
+            self.add(name, group, seats)
+        return bool(leaves.any()) or self.next_number > before
+
+    def nodes(self, count: int) -> Integers:
+        """Each device's node in a network. Newcomers take vacant ones at random."""
+        node = self["node"].copy()
+        vacant = np.setdiff1d(np.arange(count), node)
+        vacant = vacant[np.argsort(self._luck.uniform("node", vacant))]
+        node[node < 0] = vacant[: (node < 0).sum()]
+        self.columns["node"] = node
+        return node
 
     def keep(self, stays: Booleans) -> None:
         """Let the other devices leave."""

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..agents.base import Floats
+from ..agents.curves import CURVES
 from ..agents.game import Game
 from ..agents.settlement import Settlement, below
 from .components import MECHANISM, STRATEGY
@@ -73,15 +74,30 @@ def schemas(scenario: Scenario, population: Population) -> dict[str, pa.Schema]:
     if taken := terms.keys() & ROUNDS.keys():
         raise ValueError(f"mechanism: the log already has a column called {min(taken)}")
     agents = AGENTS | ({"name": _TEXT} if "name" in population.blanks else {})
+    if any(stage.detector for stage in stages):
+        agents |= {"score": _NUMBER, "flagged": _FLAG}
+    if any(stage.mechanism.delivers() for stage in stages):
+        agents |= {"entitled_accuracy": _NUMBER, "delivered_accuracy": _NUMBER}
     tables = {"rounds": ROUNDS | terms, "agents": agents}
     if scenario.training and scenario.training.log_accuracy:
         tables["training"] = TRAINING
     return {name: pa.schema(columns.items()) for name, columns in tables.items()}
 
 
-def strategy_labels(population: Population) -> list[str]:
-    """What the log calls each of the run's strategies."""
-    return [STRATEGY.name(strategy) for strategy in population.kinds["strategy"]]
+def strategy_labels(scenario: Scenario, population: Population) -> list[str]:
+    """What the log calls each of the run's strategies.
+
+    Under imitation a group no longer tells namesakes apart, so they get the keys that do.
+    """
+    tables = [STRATEGY.table(strategy) for strategy in population.kinds["strategy"]]
+    imitated = any(stage.settings.imitation for stage in scenario.stages)
+    labels = []
+    for table in tables:
+        namesakes = [each for each in tables if imitated and each["name"] == table["name"]]
+        keys = [key for key in table if any(each.get(key) != table[key] for each in namesakes)]
+        details = ", ".join(f"{key}={table[key]}" for key in keys)
+        labels.append(f"{table['name']}({details})" if details else str(table["name"]))
+    return labels
 
 
 def standing(world: World, labels: list[str]) -> dict[str, Any]:
@@ -132,6 +148,10 @@ class Record:
             "expected_utility": self.expected_utility,
             "regret": self.regret,
             "free_riding": settled.free_riding,
+            "score": self.measurement.score,
+            "flagged": self.measurement.flagged,
+            "entitled_accuracy": settled.entitled,
+            "delivered_accuracy": settled.delivered,
         }
 
     @cached_property
@@ -178,6 +198,15 @@ class Record:
             "choices_digest": digest.hexdigest(),
             **{name: float(terms[name]) for name in mechanism.columns},
         }
+
+    def beliefs(self) -> dict[str, Any]:
+        """What the audit needs, beside the population, to pose this round's game again."""
+        game, forms = self.game, {kind: form for form, kind in CURVES.items()}
+        curves = {"alone": game.truth.curve, "together": game.context.expected_accuracy}
+        return {
+            name: {"form": forms[type(curve)], "parameters": dict(vars(curve))}
+            for name, curve in curves.items()
+        } | {"reported_cost": game.reports.cost, "last_terms": game.context.last_terms}
 
     def tables(self, schemas: dict[str, pa.Schema], row: dict[str, Any]) -> dict[str, pa.Table]:
         """The round's part of each table. `row` is its full row of `rounds`."""

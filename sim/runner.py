@@ -6,6 +6,7 @@ import platform
 import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ def run(
     settings = load_scenario(scenario)
     if out is not None:
         play_into(settings, Path(out), resume, progress)
-        return load_run(out)
+        return replace(load_run(out), _session={"scenario": settings})
     if resume:
         raise FolderError("resume needs out, the folder of the run")
     market = Market(settings)
@@ -46,7 +47,8 @@ def run(
         name: pa.concat_tables(part[name].cast(schema) for part in parts if name in part)
         for name, schema in market._schemas.items()
     }
-    return Run.in_memory(settings.document(), _manifest(market) | {"status": "finished"}, tables)
+    result = Run.in_memory(settings.document(), _manifest(market) | {"status": "finished"}, tables)
+    return replace(result, _session={"scenario": settings, "state": market._state()})
 
 
 def play_into(

@@ -13,16 +13,22 @@ from pydantic import Field, PrivateAttr, ValidationError, field_validator, model
 from ..agents.base import Settings, unknown
 from ..agents.play import Dynamics
 from . import plugins
-from .components import FAMILIES, MECHANISM, STRATEGY
+from .coherence import check_settings, check_stages
+from .components import DETECTOR, FAMILIES, MECHANISM, validator
 from .errors import ScenarioError, blame
 from .groups import Group
-from .limits import MOST_DEVICES, MOST_ROUNDS, MOST_TRAINED_DEVICES
+from .limits import MOST_ROUNDS
 from .merging import as_table, merge
 from .messages import describe
-from .sections import CurveSettings, ServerSettings, Training
+from .sections import CurveSettings, ImitationSettings, ServerSettings, Training, Turnover
 
-_CHANGEABLE = ("mechanism", "devices", "server", "dynamics")
-_OPTIONAL = ("curve", "training")
+_CHANGEABLE = ("mechanism", "devices", "server", "dynamics", "imitation", "turnover", "detector")
+_OPTIONAL = ("curve", "training", "imitation", "turnover")
+
+
+def _detector(value: Any, folder: Path) -> Any:
+    name = value.get("name") if isinstance(value, dict) else value
+    return None if value is None or name == "none" else DETECTOR.parse(value, folder)
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,9 @@ class Scenario(Settings):
     dynamics: Dynamics = Dynamics()
     curve: CurveSettings | None = None
     training: Training | None = None
+    imitation: ImitationSettings | None = None
+    turnover: Turnover | None = None
+    detector: Annotated[Any, validator(_detector), DETECTOR.field()[1]] = None
     events: list[dict[str, Any]] = Field(default=[])
 
     _origin: str = PrivateAttr("scenario")
@@ -57,7 +66,7 @@ class Scenario(Settings):
         with blame(origin):
             scenario = cls._parse(document, folder)
             scenario._origin = origin
-            scenario.stages  # noqa: B018  (building them checks the events)
+            check_stages(scenario)
         return scenario
 
     @classmethod
@@ -78,6 +87,16 @@ class Scenario(Settings):
     def size(self) -> int:
         """How many devices the groups have in all."""
         return sum(group.size for group in self.devices.values())
+
+    @property
+    def share_key(self) -> str:
+        """The key of a group that says how much of the data set each device holds."""
+        return "capacity" if self.mechanism.buys == "samples" else "samples"
+
+    @property
+    def needs_validation(self) -> bool:
+        """Whether any round scores models on the validation set."""
+        return any(s.settings.detector or s.settings.mechanism.delivers() for s in self.stages)
 
     @cached_property
     def stages(self) -> list[Stage]:
@@ -158,18 +177,7 @@ class Scenario(Settings):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        most = MOST_TRAINED_DEVICES if self.training else MOST_DEVICES
-        if not 1 <= self.size <= most:
-            raise ValueError(f"devices: there are {self.size:,}; a run takes from 1 to {most:,}")
-        if self.mechanism.buys == "samples" and not (self.curve or self.training):
-            raise ValueError("needs a [curve] or a [training] table, to decide the accuracy")
-        for name, group in self.devices.items():
-            for strategy in group.members("strategy"):
-                if objection := strategy.objection(self.mechanism):
-                    raise ValueError(
-                        f"devices.{name}.strategy: {STRATEGY.name(strategy)} makes no sense under "
-                        f"{MECHANISM.name(self.mechanism)}: {objection}"
-                    )
+        check_settings(self)
         return self
 
 

@@ -7,9 +7,10 @@ from pydantic import Field, PlainSerializer, PositiveInt, model_validator
 
 from ..agents.base import Floats, Numbers, Settings, unknown
 from ..agents.curves import CURVES, Curve
+from ..agents.imitation import Imitation
 from ..agents.payoffs import Power
 from . import plugins
-from .components import ALGORITHM, MODEL, OPTIMIZER, PARTITION, PAYOFF, validator
+from .components import ALGORITHM, MODEL, NETWORK, OPTIMIZER, PARTITION, PAYOFF, validator
 
 
 class ServerSettings(Settings):
@@ -21,6 +22,21 @@ class ServerSettings(Settings):
     def value(self, accuracy: Numbers) -> Floats:
         """φ_C(A)."""
         return self.payoff_scale * self.payoff.value(accuracy)
+
+
+class ImitationSettings(Imitation):
+    """`[imitation]`. Without a network, any other device can be a peer."""
+
+    network: Annotated[Any, *NETWORK.field()] = None
+
+
+class Turnover(Settings):
+    """`[turnover]`: devices that leave and enter at random, from round 2."""
+
+    rate: float = Field(ge=0, le=1)
+    """The chance that a device leaves before a round."""
+    entry_rate: float | None = Field(default=None, ge=0, le=1)
+    """Newcomers per round, as a share of each group's count. None replaces each leaver."""
 
 
 class CurveSettings(Settings):

@@ -64,6 +64,17 @@ class Source:
         population.columns["capacity"] = np.where(np.isnan(capacity), DEFAULT_CAPACITY, capacity)
         return self.curve or NO_ACCURACY
 
+    def admits(self, population: Population) -> Booleans:
+        """Which devices there is data for, the earliest first."""
+        return np.ones(len(population), dtype=bool)
+
+    def delivered_model(self, device: int) -> Any:
+        """The network that a device got in the latest round."""
+        raise ValueError(
+            f"device {device} was given no model in the latest round; that needs training, a "
+            "mechanism with deliver = true, and an entitlement above 0"
+        )
+
     def measure(self, population: Population, work: Work) -> Measurement:
         """Train, or work out what training would give."""
         return Measurement.plain(float(self.together(work.collected.sum())), len(population))

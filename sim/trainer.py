@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from ..agents.base import Floats
 from ..agents.luck import Luck
@@ -17,6 +18,7 @@ from ..federated.federation import Federation
 from ..federated.learner import Learner, choose_hardware
 from ..federated.orders import Order, Recipe
 from ..federated.partitions import noisy_labels, redeal
+from ..federated.weights import Weights
 from .errors import blame
 from .sections import Training
 
@@ -73,6 +75,16 @@ class Trainer:
         batches = np.ceil(np.ceil(sizes / self.settings.batch_size) * self.settings.epochs)
         needed = (batches[steps > 0] / steps[steps > 0]).max(initial=0)
         return max(self.settings.communication_rounds, math.ceil(needed - 1e-9))
+
+    def validate(self, weights: Weights, update: Tensor | float = 0.0) -> float:
+        """The validation accuracy of some weights, with an update added."""
+        changed = Weights(weights.values + update, weights.counters)
+        return self.learner.accuracy(changed, *self._validation_set)
+
+    @cached_property
+    def _validation_set(self) -> tuple[Tensor, Tensor]:
+        rows = self.learner.send(self.validation)
+        return self.learner.data.x_train[rows], self.learner.data.y_train[rows]
 
     def federation(self, order: Order, rounds: int, seed: int) -> Federation:
         """A federation that starts from the run's initial weights."""

@@ -1,19 +1,22 @@
 """The source of accuracy that really trains, and fits the beliefs to what it measures."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from ..agents.base import Floats, Integers
+from ..agents.base import Booleans, Floats, Integers
 from ..agents.curves import Curve, PowerLaw
 from ..agents.fitting import fit_power_law
+from ..federated.detectors import Screening
 from ..federated.orders import Order
 from ..federated.weights import Weights
 from ..federated.workers import one_thread_each
 from .calibration import Calibration, Points
+from .courier import Courier
 from .population import Population
 from .scenario import Scenario
 from .source import NO_ACCURACY, Measurement, Source, Work
@@ -31,10 +34,13 @@ class TrainingSource(Source):
         super().__init__(scenario)
         assert scenario.training
         self.trainer = Trainer(scenario.training, scenario.seed)
+        if scenario.needs_validation and not len(self.trainer.validation):
+            raise ValueError("training.validation_size: detectors and delivery need at least 1")
         hardware = self.trainer.learner.hardware
         self.hardware = torch.cuda.get_device_name(hardware) if hardware.type == "cuda" else "cpu"
         self._calibration, self._warn = Calibration(self.trainer, scenario.seed, cache), warn
         self._buys_samples = scenario.mechanism.buys == "samples"
+        self._size_key, self._courier = scenario.share_key, Courier(self.trainer)
         self._fixed = {"best_quality": 0.0, "individual": True}
         self._curves: dict[str, list[float]] = {}
         self._points: Points = []
@@ -61,9 +67,11 @@ class TrainingSource(Source):
 
     def deal(self, population: Population) -> None:
         """Give every device its share of the data, and an equal one where none is stated."""
-        key, pool = "capacity" if self._buys_samples else "samples", len(self.trainer.pool)
+        key, pool = self._size_key, len(self.trainer.pool)
         sizes = population[key]
         stated, unstated = np.nansum(sizes), np.isnan(sizes).sum()
+        if unstated and self._fixed["best_quality"]:
+            raise ValueError(f"devices that enter during training need their {key} stated")
         if stated + unstated > pool:
             raise ValueError(
                 f"devices: their {key} adds up to {'at least ' * bool(unstated)}"
@@ -79,27 +87,48 @@ class TrainingSource(Source):
         wanted = zip(population["device"].tolist(), sizes.astype(int).tolist(), strict=True)
         self.trainer.deal(dict(wanted), self._kept_labels(population))
 
+    def admits(self, population: Population) -> Booleans:
+        return np.nancumsum(population[self._size_key]) <= len(self.trainer.pool)
+
     def measure(self, population: Population, work: Work) -> Measurement:
+        self._courier.latest = {}
         rows = np.flatnonzero(work.claimed > 0)
+        nothing = Measurement.plain(0.0, len(population))
         if not len(rows):
-            return Measurement.plain(0.0, len(population))
-        trainer, learner = self.trainer, self.trainer.learner
-        order, rounds = self._order(population, work, rows)
-        federation = trainer.federation(order, rounds, work.luck.key("training"))
-        score, flagged, progress = np.zeros(len(population)), np.zeros(len(population), bool), []
+            return nothing
+        trainer, detector = self.trainer, work.settings.detector
+        federation = trainer.federation(
+            *self._order(population, work, rows), work.luck.key("training")
+        )
+        screening = detector and Screening(
+            detector, len(rows), trainer.validate, work.luck.key("detector")
+        )
+        score, flagged, progress = nothing.score, nothing.flagged, []
         with one_thread_each():
-            while federation.round < rounds:
-                federation.communicate()
+            while federation.round < federation.rounds:
+                watching = screening and screening.watching
+                federation.communicate(screening.observe if screening and watching else None)
+                if screening and watching:
+                    score[rows], flagged[rows] = screening.verdict()
+                    federation.dropped = flagged[rows] & (not screening.watching)
                 if trainer.settings.log_accuracy:
                     progress.append(self._accuracy(federation.weights))
-            accuracy = self._accuracy(federation.weights)
-        diverged = not federation.weights.values.isfinite().all()
+            weights = federation.weights
+            accuracy = self._accuracy(weights)
+        deliver, diverged = None, not weights.values.isfinite().all()
         if diverged:
             self._warn(
                 "training diverged to NaN or infinity. Such rounds have accuracy 0 and diverged = "
-                f"true in the log; try a learning_rate below {learner.recipe.learning_rate:g}"
+                f"true in the log; try a learning_rate below {trainer.settings.learning_rate:g}"
             )
-        return Measurement(accuracy, score, flagged, diverged, progress)
+        elif work.settings.mechanism.delivers():
+            seed = work.luck.key("ladder")
+            deliver = partial(self._courier.deliver, weights, accuracy, seed, population["device"])
+        return Measurement(accuracy, score, flagged, diverged, progress, deliver)
+
+    def delivered_model(self, device: int) -> Any:
+        model = self._courier.model(device)
+        return super().delivered_model(device) if model is None else model
 
     def learn(self, total: float, accuracy: float) -> None:
         if total > 0 and not self.curve:
@@ -115,6 +144,7 @@ class TrainingSource(Source):
             "initial": {name: each.cpu().numpy() for name, each in vars(initial).items()},
             "points": np.array(self._points).reshape(-1, 2),
             "curves": dict(self._curves),
+            "delivery": self._courier.latest,
             "fixed": dict(self._fixed),
         }
 
@@ -125,6 +155,7 @@ class TrainingSource(Source):
         learner.initial = Weights(**{k: learner.send(v) for k, v in state["initial"].items()})
         self._points = [(size, accuracy) for size, accuracy in state["points"].tolist()]
         self._curves, self._fixed = dict(state["curves"]), dict(state["fixed"])
+        self._courier.latest = state["delivery"]
         self.together = self.curve or self._fit(self._points, None)
 
     def _order(self, population: Population, work: Work, rows: Integers) -> tuple[Order, int]:

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ..agents.base import Floats
 from ..agents.luck import Luck
 from ..agents.play import Play
 from ..agents.profiles import Profiles
 from .errors import blame
+from .networks import anyone_else, neighbour
 from .population import Population
 from .scenario import Scenario, Stage
 from .source import Source
@@ -57,10 +59,41 @@ class World:
         self.source.enrol(self.population)
 
     def advance(self, luck: Luck) -> None:
-        """Apply the events of the round that begins."""
+        """Apply the events of the round that begins, and then its turnover."""
         for stage in self.scenario.stages:
             if stage.round == luck.round:
                 self._begin(stage)
+        if luck.round > 1 and self.population.turn_over(self.now, luck):
+            if not (admitted := self.source.admits(self.population)).all():
+                self._warn("some newcomers were turned away, because the data set had run out")
+                self.population.keep(admitted)
+            self._refresh()
+            self.now.mechanism.check(self.reports)
+
+    def report(self, lies: Floats) -> None:
+        """Take the factors that strategies put on their devices' costs."""
+        self.population.columns["lie"] = lies
+        self.reports = self.truth.with_cost(self.population.reported_cost())
+
+    def imitate(self, surplus: Floats, luck: Luck) -> None:
+        """Let devices copy each other's strategies, if the scenario has imitation."""
+        imitation, people = self.now.imitation, self.population
+        if not imitation:
+            return
+        draw = luck.uniform("imitation/peer", people["device"])
+        peer = anyone_else(draw)
+        if imitation.network:
+            nodes = max(stage.settings.size for stage in self.scenario.stages)
+            seed = Luck(luck.seed).key("network") % 2**32
+            peer = neighbour(imitation.network, nodes, seed, people.nodes(nodes), draw)
+        listed = [each for group in self.now.devices.values() for each in group.members("strategy")]
+        mutants = sorted({people.kinds["strategy"].index(each) for each in listed})
+        before = people["strategy"]
+        people.columns["strategy"] = imitation.spread(
+            before, surplus, peer, mutants, people["device"], luck
+        )
+        people.forget(np.flatnonzero(people["strategy"] != before))
+        self.report(people["lie"])
 
     def play(self, luck: Luck) -> Play:
         """The devices' side of the round."""
@@ -92,6 +125,8 @@ class World:
     def _refresh(self) -> None:
         """Work out all that follows from the population's columns."""
         people = self.population
+        if not len(people):
+            raise ValueError("devices: none is left in the market")
         self.truth = people.profiles(self.source.enrol(people))
         self.reports = self.truth.with_cost(people.reported_cost())
         first = self.truth.local_optimum * (self.now.dynamics.start == "local_optimum")

@@ -73,3 +73,22 @@ def stop_after(scenario, folder, last_round):
 
     with pytest.raises(KeyboardInterrupt):
         run(scenario, folder, progress=interrupt)
+
+
+def assert_sound(result):
+    """What holds in every run whose log is complete."""
+    agents, rounds = result.agents, result.rounds.set_index("round")
+    assert not agents.isna().any().any()
+    assert not rounds.isna().any().any()
+    sums = agents.groupby("round")[["payment", "utility", "contribution", "joined"]].sum()
+    totals = rounds[["payments", "device_utility", "total_contribution", "participants"]]
+    np.testing.assert_allclose(sums.to_numpy(float), totals.to_numpy(float), rtol=1e-9, atol=1e-9)
+    np.testing.assert_allclose(
+        rounds["welfare"], rounds["server_utility"] + rounds["device_utility"]
+    )
+    assert agents["contribution"].between(0, agents["capacity"]).all()
+    assert (agents["regret"] >= 0).all()
+    assert agents["accuracy"].between(0, 1, inclusive="left").all()
+    out = agents[~agents["joined"]]
+    assert (out[["claimed", "payment"]] == 0).all().all()
+    assert (out["utility"] == out["utility_alone"]).all()

@@ -3,7 +3,9 @@
 from .base import Context, Mechanism, Terms, Totals
 from .contract import Contract, Uniform
 from .plain import EqualShare, Local
+from .pricing import PostedPrice
 from .realfm import RealFM
+from .rivals import Auction, CostSharing, Penalty
 
 MECHANISMS: dict[str, type[Mechanism]] = {
     "local": Local,
@@ -11,6 +13,10 @@ MECHANISMS: dict[str, type[Mechanism]] = {
     "realfm": RealFM,
     "contract": Contract,
     "uniform": Uniform,
+    "posted_price": PostedPrice,
+    "auction": Auction,
+    "penalty": Penalty,
+    "cost_sharing": CostSharing,
 }
 
 __all__ = ["MECHANISMS", "Context", "Mechanism", "Terms", "Totals"]

@@ -1,5 +1,6 @@
 """What a mechanism is: one rule, and a few optional hooks around it."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -70,7 +71,7 @@ class Mechanism(Settings):
 
     def options(self, terms: Terms, own: Profiles) -> Options:
         """What each device may contribute. Its capacity is applied afterwards."""
-        return Range(0.0, own.capacity)
+        return Range(0.0, math.inf)
 
     def breakpoints(self, terms: Terms, own: Profiles, others: Totals) -> Sequence[Numbers]:
         """Contributions at which the rule has a kink or a jump, for the search to try."""
@@ -83,6 +84,10 @@ class Mechanism(Settings):
     def outcome(self, trained: float, alone: Floats) -> float:
         """A, given the federation's accuracy and each device's accuracy alone."""
         return trained
+
+    def delivers(self) -> bool:
+        """Whether rewards are real networks. Add a `deliver` parameter to offer that."""
+        return getattr(self, "deliver", False)
 
     def figures(self, terms: Terms, totals: Totals, accuracy: float, paid: float) -> Terms:
         """The values for `columns`, after settlement."""

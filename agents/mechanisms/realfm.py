@@ -30,6 +30,9 @@ class RealFM(Mechanism):
     rate_forecast: Literal["exact", "last_round"] = "exact"
     """Whether devices can work out the rate, or expect the last one (0 at first)."""
 
+    deliver: bool = False
+    """Whether each device gets a real network, and enjoys its measured accuracy."""
+
     def check(self, reports: Profiles) -> None:
         flat = reports.payoff.slope(reports.accuracy_alone) <= 0
         if flat.any():

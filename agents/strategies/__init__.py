@@ -1,9 +1,19 @@
 """The strategies, by the names that scenarios use."""
 
+from .bandit import Bandit
 from .base import Memory, Situation, Strategy
-from .habits import Fixed
-from .rational import BestResponse
+from .habits import Faker, Fixed, Reciprocator
+from .rational import BestResponse, FictitiousPlay, Logit, Misreporter
 
-STRATEGIES: dict[str, type[Strategy]] = {"best_response": BestResponse, "fixed": Fixed}
+STRATEGIES: dict[str, type[Strategy]] = {
+    "best_response": BestResponse,
+    "fixed": Fixed,
+    "fictitious_play": FictitiousPlay,
+    "logit": Logit,
+    "reciprocator": Reciprocator,
+    "bandit": Bandit,
+    "misreporter": Misreporter,
+    "faker": Faker,
+}
 
 __all__ = ["STRATEGIES", "Memory", "Situation", "Strategy"]

@@ -1,6 +1,7 @@
 """What a strategy is: a choice for any set of devices, given what they can see."""
 
 from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -69,6 +70,18 @@ class Strategy(Settings):
 
     def learn(self, situation: Situation, choice: Floats, utility: Floats) -> None:
         """Update `situation.memory` after settlement, given the realised utilities."""
+
+    def report(self, worth: Callable[[Sequence[float]], Floats]) -> Numbers:
+        """The factor on its true cost that each device reports, before the server posts.
+
+        `worth` gives the utilities [factors, devices] that some factors would lead to. NaN keeps
+        the group's `reported_cost_factor`.
+        """
+        return np.nan
+
+    def forges(self) -> str:
+        """The forgery that it uploads in place of collecting what it claims, or ""."""
+        return ""
 
     def objection(self, mechanism: Mechanism) -> str | None:
         """Why the strategy makes no sense under this mechanism, if it does not."""

@@ -1,6 +1,13 @@
-"""Strategies that maximise expected utility."""
+"""Strategies that work out what each choice is worth."""
 
-from ..base import Numbers
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from ..base import Floats, Numbers
+from ..lying import FACTORS, first_best
+from ..options import STAY_OUT
 from .base import Situation, Strategy
 
 
@@ -9,3 +16,57 @@ class BestResponse(Strategy):
 
     def choose(self, situation: Situation) -> Numbers:
         return situation.game.best_response(situation.others)[0]
+
+
+class Misreporter(BestResponse):
+    """Reports the multiple of its cost that serves it best, and then best-responds.
+
+    It assumes that the others stay as they are. A tie goes to the earlier factor.
+    """
+
+    factors: tuple[PositiveFloat, ...] = Field(default=FACTORS, min_length=1)
+
+    def report(self, worth: Callable[[Sequence[float]], Floats]) -> Numbers:
+        return np.array(self.factors)[first_best(worth(self.factors))]
+
+
+class FictitiousPlay(Strategy):
+    """The best choice against the mean of the others' totals in the past rounds."""
+
+    def choose(self, situation: Situation) -> Numbers:
+        believed = {}
+        for name, latest in situation.others.items():
+            total, rounds = situation.memory.get(name, 2)
+            believed[name] = np.where(rounds > 0, total / np.maximum(rounds, 1), latest)
+        return situation.game.best_response(believed)[0]
+
+    def learn(self, situation: Situation, choice: Floats, utility: Floats) -> None:
+        for name, latest in situation.others.items():
+            total, rounds = situation.memory.get(name, 2)
+            situation.memory.set(name, np.stack([total + latest, rounds + 1]))
+
+
+class Logit(Strategy):
+    """Draws from an even grid of contributions with weights exp(utility / temperature).
+
+    The best response takes the place of its nearest grid point, so it is the limit as the
+    temperature falls.
+    """
+
+    temperature: float = Field(default=0.01, gt=0)
+    points: int = Field(default=51, ge=2, le=10_000)
+    maximum: float = Field(default=1e9, ge=0)
+    """The grid ends here, or at the capacity."""
+
+    def choose(self, situation: Situation) -> Numbers:
+        game, others = situation.game, situation.others
+        grid, best = game.options.grid(self.points, self.maximum), game.best_response(others)[0]
+        devices = np.arange(len(best))
+        nearest = np.nan_to_num(np.abs(grid - best), nan=np.inf).argmin(axis=0)
+        allowed = (best >= 0) & (best <= self.maximum)
+        grid[nearest, devices] = np.where(allowed, best, grid[nearest, devices])
+        values = np.maximum(game.value(grid, others), -1e300)
+        with np.errstate(over="ignore"):
+            weights = np.exp((values - values.max(axis=0)) / self.temperature).cumsum(axis=0)
+        drawn = (weights >= situation.random("logit") * weights[-1]).argmax(axis=0)
+        return np.nan_to_num(grid[drawn, devices], nan=STAY_OUT)

@@ -1,0 +1,45 @@
+"""Print the table of hits and false alarms in docs/free-riding.md. Needs MNIST."""
+
+import itertools
+import warnings
+
+import pandas as pd
+from fedmarket.sim import MarketWarning, run
+
+SEEDS = 5
+PARTITIONS = {
+    "IID": "iid",
+    "Dirichlet 0.5": {"name": "dirichlet", "alpha": 0.5},
+}
+
+
+def flagged(detector: str, forgery: str, partition: object, seed: int) -> pd.DataFrame:
+    device = {"cost": 1e-4, "capacity": 2500}
+    honest = device | {"count": 16, "strategy": {"name": "fixed", "contribution": 2500}}
+    fakers = device | {"count": 4, "strategy": {"name": "faker", "forgery": forgery}}
+    scenario = {
+        "seed": seed,
+        "rounds": 1,
+        "devices": {"honest": honest, "fakers": fakers},
+        "mechanism": "equal_share",
+        "detector": detector,
+        "curve": {"form": "sqrt", "a_opt": 0.95, "k": 1},  # nobody plans, so skip calibration
+        "training": {"dataset": "mnist", "batch_size": 32, "partition": partition},
+    }
+    return run(scenario).agents
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", MarketWarning)
+    print("| detector | data | forgery | fakers flagged | honest flagged |\n|---|---|---|---|---|")
+    for detector, data, forgery in itertools.product(
+        ("cosine", "shapley"), PARTITIONS, ("plain", "noise", "delta")
+    ):
+        runs = pd.concat(
+            flagged(detector, forgery, PARTITIONS[data], seed) for seed in range(SEEDS)
+        )
+        shares = runs.groupby("group")["flagged"].mean()
+        print(
+            f"| `{detector}` | {data} | `{forgery}` | {shares['fakers']:.0%} | {shares['honest']:.0%} |",
+            flush=True,
+        )

@@ -1,0 +1,136 @@
+"""The audit, and delivered models."""
+
+import itertools
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from federations import digits
+from fedmarket.agents.planner import best_welfare
+from fedmarket.sim import audit, delivered_model, load_scenario, run
+from markets import SQRT, four, game_of, last, trained
+
+
+def test_it_finds_the_cycle_under_equal_share():
+    found = audit(run(four("equal_share", dynamics={"order": "simultaneous"})))
+    assert (found.settled_at, found.cycle_period, found.unique) == (None, 2, True)
+    assert found.max_regret > 0
+    assert found.equilibria == {"zero": 464, "local_optimum": 464, "capacity": 464}
+    assert "with period 2" in str(found)
+
+
+def test_it_finds_play_that_neither_settles_nor_cycles():
+    found = audit(
+        run(four(overrides={"devices.all.strategy": "logit", "devices.all.capacity": 900}))
+    )
+    assert (found.settled_at, found.cycle_period) == (None, None)
+
+
+def test_it_finds_the_gain_from_lying_under_realfm(cli):
+    result = run(four("realfm", "power"), "run")
+    found = json.loads(cli("audit", "run", "--json").stdout)
+    contributions = result.rounds["total_contribution"]
+    assert found["settled_at"] == 1 + (contributions != contributions.iloc[-1]).sum()
+    assert (found["cycle_period"], found["max_regret"], found["below_alone_share"]) == (None, 0, 0)
+    assert found["max_misreport_gain"] >= 250.1 - 125.4 - 0.1
+    assert found["welfare"] == pytest.approx(result.result()["welfare"])
+    assert found["best_welfare"] > found["welfare"]
+    assert f"device {found['most_tempted_device']} gains" in cli("audit", "run").stdout
+    assert cli("audit", Path.cwd()).exit_code == 2
+
+
+def test_it_finds_the_second_equilibrium():
+    devices = {"all": {"count": 50, "cost": 5e-3, "capacity": 1000}}
+    found = audit(run(four(devices=devices, curve=SQRT | {"k": 10}, rounds=2)))
+    assert found.unique is False
+    assert found.equilibria["zero"] == 0 < found.equilibria["capacity"]
+
+
+def test_it_finds_devices_let_down_by_training_without_training_again(tmp_path, monkeypatch):
+    result = run(trained({"curve": SQRT | {"a_opt": 0.99, "k": 0.3}}), tmp_path)
+    monkeypatch.delattr("fedmarket.sim.trainer.Trainer.__init__")
+    found = audit(tmp_path)
+    assert (found.below_alone_share, found.expected_below_alone_share) == (1, 0)
+    assert (
+        found.worst_off_device == (last(result, "utility") - last(result, "utility_alone")).argmin()
+    )
+    assert found.settled_at is not None
+
+
+def test_it_finds_the_auction_truthful_rational_and_within_budget():
+    found = audit(run("auction"))
+    assert (found.max_misreport_gain, found.most_tempted_device, found.below_alone_share) == (
+        0,
+        None,
+        0,
+    )
+    assert found.payments <= 1.5 + 1e-12
+
+
+def test_a_large_population_is_sampled_and_it_says_so(monkeypatch):
+    monkeypatch.setattr("fedmarket.sim.auditing.MOST_AUDITED", 10)
+    found = audit(run(load_scenario("contract", {"rounds": 2})))
+    assert "sample of 10 of the 1,000 devices" in str(found)
+    assert json.loads(found.to_json())["best_welfare"] is None
+
+
+@pytest.mark.parametrize("exponent", [1, [1, 1.4, 2, 1.1]])
+def test_the_planner_against_brute_force(exponent):
+    changes = {
+        "devices.all.capacity": [9, 14, 12, 10],
+        "devices.all.cost_exponent": exponent,
+        "server.payoff": "linear",
+    }
+    game = game_of(four("equal_share", "linear", changes, cost=0.025))
+    plans = np.array(
+        list(itertools.product(*(range(int(most) + 1) for most in game.truth.capacity))),
+        dtype=float,
+    )
+    welfare = 5 * game.context.expected_accuracy(plans.sum(axis=1)) - game.truth.cost_of(plans).sum(
+        axis=1
+    )
+    assert 0 < plans[welfare.argmax()].sum() < 45
+    assert best_welfare(game.truth, game.context) == pytest.approx(welfare.max())
+
+
+def test_a_delivered_model_has_the_accuracy_in_the_log(tmp_path):
+    giving = [{"name": "fixed", "contribution": each} for each in (0, 35, 40, 50, 60, 100)]
+    changes = {
+        "mechanism.deliver": True,
+        "devices.all.strategy": giving,
+        "devices.all.cost": 0.008,
+        "rounds": 2,
+    }
+    result, data = run(trained(changes), tmp_path), digits()
+    raw, top = (
+        data.x_test * torch.tensor(data.spread) + torch.tensor(data.mean),
+        result.rounds["accuracy"][1],
+    )
+    assert len(set(last(result, "delivered_accuracy"))) > 2
+    for device, logged in enumerate(last(result, "delivered_accuracy")[1:], 1):
+        torch.save(delivered_model(tmp_path, device), tmp_path / "model.pt")
+        guesses = torch.load(tmp_path / "model.pt", weights_only=False)(raw[:, 0]).argmax(dim=1)
+        assert min((guesses == data.y_test).double().mean(), top) == pytest.approx(logged)
+    assert (last(result, "accuracy") >= last(result, "delivered_accuracy")).all()
+    with pytest.raises(ValueError, match="device 0 was given no model"):
+        delivered_model(result, 0)
+
+
+def test_delivery_on_mnist_misses_by_under_a_point(mnist):
+    giving = [{"name": "fixed", "contribution": each} for each in range(300, 780, 30)]
+    changes = {
+        "events": [],
+        "mechanism": {"name": "realfm", "deliver": True},
+        "rounds": 3,
+        "devices.phones.strategy": giving,
+    }
+    result = run(load_scenario("mnist", changes))
+    owed = result.agents.query("entitled_accuracy >= 0.85")
+    miss = (owed["delivered_accuracy"] - owed["entitled_accuracy"]).abs()
+    print(
+        f"{len(owed)} entitlements, {owed['entitled_accuracy'].nunique()} distinct; mean miss {miss.mean():.4f}"
+    )
+    assert owed["entitled_accuracy"].nunique() >= 8
+    assert miss.mean() < 0.01
