@@ -2,5 +2,6 @@
 
 from .folder import FolderError
 from .runs import Run, load_run
+from .sweeps import Sweep, load_sweep
 
-__all__ = ["FolderError", "Run", "load_run"]
+__all__ = ["FolderError", "Run", "Sweep", "load_run", "load_sweep"]

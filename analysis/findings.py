@@ -2,7 +2,11 @@
 
 import pandas as pd
 
+from .comparisons import intervals
 from .runs import Run, last_quarter
+from .sweeps import Sweep
+
+_MOST_CELLS = 24
 
 
 def stretches(run: Run) -> list[pd.DataFrame]:
@@ -51,6 +55,37 @@ def findings(run: Run) -> list[str]:
             f"This covers {len(rounds)} of the scenario's {run.scenario['rounds']} rounds."
         )
     return lines
+
+
+def sweep_findings(sweep: Sweep) -> list[str]:
+    """Each cell's result, with 95% intervals over the seeds."""
+    finished = sweep.finished
+    lines = [f"{len(finished)} of {len(sweep.summary)} runs finished."]
+    if finished.empty:
+        return lines
+    untrained = "model_error" in finished and "training" not in sweep.scenario
+    outcome = "model_error" if untrained else "accuracy"
+    table = intervals(sweep, [outcome, "free_rider_share", "total_contribution", "welfare"])
+    cells = list(table.groupby("cell", sort=False))
+    for cell, rows in cells[:_MOST_CELLS]:
+        figures = (
+            f"{row['measure'].replace('_', ' ')} {amount(row['mean'])}"
+            + (
+                f" ± {amount(float(format(row['high'] - row['mean'], '.2g')))}"
+                if row["high"] > row["mean"]
+                else ""
+            )
+            for row in rows.to_dict("records")
+        )
+        lines.append(f"{cell}: {', '.join(figures)}.")
+    if len(cells) > _MOST_CELLS:
+        lines.append(f"The summary has {len(cells) - _MOST_CELLS} more cells.")
+    spread = (
+        "± is a 95% interval over the seeds"
+        if table["seeds"].max() > 1
+        else "one seed gives no interval"
+    )
+    return [*lines, f"Each figure is a mean over the last quarter of the rounds; {spread}."]
 
 
 def _stretch(rows: pd.DataFrame, outcome: str) -> str:

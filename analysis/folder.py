@@ -78,8 +78,8 @@ class Folder:
         finally:
             lock.release()
 
-    def manifest(self) -> dict[str, Any]:
-        """The manifest, if this version can read the folder."""
+    def manifest(self, kind: str | None = None) -> dict[str, Any]:
+        """The manifest, if this version can read the folder and it is of the kind asked for."""
         if not self.holds_run():
             raise FolderError(f"{self.path} is not a folder of results: it has no manifest.json")
         try:
@@ -92,6 +92,8 @@ class Folder:
                 f"{self.path} has format_version {manifest['format_version']}, and this fedmarket "
                 f"reads up to {FORMAT_VERSION}; upgrade fedmarket to open this newer folder"
             )
+        if kind and manifest.get("kind") != kind:
+            raise FolderError(f"{self.path} holds a {manifest.get('kind')}, not a {kind}")
         return manifest
 
     def write_manifest(self, entries: dict[str, Any]) -> None:

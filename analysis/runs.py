@@ -91,9 +91,7 @@ def load_run(
     `columns` limits `agents` to those, with `round` and `device`. `rounds` limits both tables.
     """
     folder = RunFolder(Path(path).absolute())
-    manifest = folder.manifest()
-    if manifest.get("kind", "run") != "run":
-        raise FolderError(f"{path} holds a {manifest['kind']}, not a single run")
+    manifest = folder.manifest("run")
     if not (folder.path / "scenario.toml").exists():
         raise FolderError(f"{path} was stopped before its first round; resume it")
     finished = set(folder.parts("rounds"))

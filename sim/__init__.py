@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .market import Market
     from .runner import run
     from .scenario import Scenario
+    from .sweeps.driver import sweep
 
 __all__ = [
     "Audit",
@@ -26,6 +27,7 @@ __all__ = [
     "delivered_model",
     "load_scenario",
     "run",
+    "sweep",
 ]
 
 _HOMES = {
@@ -38,6 +40,7 @@ _HOMES = {
     "ScenarioError": "errors",
     "load_scenario": "loading",
     "run": "runner",
+    "sweep": "sweeps.driver",
 }
 
 

@@ -58,6 +58,36 @@ def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None
 
 
 @app.command()
+def sweep(
+    scenario: ScenarioArgument,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=V1,V2,...", help="A key and its values. Repeat for a grid."),
+    ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(metavar="N", help="Seeds per cell, from the scenario's on.")
+    ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Local processes. Default: one per GPU, or else per core."),
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")
+    ] = None,
+    out: Out = None,
+    set_: Set = None,
+    resume: Resume = False,
+) -> None:
+    """Play a grid of settings over several seeds."""
+    with guarded():
+        from .commands import sweep_command
+
+        options = {"seeds": seeds, "workers": workers, "scheduler": scheduler}
+        if not sweep_command(scenario, out, set_ or [], vary or [], resume, options):
+            raise typer.Exit(1)
+
+
+@app.command()
 def audit(
     folder: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,

@@ -7,7 +7,7 @@ from typing import Any
 from .console import progress_bar, say
 from .errors import ScenarioError
 from .loading import load_scenario
-from .text import parse_value
+from .text import parse_value, parse_values
 
 
 def run_command(source: str, out: Path | None, settings: list[str], resume: bool) -> None:
@@ -33,6 +33,41 @@ def run_command(source: str, out: Path | None, settings: list[str], resume: bool
     plot_overview(result).savefig(out / "overview.png", dpi=130)
     say("\n".join(findings(result)))
     say(f"\nLog:  {out}\nPlot: {out / 'overview.png'}")
+
+
+def sweep_command(
+    source: str,
+    out: Path | None,
+    settings: list[str],
+    grid: list[str],
+    resume: bool,
+    options: dict[str, Any],
+) -> bool:
+    """`fedmarket sweep`. Returns whether every run finished."""
+    scenario = load_scenario(source, overrides(settings))
+    vary = {key: parse_values(values) for key, values in map(split_setting, grid)}
+    if len(vary) < len(grid):
+        raise ScenarioError("--vary names a key twice; give all its values at once")
+    out = out or default_folder(source, resume, "-sweep")
+
+    from ..analysis.findings import sweep_findings
+    from .sweeps.driver import sweep
+
+    with progress_bar(1, "checking the cells") as show:
+        result = sweep(
+            scenario,
+            out,
+            vary=vary,
+            resume=resume,
+            progress=lambda done, total: show(done, "runs", total),
+            **options,
+        )
+    say("\n".join(sweep_findings(result)))
+    failed = result.summary[result.summary["status"] != "finished"]
+    for row in failed.head(10).to_dict("records"):
+        say(f"Failed: {row['cell']}, seed {row['seed']}: {row['error']}", error=True)
+    say(f"\nSummary: {out / 'summary.parquet'}")
+    return failed.empty
 
 
 def overrides(settings: list[str]) -> dict[str, Any]:

@@ -53,8 +53,8 @@ def guarded(resume: str = "add --resume") -> Iterator[None]:
 
 
 @contextmanager
-def progress_bar(total: int, label: str) -> Iterator[Callable[[int, str], None]]:
-    """A bar, and the function that sets how much is done and the text beside it."""
+def progress_bar(total: int, label: str) -> Iterator[Callable[..., None]]:
+    """A bar, and the function that sets what is done, the text beside it, and a new total."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -64,7 +64,9 @@ def progress_bar(total: int, label: str) -> Iterator[Callable[[int, str], None]]
     task = bar.add_task(label, total=total)
     bar.start()
     try:
-        yield lambda done, note: bar.update(task, completed=done, description=note)
+        yield lambda done, note, new=None: bar.update(
+            task, completed=done, description=note, total=new
+        )
     except BaseException:
         bar.live.transient = True
         raise

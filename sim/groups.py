@@ -45,7 +45,9 @@ def _table(value: Any, folder: Path) -> Any:
         return value
     if not isinstance(value, str | Path):
         raise ValueError(f"must be the path of a CSV or Parquet file, not {value!r}")
-    return read_table(folder / Path(value).expanduser(), folder)
+    path, copy = folder / Path(value).expanduser(), folder / "inputs" / Path(value).name
+    in_results = (folder / "manifest.json").exists() and copy.exists()
+    return read_table(copy if in_results else path, folder)
 
 
 class Group(Settings):

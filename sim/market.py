@@ -17,7 +17,7 @@ from ..agents.settlement import expectations, settle
 from .errors import MarketWarning, blame
 from .loading import Source as ScenarioSource
 from .loading import load_scenario
-from .records import Record, schemas, standing, strategy_labels
+from .records import Record, logged_rows, schemas, standing, strategy_labels
 from .scenario import Scenario
 from .source import Work
 from .world import World
@@ -127,7 +127,8 @@ class Market(mesa.Model):
     def _tables(self) -> dict[str, pa.Table]:
         """The latest round's part of each table of the log."""
         assert self._record
-        return self._record.tables(self._schemas, self.history[-1])
+        logged = logged_rows(self.settings, self.round, self._record.game.truth.device)
+        return self._record.tables(self._schemas, self.history[-1], logged)
 
     def _state(self) -> State:
         """The checkpoint after the latest round."""

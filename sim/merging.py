@@ -8,6 +8,8 @@ from .components import FAMILIES
 from .groups import PRICING
 
 _TAGS = ("name", "distribution")
+_USERS_NAMES = ("devices", "attributes")
+"""Tables whose keys the user makes up, so that they mean nothing to us."""
 
 
 def nest(changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -36,7 +38,7 @@ def merge(base: Any, changes: Any, key: str = "") -> Any:
     A table with another `name` or `distribution` starts afresh, since the old parameters do not
     apply to it. A new `cost` removes `local_optimum`, and the other way round.
     """
-    if not isinstance(changes, dict):
+    if not isinstance(changes, dict) or (key == "sweep" and base in (None, "none")):
         return changes
     if isinstance(base, list | tuple) and all(str(each).isdigit() for each in changes):
         items = list(base)
@@ -46,19 +48,19 @@ def merge(base: Any, changes: Any, key: str = "") -> Any:
             items[int(place)] = merge(items[int(place)], change)
         return items
     table = as_table(base, key) or {}
-    if key != "attributes" and any(t in changes and changes[t] != table.get(t) for t in _TAGS):
-        table = {}
-    if key == "curve" and "form" in changes and (changes["form"] == "power_law") != ("b" in table):
-        table = {each: table[each] for each in table.keys() & {"a_opt"}}
     if key == "devices":
         for name, change in changes.items():
             whole = not isinstance(change, dict) or {"count", "file"} & set(change)
             if table and name not in table and not whole:
                 raise ValueError(f"devices: {unknown('group', name, table)}")
-    elif set(PRICING) & set(changes):
-        table = {
-            each: value for each, value in table.items() if each not in set(PRICING) - set(changes)
-        }
+    if key in _USERS_NAMES:
+        return table | {name: merge(table.get(name), changes[name]) for name in changes}
+    if any(tag in changes and changes[tag] != table.get(tag) for tag in _TAGS):
+        table = {}
+    if key == "curve" and "form" in changes and (changes["form"] == "power_law") != ("b" in table):
+        table = {each: table[each] for each in table.keys() & {"a_opt"}}
+    if set(PRICING) & set(changes) and key not in FAMILIES:
+        table = {each: table[each] for each in table if each not in set(PRICING) - set(changes)}
     return table | {each: merge(table.get(each), changes[each], each) for each in changes}
 
 

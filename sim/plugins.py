@@ -27,7 +27,8 @@ def import_path(thing: Any) -> str:
     """How a scenario names a class or function. Other objects get a placeholder."""
     if not hasattr(thing, "__qualname__"):
         return f"{OBJECT}:{type(thing).__name__}"
-    return f"{_PREFIX.sub('', thing.__module__)}:{thing.__qualname__}"
+    module = _PREFIX.sub("", thing.__module__).replace("__mp_main__", "__main__")
+    return f"{module}:{thing.__qualname__}"
 
 
 def find(path: str, folder: Path) -> Any:

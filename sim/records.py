@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..agents.base import Floats
+from ..agents.base import Floats, Integers
 from ..agents.curves import CURVES
 from ..agents.game import Game
+from ..agents.luck import Luck
 from ..agents.settlement import Settlement, below
 from .components import MECHANISM, STRATEGY
 from .population import Population
@@ -98,6 +99,20 @@ def strategy_labels(scenario: Scenario, population: Population) -> list[str]:
         details = ", ".join(f"{key}={table[key]}" for key in keys)
         labels.append(f"{table['name']}({details})" if details else str(table["name"]))
     return labels
+
+
+def logged_rows(
+    scenario: Scenario, round_number: int, devices: Integers
+) -> Integers | slice | None:
+    """Which of the devices go into `agents` in a round. None if the round is left out."""
+    log = scenario.log
+    if round_number % log.every and round_number != scenario.rounds:
+        return None
+    if log.devices is None or log.devices >= scenario.size:
+        return slice(None)
+    luck = Luck(scenario.seed)
+    founders = np.partition(luck.uniform("log", np.arange(scenario.size)), log.devices - 1)
+    return np.flatnonzero(luck.uniform("log", devices) <= founders[log.devices - 1])
 
 
 def standing(world: World, labels: list[str]) -> dict[str, Any]:
@@ -208,11 +223,12 @@ class Record:
             for name, curve in curves.items()
         } | {"reported_cost": game.reports.cost, "last_terms": game.context.last_terms}
 
-    def tables(self, schemas: dict[str, pa.Schema], row: dict[str, Any]) -> dict[str, pa.Table]:
-        """The round's part of each table. `row` is its full row of `rounds`."""
+    def tables(
+        self, schemas: dict[str, pa.Schema], row: dict[str, Any], logged: Integers | slice | None
+    ) -> dict[str, pa.Table]:
+        """The round's part of each table, from its full `row` of `rounds` and the `logged` devices."""
         progress = self.measurement.progress
         columns = {
-            "agents": self.agents,
             "training": {
                 "round": [self.round] * len(progress),
                 "communication_round": range(1, len(progress) + 1),
@@ -220,6 +236,14 @@ class Record:
             },
             "rounds": {name: [value] for name, value in row.items()},
         }
+        if logged is not None:
+            agents = {name: self.agents[name] for name in schemas["agents"].names}
+            columns["agents"] = {
+                name: values[logged]
+                if isinstance(values, np.ndarray) or isinstance(logged, slice)
+                else values.take(logged)
+                for name, values in agents.items()
+            }
         return {
             table: pa.table({f.name: _array(values[f.name], f.type) for f in schemas[table]})
             for table, values in columns.items()

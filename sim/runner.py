@@ -13,7 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..analysis.folder import FolderError, RunFolder
+from ..analysis.folder import Folder, FolderError, RunFolder
 from ..analysis.runs import Run, load_run
 from .loading import Source, load_scenario
 from .market import Market
@@ -67,8 +67,9 @@ def play_into(
     market = None if resuming else Market._open_with(scenario, None, [], cache)
     with folder.locked():
         if market is None:
-            require_same(scenario, folder)
-            if folder.manifest()["status"] == "finished":
+            status = folder.manifest("run")["status"]
+            require_same(scenario, folder, scenario.inputs())
+            if status == "finished":
                 return
             state = folder.rewind()
             market = Market._open_with(scenario, state, folder.rows(), cache)
@@ -94,7 +95,7 @@ def play_into(
         folder.write_manifest(_manifest(market) | {"status": "finished"})
 
 
-def require_same(scenario: Scenario, folder: RunFolder) -> None:
+def require_same(scenario: Scenario, folder: Folder, inputs: dict[str, bytes]) -> None:
     """Refuse to resume with other settings or input files, and show what differs."""
     file = folder.path / "scenario.toml"
     if not file.exists():
@@ -106,7 +107,7 @@ def require_same(scenario: Scenario, folder: RunFolder) -> None:
         for key in before | after
         if before.get(key) != after.get(key)
     ]
-    for name, content in scenario.inputs().items():
+    for name, content in inputs.items():
         copy = folder.path / "inputs" / name
         if copy.exists() and copy.read_bytes() != content:
             changes.append(f"{name}: differs from its copy, {copy}")
@@ -117,13 +118,13 @@ def require_same(scenario: Scenario, folder: RunFolder) -> None:
 
 
 def _flatten(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, list) and value and isinstance(value[0], dict):
+    if isinstance(value, list) and value and all(isinstance(each, dict) for each in value):
         value = dict(enumerate(value))
     if not isinstance(value, dict):
         yield key, json.dumps(value, ensure_ascii=False)
         return
-    if key == "devices":
-        yield "the order of the groups", ", ".join(value)
+    if key in ("devices", "sweep.vary"):
+        yield f"the order of {key}", ", ".join(value)
     for name, each in value.items():
         yield from _flatten(each, f"{key}.{name}" if key else name)
 
@@ -139,6 +140,7 @@ def _rounds(market: Market, progress: Progress | None) -> Iterator[dict[str, pa.
 def _manifest(market: Market) -> dict[str, Any]:
     packages = _PACKAGES + (("torch",) if market.settings.training else ())
     return {
+        "kind": "run",
         "versions": {"python": platform.python_version()} | {p: version(p) for p in packages},
         "hardware": {
             "training": market._world.source.hardware,

@@ -20,10 +20,18 @@ from .groups import Group
 from .limits import MOST_ROUNDS
 from .merging import as_table, merge
 from .messages import describe
-from .sections import CurveSettings, ImitationSettings, ServerSettings, Training, Turnover
+from .sections import (
+    CurveSettings,
+    ImitationSettings,
+    LogSettings,
+    ServerSettings,
+    SweepSettings,
+    Training,
+    Turnover,
+)
 
 _CHANGEABLE = ("mechanism", "devices", "server", "dynamics", "imitation", "turnover", "detector")
-_OPTIONAL = ("curve", "training", "imitation", "turnover")
+_OPTIONAL = ("curve", "training", "imitation", "turnover", "sweep")
 
 
 def _detector(value: Any, folder: Path) -> Any:
@@ -55,6 +63,8 @@ class Scenario(Settings):
     imitation: ImitationSettings | None = None
     turnover: Turnover | None = None
     detector: Annotated[Any, validator(_detector), DETECTOR.field()[1]] = None
+    log: LogSettings = LogSettings()
+    sweep: SweepSettings | None = None
     events: list[dict[str, Any]] = Field(default=[])
 
     _origin: str = PrivateAttr("scenario")
@@ -133,19 +143,24 @@ class Scenario(Settings):
 
     def document(self) -> dict[str, Any]:
         """What `to_toml` writes."""
-        document = self.model_dump(exclude_none=True, exclude={"events"})
+        document = self.model_dump(exclude_none=True, exclude={"events", "sweep"})
         events = [
             {"round": stage.round}
-            | _filled(stage.changes, stage.settings.model_dump(exclude_none=True))
+            | _filled(
+                stage.changes,
+                stage.settings.model_dump(exclude_none=True, include=set(stage.changes)),
+            )
             for stage in self.stages[1:]
         ]
-        return _plain(document | ({"events": events} if events else {}))
+        if self.sweep:
+            document["sweep"] = vars(self.sweep)
+        return plain(document | ({"events": events} if events else {}))
 
     def inputs(self) -> dict[str, bytes]:
         """The tables and plug-in files that the scenario needs, by file name."""
         files: dict[str, bytes] = {}
         for stage in self.stages:
-            for name, content in _inputs(stage.settings, ""):
+            for name, content in _inputs(stage.settings):
                 if files.setdefault(name, content) != content:
                     raise ScenarioError(f"{self.origin}: two different files are called {name}")
         return files
@@ -197,33 +212,35 @@ def _filled(changes: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]
     return filled
 
 
-def _plain(value: Any) -> Any:
-    """Only the types that TOML has."""
+def plain(value: Any, key: str = "") -> Any:
+    """A value in the types that TOML has. `key` says which kind of component it may be."""
     if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items() if each is not None}
+        given = {name: each for name, each in value.items() if each is not None}
+        return {name: plain(each, str(name).rpartition(".")[2]) for name, each in given.items()}
     if isinstance(value, list | tuple | np.ndarray):
-        return [_plain(each) for each in value]
+        return [plain(each, key) for each in value]
     if isinstance(value, np.generic):
         return value.item()
-    return value if isinstance(value, int | float) else str(value)
+    if isinstance(value, int | float):
+        return value
+    if value is None or isinstance(value, str | Path):
+        return "none" if value is None else str(value)
+    if key in FAMILIES and FAMILIES[key].holds(value):
+        return plain(FAMILIES[key].dump(value))
+    return plugins.import_path(value)
 
 
-def _inputs(value: Any, key: str) -> Iterator[tuple[str, bytes]]:
-    if key in FAMILIES and isinstance(value, tuple):
-        for each in {id(each): each for each in value}.values():
-            yield from _inputs(each, key)
-    elif value is None:
-        return
-    elif key in FAMILIES:
-        yield from FAMILIES[key].sources(value).items()
-    elif key == "dataset" and hasattr(value, "__qualname__"):
-        yield from plugins.source_files(value).items()
-    elif key == "file":
-        yield Path(value.path).name, value.content
-    elif key == "devices":
-        for group in value.values():
-            for name in ("file", "payoff", "strategy"):
-                yield from _inputs(group.value(name), name)
-    elif isinstance(value, Settings):
-        for name in type(value).model_fields:
-            yield from _inputs(getattr(value, name), name)
+def _inputs(settings: Scenario) -> Iterator[tuple[str, bytes]]:
+    training = settings.training
+    for group in settings.devices.values():
+        if group.file:
+            yield Path(group.file.path).name, group.file.content
+        for key in ("payoff", "strategy"):
+            for member in group.members(key):
+                yield from FAMILIES[key].sources(member).items()
+    for table in filter(None, (settings, settings.server, settings.imitation, training)):
+        for key, member in vars(table).items():
+            if key in FAMILIES and member is not None:
+                yield from FAMILIES[key].sources(member).items()
+    if training and hasattr(training.dataset, "__qualname__"):
+        yield from plugins.source_files(training.dataset).items()

@@ -11,6 +11,7 @@ from ..agents.imitation import Imitation
 from ..agents.payoffs import Power
 from . import plugins
 from .components import ALGORITHM, MODEL, NETWORK, OPTIMIZER, PARTITION, PAYOFF, validator
+from .limits import MOST_SWEEP_RUNS
 
 
 class ServerSettings(Settings):
@@ -37,6 +38,23 @@ class Turnover(Settings):
     """The chance that a device leaves before a round."""
     entry_rate: float | None = Field(default=None, ge=0, le=1)
     """Newcomers per round, as a share of each group's count. None replaces each leaver."""
+
+
+class LogSettings(Settings):
+    """`[log]`: how much of the `agents` table to keep. `rounds` is always whole."""
+
+    every: PositiveInt = 1
+    """Keep every so many rounds, and the last."""
+    devices: PositiveInt | None = None
+    """Keep a fixed random sample of so many devices. Newcomers are sampled at the same rate."""
+
+
+class SweepSettings(Settings):
+    """`[sweep]`: the runs that `fedmarket sweep` plays."""
+
+    seeds: int = Field(default=1, ge=1, le=MOST_SWEEP_RUNS)
+    vary: dict[str, Any] = Field(default={})
+    cells: list[dict[str, Any]] = Field(default=[])
 
 
 class CurveSettings(Settings):

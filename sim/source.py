@@ -58,10 +58,14 @@ class Source:
         self.together: Curve = self.curve or NO_ACCURACY
         """The belief about the federation's accuracy."""
 
-    def enrol(self, population: Population) -> Curve:
-        """Fill in default capacities after the population changed, and give the curves alone."""
+    def deal(self, population: Population) -> None:
+        """Fill in the default capacities."""
         capacity = population["capacity"]
         population.columns["capacity"] = np.where(np.isnan(capacity), DEFAULT_CAPACITY, capacity)
+
+    def enrol(self, population: Population) -> Curve:
+        """Take in a changed population, and give its devices' curves alone."""
+        self.deal(population)
         return self.curve or NO_ACCURACY
 
     def admits(self, population: Population) -> Booleans:

@@ -25,3 +25,16 @@ def parse_value(text: str) -> Any:
                 f'{text} is not TOML; write a table as {{ name = "realfm" }} and a list as [1, 2]'
             ) from error
         return text.strip()
+
+
+def parse_values(text: str) -> list[Any]:
+    """Values with commas between them. Those within brackets or quotes stay whole."""
+    values, part = [], ""
+    for piece in text.split(","):
+        part += piece
+        if sum(map(part.count, "[{")) > sum(map(part.count, "]}")) or part.count('"') % 2:
+            part += ","
+        elif part.strip():
+            values.append(parse_value(part))
+            part = ""
+    return [*values, parse_value(part[:-1])] if part.strip() else values

@@ -80,7 +80,7 @@ class TrainingSource(Source):
             )
         sizes = np.nan_to_num(sizes, nan=(pool - stated) // max(unstated, 1))
         population.columns[key] = sizes
-        super().enrol(population)
+        super().deal(population)
         if not self._fixed["best_quality"]:
             few = len(population) <= self.trainer.settings.individual_curves
             self._fixed = {"best_quality": float(population["quality"].max()), "individual": few}

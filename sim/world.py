@@ -14,7 +14,7 @@ from .errors import blame
 from .networks import anyone_else, neighbour
 from .population import Population
 from .scenario import Scenario, Stage
-from .source import Source
+from .source import NO_ACCURACY, Source
 
 _SLOW_QUEUE = 20_000
 
@@ -57,6 +57,20 @@ class World:
         self.source.restore(saved["source"])
         self.now, (self.truth, self.reports) = scenario, profiles
         self.source.enrol(self.population)
+
+    def check(self) -> None:
+        """Find what would stop the start, short of calibrating. It cannot be played after."""
+        people, first = self.population, {}
+        for stage in self.scenario.stages:
+            people.begin(stage)
+            self.source.deal(people)
+            if not self.source.curve:  # costs that need calibration cannot be known yet
+                people.columns["cost"] = np.nan_to_num(people["cost"], nan=1.0)
+            truth = people.profiles(self.source.curve or NO_ACCURACY)
+            with blame("mechanism"):
+                stage.settings.mechanism.check(truth.with_cost(people.reported_cost()))
+            first = first or people.state()
+        people.restore(first)
 
     def advance(self, luck: Luck) -> None:
         """Apply the events of the round that begins, and then its turnover."""

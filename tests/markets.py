@@ -1,5 +1,7 @@
 """Small markets that many tests share."""
 
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,3 +94,10 @@ def assert_sound(result):
     out = agents[~agents["joined"]]
     assert (out[["claimed", "payment"]] == 0).all().all()
     assert (out["utility"] == out["utility_alone"]).all()
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)

@@ -97,3 +97,10 @@ def test_overrides_follow_the_name_whatever_their_order():
     assert changed.mechanism.profit_margin == 0.5
     assert load_scenario(base, {"devices.all.local_optimum": 50}).devices["all"].cost is None
     assert load_scenario(base, {"devices.all.cost.1": 7}).devices["all"].cost[1] == 7
+
+
+@pytest.mark.parametrize("name", ["name", "cost", "model", "devices", "file", "sweep"])
+def test_a_group_may_be_called_like_a_key(name):
+    base = four(overrides={f"devices.{name}": {"count": 1, "cost": 1.0}})
+    changed = load_scenario(base, {f"devices.{name}.local_optimum": 50})
+    assert (list(changed.devices), changed.devices[name].cost, changed.inputs()) == (["all", name], None, {})

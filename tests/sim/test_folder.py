@@ -1,13 +1,18 @@
 """The run's folder, and resuming."""
 
+import errno
 import json
+import os
 import shutil
+import subprocess
+import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 from fedmarket.analysis import FolderError, load_run
-from fedmarket.sim import run
-from markets import assert_same_tables, four, stop_after, trained
+from fedmarket.sim import load_scenario, run
+from markets import assert_same_tables, four, stop_after, trained, wait_for
 
 EVENTS = [
     {
@@ -81,3 +86,81 @@ def test_chosen_columns_and_rounds_are_read_alone(tmp_path):
     pd.testing.assert_frame_equal(part, expected.reset_index(drop=True))
     with pytest.raises(FolderError, match="no column 'utilty'"):
         load_run(tmp_path, columns=["utilty"])
+
+
+@pytest.mark.parametrize("how", ["kill", "terminate"])
+def test_a_killed_run_with_everything_on_resumes_exactly(tmp_path, how):
+    changes = {
+        "rounds": 14,
+        "events": EVENTS,
+        "devices.all.strategy": [
+            "bandit",
+            "logit",
+            "fictitious_play",
+            "misreporter",
+            "faker",
+            "reciprocator",
+        ],
+        "detector": "cosine",
+        "imitation": {"network": "ring", "rate": 0.3},
+        "turnover.rate": 0.1,
+    }
+    scenario, out = trained(changes), tmp_path / "out"
+    (tmp_path / "s.toml").write_text(scenario.to_toml())
+    command = [sys.executable, "-m", "fedmarket.sim", "run", tmp_path / "s.toml", "--out", out]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        wait_for(lambda: (out / "agents/000005.parquet").exists())
+        getattr(process, how)()
+    assert 4 <= len(pd.read_parquet(out / "rounds")) < 14
+    assert_same_tables(run(scenario, out, resume=True), run(scenario))
+
+
+@pytest.mark.parametrize("writes", range(12))
+def test_a_disk_that_fills_at_any_write_loses_nothing(tmp_path, monkeypatch, writes):
+    scenario, left, replace = (
+        four(rounds=3, dynamics={"revision_rate": 0.5}),
+        iter(range(writes)),
+        os.replace,
+    )
+
+    def failing(source, target):
+        if next(left, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        replace(source, target)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(os, "replace", failing)
+        run(scenario, tmp_path)
+    if writes >= 4:
+        assert len(load_run(tmp_path).rounds) == (writes - 3) // 3
+    assert_same_tables(run(scenario, tmp_path, resume=True), run(scenario))
+
+
+def test_two_writers_cannot_share_a_folder(tmp_path):
+    def intrude(row):
+        with pytest.raises(FolderError, match="another process is writing"):
+            run(four(rounds=2), tmp_path, resume=True)
+
+    assert len(run(four(rounds=2), tmp_path, progress=intrude).rounds) == 2
+
+
+def test_a_checkpoint_is_never_unpickled(tmp_path):
+    stop_after(four(), tmp_path, 1)
+    np.savez(tmp_path / "state/checkpoint.npz", json=np.array([{"round": 1}], dtype=object))
+    with pytest.raises(FolderError, match="damaged.*allow_pickle"):
+        run(four(), tmp_path, resume=True)
+
+
+def test_thinning_the_log_leaves_rounds_exact(tmp_path):
+    crowd = {"all": {"count": 3000, "cost": {"distribution": "uniform", "low": 1e-4, "high": 2e-4}}}
+    scenario = four(
+        devices=crowd, rounds=7, dynamics={"order": "simultaneous", "revision_rate": 0.5}
+    )
+    whole, thin = (
+        run(scenario),
+        run(load_scenario(scenario, {"log": {"every": 3, "devices": 40}}), tmp_path),
+    )
+    pd.testing.assert_frame_equal(thin.rounds, whole.rounds)
+    assert thin.agents.groupby("round").size().to_dict() == {3: 40, 6: 40, 7: 40}
+    assert thin.agents["device"].nunique() == 40
+    pd.testing.assert_frame_equal(thin.agents, thin.agents[["round", "device"]].merge(whole.agents))

@@ -1,0 +1,63 @@
+"""A sweep's results."""
+
+import os
+import tomllib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .folder import Folder, FolderError
+from .runs import Run, load_run
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Many runs, by cell and seed."""
+
+    path: Path
+    keys: list[str]
+    """The varied keys."""
+    summary: pd.DataFrame = field(repr=False)
+    """One row per run: its cell, keys, seed and status, and its result."""
+    scenario: dict[str, Any] = field(repr=False)
+
+    @property
+    def finished(self) -> pd.DataFrame:
+        """The rows of `summary` that have a result."""
+        return self.summary.loc[self.summary["status"] == "finished"]
+
+    @cached_property
+    def rounds(self) -> pd.DataFrame:
+        """The `rounds` tables of all finished runs, with their cell, keys and seed."""
+        return self.collect(lambda run: run.rounds)
+
+    def runs(self) -> Iterator[tuple[dict[str, Any], Run]]:
+        """Each finished run, after its cell, keys and seed."""
+        for row in self.finished.to_dict("records"):
+            labels = {key: row[key] for key in ("cell", *self.keys, "seed")}
+            yield labels, load_run(self.path / Path(row["run"]).name)
+
+    def collect(self, question: Callable[[Run], pd.DataFrame]) -> pd.DataFrame:
+        """One table from each finished run, stacked under its cell, keys and seed."""
+        parts = []
+        for labels, run in self.runs():
+            answer = question(run)
+            own = {key: value for key, value in labels.items() if key not in answer}
+            parts.append(pd.concat([pd.DataFrame(own, index=answer.index), answer], axis=1))
+        if not parts:
+            raise FolderError(f"{self.path} has no finished run")
+        return pd.concat(parts, ignore_index=True)
+
+
+def load_sweep(path: str | os.PathLike[str]) -> Sweep:
+    """Open a sweep's folder, finished or not."""
+    folder = Folder(Path(path).absolute())
+    keys = folder.manifest("sweep")["keys"]
+    if not (folder.path / "scenario.toml").exists():
+        raise FolderError(f"{path} was stopped before its first run; resume it")
+    scenario = tomllib.loads((folder.path / "scenario.toml").read_text(encoding="utf-8"))
+    return Sweep(folder.path, keys, pd.read_parquet(folder.path / "summary.parquet"), scenario)

@@ -1,0 +1,185 @@
+"""Time the market itself. Every figure is a ratio within one call.
+
+python benchmarks/market.py [million] [scaling] [queue] [overhead] [sweep] [contract]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import mesa
+import numpy as np
+from fedmarket.agents.mechanisms import menus
+from fedmarket.sim import Market, MarketWarning, load_scenario, run
+from scipy.optimize import minimize_scalar
+
+A_OPT, K, CAPACITY = 0.95, 1.0, 1_000_000
+
+
+def population(devices: int, rounds: int, order: str = "simultaneous") -> dict[str, Any]:
+    cost = {"distribution": "lognormal", "median": 1e-4, "sigma": 0.5}
+    return {
+        "rounds": rounds,
+        "devices": {"all": {"count": devices, "cost": cost}},
+        "mechanism": "realfm",
+        "dynamics": {"order": order},
+        "curve": {"form": "sqrt", "a_opt": A_OPT, "k": K},
+    }
+
+
+def accuracy(samples: float) -> float:
+    return max(A_OPT - 2 * (K / samples) ** 0.5, 0) if samples > 0 else 0
+
+
+class UsualAgent(mesa.Agent):
+    """The same realfm device, written the usual way."""
+
+    def __init__(self, model: "UsualModel", cost: float) -> None:
+        super().__init__(model)
+        self.cost, self.optimum = cost, (K**0.5 / cost) ** (2 / 3)
+        self.contribution, self.utility = self.optimum, 0.0
+
+    def step(self) -> None:
+        others, base = self.model.total - self.contribution, accuracy(self.optimum)
+
+        def loss(samples: float) -> float:
+            shaped = base + (self.cost + 1e-9) * (samples - self.optimum)
+            given = min(shaped, accuracy(others + samples)) if samples > self.optimum else 0
+            return self.cost * samples - max(given, accuracy(samples))
+
+        best = minimize_scalar(loss, bounds=(0, CAPACITY), method="bounded")
+        self.contribution, self.utility = best.x, -best.fun
+
+
+class UsualModel(mesa.Model):
+    def __init__(self, devices: int) -> None:
+        super().__init__(rng=0)
+        for cost in self.rng.lognormal(np.log(1e-4), 0.5, devices):
+            UsualAgent(self, float(cost))
+        logged = {name: name for name in ("cost", "contribution", "utility")}
+        self.datacollector = mesa.DataCollector(agent_reporters=logged)
+
+    def step(self) -> None:
+        self.total = sum(self.agents.get("contribution"))
+        self.agents.do("step")
+        self.datacollector.collect(self)
+
+
+def seconds(work: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def logged(scenario: dict[str, Any]) -> tuple[float, np.ndarray, list[float]]:
+    """A saved run's seconds in all, those of each round after the first, and its peaks in GB."""
+    marks, peaks, status = [], [], Path("/proc/self/status")
+
+    def mark(row: dict[str, Any]) -> None:
+        marks.append(time.perf_counter())
+        if status.exists():
+            peaks.append(int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9)
+
+    with tempfile.TemporaryDirectory() as folder:
+        return seconds(lambda: run(scenario, folder, progress=mark)), np.diff(marks), peaks
+
+
+def million() -> None:
+    usual = UsualModel(10_000)
+    before = seconds(usual.step)
+    _, rounds, peaks = logged(population(1_000_000, 6))
+    baseline, ours = (before + seconds(usual.step)) / 2 / 10_000, rounds.mean() / 1_000_000
+    print(
+        f"usual Mesa model {baseline * 1e6:.0f} µs per agent; ours {ours * 1e6:.2f} µs per device: {baseline / ours:.0f}×"
+    )
+    print("peak GB after each round:", *(f"{peak:.2f}" for peak in peaks))
+
+
+def scaling() -> None:
+    base = logged(population(20_000, 3))[0]
+    devices, rounds = logged(population(200_000, 3))[0], logged(population(20_000, 30))[0]
+    print(
+        f"ten times the devices: {devices / base:.1f}×; ten times the rounds: {rounds / base:.1f}×"
+    )
+
+
+def queue() -> None:
+    print(
+        f"1,000 devices one at a time: {logged(population(1000, 4, 'random'))[1].mean():.2f} s per round"
+    )
+
+
+def overhead() -> None:
+    """A third of the devices at zero and a tenfold spread, on data of MNIST's shape."""
+    import torch
+    from fedmarket.sim.training import TrainingSource
+    from torch.utils.data import TensorDataset
+
+    y = torch.arange(70_000) % 10
+    data = TensorDataset(torch.randn(70_000, 784) + 0.1 * torch.randn(10, 784)[y], y)
+    training = {"dataset": data, "batch_size": 32, "communication_rounds": 30}
+    for devices in (16, 100):
+        capacity = {"distribution": "uniform", "low": 4800 // devices, "high": 48_000 // devices}
+        group = {"count": devices - devices // 3, "cost": 2e-4, "capacity": capacity}
+        idle = group | {"count": devices // 3, "strategy": {"name": "fixed", "contribution": 0}}
+        scenario = {
+            "rounds": 6,
+            "devices": {"a": group, "b": idle},
+            "mechanism": "realfm",
+            "training": training,
+        }
+        spent, measure = [], TrainingSource.measure
+
+        def timed(*given: Any, spent: list = spent, measure: Any = measure) -> Any:
+            start, result = time.perf_counter(), measure(*given)
+            spent.append(time.perf_counter() - start)
+            return result
+
+        TrainingSource.measure = timed
+        whole = logged(scenario)[1].mean()
+        TrainingSource.measure = measure
+        print(
+            f"{devices} devices: a round takes {whole:.2f} s, {1 - np.mean(spent[1:]) / whole:.1%} outside training"
+        )
+
+
+def sweep() -> None:
+    def command(workers: int) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            words = [
+                "sweep",
+                "quickstart",
+                "--seeds",
+                "24",
+                "--workers",
+                str(workers),
+                "--out",
+                folder,
+            ]
+            subprocess.run(
+                [sys.executable, "-m", "fedmarket.sim", *words], check=True, capture_output=True
+            )
+
+    one, two = seconds(lambda: command(1)), seconds(lambda: command(2))
+    print(f"24 quickstarts: {one:.0f} s on one worker, {two:.0f} s on two: {one / two:.2f}×")
+
+
+def contract() -> None:
+    cost, quality = (each.ravel() for each in np.mgrid[1.0:6, 1.0:6])
+    types = menus.Types(cost, quality, np.full(25, 1.0), np.full(25, 40.0))
+    print(f"a menu for 25 types: {seconds(lambda: menus.solve(types, 4000, 0.7, True)):.2f} s")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", MarketWarning)
+    Market(load_scenario(population(1, 1)))  # imports stay out of the timings
+    print(f"{os.cpu_count()} cores")
+    parts = {each.__name__: each for each in (million, scaling, queue, overhead, sweep, contract)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

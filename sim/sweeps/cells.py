@@ -1,0 +1,108 @@
+"""A sweep's cells, each checked before any is played."""
+
+import itertools
+import json
+import math
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import MarketWarning, ScenarioError, blame
+from ..limits import MOST_SWEEP_RUNS
+from ..loading import load_scenario
+from ..scenario import Scenario, plain
+from ..world import World
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One combination of settings."""
+
+    label: str
+    keys: dict[str, Any]
+    """The varied keys, with values that a table can hold."""
+    scenario: Scenario
+
+
+def make_cells(scenario: Scenario) -> list[Cell]:
+    """Each listed cell with each point of the grid."""
+    plan = scenario.sweep
+    assert plan
+    grid = dict(dotted(plan.vary))
+    for key, values in grid.items():
+        if not isinstance(values, list | tuple) or not values:
+            raise ScenarioError(f"{scenario.origin}: sweep.vary.{key} must be a list of values")
+    runs = math.prod(map(len, grid.values())) * max(len(plan.cells), 1) * plan.seeds
+    if runs > MOST_SWEEP_RUNS:
+        raise ScenarioError(f"the sweep has {runs:,} runs; the limit is {MOST_SWEEP_RUNS:,}")
+
+    cells: dict[str, Cell] = {}
+    for listed, point in itertools.product(plan.cells or [{}], itertools.product(*grid.values())):
+        own, varied = dict(dotted(listed)), dict(zip(grid, point, strict=True))
+        name, changes = own.pop("name", None), own | varied
+        keys = {key: _shown(plain(value, key.rpartition(".")[2])) for key, value in changes.items()}
+        parts = [f"{key}={value}" for key, value in keys.items() if name is None or key in varied]
+        label = ", ".join([str(name)] * (name is not None) + parts) or "base"
+        with blame(f"the cell {label}"):
+            if "seed" in changes:
+                raise ValueError("seed cannot be varied; give the number of seeds instead")
+            if label in cells or own.keys() & varied.keys():
+                raise ValueError("is listed twice, or sets a key that is also varied")
+            cells[label] = Cell(label, keys, load_scenario(scenario, changes | {"sweep": "none"}))
+    return list(cells.values())
+
+
+def check_cells(cells: list[Cell], here: bool) -> None:
+    """Refuse a cell that could not start, and warn of what moves along with the varied keys.
+
+    Unless the cells are played `here`, this machine's lack of a GPU is no fault.
+    """
+    capacities: dict[str, set[float]] = {}
+    costs: dict[tuple[str, str], set[str]] = {}
+    for cell in cells:
+        scenario = cell.scenario
+        with blame(f"the cell {cell.label}: {scenario.origin}"):
+            elsewhere = {"training.hardware": "cpu"} if scenario.training and not here else {}
+            world = World(load_scenario(scenario, elsewhere), lambda message: None, None)
+            world.check()
+        document = scenario.document()
+        for name, group in scenario.devices.items():
+            if scenario.training and group.value(scenario.share_key) is None:
+                shares = world.population[scenario.share_key][world.population.rows_of(name)]
+                capacities.setdefault(name, set()).update(shares[:1].tolist())
+            if group.value("local_optimum") is not None:
+                own = document["devices"][name]
+                inputs = [own.get(key) for key in ("payoff", "payoff_scale", "cost_exponent")]
+                calibrated = document.get("training"), own.get("quality"), own.get("capacity")
+                target = name, repr(own.get("local_optimum"))
+                costs.setdefault(target, set()).add(
+                    repr((inputs, document.get("curve", calibrated)))
+                )
+    moved = [
+        f"the default capacity of the group {name} differs between cells; state it to hold it still"
+        for name, values in capacities.items()
+        if len(values) > 1
+    ] + [
+        f"the cost of the group {name} is derived from local_optimum, so it differs between cells; "
+        "give a cost to hold it still"
+        for (name, _), values in costs.items()
+        if len(values) > 1
+    ]
+    for message in dict.fromkeys(moved):
+        warnings.warn(message, MarketWarning, stacklevel=2)
+
+
+def dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested tables as dotted keys."""
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from dotted(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _shown(value: Any) -> Any:
+    if isinstance(value, dict) and list(value) == ["name"]:
+        return value["name"]
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value

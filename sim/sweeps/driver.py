@@ -1,0 +1,179 @@
+"""Running a sweep into its folder."""
+
+import os
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ...analysis.folder import Folder, whole_file
+from ...analysis.runs import load_run
+from ...analysis.sweeps import Sweep, load_sweep
+from ..errors import MarketWarning
+from ..loading import Source, load_scenario
+from ..plugins import OBJECT
+from ..runner import require_same
+from ..scenario import Scenario
+from . import cluster, processes
+from .cells import Cell, check_cells, dotted, make_cells
+from .jobs import Job
+
+_SECONDS_BETWEEN_SUMMARIES = 5
+
+
+def sweep(
+    scenario: Source,
+    out: str | os.PathLike[str],
+    *,
+    vary: Mapping[str, Iterable[Any]] | None = None,
+    cells: Sequence[Mapping[str, Any]] | None = None,
+    seeds: int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    resume: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> Sweep:
+    """Play every cell with every seed, into the folder `out`.
+
+    `vary` maps dotted keys to their values, and adds to the scenario's `[sweep]` table. `cells` and
+    `seeds` replace that table's. A run that fails is recorded in the summary, and the others go on.
+    `progress` gets the number of runs that are done, and of all.
+    """
+    base = _with_plan(load_scenario(scenario), vary or {}, cells, seeds)
+    assert base.sweep
+    if workers is not None and (workers < 1 or scheduler):
+        raise ValueError("workers must be at least 1, and cannot be combined with a scheduler")
+    folder = Folder(Path(out).absolute())
+    resuming = resume and folder.holds_run()
+    if not resuming:
+        folder.require_vacant()
+    plan = make_cells(base)
+    check_cells(plan, here=not scheduler)
+    rows, jobs, inputs = {}, [], base.inputs()
+    for number, cell in enumerate(plan):
+        document, own = cell.scenario.document(), cell.scenario.inputs()
+        inputs |= own
+        for seed in range(base.seed, base.seed + base.sweep.seeds):
+            path = folder.path / f"cell-{number:03}-seed-{seed}"
+            jobs.append(Job(path, document | {"seed": seed}, own, base.origin, cell.scenario))
+            pending = {"seed": seed, "status": "pending", "error": "", "run": path.name}
+            rows[path] = {"cell": cell.label} | cell.keys | pending
+    portable = all(_portable(cell) for cell in plan)
+    if not portable and (scheduler or (workers or 1) > 1):
+        raise ValueError(
+            "the scenario holds objects that only this process has; put them in a file and name "
+            "them by import path, or use workers=1"
+        )
+
+    with ExitStack() as stack:
+        client = stack.enter_context(cluster.connect(scheduler)) if scheduler else None
+        stack.enter_context(folder.locked())
+        if resuming:
+            folder.manifest("sweep")
+            require_same(base, folder, inputs)
+        else:
+            folder.require_vacant()
+        record = _Record(
+            folder, rows, list(dict.fromkeys(key for cell in plan for key in cell.keys))
+        )
+        status = "interrupted"
+        try:
+            record.save("running")
+            folder.write_scenario(base.to_toml(), inputs)
+            left = [job for job in jobs if record.read(job.path, "") != "finished"]
+            finishing = _play(left, folder.path, client, workers if portable else 1)
+            report = progress or (lambda done, total: None)
+            report(len(jobs) - len(left), len(jobs))
+            for done, (job, error) in enumerate(stack.enter_context(closing(finishing)), 1):
+                record.read(job.path, error)
+                record.save_now_and_then()
+                report(len(jobs) - len(left) + done, len(jobs))
+            status = (
+                "finished"
+                if all(row["status"] == "finished" for row in rows.values())
+                else "failed"
+            )
+        finally:
+            with suppress(*(OSError,) * (status == "interrupted")):
+                record.save(status)
+    for message in record.warnings:
+        warnings.warn(f"in some runs, {message}", MarketWarning, stacklevel=2)
+    return load_sweep(out)
+
+
+class _Record:
+    """The sweep's summary and manifest."""
+
+    def __init__(self, folder: Folder, rows: dict[Path, dict[str, Any]], keys: list[str]) -> None:
+        self._folder, self._rows, self._keys, self._saved = folder, rows, keys, 0.0
+        self.warnings: dict[str, None] = {}
+
+    def read(self, path: Path, error: str) -> str:
+        """Take in a run's result, if it has one. Returns its status."""
+        row = self._rows[path]
+        if error:
+            row |= {"status": "failed", "error": error}
+        elif Folder(path).holds_run() and Folder(path).manifest()["status"] == "finished":
+            run = load_run(path)
+            row |= {"status": "finished", **run.result()}
+            self.warnings |= dict.fromkeys(run.manifest["warnings"])
+        return row["status"]
+
+    def save_now_and_then(self) -> None:
+        if time.monotonic() > self._saved + _SECONDS_BETWEEN_SUMMARIES:
+            self.save("running")
+
+    def save(self, status: str) -> None:
+        self._folder.write_manifest({"kind": "sweep", "status": status, "keys": self._keys})
+        frame = pd.DataFrame(list(self._rows.values()))
+        frame = frame[list(dict.fromkeys(["cell", *self._keys, *frame.columns]))]
+        for key in self._keys:
+            if frame[key].dtype == object:  # Parquet cannot mix numbers and text in a column
+                frame[key] = frame[key].map(str, na_action="ignore")
+        with whole_file(self._folder.path / "summary.parquet") as file:
+            frame.to_parquet(file, index=False)
+        self._saved = time.monotonic()
+
+
+def _with_plan(
+    scenario: Scenario, vary: Mapping[str, Any], cells: Any, seeds: int | None
+) -> Scenario:
+    plan = dict(vars(scenario.sweep)) if scenario.sweep else {"vary": {}}
+    listed = {
+        k: list(v) if isinstance(v, Iterable) and not isinstance(v, str) else v
+        for k, v in dotted(vary)
+    }
+    plan["vary"] = dict(dotted(plan["vary"])) | listed
+    plan |= {key: value for key, value in (("cells", cells), ("seeds", seeds)) if value is not None}
+    return load_scenario(load_scenario(scenario, {"sweep": "none"}), {"sweep": plan})
+
+
+def _portable(cell: Cell) -> bool:
+    """Whether another process can rebuild the cell from its document."""
+    in_script = hasattr(sys.modules["__main__"], "__file__")
+    marks = (f"{OBJECT}:", "<locals>") + ("__main__:",) * (not in_script)
+    return not any(mark in cell.scenario.to_toml() for mark in marks)
+
+
+def _play(jobs: list[Job], path: Path, client: Any, workers: int | None) -> Any:
+    """A generator of each job and its error."""
+    cache, packed = path / ".calibration", [replace(job, scenario=None) for job in jobs]
+    if client:
+        return cluster.play_on_cluster(packed, client)
+    on_gpu = any(job.document.get("training", {}).get("hardware", "cpu") != "cpu" for job in jobs)
+    gpus = processes.visible_gpus() if on_gpu else []
+    workers = min(workers or len(gpus) or processes.cores(), len(jobs))
+    if workers > 1:
+        return processes.play_locally(packed, cache, processes.environments(workers, gpus))
+    return _here(jobs, cache)
+
+
+def _here(jobs: list[Job], cache: Path) -> Iterator[tuple[Job, str]]:
+    for job in jobs:
+        yield job, job.play(cache)

@@ -1,0 +1,229 @@
+"""Sweeps, in this process, in others, and on a Dask cluster."""
+
+import json
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from federations import digits
+from fedmarket.analysis import FolderError, load_run, load_sweep
+from fedmarket.sim import MarketWarning, ScenarioError, load_scenario, run, sweep
+from fedmarket.sim.calibration import Calibration
+from fedmarket.sim.sweeps import processes
+from fedmarket.sim.text import parse_values
+from markets import assert_same_tables, four, trained, wait_for
+
+NAMES = {"mechanism.name": ["equal_share", "realfm"]}
+FRAGILE = """
+import os
+from fedmarket.agents import Mechanism
+
+class Fragile(Mechanism):
+    fault: str = "none"
+
+    def post(self, reports, context):
+        if self.fault == "crash" and context.history:
+            os._exit(3)
+        return {"share": 1 / (self.fault != "raise" or not context.history)}
+
+    def rule(self, terms, own, contribution, totals, accuracy):
+        return accuracy, 0.0
+"""
+
+
+def assert_same_sweeps(first, second):
+    pd.testing.assert_frame_equal(first.summary, second.summary, check_exact=True)
+    for (_, one), (_, other) in zip(first.runs(), second.runs(), strict=True):
+        assert_same_tables(one, other)
+
+
+def test_results_ignore_the_workers_and_seeds_are_shared_luck(tmp_path):
+    scenario = trained({"training.model": "mlp", "seed": 5})
+    one, two = (sweep(scenario, tmp_path / str(n), vary=NAMES, seeds=2, workers=n) for n in (1, 2))
+    assert_same_sweeps(one, two)
+    assert one.summary[["mechanism.name", "seed", "status"]].to_numpy().tolist() == [
+        [name, seed, "finished"] for name in NAMES["mechanism.name"] for seed in (5, 6)
+    ]
+    runs = [each for _, each in two.runs()]
+    costs = [each.agents["cost"].tolist() for each in runs]
+    assert costs[0] == costs[2] != costs[1]
+    assert_same_tables(run(runs[3].path / "scenario.toml"), runs[3])
+    assert two.summary["accuracy"][3] == runs[3].rounds["accuracy"].iloc[-1]
+
+
+def test_runs_that_would_calibrate_alike_do_it_once(tmp_path, monkeypatch):
+    calls, train = [], Calibration._train
+    monkeypatch.setattr(Calibration, "_train", lambda *given: calls.append(1) or train(*given))
+    run(trained())
+    alone = len(calls)
+    sweep(trained(), tmp_path, vary=NAMES | {"training.learning_rate": [0.1, 0.2]}, workers=1)
+    assert len(calls) == 3 * alone
+
+
+def test_cells_by_hand_move_keys_together(cli):
+    Path("s.toml").write_text(
+        four(rounds=4).to_toml()
+        + "[sweep]\nseeds = 2\nvary.devices.all.capacity = [500, 900]\n"
+        + '[[sweep.cells]]\nname = "paid"\nmechanism = { name = "posted_price", price = 1e-3 }\n'
+        + '[[sweep.cells]]\nmechanism = { name = "posted_price", price = "learn" }\n'
+    )
+    result = cli("sweep", "s.toml", "--workers", 1, "--vary", "dynamics.order=random,sequential")
+    assert (result.exit_code, "16 of 16 runs finished" in result.stdout) == (0, True)
+    summary = load_sweep("runs/s-sweep").summary
+    assert summary["cell"][0] == "paid, devices.all.capacity=500, dynamics.order=random"
+    assert summary["total_contribution"][:8].tolist() == [2000] * 4 + [3600] * 4
+    assert set(summary["mechanism.price"]) == {"0.001", "learn"}
+    assert cli("sweep", "runs/s-sweep", "--resume").exit_code == 0
+
+
+def test_values_on_the_command_line():
+    assert parse_values('1, 2.5,realfm,[1, 2],{name = "a,b", c = 1}') == [
+        1,
+        2.5,
+        "realfm",
+        [1, 2],
+        {"name": "a,b", "c": 1},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("vary", "message"),
+    [
+        (
+            NAMES | {"mechanism.epsilon": [0.1]},
+            "cell mechanism.name=equal_share.*unknown key 'epsilon'",
+        ),
+        ({"devices.all.capacity": [10, 1000]}, "capacity=1000.*the data set has 1,294"),
+        ({"devices.all.payoff": ["linear", "none"]}, "payoff=none.*worth nothing"),
+        ({"seed": [1, 2]}, "number of seeds"),
+        ({"rounds": [3, 3]}, "twice"),
+        ({"rounds": range(1, 1001), "training.batch_size": range(1, 1001)}, "1,000,000 runs"),
+    ],
+)
+def test_every_cell_is_checked_before_any_starts(tmp_path, vary, message):
+    with pytest.raises(ScenarioError, match=message):
+        sweep(trained(), tmp_path / "out", vary=vary)
+    assert not (tmp_path / "out").exists()
+
+
+def test_it_warns_when_more_moves_than_was_varied(tmp_path):
+    derived = four(rounds=1, overrides={"devices.all.local_optimum": 100})
+    with pytest.warns(MarketWarning, match="derived from local_optimum"):
+        sweep(derived, tmp_path / "a", vary={"curve.k": [1, 2]}, workers=1)
+    shared = trained(rounds=1, devices={"all": {"count": 2, "cost": 0.01}})
+    with pytest.warns(MarketWarning, match="default capacity"):
+        sweep(shared, tmp_path / "b", vary={"devices.all.count": [8, 9]}, workers=1)
+
+
+def test_a_failing_cell_is_recorded_and_the_others_finish(cli):
+    Path("ideas.py").write_text(FRAGILE)
+    Path("s.toml").write_text(four("ideas:Fragile", rounds=2).to_toml())
+    result = cli(
+        "sweep",
+        "s.toml",
+        "--vary",
+        "mechanism.fault=crash,raise,none",
+        "--workers",
+        2,
+        "--out",
+        "out",
+    )
+    assert result.exit_code == 1
+    summary = pd.read_parquet("out/summary.parquet")
+    assert summary["status"].tolist() == ["failed", "failed", "finished"]
+    assert "died with status 3" in summary["error"][0]
+    assert "ZeroDivisionError" in result.stderr
+    assert len(load_run(Path("out", summary["run"][0])).rounds) == 1
+
+
+def test_workers_share_the_cores_and_take_the_gpus_in_turn(monkeypatch):
+    monkeypatch.setattr(processes, "cores", lambda: 8)
+    places = processes.environments(3, ["4", "7"])
+    assert [(each["OMP_NUM_THREADS"], each["CUDA_VISIBLE_DEVICES"]) for each in places] == [
+        ("2", "4"),
+        ("2", "7"),
+        ("2", "4"),
+    ]
+
+
+def test_a_killed_sweep_resumes_to_the_same_tables(tmp_path):
+    scenario, out = (
+        four("cost_sharing", rounds=40, dynamics={"revision_rate": 0.3}),
+        tmp_path / "out",
+    )
+    (tmp_path / "s.toml").write_text(scenario.to_toml())
+    words = ["sweep", tmp_path / "s.toml", "--seeds", "6", "--workers", "2", "--out", out]
+    with subprocess.Popen(
+        [sys.executable, "-m", "fedmarket.sim", *words], stderr=subprocess.PIPE
+    ) as process:
+        wait_for(lambda: (out / "cell-000-seed-2/rounds/000003.parquet").exists())
+        process.kill()
+        process.communicate()  # the workers hold the pipe, so this waits for them too
+    assert set(load_sweep(out).summary["status"]) != {"finished"}
+    with pytest.raises(FolderError, match=r"sweep.seeds: was 6, is now 7"):
+        sweep(scenario, out, seeds=7, resume=True)
+    resumed = sweep(scenario, out, seeds=6, workers=1, resume=True)
+    assert_same_sweeps(resumed, sweep(scenario, tmp_path / "whole", seeds=6, workers=1))
+
+
+def test_on_a_cluster_inputs_travel_and_a_lost_worker_is_survived(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    home, away = tmp_path / "home", tmp_path / "away"
+    home.mkdir()
+    away.mkdir()
+    (home / "ideas.py").write_text(FRAGILE)
+    (home / "devices.csv").write_text("name,cost,capacity\nA,0.004,90\nB,0.006,90\n")
+    x, y = digits().x_train, digits().y_train
+    np.savez(home / "own.npz", x_train=x[:400], y_train=y[:400], x_test=x[400:], y_test=y[400:])
+    (home / "s.toml").write_text(
+        'rounds = 10\nmechanism = "ideas:Fragile"\ndevices.all.file = "devices.csv"\n'
+        'training = { dataset = "own.npz", model = "logistic" }'
+    )
+    scenario = load_scenario(home / "s.toml")
+    local = sweep(scenario, tmp_path / "local", seeds=8, workers=1)
+
+    with ExitStack() as stack:
+
+        def start(*words):
+            command = [
+                sys.executable,
+                "-m",
+                "dask",
+                *words,
+                "--host",
+                "127.0.0.1",
+                "--no-dashboard",
+                "--dashboard-address",
+                "127.0.0.1:0",
+            ]
+            process = stack.enter_context(
+                subprocess.Popen(command, cwd=away, stderr=subprocess.DEVNULL)
+            )
+            stack.callback(process.kill)
+            return process
+
+        start("scheduler", "--port", "0", "--scheduler-file", "at.json")
+        wait_for(
+            lambda: (away / "at.json").exists() and (away / "at.json").read_text().endswith("}")
+        )
+        address = json.loads((away / "at.json").read_text())["address"]
+        workers = [
+            start("worker", address, "--nthreads", "1", "--no-nanny", "--local-directory", away)
+            for _ in range(2)
+        ]
+        with distributed.Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=90)
+
+        def disturb(done, total):
+            if done == 1:  # all is on its way by now, so the files must not be needed again
+                for file in list(home.glob("*.*")):
+                    file.unlink()
+                workers[0].kill()
+
+        remote = sweep(scenario, tmp_path / "remote", seeds=8, scheduler=address, progress=disturb)
+    assert_same_sweeps(remote, local)
+    assert next(remote.runs())[1].scenario == next(local.runs())[1].scenario

@@ -1,0 +1,110 @@
+"""Groups that are read from a table."""
+
+import shutil
+
+import pandas as pd
+import pytest
+from fedmarket.analysis import FolderError
+from fedmarket.sim import Market, MarketWarning, ScenarioError, load_scenario, run
+from markets import assert_same_tables, last, stop_after
+
+SCENARIO = '# Zürich\nrounds = 2\nmechanism = "realfm"\ncurve = {form = "sqrt", a_opt = 0.95, k = 1}\ndevices.all.file = "d.csv"\n'
+CLEAN = "name,cost,capacity,payoff,keeps_model,beds\nSão João,0.0001,1500,linear,false,12.5\nHôpital Süd,0.012,900,power,true,7\n"
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def scenario(folder, table, encoding="utf-8", scenario_encoding="utf-8"):
+    (folder / "d.csv").write_bytes(table if isinstance(table, bytes) else table.encode(encoding))
+    (folder / "s.toml").write_bytes(SCENARIO.replace("\n", "\r\n").encode(scenario_encoding))
+    return folder / "s.toml"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize(
+    "table",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        EUROPEAN,
+        EUROPEAN.replace("1500", "1.500"),
+        CLEAN.replace("1500", '"1,500"').replace("0.0001", "1E-04"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace("name,cost", " Name , COST")
+        .replace("keeps_model", "Keeps Model")
+        .replace("true", "TRUE")
+        .replace("power", "Power"),
+        "Hospitals, with their cost\n\n" + CLEAN.replace("\n", "\n,,,,,\n\n"),
+        "sep=;\n" + EUROPEAN.replace("\n", ";;\n"),
+        "".join(f"{number or ''},{line}\n" for number, line in enumerate(CLEAN.splitlines())),
+    ],
+    ids=range(9),
+)
+def test_files_as_people_save_them_give_the_same_run(tmp_path, table, encoding):
+    clean = run(scenario(tmp_path, CLEAN))
+    assert last(clean, "name").tolist() == ["São João", "Hôpital Süd"]
+    assert last(clean, "capacity").tolist() == [1500, 900]
+    assert_same_tables(run(scenario(tmp_path, table, encoding, encoding)), clean)
+    assert Market(tmp_path / "s.toml").agents.get("beds", handle_missing="default") == [
+        None,
+        12.5,
+        7,
+    ]
+
+
+def test_parquet_gives_the_same_run(tmp_path):
+    clean = run(scenario(tmp_path, CLEAN))
+    assert_same_tables(run(scenario(tmp_path, pd.read_csv(tmp_path / "d.csv").to_parquet())), clean)
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("Title\n\ncost\n0.1\ncheap\n", "row 5, column cost: 'cheap' is not a number"),
+        ("cost,capacity\n0.1,\n", "row 2, column capacity: an empty cell"),
+        ("cost,capacity\n-1,5\n", "row 2, column cost: '-1' is not a number from 0"),
+        (
+            "cost;capacity\n1;1.500\n",
+            "row 2, column capacity: '1.500' is ambiguous; write 1500 or 1.5000",
+        ),
+        ("cost;capacity\n0,5;5\n0.25;5\n", "row 3, column cost: '0.25' .*decimal comma"),
+        ("name,cost\nA,0,5\n", "row 2 has a value under no header"),
+        ("cost,Cost\n1,2\n", "two columns called cost"),
+        ("name,cost\nA,1\nTotal,1\n", r"row 3 \(Total\) sums up"),
+        ("cost,strategy\n1,fixd\n", "row 2, column strategy: .*did you mean 'fixed'"),
+        ("price\n1\n", "no header row"),
+        ("", "no header row"),
+        ("cost\n", "no rows"),
+        (b"PK\x03\x04", "save its sheet as CSV"),
+    ],
+)
+def test_a_bad_or_ambiguous_cell_is_pointed_at(tmp_path, table, message):
+    with pytest.raises(ScenarioError, match=f"s.toml: devices.all.file: d.csv.*{message}"):
+        load_scenario(scenario(tmp_path, table))
+
+
+def test_a_misspelt_column_gets_a_warning(tmp_path):
+    with pytest.warns(MarketWarning, match="'capcity'.*did you mean 'capacity'"):
+        load_scenario(scenario(tmp_path, "cost,capcity\n1,5\n"))
+
+
+def test_the_folder_carries_its_table_and_a_key_overrides_a_column(tmp_path):
+    (home := tmp_path / "home").mkdir()
+    changes = {
+        "devices.all.capacity": 700,
+        "events": [{"round": 2, "devices": {"all": {"cost": 0.001}}}],
+    }
+    whole = run(load_scenario(scenario(home, CLEAN), changes))
+    assert whole.agents[["capacity", "cost"]].to_numpy().tolist() == [
+        [700, 0.0001],
+        [700, 0.012],
+        [700, 0.001],
+        [700, 0.001],
+    ]
+    stop_after(load_scenario(home / "s.toml", changes), tmp_path / "run", 1)
+    with pytest.raises(FolderError, match=r"d.csv: differs from its copy"):
+        run(
+            load_scenario(scenario(home, CLEAN.replace("900", "901")), changes),
+            tmp_path / "run",
+            resume=True,
+        )
+    shutil.rmtree(home)
+    assert_same_tables(run(tmp_path / "run", tmp_path / "run", resume=True), whole)
