@@ -1,7 +1,68 @@
-"""The results: open a run, and ask questions of it."""
+"""The results: open a run or a sweep, and ask questions of it. docs/analysis.md has the tour."""
 
+from .comparisons import intervals, paired_differences
+from .dynamics import free_riding, spell_survival, spells, strategy_mix, transitions
 from .folder import FolderError
+from .outcomes import (
+    accuracy_and_belief,
+    contributions_by_group,
+    gini,
+    lorenz,
+    reward_correlation,
+    time_to_settle,
+    welfare_split,
+)
+from .overview import plot_overview
+from .plots import (
+    plot_accuracy,
+    plot_contributions,
+    plot_free_riding,
+    plot_heat_map,
+    plot_lorenz,
+    plot_reward,
+    plot_rounds,
+    plot_spells,
+    plot_strategy_mix,
+    plot_transitions,
+    plot_welfare,
+)
 from .runs import Run, load_run
+from .sweep_plots import plot_comparison, plot_differences, plot_phase_diagram
 from .sweeps import Sweep, load_sweep
 
-__all__ = ["FolderError", "Run", "Sweep", "load_run", "load_sweep"]
+__all__ = [
+    "FolderError",
+    "Run",
+    "Sweep",
+    "accuracy_and_belief",
+    "contributions_by_group",
+    "free_riding",
+    "gini",
+    "intervals",
+    "load_run",
+    "load_sweep",
+    "lorenz",
+    "paired_differences",
+    "plot_accuracy",
+    "plot_comparison",
+    "plot_contributions",
+    "plot_differences",
+    "plot_free_riding",
+    "plot_heat_map",
+    "plot_lorenz",
+    "plot_overview",
+    "plot_phase_diagram",
+    "plot_reward",
+    "plot_rounds",
+    "plot_spells",
+    "plot_strategy_mix",
+    "plot_transitions",
+    "plot_welfare",
+    "reward_correlation",
+    "spell_survival",
+    "spells",
+    "strategy_mix",
+    "time_to_settle",
+    "transitions",
+    "welfare_split",
+]

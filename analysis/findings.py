@@ -16,9 +16,10 @@ def stretches(run: Run) -> list[pd.DataFrame]:
     return [rows for _, rows in run.rounds.groupby(stretch)]
 
 
-def outcome_column(run: Run) -> str:
+def outcome_column(results: Run | Sweep) -> str:
     """`accuracy`, or `model_error` in a market for updates that trains nothing."""
-    untrained = "model_error" in run.rounds and "training" not in run.scenario
+    columns = results.summary if isinstance(results, Sweep) else results.rounds
+    untrained = "model_error" in columns and "training" not in results.scenario
     return "model_error" if untrained else "accuracy"
 
 
@@ -63,9 +64,8 @@ def sweep_findings(sweep: Sweep) -> list[str]:
     lines = [f"{len(finished)} of {len(sweep.summary)} runs finished."]
     if finished.empty:
         return lines
-    untrained = "model_error" in finished and "training" not in sweep.scenario
-    outcome = "model_error" if untrained else "accuracy"
-    table = intervals(sweep, [outcome, "free_rider_share", "total_contribution", "welfare"])
+    measures = [outcome_column(sweep), "free_rider_share", "total_contribution", "welfare"]
+    table = intervals(sweep, measures)
     cells = list(table.groupby("cell", sort=False))
     for cell, rows in cells[:_MOST_CELLS]:
         figures = (

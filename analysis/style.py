@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from .runs import Run
+from .sweeps import Sweep
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 """Okabe and Ito's palette, which colour-blind readers can tell apart, with grey for its yellow."""
@@ -16,6 +17,20 @@ def pen(number: int) -> dict[str, Any]:
     """The colour and dashes of the n-th line."""
     lap, place = divmod(number, len(COLOURS))
     return {"color": COLOURS[place], "linestyle": _DASHES[lap % len(_DASHES)]}
+
+
+def axes_for(given: Axes | None) -> Axes:
+    """The user's axes, or new ones of a size that suits a column of a paper."""
+    if given is not None:
+        return given
+    from matplotlib import pyplot
+
+    return pyplot.subplots(figsize=(5.6, 3.4), layout="constrained")[1]
+
+
+def spoken(column: str) -> str:
+    """A column's name as an axis label."""
+    return literal(column.replace("free_rid", "free-rid").replace("_", " "))
 
 
 def literal(text: object) -> str:
@@ -37,15 +52,15 @@ def finish(axes: Axes, x: str, y: str, legend: bool = False) -> Axes:
     return axes
 
 
-def mark_events(axes: Axes, run: Run, named: bool = True) -> None:
+def mark_events(axes: Axes, run: Run | Sweep, named: bool = True) -> None:
     """A dotted line before each event's first round, with what changed."""
     played = run.rounds["round"]
     events = [each for each in run.scenario.get("events", []) if each["round"] <= played.max()]
     for event in events:
         axes.axvline(event["round"] - 0.5, color="0.35", linestyle=":", linewidth=1)
-        if named and len(events) <= 4:
+        if named and len(events) <= 4 and (isinstance(run, Run) or "mechanism" not in event):
             changed = ", ".join(key for key in event if key != "round")
-            label = event["mechanism"]["name"] if "mechanism" in event else f"new {changed}"
+            label = event["mechanism"]["name"] if "mechanism" in event else f"change: {changed}"
             axes.annotate(
                 literal(label),
                 (event["round"] - 0.5, 1),

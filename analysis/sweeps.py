@@ -4,14 +4,16 @@ import os
 import tomllib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec
 
 import pandas as pd
 
 from .folder import Folder, FolderError
 from .runs import Run, load_run
+
+Options = ParamSpec("Options")
 
 
 @dataclass(frozen=True)
@@ -61,3 +63,21 @@ def load_sweep(path: str | os.PathLike[str]) -> Sweep:
         raise FolderError(f"{path} was stopped before its first run; resume it")
     scenario = tomllib.loads((folder.path / "scenario.toml").read_text(encoding="utf-8"))
     return Sweep(folder.path, keys, pd.read_parquet(folder.path / "summary.parquet"), scenario)
+
+
+def per_run(
+    question: Callable[Concatenate[Run, Options], pd.DataFrame],
+) -> Callable[Concatenate[Run | Sweep, Options], pd.DataFrame]:
+    """Let a question about a run be put to a sweep as well."""
+
+    @wraps(question)
+    def ask(results: Run | Sweep, /, *args: Options.args, **kwargs: Options.kwargs) -> pd.DataFrame:
+        if isinstance(results, Sweep):
+            return results.collect(lambda run: question(run, *args, **kwargs))
+        if not isinstance(results, Run):
+            raise TypeError(
+                "this takes a run or a sweep; open a folder with load_run or load_sweep"
+            )
+        return question(results, *args, **kwargs)
+
+    return ask

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .errors import MarketWarning, ScenarioError
     from .loading import load_scenario
     from .market import Market
+    from .reporting import report
     from .runner import run
     from .scenario import Scenario
     from .sweeps.driver import sweep
@@ -26,6 +27,7 @@ __all__ = [
     "audit",
     "delivered_model",
     "load_scenario",
+    "report",
     "run",
     "sweep",
 ]
@@ -39,6 +41,7 @@ _HOMES = {
     "Scenario": "scenario",
     "ScenarioError": "errors",
     "load_scenario": "loading",
+    "report": "reporting",
     "run": "runner",
     "sweep": "sweeps.driver",
 }

@@ -101,6 +101,37 @@ def audit(
 
 
 @app.command()
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="RUN_OR_SWEEP...")],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.html", help="Default: report.html, in the folder if there is one."
+        ),
+    ] = None,
+) -> None:
+    """Write one HTML page with the findings, plots, audit and scenario."""
+    with guarded():
+        from .reporting import report
+
+        out = out or (folders[0] if len(folders) == 1 else Path()) / "report.html"
+        report(folders, out)
+        say(f"Report: {out}")
+
+
+@app.command()
+def dashboard(
+    scenario: ScenarioArgument = "quickstart",
+    port: Annotated[int, typer.Option(metavar="N", min=1, max=65535)] = 8765,
+) -> None:
+    """Play a market live in the browser, on 127.0.0.1."""
+    with guarded():
+        from .dashboard.server import serve
+
+        serve(scenario, port)
+
+
+@app.command()
 def reproduce(
     paper: Annotated[str, typer.Argument(metavar="realfm|contract")],
     out: Out = None,

@@ -33,12 +33,12 @@ class Market(mesa.Model):
     `Market("quickstart", seed=1)` or `Market("quickstart", **{"devices.phones.cost": 0.01})`.
     """
 
-    def __init__(self, scenario: ScenarioSource, **keys: Any) -> None:
+    def __init__(self, scenario: ScenarioSource, **kwargs: Any) -> None:
         # `seed` stays out of the signature, or batch_run in Mesa 3.5 would overwrite it with None.
-        seed, rng = keys.pop("seed", None), keys.pop("rng", None)
+        seed, rng = kwargs.pop("seed", None), kwargs.pop("rng", None)
         if seed is not None or rng is not None:
-            keys["seed"] = rng if seed is None else seed
-        self._set_up(load_scenario(scenario, keys), None, [], None)
+            kwargs["seed"] = rng if seed is None else seed
+        self._set_up(load_scenario(scenario, kwargs), None, [], None)
 
     @classmethod
     def _open_with(
@@ -65,12 +65,11 @@ class Market(mesa.Model):
         self._last_terms: dict[str, float] = state["last_terms"] if state else {}
         with blame(settings.origin):
             self._world = World(settings, self._warn, cache)
-            self._schemas = schemas(settings, self._world.population)
+            self._describe()
             if state:
                 self._world.restore(state, state["round"])
             else:
                 self._world.start()
-        self._labels = strategy_labels(settings, self._world.population)
         self.server = Server(self, self._world.now.mechanism, self._world.now.server.value)
         reporters = {name: _reporter(name) for name in self._schemas["rounds"].names}
         self.datacollector = mesa.DataCollector(model_reporters=reporters)
@@ -123,6 +122,11 @@ class Market(mesa.Model):
     def agent_types(self) -> list[type]:
         """The classes of the agents."""
         return [Server, Device]
+
+    def _describe(self) -> None:
+        """Fix the log's columns and labels."""
+        self._schemas = schemas(self.settings, self._world.population)
+        self._labels = strategy_labels(self.settings, self._world.population)
 
     def _tables(self) -> dict[str, pa.Table]:
         """The latest round's part of each table of the log."""
@@ -210,4 +214,4 @@ class Market(mesa.Model):
 
 
 def _reporter(column: str) -> Any:
-    return lambda market: market.history[-1][column] if market.history else None
+    return lambda market: market.history[-1].get(column, 0.0) if market.history else None

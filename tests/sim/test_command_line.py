@@ -103,4 +103,8 @@ def test_overrides_follow_the_name_whatever_their_order():
 def test_a_group_may_be_called_like_a_key(name):
     base = four(overrides={f"devices.{name}": {"count": 1, "cost": 1.0}})
     changed = load_scenario(base, {f"devices.{name}.local_optimum": 50})
-    assert (list(changed.devices), changed.devices[name].cost, changed.inputs()) == (["all", name], None, {})
+    assert (list(changed.devices), changed.devices[name].cost, changed.inputs()) == (
+        ["all", name],
+        None,
+        {},
+    )

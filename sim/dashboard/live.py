@@ -1,0 +1,117 @@
+"""A market whose settings can be changed while it plays."""
+
+from typing import Any
+
+import numpy as np
+
+from ...agents.base import Floats
+from ...agents.game import take_totals
+from ...agents.options import Range
+from ...analysis.runs import Run
+from ..components import MECHANISM
+from ..loading import load_scenario
+from ..market import Market
+from ..merging import merge, nest
+from ..scenario import Scenario
+from ..world import World
+
+_MOST_ROUNDS = 1000
+_RIDING = {"name": "fixed", "contribution": 0}
+
+
+class LiveMarket(Market):
+    """Each change becomes an event before the next round, so the scenario repeats what was seen."""
+
+    def __init__(self, preset: str, **kwargs: Any) -> None:
+        """`kwargs` takes what SolaraViz adds of its own accord."""
+        super().__init__(preset)
+        people = self._world.population
+        self._first = {name: people["cost"][people.rows_of(name)] for name in self._steady_groups()}
+        self._pending: dict[str, Any] = {}
+        self.knobs = {"costs": 1.0, "riders": 0.0}
+
+    @property
+    def next_mechanism(self) -> dict[str, Any]:
+        """The table of the mechanism that the next round will have."""
+        return MECHANISM.table(self.planned().at(self.round + 1).mechanism)
+
+    def set_mechanism(self, name: str) -> None:
+        """Post another mechanism. One that needs a budget gets half of what all supply costs."""
+        truth, table = self._world.truth, {"name": name}
+        if name in ("auction", "uniform"):
+            supply = truth.capacity if name == "auction" else 1.0
+            table["budget"] = float(f"{truth.cost_of(supply).sum() / 2:.3g}")
+        self.change({"mechanism": table})
+
+    def set_costs(self, factor: float) -> None:
+        """Make every cost a multiple of what it was at the start."""
+        self.change(
+            {
+                "devices": {
+                    name: {"cost": (factor * costs).tolist()} for name, costs in self._first.items()
+                }
+            }
+        )
+        self.knobs["costs"] = factor
+
+    def set_riders(self, share: float) -> None:
+        """Make a share of each group give nothing. The rest go back to the group's strategy."""
+        changes = {}
+        for name, costs in self._first.items():
+            own, riders = self.settings.devices[name].value("strategy"), round(share * len(costs))
+            own = own if isinstance(own, tuple) else (own,) * len(costs)
+            changes[name] = {"strategy": [_RIDING] * riders + list(own[riders:])}
+        self.change({"devices": changes})
+        self.knobs["riders"] = share
+
+    def change(self, changes: dict[str, Any]) -> None:
+        """Let these keys hold from the next round. Raises `ValueError` if they cannot."""
+        pending = merge(self._pending, nest(changes))
+        World(self._with(pending), lambda message: None, None).check()
+        self._pending = pending
+
+    def planned(self) -> Scenario:
+        """The scenario with all changes so far, and at least the rounds that were played."""
+        return self._with(self._pending)
+
+    def step(self) -> None:
+        pending, self._pending = self._pending, {}
+        if pending:
+            state, self.settings = self._world.state(), self._with(pending)
+            self._world = World(self.settings, self._warn, None)
+            self._world.restore(state, self.round)
+            self._describe()
+        super().step()
+        self.running = self.round < _MOST_ROUNDS
+
+    def so_far(self) -> Run:
+        """The rounds played, for plotting."""
+        import pyarrow as pa
+
+        rounds = pa.Table.from_pylist(list(self.history), self._schemas["rounds"])
+        return Run.in_memory(self.settings.document(), {}, {"rounds": rounds})
+
+    def prospects(self, row: int) -> tuple[Floats, Floats]:
+        """The contributions open to a device in the last round, and its expected utility of each."""
+        assert self._record
+        game, rows = self._record.game, np.array([row])
+        own, others = game.take(rows), take_totals(game.others(self._record.choice), rows)
+        best = own.best_response(others)[0]
+        marks = np.array([best[0], self._record.choice[row], own.truth.local_optimum[0]])
+        tries = own.options.grid(400, max(2.5 * marks.max(), 20))[:, 0]
+        if isinstance(own.options, Range):
+            tries = np.append(tries, own.options.nearest(marks))
+        tries = np.unique(tries[tries >= 0])
+        return tries, own.value(tries[:, None], others)[:, 0]
+
+    def _with(self, changes: dict[str, Any]) -> Scenario:
+        events = self.settings.events + [{"round": self.round + 1} | changes] * bool(changes)
+        return load_scenario(
+            self.settings,
+            {"events": events, "rounds": max(self.settings.rounds, self.round + bool(changes))},
+        )
+
+    def _steady_groups(self) -> list[str]:
+        """Those whose count no event changes, so that a list per device stays valid."""
+        stages = [stage.settings.devices for stage in self.settings.stages]
+        return [name for name in stages[0] if len({each[name].size for each in stages}) == 1]

@@ -1,0 +1,40 @@
+"""Serving the dashboard to this machine only."""
+
+import importlib.util
+import os
+import socket
+
+from ..console import say
+from ..loading import load_scenario
+from ..world import World
+
+_HOST = "127.0.0.1"
+
+
+def serve(scenario: str, port: int) -> None:
+    """Run until interrupted."""
+    if not all(importlib.util.find_spec(name) for name in ("solara", "altair")):
+        raise ValueError(
+            'the dashboard needs an extra; from the checkout, run: pip install ".[dashboard]"'
+        )
+    World(load_scenario(scenario), lambda message: None, None).check()
+    try:
+        socket.create_server((_HOST, port)).close()
+    except OSError as error:
+        raise ValueError(
+            f"port {port} cannot be used ({error.strerror}); try another --port"
+        ) from None
+    os.environ.update(
+        FEDMARKET_SCENARIO=scenario,
+        SOLARA_APP="fedmarket.sim.dashboard.page",
+        SOLARA_MODE="production",
+        SOLARA_TELEMETRY_MIXPANEL_ENABLE="false",
+        MPLBACKEND="agg",
+    )
+    import uvicorn
+
+    say(f"The dashboard is starting at http://{_HOST}:{port}. Ctrl-C ends it.", error=True)
+    try:
+        uvicorn.run("solara.server.starlette:app", host=_HOST, port=port, log_level="warning")
+    except KeyboardInterrupt:
+        return
