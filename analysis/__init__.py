@@ -2,6 +2,7 @@
 
 from .comparisons import intervals, paired_differences
 from .dynamics import free_riding, spell_survival, spells, strategy_mix, transitions
+from .findings import summary
 from .folder import FolderError
 from .outcomes import (
     accuracy_and_belief,
@@ -62,6 +63,7 @@ __all__ = [
     "spell_survival",
     "spells",
     "strategy_mix",
+    "summary",
     "time_to_settle",
     "transitions",
     "welfare_split",

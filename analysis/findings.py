@@ -28,7 +28,12 @@ def amount(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value + 0.0:.4g}"
 
 
-def findings(run: Run) -> list[str]:
+def summary(results: Run | Sweep) -> list[str]:
+    """The main findings in a few sentences, as the command line prints them."""
+    return sweep_findings(results) if isinstance(results, Sweep) else run_findings(results)
+
+
+def run_findings(run: Run) -> list[str]:
     """What happened between the events, and what to keep in mind when reading it."""
     rounds = run.rounds
     if rounds.empty:

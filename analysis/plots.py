@@ -64,6 +64,7 @@ def plot_welfare(results: Results, ax: Axes | None = None) -> Axes:
             "symlog", linthresh=10 ** np.floor(np.log10(max(sizes.min(), sizes.max() / 1e4)))
         )
         axes.autoscale(axis="y")
+        axes.set_ylabel("utility (logarithmic)")
     return axes
 
 

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from . import plots, sweep_plots
-from .findings import amount, findings, outcome_column, sweep_findings
+from .findings import amount, outcome_column, run_findings, sweep_findings
 from .runs import Run
 from .style import finish, literal, pen, spoken
 from .sweeps import Sweep
@@ -62,7 +62,7 @@ def _section(title: str, result: Run | Sweep) -> dict[str, Any]:
         lines, drawings, warnings = sweep_findings(result), _sweep_drawings(result), []
     else:
         lines, drawings, warnings = (
-            findings(result),
+            run_findings(result),
             _run_drawings(result),
             result.manifest["warnings"],
         )

@@ -10,13 +10,13 @@ from .sweeps import Sweep
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 """Okabe and Ito's palette, which colour-blind readers can tell apart, with grey for its yellow."""
-_DASHES = ("-", "--", ":", "-.")
+_DASHES = ("-", "--", "-.", ":")
 
 
 def pen(number: int) -> dict[str, Any]:
-    """The colour and dashes of the n-th line."""
+    """The colour and dashes of the n-th line, which differ from its neighbours' in grey too."""
     lap, place = divmod(number, len(COLOURS))
-    return {"color": COLOURS[place], "linestyle": _DASHES[lap % len(_DASHES)]}
+    return {"color": COLOURS[place], "linestyle": _DASHES[(lap + place) % len(_DASHES)]}
 
 
 def axes_for(given: Axes | None) -> Axes:

@@ -57,6 +57,8 @@ def audit(run: Run | str | os.PathLike[str]) -> Audit:
             f"With training, rounds count as alike within {TOLERANCE:.0%} of the total contribution. "
             "The planner goes by the fitted belief, which measured welfare can exceed."
         )
+    if run.rounds["total_claimed"].iloc[-1] != run.rounds["total_contribution"].iloc[-1]:
+        notes.append("Regrets and equilibria weigh honest choices only, not a switch to forging.")
     if game.truth.joining_cost.any() or (game.truth.cost_exponent < 1).any():
         notes.append("With joining costs or concave costs, the planner's best is an upper bound.")
 

@@ -15,7 +15,7 @@ def run_command(source: str, out: Path | None, settings: list[str], resume: bool
     scenario = load_scenario(source, overrides(settings))
     out = out or default_folder(source, resume)
 
-    from ..analysis.findings import findings
+    from ..analysis.findings import run_findings
     from ..analysis.overview import plot_overview
     from .runner import run
 
@@ -31,7 +31,7 @@ def run_command(source: str, out: Path | None, settings: list[str], resume: bool
         result = run(scenario, out, resume=resume, progress=progress)
         progress(result.rounds.to_dict("records")[-1])  # pyright: ignore[reportArgumentType]
     plot_overview(result).savefig(out / "overview.png", dpi=130)
-    say("\n".join(findings(result)))
+    say("\n".join(run_findings(result)))
     say(f"\nLog:  {out}\nPlot: {out / 'overview.png'}")
 
 

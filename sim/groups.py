@@ -46,8 +46,11 @@ def _table(value: Any, folder: Path) -> Any:
     if not isinstance(value, str | Path):
         raise ValueError(f"must be the path of a CSV or Parquet file, not {value!r}")
     path, copy = folder / Path(value).expanduser(), folder / "inputs" / Path(value).name
-    in_results = (folder / "manifest.json").exists() and copy.exists()
-    return read_table(copy if in_results else path, folder)
+    if (folder / "manifest.json").exists() and copy.exists():
+        path = copy
+    elif path == copy and not path.exists():  # a saved scenario that was put beside its table
+        path = folder / path.name
+    return read_table(path, folder)
 
 
 class Group(Settings):

@@ -12,7 +12,7 @@ def plot_prospects(market: LiveMarket, row: int) -> Figure:
     record = market._record
     assert record
     truth, (tries, utility) = record.game.truth, market.prospects(row)
-    figure = Figure((5, 3.3), layout="constrained")
+    figure = Figure((5.6, 2.5), layout="constrained")
     axes, alone = figure.subplots(), truth.utility_alone[row]
     axes.plot(
         tries, utility, "-" if len(tries) > 12 else "s", color=COLOURS[0], label="if it joins"

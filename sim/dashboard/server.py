@@ -3,8 +3,10 @@
 import importlib.util
 import os
 import socket
+import warnings
 
 from ..console import say
+from ..errors import MarketWarning
 from ..loading import load_scenario
 from ..world import World
 
@@ -31,6 +33,8 @@ def serve(scenario: str, port: int) -> None:
         SOLARA_TELEMETRY_MIXPANEL_ENABLE="false",
         MPLBACKEND="agg",
     )
+    warnings.simplefilter("ignore", UserWarning)  # Solara's advice is for web developers
+    warnings.simplefilter("default", MarketWarning)
     import uvicorn
 
     say(f"The dashboard is starting at http://{_HOST}:{port}. Ctrl-C ends it.", error=True)

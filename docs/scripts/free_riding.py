@@ -1,0 +1,41 @@
+"""Draw the figures of docs/free-riding.md and print its numbers, from five seeds of each preset."""
+
+import tempfile
+import warnings
+from pathlib import Path
+
+from fedmarket import analysis
+from fedmarket.sim import MarketWarning, sweep
+from matplotlib.figure import Figure
+
+IMAGES = Path(__file__).resolve().parents[1] / "images"
+PRESETS = (
+    "reciprocators",
+    "imitation_equal_share",
+    "imitation_realfm",
+    "fakers",
+    "fakers_detected",
+    "keeps_model",
+    "cold_start",
+)
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", MarketWarning)
+    for preset in PRESETS:
+        with tempfile.TemporaryDirectory() as folder:
+            results = sweep(preset, folder, cells=[{"name": preset}], seeds=5)
+            figure = Figure((10, 2.6), layout="constrained")
+            first, second, third = figure.subplots(1, 3)
+            if "imitation" in results.scenario:
+                mix = analysis.strategy_mix(results)
+                ending = mix[mix["round"] > 0.75 * mix["round"].max()]
+                print(
+                    preset, ending.groupby(["strategy", "seed"])["share"].mean().unstack().round(2)
+                )
+            analysis.plot_free_riding(results, ax=first)
+            analysis.plot_rounds(results, "total_contribution", ax=second)
+            analysis.plot_accuracy(results, ax=third)
+            for axes in figure.axes:
+                axes.get_legend().remove()
+            figure.savefig(IMAGES / f"{preset}.png", dpi=80)
+            print(analysis.intervals(results).round(3).to_string(header=False), flush=True)

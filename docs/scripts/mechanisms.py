@@ -1,0 +1,35 @@
+"""Print the table of audits in docs/mechanisms.md."""
+
+import warnings
+
+from fedmarket.sim import MarketWarning, audit, load_scenario, run
+
+MONEY_ALONE = {"devices.all.payoff": "none"}
+CASES = {
+    "`local`": {"mechanism": "local"},
+    "`equal_share`": {"mechanism": "equal_share"},
+    "`realfm`": {"mechanism": "realfm"},
+    "`posted_price`": {"mechanism": "posted_price"},
+    "`auction`": {"mechanism": {"name": "auction", "budget": 1.5}} | MONEY_ALONE,
+    "`penalty`": {"mechanism": "penalty"},
+    "`cost_sharing`": {"mechanism": "cost_sharing"},
+    "`contract`": {"mechanism": "contract", "curve": "none"} | MONEY_ALONE,
+    "`uniform`": {"mechanism": {"name": "uniform", "budget": 1.5}, "curve": "none"} | MONEY_ALONE,
+}
+
+
+def table() -> str:
+    """One row per mechanism, on the eight devices of the preset `cost_sharing`."""
+    audits = {
+        name: audit(run(load_scenario("cost_sharing", keys | {"rounds": 60})))
+        for name, keys in CASES.items()
+    }
+    questions = [question for question, _, _ in audits["`local`"].answers()]
+    rows = [["mechanism", *questions], ["---"] * 8]
+    rows += [[name, *(short for _, short, _ in found.answers())] for name, found in audits.items()]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", MarketWarning)
+    print(table())

@@ -1,0 +1,291 @@
+"""Random scenarios across all features, valid and broken."""
+
+import copy
+import tempfile
+import tomllib
+from pathlib import Path
+
+import numpy as np
+from fedmarket.agents.strategies import STRATEGIES
+from fedmarket.sim import Market, ScenarioError, audit, load_scenario, run
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markets import QUICK, SQRT, assert_same_tables, assert_sound, stop_after
+
+FEW = settings(max_examples=settings().max_examples // 2)
+pick = st.sampled_from
+
+
+def table(required=None, **optional):
+    return st.fixed_dictionaries(required or {}, optional=optional)
+
+
+def number(low, high):
+    spread = {"distribution": "uniform", "low": low, "high": high}
+    return st.floats(low, high) | st.just(spread)
+
+
+@st.composite
+def scenarios(draw):
+    kind, trains = (
+        draw(pick(["free"] * 4 + ["auction", "updates"])),
+        draw(pick([False, False, True])),
+    )
+    mechanisms = {
+        "free": pick(["local", "equal_share", "penalty", "cost_sharing"])
+        | table(
+            {"name": st.just("posted_price"), "price": pick([0, 0.004, "learn", "stackelberg"])}
+        )
+        | table(
+            {"name": st.just("realfm")},
+            profit_margin=st.floats(0.1, 1),
+            payment=st.just("paper"),
+            rate_forecast=st.just("last_round"),
+            deliver=st.just(trains),
+        ),
+        "auction": table({"name": st.just("auction"), "budget": st.floats(0.001, 5)}),
+        "updates": table(
+            {"name": st.just("contract"), "error_weight": st.just(0.01)},
+            returns=st.just(0.6),
+            tie_break=st.just("accept"),
+            information=st.just("complete"),
+        )
+        | st.just({"name": "uniform", "budget": 1e-3}),
+    }[kind]
+    barred = {
+        "free": (),
+        "auction": ("fixed", "reciprocator"),
+        "updates": ("fixed", "reciprocator", "faker", "misreporter"),
+    }[kind]
+    required = {
+        "count": st.integers(1, 3),
+        "cost": number(1e-3, 0.05),
+        "capacity": st.integers(0, 60),
+    }
+    optional = {
+        "strategy": pick([each for each in STRATEGIES if each not in barred]),
+        "quality": pick([0.5, 1]),
+        "reported_cost_factor": number(0.3, 3),
+    }
+    if kind == "updates":
+        required |= {
+            "payoff": st.just("none"),
+            "capacity": st.integers(4, 9),
+            "samples": st.integers(1, 30),
+        }
+    else:
+        optional |= {
+            "payoff": pick(["linear", "power"]),
+            "payoff_scale": number(0.1, 3),
+            "cost_exponent": number(0.7, 1.6),
+            "joining_cost": number(0, 0.1),
+            "keeps_model": st.booleans(),
+        }
+    groups = st.dictionaries(pick("ab"), table(required, **optional), min_size=1)
+    devices = draw(groups)
+    changes = table(
+        count=st.integers(1, 4), cost=required["cost"], capacity=required["capacity"], **optional
+    )
+    event = table(
+        {"round": st.integers(1, 4)},
+        mechanism=mechanisms,
+        devices=st.dictionaries(pick(list(devices)), changes),
+    )
+    document = draw(
+        table(
+            {
+                "seed": st.integers(0, 99),
+                "rounds": st.just(4),
+                "devices": st.just(devices),
+                "mechanism": mechanisms,
+            },
+            dynamics=table(
+                order=pick(["sequential", "simultaneous"]),
+                revision_rate=st.floats(0, 1),
+                start=st.just("zero"),
+            ),
+            imitation=table(
+                {"rate": st.floats(0, 1)},
+                mutation=st.floats(0, 1),
+                network=pick(["ring", "small_world", "scale_free"]),
+            ),
+            turnover=table({"rate": st.floats(0, 1)}),
+            events=st.lists(event, max_size=2),
+        )
+    )
+    if trains:
+        options = table(
+            partition=pick(["dirichlet", "shards"]),
+            algorithm=pick(["fedprox", "fednova"]),
+            optimizer=pick(["momentum", "adam"]),
+        )
+        document |= {
+            "training": QUICK | {"communication_rounds": 2} | draw(options),
+            "detector": draw(pick(["none", "cosine", "shapley"])),
+        }
+    if not trains or draw(st.booleans()):
+        document["curve"] = SQRT | {"k": draw(st.floats(0.05, 3))}
+    return load_scenario(document)
+
+
+@FEW
+@given(scenarios())
+def test_any_valid_scenario_keeps_the_invariants_and_resumes(scenario):
+    market = Market(scenario)
+    while market.running:
+        market.step()
+        record = market._record
+        own = np.where(
+            record.choice >= 0,
+            record.game.truth.curve(record.collected),
+            record.game.truth.accuracy_alone,
+        )
+        assert (record.settlement.accuracy <= np.maximum(record.accuracy, own)).all()
+    with tempfile.TemporaryDirectory() as folder:
+        stop_after(scenario, folder, 2)
+        resumed = run(folder, folder, resume=True)
+        assert_sound(resumed)
+        assert resumed.rounds.to_dict("records") == market.history
+        if scenario.seed < 10:
+            assert_same_tables(resumed, run(scenario))
+            assert audit(folder).to_json()
+
+
+GOOD = tomllib.loads(
+    load_scenario(
+        "cost_sharing",
+        {
+            "rounds": 2,
+            "imitation.network": "ring",
+            "turnover.rate": 0.1,
+            "devices.all.attributes.beds": 1,
+        }
+        | {
+            "devices.b": {
+                "count": 1,
+                "cost": {"distribution": "lognormal", "median": 1, "sigma": 1},
+                "strategy": "logit",
+            }
+        }
+        | {"events": [{"round": 2, "mechanism": "realfm", "devices": {"b": {"count": 2}}}]},
+    ).to_toml()
+)
+JUNK = st.recursive(
+    pick(
+        [
+            -1,
+            0,
+            2,
+            0.5,
+            1e308,
+            10**30,
+            np.nan,
+            np.inf,
+            True,
+            "",
+            "none",
+            "x:y",
+            "linear",
+            "fixed",
+            "\0",
+        ]
+    ),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(
+            pick(["name", "0", "count", "file", "distribution", "round", "cost", "b"]),
+            inner,
+            max_size=2,
+        )
+    ),
+    max_leaves=3,
+)
+
+
+def places(value, path=()):
+    for key, each in (
+        value.items()
+        if isinstance(value, dict)
+        else enumerate(value)
+        if isinstance(value, list)
+        else ()
+    ):
+        yield (*path, key)
+        yield from places(each, (*path, key))
+
+
+EXTRA = [
+    ("training",),
+    ("detector",),
+    ("sweep",),
+    ("devices", "b", "file"),
+    ("events", 0, "turnover"),
+    ("events", 0, "detector"),
+]
+
+
+@settings(max_examples=settings().max_examples * 4)
+@given(pick([*places(GOOD), *EXTRA]), JUNK, pick(["replace", "override", "delete"]))
+def test_a_broken_scenario_gets_a_message_or_runs_soundly(path, junk, how):
+    document, overrides = copy.deepcopy(GOOD), {}
+    parent = document
+    for key in path[:-1]:
+        parent = parent[key]
+    if how == "override":
+        overrides = {".".join(map(str, path)): junk}
+    else:
+        parent[path[-1]] = junk
+    if how == "delete":
+        del parent[path[-1]]
+    try:
+        result = run(load_scenario(document, overrides))
+    except ScenarioError as error:
+        assert str(error).startswith("scenario: ")
+    else:
+        assert np.isfinite(result.rounds["welfare"]).all()
+
+
+CELLS = pick(
+    [
+        "cost",
+        "Capacity",
+        "name",
+        "strategy",
+        "",
+        "1",
+        "0,5",
+        "1.000",
+        "-2",
+        "1e999",
+        "nan",
+        '"',
+        "{",
+        "é",
+        "\0",
+        "fixed",
+        "=1+1",
+    ]
+)
+LINES = st.lists(st.lists(CELLS, max_size=3), max_size=4)
+
+
+@given(
+    st.builds(
+        lambda mark, rows: "\n".join(map(mark.join, [["cost"], *rows])).encode(),
+        pick(",;\t"),
+        LINES,
+    )
+    | st.binary(max_size=30)
+    | st.just(b"PAR1 cut short")
+)
+def test_a_broken_table_gets_a_message_or_gives_finite_costs(content):
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "d.csv")).write_bytes(content)
+        try:
+            scenario = load_scenario(
+                {"devices": {"all": {"file": file}}, "mechanism": "local", "curve": SQRT}
+            )
+        except ScenarioError as error:
+            assert "devices.all" in str(error)
+        else:
+            assert np.isfinite(Market(scenario)._world.truth.cost).all()
