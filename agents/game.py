@@ -80,12 +80,15 @@ class Game:
             given, payment = result
             if np.broadcast(given, payment, claimed).shape != claimed.shape:
                 raise ValueError
+            finite = np.isfinite(
+                np.add.reduce(given, axis=None) + np.add.reduce(payment, axis=None)
+            )
         except (TypeError, ValueError):
             raise self._broken(
                 "must return (accuracy, payment), each a number or an array that broadcasts to "
                 f"the shape of the contributions, {claimed.shape}"
             ) from None
-        if not np.isfinite(np.add.reduce(given, axis=None) + np.add.reduce(payment, axis=None)):
+        if not finite:
             raise self._broken("returned NaN or infinity; does it divide by a total of 0?")
         if np.greater(given, accuracy + _ROUNDING).any():
             raise self._broken("gave a device more accuracy than the trained model has")

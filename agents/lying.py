@@ -22,7 +22,8 @@ def worth_of_reports(game: Game, choice: Floats, row: int, factors: Sequence[flo
         cost = game.reports.cost.copy()
         cost[row] = factor * game.truth.cost[row]
         lied = Game.posted(game.mechanism, game.context, game.truth, game.reports.with_cost(cost))
-        others = take_totals(lied.others(lied.options.nearest(choice)), rows)
+        allowed = lied.options_within(np.maximum(game.truth.capacity, choice))  # fakers claim more
+        others = take_totals(lied.others(allowed.nearest(choice)), rows)
         worth.append(lied.take(rows).best_response(others)[1][0])
     return np.array(worth)
 

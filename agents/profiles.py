@@ -110,21 +110,28 @@ def cost_for_optimum(devices: Profiles, target: Floats) -> Floats:
         return cost
     first = int(works.argmin())
     one = devices.take(np.array([first]))
-
-    def possible(targets: Floats) -> Booleans:
-        copies = one.take(np.zeros(targets.size, dtype=np.int64))
-        return _try_targets(copies, targets.ravel())[1].reshape(targets.shape)
-
-    smallest = search.first_true(possible, target[[first]], one.capacity)
+    smallest = smallest_optimum(one)
     advice = (
         f"the smallest that works is {smallest[0]:.0f}"
-        if possible(smallest)[0]
-        else "nor is any larger one within its capacity, so give a cost instead"
+        if can_be_optimum(one, smallest)[0]
+        else "nor can any other within its capacity, so give a cost instead"
     )
     raise MarketError(
         f"{target[first]:.0f} cannot be the local optimum of device {one.device[0]} with this "
         f"curve and payoff; {advice}"
     )
+
+
+def can_be_optimum(devices: Profiles, target: Floats) -> Booleans:
+    """Whether some cost makes `target`, of shape [..., devices], a device's local optimum."""
+    copies = devices.take(np.arange(target.size) % len(devices))
+    return _try_targets(copies, np.maximum(target.ravel(), 1))[1].reshape(target.shape)
+
+
+def smallest_optimum(devices: Profiles) -> Floats:
+    """The least positive local optimum that a cost can give, or else the capacity."""
+    one, most = np.ones(len(devices)), np.maximum(devices.capacity, 1)
+    return search.first_true(lambda target: can_be_optimum(devices, target), one, most)
 
 
 def _try_targets(devices: Profiles, target: Floats) -> tuple[Floats, Booleans]:

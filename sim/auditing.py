@@ -116,9 +116,9 @@ def _last_game(run: Run) -> tuple[Game, Floats, Luck]:
     )
     history = run.rounds[run.rounds["round"] < state["round"]].to_dict("records")
     context = Context(together, now.server.value, history, played["last_terms"])  # pyright: ignore[reportArgumentType]
-    truth = population.profiles(alone)
+    truth = population.profiles(alone, now.devices)
     game = Game.posted(now.mechanism, context, truth, truth.with_cost(played["reported_cost"]))
-    return game, population["choice"], Luck(scenario.seed)
+    return game, played["choice"], Luck(scenario.seed)
 
 
 def _gains_from_lying(run: Run, game: Game, final: Floats, liars: Integers) -> Floats:

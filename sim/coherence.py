@@ -2,7 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .components import DETECTOR, MECHANISM, STRATEGY
+from .distributions import Distribution
 from .limits import MOST_DEVICES, MOST_TRAINED_DEVICES
 
 if TYPE_CHECKING:
@@ -27,6 +30,10 @@ def check_settings(settings: "Scenario") -> None:
         )
     for name, group in settings.devices.items():
         _check_pairs(f"devices.{name}.strategy", group.members("strategy"), mechanism)
+        sizes = [group.value(key) for key in ("local_optimum", "capacity")]
+        stated = not any(each is None or isinstance(each, Distribution) for each in sizes)
+        if settings.turnover and stated and np.greater(*sizes).any():
+            raise ValueError(f"devices.{name}.local_optimum: is more than a newcomer's capacity")
         if training and settings.turnover and group.value(settings.share_key) is None:
             raise ValueError(
                 f"devices.{name}.{settings.share_key}: must be stated for training with turnover, "

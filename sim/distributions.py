@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from ..agents.base import Floats, Settings, unknown
+from ..agents.base import Floats, Numbers, Settings, unknown
 
 
 class Distribution(Settings):
@@ -25,7 +25,7 @@ class Distribution(Settings):
         """The smallest and the largest value that is at all likely."""
 
     @abstractmethod
-    def quantile(self, share: Floats, low: float, high: float) -> Floats:
+    def quantile(self, share: Floats, low: Numbers, high: Numbers) -> Floats:
         """Quantiles of the distribution, truncated to [low, high]."""
 
 
@@ -37,7 +37,7 @@ class Normal(Distribution):
     def support(self) -> tuple[float, float]:
         return self.mean - 5 * self.sd, self.mean + 5 * self.sd
 
-    def quantile(self, share: Floats, low: float, high: float) -> Floats:
+    def quantile(self, share: Floats, low: Numbers, high: Numbers) -> Floats:
         return _truncated_normal(share, self.mean, self.sd, low, high)
 
 
@@ -55,8 +55,8 @@ class Uniform(Distribution):
     def support(self) -> tuple[float, float]:
         return self.low, self.high
 
-    def quantile(self, share: Floats, low: float, high: float) -> Floats:
-        low, high = max(low, self.low), min(high, self.high)
+    def quantile(self, share: Floats, low: Numbers, high: Numbers) -> Floats:
+        low, high = np.maximum(low, self.low), np.minimum(high, self.high)
         return low + share * (high - low)
 
 
@@ -69,8 +69,8 @@ class LogNormal(Distribution):
         spread = math.exp(min(5 * self.sigma, 100))
         return self.median / spread, self.median * spread
 
-    def quantile(self, share: Floats, low: float, high: float) -> Floats:
-        bounds = math.log(max(low, 1e-300)), math.log(high)
+    def quantile(self, share: Floats, low: Numbers, high: Numbers) -> Floats:
+        bounds = np.log(np.maximum(low, 1e-300)), np.log(np.maximum(high, 1e-300))
         return self.median * np.exp(
             _truncated_normal(share, 0, self.sigma, *(b - math.log(self.median) for b in bounds))
         )
@@ -79,7 +79,7 @@ class LogNormal(Distribution):
 DISTRIBUTIONS = {"normal": Normal, "uniform": Uniform, "lognormal": LogNormal}
 
 
-def _truncated_normal(share: Floats, mean: float, sd: float, low: float, high: float) -> Floats:
+def _truncated_normal(share: Floats, mean: float, sd: float, low: Numbers, high: Numbers) -> Floats:
     from scipy.special import ndtr, ndtri
 
     if sd == 0:

@@ -10,7 +10,7 @@ from pydantic import Field, PlainSerializer, PlainValidator, model_serializer, m
 from ..agents.base import Settings
 from ..agents.payoffs import Linear
 from ..agents.strategies import BestResponse
-from .components import PAYOFF, STRATEGY, Family, validator
+from .components import FAMILIES, PAYOFF, STRATEGY, Family, validator
 from .distributions import ATTRIBUTE, SPANS
 from .limits import MOST_DEVICES
 from .tables import DeviceTable, read_table
@@ -79,6 +79,13 @@ class Group(Settings):
     def size(self) -> int:
         """How many devices the group has."""
         return self.file.rows if self.count is None else self.count
+
+    @classmethod
+    def is_default(cls, key: str, value: Any) -> bool:
+        """Whether a value, as typed or as checked, is the one that a key has when left out."""
+        default = cls.model_fields[key].default if key in cls.model_fields else None
+        typed = FAMILIES[key].dump(default) if key in FAMILIES else default
+        return not isinstance(value, np.ndarray) and value in (default, typed)
 
     def value(self, key: str) -> Any:
         """A key's setting: the group's own, else the file's column, else the default."""

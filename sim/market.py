@@ -151,7 +151,9 @@ class Market(mesa.Model):
 
     def _post(self, play: Play) -> Game:
         world = self._world
-        context = Context(world.source.together, self.server.value, self.history, self._last_terms)
+        context = Context(
+            world.source.together, self.server.value, self.history[:], self._last_terms
+        )
         game = self.server.post(context, world.truth, world.reports)
         if (lies := play.report(game, world.population["lie"])) is None:
             return game
@@ -162,7 +164,8 @@ class Market(mesa.Model):
         play.learn(record.game, record.choice, record.settlement.utility)
         self._world.population.columns["choice"] = record.choice
         if not record.measurement.diverged:
-            self._world.source.learn(record.figures["total_claimed"], record.measurement.accuracy)
+            believed = record.settlement.totals["contribution"]  # the claims that were not flagged
+            self._world.source.learn(believed, record.measurement.accuracy)
         self._world.imitate(record.settlement.utility - record.game.truth.utility_alone, play.luck)
         terms = record.game.terms
         self._last_terms = {k: float(v) for k, v in terms.items() if isinstance(v, Real)}

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..agents.base import Settings, unknown
 from .components import FAMILIES
-from .groups import PRICING
+from .groups import PRICING, Group
 
 _TAGS = ("name", "distribution")
 _USERS_NAMES = ("devices", "attributes")
@@ -59,6 +59,9 @@ def merge(base: Any, changes: Any, key: str = "") -> Any:
         table = {}
     if key == "curve" and "form" in changes and (changes["form"] == "power_law") != ("b" in table):
         table = {each: table[each] for each in table.keys() & {"a_opt"}}
+    if "file" in changes and key not in FAMILIES:
+        # A saved scenario spells out its defaults. They must not override a new table's columns.
+        table = {each: value for each, value in table.items() if not Group.is_default(each, value)}
     if set(PRICING) & set(changes) and key not in FAMILIES:
         table = {each: table[each] for each in table if each not in set(PRICING) - set(changes)}
     return table | {each: merge(table.get(each), changes[each], each) for each in changes}

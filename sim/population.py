@@ -10,7 +10,7 @@ from ..agents.base import Booleans, Floats, Integers
 from ..agents.curves import Curve
 from ..agents.luck import Luck
 from ..agents.payoffs import Payoffs
-from ..agents.profiles import Profiles, cost_for_optimum
+from ..agents.profiles import Profiles, can_be_optimum, cost_for_optimum, smallest_optimum
 from .distributions import ATTRIBUTE, SPANS, Distribution
 from .errors import blame
 from .groups import PRICING, Group
@@ -56,21 +56,20 @@ class Population:
         for name in (name for name in self.groups if name in changes):
             group = stage.settings.devices[name]
             keys = set(as_table(changes[name], "") or ())
-            if keys & {"count", "file"}:
+            resized = bool(keys & {"count", "file"})
+            if resized and len(rows := self.rows_of(name)):
                 stays = np.ones(len(self), dtype=bool)
-                stays[self.rows_of(name)[group.size :]] = False
+                stays[rows] = False
+                stays[rows[self["seat"][rows] < group.size][: group.size]] = True
                 self.keep(stays)
             if len(rows := self.rows_of(name)):
-                keys = (
-                    _KEYS if "file" in keys else keys | set(PRICING if keys & set(PRICING) else ())
-                )
+                keys |= set(_KEYS if "file" in keys else PRICING if keys & set(PRICING) else ())
                 drawn = self._draw(group, keys, self["device"][rows], self["seat"][rows])
+                self.adopt(rows, drawn.pop("strategy", self["strategy"][rows]))
                 for key, values in drawn.items():
                     self.columns[key] = self[key].astype(np.result_type(self[key], values))
                     self[key][rows] = values
-                if "strategy" in keys:
-                    self.forget(rows)
-            if {"count", "file"} & set(as_table(changes[name], "") or ()):
+            if resized:
                 vacant = np.setdiff1d(
                     np.arange(group.size), self["seat"][rows] if len(rows) else []
                 )
@@ -126,14 +125,19 @@ class Population:
         self.columns = {key: values[stays] for key, values in self.columns.items()}
         self.memory = {key: values[..., stays] for key, values in self.memory.items()}
 
-    def forget(self, rows: Integers) -> None:
-        """Clear what these devices' earlier strategies left behind."""
-        self.columns["lie"] = self["lie"].copy()
-        self["lie"][rows] = np.nan
+    def adopt(self, rows: Integers, strategy: Integers) -> None:
+        """Give devices these strategies. Those that change forget what the old one left behind."""
+        changes = self["strategy"][rows] != strategy
+        rows, strategy = rows[changes], strategy[changes]
+        self.columns |= {key: self[key].copy() for key in ("strategy", "lie", "choice")}
+        forged = np.array([bool(each.forges()) for each in self.kinds["strategy"]])
+        # What a faker really gave is 0, and that is the choice that it keeps until it revises.
+        self["choice"][rows[forged[self["strategy"][rows]] & (self["choice"][rows] > 0)]] = 0
+        self["strategy"][rows], self["lie"][rows] = strategy, np.nan
         for values in self.memory.values():
             values[..., rows] = 0
 
-    def profiles(self, curve: Curve) -> Profiles:
+    def profiles(self, curve: Curve, groups: dict[str, Group]) -> Profiles:
         """The true types. Costs that follow from a `local_optimum` are fixed here, once."""
         blank = np.zeros(len(self))
         numbers = ("cost_exponent", "joining_cost", "capacity", "quality", "keeps_model")
@@ -151,11 +155,14 @@ class Population:
             linear_costs=bool((self["cost_exponent"] == 1).all()),
         )
         cost = self["cost"].copy()
-        for name in self.groups:
+        for name, group in groups.items():
             rows = self.rows_of(name)
             if len(rows := rows[np.isnan(cost[rows])]):
                 with blame(f"devices.{name}.local_optimum"):
-                    cost[rows] = cost_for_optimum(devices.take(rows), self["local_optimum"][rows])
+                    own, target = devices.take(rows), self["local_optimum"][rows]
+                    if isinstance(drawn_from := group.value("local_optimum"), Distribution):
+                        target = self._truncated(drawn_from, own, target)
+                    cost[rows] = cost_for_optimum(own, target)
         self.columns["cost"] = cost
         return replace(devices, cost=cost).solved()
 
@@ -176,6 +183,19 @@ class Population:
         """Go back to a checkpoint."""
         self.columns, self.memory = dict(state["columns"]), dict(state["memory"])
         self.next_number = state["next"]
+
+    def _truncated(self, distribution: Distribution, devices: Profiles, target: Floats) -> Floats:
+        """Local optima in which the impossible draws are redrawn from the possible range."""
+        rows = np.flatnonzero(~can_be_optimum(devices, target))
+        if not len(rows):
+            return target
+        own, (least, most) = devices.take(rows), distribution.support()
+        low, high = smallest_optimum(own), own.capacity
+        share = self._luck.uniform("devices/local_optimum/again", own.device)
+        again = np.rint(np.clip(distribution.quantile(share, low, high), low, high))
+        target = target.copy()
+        target[rows] = np.where((low <= most) & (high >= least), again, target[rows])
+        return target
 
     def _draw(
         self, group: Group, keys: Iterable[str], numbers: Integers, seats: Integers

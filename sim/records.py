@@ -221,7 +221,11 @@ class Record:
         return {
             name: {"form": forms[type(curve)], "parameters": dict(vars(curve))}
             for name, curve in curves.items()
-        } | {"reported_cost": game.reports.cost, "last_terms": game.context.last_terms}
+        } | {
+            "choice": self.choice,
+            "reported_cost": game.reports.cost,
+            "last_terms": game.context.last_terms,
+        }
 
     def tables(
         self, schemas: dict[str, pa.Schema], row: dict[str, Any], logged: Integers | slice | None

@@ -68,6 +68,9 @@ class Source:
         self.deal(population)
         return self.curve or NO_ACCURACY
 
+    def forget_curve(self, group: int) -> None:
+        """Have a group's shared curve measured again, because its data has changed."""
+
     def admits(self, population: Population) -> Booleans:
         """Which devices there is data for, the earliest first."""
         return np.ones(len(population), dtype=bool)

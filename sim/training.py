@@ -17,6 +17,7 @@ from ..federated.weights import Weights
 from ..federated.workers import one_thread_each
 from .calibration import Calibration, Points
 from .courier import Courier
+from .distributions import Distribution
 from .population import Population
 from .scenario import Scenario
 from .source import NO_ACCURACY, Measurement, Source, Work
@@ -42,6 +43,12 @@ class TrainingSource(Source):
         self._buys_samples = scenario.mechanism.buys == "samples"
         self._size_key, self._courier = scenario.share_key, Courier(self.trainer)
         self._fixed = {"best_quality": 0.0, "individual": True}
+        groups = (each for stage in scenario.stages for each in stage.settings.devices.values())
+        qualities = (group.value("quality") for group in groups if group.size)
+        self._stated_qualities = [
+            0,
+            *(np.max(each) for each in qualities if not isinstance(each, Distribution)),
+        ]
         self._curves: dict[str, list[float]] = {}
         self._points: Points = []
 
@@ -51,7 +58,11 @@ class TrainingSource(Source):
             return self.curve or NO_ACCURACY
         devices, steps = population["device"], population["local_steps"]
         keys = self._curve_keys(population)
-        self._curves = {key: self._curves[key] for key in self._curves if key in keys}
+        self._curves = {
+            key: self._curves[key]
+            for key in self._curves.keys() & set(keys)
+            if any(self._curves[key][:2])
+        }
         for key in sorted(set(keys) - set(self._curves)):
             rows = np.flatnonzero(np.array(keys) == key)
             rows = rows[np.argsort(-population["capacity"][rows], kind="stable")][
@@ -83,9 +94,15 @@ class TrainingSource(Source):
         super().deal(population)
         if not self._fixed["best_quality"]:
             few = len(population) <= self.trainer.settings.individual_curves
-            self._fixed = {"best_quality": float(population["quality"].max()), "individual": few}
+            self._fixed = {
+                "best_quality": float(max(*self._stated_qualities, population["quality"].max())),
+                "individual": few,
+            }
         wanted = zip(population["device"].tolist(), sizes.astype(int).tolist(), strict=True)
         self.trainer.deal(dict(wanted), self._kept_labels(population))
+
+    def forget_curve(self, group: int) -> None:
+        self._curves.pop(f"group {group}", None)
 
     def admits(self, population: Population) -> Booleans:
         return np.nancumsum(population[self._size_key]) <= len(self.trainer.pool)
@@ -114,7 +131,7 @@ class TrainingSource(Source):
                 if trainer.settings.log_accuracy:
                     progress.append(self._accuracy(federation.weights))
             weights = federation.weights
-            accuracy = self._accuracy(weights)
+            accuracy = self._accuracy(weights) if work.collected.any() else 0.0
         deliver, diverged = None, not weights.values.isfinite().all()
         if diverged:
             self._warn(

@@ -11,6 +11,7 @@ from ..agents.luck import Luck
 from ..agents.play import Play
 from ..agents.profiles import Profiles
 from .errors import blame
+from .merging import as_table
 from .networks import anyone_else, neighbour
 from .population import Population
 from .scenario import Scenario, Stage
@@ -66,7 +67,7 @@ class World:
             self.source.deal(people)
             if not self.source.curve:  # costs that need calibration cannot be known yet
                 people.columns["cost"] = np.nan_to_num(people["cost"], nan=1.0)
-            truth = people.profiles(self.source.curve or NO_ACCURACY)
+            truth = people.profiles(self.source.curve or NO_ACCURACY, stage.settings.devices)
             with blame("mechanism"):
                 stage.settings.mechanism.check(truth.with_cost(people.reported_cost()))
             first = first or people.state()
@@ -102,11 +103,10 @@ class World:
             peer = neighbour(imitation.network, nodes, seed, people.nodes(nodes), draw)
         listed = [each for group in self.now.devices.values() for each in group.members("strategy")]
         mutants = sorted({people.kinds["strategy"].index(each) for each in listed})
-        before = people["strategy"]
-        people.columns["strategy"] = imitation.spread(
-            before, surplus, peer, mutants, people["device"], luck
+        spread = imitation.spread(
+            people["strategy"], surplus, peer, mutants, people["device"], luck
         )
-        people.forget(np.flatnonzero(people["strategy"] != before))
+        people.adopt(np.arange(len(people)), spread)
         self.report(people["lie"])
 
     def play(self, luck: Luck) -> Play:
@@ -130,8 +130,14 @@ class World:
 
     def _begin(self, stage: Stage) -> None:
         self.now = stage.settings
-        if stage.round == 0 or "devices" in stage.changes:
-            self.population.begin(stage)
+        if stage.round <= 1 or "devices" in stage.changes:
+            people = self.population
+            people.begin(stage)
+            if stage.round == 1:  # nothing has been played, so the start follows the event
+                people.columns["choice"] = np.full(len(people), np.nan)
+            for name, changes in stage.changes.get("devices", {}).items():
+                if {"quality", "file"} & set(as_table(changes, "") or ()):
+                    self.source.forget_curve(people.groups.index(name))
             self._refresh()
         with blame("mechanism"):
             self.now.mechanism.check(self.reports)
@@ -141,7 +147,7 @@ class World:
         people = self.population
         if not len(people):
             raise ValueError("devices: none is left in the market")
-        self.truth = people.profiles(self.source.enrol(people))
+        self.truth = people.profiles(self.source.enrol(people), self.now.devices)
         self.reports = self.truth.with_cost(people.reported_cost())
         first = self.truth.local_optimum * (self.now.dynamics.start == "local_optimum")
         people.columns["choice"] = np.where(np.isnan(people["choice"]), first, people["choice"])

@@ -62,7 +62,11 @@ class Contract(_UpdateMarket):
 
     def check(self, reports: Profiles) -> None:
         super().check(reports)
-        self._menu(reports)
+        if not self._menu(reports)[0].any():
+            raise MarketError(
+                f"device {reports.device[reports.capacity.argmin()]} has a capacity of 0, and no "
+                "type may work more than a cheaper one, so the menu is empty; take it out"
+            )
 
     def post(self, reports: Profiles, context: Context) -> Terms:
         updates, payments, kind = self._menu(reports)

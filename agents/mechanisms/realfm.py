@@ -82,13 +82,18 @@ class RealFM(Mechanism):
             rate = self._rate(terms, base + extra, terms["expected"](base + extra))
             return own.cost_of(own.local_optimum + extra) - sunk > rate * extra
 
+        def beats_own_data(extra: Floats) -> np.ndarray:
+            rate = self._rate(terms, base + extra, terms["expected"](base + extra))
+            return shaped(extra, rate) >= own.curve(own.local_optimum + extra)
+
         room, sunk = own.capacity - own.local_optimum, own.cost_of(own.local_optimum)
         capped = first_true(reaches_model, np.minimum(room, 1), room)
         extras = [capped - 1, capped]
-        if self.profit_margin < 1:
-            # While money alone covers the cost, utility has a hill of its own.
-            covered = first_true(money_falls_short, np.minimum(room, 1), room)
-            extras += [covered / 2, covered]
+        # Money makes a hill of its own while it covers the cost, and another while the shaping is
+        # so weak that the device prefers its own model.
+        for hill_ends in (money_falls_short, beats_own_data) if self.profit_margin < 1 else ():
+            end = first_true(hill_ends, np.minimum(room, 1), room)
+            extras += [end / 2, end]
         return [own.local_optimum, *(own.local_optimum + extra for extra in extras)]
 
     def figures(self, terms: Terms, totals: Totals, accuracy: float, paid: float) -> Terms:

@@ -24,7 +24,12 @@ def flagged(detector: str, forgery: str, partition: object, seed: int) -> pd.Dat
         "mechanism": "equal_share",
         "detector": detector,
         "curve": {"form": "sqrt", "a_opt": 0.95, "k": 1},  # nobody plans, so skip calibration
-        "training": {"dataset": "mnist", "batch_size": 32, "partition": partition},
+        "training": {
+            "dataset": "mnist",
+            "batch_size": 32,
+            "partition": partition,
+            "validation_size": 1000,
+        },
     }
     return run(scenario).agents
 
