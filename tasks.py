@@ -3,6 +3,7 @@
 python tasks.py run [ARGUMENTS]    fedmarket run; the quickstart by default
 python tasks.py test [ARGUMENTS]   pytest
 python tasks.py lint               ruff, pyright and import-linter
+python tasks.py wheel              build the wheel, and use it outside the checkout
 """
 
 import hashlib
@@ -52,6 +53,9 @@ def main(task: str = "", *arguments: str) -> None:
         call("ruff", "format", "--check", ".")
         call("pyright")
         call("lint-imports")
+    elif task == "wheel":
+        install(".[test]")
+        call("python", ".ci/check_wheel.py")
     else:
         sys.exit(__doc__)
 

@@ -29,4 +29,4 @@ class Luck:
         bits = (devices.astype(np.uint64) + 1) * 0x9E3779B97F4A7C15 + self.key(purpose)
         bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
         bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
-        return (((bits ^ (bits >> 31)) >> 12) + 0.5) / 2.0**52
+        return (((bits ^ (bits >> 31)) >> 12).astype(np.float64) + 0.5) / 2.0**52

@@ -1,4 +1,4 @@
-"""What a market produced, and who got it. Given a sweep, each function stacks every run's answer."""
+"""What a market produced, and who got it. For a sweep, each function stacks every run's answer."""
 
 import numpy as np
 import pandas as pd
@@ -12,14 +12,14 @@ _LORENZ_POINTS = 201
 
 @per_run
 def accuracy_and_belief(run: Run) -> pd.DataFrame:
-    """By round: `accuracy`, `expected_accuracy`, and the `surprise`, which is the first less the second."""
+    """By round: `accuracy`, `expected_accuracy`, and their difference, the `surprise`."""
     table = run.rounds.loc[:, ["round", "accuracy", "expected_accuracy"]]
     return table.assign(surprise=table["accuracy"] - table["expected_accuracy"])
 
 
 @per_run
 def contributions_by_group(run: Run) -> pd.DataFrame:
-    """By round and `group`: the logged `devices`, and their mean `contribution` and `local_optimum`."""
+    """By round and `group`: the logged `devices`, their mean `contribution` and `local_optimum`."""
     rows = run.read_agents(["group", "contribution", "local_optimum"]).groupby(
         ["round", "group"], sort=False
     )
@@ -55,7 +55,7 @@ def gini(run: Run, column: str = "contribution") -> pd.DataFrame:
 
     def coefficient(values: pd.Series) -> float:
         ordered, count = np.sort(values.to_numpy(dtype=float)), len(values)
-        return (2 * np.arange(count) - count + 1) @ ordered / (count * ordered.sum() or 1)
+        return float((2 * np.arange(count) - count + 1) @ ordered / (count * ordered.sum() or 1))
 
     rows = _not_negative(run.read_agents([column]), column)
     return rows.groupby("round")[column].apply(coefficient).rename("gini").reset_index()

@@ -1,6 +1,7 @@
 """Plots of rounds and devices. Each draws on `ax`, or on new axes, and returns them.
 
-For a sweep, a line is a cell's mean over the seeds, in a band that is its 95% interval.
+For a sweep, a line is a cell's mean over the seeds, in a band that is its 95% interval, cut
+off at values that cannot occur.
 """
 
 import numpy as np
@@ -23,7 +24,9 @@ _MOST_ROWS = 300
 def plot_rounds(results: Results, column: str, ax: Axes | None = None) -> Axes:
     """Any column of `rounds` over time."""
     if column not in results.rounds:
-        raise ValueError(f"rounds has no column {column!r}; it has {', '.join(results.rounds)}")
+        raise ValueError(
+            f"rounds has no column {column!r}; it has {', '.join(results.rounds.columns)}"
+        )
     return _lines(results, results.rounds, "round", column, None, spoken(column), ax)
 
 
@@ -55,7 +58,7 @@ def plot_contributions(results: Results, ax: Axes | None = None) -> Axes:
 
 
 def plot_welfare(results: Results, ax: Axes | None = None) -> Axes:
-    """The utility of the server and of each group. The scale is logarithmic if they differ widely."""
+    """The utility of the server and of each group. Logarithmic if they differ widely."""
     table = outcomes.welfare_split(results)
     axes = _lines(results, table, "round", "utility", "party", "utility", ax)
     sizes = table["utility"].abs().groupby(table["party"]).max()
@@ -80,7 +83,7 @@ def plot_spells(results: Results, ax: Axes | None = None) -> Axes:
 
 
 def plot_lorenz(results: Results, column: str = "contribution", ax: Axes | None = None) -> Axes:
-    """The Lorenz curve of a column of `agents` over the last quarter, under the line of equality."""
+    """The Lorenz curve of a column of `agents`, over the last quarter."""
     table = outcomes.lorenz(results, column)
     if isinstance(results, Sweep):  # runs may differ in size, so their curves need common points
         grid = np.linspace(0, 1, 101)
@@ -201,7 +204,10 @@ def _lines(
     axes, by = axes_for(ax), [hue] if hue else []
     if isinstance(results, Sweep):
         by = ["cell", *by]
+        floor = 0 if (table[y] >= 0).all() else None
+        ceiling = 1 if y.endswith(("share", "accuracy", "survival")) else None
         table, y = intervals(table, y, [*by, x]), "mean"
+        table[["low", "high"]] = table[["low", "high"]].clip(floor, ceiling)
     lines = list(table.groupby(by, sort=False)) if by else [((), table)]
     for number, (names, own) in enumerate(lines[:_MOST_LINES]):
         own, name = own.sort_values(x), literal("; ".join(map(str, names)))  # pyright: ignore[reportArgumentType]

@@ -48,7 +48,7 @@ def finish(axes: Axes, x: str, y: str, legend: bool = False) -> Axes:
     if x == "round":
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if legend and axes.get_legend_handles_labels()[0]:
-        axes.legend(frameon=False, fontsize="small")
+        axes.legend(fontsize="small", edgecolor="none", framealpha=0.8)
     return axes
 
 
@@ -60,7 +60,7 @@ def mark_events(axes: Axes, run: Run | Sweep, named: bool = True) -> None:
         axes.axvline(event["round"] - 0.5, color="0.35", linestyle=":", linewidth=1)
         if named and len(events) <= 4 and (isinstance(run, Run) or "mechanism" not in event):
             changed = ", ".join(key for key in event if key != "round")
-            label = event["mechanism"]["name"] if "mechanism" in event else f"change: {changed}"
+            label = event["mechanism"]["name"] if "mechanism" in event else changed
             axes.annotate(
                 literal(label),
                 (event["round"] - 0.5, 1),

@@ -53,7 +53,7 @@ def plot_phase_diagram(
     for (row, place), value in np.ndenumerate(
         grid.to_numpy() if grid.size <= 64 else np.empty((0, 0))
     ):
-        colour = "black" if image.norm(value) > 0.55 else "white"
+        colour = "black" if np.asarray(image.norm(np.array([value]))) > 0.55 else "white"
         axes.text(
             place,
             row,

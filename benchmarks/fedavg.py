@@ -220,10 +220,12 @@ def main() -> None:
     usual = [name for name in WORKLOADS if name != "resnet18" or hardware.type == "cuda"]
     best = peak(hardware)
     print(
-        f"torch {torch.__version__}, {hardware}, {torch.get_num_threads()} threads, peak {best / 1e9:.0f} GFLOP/s"
+        f"torch {torch.__version__}, {hardware}, {torch.get_num_threads()} threads, "
+        f"peak {best / 1e9:.0f} GFLOP/s"
     )
     print(
-        "| workload | textbook | pfl | ours | speed-up | first round | of peak | weights differ by |"
+        "| workload | textbook | pfl | ours | speed-up | first round | of peak "
+        "| weights differ by |"
     )
     print("|---|---|---|---|---|---|---|---|")
     for name in arguments.workloads or usual:

@@ -96,7 +96,8 @@ def million() -> None:
     _, rounds, peaks = logged(population(1_000_000, 6))
     baseline, ours = (before + seconds(usual.step)) / 2 / 10_000, rounds.mean() / 1_000_000
     print(
-        f"usual Mesa model {baseline * 1e6:.0f} µs per agent; ours {ours * 1e6:.2f} µs per device: {baseline / ours:.0f}×"
+        f"usual Mesa model {baseline * 1e6:.0f} µs per agent; "
+        f"ours {ours * 1e6:.2f} µs per device: {baseline / ours:.0f}×"
     )
     print("peak GB after each round:", *(f"{peak:.2f}" for peak in peaks))
 
@@ -111,7 +112,8 @@ def scaling() -> None:
 
 def queue() -> None:
     print(
-        f"1,000 devices one at a time: {logged(population(1000, 4, 'random'))[1].mean():.2f} s per round"
+        f"1,000 devices one at a time: "
+        f"{logged(population(1000, 4, 'random'))[1].mean():.2f} s per round"
     )
 
 
@@ -145,7 +147,8 @@ def overhead() -> None:
         whole = logged(scenario)[1].mean()
         TrainingSource.measure = measure
         print(
-            f"{devices} devices: a round takes {whole:.2f} s, {1 - np.mean(spent[1:]) / whole:.1%} outside training"
+            f"{devices} devices: a round takes {whole:.2f} s, "
+            f"{1 - np.mean(spent[1:]) / whole:.1%} outside training"
         )
 
 

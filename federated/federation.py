@@ -119,7 +119,10 @@ class Federation:
             )
 
         def forge(rows: np.ndarray) -> Updates:
-            each = [self._forger.update(self.order.forgery[row], int(seeds[row])) for row in rows]
+            each = [
+                self._forger.update(self.order.forgery[row], int(seeds[row]))
+                for row in map(int, rows)
+            ]
             return Updates([torch.stack(each)], self.weights.counters)
 
         fakers = np.flatnonzero(steps * self._forges)

@@ -86,7 +86,10 @@ class Audit:
     def _rationality(self) -> tuple[str, str]:
         settled, expected = self.below_alone_share, self.expected_below_alone_share
         short = "yes" if not settled else "no" if expected else "only as expected"
-        figures = f"worse off than alone: {settled:.1%} of the joined as settled, {expected:.1%} as expected"
+        figures = (
+            f"{settled:.1%} of the joined ended worse off than alone, "
+            f"and {expected:.1%} expected to"
+        )
         return short, figures + _naming("worst off is", self.worst_off_device)
 
     def _truthfulness(self) -> tuple[str, str]:

@@ -54,7 +54,7 @@ def audit(run: Run | str | os.PathLike[str]) -> Audit:
         notes.append("Devices are named from the logged sample. The figures cover them all.")
     if "training" in run.scenario:
         notes.append(
-            f"With training, rounds count as alike within {TOLERANCE:.0%} of the total contribution. "
+            f"With training, rounds count as alike within {TOLERANCE:.0%} of their total. "
             "The planner goes by the fitted belief, which measured welfare can exceed."
         )
     if run.rounds["total_claimed"].iloc[-1] != run.rounds["total_contribution"].iloc[-1]:

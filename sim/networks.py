@@ -69,7 +69,7 @@ def anyone_else(draw: Floats) -> Integers:
 
 def neighbour(network: Network, nodes: int, seed: int, node: Integers, draw: Floats) -> Integers:
     """For each row, the row on a random adjacent node. It is the row itself where nobody is."""
-    starts, adjacent = _adjacency(network, nodes, seed)
+    starts, adjacent = _adjacency(network, nodes, seed)  # pyright: ignore[reportArgumentType]
     degree, rows = np.diff(starts)[node], np.arange(len(node))
     occupant = np.full(nodes + 1, -1)
     occupant[node] = rows

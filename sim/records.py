@@ -230,7 +230,7 @@ class Record:
     def tables(
         self, schemas: dict[str, pa.Schema], row: dict[str, Any], logged: Integers | slice | None
     ) -> dict[str, pa.Table]:
-        """The round's part of each table, from its full `row` of `rounds` and the `logged` devices."""
+        """The round's part of each table, from its `row` of `rounds` and the `logged` devices."""
         progress = self.measurement.progress
         columns = {
             "training": {

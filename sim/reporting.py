@@ -15,7 +15,7 @@ Subject = Run | Sweep | str | os.PathLike[str]
 
 
 def report(results: Subject | Sequence[Subject], out: str | os.PathLike[str]) -> None:
-    """Write one HTML file about runs and sweeps, or their folders. The audit runs their plug-ins."""
+    """Write one HTML file about runs and sweeps, or their folders. This runs their plug-ins."""
     path = Path(out)
     if path.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"{path}: the report's name must end in .html")

@@ -179,7 +179,7 @@ class TrainingSource(Source):
         """The work order for these devices, and its number of communication rounds."""
         trainer, devices = self.trainer, population["device"][rows]
         samples = [trainer.shares[device] for device in devices.tolist()]
-        forgery = [work.forgery[row] for row in rows.tolist()] if len(work.forgery) else ()
+        forgery = [work.forgery[row] for row in map(int, rows)] if len(work.forgery) else ()
         claimed, collected = work.claimed[rows], work.collected[rows]
         if not self._buys_samples:
             order = Order(devices, samples, claimed, population["samples"][rows], forgery)

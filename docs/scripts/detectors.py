@@ -45,6 +45,7 @@ if __name__ == "__main__":
         )
         shares = runs.groupby("group")["flagged"].mean()
         print(
-            f"| `{detector}` | {data} | `{forgery}` | {shares['fakers']:.0%} | {shares['honest']:.0%} |",
+            f"| `{detector}` | {data} | `{forgery}` | "
+            f"{shares['fakers']:.0%} | {shares['honest']:.0%} |",
             flush=True,
         )

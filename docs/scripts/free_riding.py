@@ -32,10 +32,14 @@ if __name__ == "__main__":
                 print(
                     preset, ending.groupby(["strategy", "seed"])["share"].mean().unstack().round(2)
                 )
-            analysis.plot_free_riding(results, ax=first)
+                mix = analysis.plot_strategy_mix(results, ax=first)
+                labels = [line.get_label().partition("; ")[2] for line in mix.lines]
+                mix.legend(mix.lines, labels, fontsize="x-small")
+            else:
+                analysis.plot_free_riding(results, ax=first).get_legend().remove()
             analysis.plot_rounds(results, "total_contribution", ax=second)
             analysis.plot_accuracy(results, ax=third)
-            for axes in figure.axes:
+            for axes in (second, third):
                 axes.get_legend().remove()
             figure.savefig(IMAGES / f"{preset}.png", dpi=80)
             print(analysis.intervals(results).round(3).to_string(header=False), flush=True)

@@ -48,7 +48,10 @@ def make_chunks(
     `rounds` is how many communication rounds the chunks will serve.
     """
     rows = np.flatnonzero(steps)
-    sizes, steps = np.array([len(samples[row]) for row in rows], dtype=np.int64), steps[rows]
+    sizes, steps = (
+        np.array([len(samples[row]) for row in map(int, rows)], dtype=np.int64),
+        steps[rows],
+    )
     kind = forced or best_path(learner)
     paths, gram = (kind(learner), Gram(learner)), np.zeros(len(rows), dtype=bool)
     if kind is Dense and not forced:
@@ -65,6 +68,6 @@ def make_chunks(
             members, alike = np.split(alike, [-(-len(alike) // pieces)])
             padded = np.zeros((len(members), sizes[first]), dtype=np.int64)
             for target, member in zip(padded, members.tolist(), strict=True):
-                target[: sizes[member]] = samples[rows[member]]
+                target[: sizes[member]] = samples[int(rows[member])]
             chunks.append(Chunk(rows[members], padded, int(steps[first]), path))
     return chunks

@@ -37,7 +37,8 @@ class LiveMarket(Market):
 
     def set_mechanism(self, name: str) -> None:
         """Post another mechanism. One that needs a budget gets half of what all supply costs."""
-        truth, table = self._world.truth, {"name": name}
+        truth = self._world.truth
+        table: dict[str, Any] = {"name": name}
         if name in ("auction", "uniform"):
             supply = truth.capacity if name == "auction" else 1.0
             table["budget"] = float(f"{truth.cost_of(supply).sum() / 2:.3g}")
@@ -92,7 +93,7 @@ class LiveMarket(Market):
         return Run.in_memory(self.settings.document(), {}, {"rounds": rounds})
 
     def prospects(self, row: int) -> tuple[Floats, Floats]:
-        """The contributions open to a device in the last round, and its expected utility of each."""
+        """What a device could give in the last round, and its expected utility of each."""
         assert self._record
         game, rows = self._record.game, np.array([row])
         own, others = game.take(rows), take_totals(game.others(self._record.choice), rows)

@@ -1,17 +1,21 @@
 """The page that Solara serves. FEDMARKET_SCENARIO names the scenario to start with."""
 
+# Solara re-exports its public names without listing them.
+# pyright: reportPrivateImportUsage=false
+
 import os
 from collections.abc import Callable
 from typing import Any
 
 import solara
-from fedmarket.agents.mechanisms import MECHANISMS
-from fedmarket.analysis.overview import plot_overview
-from fedmarket.sim.catalogue import presets
-from fedmarket.sim.dashboard.figures import plot_prospects
-from fedmarket.sim.dashboard.live import LiveMarket
 from mesa.visualization import SolaraViz
 from mesa.visualization.utils import force_update, update_counter
+
+from ...agents.mechanisms import MECHANISMS
+from ...analysis.overview import plot_overview
+from ..catalogue import presets
+from .figures import plot_prospects
+from .live import LiveMarket
 
 FIRST = os.environ.get("FEDMARKET_SCENARIO", "quickstart")
 _COST_FACTORS = [0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 4.0]
@@ -91,7 +95,8 @@ def OneDevice(market: LiveMarket) -> None:
             row = int(devices.searchsorted(number.value or 0))
             group, strategy = (record.agents[key][row].as_py() for key in ("group", "strategy"))
             solara.Text(
-                f"{group}, {strategy}: gave {record.collected[row]:.4g}, with regret {record.regret[row]:.3g}."
+                f"{group}, {strategy}: gave {record.collected[row]:.4g}, "
+                f"with regret {record.regret[row]:.3g}."
             )
             solara.FigureMatplotlib(plot_prospects(market, row), format="png", dpi=110)
 
@@ -105,7 +110,8 @@ def Board(market: LiveMarket) -> None:
             row = market.history[-1]
             solara.Text(
                 f"Round {row['round']}, {row['mechanism']}: accuracy {row['accuracy']:.3f}, "
-                f"contributions {row['total_contribution']:,.0f}, free-riders {row['free_rider_share']:.0%}",
+                f"contributions {row['total_contribution']:,.0f}, "
+                f"free-riders {row['free_rider_share']:.0%}",
                 style="font-size: 1.2rem",
             )
             figure = plot_overview(market.so_far())
@@ -126,7 +132,10 @@ def Page() -> None:
     market = solara.use_memo(lambda: LiveMarket(FIRST), [])
     choices = list(dict.fromkeys([FIRST, *presets()]))
     preset = {"type": "Select", "label": "Preset (then Reset)", "value": FIRST, "values": choices}
+    # The board is one tall page, not a grid of tiles of a fixed height under tabs.
     solara.Style(
-        ".vue-grid-item, .vue-grid-layout { height: auto !important; position: static !important; overflow: visible !important } .vue-resizable-handle, .v-tabs { display: none }"
+        ".vue-grid-item, .vue-grid-layout "
+        "{ height: auto !important; position: static !important; "
+        "overflow: visible !important } .vue-resizable-handle, .v-tabs { display: none }"
     )
     SolaraViz(market, components=[(Board, 0)], model_params={"preset": preset}, name="fedmarket")  # pyright: ignore[reportArgumentType]

@@ -33,11 +33,9 @@ _TRAINING = {
 }
 
 
-def scenario_for(
-    costs: Sequence[float], qualities: Sequence[float], mechanism: Any, seed: int = 0
-) -> Scenario:
+def scenario_for(grid: Sequence[Sequence[float]], mechanism: Any, seed: int = 0) -> Scenario:
     """1,000 devices, each of a type drawn uniformly from the grid."""
-    types = list(itertools.product(costs, qualities))
+    types = list(itertools.product(*grid))
     counts = np.random.default_rng(seed).multinomial(DEVICES, [1 / len(types)] * len(types))
     groups = {
         f"type_{number}": {"count": count, "cost": cost, "quality": quality, "payoff": "none"}
@@ -77,7 +75,7 @@ def theory(out: Output) -> list[Claim]:
         lambda v: ((1, 2), (v, 4, 3, 2, 1)),
     )
     complete, screened, accepting = (
-        _play(scenario_for(*GRIDS["2x5"], {"name": "contract"} | keys))["server_cost"]
+        _play(scenario_for(GRIDS["2x5"], {"name": "contract"} | keys))["server_cost"]
         for keys in ({"information": "complete"}, {}, {"tie_break": "accept"})
     )
     grid, formula = "1,000 devices, grid 2x5", 3 * (20**2 * 0.005 / (4 * 5)) ** (1 / 3)
@@ -140,7 +138,7 @@ def training(
         for name, mechanism in spending(multiple * _OPTIMAL_PAYMENT).items():
             label = f"{grid}-{multiple}x-{name}-{seed}"
             show(done / len(jobs), label)
-            scenario = scenario_for(*GRIDS[grid], mechanism, seed)
+            scenario = scenario_for(GRIDS[grid], mechanism, seed)
             scenario = load_scenario(scenario, {"training": _TRAINING | {"dataset": dataset}})
             row = run(scenario, out.path / "runs" / label, resume=True).result()
             kept = row[
@@ -192,7 +190,7 @@ def _figure_2(out: Output) -> pd.DataFrame:
             "grid": grid,
             "budget": budget,
             "mechanism": name,
-            **_play(scenario_for(*GRIDS[grid], mechanism))[["payments", "model_error"]],
+            **_play(scenario_for(GRIDS[grid], mechanism))[["payments", "model_error"]],
         }
         for grid, budget in itertools.product(GRIDS, np.geomspace(10, 1000, 15))
         for name, mechanism in spending(budget).items()
@@ -213,7 +211,7 @@ def _figure_2(out: Output) -> pd.DataFrame:
 def _sensitivity(
     out: Output, name: str, label: str, values: np.ndarray, grid: Callable[[float], Any]
 ) -> pd.DataFrame:
-    results = pd.DataFrame([_play(scenario_for(*grid(value), "contract")) for value in values])
+    results = pd.DataFrame([_play(scenario_for(grid(value), "contract")) for value in values])
     updates = results["total_contribution"] / results["participants"]
     table = pd.DataFrame(
         {"value": values, "server_cost": results["server_cost"], "updates": updates}

@@ -79,7 +79,8 @@ def output_folder(path: Path, settings: dict[str, Any], effort: dict[str, int]) 
                 before["status"] == "finished" and (less or not more)
             ):
                 raise FolderError(
-                    f"{path} already holds results, which are never overwritten; choose another folder"
+                    f"{path} already holds results, which are never overwritten; "
+                    "choose another folder"
                 )
         entries = {"kind": "reproduction", "settings": settings, "effort": effort}
         folder.write_manifest(entries | {"status": "running"})

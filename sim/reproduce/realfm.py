@@ -69,7 +69,8 @@ def theory(out: Output) -> list[Claim]:
             "At equilibrium, devices give more than alone and nobody free-rides",
             "Theorem 4",
             f"{gain.min():.1f} to {gain.max():.1f} times the local optimum; "
-            f"free-riders {market['free_rider_share'].max():.0%}; largest regret {market['max_regret'].max():.2g}",
+            f"free-riders {market['free_rider_share'].max():.0%}; "
+            f"largest regret {market['max_regret'].max():.2g}",
             settings,
             verdict(gain.min() > 1 and market["free_rider_share"].max() == 0)
             + " with honest reports and no capacity",
@@ -102,7 +103,8 @@ def _uniqueness() -> Claim:
     return Claim(
         "The equilibrium is unique",
         "Theorem 4",
-        f"play rests at {stuck['total_contribution'] / 50:.0f} samples each, and at {choice[0]:.0f}",
+        f"play rests at {stuck['total_contribution'] / 50:.0f} samples each, "
+        f"and at {choice[0]:.0f}",
         "50 linear devices, cost 0.005, sqrt curve, a_opt 0.95, k 10",
         verdict(not two),
     )

@@ -117,7 +117,8 @@ def claims_from(bars: pd.DataFrame, dataset: str, settings: str, comparable: boo
         Claim(
             f"The server gains over Linear RealFM on {dataset}",
             f"over {paper['server']:,} times",
-            f"{mixed:,.1f} times as the paper compares; {alike:.2f} times with one payoff on both sides",
+            f"{mixed:,.1f} times as the paper compares; "
+            f"{alike:.2f} times with one payoff on both sides",
             settings,
             judged(
                 "holds"

@@ -89,7 +89,7 @@ def _pack(path: Path) -> bytes:
 
 
 def _keep(job: Job, packed: bytes) -> None:
-    """Put a worker's folder in its place in one step. It replaces a run that was left unfinished."""
+    """Put a worker's folder in its place in one step. It replaces an unfinished run."""
     with tempfile.TemporaryDirectory(prefix=".", dir=job.path.parent) as scratch:
         zipfile.ZipFile(io.BytesIO(packed)).extractall(scratch)
         arrived = Path(scratch, "data")

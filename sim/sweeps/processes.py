@@ -63,10 +63,11 @@ def play_locally(
         for place in places[: len(waiting)]:
             start(place)
         while busy:
-            for pipe in wait(list(busy)):
+            ready: list[Any] = wait(list(busy))
+            for pipe in ready:
                 process, place, job = busy.pop(pipe)
                 try:
-                    error, alive = pipe.recv(), True  # pyright: ignore[reportAttributeAccessIssue]
+                    error, alive = pipe.recv(), True
                 except (EOFError, OSError):
                     process.join()
                     alive = False

@@ -16,7 +16,8 @@ import numpy as np
 from fedmarket.sim import run
 run({
     "rounds": 1, "mechanism": "equal_share", "dynamics": {"order": "simultaneous"},
-    "devices": {"all": {"count": 10_000, "cost": 1e-3, "strategy": {"name": "fixed", "contribution": 5}}},
+    "devices": {"all": {"count": 10_000, "cost": 1e-3,
+                        "strategy": {"name": "fixed", "contribution": 5}}},
     "curve": {"form": "sqrt", "a_opt": 0.9, "k": 1},
     "training": {"dataset": "mnist", "model": {"name": "mlp", "hidden": [200, 200]},
                  "local_steps": 1, "communication_rounds": 1, "optimizer": "%s", "hardware": "cpu"},

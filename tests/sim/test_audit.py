@@ -130,7 +130,8 @@ def test_delivery_on_mnist_misses_by_under_a_point(mnist):
     owed = result.agents.query("entitled_accuracy >= 0.85")
     miss = (owed["delivered_accuracy"] - owed["entitled_accuracy"]).abs()
     print(
-        f"{len(owed)} entitlements, {owed['entitled_accuracy'].nunique()} distinct; mean miss {miss.mean():.4f}"
+        f"{len(owed)} entitlements, {owed['entitled_accuracy'].nunique()} distinct; "
+        f"mean miss {miss.mean():.4f}"
     )
     assert owed["entitled_accuracy"].nunique() >= 8
     assert miss.mean() < 0.01

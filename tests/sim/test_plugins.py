@@ -20,7 +20,12 @@ class Mine(Mechanism):
     def rule(self, terms, own, contribution, totals, accuracy):
         return {}
 """
-SCENARIO = 'rounds = 2\nmechanism.name = "mine:Mine"\ndevices.all = {count = 3, cost = 1e-4}\ncurve = {form = "sqrt", a_opt = 0.9, k = 1}'
+SCENARIO = """\
+rounds = 2
+mechanism.name = "mine:Mine"
+devices.all = {count = 3, cost = 1e-4}
+curve = {form = "sqrt", a_opt = 0.9, k = 1}
+"""
 
 
 def write(folder, rule):

@@ -8,8 +8,18 @@ from fedmarket.analysis import FolderError
 from fedmarket.sim import Market, MarketWarning, ScenarioError, load_scenario, run
 from markets import assert_same_tables, last, stop_after
 
-SCENARIO = '# Zürich\nrounds = 2\nmechanism = "realfm"\ncurve = {form = "sqrt", a_opt = 0.95, k = 1}\ndevices.all.file = "d.csv"\n'
-CLEAN = "name,cost,capacity,payoff,keeps_model,beds\nSão João,0.0001,1500,linear,false,12.5\nHôpital Süd,0.012,900,power,true,7\n"
+SCENARIO = """\
+# Zürich
+rounds = 2
+mechanism = "realfm"
+curve = {form = "sqrt", a_opt = 0.95, k = 1}
+devices.all.file = "d.csv"
+"""
+CLEAN = """\
+name,cost,capacity,payoff,keeps_model,beds
+São João,0.0001,1500,linear,false,12.5
+Hôpital Süd,0.012,900,power,true,7
+"""
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
