@@ -70,9 +70,10 @@ class Sheet:
                 self.refuse(row, column, f"is ambiguous; write {plain} or {cell}0")
         values = np.array([self.number(cell) for cell in cells])
         if span and (bad := span.outside(values)).any():
-            mark = {",": ", with a decimal comma", ".": ", with a decimal point"}
-            unread = mark.get(self.decimal_mark, "") * bool(np.isnan(values[bad.argmax()]))
-            self.refuse(int(bad.argmax()), column, f"is not {span}{unread}")
+            row = int(bad.argmax())
+            other, mark = (".", "comma") if self.decimal_mark == "," else (",", "point")
+            hint = f"; this file has a decimal {mark}" * (other in cells[row])
+            self.refuse(row, column, f"is not {span}{hint}")
         return values
 
 
