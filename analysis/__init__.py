@@ -1,7 +1,7 @@
 """The results: open a run or a sweep, and ask questions of it. docs/analysis.md has the tour."""
 
 from .comparisons import intervals, paired_differences
-from .dynamics import free_riding, spell_survival, spells, strategy_mix, transitions
+from .dynamics import detection, free_riding, spell_survival, spells, strategy_mix, transitions
 from .findings import summary
 from .folder import FolderError
 from .outcomes import (
@@ -37,6 +37,7 @@ __all__ = [
     "Sweep",
     "accuracy_and_belief",
     "contributions_by_group",
+    "detection",
     "free_riding",
     "gini",
     "intervals",

@@ -93,6 +93,25 @@ def strategy_mix(run: Run) -> pd.DataFrame:
     return shares.melt("round", var_name="strategy", value_name="share")
 
 
+@per_run
+def detection(run: Run) -> pd.DataFrame:
+    """A detector's hits and false alarms: by `forged`, the `uploads` and the share `flagged`.
+
+    An upload is a device's claim in one round. Rounds with no detector are left out.
+    """
+    changes = {0: run.scenario.get("detector", "none")} | {
+        event["round"]: event["detector"]
+        for event in run.scenario.get("events", [])
+        if "detector" in event
+    }
+    numbers = run.rounds["round"].tolist()
+    watched = [n for n in numbers if changes[max(at for at in changes if at <= n)] != "none"]
+    rows = run.read_agents(["claimed", "contribution", *["flagged"] * bool(watched)], watched)
+    rows = rows[rows["claimed"] > 0].assign(forged=lambda table: table["contribution"] == 0)
+    flags = rows.reindex(columns=["forged", "flagged"]).astype(bool).groupby("forged")["flagged"]
+    return flags.agg(uploads="size", flagged="mean").reset_index()
+
+
 def _consecutive(run: Run, column: str) -> pd.DataFrame:
     rows = run.read_agents([column])
     thinned = run.scenario.get("log", {}).get("every", 1) > 1

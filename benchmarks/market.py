@@ -1,6 +1,6 @@
 """Time the market itself. Every figure is a ratio within one call.
 
-python benchmarks/market.py [million] [scaling] [queue] [overhead] [sweep] [contract]
+python benchmarks/market.py [million] [scaling] [queue] [overhead] [detector] [sweep] [contract]
 """
 
 import os
@@ -12,6 +12,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import mesa
 import numpy as np
@@ -117,39 +118,52 @@ def queue() -> None:
     )
 
 
-def overhead() -> None:
+def federation(devices: int) -> dict[str, Any]:
     """A third of the devices at zero and a tenfold spread, on data of MNIST's shape."""
     import torch
-    from fedmarket.sim.training import TrainingSource
     from torch.utils.data import TensorDataset
 
     y = torch.arange(70_000) % 10
     data = TensorDataset(torch.randn(70_000, 784) + 0.1 * torch.randn(10, 784)[y], y)
-    training = {"dataset": data, "batch_size": 32, "communication_rounds": 30}
+    capacity = {"distribution": "uniform", "low": 4800 // devices, "high": 48_000 // devices}
+    group = {"count": devices - devices // 3, "cost": 2e-4, "capacity": capacity}
+    idle = group | {"count": devices // 3, "strategy": {"name": "fixed", "contribution": 0}}
+    return {
+        "rounds": 5,
+        "devices": {"giving": group, "idle": idle},
+        "mechanism": "realfm",
+        "training": {"dataset": data, "batch_size": 32},
+    }
+
+
+def round_and_training(scenario: Any) -> tuple[float, float]:
+    """The mean seconds of a saved round after the first, and of the training in it."""
+    from fedmarket.sim.training import TrainingSource
+
+    spent, measure = [], TrainingSource.measure
+
+    def timed(*given: Any) -> Any:
+        start, result = time.perf_counter(), measure(*given)
+        spent.append(time.perf_counter() - start)
+        return result
+
+    with patch.object(TrainingSource, "measure", timed):
+        return logged(scenario)[1].mean(), np.mean(spent[1:])
+
+
+def overhead() -> None:
     for devices in (16, 100):
-        capacity = {"distribution": "uniform", "low": 4800 // devices, "high": 48_000 // devices}
-        group = {"count": devices - devices // 3, "cost": 2e-4, "capacity": capacity}
-        idle = group | {"count": devices // 3, "strategy": {"name": "fixed", "contribution": 0}}
-        scenario = {
-            "rounds": 6,
-            "devices": {"a": group, "b": idle},
-            "mechanism": "realfm",
-            "training": training,
-        }
-        spent, measure = [], TrainingSource.measure
+        whole, training = round_and_training(federation(devices))
+        print(f"{devices} devices: {whole:.2f} s a round, {1 - training / whole:.1%} not training")
 
-        def timed(*given: Any, spent: list = spent, measure: Any = measure) -> Any:
-            start, result = time.perf_counter(), measure(*given)
-            spent.append(time.perf_counter() - start)
-            return result
 
-        TrainingSource.measure = timed
-        whole = logged(scenario)[1].mean()
-        TrainingSource.measure = measure
-        print(
-            f"{devices} devices: a round takes {whole:.2f} s, "
-            f"{1 - np.mean(spent[1:]) / whole:.1%} outside training"
-        )
+def detector() -> None:
+    everyone = {"count": 100, "cost": 2e-4, "strategy": {"name": "fixed", "contribution": 500}}
+    curve = {"form": "sqrt", "a_opt": A_OPT, "k": K}
+    scenario = federation(100) | {"devices": {"all": everyone}, "curve": curve}
+    cosine = {"detector": {"name": "cosine", "threshold": -1}}  # so that nobody is dropped
+    plain, watched = (round_and_training(scenario | keys)[1] for keys in ({}, cosine))
+    print(f"cosine adds {watched / plain - 1:.0%} to the {plain:.2f} s that 100 devices train")
 
 
 def sweep() -> None:
@@ -159,7 +173,7 @@ def sweep() -> None:
                 "sweep",
                 "quickstart",
                 "--seeds",
-                "24",
+                "20",
                 "--workers",
                 str(workers),
                 "--out",
@@ -170,7 +184,7 @@ def sweep() -> None:
             )
 
     one, two = seconds(lambda: command(1)), seconds(lambda: command(2))
-    print(f"24 quickstarts: {one:.0f} s on one worker, {two:.0f} s on two: {one / two:.2f}×")
+    print(f"20 quickstarts: {one:.0f} s on one worker, {two:.0f} s on two: {one / two:.2f}×")
 
 
 def contract() -> None:
@@ -183,6 +197,9 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", MarketWarning)
     Market(load_scenario(population(1, 1)))  # imports stay out of the timings
     print(f"{os.cpu_count()} cores")
-    parts = {each.__name__: each for each in (million, scaling, queue, overhead, sweep, contract)}
+    parts = {
+        each.__name__: each
+        for each in (million, scaling, queue, overhead, detector, sweep, contract)
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

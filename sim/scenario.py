@@ -165,6 +165,10 @@ class Scenario(Settings):
                     raise ScenarioError(f"{self.origin}: two different files are called {name}")
         return files
 
+    def model_copy(self, *, update: Any = None, deep: bool = False) -> Any:
+        """A checked copy. pydantic's own would keep the old stages, and ignore the update."""
+        return self.build(merge(self, dict(update or {})), self.origin, self._folder)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Other processes rebuild the scenario, as they may not have imported its plug-ins."""
         from .loading import unpack

@@ -4,6 +4,7 @@ import itertools
 import warnings
 
 import pandas as pd
+from fedmarket.analysis import detection
 from fedmarket.sim import MarketWarning, run
 
 SEEDS = 5
@@ -31,7 +32,7 @@ def flagged(detector: str, forgery: str, partition: object, seed: int) -> pd.Dat
             "validation_size": 1000,
         },
     }
-    return run(scenario).agents
+    return detection(run(scenario))
 
 
 if __name__ == "__main__":
@@ -43,9 +44,8 @@ if __name__ == "__main__":
         runs = pd.concat(
             flagged(detector, forgery, PARTITIONS[data], seed) for seed in range(SEEDS)
         )
-        shares = runs.groupby("group")["flagged"].mean()
+        shares = runs.groupby("forged")["flagged"].mean()
         print(
-            f"| `{detector}` | {data} | `{forgery}` | "
-            f"{shares['fakers']:.0%} | {shares['honest']:.0%} |",
+            f"| `{detector}` | {data} | `{forgery}` | {shares[True]:.0%} | {shares[False]:.0%} |",
             flush=True,
         )

@@ -27,7 +27,10 @@ AGENTS = """round device group strategy free_riding contribution accuracy paymen
 
 
 def by_hand(digests="abcc", **scenario):
-    agents = pd.read_csv(io.StringIO(AGENTS), sep=" ").assign(joined=True, local_optimum=15)
+    agents = pd.read_csv(io.StringIO(AGENTS), sep=" ").assign(
+        joined=True, local_optimum=15, claimed=30
+    )
+    agents["flagged"] = agents.index.isin([0, 3, 9])
     rounds = {
         "round": [1, 2, 3, 4],
         "devices": [3, 3, 2, 2],
@@ -73,6 +76,16 @@ def test_spells_and_their_censoring():
     assert rows(analysis.spells(by_hand())) == [(0, 1, 2, False), (0, 4, 1, True), (1, 2, 1, True)]
     # The two censored spells were never seen past their first round, so they say nothing.
     assert rows(analysis.spell_survival(by_hand())) == [(0, 3, 0, 1), (1, 1, 0, 1), (2, 1, 1, 0)]
+
+
+def test_detection():
+    assert rows(analysis.detection(by_hand(detector="cosine"))) == [
+        (False, 7, 1 / 7),
+        (True, 3, 2 / 3),
+    ]
+    late = by_hand(events=[{"round": 4, "detector": "cosine"}])
+    assert rows(analysis.detection(late)) == [(False, 2, 0.5)]
+    assert analysis.detection(by_hand()).empty
 
 
 def test_groups_and_welfare():

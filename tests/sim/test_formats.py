@@ -13,7 +13,10 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 @pytest.mark.parametrize(
     ("name", "saved", "contributions", "accuracy"),
-    [("curve", 3, [1100, 1000, 6000, 6300, 5800], 0.9237), ("training", 2, [163, 180, 180], 0.8222)],
+    [
+        ("curve", 3, [1100, 1000, 6000, 6300, 5800], 0.9237),
+        ("training", 2, [163, 180, 180], 0.8222),
+    ],
 )
 def test_format_1_opens_and_resumes(tmp_path, name, saved, contributions, accuracy):
     folder = shutil.copytree(FIXTURES / "format_1" / name, tmp_path / "run")

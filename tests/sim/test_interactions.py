@@ -142,3 +142,8 @@ def test_an_empty_menu_is_refused_with_its_cause():
     group = {"count": 2, "cost": [0.3, 1], "capacity": [0, 5], "payoff": "none"}
     with pytest.raises(ScenarioError, match=r"device 0 has a capacity of 0.*menu is empty"):
         Market(load_scenario({"devices": {"all": group}, "mechanism": "contract"}))
+
+
+def test_a_copy_with_an_update_plays_the_update():
+    changed = four(rounds=2).model_copy(update={"mechanism": "equal_share"})
+    assert set(run(changed).rounds["mechanism"]) == {"equal_share"}
