@@ -104,11 +104,10 @@ def million() -> None:
 
 
 def scaling() -> None:
-    base = logged(population(20_000, 3))[0]
-    devices, rounds = logged(population(200_000, 3))[0], logged(population(20_000, 30))[0]
-    print(
-        f"ten times the devices: {devices / base:.1f}×; ten times the rounds: {rounds / base:.1f}×"
-    )
+    sizes = (20_000, 3), (200_000, 3), (20_000, 30)
+    turns = [[logged(population(*size))[0] for size in sizes] for _ in range(3)]
+    base, devices, rounds = np.median(turns, axis=0)
+    print(f"ten times the devices: {devices / base:.1f}×; the rounds: {rounds / base:.1f}×")
 
 
 def queue() -> None:

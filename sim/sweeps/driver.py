@@ -5,7 +5,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,8 @@ from .cells import Cell, check_cells, dotted, make_cells
 from .jobs import Job
 
 _SECONDS_BETWEEN_SUMMARIES = 5
+Player = Callable[[list[Job], Path], Iterator[tuple[Job, str]]]
+"""From jobs and the folder for shared calibrations to each job and its error, as they finish."""
 
 
 def sweep(
@@ -54,7 +56,6 @@ def sweep(
     if not resuming:
         folder.require_vacant()
     plan = make_cells(base)
-    check_cells(plan, here=not scheduler)
     rows, jobs, inputs = {}, [], base.inputs()
     for number, cell in enumerate(plan):
         document, own = cell.scenario.document(), cell.scenario.inputs()
@@ -72,7 +73,8 @@ def sweep(
         )
 
     with ExitStack() as stack:
-        client = stack.enter_context(cluster.connect(scheduler)) if scheduler else None
+        play = _player(stack, jobs, scheduler, workers if portable else 1)
+        check_cells(plan, here=not scheduler)
         stack.enter_context(folder.locked())
         if resuming:
             folder.manifest("sweep")
@@ -87,10 +89,10 @@ def sweep(
             record.save("running")
             folder.write_scenario(base.to_toml(), inputs)
             left = [job for job in jobs if record.read(job.path, "") != "finished"]
-            finishing = _play(left, folder.path, client, workers if portable else 1)
+            finishing = play(left, folder.path / ".calibration")
             report = progress or (lambda done, total: None)
             report(len(jobs) - len(left), len(jobs))
-            for done, (job, error) in enumerate(stack.enter_context(closing(finishing)), 1):
+            for done, (job, error) in enumerate(finishing, 1):
                 record.read(job.path, error)
                 record.save_now_and_then()
                 report(len(jobs) - len(left) + done, len(jobs))
@@ -161,17 +163,25 @@ def _portable(cell: Cell) -> bool:
     return not any(mark in cell.scenario.to_toml() for mark in marks)
 
 
-def _play(jobs: list[Job], path: Path, client: Any, workers: int | None) -> Any:
-    """A generator of each job and its error."""
-    cache, packed = path / ".calibration", [replace(job, scenario=None) for job in jobs]
-    if client:
-        return cluster.play_on_cluster(packed, client)
-    on_gpu = any(job.document.get("training", {}).get("hardware", "cpu") != "cpu" for job in jobs)
-    gpus = processes.visible_gpus() if on_gpu else []
+def _player(
+    stack: ExitStack, jobs: list[Job], scheduler: str | None, workers: int | None
+) -> Player:
+    """The way to play these jobs. `stack` ends its processes or its connection."""
+    if scheduler:
+        client = stack.enter_context(cluster.connect(scheduler))
+        return lambda left, cache: cluster.play_on_cluster(_packed(left), client)
+    trainings = [job.document["training"] for job in jobs if "training" in job.document]
+    gpus = processes.visible_gpus() if any(each["hardware"] != "cpu" for each in trainings) else []
     workers = min(workers or len(gpus) or processes.cores(), len(jobs))
-    if workers > 1:
-        return processes.play_locally(packed, cache, processes.environments(workers, gpus))
-    return _here(jobs, cache)
+    if workers == 1:
+        return _here
+    pool = processes.Workers(processes.environments(workers, gpus), bool(trainings))
+    stack.callback(pool.close)
+    return lambda left, cache: pool.play(_packed(left), cache)
+
+
+def _packed(jobs: list[Job]) -> list[Job]:
+    return [replace(job, scenario=None) for job in jobs]
 
 
 def _here(jobs: list[Job], cache: Path) -> Iterator[tuple[Job, str]]:

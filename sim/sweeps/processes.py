@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from importlib import import_module
 from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
@@ -39,64 +40,72 @@ def visible_gpus() -> list[str]:
     return named.split(",")[:count] if named else [str(number) for number in range(count)]
 
 
-def play_locally(
-    jobs: Sequence[Job], cache: Path, places: list[dict[str, str]]
-) -> Iterator[tuple[Job, str]]:
-    """Each job and its error, as they finish. `places` has one environment per worker."""
-    context, waiting = multiprocessing.get_context("spawn"), list(reversed(jobs))
-    busy: dict[Any, tuple[Any, dict[str, str], Job]] = {}
-    started = []
+class Workers:
+    """Processes that start at once, so that they load their libraries while the cells are checked."""
 
-    def hand_out(pipe: Any, process: Any, place: dict[str, str]) -> None:
-        busy[pipe] = process, place, waiting.pop()
-        with suppress(OSError):  # a dead worker shows when its pipe is read
-            pipe.send(busy[pipe][2])
+    def __init__(self, places: list[dict[str, str]], trains: bool) -> None:
+        """`places` has one environment per worker."""
+        self._trains, self._started = trains, []
+        self._idle = [self._start(place) for place in places]
 
-    def start(place: dict[str, str]) -> None:
-        ours, theirs = context.Pipe()
-        started.append(context.Process(target=_serve, args=(theirs, place, cache)))
-        started[-1].start()
-        theirs.close()
-        hand_out(ours, started[-1], place)
+    def play(self, jobs: Sequence[Job], cache: Path) -> Iterator[tuple[Job, str]]:
+        """Each job and its error, as they finish."""
+        waiting, busy = list(reversed(jobs)), {}
 
-    try:
-        for place in places[: len(waiting)]:
-            start(place)
+        def hand_out() -> None:
+            while waiting and self._idle:
+                pipe, process, place = self._idle.pop()
+                busy[pipe] = process, place, waiting.pop()
+                with suppress(OSError):  # a dead worker shows when its pipe is read
+                    pipe.send((busy[pipe][2], cache))
+
+        hand_out()
         while busy:
             ready: list[Any] = wait(list(busy))
             for pipe in ready:
                 process, place, job = busy.pop(pipe)
                 try:
-                    error, alive = pipe.recv(), True
+                    error = pipe.recv()
+                    self._idle.append((pipe, process, place))
                 except (EOFError, OSError):
                     process.join()
-                    alive = False
+                    self._idle += [self._start(place)] if waiting else []
                     error = (
                         f"its process died with status {process.exitcode}: out of memory, or a "
                         "script that calls sweep outside `if __name__ == '__main__':`"
                     )
-                if waiting and alive:
-                    hand_out(pipe, process, place)
-                elif waiting:
-                    start(place)
+                hand_out()
                 yield job, error
-    finally:
-        for process in started:
+
+    def close(self) -> None:
+        """End the processes. A run that is under way is saved as interrupted."""
+        for process in self._started:
             process.terminate()
-        for process in started:
+        for process in self._started:
             process.join()
 
+    def _start(self, place: dict[str, str]) -> tuple[Any, Any, dict[str, str]]:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        process = context.Process(target=_serve, args=(theirs, place, self._trains))
+        process.start()
+        theirs.close()
+        self._started.append(process)
+        return ours, process, place
 
-def _serve(pipe: Any, environment: dict[str, str], cache: Path) -> None:
+
+def _serve(pipe: Any, environment: dict[str, str], trains: bool) -> None:
     os.environ.update(environment)
     if torch := sys.modules.get("torch"):  # the user's script imported it before we could ask
         torch.set_num_threads(int(environment[_THREAD_LIMITS[0]]))
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     threading.Thread(target=_follow_parent, daemon=True).start()
+    import_module("..training" if trains else "..runner", __package__)
     with suppress(EOFError, OSError, KeyboardInterrupt):
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         while True:
-            pipe.send(pipe.recv().play(cache))
+            job, cache = pipe.recv()
+            pipe.send(job.play(cache))
     os._exit(0)  # every file is closed, and unloading torch would only cost time
 
 
