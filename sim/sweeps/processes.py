@@ -41,7 +41,7 @@ def visible_gpus() -> list[str]:
 
 
 class Workers:
-    """Processes that start at once, so that they load their libraries while the cells are checked."""
+    """Processes that start at once, and load their libraries while the cells are checked."""
 
     def __init__(self, places: list[dict[str, str]], trains: bool) -> None:
         """`places` has one environment per worker."""
