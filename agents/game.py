@@ -1,6 +1,6 @@
 """One round as a game: posted terms, and what each choice is expected to be worth under them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -40,7 +40,10 @@ class Game:
         cls, mechanism: Mechanism, context: Context, truth: Profiles, reports: Profiles
     ) -> "Game":
         """The game that follows from these reports."""
-        return cls(mechanism, context, mechanism.post(reports, context), truth, reports)
+        game = cls(mechanism, context, mechanism.post(reports, context), truth, reports)
+        if not isinstance(game.terms, Mapping):
+            raise game.broken("must return a dictionary of terms from post")
+        return game
 
     def take(self, rows: search.Rows) -> "Game":
         """The same game, as seen by some of the devices."""
@@ -55,7 +58,14 @@ class Game:
 
     def options_within(self, limit: Floats) -> Options:
         """What each device could choose with another capacity."""
-        return self.mechanism.options(self.terms, self.reports).within(limit)
+        options = self.mechanism.options(self.terms, self.reports)
+        try:
+            return options.within(limit)
+        except (AttributeError, TypeError, ValueError):
+            raise self.broken(
+                "must return Range(low, high) or Menu(contributions) from options, with numbers or "
+                "one entry per device in own"
+            ) from None
 
     @cached_property
     def _forecast(self) -> Terms:
@@ -75,6 +85,8 @@ class Game:
         self, terms: Terms, claimed: Floats, totals: Totals, accuracy: Numbers
     ) -> tuple[Numbers, Numbers]:
         """The mechanism's rule, with its result checked."""
+        claimed = claimed.view()
+        claimed.setflags(write=False)
         result = self.mechanism.rule(terms, self.reports, claimed, totals, accuracy)
         try:
             given, payment = result
@@ -84,14 +96,15 @@ class Game:
                 np.add.reduce(given, axis=None) + np.add.reduce(payment, axis=None)
             )
         except (TypeError, ValueError):
-            raise self._broken(
+            raise self.broken(
                 "must return (accuracy, payment), each a number or an array that broadcasts to "
-                f"the shape of the contributions, {claimed.shape}"
+                f"the shape of the contributions, {claimed.shape}; index arrays over all devices "
+                "with own.row"
             ) from None
         if not finite:
-            raise self._broken("returned NaN or infinity; does it divide by a total of 0?")
+            raise self.broken("returned NaN or infinity; does it divide by a total of 0?")
         if np.greater(given, accuracy + _ROUNDING).any():
-            raise self._broken("gave a device more accuracy than the trained model has")
+            raise self.broken("gave a device more accuracy than the trained model has")
         return given, payment
 
     def enjoyed(self, given: Numbers, collected: Floats, accuracy: Numbers) -> Floats:
@@ -167,5 +180,6 @@ class Game:
         own = self.mechanism.summands(self.terms, self.reports, contribution)
         return {**own, "contribution": contribution, "devices": 1.0}
 
-    def _broken(self, fault: str) -> MarketError:
-        return MarketError(f"the rule of the mechanism {type(self.mechanism).__name__} {fault}")
+    def broken(self, fault: str) -> MarketError:
+        """The error for a mechanism that does not keep to the interface."""
+        return MarketError(f"the mechanism {type(self.mechanism).__name__} {fault}")

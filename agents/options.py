@@ -20,7 +20,10 @@ class Range:
     def within(self, capacity: Floats) -> "Range":
         """The part that the devices can deliver, as whole numbers with one entry per device."""
         high = np.floor(np.minimum(self.high, capacity))
-        return Range(np.ceil(np.maximum(self.low, 0 * capacity)), high)
+        low = np.ceil(np.maximum(self.low, 0 * capacity))
+        if low.shape != capacity.shape or not np.isfinite(low + high).all():
+            raise ValueError("a range's ends must be numbers")
+        return Range(low, high)
 
     def nearest(self, wish: Floats) -> Floats:
         """The allowed choice that is closest to each wish."""

@@ -41,6 +41,12 @@ class Profiles:
     linear_costs: bool = False
     """Whether every `cost_exponent` is known to be 1, which saves taking powers."""
 
+    def __post_init__(self) -> None:
+        # Plug-ins get these very arrays, and an in-place sort there would swap true costs.
+        for value in (*vars(self).values(), self.payoff.scale, *self.attributes.values()):
+            if isinstance(value, np.ndarray):
+                value.setflags(write=False)
+
     def __len__(self) -> int:
         return len(self.row)
 

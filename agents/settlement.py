@@ -46,6 +46,17 @@ def settle(
     if len(rows := np.flatnonzero(rewarded)):
         paid = game if rewarded.all() else game.take(rows)
         entitled[rows], payment[rows] = paid.reward(game.terms, choice[rows], totals, accuracy)
+        # Asking twice at once about one device exposes a rule that sums over its arrays.
+        row = rows[choice[rows].argmax()]
+        probe = game.take(np.array([row])).reward(
+            game.terms, np.full((2, 1), choice[row]), totals, accuracy
+        )
+        settled = entitled[row], payment[row]
+        if not all(np.allclose(a, b, 1e-9, 1e-12) for a, b in zip(probe, settled, strict=True)):
+            raise game.broken(
+                "treats a device differently when asked about it alone; a rule must not sum or "
+                "average over its arrays, so use totals, summands or post for that"
+            )
     delivered = deliver(entitled) if deliver else entitled
     enjoyed = game.enjoyed(delivered, collected, accuracy)
     gains = (enjoyed > truth.curve(collected)) | (payment > 0)

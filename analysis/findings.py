@@ -67,6 +67,8 @@ def sweep_findings(sweep: Sweep) -> list[str]:
     """Each cell's result, with 95% intervals over the seeds."""
     finished = sweep.finished
     lines = [f"{len(finished)} of {len(sweep.summary)} runs finished."]
+    for row in sweep.summary[sweep.summary["status"] == "failed"].head(10).to_dict("records"):
+        lines.append(f"Failed: {row['cell']}, seed {row['seed']}: {row['error']}")
     if finished.empty:
         return lines
     measures = [outcome_column(sweep), "free_rider_share", "total_contribution", "welfare"]
@@ -86,7 +88,7 @@ def sweep_findings(sweep: Sweep) -> list[str]:
     if len(cells) > _MOST_CELLS:
         lines.append(f"The summary has {len(cells) - _MOST_CELLS} more cells.")
     spread = (
-        "± is a 95% interval over the seeds"
+        "± is a 95% interval over the seeds, where they differ"
         if table["seeds"].max() > 1
         else "one seed gives no interval"
     )

@@ -77,11 +77,12 @@ class Audit:
 
     def _uniqueness(self) -> tuple[str, str]:
         ends = (
-            f"{'no rest' if total is None else amount(total)} from {start.replace('_', ' ')}"
+            f"from {start.replace('_', ' ')}, "
+            + ("never" if total is None else f"at {amount(total)}")
             for start, total in self.equilibria.items()
         )
         short = {True: "no other found", False: "no", None: "unknown"}[self.unique]
-        return short, f"best responses end at a total of {', '.join(ends)}"
+        return short, f"the total comes to rest: {'; '.join(ends)}"
 
     def _rationality(self) -> tuple[str, str]:
         settled, expected = self.below_alone_share, self.expected_below_alone_share

@@ -62,12 +62,10 @@ def sweep_command(
             progress=lambda done, total: show(done, "runs", total),
             **options,
         )
-    say("\n".join(sweep_findings(result)))
-    failed = result.summary[result.summary["status"] != "finished"]
-    for row in failed.head(10).to_dict("records"):
-        say(f"Failed: {row['cell']}, seed {row['seed']}: {row['error']}", error=True)
+    for line in sweep_findings(result):
+        say(line, error=line.startswith("Failed: "))
     say(f"\nSummary: {out / 'summary.parquet'}")
-    return failed.empty
+    return len(result.finished) == len(result.summary)
 
 
 def overrides(settings: list[str]) -> dict[str, Any]:

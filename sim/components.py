@@ -53,7 +53,7 @@ class Family:
         elif callable(name):
             kind = name
         else:
-            raise ValueError(unknown(self.noun, name, known))
+            raise ValueError(f"{unknown(self.noun, name, known)} (name your own as module:Class)")
         return self.make(kind, keys)
 
     def make(self, kind: Any, keys: dict[str, Any]) -> Any:

@@ -8,7 +8,6 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import typer
@@ -81,7 +80,7 @@ def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
 def _in_users_code(error: BaseException) -> str:
     """Where a plug-in raised the error, if one did."""
     frames = [
-        f" (in {Path(frame.f_code.co_filename).name}, line {line}, in {frame.f_code.co_name})"
+        f" (in {frame.f_code.co_filename}, line {line}, in {frame.f_code.co_name})"
         for frame, line in traceback.walk_tb(error.__traceback__)
         if "__sources__" in frame.f_globals
     ]

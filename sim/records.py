@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,8 @@ TRAINING = {"round": _WHOLE, "communication_round": _WHOLE, "accuracy": _NUMBER}
 def schemas(scenario: Scenario, population: Population) -> dict[str, pa.Schema]:
     """Every table's columns, fixed before round 1 so that all parts agree, whatever the events."""
     stages = [stage.settings for stage in scenario.stages]
+    if any(isinstance(stage.mechanism.columns, str) for stage in stages):
+        raise ValueError('mechanism: its columns must be a tuple, such as ("price",)')
     terms = {name: _NUMBER for stage in stages for name in stage.mechanism.columns}
     if taken := terms.keys() & ROUNDS.keys():
         raise ValueError(f"mechanism: the log already has a column called {min(taken)}")
@@ -176,11 +179,12 @@ class Record:
         mechanism, truth, alone = game.mechanism, game.truth, game.truth.utility_alone
         claimed, paid = float(self.agents["claimed"].sum()), float(settled.payment.sum())
         believed = float(game.context.expected_accuracy(claimed))
-        terms = mechanism.figures(game.terms, settled.totals, self.accuracy, paid)
-        if missing := set(mechanism.columns) - set(terms):
-            raise ValueError(
-                f"the mechanism lists the column {min(missing)}, but posts no such term"
-            )
+        terms = {**game.terms, **mechanism.figures(game.terms, settled.totals, self.accuracy, paid)}
+        for name in mechanism.columns:
+            if not isinstance(terms.get(name), Real | np.bool_):
+                raise game.broken(
+                    f"lists the column {name!r}, which post or figures must give as one number"
+                )
         participants, device_utility = int(joined.sum()), float(settled.utility.sum())
         digest = hashlib.blake2b(digest_size=8)
         for part in (truth.device, self.choice + 0.0, self.collected + 0.0, game.reports.cost):

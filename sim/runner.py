@@ -112,8 +112,10 @@ def require_same(scenario: Scenario, folder: Folder, inputs: dict[str, bytes]) -
         if copy.exists() and copy.read_bytes() != content:
             changes.append(f"{name}: differs from its copy, {copy}")
     if changes:
+        listed = "".join(f"\n  {change}" for change in changes[:20])
         raise FolderError(
-            f"{folder.path} was started with another scenario:\n  " + "\n  ".join(changes[:20])
+            f"{folder.path} was started with another scenario:{listed}\n"
+            "Undo the change to resume, or run the changed scenario into another folder."
         )
 
 

@@ -42,7 +42,7 @@ class Mechanism(Settings):
     buys: ClassVar[Literal["samples", "updates"]] = "samples"
     """What a contribution counts."""
     columns: ClassVar[tuple[str, ...]] = ()
-    """The entries of `figures` that become columns of the `rounds` table."""
+    """The terms and figures, each one number, that become columns of the `rounds` table."""
     exhaustive: ClassVar[bool] = False
     """Whether best responses try every whole number: for rules with steps or narrow peaks."""
     fixed_menu: ClassVar[bool] = False
@@ -90,5 +90,5 @@ class Mechanism(Settings):
         return getattr(self, "deliver", False)
 
     def figures(self, terms: Terms, totals: Totals, accuracy: float, paid: float) -> Terms:
-        """The values for `columns`, after settlement."""
-        return terms
+        """More values for `columns`, which are only known after settlement."""
+        return {}

@@ -97,7 +97,7 @@ class RealFM(Mechanism):
         return [own.local_optimum, *(own.local_optimum + extra for extra in extras)]
 
     def figures(self, terms: Terms, totals: Totals, accuracy: float, paid: float) -> Terms:
-        return {"rate": self._rate(terms, totals["contribution"], accuracy)}
+        return {"rate": float(self._rate(terms, totals["contribution"], accuracy))}
 
     def _rate(self, terms: Terms, total: Numbers, accuracy: Numbers) -> Numbers:
         if "rate" in terms or self.profit_margin == 1:

@@ -20,6 +20,7 @@ class Mine(Mechanism):
     def rule(self, terms, own, contribution, totals, accuracy):
         return {}
 """
+PLAIN = "accuracy, 0\n"
 SCENARIO = """\
 rounds = 2
 mechanism.name = "mine:Mine"
@@ -44,7 +45,14 @@ def write(folder, rule):
         ("None", "seed=0", "mechanism Mine must return (accuracy, payment)"),
         ("accuracy, None", "seed=0", "mechanism Mine must return (accuracy, payment)"),
         ("accuracy + 0.01, 0", "seed=0", "mechanism Mine gave a device more accuracy"),
-        ("accuracy, own.colour", "seed=0", "(in mine.py, line 10, in rule)"),
+        ("accuracy, own.colour", "seed=0", "mine.py, line 10, in rule)"),
+        ("accuracy, own.cost.sort()", "seed=0", "read-only"),
+        ("accuracy, np.add(contribution, 1, out=contribution)", "seed=0", "read-only"),
+        ("accuracy, contribution / (1 + contribution.sum())", "seed=0", "must not sum"),
+        (PLAIN + "    def post(self, reports, context): pass", "seed=0", "dictionary of terms"),
+        (PLAIN + "    def options(self, terms, own): return [1]", "seed=0", "from options"),
+        (PLAIN + "    columns = ('price',)", "seed=0", "'price', which post or figures"),
+        (PLAIN + "    columns = 'price'", "seed=0", "must be a tuple"),
         ("accuracy, (", "seed=0", "mine.py failed"),
         ("accuracy, 0", "mechanism.bonsu=1", "did you mean 'bonus'?"),
         (
