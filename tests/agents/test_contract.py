@@ -80,41 +80,65 @@ def test_the_solver_agrees_with_the_closed_form(screening):
     )
 
 
-@settings(max_examples=40)
+def slack(types, updates, payments, screening):
+    """Each IR constraint's slack and, with screening, each IC constraint's."""
+    gains = payments - types.cost[:, None] * updates
+    tempted = (gains.diagonal()[:, None] - gains)[~np.eye(len(updates), dtype=bool)]
+    return np.append(gains.diagonal(), tempted if screening else [])
+
+
+def least_payments(types, updates, screening):
+    """From the bare costs, raise each payment until its type envies no other."""
+    payments = types.cost * updates
+    for _ in range(len(updates) if screening else 0):
+        best_gain = (payments - types.cost[:, None] * updates).max(axis=1)
+        payments = types.cost * updates + best_gain
+    return payments
+
+
+def rival_updates(types, start, returns, screening):
+    """Where SciPy's general solver ends, made exactly feasible. It may have stopped early."""
+    count = len(start)
+    found = minimize(
+        lambda point: cost_of(types, point[:count], point[count:], returns),
+        np.append(start, least_payments(types, start, screening)),
+        method="SLSQP",
+        bounds=[(1e-9, most) for most in types.capacity] + [(0, None)] * count,
+        constraints={"type": "ineq", "fun": lambda x: slack(types, *np.split(x, 2), screening)},
+        options={"ftol": 1e-12, "maxiter": 500},
+    )
+    updates = np.clip(np.nan_to_num(found.x[:count]), 0, types.capacity)
+    if screening:  # no type may work more than a cheaper one
+        cheaper = types.cost < types.cost[:, None]
+        updates = np.minimum(updates, np.where(cheaper, updates, np.inf).min(axis=1))
+    return updates
+
+
+@settings(max_examples=settings().max_examples * 2 // 5)
 @given(grids(), st.sampled_from([1, 1, 0.9, 0.5]), st.booleans())
 def test_menus_are_feasible_and_no_general_solver_beats_them(types, returns, screening):
     updates = menus.solve(types, RATIO, returns, screening)
     payments = menus.payments(types, updates) if screening else types.cost * updates
-    count = len(updates)
-
-    def slack(point):
-        gains = point[count:] - types.cost[:, None] * point[:count]
-        tempted = (gains.diagonal()[:, None] - gains)[~np.eye(count, dtype=bool)]
-        return np.append(gains.diagonal(), tempted if screening else [])
-
-    assert slack(np.append(updates, payments)).min() > -1e-10
+    assert slack(types, updates, payments, screening).min() > -1e-10
     assert ((updates >= 0) & (updates <= types.capacity)).all()
-    if screening:
-        levels = np.unique(types.cost)
-        for cost, own, paid in zip(types.cost, updates, payments, strict=True):
-            steps = [
-                (high - low) * updates[types.cost == high].max()
-                for low, high in itertools.pairwise(levels)
-                if high > cost
-            ]
-            assert paid == pytest.approx(cost * own + sum(steps))
+    assert payments == pytest.approx(least_payments(types, updates, screening))
 
-    rival = minimize(
-        lambda point: cost_of(types, point[:count], point[count:], returns),
-        np.append(np.full(count, 0.5), np.full(count, 3.0)),
-        method="SLSQP",
-        bounds=[(1e-9, most) for most in types.capacity] + [(0, None)] * count,
-        constraints={"type": "ineq", "fun": slack},
-        options={"ftol": 1e-12, "maxiter": 500},
+    # The program is convex, so a menu that is not the best can be improved from where it stands.
+    for start in (np.full(len(updates), 0.5), updates):
+        rival = rival_updates(types, start, returns, screening)
+        rival_cost = cost_of(types, rival, least_payments(types, rival, screening), returns)
+        assert cost_of(types, updates, payments, returns) <= rival_cost * (1 + 1e-7)
+
+
+@pytest.mark.parametrize("screening", [True, False])
+def test_the_general_solver_does_beat_a_menu_that_is_slightly_off(screening):
+    types = menus.Types(*np.array([[1, 2, 3], [1, 4, 5], [1e6] * 3, [5, 9, 2]], dtype=float))
+    off = 1.01 * menus.solve(types, RATIO, 0.9, screening)
+    off_cost, rival_cost = (
+        cost_of(types, updates, least_payments(types, updates, screening), 0.9)
+        for updates in (off, rival_updates(types, off, 0.9, screening))
     )
-    assert slack(rival.x).min() > -1e-6
-    assert cost_of(types, updates, payments, returns) == pytest.approx(rival.fun, rel=1e-3)
-    assert cost_of(types, updates, payments, returns) <= rival.fun * (1 + 1e-7)
+    assert rival_cost < off_cost * (1 - 1e-6)
 
 
 def test_devices_take_their_own_items_under_capacities_and_diminishing_returns():
