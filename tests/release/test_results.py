@@ -1,0 +1,65 @@
+"""What the release at ac0faac computed and stored, every later version must too."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from fedmarket.analysis import intervals, load_run, load_sweep
+from fedmarket.sim import audit, run, sweep
+
+RELEASE = Path(__file__).parents[1] / "fixtures/release_1"
+TRAINED = ("learning", "architecture")
+ON_A_CURVE = sorted({file.stem for file in RELEASE.glob("scenarios/*.toml")} - set(TRAINED))
+
+
+def recorded(name, table):
+    file = RELEASE / "tables" / name / f"{table}.csv"
+    text = {"choices_digest": str, "name": str}
+    return pd.read_csv(file, keep_default_na=False, dtype=text)
+
+
+def assert_as_recorded(now, before, **tolerance):
+    """New columns may have come. Processors round differently, so digests need only match alike."""
+    now, before = now[before.columns].copy(), before.copy()
+    for table in (now, before) if "choices_digest" in before else ():
+        table["choices_digest"] = pd.factorize(table["choices_digest"])[0]
+    pd.testing.assert_frame_equal(now, before, **({"rtol": 1e-9, "atol": 1e-11} | tolerance))
+
+
+@pytest.mark.parametrize("name", ON_A_CURVE)
+def test_tables_and_audits_are_as_recorded(name, tmp_path):
+    result = run(RELEASE / f"scenarios/{name}.toml", tmp_path)
+    assert_as_recorded(result.rounds, recorded(name, "rounds"))
+    assert_as_recorded(result.agents, recorded(name, "agents"))
+    found = json.loads(audit(tmp_path).to_json())
+    for figure, before in json.loads((RELEASE / f"tables/{name}/audit.json").read_text()).items():
+        inexact = isinstance(before, float | dict)
+        assert found[figure] == (pytest.approx(before) if inexact else before), figure
+
+
+@pytest.mark.parametrize("name", TRAINED)
+def test_the_plug_ins_of_training_work_as_recorded(name):
+    result, before = run(RELEASE / f"scenarios/{name}.toml"), recorded(name, "agents")
+    assert_as_recorded(result.agents, before[["contribution", "claimed", "payment", "flagged"]])
+    assert_as_recorded(result.agents, before[["score"]], rtol=1e-3)
+    one_test_row = 1 / 300
+    accuracy = recorded(name, "rounds")[["accuracy"]]
+    assert_as_recorded(result.rounds, accuracy, atol=1.01 * one_test_row)
+
+
+def test_a_stopped_sweep_opens_and_resumes(tmp_path):
+    folder = shutil.copytree(RELEASE / "sweep", tmp_path / "sweep")
+    before = load_sweep(folder)
+    assert before.summary["status"].tolist() == ["finished"] * 3 + ["pending"]
+    assert intervals(before, "accuracy")["seeds"].tolist() == [2, 1]
+
+    after = sweep(folder, folder, resume=True, workers=1)
+    afresh = sweep(folder, tmp_path / "afresh", workers=1)
+    assert after.summary["status"].tolist() == ["finished"] * 4
+    assert_as_recorded(afresh.summary.head(3), before.finished)
+    assert_as_recorded(afresh.summary, after.summary)
+    stored = load_run(folder / "cell-001-seed-2")
+    assert_as_recorded(stored.agents, recorded("economics", "agents"))
+    assert audit(stored).mechanism == "economics:Lots"
