@@ -1,6 +1,5 @@
 """Playing a scenario to its end, with each round on disk before the next begins."""
 
-import json
 import os
 import platform
 import tomllib
@@ -15,6 +14,7 @@ import pyarrow as pa
 
 from ..analysis.folder import Folder, FolderError, RunFolder
 from ..analysis.runs import Run, load_run
+from .comparing import differences
 from .loading import Source, load_scenario
 from .market import Market
 from .scenario import Scenario
@@ -100,13 +100,7 @@ def require_same(scenario: Scenario, folder: Folder, inputs: dict[str, bytes]) -
     file = folder.path / "scenario.toml"
     if not file.exists():
         return
-    before = dict(_flatten(tomllib.loads(file.read_text(encoding="utf-8"))))
-    after = dict(_flatten(scenario.document()))
-    changes = [
-        f"{key}: was {before.get(key, 'not set')}, is now {after.get(key, 'not set')}"
-        for key in before | after
-        if before.get(key) != after.get(key)
-    ]
+    changes = differences(tomllib.loads(file.read_text(encoding="utf-8")), scenario)
     for name, content in inputs.items():
         copy = folder.path / "inputs" / name
         if copy.exists() and copy.read_bytes() != content:
@@ -117,18 +111,6 @@ def require_same(scenario: Scenario, folder: Folder, inputs: dict[str, bytes]) -
             f"{folder.path} was started with another scenario:{listed}\n"
             "Undo the change to resume, or run the changed scenario into another folder."
         )
-
-
-def _flatten(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, list) and value and all(isinstance(each, dict) for each in value):
-        value = dict(enumerate(value))
-    if not isinstance(value, dict):
-        yield key, json.dumps(value, ensure_ascii=False)
-        return
-    if key in ("devices", "sweep.vary"):
-        yield f"the order of {key}", ", ".join(value)
-    for name, each in value.items():
-        yield from _flatten(each, f"{key}.{name}" if key else name)
 
 
 def _rounds(market: Market, progress: Progress | None) -> Iterator[dict[str, pa.Table]]:
