@@ -1,12 +1,12 @@
 """The economics: what a mechanism, strategy or payoff of your own is made from."""
 
 from .base import MarketError
+from .devices.profiles import Profiles
 from .mechanisms import Context, Mechanism
-from .options import STAY_OUT, Menu, Range
+from .mechanisms.options import STAY_OUT, Menu, Range
+from .mesa_agents import Device, Server
 from .payoffs import Payoff
-from .profiles import Profiles
 from .strategies import Situation, Strategy
-from .views import Device, Server
 
 __all__ = [
     "STAY_OUT",

@@ -1,10 +1,16 @@
 """The results: open a run or a sweep, and ask questions of it. docs/analysis.md has the tour."""
 
-from .comparisons import intervals, paired_differences
-from .dynamics import detection, free_riding, spell_survival, spells, strategy_mix, transitions
-from .findings import summary
-from .folder import FolderError
-from .outcomes import (
+from .metrics.comparisons import intervals, paired_differences
+from .metrics.dynamics import (
+    detection,
+    free_riding,
+    spell_survival,
+    spells,
+    strategy_mix,
+    transitions,
+)
+from .metrics.findings import summary
+from .metrics.outcomes import (
     accuracy_and_belief,
     contributions_by_group,
     gini,
@@ -13,8 +19,8 @@ from .outcomes import (
     time_to_settle,
     welfare_split,
 )
-from .overview import plot_overview
-from .plots import (
+from .plots.overview import plot_overview
+from .plots.runs import (
     plot_accuracy,
     plot_contributions,
     plot_free_riding,
@@ -27,9 +33,10 @@ from .plots import (
     plot_transitions,
     plot_welfare,
 )
-from .runs import Run, load_run
-from .sweep_plots import plot_comparison, plot_differences, plot_phase_diagram
-from .sweeps import Sweep, load_sweep
+from .plots.sweeps import plot_comparison, plot_differences, plot_phase_diagram
+from .store.folder import FolderError
+from .store.runs import Run, load_run
+from .store.sweeps import Sweep, load_sweep
 
 __all__ = [
     "FolderError",

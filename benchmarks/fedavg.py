@@ -26,12 +26,13 @@ from torch.utils.flop_counter import FlopCounterMode
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from federated.batches import Batches
+from federated.assignment import Assignment
 from federated.data import Data
+from federated.engines.batches import Batches
+from federated.engines.learner import Learner, choose_hardware
 from federated.federation import Federation
-from federated.learner import Learner, choose_hardware
 from federated.models import CNN, MLP, Architecture, ResNet18
-from federated.orders import Order, Recipe
+from federated.recipe import Recipe
 
 RATE = 0.02
 Plan = list[list[list[int]]]
@@ -168,7 +169,7 @@ def contest(load: Workload, hardware: torch.device, repeats: int) -> dict[str, f
     data = Data(x, y, x[:1], y[:1], tuple(range(10)))
     learner = Learner(load.model, data, Recipe(RATE, load.batch_size), 0, hardware)
     samples = np.split(np.random.default_rng(0).permutation(len(x)), np.cumsum(sizes)[:-1])
-    order = Order.of(samples, np.ceil(sizes / load.batch_size))
+    order = Assignment.of(samples, np.ceil(sizes / load.batch_size))
     giving, resident = np.flatnonzero(sizes), learner.data
     shares = [
         TensorDataset(resident.x_train[samples[row]], resident.y_train[samples[row]])

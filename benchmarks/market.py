@@ -137,7 +137,7 @@ def federation(devices: int) -> dict[str, Any]:
 
 def round_and_training(scenario: Any) -> tuple[float, float]:
     """The mean seconds of a saved round after the first, and of the training in it."""
-    from fedmarket.sim.training import TrainingSource
+    from fedmarket.sim.accuracy.measured import TrainingSource
 
     spent, measure = [], TrainingSource.measure
 

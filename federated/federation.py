@@ -9,17 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .batches import Batches, mix
+from .assignment import Assignment
+from .engines import Chunk, Engine, Job, Updates, make_chunks
+from .engines.batches import Batches, mix
+from .engines.learner import Learner
+from .engines.threads import one_thread_each, spread
 from .forgeries import Forger
-from .learner import Learner
-from .orders import Order
-from .paths import Chunk, Job, Path, Updates, make_chunks
 from .weights import Weights
-from .workers import one_thread_each, spread
 
 Result = TypeVar("Result")
 Task = tuple[np.ndarray, Callable[[], Updates]]
-"""A chunk's rows in the order, and the call that gives its updates."""
+"""A chunk's rows in the assignment, and the call that gives its updates."""
 
 KEPT_VALUES = 2**26
 """Observed uploads are kept up to this many numbers (256 MB), and else trained again per pass."""
@@ -37,13 +37,13 @@ class Uploads:
     trainable: int
     """How many leading entries of an update are parameters. The rest are running statistics."""
     chunks: Callable[[], Iterator[tuple[np.ndarray, Tensor]]]
-    """A fresh pass over (rows of the order, their updates [devices, values])."""
+    """A fresh pass over (rows of the assignment, their updates [devices, values])."""
     parallel: bool
     """Whether the network may be evaluated on several threads at once."""
 
 
 class Federation:
-    """Trains an order from the learner's initial weights.
+    """Trains an assignment from the learner's initial weights.
 
     Only devices that upload in a communication round count in its average.
     """
@@ -51,22 +51,22 @@ class Federation:
     def __init__(
         self,
         learner: Learner,
-        order: Order,
+        assignment: Assignment,
         rounds: int,
         seed: int,
-        path: type[Path] | None = None,
+        engine: type[Engine] | None = None,
     ) -> None:
-        self.learner, self.order, self.rounds = learner, order, rounds
+        self.learner, self.assignment, self.rounds = learner, assignment, rounds
         self.weights, self.round = learner.initial, 0
-        self.dropped = np.zeros(len(order.device), dtype=bool)
+        self.dropped = np.zeros(len(assignment.device), dtype=bool)
         """Set a device's entry to leave out its uploads from now on."""
         self.states: dict[int, Any] = {}
         """The optimisers' states by row, where the recipe keeps them."""
-        self._seed, self._path = seed, path
-        self._forges = np.array([bool(each) for each in order.forgery] or self.dropped)
-        self._trains = np.array([len(own) > 0 for own in order.samples], bool) & ~self._forges
+        self._seed, self._engine = seed, engine
+        self._forges = np.array([bool(each) for each in assignment.forgery] or self.dropped)
+        self._trains = np.array([len(own) > 0 for own in assignment.samples], bool) & ~self._forges
         self._forger = Forger(self.weights.values, learner.layout.trainable)
-        self._batches = Batches(order, learner.recipe.batch_size, seed, learner.has_batch_norm)
+        self._batches = Batches(assignment, learner.recipe.batch_size, seed, learner.has_batch_norm)
         self._chunks: list[Chunk] = []
         self._chunked_steps = np.empty(0)
 
@@ -79,13 +79,15 @@ class Federation:
 
     def communicate(self, observe: Callable[[Uploads], None] | None = None) -> None:
         """One communication round. `observe` may read the uploads, as often as it likes."""
-        order = self.order
-        steps = order.steps_before(self.round + 1) - order.steps_before(self.round)
-        uploading = (steps > 0) & (order.weight > 0) & (self._trains | self._forges) & ~self.dropped
+        assignment = self.assignment
+        steps = assignment.steps_before(self.round + 1) - assignment.steps_before(self.round)
+        uploading = (
+            (steps > 0) & (assignment.weight > 0) & (self._trains | self._forges) & ~self.dropped
+        )
         step, counters = torch.zeros_like(self.weights.values), self.weights.counters
         with one_thread_each():
             if uploading.any():
-                share = order.weight * uploading / order.weight[uploading].sum()
+                share = assignment.weight * uploading / assignment.weight[uploading].sum()
                 tasks = self._tasks(steps * uploading)
                 if observe:
                     tasks = self._observed(tasks, share, observe)
@@ -100,27 +102,27 @@ class Federation:
     def _tasks(self, steps: np.ndarray) -> list[Task]:
         honest = steps * self._trains
         if not np.array_equal(honest, self._chunked_steps):
-            steady = (self.order.steps % 1 == 0).all()
+            steady = (self.assignment.steps % 1 == 0).all()
             lasting = max(self.rounds - self.round, 1) if steady else 1
             self._chunks = make_chunks(
-                self.learner, self.order.samples, honest, lasting, self._path
+                self.learner, self.assignment.samples, honest, lasting, self._engine
             )
             self._chunked_steps = honest
         self._batches.plan(self.round, self.rounds)
-        done = self.order.steps_before(self.round)
-        seeds = mix(self._seed, self.round, self.order.device, 0) >> 1
+        done = self.assignment.steps_before(self.round)
+        seeds = mix(self._seed, self.round, self.assignment.device, 0) >> 1
 
         def train(chunk: Chunk) -> Updates:
             rows = chunk.rows
             positions = self._batches.positions(rows, done[rows], chunk.steps)
             states = [self.states.get(row) for row in rows.tolist()]
-            return chunk.path.train(
+            return chunk.engine.train(
                 Job(chunk, self.weights, positions, seeds[rows].tolist(), states)
             )
 
         def forge(rows: np.ndarray) -> Updates:
             each = [
-                self._forger.update(self.order.forgery[row], int(seeds[row]))
+                self._forger.update(self.assignment.forgery[row], int(seeds[row]))
                 for row in map(int, rows)
             ]
             return Updates([torch.stack(each)], self.weights.counters)
@@ -137,7 +139,7 @@ class Federation:
         tasks: list[Task],
         digest: Callable[[np.ndarray, Updates], Result],
     ) -> Iterator[tuple[np.ndarray, Result]]:
-        parallel = self.learner.parallel and all(chunk.path.threads for chunk in self._chunks)
+        parallel = self.learner.parallel and all(chunk.engine.threads for chunk in self._chunks)
         return spread(lambda task: (task[0], digest(task[0], task[1]())), tasks, parallel)
 
     def _observed(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .workers import spread
+from .engines.threads import spread
 
 Worth = Callable[[np.ndarray], float]
 """From a mask of the members to their coalition's worth."""

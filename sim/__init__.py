@@ -7,15 +7,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .answers import Audit
-    from .auditing import audit
-    from .delivery import delivered_model
+    from .auditing.answers import Audit
+    from .auditing.audit import audit
+    from .auditing.reporting import report
     from .errors import MarketWarning, ScenarioError
-    from .loading import load_scenario
-    from .market import Market
-    from .reporting import report
-    from .runner import run
-    from .scenario import Scenario
+    from .market.delivered import delivered_model
+    from .market.market import Market
+    from .market.runner import run
+    from .scenario.loading import load_scenario
+    from .scenario.scenario import Scenario
     from .sweeps.driver import sweep
 
 __all__ = [
@@ -33,16 +33,16 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Audit": "answers",
-    "audit": "auditing",
-    "delivered_model": "delivery",
-    "Market": "market",
+    "Audit": "auditing.answers",
+    "audit": "auditing.audit",
+    "delivered_model": "market.delivered",
+    "Market": "market.market",
     "MarketWarning": "errors",
-    "Scenario": "scenario",
+    "Scenario": "scenario.scenario",
     "ScenarioError": "errors",
-    "load_scenario": "loading",
-    "report": "reporting",
-    "run": "runner",
+    "load_scenario": "scenario.loading",
+    "report": "auditing.reporting",
+    "run": "market.runner",
     "sweep": "sweeps.driver",
 }
 

@@ -1,6 +1,6 @@
 """`python -m fedmarket.sim` is the `fedmarket` command."""
 
-from .cli import main
+from .cli.arguments import main
 
 if __name__ == "__main__":
     main()

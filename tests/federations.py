@@ -5,10 +5,11 @@ from functools import cache
 
 import numpy as np
 import torch
-from fedmarket.federated.datasets import load_data
+from fedmarket.federated.assignment import Assignment
+from fedmarket.federated.data.datasets import load_data
+from fedmarket.federated.engines.learner import CPU, Learner
 from fedmarket.federated.federation import Federation
-from fedmarket.federated.learner import CPU, Learner
-from fedmarket.federated.orders import Order, Recipe
+from fedmarket.federated.recipe import Recipe
 from torch import nn
 
 # With batches of 4: a device at zero, one short of a batch, and lone samples at an epoch's end.
@@ -30,13 +31,13 @@ def learner_for(model, hardware=CPU, double=False, learning_rate=0.02, **recipe)
 
 def order_of(sizes, steps):
     ends = np.cumsum(sizes, dtype=int)
-    return Order.of(
+    return Assignment.of(
         [np.arange(end - size, end) for size, end in zip(sizes, ends, strict=True)], steps
     )
 
 
-def train(learner, path, order=None, rounds=3):
-    return Federation(learner, order or order_of(SIZES, STEPS), rounds, 1, path).finish()
+def train(learner, engine, order=None, rounds=3):
+    return Federation(learner, order or order_of(SIZES, STEPS), rounds, 1, engine).finish()
 
 
 def normalised(*extra):

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pytest
 from fedmarket import analysis
+from fedmarket.agents.dynamics.play import Dynamics
 from fedmarket.agents.mechanisms import MECHANISMS
-from fedmarket.agents.play import Dynamics
-from fedmarket.sim import Market, Scenario, sections
-from fedmarket.sim.components import FAMILIES
-from fedmarket.sim.groups import Group
+from fedmarket.sim import Market, Scenario
+from fedmarket.sim.scenario import sections
+from fedmarket.sim.scenario.components import FAMILIES
+from fedmarket.sim.scenario.groups import Group
 from markets import trained
 
 ROOT = Path(__file__).parents[1]

@@ -1,11 +1,13 @@
 """The mechanisms, by the names that scenarios use."""
 
+from .auction import Auction
 from .base import Context, Mechanism, Terms, Totals
 from .contract import Contract, Uniform
+from .cost_sharing import CostSharing
+from .penalty import Penalty
 from .plain import EqualShare, Local
 from .pricing import PostedPrice
 from .realfm import RealFM
-from .rivals import Auction, CostSharing, Penalty
 
 MECHANISMS: dict[str, type[Mechanism]] = {
     "local": Local,

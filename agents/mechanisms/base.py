@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from ..base import Floats, Numbers, Settings
-from ..curves import Curve
-from ..options import Options, Range
-from ..profiles import Profiles
+from ..devices.curves import Curve
+from ..devices.profiles import Profiles
+from .options import Options, Range
 
 Terms = Mapping[str, Any]
 """What the server posted. Index an array over all devices with `own.row`."""

@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import Field
 
 from ..base import Floats, MarketError, Numbers
-from ..options import STAY_OUT, Menu, Options
-from ..profiles import Profiles
+from ..devices.profiles import Profiles
 from . import menus
 from .base import Context, Mechanism, Terms, Totals
+from .options import STAY_OUT, Menu, Options
 
 MOST_TYPES = 5000
 

@@ -1,9 +1,9 @@
 """The two baselines: no federation, and federation with no incentives."""
 
 from ..base import Floats, Numbers
-from ..options import Menu, Options
-from ..profiles import Profiles
+from ..devices.profiles import Profiles
 from .base import Mechanism, Terms, Totals
+from .options import Menu, Options
 
 
 class EqualShare(Mechanism):

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from ..base import Floats, MarketError, Numbers
-from ..profiles import Profiles
+from ..devices.profiles import Profiles
 from ..search import first_true
 from .base import Context, Mechanism, Terms, Totals
 

@@ -2,7 +2,8 @@
 
 from .bandit import Bandit
 from .base import Memory, Situation, Strategy
-from .habits import Faker, Fixed, Reciprocator
+from .faker import Faker
+from .habits import Fixed, Reciprocator
 from .rational import BestResponse, FictitiousPlay, Logit, Misreporter
 
 STRATEGIES: dict[str, type[Strategy]] = {

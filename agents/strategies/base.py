@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..base import Floats, Integers, Numbers, Settings
-from ..game import Game
+from ..game.game import Game
 from ..luck import Luck
 from ..mechanisms.base import Mechanism, Totals
 

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from ..base import Floats, Numbers
-from ..lying import FACTORS, first_best
-from ..options import STAY_OUT
+from ..game.lying import FACTORS, first_best
+from ..mechanisms.options import STAY_OUT
 from .base import Situation, Strategy
 
 

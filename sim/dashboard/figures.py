@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from ...analysis.style import COLOURS, finish
+from ...analysis.plots.style import COLOURS, finish
 from .live import LiveMarket
 
 

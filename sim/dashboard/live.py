@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from ...agents.base import Floats
-from ...agents.game import take_totals
-from ...agents.options import Range
-from ...analysis.runs import Run
-from ..components import MECHANISM
-from ..loading import load_scenario
-from ..market import Market
-from ..merging import merge, nest
-from ..scenario import Scenario
-from ..world import World
+from ...agents.game.game import take_totals
+from ...agents.mechanisms.options import Range
+from ...analysis.store.runs import Run
+from ..market.market import Market
+from ..market.world import World
+from ..scenario.components import MECHANISM
+from ..scenario.loading import load_scenario
+from ..scenario.merging import merge, nest
+from ..scenario.scenario import Scenario
 
 _MOST_ROUNDS = 1000
 _RIDING = {"name": "fixed", "contribution": 0}

@@ -12,8 +12,8 @@ from mesa.visualization import SolaraViz
 from mesa.visualization.utils import force_update, update_counter
 
 from ...agents.mechanisms import MECHANISMS
-from ...analysis.overview import plot_overview
-from ..catalogue import presets
+from ...analysis.plots.overview import plot_overview
+from ..presets import presets
 from .figures import plot_prospects
 from .live import LiveMarket
 

@@ -4,17 +4,17 @@ import importlib.util
 import os
 import socket
 import warnings
+from collections.abc import Callable
 
-from ..console import say
 from ..errors import MarketWarning
-from ..loading import load_scenario
-from ..world import World
+from ..market.world import World
+from ..scenario.loading import load_scenario
 
 _HOST = "127.0.0.1"
 
 
-def serve(scenario: str, port: int) -> None:
-    """Run until interrupted."""
+def serve(scenario: str, port: int, announce: Callable[[str], None]) -> None:
+    """Run until interrupted. `announce` gets the line that tells the address."""
     if not all(importlib.util.find_spec(name) for name in ("solara", "altair")):
         raise ValueError(
             'the dashboard needs an extra; from the checkout, run: pip install ".[dashboard]"'
@@ -37,7 +37,7 @@ def serve(scenario: str, port: int) -> None:
     warnings.simplefilter("default", MarketWarning)
     import uvicorn
 
-    say(f"The dashboard is starting at http://{_HOST}:{port}. Ctrl-C ends it.", error=True)
+    announce(f"The dashboard is starting at http://{_HOST}:{port}. Ctrl-C ends it.")
     try:
         uvicorn.run("solara.server.starlette:app", host=_HOST, port=port, log_level="warning")
     except KeyboardInterrupt:

@@ -9,10 +9,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import stats
 
-from ...analysis.style import finish, pen
-from ..loading import load_scenario
-from ..runner import run
-from ..scenario import Scenario
+from ...analysis.plots.style import finish, pen
+from ..market.runner import run
+from ..scenario.loading import load_scenario
+from ..scenario.scenario import Scenario
 from .output import Claim, Output, verdict
 
 DEVICES = 1000

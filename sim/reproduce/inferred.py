@@ -7,8 +7,8 @@ import pandas as pd
 
 from ...agents.base import Floats, Numbers
 from ...agents.payoffs import Linear, Payoffs, Power
-from ..distributions import SPANS, Span
-from ..spreadsheets import key_for, read_sheet
+from ..scenario.distributions import SPANS, Span
+from ..scenario.table_reader import key_for, read_sheet
 
 _EPSILON = 1e-9
 _ACCURACY = Span(0, 1)

@@ -6,24 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from ...analysis.folder import whole_file
+from ...analysis.store.folder import whole_file
+from ...federated.assignment import Assignment
+from ...federated.engines.learner import Learner
 from ...federated.federation import Federation
-from ...federated.learner import Learner
-from ...federated.orders import Order
 from ...federated.weights import Weights
 
 
-def train_until(learner: Learner, order: Order, seed: int, epochs: int, file: Path) -> list[float]:
+def train_until(
+    learner: Learner, assignment: Assignment, seed: int, epochs: int, file: Path
+) -> list[float]:
     """The test accuracy after each epoch of the largest device. `file` holds what is done."""
     accuracy = _accuracy_so_far(file)
     if len(accuracy) >= epochs:
         return accuracy[:epochs]
-    federation = Federation(learner, order, 0, seed)
+    federation = Federation(learner, assignment, 0, seed)
     if accuracy:
         _restore(federation, file)
-    batches = math.ceil(order.weight.max() / learner.recipe.batch_size)
+    batches = math.ceil(assignment.weight.max() / learner.recipe.batch_size)
     while len(accuracy) < epochs:
-        federation.rounds = math.ceil((len(accuracy) + 1) * batches / order.steps.max())
+        federation.rounds = math.ceil((len(accuracy) + 1) * batches / assignment.steps.max())
         weights = federation.finish()
         if not weights.values.isfinite().all():
             raise ValueError(f"training diverged in epoch {len(accuracy) + 1} of {file.stem}")

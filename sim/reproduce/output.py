@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ...analysis.folder import Folder, FolderError, write_whole
+from ...analysis.store.folder import Folder, FolderError, write_whole
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ...agents.profiles import Profiles
-from ...analysis.style import finish, pen
-from ..loading import load_scenario
-from ..market import Market
-from ..runner import run
-from ..scenario import Scenario
+from ...agents.devices.profiles import Profiles
+from ...analysis.plots.style import finish, pen
+from ..market.market import Market
+from ..market.runner import run
+from ..scenario.loading import load_scenario
+from ..scenario.scenario import Scenario
 from .output import Claim, Output, verdict
 
 SIZES = {("mnist", 16): 3500, ("mnist", 8): 7000, ("cifar10", 16): 3000, ("cifar10", 8): 5500}

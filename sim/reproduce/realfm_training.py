@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from ...agents.luck import Luck
-from ...federated.datasets import load_data
-from ...federated.learner import Learner, choose_hardware
+from ...federated.assignment import Assignment
+from ...federated.data.datasets import load_data
+from ...federated.engines.learner import Learner, choose_hardware
+from ...federated.engines.threads import one_thread_each, spread
 from ...federated.models import RealFMCNN, ResNet18
 from ...federated.optimizers import Adam
-from ...federated.orders import Order, Recipe
-from ...federated.workers import one_thread_each, spread
+from ...federated.recipe import Recipe
 from .inferred import incentivised_contribution
 from .long_training import train_until
 from .realfm import SCENARIOS, profiles, scenario_for
@@ -104,17 +105,22 @@ class Experiment:
         report: Callable[[int], None],
     ) -> list[list[float]]:
         """Accuracy by epoch of the federation, then of the devices alone. All advance in step."""
-        orders = {"together": Order.of(shares, _LOCAL_STEPS)}
-        orders |= {f"alone{n}": Order.of([shares[n]], _LOCAL_STEPS) for n in range(self.alone)}
+        assignments = {"together": Assignment.of(shares, _LOCAL_STEPS)}
+        assignments |= {
+            f"alone{n}": Assignment.of([shares[n]], _LOCAL_STEPS) for n in range(self.alone)
+        }
         curves: list[list[float]] = []
         with one_thread_each():
             for epoch in range(1, self.epochs + 1):
 
                 def advance(name: str, epoch: int = epoch) -> list[float]:
                     return train_until(
-                        learner, orders[name], seed, epoch, Path(f"{stem}-{name}.npz")
+                        learner, assignments[name], seed, epoch, Path(f"{stem}-{name}.npz")
                     )
 
-                curves = [advance("together"), *spread(advance, list(orders)[1:], learner.parallel)]
+                curves = [
+                    advance("together"),
+                    *spread(advance, list(assignments)[1:], learner.parallel),
+                ]
                 report(epoch)
         return curves

@@ -10,9 +10,9 @@ from typing import Any
 
 from ..errors import MarketWarning, ScenarioError, blame
 from ..limits import MOST_SWEEP_RUNS
-from ..loading import load_scenario
-from ..scenario import Scenario, plain
-from ..world import World
+from ..market.world import World
+from ..scenario.loading import load_scenario
+from ..scenario.scenario import Scenario, plain
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from typing import Any
 
 import tomli_w
 
-from ...analysis.folder import RunFolder, write_whole
+from ...analysis.store.folder import RunFolder, write_whole
 from .jobs import Job
 
 _one_run_at_a_time = threading.Lock()

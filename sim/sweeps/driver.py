@@ -12,14 +12,14 @@ from typing import Any
 
 import pandas as pd
 
-from ...analysis.folder import Folder, whole_file
-from ...analysis.runs import load_run
-from ...analysis.sweeps import Sweep, load_sweep
+from ...analysis.store.folder import Folder, whole_file
+from ...analysis.store.runs import load_run
+from ...analysis.store.sweeps import Sweep, load_sweep
 from ..errors import MarketWarning
-from ..loading import Source, load_scenario
-from ..plugins import OBJECT
-from ..runner import require_same
-from ..scenario import Scenario
+from ..market.runner import require_same
+from ..scenario.loading import ScenarioLike, load_scenario
+from ..scenario.plugins import OBJECT
+from ..scenario.scenario import Scenario
 from . import cluster, processes
 from .cells import Cell, check_cells, dotted, make_cells
 from .jobs import Job
@@ -30,7 +30,7 @@ Player = Callable[[list[Job], Path], Iterator[tuple[Job, str]]]
 
 
 def sweep(
-    scenario: Source,
+    scenario: ScenarioLike,
     out: str | os.PathLike[str],
     *,
     vary: Mapping[str, Iterable[Any]] | None = None,

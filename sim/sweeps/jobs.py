@@ -21,8 +21,8 @@ class Job:
 
     def play(self, cache: Path) -> str:
         """Play the run, or go on with it. Returns what went wrong, or ""."""
-        from ..loading import load_scenario, unpack
-        from ..runner import play_into
+        from ..market.runner import play_into
+        from ..scenario.loading import load_scenario, unpack
 
         try:
             with warnings.catch_warnings():

@@ -100,7 +100,9 @@ def _serve(pipe: Any, environment: dict[str, str], trains: bool) -> None:
         torch.set_num_threads(int(environment[_THREAD_LIMITS[0]]))
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_follow_parent, daemon=True).start()
-    import_module("..training" if trains else "..runner", __package__)
+    import_module("..market.runner", __package__)
+    if trains:
+        import_module("..accuracy.measured", __package__)
     with suppress(EOFError, OSError, KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         while True:

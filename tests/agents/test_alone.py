@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 from fedmarket.agents import Payoff
-from fedmarket.agents.curves import Bound, PowerLaw, SquareRoot
-from fedmarket.agents.fitting import fit_power_law
+from fedmarket.agents.devices.curves import Bound, PowerLaw, SquareRoot
+from fedmarket.agents.devices.fitting import fit_power_law
 from fedmarket.agents.luck import Luck
 from fedmarket.agents.payoffs import Power
 from fedmarket.sim import ScenarioError

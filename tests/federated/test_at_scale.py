@@ -5,11 +5,12 @@ import sys
 
 import numpy as np
 import pytest
-from fedmarket.federated.datasets import load_data
+from fedmarket.federated.assignment import Assignment
+from fedmarket.federated.data.datasets import load_data
+from fedmarket.federated.engines.learner import Learner
 from fedmarket.federated.federation import Federation
-from fedmarket.federated.learner import Learner
 from fedmarket.federated.models import MLP
-from fedmarket.federated.orders import Order, Recipe
+from fedmarket.federated.recipe import Recipe
 
 CROWD = """
 import numpy as np
@@ -28,7 +29,7 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 
 def test_mcmahans_two_layer_network_passes_97_percent(mnist):
     learner = Learner(MLP((200, 200)), load_data("mnist"), Recipe(0.1, 20))
-    order = Order.of(np.split(np.random.default_rng(0).permutation(60_000), 100), 30)
+    order = Assignment.of(np.split(np.random.default_rng(0).permutation(60_000), 100), 30)
     federation = Federation(learner, order, 100, seed=0)
     while learner.accuracy(federation.weights) <= 0.97 and federation.round < 100:
         federation.communicate()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import torchvision
-from fedmarket.federated.datasets import load_data
+from fedmarket.federated.data.datasets import load_data
 from fedmarket.federated.errors import TrainingError
 from fedmarket.federated.partitions import IID, Dirichlet, Shards, noisy_labels, redeal
 from hypothesis import given

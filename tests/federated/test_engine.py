@@ -1,4 +1,4 @@
-"""Every fast path against the textbook loop, and the textbook loop against plain SGD."""
+"""Every fast engine against the textbook loop, and the textbook loop against plain SGD."""
 
 import copy
 from dataclasses import replace
@@ -9,12 +9,20 @@ import torch
 from federations import SIZES, STEPS, assert_close, learner_for, normalised, order_of, train
 from fedmarket.federated import federation
 from fedmarket.federated.algorithms import FedAvg, FedNova, FedProx
-from fedmarket.federated.batches import Batches
+from fedmarket.federated.assignment import Assignment
+from fedmarket.federated.engines import (
+    Dense,
+    Gram,
+    Loop,
+    Mapped,
+    Reference,
+    best_engine,
+    make_chunks,
+)
+from fedmarket.federated.engines.batches import Batches
 from fedmarket.federated.federation import Federation
 from fedmarket.federated.models import CNN, MLP, Logistic, RealFMCNN, ResNet18
 from fedmarket.federated.optimizers import SGD, Adam, Momentum
-from fedmarket.federated.orders import Order
-from fedmarket.federated.paths import Dense, Gram, Loop, Mapped, Reference, best_path, make_chunks
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
@@ -27,21 +35,21 @@ OPTIMIZERS = [SGD(), Momentum(0.8), Adam()]
 @pytest.mark.parametrize("keep", [False, True])
 @pytest.mark.parametrize("algorithm", ALGORITHMS, ids=repr)
 @pytest.mark.parametrize(
-    ("path", "optimizer"),
-    [(Gram, SGD())] + [(path, each) for path in (Dense, Loop, Mapped) for each in OPTIMIZERS],
+    ("engine", "optimizer"),
+    [(Gram, SGD())] + [(engine, each) for engine in (Dense, Loop, Mapped) for each in OPTIMIZERS],
 )
-def test_each_path_equals_the_reference(path, optimizer, algorithm, keep):
+def test_each_path_equals_the_reference(engine, optimizer, algorithm, keep):
     learner = learner_for(
         MLP((12, 7)), optimizer=optimizer, algorithm=algorithm, keep_optimizer_state=keep
     )
-    assert_close(train(learner, path), train(learner, Reference), learner)
+    assert_close(train(learner, engine), train(learner, Reference), learner)
 
 
-@pytest.mark.parametrize("path", [Loop, Mapped])
+@pytest.mark.parametrize("engine", [Loop, Mapped])
 @pytest.mark.parametrize("algorithm", ALGORITHMS, ids=repr)
-def test_batch_norm_equals_the_reference(path, algorithm):
+def test_batch_norm_equals_the_reference(engine, algorithm):
     learner = learner_for(normalised(), algorithm=algorithm, optimizer=Momentum())
-    assert_close(train(learner, path), train(learner, Reference), learner)
+    assert_close(train(learner, engine), train(learner, Reference), learner)
 
 
 @pytest.mark.parametrize("model", [Logistic(), MLP(), CNN(), RealFMCNN(), ResNet18()], ids=repr)
@@ -51,8 +59,8 @@ def test_the_chosen_path_equals_the_reference_for_every_model(model):
     assert_close(train(learner, None, order, 2), train(learner, Reference, order, 2), learner)
 
 
-@pytest.mark.parametrize("path", [Reference, Dense, Gram, Loop, Mapped])
-def test_one_device_is_plain_sgd(path):
+@pytest.mark.parametrize("engine", [Reference, Dense, Gram, Loop, Mapped])
+def test_one_device_is_plain_sgd(engine):
     learner, order = learner_for(MLP((9,))), order_of([10], 5)
     network, data = copy.deepcopy(learner.network), learner.data
     batches = Batches(order, 4, seed=1)
@@ -63,7 +71,7 @@ def test_one_device_is_plain_sgd(path):
         gradients = torch.autograd.grad(loss, list(network.parameters()))
         for weight, gradient in zip(network.parameters(), gradients, strict=True):
             weight.data -= 0.02 * gradient
-    assert_close(train(learner, path, order, 1), learner.layout.read(network), learner)
+    assert_close(train(learner, engine, order, 1), learner.layout.read(network), learner)
 
 
 def test_the_average_is_weighted_by_samples_and_covers_batch_norm():
@@ -139,7 +147,7 @@ def test_the_result_ignores_the_order_of_devices_and_the_cores():
         assert torch.get_num_threads() == cores
     torch.set_num_threads(threads)
     assert torch.equal(results[0].values, results[1].values)
-    backwards = Order(*(field[::-1] for field in vars(order).values()))
+    backwards = Assignment(*(field[::-1] for field in vars(order).values()))
     assert_close(train(learner, None, backwards), results[0], learner)
 
 
@@ -179,22 +187,22 @@ def test_dropout_under_vmap_differs_by_device_and_repeats_by_seed():
 def test_paths_are_chosen_by_the_work():
     learner = learner_for(MLP())
     chunks = make_chunks(learner, order_of([6, 400], 2).samples, np.array([2, 2]), 20)
-    assert {len(chunk.samples[0]): type(chunk.path) for chunk in chunks} == {6: Gram, 400: Dense}
-    assert best_path(learner_for(CNN())) is Loop
-    assert best_path(learner_for(MLP(), engine="reference")) is Reference
+    assert {len(chunk.samples[0]): type(chunk.engine) for chunk in chunks} == {6: Gram, 400: Dense}
+    assert best_engine(learner_for(CNN())) is Loop
+    assert best_engine(learner_for(MLP(), engine="reference")) is Reference
     assert (
-        best_path(learner_for(nn.Sequential(nn.Flatten(), nn.Linear(64, 10, bias=False)))) is Loop
+        best_engine(learner_for(nn.Sequential(nn.Flatten(), nn.Linear(64, 10, bias=False)))) is Loop
     )
 
 
 @pytest.mark.parametrize("kept", [0, 2**26])
-@pytest.mark.parametrize("path", [Reference, Dense, Gram, Loop, Mapped])
-def test_observing_uploads_shows_the_step_and_changes_nothing(path, kept, monkeypatch):
+@pytest.mark.parametrize("engine", [Reference, Dense, Gram, Loop, Mapped])
+def test_observing_uploads_shows_the_step_and_changes_nothing(engine, kept, monkeypatch):
     monkeypatch.setattr(federation, "KEPT_VALUES", kept)
-    optimizer = SGD() if path is Gram else Momentum()
+    optimizer = SGD() if engine is Gram else Momentum()
     learner = learner_for(MLP((8,)), optimizer=optimizer, keep_optimizer_state=True)
     order = replace(order_of(SIZES, STEPS), forgery=["", "", "noise", "", "", "delta", ""])
-    watched, steps = Federation(learner, order, 3, 1, path), []
+    watched, steps = Federation(learner, order, 3, 1, engine), []
 
     def observe(uploads):
         for _ in range(2):
@@ -206,4 +214,4 @@ def test_observing_uploads_shows_the_step_and_changes_nothing(path, kept, monkey
     for _ in range(3):
         watched.communicate(observe)
     torch.testing.assert_close(watched.weights.values, learner.initial.values + sum(steps))
-    assert_close(watched.weights, train(learner, path, order), learner)
+    assert_close(watched.weights, train(learner, engine, order), learner)

@@ -6,11 +6,11 @@ import pytest
 import torch
 from federations import SIZES, STEPS, assert_close, learner_for, normalised, order_of, train
 from fedmarket.federated.algorithms import FedNova, FedProx
+from fedmarket.federated.engines import Dense, Gram, Loop, Mapped, Reference, best_engine
+from fedmarket.federated.engines.learner import choose_hardware
 from fedmarket.federated.federation import Federation
-from fedmarket.federated.learner import choose_hardware
 from fedmarket.federated.models import CNN, MLP, RealFMCNN, ResNet18
 from fedmarket.federated.optimizers import SGD, Adam, Momentum
-from fedmarket.federated.paths import Dense, Gram, Loop, Mapped, Reference, best_path
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -34,11 +34,11 @@ class OneHardware(TorchDispatchMode):
         return operation(*args, **kwargs or {})
 
 
-@pytest.mark.parametrize(("path", "model", "recipe"), [*CASES, (Mapped, RealFMCNN(), {})])
-def test_nothing_stays_on_the_host_and_no_value_is_read_back(path, model, recipe):
+@pytest.mark.parametrize(("engine", "model", "recipe"), [*CASES, (Mapped, RealFMCNN(), {})])
+def test_nothing_stays_on_the_host_and_no_value_is_read_back(engine, model, recipe):
     learner = learner_for(model, torch.device("meta"), **recipe)
     order = replace(order_of([5, 0, 3, 2], 2), forgery=["", "", "", "plain"])
-    federation = Federation(learner, order, 2, 1, path)
+    federation = Federation(learner, order, 2, 1, engine)
     with OneHardware():
         federation.communicate(lambda uploads: list(uploads.chunks()))
         assert federation.finish().values.is_meta
@@ -51,18 +51,18 @@ def test_the_check_notices_a_host_tensor():
 
 @pytest.mark.parametrize("model", [CNN(), RealFMCNN(), ResNet18()], ids=repr)
 def test_convolutions_are_batched_off_the_cpu(model):
-    assert best_path(learner_for(model, torch.device("meta"))) is Mapped
+    assert best_engine(learner_for(model, torch.device("meta"))) is Mapped
 
 
 @needs_cuda
-@pytest.mark.parametrize(("path", "model", "recipe"), CASES)
-def test_cuda_equals_the_reference_on_the_cpu(path, model, recipe, monkeypatch):
+@pytest.mark.parametrize(("engine", "model", "recipe"), CASES)
+def test_cuda_equals_the_reference_on_the_cpu(engine, model, recipe, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     learner, plain = (
         learner_for(model, choose_hardware("auto"), **recipe),
         learner_for(model, **recipe),
     )
-    weights = train(learner, path)
+    weights = train(learner, engine)
     assert weights.values.is_cuda
     assert_close(weights, train(plain, Reference), plain, within=1e-2)
 

@@ -10,7 +10,7 @@ import pytest
 import tomli_w
 from fedmarket.analysis import FolderError
 from fedmarket.sim import load_scenario, run, sweep
-from fedmarket.sim.comparing import differences
+from fedmarket.sim.scenario.comparing import differences
 from markets import assert_same_tables, four, stop_after, trained
 
 EVERYTHING = {

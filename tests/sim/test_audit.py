@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from federations import digits
-from fedmarket.agents.planner import best_welfare
+from fedmarket.agents.game.planner import best_welfare
 from fedmarket.sim import audit, delivered_model, load_scenario, run
 from markets import SQRT, four, game_of, last, trained
 
@@ -50,7 +50,7 @@ def test_it_finds_the_second_equilibrium():
 
 def test_it_finds_devices_let_down_by_training_without_training_again(tmp_path, monkeypatch):
     result = run(trained({"curve": SQRT | {"a_opt": 0.99, "k": 0.3}}), tmp_path)
-    monkeypatch.delattr("fedmarket.sim.trainer.Trainer.__init__")
+    monkeypatch.delattr("fedmarket.sim.accuracy.trainer.Trainer.__init__")
     found = audit(tmp_path)
     assert (found.below_alone_share, found.expected_below_alone_share) == (1, 0)
     assert (
@@ -70,7 +70,7 @@ def test_it_finds_the_auction_truthful_rational_and_within_budget():
 
 
 def test_a_large_population_is_sampled_and_it_says_so(monkeypatch):
-    monkeypatch.setattr("fedmarket.sim.auditing.MOST_AUDITED", 10)
+    monkeypatch.setattr("fedmarket.sim.auditing.audit.MOST_AUDITED", 10)
     found = audit(run(load_scenario("contract", {"rounds": 2})))
     assert "sample of 10 of the 1,000 devices" in str(found)
     assert json.loads(found.to_json())["best_welfare"] is None

@@ -8,7 +8,7 @@ import pytest
 import torch
 from fedmarket.analysis import load_run
 from fedmarket.sim import load_scenario
-from fedmarket.sim.catalogue import presets
+from fedmarket.sim.presets import presets
 from markets import assert_same_tables, four
 
 

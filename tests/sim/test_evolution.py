@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from fedmarket.agents import Device
-from fedmarket.agents.imitation import Imitation
+from fedmarket.agents.dynamics.imitation import Imitation
+from fedmarket.agents.dynamics.networks import NETWORKS, Ring, anyone_else, neighbour
 from fedmarket.agents.luck import Luck
 from fedmarket.sim import Market, ScenarioError, run
-from fedmarket.sim.networks import NETWORKS, Ring, anyone_else, neighbour
 from markets import assert_same_tables, assert_sound, four, stop_after, trained
 
 RIDING = {"name": "fixed", "contribution": 0}

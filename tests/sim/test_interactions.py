@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from fedmarket.agents.lying import worth_of_reports
+from fedmarket.agents.game.lying import worth_of_reports
 from fedmarket.sim import Market, ScenarioError, load_scenario, run
 from markets import assert_same_tables, brute_force, by_round, four, game_of, last, trained
 

@@ -12,9 +12,9 @@ import pytest
 from federations import digits
 from fedmarket.analysis import FolderError, load_run, load_sweep
 from fedmarket.sim import MarketWarning, ScenarioError, load_scenario, run, sweep
-from fedmarket.sim.calibration import Calibration
+from fedmarket.sim.accuracy.calibration import Calibration
+from fedmarket.sim.scenario.text import parse_values
 from fedmarket.sim.sweeps import processes
-from fedmarket.sim.text import parse_values
 from markets import assert_same_tables, four, trained, wait_for
 
 NAMES = {"mechanism.name": ["equal_share", "realfm"]}

@@ -1,0 +1,1 @@
+"""A device alone: its type, its accuracy curve, and what it would collect by itself."""

@@ -1,0 +1,70 @@
+"""Accuracy curves: how good a model is after training on m samples."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..base import Floats, Integers, Numbers
+
+
+@dataclass(frozen=True)
+class Curve(ABC):
+    """a(m) = max(a_opt − shortfall(m), 0), and a(0) = 0.
+
+    A parameter is one number, or an array with one number per device.
+    """
+
+    a_opt: Numbers
+
+    @abstractmethod
+    def shortfall(self, samples: Floats) -> Floats:
+        """How far below `a_opt` the accuracy is, for a positive number of samples."""
+
+    def __call__(self, samples: Numbers) -> Floats:
+        samples = np.asarray(samples, dtype=np.float64)
+        accuracy = self.a_opt - self.shortfall(np.maximum(samples, 1e-12))
+        return np.maximum(accuracy, 0.0) * (samples > 0)
+
+    def take(self, rows: Integers | slice) -> Self:
+        """The curve of some of the devices."""
+        if np.ndim(self.a_opt) == 0:
+            return self
+        return type(self)(**{name: values[rows] for name, values in vars(self).items()})
+
+
+@dataclass(frozen=True)
+class Bound(Curve):
+    """The generalisation bound (sqrt(2k(2 + ln(m/k))) + 4) / sqrt(m). It gives 0 up to m = k."""
+
+    k: Numbers
+
+    def shortfall(self, samples: Floats) -> Floats:
+        # Holding m at k leaves a shortfall above 2, which clips the accuracy to 0.
+        samples = np.maximum(samples, self.k)
+        return (np.sqrt(2 * self.k * (2 + np.log(samples / self.k))) + 4) / np.sqrt(samples)
+
+
+@dataclass(frozen=True)
+class SquareRoot(Curve):
+    """A shortfall of 2·sqrt(k/m)."""
+
+    k: Numbers
+
+    def shortfall(self, samples: Floats) -> Floats:
+        return 2 * np.sqrt(self.k / samples)
+
+
+@dataclass(frozen=True)
+class PowerLaw(Curve):
+    """A shortfall of b·m^(−beta): the form that is fitted to real training."""
+
+    b: Numbers
+    beta: Numbers
+
+    def shortfall(self, samples: Floats) -> Floats:
+        return self.b * samples**-self.beta
+
+
+CURVES: dict[str, type[Curve]] = {"bound": Bound, "sqrt": SquareRoot, "power_law": PowerLaw}

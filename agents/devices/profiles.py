@@ -1,0 +1,99 @@
+"""Devices as the economics sees them: their true types, or what they report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .. import search
+from ..base import Booleans, Floats, Integers, Numbers
+from ..payoffs import Payoffs
+from .curves import Curve
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """Many devices. Every array has one entry per device."""
+
+    row: Integers
+    """Each device's place among all those present: the index into a mechanism's own arrays."""
+    device: Integers
+    """Each device's number, as in the log."""
+    cost: Floats
+    cost_exponent: Floats
+    joining_cost: Floats
+    capacity: Floats
+    quality: Floats
+    keeps_model: Booleans
+    payoff: Payoffs
+    """φ: call it with an accuracy."""
+    curve: Curve
+    """a(m), the accuracy of training alone: call it with a number of samples."""
+    local_optimum: Floats
+    """m°, what the device would collect alone."""
+    accuracy_alone: Floats
+    """a(m°)."""
+    utility_alone: Floats
+    """φ(a(m°)) less the cost of m°."""
+    attributes: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """The user's own columns."""
+    linear_costs: bool = False
+    """Whether every `cost_exponent` is known to be 1, which saves taking powers."""
+
+    def __post_init__(self) -> None:
+        # Plug-ins get these very arrays, and an in-place sort there would swap true costs.
+        for value in (*vars(self).values(), self.payoff.scale, *self.attributes.values()):
+            if isinstance(value, np.ndarray):
+                value.setflags(write=False)
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def cost_of(self, contribution: Numbers) -> Floats:
+        """c·m^e."""
+        if self.linear_costs:
+            return self.cost * contribution
+        return self.cost * contribution**self.cost_exponent
+
+    def alone(self, samples: Numbers) -> Floats:
+        """The utility of training alone on so many samples."""
+        return self.payoff(self.curve(samples)) - self.cost_of(samples)
+
+    def take(self, rows: search.Rows) -> "Profiles":
+        """Some of the devices."""
+        if isinstance(rows, slice) and rows == slice(None):
+            return self
+        taken: dict[str, Any] = {
+            name: value[rows] if isinstance(value, np.ndarray) else value
+            for name, value in vars(self).items()
+        }
+        taken["payoff"], taken["curve"] = self.payoff.take(rows), self.curve.take(rows)
+        taken["attributes"] = {name: values[rows] for name, values in self.attributes.items()}
+        return Profiles(**taken)
+
+    def solved(self, rows: Integers | None = None) -> "Profiles":
+        """These devices with the stand-alone figures of `rows`, or of all, worked out anew."""
+        rows = np.arange(len(self)) if rows is None else rows
+        optimum, points = self.local_optimum.copy(), search.grid_size(len(self))
+        for start in range(0, len(rows), search.BATCH):
+            part = rows[start : start + search.BATCH]
+            optimum[part] = _local_optimum(self.take(part), points)
+        return replace(
+            self,
+            local_optimum=optimum,
+            accuracy_alone=self.curve(optimum),
+            utility_alone=self.alone(optimum),
+        )
+
+    def with_cost(self, cost: Floats) -> "Profiles":
+        """The same devices at other costs, as the server sees those that misreport."""
+        changed = np.flatnonzero(cost != self.cost)
+        return replace(self, cost=cost).solved(changed) if len(changed) else self
+
+
+def _local_optimum(devices: Profiles, points: int) -> Floats:
+    zero = np.zeros(len(devices))
+    return search.maximise(
+        lambda rows: devices.take(rows).alone, zero, devices.capacity, (), points
+    )[0]

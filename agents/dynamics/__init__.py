@@ -1,0 +1,1 @@
+"""Who moves when, and how strategies spread between rounds."""

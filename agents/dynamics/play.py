@@ -1,0 +1,134 @@
+"""The order of play: who revises its choice in a round, and what it sees when it does."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from ..base import Booleans, Floats, Integers, MarketError, Settings
+from ..game.game import Game, take_totals
+from ..game.lying import worth_of_reports
+from ..luck import Luck
+from ..mechanisms.base import Totals
+from ..mechanisms.options import Options
+from ..strategies.base import Memory, Situation, Strategy
+
+
+class Dynamics(Settings):
+    """The `[dynamics]` table."""
+
+    order: Literal["random", "sequential", "simultaneous"] = "random"
+    revision_rate: float = Field(default=1.0, ge=0, le=1)
+    start: Literal["local_optimum", "zero"] = "local_optimum"
+
+
+@dataclass(frozen=True)
+class Play:
+    """The devices' side of one round. Device i follows `strategies[strategy[i]]`."""
+
+    dynamics: Dynamics
+    strategies: Sequence[Strategy]
+    strategy: Integers
+    last_choice: Floats
+    memory: dict[str, np.ndarray]
+    luck: Luck
+
+    def choose(self, game: Game) -> Floats:
+        """Every device's choice for this round."""
+        choice = self._options(game, self.forgers()).nearest(self.last_choice)
+        revising, peers = self.revising(game), self._peers_last_mean()
+        if self.dynamics.order == "simultaneous":
+            others = game.others(choice)
+            for number, rows in self._by_strategy(revising):
+                seen = self._situation(game, number, rows, take_totals(others, rows), peers)
+                choice[rows] = self._ask(number, seen)
+            return choice
+
+        queue = np.flatnonzero(revising)
+        if self.dynamics.order == "random":
+            queue = queue[np.argsort(self.luck.uniform("order", game.truth.device[queue]))]
+        parts = game.parts(choice)
+        totals = {name: part.sum() for name, part in parts.items()}
+        for rows in queue[:, None]:
+            number = int(self.strategy[rows[0]])
+            others = {name: totals[name] - part[rows] for name, part in parts.items()}
+            seen = self._situation(game, number, rows, others, peers)
+            new = self._ask(number, seen)
+            if new[0] != choice[rows[0]]:
+                choice[rows] = new
+                totals = {k: (others[k] + part)[0] for k, part in seen.game.parts(new).items()}
+        return choice
+
+    def report(self, game: Game, lies: Floats) -> Floats | None:
+        """The factors on their costs that devices now report, if any of them picks its own."""
+        picks = np.array([type(each).report is not Strategy.report for each in self.strategies])
+        if not picks.any():
+            return None
+        lies = lies.copy()
+        for number, rows in self._by_strategy(picks[self.strategy] & self.revising(game)):
+
+            def worth(factors: Sequence[float], rows: Integers = rows) -> Floats:
+                each = [worth_of_reports(game, self.last_choice, row, factors) for row in rows]
+                return np.transpose(each)
+
+            lies[rows] = self.strategies[number].report(worth)
+        return lies
+
+    def forgers(self) -> Booleans:
+        """Which devices collect nothing of what they claim."""
+        return np.array([bool(each.forges()) for each in self.strategies])[self.strategy]
+
+    def forgeries(self) -> list[str]:
+        """Each device's forgery, or "". Empty when all are honest."""
+        kinds = np.array([each.forges() for each in self.strategies], dtype=object)
+        return kinds[self.strategy].tolist() if self.forgers().any() else []
+
+    def learn(self, game: Game, choice: Floats, utility: Floats) -> None:
+        """Show the settled round to the strategies that learn."""
+        learns = np.array([type(each).learn is not Strategy.learn for each in self.strategies])
+        if learns.any():
+            others, peers = game.others(choice), self._peers_last_mean()
+            for number, rows in self._by_strategy(learns[self.strategy]):
+                seen = self._situation(game, number, rows, take_totals(others, rows), peers)
+                self.strategies[number].learn(seen, choice[rows], utility[rows])
+
+    def revising(self, game: Game) -> Booleans:
+        """Which devices reconsider in this round."""
+        always = np.array([each.always_revises for each in self.strategies])[self.strategy]
+        draw = self.luck.uniform("revision", game.truth.device)
+        return always | (draw < self.dynamics.revision_rate)
+
+    def _options(self, game: Game, forges: Booleans) -> Options:
+        """Capacity does not bind a claim that has no data behind it."""
+        if not forges.any():
+            return game.options
+        return game.options_within(np.where(forges, 1e15, game.truth.capacity))
+
+    def _by_strategy(self, among: Booleans) -> Iterator[tuple[int, Integers]]:
+        for number in range(len(self.strategies)):
+            if len(rows := np.flatnonzero(among & (self.strategy == number))):
+                yield number, rows
+
+    def _peers_last_mean(self) -> Floats:
+        given = np.maximum(self.last_choice, 0)
+        return (given.sum() - given) / max(len(given) - 1, 1)
+
+    def _situation(
+        self, game: Game, number: int, rows: Integers, others: Totals, peers: Floats
+    ) -> Situation:
+        memory = Memory(self.memory, f"{number}/", rows, len(self.strategy))
+        return Situation(game.take(rows), others, peers[rows], memory, self.luck)
+
+    def _ask(self, number: int, situation: Situation) -> Floats:
+        strategy, count = self.strategies[number], len(situation.game.truth)
+        wish = np.asarray(strategy.choose(situation), dtype=np.float64)
+        if wish.shape not in ((), (count,)) or not np.isfinite(wish).all():
+            raise MarketError(
+                f"the strategy {type(strategy).__name__} must choose one finite number, or one "
+                f"for each of the {count} devices that it is asked about"
+            )
+        return self._options(situation.game, np.array(bool(strategy.forges()))).nearest(
+            wish + np.zeros(count)
+        )

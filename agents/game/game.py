@@ -1,0 +1,185 @@
+"""One round as a game: posted terms, and what each choice is expected to be worth under them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .. import search
+from ..base import Floats, MarketError, Numbers
+from ..devices.profiles import Profiles
+from ..mechanisms.base import Context, Mechanism, Terms, Totals
+from ..mechanisms.options import STAY_OUT, Menu, Options, Range
+
+_MENU_TIE = 1e-9
+_ROUNDING = 1e-12
+
+
+def take_totals(totals: Totals, rows: search.Rows) -> Totals:
+    """Some devices' entries of totals that have one entry per device."""
+    return {name: values[rows] for name, values in totals.items()}
+
+
+@dataclass(frozen=True)
+class Game:
+    """Some devices, usually all, facing the posted terms.
+
+    A *choice* is a contribution, or `STAY_OUT`. `others` holds, for each device, the totals over
+    all the other devices: the only way in which they matter to it.
+    """
+
+    mechanism: Mechanism
+    context: Context
+    terms: Terms
+    truth: Profiles
+    reports: Profiles
+
+    @classmethod
+    def posted(
+        cls, mechanism: Mechanism, context: Context, truth: Profiles, reports: Profiles
+    ) -> "Game":
+        """The game that follows from these reports."""
+        game = cls(mechanism, context, mechanism.post(reports, context), truth, reports)
+        if not isinstance(game.terms, Mapping):
+            raise game.broken("must return a dictionary of terms from post")
+        return game
+
+    def take(self, rows: search.Rows) -> "Game":
+        """The same game, as seen by some of the devices."""
+        truth = self.truth.take(rows)
+        reports = truth if self.reports is self.truth else self.reports.take(rows)
+        return Game(self.mechanism, self.context, self.terms, truth, reports)
+
+    @cached_property
+    def options(self) -> Options:
+        """What each device may choose."""
+        return self.options_within(self.truth.capacity)
+
+    def options_within(self, limit: Floats) -> Options:
+        """What each device could choose with another capacity."""
+        options = self.mechanism.options(self.terms, self.reports)
+        try:
+            return options.within(limit)
+        except (AttributeError, TypeError, ValueError):
+            raise self.broken(
+                "must return Range(low, high) or Menu(contributions) from options, with numbers or "
+                "one entry per device in own"
+            ) from None
+
+    @cached_property
+    def _forecast(self) -> Terms:
+        return self.mechanism.forecast(self.terms, self.context)
+
+    def parts(self, choice: Floats) -> Totals:
+        """What each device adds to the totals with this choice."""
+        joined = choice >= 0
+        summands = self._summands(np.maximum(choice, 0))
+        return {name: np.where(joined, values, 0.0) for name, values in summands.items()}
+
+    def others(self, choice: Floats) -> Totals:
+        """For each device, the totals over the rest. The game must hold all the devices."""
+        return {name: part.sum() - part for name, part in self.parts(choice).items()}
+
+    def reward(
+        self, terms: Terms, claimed: Floats, totals: Totals, accuracy: Numbers
+    ) -> tuple[Numbers, Numbers]:
+        """The mechanism's rule, with its result checked."""
+        claimed = claimed.view()
+        claimed.setflags(write=False)
+        result = self.mechanism.rule(terms, self.reports, claimed, totals, accuracy)
+        try:
+            given, payment = result
+            if np.broadcast(given, payment, claimed).shape != claimed.shape:
+                raise ValueError
+            finite = np.isfinite(
+                np.add.reduce(given, axis=None) + np.add.reduce(payment, axis=None)
+            )
+        except (TypeError, ValueError):
+            raise self.broken(
+                "must return (accuracy, payment), each a number or an array that broadcasts to "
+                f"the shape of the contributions, {claimed.shape}; index arrays over all devices "
+                "with own.row"
+            ) from None
+        if not finite:
+            raise self.broken("returned NaN or infinity; does it divide by a total of 0?")
+        if np.greater(given, accuracy + _ROUNDING).any():
+            raise self.broken("gave a device more accuracy than the trained model has")
+        return given, payment
+
+    def enjoyed(self, given: Numbers, collected: Floats, accuracy: Numbers) -> Floats:
+        """A joined device's accuracy: it keeps the best model that it can lay its hands on."""
+        if self.truth.keeps_model.any():
+            given = np.where(self.truth.keeps_model, accuracy, given)
+        return np.maximum(given, self.truth.curve(collected))
+
+    def utility(self, enjoyed: Floats, payment: Numbers, collected: Floats) -> Floats:
+        """φ(a) + R − c·m, less the joining cost, at the true cost."""
+        truth = self.truth
+        return truth.payoff(enjoyed) - truth.cost_of(collected) + (payment - truth.joining_cost)
+
+    def joining_utility(
+        self, claimed: Floats, others: Totals, collected: Floats | None = None
+    ) -> Floats:
+        """The expected utility of joining. A device that `collected` less knows that it did."""
+        totals = {name: others[name] + own for name, own in self._summands(claimed).items()}
+        if collected is None:
+            collected, pooled = claimed, totals["contribution"]
+        else:
+            pooled = others["contribution"] + collected
+        accuracy = self.context.expected_accuracy(pooled)
+        given, payment = self.reward(self._forecast, claimed, totals, accuracy)
+        return self.utility(self.enjoyed(given, collected, accuracy), payment, collected)
+
+    def value(self, choice: Floats, others: Totals) -> Floats:
+        """The expected utility of any choices. NaN, which pads menus, is worth −∞."""
+        joining = self.joining_utility(np.where(choice > 0, choice, 0.0), others)
+        declining = np.where(np.isnan(choice), -np.inf, self.truth.utility_alone)
+        return np.where(choice >= 0, joining, declining)
+
+    def best_response(self, others: Totals) -> tuple[Floats, Floats]:
+        """Each device's best choice and its expected utility. A device joins on a tie."""
+        count = len(self.truth)
+        points = search.grid_size(count)
+        if 0 < count <= search.BATCH:
+            return self._respond(others, points)
+        choice, value = np.empty(count), np.empty(count)
+        for start in range(0, count, search.BATCH):
+            rows = slice(start, start + search.BATCH)
+            choice[rows], value[rows] = self.take(rows)._respond(take_totals(others, rows), points)
+        return choice, value
+
+    def _respond(self, others: Totals, points: int) -> tuple[Floats, Floats]:
+        alone, options = self.truth.utility_alone, self.options
+        if isinstance(options, Menu):
+            values = self.value(options.items, others)
+            tied = values >= np.maximum(values.max(axis=0), alone) - _MENU_TIE
+            place, columns = tied.argmax(axis=0), np.arange(len(alone))
+            best, value = options.items[place, columns], values[place, columns]
+            joins = tied.any(axis=0)
+        else:
+            best, value = self._search(options, others, points)
+            rounding = _ROUNDING * (np.abs(alone) + self.truth.cost_of(best))
+            joins = (value >= alone - rounding) & (options.low <= options.high)
+        return np.where(joins, best, STAY_OUT), np.where(joins, value, alone)
+
+    def _search(self, options: Range, others: Totals, points: int) -> tuple[Floats, Floats]:
+        def objective(rows: search.Rows) -> Callable[[Floats], Floats]:
+            game, rest = self.take(rows), take_totals(others, rows)
+            return lambda contribution: game.joining_utility(contribution, rest)
+
+        low, high = options.low, np.maximum(options.high, options.low)
+        if self.mechanism.exhaustive:
+            return search.maximise_exhaustively(objective, low, high)
+        kinks = list(self.mechanism.breakpoints(self._forecast, self.reports, others))
+        if not any(kink is self.truth.local_optimum for kink in kinks):
+            kinks.append(self.truth.local_optimum)
+        return search.maximise(objective, low, high, kinks, points)
+
+    def _summands(self, contribution: Floats) -> Totals:
+        own = self.mechanism.summands(self.terms, self.reports, contribution)
+        return {**own, "contribution": contribution, "devices": 1.0}
+
+    def broken(self, fault: str) -> MarketError:
+        """The error for a mechanism that does not keep to the interface."""
+        return MarketError(f"the mechanism {type(self.mechanism).__name__} {fault}")

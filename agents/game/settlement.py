@@ -1,0 +1,90 @@
+"""What a round brought each device: as settled, and as it was expected."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..base import Booleans, Floats
+from ..mechanisms.base import Totals
+from .game import Game
+
+
+@dataclass(frozen=True)
+class Settlement:
+    """The outcome for every device present. Those that stayed out trained alone."""
+
+    totals: Totals
+    entitled: Floats
+    """The accuracy that the mechanism owes."""
+    delivered: Floats
+    """The accuracy that it hands over."""
+    accuracy: Floats
+    """The accuracy that the device enjoys."""
+    payment: Floats
+    utility: Floats
+    free_riding: Booleans
+
+
+def settle(
+    game: Game,
+    choice: Floats,
+    collected: Floats,
+    accuracy: float,
+    flagged: Booleans,
+    deliver: Callable[[Floats], Floats] | None = None,
+) -> Settlement:
+    """Apply the rule to the claims in `choice`, at the measured accuracy.
+
+    A flagged device gets nothing, and the rest are settled as if it had not joined. `deliver`
+    maps the accuracy that is owed to that of a real model.
+    """
+    truth, joined = game.truth, choice >= 0
+    rewarded = joined & ~flagged
+    totals = {name: float(part[rewarded].sum()) for name, part in game.parts(choice).items()}
+    entitled, payment = np.zeros(len(choice)), np.zeros(len(choice))
+    if len(rows := np.flatnonzero(rewarded)):
+        paid = game if rewarded.all() else game.take(rows)
+        entitled[rows], payment[rows] = paid.reward(game.terms, choice[rows], totals, accuracy)
+        # Asking twice at once about one device exposes a rule that sums over its arrays.
+        row = rows[choice[rows].argmax()]
+        probe = game.take(np.array([row])).reward(
+            game.terms, np.full((2, 1), choice[row]), totals, accuracy
+        )
+        settled = entitled[row], payment[row]
+        if not all(np.allclose(a, b, 1e-9, 1e-12) for a, b in zip(probe, settled, strict=True)):
+            raise game.broken(
+                "treats a device differently when asked about it alone; a rule must not sum or "
+                "average over its arrays, so use totals, summands or post for that"
+            )
+    delivered = deliver(entitled) if deliver else entitled
+    enjoyed = game.enjoyed(delivered, collected, accuracy)
+    gains = (enjoyed > truth.curve(collected)) | (payment > 0)
+    shirks = (collected < np.maximum(truth.local_optimum, 1)) & (game.mechanism.buys == "samples")
+    return Settlement(
+        totals=totals,
+        entitled=entitled,
+        delivered=delivered,
+        accuracy=np.where(joined, enjoyed, truth.accuracy_alone),
+        payment=payment,
+        utility=np.where(joined, game.utility(enjoyed, payment, collected), truth.utility_alone),
+        free_riding=joined & shirks & gains,
+    )
+
+
+def expectations(game: Game, choice: Floats, collected: Floats) -> tuple[Floats, Floats]:
+    """Each device's expected utility and its regret, given the others' final choices.
+
+    Its report stays as made, and it bears its true cost.
+    """
+    others, alone = game.others(choice), game.truth.utility_alone
+    joining = game.joining_utility(np.maximum(choice, 0), others, collected)
+    expected = np.where(choice >= 0, joining, alone)
+    response, best = game.best_response(others)
+    plays_best = (response == choice) & (collected == np.maximum(choice, 0))
+    return expected, np.where(plays_best, 0.0, np.maximum(np.maximum(best, alone) - expected, 0))
+
+
+def below(utility: Floats, alone: Floats) -> Booleans:
+    """Where a utility is under the stand-alone one by more than rounding."""
+    return utility < alone - 1e-9 * np.maximum(np.abs(alone), 1)

@@ -1,0 +1,44 @@
+"""A procurement auction with a budget. Every winner gets the model."""
+
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from ..base import Floats, Numbers
+from ..devices.profiles import Profiles
+from .base import Context, Mechanism, Terms, Totals
+from .options import Menu, Options
+
+
+class Auction(Mechanism):
+    """Singer's (2010) proportional share: buy whole capacities, cheapest first, within a budget.
+
+    The winners are the first k, for the largest k with c_k·Q_k ≤ B, where Q_k is their total
+    capacity. Each is paid min(c_(k+1), B / Q_k) per sample. Equal bids go by number.
+    """
+
+    columns: ClassVar[tuple[str, ...]] = ("price",)
+    fixed_menu: ClassVar[bool] = True
+
+    budget: float = Field(gt=0, le=1e15)
+
+    def post(self, reports: Profiles, context: Context) -> Terms:
+        capacity = np.maximum(reports.capacity, 1)
+        bid = reports.cost if reports.linear_costs else reports.cost_of(capacity) / capacity
+        queue = np.argsort(bid, kind="stable")
+        queue = queue[reports.capacity[queue] > 0]
+        bids, offered = bid[queue], np.cumsum(capacity[queue])
+        winners = int((bids * offered <= self.budget * (1 + 1e-14)).sum())
+        wins = np.zeros(len(reports), dtype=bool)
+        wins[queue[:winners]] = True
+        price = min([*bids[winners:][:1], self.budget / offered[winners - 1]]) if winners else 0.0
+        return {"price": price, "wins": wins}
+
+    def options(self, terms: Terms, own: Profiles) -> Options:
+        return Menu(np.where(terms["wins"][own.row], own.capacity, np.nan)[None])
+
+    def rule(
+        self, terms: Terms, own: Profiles, contribution: Floats, totals: Totals, accuracy: Numbers
+    ) -> tuple[Numbers, Numbers]:
+        return accuracy, terms["price"] * contribution

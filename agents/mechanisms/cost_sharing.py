@@ -1,0 +1,27 @@
+"""Payments among the devices themselves. Every device that joins gets the model."""
+
+import numpy as np
+from pydantic import Field
+
+from ..base import Floats, Numbers
+from ..devices.profiles import Profiles
+from .base import Mechanism, Terms, Totals
+
+
+class CostSharing(Mechanism):
+    """After Murhekar et al. (2023): β times a device's reported spending above the others' mean.
+
+    The payments sum to zero.
+    """
+
+    beta: float = Field(default=0.5, ge=0, lt=1)
+
+    def summands(self, terms: Terms, own: Profiles, contribution: Floats) -> Totals:
+        return {"spent": own.cost_of(contribution)}
+
+    def rule(
+        self, terms: Terms, own: Profiles, contribution: Floats, totals: Totals, accuracy: Numbers
+    ) -> tuple[Numbers, Numbers]:
+        spent, others = own.cost_of(contribution), totals["devices"] - 1
+        mean = (totals["spent"] - spent) / np.where(others > 0, others, 1)
+        return accuracy, self.beta * (spent - mean) * (others > 0)

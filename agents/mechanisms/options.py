@@ -1,0 +1,71 @@
+"""The contributions that a mechanism lets each device choose from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..base import Floats, Numbers
+
+STAY_OUT = -1.0
+"""The choice of a device that does not join. Any other choice is a contribution."""
+
+
+@dataclass(frozen=True)
+class Range:
+    """Every whole number from `low` to `high`. A device with `high < low` cannot join."""
+
+    low: Numbers
+    high: Numbers
+
+    def within(self, capacity: Floats) -> "Range":
+        """The part that the devices can deliver, as whole numbers with one entry per device."""
+        high = np.floor(np.minimum(self.high, capacity))
+        low = np.ceil(np.maximum(self.low, 0 * capacity))
+        if low.shape != capacity.shape or not np.isfinite(low + high).all():
+            raise ValueError("a range's ends must be numbers")
+        return Range(low, high)
+
+    def nearest(self, wish: Floats) -> Floats:
+        """The allowed choice that is closest to each wish."""
+        allowed = np.minimum(np.maximum(np.rint(wish), self.low), self.high)
+        return np.where((wish < 0) | (self.high < self.low), STAY_OUT, allowed)
+
+    def grid(self, points: int, maximum: float) -> Floats:
+        """Up to `points` evenly spread contributions per device, padded with NaN."""
+        high = np.maximum(np.minimum(self.high, np.floor(maximum)), self.low)
+        grid = np.rint(np.linspace(self.low, high, points))
+        grid[1:][grid[1:] == grid[:-1]] = np.nan
+        return np.where(self.high < self.low, np.nan, grid)
+
+
+@dataclass(frozen=True)
+class Menu:
+    """A list of contributions, in the order of preference on ties.
+
+    `items` is one list for all, or an array [items, devices] padded with NaN. An item may be
+    `STAY_OUT`, to say where declining ranks. Items within 1e-9 of the best count as tied.
+    """
+
+    items: Numbers
+
+    def within(self, capacity: Floats) -> "Menu":
+        """The items that the devices can deliver, as an array [items, devices]."""
+        items = np.asarray(self.items, dtype=np.float64)
+        items = items if items.ndim == 2 else items.reshape(-1, 1)
+        items = items if len(items) else np.full((1, 1), np.nan)
+        return Menu(np.where(items <= capacity, items, np.nan))
+
+    def nearest(self, wish: Floats) -> Floats:
+        """The item that is closest to each wish. Declining counts as a contribution of 0."""
+        distance = np.nan_to_num(np.abs(np.maximum(self.items, 0) - wish), nan=np.inf)
+        item = self.items[distance.argmin(axis=0), np.arange(len(wish))]
+        return np.where((wish < 0) | np.isnan(item), STAY_OUT, item)
+
+    def grid(self, points: int, maximum: float) -> Floats:
+        """Every distinct item, padded with NaN. A menu is short enough to need no thinning."""
+        grid = np.sort(self.items, axis=0)
+        grid[1:][grid[1:] == grid[:-1]] = np.nan
+        return grid
+
+
+Options = Range | Menu

@@ -1,0 +1,47 @@
+"""Fines in place of rewards. Every device that joins gets the model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import Field
+
+from ..base import Floats, Numbers
+from ..devices.profiles import Profiles
+from .base import Context, Mechanism, Terms, Totals
+from .options import Options, Range
+
+
+class Penalty(Mechanism):
+    """The first stage of FACT (Bornstein et al., 2024): a fine for leaving the local optimum.
+
+    With all devices at m°, let G = φ(A) − φ(ā) and d = c − ∂φ(A)/∂m. Then λ = d² / (2(2 − α)G),
+    and the fine is λ·(d/2λ + m° − m)². A device with G ≤ 0 stays out.
+    """
+
+    alpha: float = Field(default=2 - 1e-6, ge=0, lt=2)
+
+    def post(self, reports: Profiles, context: Context) -> Terms:
+        optimum, total = reports.local_optimum, reports.local_optimum.sum()
+
+        def worth(samples: float) -> Floats:
+            return reports.payoff(context.expected_accuracy(samples))
+
+        step = 1e-4 * max(total, 1)
+        exponent = reports.cost_exponent
+        marginal_cost = reports.cost * exponent * np.maximum(optimum, 1) ** (exponent - 1)
+        gap = marginal_cost - (worth(total + step) - worth(total - step)) / (2 * step)
+        gain = worth(total) - reports.payoff(reports.accuracy_alone)
+        weight = gap**2 / (2 * (2 - self.alpha) * np.where(gain > 0, gain, np.inf))
+        target = optimum + gap / np.where(weight > 0, 2 * weight, np.inf)
+        return {"weight": weight, "target": target, "admitted": gain > 0}
+
+    def options(self, terms: Terms, own: Profiles) -> Options:
+        return Range(0.0, np.where(terms["admitted"][own.row], np.inf, -1))
+
+    def breakpoints(self, terms: Terms, own: Profiles, others: Totals) -> Sequence[Numbers]:
+        return (terms["target"][own.row],)
+
+    def rule(
+        self, terms: Terms, own: Profiles, contribution: Floats, totals: Totals, accuracy: Numbers
+    ) -> tuple[Numbers, Numbers]:
+        return accuracy, -terms["weight"][own.row] * (terms["target"][own.row] - contribution) ** 2

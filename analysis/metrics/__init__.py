@@ -1,0 +1,1 @@
+"""Questions about a run or a sweep, answered as tables and sentences."""

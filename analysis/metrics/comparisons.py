@@ -1,0 +1,74 @@
+"""Comparing cells across seeds. The seed is the unit of replication: one run gives one number."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from ..store.sweeps import Sweep
+
+Results = Sweep | pd.DataFrame
+"""A sweep, or any table with one row per group and seed, such as a filtered summary."""
+_USUAL = ("accuracy", "free_rider_share", "total_contribution", "welfare")
+
+
+def intervals(
+    results: Results,
+    measures: str | Sequence[str] = _USUAL,
+    by: str | Sequence[str] = "cell",
+    level: float = 0.95,
+) -> pd.DataFrame:
+    """For each group and measure, the `mean` over `seeds`, from `low` to `high` by Student's t.
+
+    If a group has several rows for a seed, they are averaged first. One seed gives no interval.
+    """
+    by = listed(by)
+    return _summarise(_per_seed(results, listed(measures), by), by, level)
+
+
+def paired_differences(
+    results: Results,
+    baseline: Any,
+    measures: str | Sequence[str] = _USUAL,
+    by: str = "cell",
+    within: str | Sequence[str] = (),
+    level: float = 0.95,
+) -> pd.DataFrame:
+    """Each value of `by` less the `baseline` value on the same seeds, as in `intervals`.
+
+    `within` names columns to keep apart. Seeds that either side lacks are left out.
+    """
+    within = listed(within)
+    values = _per_seed(results, listed(measures), [*within, by])
+    is_base = values[by] == baseline
+    if not is_base.any():
+        raise ValueError(f"{by} is never {baseline!r}; it takes {values[by].unique().tolist()}")
+    pairs = values[~is_base].merge(
+        values[is_base], on=[*within, "seed", "measure"], suffixes=("", "_base")
+    )
+    pairs["value"] -= pairs["value_base"]
+    return _summarise(pairs, [*within, by], level)
+
+
+def listed(names: str | Sequence[str]) -> list[str]:
+    """One name or several, as a list."""
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _per_seed(results: Results, measures: list[str], by: list[str]) -> pd.DataFrame:
+    table = results.finished if isinstance(results, Sweep) else results
+    if missing := [name for name in (*by, "seed", *measures) if name not in table]:
+        raise ValueError(f"there is no column {missing[0]!r}; there are {', '.join(table.columns)}")
+    keys = [*by, "seed"]
+    means = table.groupby(keys, sort=False, dropna=False)[measures].mean()
+    means.columns = pd.Index(measures, name="measure")
+    return means.stack(future_stack=True).rename("value").reset_index().dropna(subset="value")  # pyright: ignore
+
+
+def _summarise(values: pd.DataFrame, by: list[str], level: float) -> pd.DataFrame:
+    groups = values.groupby([*by, "measure"], sort=False, dropna=False)["value"]
+    table = groups.agg(mean="mean", seeds="size", error="sem").reset_index()
+    margin = table.pop("error") * stats.t.ppf((1 + level) / 2, np.maximum(table["seeds"] - 1, 1))
+    return table.assign(low=table["mean"] - margin, high=table["mean"] + margin)

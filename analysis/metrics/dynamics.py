@@ -1,0 +1,120 @@
+"""Free-riding over time. Given a sweep, each function stacks its answer for every run."""
+
+import numpy as np
+import pandas as pd
+
+from ..store.runs import Run
+from ..store.sweeps import per_run
+
+
+@per_run
+def free_riding(run: Run) -> pd.DataFrame:
+    """By round: the `free_rider_share`, and beside it `participation` and `total_contribution`.
+
+    A market in which nobody gives or gets anything has no free-riders either.
+    """
+    rounds = run.rounds
+    shares = rounds.assign(participation=rounds["participants"] / rounds["devices"])
+    return shares.loc[:, ["round", "free_rider_share", "participation", "total_contribution"]]
+
+
+@per_run
+def transitions(run: Run, column: str = "free_riding") -> pd.DataFrame:
+    """How devices move between a column's values from one round to the next.
+
+    One row per pair of `before` and `after`, with its `count`, and its `probability` given
+    `before`. A device that leaves makes no move.
+    """
+    rows = _consecutive(run, column)
+    after = rows.assign(round=rows["round"] - 1)
+    moves = rows.merge(after, on=["device", "round"], suffixes=("", "_next"))
+    pairs = pd.MultiIndex.from_product(
+        [sorted(moves[column].unique()), sorted(rows[column].unique())], names=["before", "after"]
+    )
+    table = (
+        moves.groupby([column, f"{column}_next"])
+        .size()
+        .reindex(pairs, fill_value=0)
+        .rename("count")
+        .reset_index()
+    )
+    return table.assign(
+        probability=table["count"] / table.groupby("before")["count"].transform("sum")
+    )
+
+
+@per_run
+def spells(run: Run) -> pd.DataFrame:
+    """One row per unbroken stretch of free-riding: its `device`, `start` and `length`.
+
+    A spell is `censored` if it was still going when the log ended or the device left.
+    """
+    rows = _consecutive(run, "free_riding").sort_values(["device", "round"])
+    riding, device = rows["free_riding"].to_numpy(), rows["device"].to_numpy()
+    is_last = np.append(device[1:] != device[:-1], True)[: len(rows)]
+    starts = riding & (np.roll(is_last, 1) | ~np.roll(riding, 1))
+    ends = riding & (is_last | ~np.roll(riding, -1))
+    start, end = rows["round"].to_numpy()[starts], rows["round"].to_numpy()[ends]
+    return pd.DataFrame(
+        {
+            "device": device[starts],
+            "start": start,
+            "length": end - start + 1,
+            "censored": is_last[ends],
+        }
+    )
+
+
+@per_run
+def spell_survival(run: Run) -> pd.DataFrame:
+    """The Kaplan–Meier chance (`survival`) that a spell outlasts each `length`.
+
+    A censored spell is not `at_risk` in its last round, since nobody saw what came next. Where the
+    log was loaded from a later round than 1, spells that were already going are left out.
+    """
+    table, first = spells(run), run.rounds["round"].min()
+    table = table[(table["start"] > first) | (first == 1)]
+    watched = (table["length"] - table["censored"]).to_numpy(dtype=int)
+    at_risk = np.bincount(watched, minlength=1)[::-1].cumsum()[::-1]
+    ended = np.bincount(watched[~table["censored"].to_numpy()], minlength=len(at_risk))
+    survival = np.cumprod(1 - ended / np.maximum(at_risk, 1))
+    return pd.DataFrame(
+        {"length": range(len(at_risk)), "at_risk": at_risk, "ended": ended, "survival": survival}
+    )
+
+
+@per_run
+def strategy_mix(run: Run) -> pd.DataFrame:
+    """By round and `strategy`, the `share` of the logged devices that follow it."""
+    counts = (
+        run.read_agents(["strategy"]).groupby(["round", "strategy"]).size().unstack(fill_value=0)
+    )
+    shares = counts.div(counts.sum(axis=1), axis=0).reset_index()
+    return shares.melt("round", var_name="strategy", value_name="share")
+
+
+@per_run
+def detection(run: Run) -> pd.DataFrame:
+    """A detector's hits and false alarms: by `forged`, the `uploads` and the share `flagged`.
+
+    An upload is a device's claim in one round. Rounds with no detector are left out.
+    """
+    changes = {0: run.scenario.get("detector", "none")} | {
+        event["round"]: event["detector"]
+        for event in run.scenario.get("events", [])
+        if "detector" in event
+    }
+    numbers = run.rounds["round"].tolist()
+    watched = [n for n in numbers if changes[max(at for at in changes if at <= n)] != "none"]
+    rows = run.read_agents(["claimed", "contribution", *["flagged"] * bool(watched)], watched)
+    rows = rows[rows["claimed"] > 0].assign(forged=lambda table: table["contribution"] == 0)
+    flags = rows.reindex(columns=["forged", "flagged"]).astype(bool).groupby("forged")["flagged"]
+    return flags.agg(uploads="size", flagged="mean").reset_index()
+
+
+def _consecutive(run: Run, column: str) -> pd.DataFrame:
+    rows = run.read_agents([column])
+    thinned = run.scenario.get("log", {}).get("every", 1) > 1
+    if thinned or (np.diff(np.unique(rows["round"])) > 1).any():
+        raise ValueError("this needs consecutive rounds, but the log skips some; see log.every")
+    return rows

@@ -1,0 +1,117 @@
+"""A run in a few sentences, computed from its log."""
+
+import pandas as pd
+
+from ..store.runs import Run, last_quarter
+from ..store.sweeps import Sweep
+from .comparisons import intervals
+
+_MOST_CELLS = 24
+
+
+def stretches(run: Run) -> list[pd.DataFrame]:
+    """The rows of `rounds`, cut at each event."""
+    starts = sorted({event["round"] for event in run.scenario.get("events", [])})
+    stretch = pd.Index(starts).searchsorted(run.rounds["round"], side="right")
+    return [rows for _, rows in run.rounds.groupby(stretch)]
+
+
+def outcome_column(results: Run | Sweep) -> str:
+    """`accuracy`, or `model_error` in a market for updates that trains nothing."""
+    columns = results.summary if isinstance(results, Sweep) else results.rounds
+    untrained = "model_error" in columns and "training" not in results.scenario
+    return "model_error" if untrained else "accuracy"
+
+
+def amount(value: float) -> str:
+    """A figure with about four significant digits."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value + 0.0:.4g}"
+
+
+def summary(results: Run | Sweep) -> list[str]:
+    """The main findings in a few sentences, as the command line prints them."""
+    return sweep_findings(results) if isinstance(results, Sweep) else run_findings(results)
+
+
+def run_findings(run: Run) -> list[str]:
+    """What happened between the events, and what to keep in mind when reading it."""
+    rounds = run.rounds
+    if rounds.empty:
+        return ["No round has finished yet."]
+    parts = stretches(run)
+    lines = [_stretch(rows, outcome_column(run)) for rows in parts[-6:]]
+    lines.append(
+        f"Each figure but the first round's is a mean over the last quarter of "
+        f"{'its stretch' if len(parts) > 1 else 'the run'}."
+    )
+    result = last_quarter(rounds).mean(numeric_only=True)
+    if result["below_alone_share"] > 0:
+        lines.append(
+            f"At the end, {result['below_alone_share']:.0%} of the devices that joined were worse "
+            f"off than alone; {result['expected_below_alone_share']:.0%} expected to be."
+        )
+    if result["at_capacity"] > 0:
+        lines.append(
+            f"At the end, capacity held back {amount(result['at_capacity'])} of the devices."
+        )
+    if diverged := rounds["diverged"].sum():
+        lines.append(f"Training diverged in {diverged} rounds, which count with accuracy 0.")
+    if len(rounds) < run.scenario["rounds"]:
+        lines.append(
+            f"This covers {len(rounds)} of the scenario's {run.scenario['rounds']} rounds."
+        )
+    return lines
+
+
+def sweep_findings(sweep: Sweep) -> list[str]:
+    """Each cell's result, with 95% intervals over the seeds."""
+    finished = sweep.finished
+    lines = [f"{len(finished)} of {len(sweep.summary)} runs finished."]
+    for row in sweep.summary[sweep.summary["status"] == "failed"].head(10).to_dict("records"):
+        lines.append(f"Failed: {row['cell']}, seed {row['seed']}: {row['error']}")
+    if finished.empty:
+        return lines
+    measures = [outcome_column(sweep), "free_rider_share", "total_contribution", "welfare"]
+    table = intervals(sweep, measures)
+    cells = list(table.groupby("cell", sort=False))
+    for cell, rows in cells[:_MOST_CELLS]:
+        figures = (
+            f"{row['measure'].replace('_', ' ')} {amount(row['mean'])}"
+            + (
+                f" ± {amount(float(format(row['high'] - row['mean'], '.2g')))}"
+                if row["high"] > row["mean"]
+                else ""
+            )
+            for row in rows.to_dict("records")
+        )
+        lines.append(f"{cell}: {', '.join(figures)}.")
+    if len(cells) > _MOST_CELLS:
+        lines.append(f"The summary has {len(cells) - _MOST_CELLS} more cells.")
+    spread = (
+        "± is a 95% interval over the seeds, where they differ"
+        if table["seeds"].max() > 1
+        else "one seed gives no interval"
+    )
+    return [*lines, f"Each figure is a mean over the last quarter of the rounds; {spread}."]
+
+
+def _stretch(rows: pd.DataFrame, outcome: str) -> str:
+    first, end = rows.iloc[0], last_quarter(rows).mean(numeric_only=True)
+
+    def change(name: str, column: str, style: str) -> str:
+        before, after = format(first[column], style), format(end[column], style)
+        if before == after:
+            return f"{name} stayed at {after}"
+        return (
+            f"{name} {'rose' if end[column] > first[column] else 'fell'} from {before} to {after}"
+        )
+
+    unit = "local updates" if "model_error" in rows else "samples"
+    return (
+        f"Rounds {first['round']} to {rows['round'].iloc[-1]}, {first['mechanism']}: "
+        f"{change('free-riding', 'free_rider_share', '.0%')}, and "
+        f"{change(outcome.replace('_', ' '), outcome, '.3f')}.\n"
+        f"  {amount(end['participants'])} of {amount(end['devices'])} devices joined and gave "
+        f"{amount(end['total_contribution'])} {unit}. Utility: server "
+        f"{amount(end['server_utility'])}, devices {amount(end['device_utility'])}."
+    )

@@ -1,0 +1,105 @@
+"""What a market produced, and who got it. For a sweep, each function stacks every run's answer."""
+
+import numpy as np
+import pandas as pd
+
+from ..store.runs import Run, last_quarter
+from ..store.sweeps import per_run
+from .settling import settling
+
+_LORENZ_POINTS = 201
+
+
+@per_run
+def accuracy_and_belief(run: Run) -> pd.DataFrame:
+    """By round: `accuracy`, `expected_accuracy`, and their difference, the `surprise`."""
+    table = run.rounds.loc[:, ["round", "accuracy", "expected_accuracy"]]
+    return table.assign(surprise=table["accuracy"] - table["expected_accuracy"])
+
+
+@per_run
+def contributions_by_group(run: Run) -> pd.DataFrame:
+    """By round and `group`: the logged `devices`, their mean `contribution` and `local_optimum`."""
+    rows = run.read_agents(["group", "contribution", "local_optimum"]).groupby(
+        ["round", "group"], sort=False
+    )
+    means = {name: (name, "mean") for name in ("contribution", "local_optimum")}
+    return rows.agg(devices=("device", "size"), **means).reset_index()
+
+
+@per_run
+def welfare_split(run: Run) -> pd.DataFrame:
+    """By round, the `utility` of each `party`: the server, and each group. They add up to welfare.
+
+    If the log holds only a sample of the devices, they are one party.
+    """
+    rounds = run.rounds
+    devices = rounds.assign(party="devices", utility=rounds["device_utility"])
+    if "devices" not in run.scenario.get("log", {}):
+        sums = (
+            run.read_agents(["group", "utility"])
+            .groupby(["round", "group"], sort=False)["utility"]
+            .sum()
+        )
+        devices = sums.reset_index().assign(party=lambda table: "devices: " + table["group"])
+    server = rounds.assign(party="server", utility=rounds["server_utility"])
+    parties = [server[server["round"].isin(devices["round"])], devices]
+    return pd.concat(
+        [each.loc[:, ["round", "party", "utility"]] for each in parties], ignore_index=True
+    )
+
+
+@per_run
+def gini(run: Run, column: str = "contribution") -> pd.DataFrame:
+    """By round, the `gini` coefficient of a column that is never negative. It is 0 if all is 0."""
+
+    def coefficient(values: pd.Series) -> float:
+        ordered, count = np.sort(values.to_numpy(dtype=float)), len(values)
+        return float((2 * np.arange(count) - count + 1) @ ordered / (count * ordered.sum() or 1))
+
+    rows = _not_negative(run.read_agents([column]), column)
+    return rows.groupby("round")[column].apply(coefficient).rename("gini").reset_index()
+
+
+@per_run
+def lorenz(run: Run, column: str = "contribution") -> pd.DataFrame:
+    """The `share` of a column that the lowest `population` share of devices holds.
+
+    Each device counts with its mean over the last quarter. The curve has up to 201 points.
+    """
+    rows = _not_negative(
+        run.read_agents([column], last_quarter(run.rounds)["round"].tolist()), column
+    )
+    ordered = np.sort(rows.groupby("device")[column].mean().to_numpy(dtype=float))
+    exact, population = (
+        np.linspace(0, 1, n) for n in (len(ordered) + 1, min(len(ordered) + 1, _LORENZ_POINTS))
+    )
+    held = np.append(0, ordered.cumsum()) / ordered.sum() if ordered.any() else exact
+    return pd.DataFrame({"population": population, "share": np.interp(population, exact, held)})
+
+
+@per_run
+def reward_correlation(run: Run) -> pd.DataFrame:
+    """By round, Pearson's `correlation` of each `reward` with the real contribution of the joined.
+
+    The rewards are `accuracy` and `payment`. A row is left out where either side does not vary.
+    """
+    rows, found = run.read_agents(["joined", "contribution", "accuracy", "payment"]), []
+    for number, joined in rows[rows["joined"]].groupby("round"):
+        for reward in ("accuracy", "payment"):
+            pair = joined[["contribution", reward]].to_numpy().T
+            if (np.ptp(pair, axis=1) > 1e-12 * np.abs(pair).max(axis=1)).all():
+                found.append((number, reward, np.corrcoef(pair)[0, 1]))
+    return pd.DataFrame(found, columns=["round", "reward", "correlation"])
+
+
+@per_run
+def time_to_settle(run: Run) -> pd.DataFrame:
+    """One row: `settled_at` and `cycle_period`, each missing where it does not apply."""
+    return pd.DataFrame([vars(settling(run))], dtype="Int64")
+
+
+def _not_negative(rows: pd.DataFrame, column: str) -> pd.DataFrame:
+    if (rows[column] < 0).any():
+        raise ValueError(f"{column} has negative values, for which shares of a total mean nothing")
+    return rows

@@ -1,0 +1,62 @@
+"""Whether play came to rest, went round in a cycle, or did neither."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ..store.runs import Run
+
+TOLERANCE = 0.05
+"""With training, two rounds agree if the contributions differ by this share of their total."""
+_LONGEST_CYCLE = 50
+_MOST_CELLS = 5_000_000
+
+
+@dataclass(frozen=True)
+class Settling:
+    """Both are None if play neither settled nor cycled."""
+
+    settled_at: int | None
+    cycle_period: int | None
+
+
+def settling(run: Run) -> Settling:
+    """Play has settled from the round after which no choice changes any more.
+
+    The rest must last two rounds, and cover the last quarter or end with no regret. A cycle must
+    go round twice, and cover the last quarter. With a curve, choices are compared exactly.
+    """
+    rounds = run.rounds
+    count, quarter = len(rounds), max(-(-len(rounds) // 4), 2)
+    if count < 2:
+        return Settling(None, None)
+    if "training" in run.scenario:
+        play = _contributions(run)
+        slack, rest = (
+            TOLERANCE * max(play[-quarter:].sum(axis=1).mean(), 1e-12),
+            play[-quarter:].mean(axis=0),
+        )
+    else:
+        play = pd.factorize(rounds["choices_digest"])[0][:, None]
+        slack, rest = 0, play[-1]
+
+    moving = np.flatnonzero(np.abs(play - rest).sum(axis=1) > slack)
+    still = count - (moving[-1] + 1 if len(moving) else 0)
+    if still >= quarter or (still >= 2 and rounds["max_regret"].iloc[-1] == 0):
+        return Settling(int(rounds["round"].iloc[-still]), None)
+    for period in range(2, min(count // 2, _LONGEST_CYCLE) + 1):
+        tail = play[-max(quarter, 2 * period) :]
+        if (np.abs(tail[period:] - tail[:-period]).sum(axis=1) <= slack).all():
+            return Settling(None, period)
+    return Settling(None, None)
+
+
+def _contributions(run: Run) -> np.ndarray:
+    """[rounds, devices] claims, or only their totals where the log is thinned or too large."""
+    rounds = run.rounds
+    log = run.scenario.get("log", {})
+    if log.get("every", 1) > 1 or "devices" in log or rounds["devices"].sum() > _MOST_CELLS:
+        return rounds[["total_claimed"]].to_numpy()
+    claims = run.read_agents(["claimed"]).pivot(index="round", columns="device", values="claimed")
+    return claims.fillna(0).to_numpy()

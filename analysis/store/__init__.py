@@ -1,0 +1,1 @@
+"""The folder format, and runs and sweeps as they are read back."""

@@ -1,0 +1,32 @@
+"""What one federation is asked to do: who trains on which samples, and for how long."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """One federation. Every field has one entry per device."""
+
+    device: np.ndarray
+    """The device's number, which addresses its randomness."""
+    samples: Sequence[np.ndarray]
+    """What it trains on, as indices into the training set."""
+    steps: np.ndarray
+    """Its local steps per communication round. A fraction is carried to the next one."""
+    weight: np.ndarray
+    """Its weight in the average."""
+    forgery: Sequence[str] = ()
+    """What it uploads in place of training, or "". Empty when all are honest."""
+
+    @classmethod
+    def of(cls, samples: Sequence[np.ndarray], steps: float | np.ndarray) -> "Assignment":
+        """Honest devices numbered from 0, weighted by their samples."""
+        sizes = np.array([len(own) for own in samples])
+        return cls(np.arange(len(samples)), samples, steps + np.zeros(len(samples)), sizes)
+
+    def steps_before(self, communication_round: int) -> np.ndarray:
+        """How many steps each device has taken when this round, counted from 0, begins."""
+        return np.floor(self.steps * communication_round + 1e-9).astype(np.int64)

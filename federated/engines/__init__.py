@@ -1,0 +1,73 @@
+"""The ways to run local training, and the choice among them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .base import Chunk, Engine, Job, Updates
+from .dense import Dense
+from .gram import Gram
+from .learner import Learner
+from .loop import Loop
+from .mapped import Mapped
+from .reference import Reference
+
+__all__ = [
+    "Chunk",
+    "Dense",
+    "Engine",
+    "Gram",
+    "Job",
+    "Loop",
+    "Mapped",
+    "Reference",
+    "Updates",
+    "best_engine",
+    "make_chunks",
+]
+
+
+def best_engine(learner: Learner) -> type[Engine]:
+    """The fastest engine that can run this network on this hardware."""
+    if learner.recipe.engine == "reference":
+        return Reference
+    if Dense.suits(learner):
+        return Dense
+    return Mapped if learner.hardware.type != "cpu" and Mapped.suits(learner) else Loop
+
+
+def make_chunks(
+    learner: Learner,
+    samples: Sequence[np.ndarray],
+    steps: np.ndarray,
+    rounds: int,
+    forced: type[Engine] | None = None,
+) -> list[Chunk]:
+    """Group the devices that have steps to take by engine and steps, the largest first.
+
+    `rounds` is how many communication rounds the chunks will serve.
+    """
+    rows = np.flatnonzero(steps)
+    sizes, steps = (
+        np.array([len(samples[row]) for row in map(int, rows)], dtype=np.int64),
+        steps[rows],
+    )
+    kind = forced or best_engine(learner)
+    engines, gram = (kind(learner), Gram(learner)), np.zeros(len(rows), dtype=bool)
+    if kind is Dense and not forced:
+        gram = Gram.pays(learner, sizes, steps, rounds)
+
+    order = np.lexsort((-sizes, gram, -steps))
+    breaks = np.flatnonzero((np.diff(steps[order]) != 0) | np.diff(gram[order])) + 1
+    chunks = []
+    for alike in np.split(order, breaks):
+        while len(alike):
+            first = int(alike[0])
+            engine = engines[int(gram[first])]
+            pieces = -(-len(alike) // engine.chunk_size(sizes[first]))
+            members, alike = np.split(alike, [-(-len(alike) // pieces)])
+            padded = np.zeros((len(members), sizes[first]), dtype=np.int64)
+            for target, member in zip(padded, members.tolist(), strict=True):
+                target[: sizes[member]] = samples[int(rows[member])]
+            chunks.append(Chunk(rows[members], padded, int(steps[first]), engine))
+    return chunks

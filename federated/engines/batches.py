@@ -1,0 +1,80 @@
+"""Which samples each device sees in each step. All engines share this, so they can be compared.
+
+A device passes over its samples in epochs, each in a fresh random order, and goes on in the next
+communication round where it stopped. An epoch's last batch may be short.
+"""
+
+import numpy as np
+
+from ..assignment import Assignment
+
+_PLANNED_SAMPLES = 2**19
+
+
+def mix(*numbers: np.ndarray | int) -> np.ndarray:
+    """Random bits that depend on these numbers alone (SplitMix64's finaliser)."""
+    bits = np.zeros(1, dtype=np.uint64)
+    for number in numbers:
+        bits = bits + (np.atleast_1d(number).astype(np.uint64) + 1) * 0x9E3779B97F4A7C15
+        bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+        bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+        bits ^= bits >> 31
+    return bits
+
+
+def _ranges(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For runs of these lengths laid end to end: each element's run, and its place in it."""
+    run = np.repeat(np.arange(len(lengths)), lengths)
+    return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
+
+
+class Batches:
+    """The batches of one federation, planned a few communication rounds at a time."""
+
+    def __init__(
+        self, assignment: Assignment, batch_size: int, seed: int, pairs: bool = False
+    ) -> None:
+        """With `pairs`, a lone sample is doubled, since BatchNorm cannot train on one value."""
+        self._assignment, self._batch_size, self._seed, self._pairs = (
+            assignment,
+            batch_size,
+            seed,
+            pairs,
+        )
+        self._sizes = np.array([len(own) for own in assignment.samples], dtype=np.int64)
+        self._width = max(min(batch_size, self._sizes.max(initial=0)), 1 + pairs)
+        self._planned = range(0)
+        self._table = self._origin = np.empty(0, dtype=np.int64)
+
+    def plan(self, communication_round: int, rounds_in_all: int) -> None:
+        """Make sure that the round's batches are ready."""
+        if communication_round in self._planned:
+            return
+        assignment, size = self._assignment, self._batch_size
+        per_round = (assignment.steps * (self._sizes > 0)).sum() * self._width
+        ahead = min(int(_PLANNED_SAMPLES / max(per_round, 1)), rounds_in_all - communication_round)
+        self._planned = range(communication_round, communication_round + max(ahead, 1))
+
+        per_epoch = np.maximum(-(-self._sizes // size), 1)
+        first = assignment.steps_before(self._planned.start) // per_epoch
+        epochs = -(-assignment.steps_before(self._planned.stop) // per_epoch) - first
+        epochs *= self._sizes > 0
+        owner, later = _ranges(epochs)
+        run, place = _ranges(self._sizes[owner])
+        # One sort shuffles every epoch: the run's number leads, and random bits follow.
+        stream = mix(self._seed, assignment.device[owner], first[owner] + later)
+        bits = mix(stream[run] + place.astype(np.uint64)) >> 32
+        shuffled = place[np.argsort(run.astype(np.uint64) << 32 | bits, kind="stable")]
+
+        rows = per_epoch[owner]
+        self._table = np.full((rows.sum(), self._width), -1, dtype=np.int64)
+        self._table[(np.cumsum(rows) - rows)[run] + place // size, place % size] = shuffled
+        if self._pairs:
+            lone = self._table[:, 1] < 0
+            self._table[lone, 1] = self._table[lone, 0]
+        self._origin = np.cumsum(epochs * per_epoch) - (epochs + first) * per_epoch
+
+    def positions(self, rows: np.ndarray, done: np.ndarray, steps: int) -> np.ndarray:
+        """[steps, devices, batch] places within each device's samples, padded with −1."""
+        width = max(self._sizes[rows].max(), 1 + self._pairs)
+        return self._table[self._origin[rows] + done + np.arange(steps)[:, None], :width]

@@ -1,0 +1,1 @@
+"""Where accuracy and the beliefs about it come from: a formula, or real training."""

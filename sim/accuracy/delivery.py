@@ -1,0 +1,50 @@
+"""Turning entitlements into real models, and remembering who got which."""
+
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from ...agents.base import Floats, Integers
+from ...federated.ladder import Ladder
+from ...federated.weights import Weights
+from .trainer import Trainer
+
+
+class Courier:
+    """Delivers the models of one round at a time."""
+
+    def __init__(self, trainer: Trainer) -> None:
+        self._trainer = trainer
+        self.latest: dict[str, Any] = {}
+        """The last delivery, as a checkpoint holds it."""
+
+    def deliver(
+        self, weights: Weights, accuracy: float, seed: int, devices: Integers, entitled: Floats
+    ) -> Floats:
+        """The test accuracy of each device's model, capped at A. It is 0 where none is owed."""
+        learner, owed = self._trainer.learner, entitled > 0
+        ladder = Ladder(weights, learner.layout.trainable, seed)
+        multiples = ladder.assign(entitled[owed], accuracy, self._trainer.validate)
+        used, rung = np.unique(multiples, return_inverse=True)
+        tested = np.array([learner.accuracy(ladder.rung(float(multiple))) for multiple in used])
+        arrays = {name: each.cpu().numpy() for name, each in vars(weights).items()}
+        self.latest = {
+            "weights": arrays,
+            "seed": seed,
+            "devices": devices[owed],
+            "multiples": multiples,
+        }
+        delivered = np.zeros(len(entitled))
+        delivered[owed] = np.minimum(tested[rung], accuracy)
+        return delivered
+
+    def model(self, device: int) -> nn.Module | None:
+        """What a device got in the last delivery."""
+        latest, learner = self.latest, self._trainer.learner
+        if device not in latest.get("devices", ()):
+            return None
+        weights = Weights(**{name: learner.send(each) for name, each in latest["weights"].items()})
+        ladder = Ladder(weights, learner.layout.trainable, latest["seed"])
+        multiple = float(latest["multiples"][latest["devices"] == device][0])
+        return learner.data.for_raw_inputs(learner.export(ladder.rung(multiple)))

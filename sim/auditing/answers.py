@@ -1,0 +1,128 @@
+"""An audit's figures, and the same in words."""
+
+import json
+import math
+from dataclasses import asdict, dataclass
+
+from ...analysis.metrics.findings import amount
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What `audit` found. docs/mechanisms.md defines each figure. None means "does not apply"."""
+
+    mechanism: str
+    rounds: int
+    settled_at: int | None
+    cycle_period: int | None
+    max_regret: float
+    total_regret: float
+    most_regretful_device: int | None
+    equilibria: dict[str, float | None]
+    """The total contribution at which best responses came to rest, by start."""
+    unique: bool | None
+    below_alone_share: float
+    expected_below_alone_share: float
+    worst_off_device: int | None
+    max_misreport_gain: float
+    most_tempted_device: int | None
+    misreport_factor: float | None
+    payments: float
+    server_value: float
+    devices_charged: float
+    server_utility: float
+    device_utility: float
+    welfare: float
+    best_welfare: float | None
+    notes: tuple[str, ...]
+
+    def to_json(self) -> str:
+        """Every figure, as one JSON object."""
+        return json.dumps(asdict(self), indent=2, allow_nan=False)
+
+    def answers(self) -> list[tuple[str, str, str]]:
+        """Each question, its short answer, and the figures behind it."""
+        return [
+            ("Did play settle?", *self._settling()),
+            ("Is it an equilibrium?", *self._regret()),
+            ("Is it the only one?", *self._uniqueness()),
+            ("Is it individually rational?", *self._rationality()),
+            ("Is it truthful?", *self._truthfulness()),
+            ("Can the server pay?", *self._budget()),
+            ("What does selfishness cost?", *self._efficiency()),
+        ]
+
+    def __str__(self) -> str:
+        width = max(len(short) for _, short, _ in self.answers())
+        rows = [
+            f"{question:<29} {short:<{width}}  {detail}"
+            for question, short, detail in self.answers()
+        ]
+        return "\n".join(
+            [f"Audit of {self.mechanism} after {self.rounds} rounds", "", *rows, "", *self.notes]
+        ).rstrip()
+
+    def _settling(self) -> tuple[str, str]:
+        if self.settled_at is not None:
+            return "yes", f"from round {self.settled_at}"
+        if self.cycle_period is not None:
+            return "cycles", f"with period {self.cycle_period}"
+        return "no", "neither at rest nor in a cycle"
+
+    def _regret(self) -> tuple[str, str]:
+        if self.max_regret == 0:
+            return "yes", "no device has any regret"
+        figures = f"regrets sum to {amount(self.total_regret)}, largest {amount(self.max_regret)}"
+        return "no", figures + _naming("most for", self.most_regretful_device)
+
+    def _uniqueness(self) -> tuple[str, str]:
+        ends = (
+            f"from {start.replace('_', ' ')}, "
+            + ("never" if total is None else f"at {amount(total)}")
+            for start, total in self.equilibria.items()
+        )
+        short = {True: "no other found", False: "no", None: "unknown"}[self.unique]
+        return short, f"the total comes to rest: {'; '.join(ends)}"
+
+    def _rationality(self) -> tuple[str, str]:
+        settled, expected = self.below_alone_share, self.expected_below_alone_share
+        short = "yes" if not settled else "no" if expected else "only as expected"
+        figures = (
+            f"{settled:.1%} of the joined ended worse off than alone, "
+            f"and {expected:.1%} expected to"
+        )
+        return short, figures + _naming("worst off is", self.worst_off_device)
+
+    def _truthfulness(self) -> tuple[str, str]:
+        if self.misreport_factor is None:
+            return "yes", "no gain found from reporting 0.2 to 5 times the cost"
+        return "no", (
+            f"device {self.most_tempted_device} gains {amount(self.max_misreport_gain)} by "
+            f"reporting {self.misreport_factor:.2g} times its cost"
+        )
+
+    def _budget(self) -> tuple[str, str]:
+        charged = (
+            f"{amount(self.devices_charged)} devices are" if self.devices_charged else "nobody is"
+        )
+        paid = f"it pays {amount(round(self.payments, 12))}"
+        if self.best_welfare is None:
+            return "not defined", f"{paid}, and weighs that against model error; {charged} charged"
+        affordable = self.payments <= self.server_value + 1e-9
+        return (
+            "yes" if affordable else "no",
+            f"{paid} for a model worth {amount(self.server_value)}; {charged} charged",
+        )
+
+    def _efficiency(self) -> tuple[str, str]:
+        sides = f"server {amount(self.server_utility)}, devices {amount(self.device_utility)}"
+        welfare = f"welfare {amount(self.welfare)} ({sides})"
+        if self.best_welfare is None:
+            return "not defined", f"{welfare}; the planner is defined for samples only"
+        lost = 1 - self.welfare / self.best_welfare if self.best_welfare > 0 else math.nan
+        short = "not defined" if math.isnan(lost) else f"{lost:.1%}"
+        return short, f"{welfare}, against the planner's {amount(self.best_welfare)}"
+
+
+def _naming(words: str, device: int | None) -> str:
+    return "" if device is None else f"; {words} device {device}"

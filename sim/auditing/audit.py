@@ -1,0 +1,195 @@
+"""The audit: what papers prove by theorem, measured on a run. It never trains."""
+
+import os
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...agents.base import Floats, Integers
+from ...agents.devices.curves import CURVES
+from ...agents.dynamics.play import Dynamics, Play
+from ...agents.game.game import Game
+from ...agents.game.lying import FACTORS, first_best, worth_of_reports
+from ...agents.game.planner import best_welfare
+from ...agents.game.settlement import below
+from ...agents.luck import Luck
+from ...agents.mechanisms import Context
+from ...agents.mechanisms.options import STAY_OUT
+from ...agents.strategies import BestResponse
+from ...analysis.metrics.settling import TOLERANCE, settling
+from ...analysis.store.folder import FolderError, RunFolder
+from ...analysis.store.runs import Run, last_quarter, load_run
+from ..market.population import Population
+from ..scenario.loading import load_scenario
+from ..scenario.scenario import Scenario
+from .answers import Audit
+
+MOST_AUDITED = 100
+"""Lies and other equilibria are tried on at most so many devices."""
+_MOST_SWEEPS = 60
+_ROUNDS_FOR_LIES = 6
+
+
+def audit(run: Run | str | os.PathLike[str]) -> Audit:
+    """Audit a run, or its folder. This runs the scenario's plug-ins.
+
+    Figures from the log are means over the last quarter. What-ifs use the last round's devices,
+    terms and beliefs.
+    """
+    run = run if isinstance(run, Run) else load_run(run)
+    if run.rounds.empty:
+        raise FolderError(f"{run.path} has no finished round to audit")
+    game, choice, luck = _last_game(run)
+    result, count, notes = run.result(), len(game.truth), []
+    order = np.argsort(luck.uniform("audit", game.truth.device))
+    liars = np.sort(order[: int(np.clip(2e6 // count, 10, MOST_AUDITED))])
+    sample = np.sort(order[:MOST_AUDITED])
+    if len(liars) < count:
+        notes.append(f"Lies were tried on a sample of {len(liars)} of the {count:,} devices.")
+    if len(sample) < count:
+        notes.append(f"Other equilibria were sought in a market of {len(sample)} sampled devices.")
+    if "devices" in run.scenario.get("log", {}):
+        notes.append("Devices are named from the logged sample. The figures cover them all.")
+    if "training" in run.scenario:
+        notes.append(
+            f"With training, rounds count as alike within {TOLERANCE:.0%} of their total. "
+            "The planner goes by the fitted belief, which measured welfare can exceed."
+        )
+    if run.rounds["total_claimed"].iloc[-1] != run.rounds["total_contribution"].iloc[-1]:
+        notes.append("Regrets and equilibria weigh honest choices only, not a switch to forging.")
+    if game.truth.joining_cost.any() or (game.truth.cost_exponent < 1).any():
+        notes.append("With joining costs or concave costs, the planner's best is an upper bound.")
+
+    gains = _gains_from_lying(run, game, choice, liars)
+    liar = first_best(gains.max(axis=0))
+    factor = first_best(gains[:, liar])
+    lying_pays = gains.max() > 1e-9 * max(np.abs(game.truth.utility_alone).max(), 1)
+    buys_samples = game.mechanism.buys == "samples"
+    return Audit(
+        mechanism=str(run.rounds["mechanism"].iloc[-1]),
+        rounds=len(run.rounds),
+        **vars(settling(run)),
+        **{key: float(result[key]) for key in _MEANS},
+        **_named_devices(run),
+        **_other_equilibria(game, sample),
+        max_misreport_gain=float(gains.max()) if lying_pays else 0.0,
+        most_tempted_device=int(game.truth.device[liars[liar]]) if lying_pays else None,
+        misreport_factor=FACTORS[int(factor)] if lying_pays else None,
+        server_value=float(result["server_utility"] + result["payments"]),
+        devices_charged=float(result["charged"]),
+        best_welfare=best_welfare(game.truth, game.context) if buys_samples else None,
+        notes=tuple(notes),
+    )
+
+
+_MEANS = (
+    "max_regret",
+    "total_regret",
+    "below_alone_share",
+    "expected_below_alone_share",
+    "payments",
+    "server_utility",
+    "device_utility",
+    "welfare",
+)
+
+
+def _last_game(run: Run) -> tuple[Game, Floats, Luck]:
+    """The last round's game and choices, from the checkpoint."""
+    scenario: Scenario | None = run._session.get("scenario")
+    state = RunFolder(run.path).state() if run.path else run._session["state"]
+    if state is None:
+        raise FolderError(f"{run.path} has no checkpoint to audit")
+    if scenario is None:
+        assert run.path
+        # Neither the network nor the data matters here, and either may be out of reach.
+        unused = {"training.model": "mlp", "training.dataset": "digits"}
+        scenario = load_scenario(
+            run.path / "scenario.toml", unused if "training" in run.scenario else {}
+        )
+    population, played, now = Population(scenario), state["played"], scenario.at(state["round"])
+    population.restore(state["population"])
+    alone, together = (
+        CURVES[played[key]["form"]](**played[key]["parameters"]) for key in ("alone", "together")
+    )
+    history = run.rounds[run.rounds["round"] < state["round"]].to_dict("records")
+    context = Context(together, now.server.value, history, played["last_terms"])  # pyright: ignore[reportArgumentType]
+    truth = population.profiles(alone, now.devices)
+    game = Game.posted(now.mechanism, context, truth, truth.with_cost(played["reported_cost"]))
+    return game, played["choice"], Luck(scenario.seed)
+
+
+def _gains_from_lying(run: Run, game: Game, final: Floats, liars: Integers) -> Floats:
+    """[factors, liars] gains over the truth, as a mean over the latest rounds' choices.
+
+    Only a cycle or noise makes those differ. Devices that the log lacks keep their last choice.
+    """
+    recent = last_quarter(run.rounds).tail(_ROUNDS_FOR_LIES)
+    recent = recent[recent["mechanism"] == recent["mechanism"].iloc[-1]]
+    logged = run.read_agents(["joined", "claimed"], recent["round"].tolist())
+    profiles: Counter[bytes] = Counter()
+    for _, rows in logged[logged["device"].isin(game.truth.device)].groupby("round"):
+        choice = final.copy()
+        choice[np.searchsorted(game.truth.device, rows["device"])] = np.where(
+            rows["joined"], rows["claimed"], STAY_OUT
+        )
+        profiles[choice.tobytes()] += 1
+    profiles = profiles or Counter([final.tobytes()])
+    worth = sum(
+        times
+        * np.array([worth_of_reports(game, np.frombuffer(choice), row, FACTORS) for row in liars])
+        for choice, times in profiles.items()
+    )
+    worth = np.transpose(worth) / profiles.total()
+    return worth - worth[0]
+
+
+def _named_devices(run: Run) -> dict[str, Any]:
+    """Who has the most regret, and who is furthest below standing alone."""
+    recent = last_quarter(run.rounds)["round"].tolist()
+    recent = recent[-max(int(2e6 // run.rounds["devices"].max()), 1) :]
+    rows = run.read_agents(["regret", "utility", "utility_alone"], recent)
+    under = below(rows["utility"].to_numpy(), rows["utility_alone"].to_numpy())
+    rows["loss"] = (rows["utility_alone"] - rows["utility"]) * under
+    means = rows.groupby("device")[["regret", "loss"]].mean()
+
+    def most(column: str) -> int | None:
+        return int(means[column].idxmax()) if (means[column] > 0).any() else None  # pyright: ignore[reportArgumentType]
+
+    return {"most_regretful_device": most("regret"), "worst_off_device": most("loss")}
+
+
+def _other_equilibria(game: Game, sample: Integers) -> dict[str, Any]:
+    """Where sequential best responses end from three starts."""
+    if len(sample) < len(game.truth):
+        truth, reports = (
+            replace(each.take(sample), row=np.arange(len(sample)))
+            for each in (game.truth, game.reports)
+        )
+        game = Game.posted(game.mechanism, game.context, truth, reports)
+    truth = game.truth
+    starts = {
+        "zero": 0 * truth.capacity,
+        "local_optimum": truth.local_optimum,
+        "capacity": truth.capacity,
+    }
+    ends = {name: _respond_until_rest(game, start) for name, start in starts.items()}
+    found = [np.maximum(end, 0) for end in ends.values() if end is not None]
+    # Rounding to whole samples alone can leave two rests a sample or so apart.
+    apart = any(np.abs(end - found[0]).sum() > max(len(end), 0.01 * end.sum()) for end in found)
+    totals = {
+        name: None if end is None else float(np.maximum(end, 0).sum()) for name, end in ends.items()
+    }
+    return {"equilibria": totals, "unique": False if apart else True if len(found) == 3 else None}
+
+
+def _respond_until_rest(game: Game, choice: Floats) -> Floats | None:
+    everyone = np.zeros(len(choice), dtype=np.int64)
+    for _ in range(_MOST_SWEEPS):
+        play = Play(Dynamics(order="sequential"), [BestResponse()], everyone, choice, {}, Luck(0))
+        choice = play.choose(game)
+        if (game.best_response(game.others(choice))[0] == choice).all():
+            return choice
+    return None

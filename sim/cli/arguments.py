@@ -1,0 +1,183 @@
+"""The commands and their options. Each imports what it needs, so that `--help` is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .console import guarded, say
+
+app = typer.Typer(
+    help="Simulate the economics of federated learning.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ScenarioArgument = Annotated[
+    str, typer.Argument(metavar="SCENARIO", help="A TOML file, or the name of a preset.")
+]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Where results go. Default: under runs/.")
+]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in mechanism.name=realfm."),
+]
+Resume = Annotated[bool, typer.Option("--resume", help="Go on where the work in DIR stopped.")]
+
+
+@app.command()
+def run(
+    scenario: ScenarioArgument, out: Out = None, set_: Set = None, resume: Resume = False
+) -> None:
+    """Play a scenario, and save its log and a plot."""
+    with guarded():
+        from .commands import run_command
+
+        run_command(scenario, out, set_ or [], resume)
+
+
+@app.command()
+def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
+    """List the presets, or print one as a file to start from."""
+    from ..presets import headline, presets
+
+    known = presets()
+    with guarded():
+        if name is None:
+            width = max(map(len, known))
+            say("\n".join(f"{each:<{width}}  {headline(file)}" for each, file in known.items()))
+        elif name in known:
+            say(known[name].read_text(encoding="utf-8").rstrip())
+        else:
+            from ...agents.base import unknown
+
+            raise ValueError(unknown("preset", name, known))
+
+
+@app.command()
+def sweep(
+    scenario: ScenarioArgument,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=V1,V2,...", help="A key and its values. Repeat for a grid."),
+    ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(metavar="N", help="Seeds per cell, from the scenario's on.")
+    ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Local processes. Default: one per GPU, or else per core."),
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")
+    ] = None,
+    out: Out = None,
+    set_: Set = None,
+    resume: Resume = False,
+) -> None:
+    """Play a grid of settings over several seeds."""
+    with guarded():
+        from .commands import sweep_command
+
+        options = {"seeds": seeds, "workers": workers, "scheduler": scheduler}
+        if not sweep_command(scenario, out, set_ or [], vary or [], resume, options):
+            raise typer.Exit(1)
+
+
+@app.command()
+def audit(
+    folder: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Check a run for equilibrium, rationality, truthfulness and efficiency."""
+    with guarded():
+        from ..auditing.audit import audit
+
+        result = audit(folder)
+        say(result.to_json() if as_json else str(result))
+
+
+@app.command()
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="RUN_OR_SWEEP...")],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.html", help="Default: report.html, in the folder if there is one."
+        ),
+    ] = None,
+) -> None:
+    """Write one HTML page with the findings, plots, audit and scenario."""
+    with guarded():
+        from ..auditing.reporting import report
+
+        out = out or (folders[0] if len(folders) == 1 else Path()) / "report.html"
+        report(folders, out)
+        say(f"Report: {out}")
+
+
+@app.command()
+def dashboard(
+    scenario: ScenarioArgument = "quickstart",
+    port: Annotated[int, typer.Option(metavar="N", min=1, max=65535)] = 8765,
+) -> None:
+    """Play a market live in the browser, on 127.0.0.1."""
+    with guarded():
+        from ..dashboard.server import serve
+
+        serve(scenario, port, lambda line: say(line, error=True))
+
+
+@app.command()
+def reproduce(
+    paper: Annotated[str, typer.Argument(metavar="realfm|contract")],
+    out: Out = None,
+    train: Annotated[
+        bool,
+        typer.Option(
+            "--train", help="Also run real training. Repeat the command to go on after a stop."
+        ),
+    ] = False,
+    measured: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.csv", help="realfm: infer contributions from these accuracies."),
+    ] = None,
+    dataset: Annotated[
+        str | None,
+        typer.Option(help="realfm: mnist or cifar10; default both. contract: any; default mnist."),
+    ] = None,
+    data: Annotated[
+        Path | None,
+        typer.Option(help="realfm: an .npz file or image folders to use in the data set's place."),
+    ] = None,
+    devices: Annotated[int | None, typer.Option(help="realfm: 8 or 16; default both.")] = None,
+    epochs: Annotated[
+        int | None,
+        typer.Option(min=1, max=10_000, help="realfm: default 50 for mnist, 100 for cifar10."),
+    ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(min=1, max=1000, help="Default 3 for realfm, 5 for contract.")
+    ] = None,
+    alone: Annotated[
+        int | None,
+        typer.Option(min=1, help="realfm: how many devices also train alone; default all."),
+    ] = None,
+    uniform_only: Annotated[
+        bool, typer.Option("--uniform-only", help="realfm: skip the scenarios with uneven costs.")
+    ] = False,
+) -> None:
+    """Redraw a paper's figures, and check its claims."""
+    with guarded(resume="repeat the command"):
+        from ..reproduce.request import Request
+        from .reproduce import reproduce_command
+
+        options = (train, measured, dataset, data, devices, epochs, seeds, alone, uniform_only)
+        reproduce_command(Request(paper, *options), out)
+
+
+def main() -> None:
+    """The entry point."""
+    app(prog_name="fedmarket")

@@ -1,0 +1,101 @@
+"""What the commands do, once their arguments are read."""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+from ..errors import ScenarioError
+from ..scenario.loading import load_scenario
+from ..scenario.text import parse_value, parse_values
+from .console import progress_bar, say
+
+
+def run_command(source: str, out: Path | None, settings: list[str], resume: bool) -> None:
+    """`fedmarket run`."""
+    scenario = load_scenario(source, overrides(settings))
+    out = out or default_folder(source, resume)
+
+    from ...analysis.metrics.findings import run_findings
+    from ...analysis.plots.overview import plot_overview
+    from ..market.runner import run
+
+    with progress_bar(scenario.rounds, "calibrating" if scenario.training else "starting") as show:
+
+        def progress(row: dict[str, Any]) -> None:
+            outcome = (
+                "model_error" if "model_error" in row and not scenario.training else "accuracy"
+            )
+            note = f"{outcome} {row[outcome]:.3f}, free-riders {row['free_rider_share']:.0%}"
+            show(row["round"], f"{row['mechanism']}: {note}")
+
+        result = run(scenario, out, resume=resume, progress=progress)
+        progress(result.rounds.to_dict("records")[-1])  # pyright: ignore[reportArgumentType]
+    plot_overview(result).savefig(out / "overview.png", dpi=130)
+    say("\n".join(run_findings(result)))
+    say(f"\nLog:  {out}\nPlot: {out / 'overview.png'}")
+
+
+def sweep_command(
+    source: str,
+    out: Path | None,
+    settings: list[str],
+    grid: list[str],
+    resume: bool,
+    options: dict[str, Any],
+) -> bool:
+    """`fedmarket sweep`. Returns whether every run finished."""
+    scenario = load_scenario(source, overrides(settings))
+    vary = {key: parse_values(values) for key, values in map(split_setting, grid)}
+    if len(vary) < len(grid):
+        raise ScenarioError("--vary names a key twice; give all its values at once")
+    out = out or default_folder(source, resume, "-sweep")
+
+    from ...analysis.metrics.findings import sweep_findings
+    from ..sweeps.driver import sweep
+
+    with progress_bar(1, "checking the cells") as show:
+        result = sweep(
+            scenario,
+            out,
+            vary=vary,
+            resume=resume,
+            progress=lambda done, total: show(done, "runs", total),
+            **options,
+        )
+    for line in sweep_findings(result):
+        say(line, error=line.startswith("Failed: "))
+    say(f"\nSummary: {out / 'summary.parquet'}")
+    return len(result.finished) == len(result.summary)
+
+
+def overrides(settings: list[str]) -> dict[str, Any]:
+    """The keys and values of `--set`."""
+    return {key: parse_value(value) for key, value in map(split_setting, settings)}
+
+
+def split_setting(setting: str) -> tuple[str, str]:
+    """The two sides of KEY=VALUE."""
+    key, equals, value = setting.partition("=")
+    if not (equals and key.strip()):
+        raise ScenarioError(f"{setting!r} must be KEY=VALUE, as in mechanism.name=realfm")
+    return key.strip(), value
+
+
+def default_folder(source: str, resume: bool, suffix: str = "") -> Path:
+    """runs/NAME, then runs/NAME-2 and so on: the first that is free, or the last to resume."""
+    path = Path(source)
+    home = path if path.is_dir() else path.parent
+    if (
+        resume
+        and (path.is_dir() or path.name == "scenario.toml")
+        and (home / "manifest.json").exists()
+    ):
+        return home
+    name = (home.absolute().name if path.name == "scenario.toml" else path.stem) + suffix
+    folders = (Path("runs", name if n == 1 else f"{name}-{n}") for n in itertools.count(1))
+    last = None
+    for folder in folders:
+        if not folder.exists():
+            return last if resume and last else folder
+        last = folder
+    raise AssertionError

@@ -1,0 +1,64 @@
+"""Keys that are each valid, but do not make sense together."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..limits import MOST_DEVICES, MOST_TRAINED_DEVICES
+from .components import DETECTOR, MECHANISM, STRATEGY
+from .distributions import Distribution
+
+if TYPE_CHECKING:
+    from .scenario import Scenario
+
+
+def check_settings(settings: "Scenario") -> None:
+    """Refuse settings that cannot hold in the same round."""
+    training, mechanism, detector = settings.training, settings.mechanism, settings.detector
+    most = MOST_TRAINED_DEVICES if training else MOST_DEVICES
+    if not 1 <= settings.size <= most:
+        raise ValueError(f"devices: there are {settings.size:,}; a run takes from 1 to {most:,}")
+    if mechanism.buys == "samples" and not (settings.curve or training):
+        raise ValueError("needs a [curve] or a [training] table, to decide the accuracy")
+    if mechanism.delivers() and not training:
+        raise ValueError("mechanism.deliver: needs [training], since it hands out real networks")
+    if detector and not training:
+        raise ValueError("detector: needs [training], since it reads real uploads")
+    if detector and settings.size > detector.most_devices:
+        raise ValueError(
+            f"detector: {DETECTOR.name(detector)} takes up to {detector.most_devices} devices"
+        )
+    for name, group in settings.devices.items():
+        _check_pairs(f"devices.{name}.strategy", group.members("strategy"), mechanism)
+        sizes = [group.value(key) for key in ("local_optimum", "capacity")]
+        stated = not any(each is None or isinstance(each, Distribution) for each in sizes)
+        if settings.turnover and stated and np.greater(*sizes).any():
+            raise ValueError(f"devices.{name}.local_optimum: is more than a newcomer's capacity")
+        if training and settings.turnover and group.value(settings.share_key) is None:
+            raise ValueError(
+                f"devices.{name}.{settings.share_key}: must be stated for training with turnover, "
+                "so that there is data left for newcomers"
+            )
+
+
+def check_stages(scenario: "Scenario") -> None:
+    """Check the events, and what can go wrong between one stage and another."""
+    stages = [stage.settings for stage in scenario.stages]
+    imitations = [stage.imitation for stage in stages if stage.imitation]
+    for stage in stages if imitations else ():
+        _check_pairs("imitation", scenario.members("strategy"), stage.mechanism)
+    growing = any(stage.turnover and stage.turnover.entry_rate is not None for stage in stages)
+    if growing and any(imitation.network for imitation in imitations):
+        raise ValueError(
+            "turnover.entry_rate: a network has a fixed number of places; leave the key out, so "
+            "that each newcomer takes a leaver's"
+        )
+
+
+def _check_pairs(key: str, strategies: list[Any], mechanism: Any) -> None:
+    for strategy in strategies:
+        if objection := strategy.objection(mechanism):
+            raise ValueError(
+                f"{key}: {STRATEGY.name(strategy)} makes no sense under "
+                f"{MECHANISM.name(mechanism)}: {objection}"
+            )

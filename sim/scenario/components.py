@@ -1,0 +1,169 @@
+"""Parts of a scenario that are chosen by name, such as `{ name = "realfm", epsilon = 1e-6 }`."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any, get_type_hints
+
+from pydantic import PlainSerializer, PlainValidator, ValidationInfo, create_model
+
+from ...agents.base import Settings, unknown
+from . import plugins
+
+
+class Name(str):
+    """A component's name that also remembers its class, which may have no import path."""
+
+    kind: type
+
+
+@dataclasses.dataclass(frozen=True)
+class Family:
+    """The classes that one key chooses among. Those that need torch are imported on first use."""
+
+    noun: str
+    module: str
+    registry: str
+    base: str
+
+    def _get(self, name: str) -> Any:
+        return getattr(import_module(self.module, "fedmarket"), name)
+
+    def holds(self, value: Any) -> bool:
+        """Whether this is a finished member."""
+        return isinstance(value, self._get(self.base))
+
+    def parse(self, value: Any, folder: Path) -> Any:
+        """A member from a name, a table with a name, a class or an object."""
+        if self.holds(value):
+            return value
+        keys = dict(value) if isinstance(value, dict) else {"name": value}
+        known, name = self._get(self.registry), keys.pop("name", None)
+        if name is None:
+            raise ValueError(f"needs a name: one of {', '.join(known)}")
+        if isinstance(name, Name):
+            kind = name.kind
+        elif plugins.is_import_path(name):
+            kind = plugins.find(name, folder)
+        elif isinstance(name, str) and name in known:
+            kind = known[name]
+        elif callable(name):
+            kind = name
+        else:
+            raise ValueError(f"{unknown(self.noun, name, known)} (name your own as module:Class)")
+        return self.make(kind, keys)
+
+    def make(self, kind: Any, keys: dict[str, Any]) -> Any:
+        """A member of this class, with its parameters checked."""
+        if not (isinstance(kind, type) and issubclass(kind, self._get(self.base))):
+            package = self.module.split(".")[1]
+            raise ValueError(
+                f"{plugins.import_path(kind)} must subclass fedmarket.{package}.{self.base}"
+            )
+        if inspect.isabstract(kind):
+            missing = ", ".join(sorted(kind.__abstractmethods__))
+            raise ValueError(f"{plugins.import_path(kind)} must define {missing}")
+        if issubclass(kind, Settings):
+            return kind.model_validate(keys)
+        return kind(**vars(_checker(kind).model_validate(keys)))
+
+    def table(self, member: Any) -> dict[str, Any]:
+        """The table that `parse` turns back into this member."""
+        kind = type(member)
+        names = [name for name, each in self._get(self.registry).items() if each is kind]
+        name = Name(names[0] if names else plugins.import_path(kind))
+        name.kind = kind
+        return {"name": name, **vars(member)}
+
+    def name(self, member: Any) -> str:
+        """What scenarios and logs call a member."""
+        return str(self.table(member)["name"])
+
+    def dump(self, member: Any) -> Any:
+        """A member for a TOML file: its name, or a table if it has parameters."""
+        table = {key: value for key, value in self.table(member).items() if value is not None}
+        return table if len(table) > 1 or self.noun in ("mechanism", "detector") else table["name"]
+
+    def sources(self, member: Any) -> dict[str, bytes]:
+        """The user's files that a member needs."""
+        return plugins.source_files(type(member))
+
+    def field(self) -> tuple[PlainValidator, PlainSerializer]:
+        """The annotations that make a pydantic field hold a member."""
+        return validator(self.parse), PlainSerializer(self.dump)
+
+
+class _Models(Family):
+    """Models may also be any `nn.Module`, or a class or function that makes one."""
+
+    def holds(self, value: Any) -> bool:
+        return super().holds(value) or isinstance(value, self._get("nn").Module)
+
+    def make(self, kind: Any, keys: dict[str, Any]) -> Any:
+        if isinstance(kind, type) and issubclass(kind, self._get(self.base)):
+            return super().make(kind, keys)
+        return self._get("Custom")(kind, keys)
+
+    def table(self, member: Any) -> dict[str, Any]:
+        if isinstance(member, self._get("Custom")):
+            name = Name(plugins.import_path(member.factory))
+            name.kind = member.factory
+            return {"name": name, **member.keywords}
+        return (
+            super().table(member)
+            if super().holds(member)
+            else {"name": plugins.import_path(member)}
+        )
+
+    def sources(self, member: Any) -> dict[str, bytes]:
+        return plugins.source_files(getattr(member, "factory", type(member)))
+
+
+MECHANISM = Family("mechanism", ".agents.mechanisms", "MECHANISMS", "Mechanism")
+STRATEGY = Family("strategy", ".agents.strategies", "STRATEGIES", "Strategy")
+PAYOFF = Family("payoff", ".agents.payoffs", "PAYOFFS", "Payoff")
+MODEL = _Models("model", ".federated.models", "MODELS", "Architecture")
+PARTITION = Family("partition", ".federated.partitions", "PARTITIONS", "Partition")
+OPTIMIZER = Family("optimizer", ".federated.optimizers", "OPTIMIZERS", "Optimizer")
+ALGORITHM = Family("algorithm", ".federated.algorithms", "ALGORITHMS", "FedAvg")
+DETECTOR = Family("detector", ".federated.detectors", "DETECTORS", "Detector")
+NETWORK = Family("network", ".sim.networks", "NETWORKS", "Network")
+
+FAMILIES = {
+    family.noun: family
+    for family in (
+        MECHANISM,
+        STRATEGY,
+        PAYOFF,
+        MODEL,
+        PARTITION,
+        OPTIMIZER,
+        ALGORITHM,
+        DETECTOR,
+        NETWORK,
+    )
+}
+"""By the scenario key that holds a member."""
+
+
+def validator(parse: Callable[[Any, Path], Any]) -> PlainValidator:
+    """A field validator that is also told the scenario's folder."""
+
+    def validate(value: Any, info: ValidationInfo) -> Any:
+        return parse(value, (info.context or {}).get("folder", Path.cwd()))
+
+    return PlainValidator(validate)
+
+
+@cache
+def _checker(kind: type) -> type[Settings]:
+    """Settings with a dataclass's fields, so that its parameters are checked like the others."""
+    hints = get_type_hints(kind)
+    fields: dict[str, Any] = {
+        each.name: (hints[each.name], ... if each.default is dataclasses.MISSING else each.default)
+        for each in dataclasses.fields(kind)
+    }
+    return create_model(kind.__name__, __base__=Settings, **fields)

@@ -1,0 +1,125 @@
+"""A `[devices.NAME]` table."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, PlainSerializer, PlainValidator, model_serializer, model_validator
+
+from ...agents.base import Settings
+from ...agents.payoffs import Linear
+from ...agents.strategies import BestResponse
+from ..limits import MOST_DEVICES
+from .components import FAMILIES, PAYOFF, STRATEGY, Family, validator
+from .device_table import DeviceTable, read_table
+from .distributions import ATTRIBUTE, SPANS
+
+PRICING = ("cost", "local_optimum")
+"""A group gives exactly one of these."""
+
+
+def _one_or_each(convert: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(value: Any, *rest: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return tuple(convert(item, *rest) for item in value)
+        return convert(value, *rest)
+
+    return apply
+
+
+def _members(family: Family) -> tuple[PlainValidator, PlainSerializer]:
+    dump = _one_or_each(family.dump)
+    return validator(_one_or_each(family.parse)), PlainSerializer(lambda value: dump(value))
+
+
+def _attribute(value: Any) -> Any:
+    items = value if isinstance(value, list | tuple) else [value]
+    if all(isinstance(item, str) for item in items) or all(isinstance(i, bool) for i in items):
+        return tuple(value) if items is value else value
+    return ATTRIBUTE.parse(value)
+
+
+def _table(value: Any, folder: Path) -> Any:
+    if isinstance(value, DeviceTable):
+        return value
+    if not isinstance(value, str | Path):
+        raise ValueError(f"must be the path of a CSV or Parquet file, not {value!r}")
+    path, copy = folder / Path(value).expanduser(), folder / "inputs" / Path(value).name
+    if (folder / "manifest.json").exists() and copy.exists():
+        path = copy
+    elif path == copy and not path.exists():  # a saved scenario that was put beside its table
+        path = folder / path.name
+    return read_table(path, folder)
+
+
+class Group(Settings):
+    """Devices that are described together. A key that is set here overrides the file's column."""
+
+    count: int | None = Field(default=None, ge=0, le=MOST_DEVICES)
+    file: Annotated[Any, validator(_table), PlainSerializer(lambda table: table.path)] = None
+    cost: Annotated[Any, *SPANS["cost"].field()] = None
+    local_optimum: Annotated[Any, *SPANS["local_optimum"].field()] = None
+    capacity: Annotated[Any, *SPANS["capacity"].field()] = None
+    payoff: Annotated[Any, *_members(PAYOFF)] = Linear()
+    payoff_scale: Annotated[Any, *SPANS["payoff_scale"].field()] = 1.0
+    strategy: Annotated[Any, *_members(STRATEGY)] = BestResponse()
+    reported_cost_factor: Annotated[Any, *SPANS["reported_cost_factor"].field()] = 1.0
+    cost_exponent: Annotated[Any, *SPANS["cost_exponent"].field()] = 1.0
+    joining_cost: Annotated[Any, *SPANS["joining_cost"].field()] = 0.0
+    keeps_model: bool | tuple[bool, ...] = False
+    quality: Annotated[Any, *SPANS["quality"].field()] = 1.0
+    local_steps: Annotated[Any, *SPANS["local_steps"].field()] = None
+    samples: Annotated[Any, *SPANS["samples"].field()] = None
+    attributes: dict[str, Annotated[Any, PlainValidator(_attribute), ATTRIBUTE.field()[1]]] = Field(
+        default={}
+    )
+
+    @property
+    def size(self) -> int:
+        """How many devices the group has."""
+        return self.file.rows if self.count is None else self.count
+
+    @classmethod
+    def is_default(cls, key: str, value: Any) -> bool:
+        """Whether a value, as typed or as checked, is the one that a key has when left out."""
+        default = cls.model_fields[key].default if key in cls.model_fields else None
+        typed = FAMILIES[key].dump(default) if key in FAMILIES else default
+        return not isinstance(value, np.ndarray) and value in (default, typed)
+
+    def value(self, key: str) -> Any:
+        """A key's setting: the group's own, else the file's column, else the default."""
+        return self.file.columns[key] if self._from_file(key) else getattr(self, key)
+
+    def all_attributes(self) -> dict[str, Any]:
+        """The user's own columns, from the file and from `attributes`."""
+        return {**(self.file.attributes if self.file else {}), **self.attributes}
+
+    def members(self, key: str) -> list[Any]:
+        """The distinct payoffs or strategies in the group."""
+        value = self.value(key)
+        each = value if isinstance(value, tuple) else (value,)
+        return list({id(member): member for member in each}.values())
+
+    def _from_file(self, key: str) -> bool:
+        overriding = set(PRICING if key in PRICING else [key]) & self.model_fields_set
+        return bool(self.file) and key in self.file.columns and not overriding
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.count is None and self.file is None:
+            raise ValueError("needs a count, or a file with one row per device")
+        if sum(self.value(key) is not None for key in PRICING) != 1:
+            raise ValueError("needs either a cost or a local_optimum, and not both")
+        values = {key: self.value(key) for key in type(self).model_fields} | self.all_attributes()
+        for key, value in values.items():
+            if isinstance(value, tuple | np.ndarray) and len(value) != self.size:
+                raise ValueError(
+                    f"{key} has {len(value)} values, but the group has {self.size} devices; "
+                    "give one value, or one for each device"
+                )
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_file_columns(self, dump: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:
+        return {k: v for k, v in dump(self).items() if not self._from_file(k) and v != {}}

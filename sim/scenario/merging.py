@@ -1,0 +1,81 @@
+"""Laying changes over a scenario: overrides, events and a sweep's cells all work this way."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...agents.base import Settings, unknown
+from .components import FAMILIES
+from .groups import PRICING, Group
+
+_TAGS = ("name", "distribution")
+_USERS_NAMES = ("devices", "attributes")
+"""Tables whose keys the user makes up, so that they mean nothing to us."""
+
+
+def nest(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted keys as nested tables. A longer key refines a shorter one, whatever their order."""
+    nested: dict[str, Any] = {}
+    for path in sorted(changes, key=lambda key: key.count(".")):
+        change = changes[path]
+        for key in reversed(path.split(".")):
+            change = {key.strip(): change}
+        nested = _combine(nested, change)
+    return nested
+
+
+def _combine(first: Any, second: Any, key: str = "") -> Any:
+    if not isinstance(second, dict):
+        return second
+    if isinstance(first, list | tuple):
+        return merge(first, second)
+    table = as_table(first, key) or {}
+    return table | {each: _combine(table.get(each), second[each], each) for each in second}
+
+
+def merge(base: Any, changes: Any, key: str = "") -> Any:
+    """`base` with `changes` laid over it. Tables merge key by key, and anything else replaces.
+
+    A table with another `name` or `distribution` starts afresh, since the old parameters do not
+    apply to it. A new `cost` removes `local_optimum`, and the other way round.
+    """
+    if not isinstance(changes, dict) or (key == "sweep" and base in (None, "none")):
+        return changes
+    if isinstance(base, list | tuple) and all(str(each).isdigit() for each in changes):
+        items = list(base)
+        for place, change in changes.items():
+            if int(place) >= len(items):
+                raise ValueError(f"{key}.{place}: there are {len(items)} entries, counted from 0")
+            items[int(place)] = merge(items[int(place)], change)
+        return items
+    table = as_table(base, key) or {}
+    if key == "devices":
+        for name, change in changes.items():
+            whole = not isinstance(change, dict) or {"count", "file"} & set(change)
+            if table and name not in table and not whole:
+                raise ValueError(f"devices: {unknown('group', name, table)}")
+    if key in _USERS_NAMES:
+        return table | {name: merge(table.get(name), changes[name]) for name in changes}
+    if any(tag in changes and changes[tag] != table.get(tag) for tag in _TAGS):
+        table = {}
+    if key == "curve" and "form" in changes and (changes["form"] == "power_law") != ("b" in table):
+        table = {each: table[each] for each in table.keys() & {"a_opt"}}
+    if "file" in changes and key not in FAMILIES:
+        # A saved scenario spells out its defaults. They must not override a new table's columns.
+        table = {each: value for each, value in table.items() if not Group.is_default(each, value)}
+    if set(PRICING) & set(changes) and key not in FAMILIES:
+        table = {each: table[each] for each in table if each not in set(PRICING) - set(changes)}
+    return table | {each: merge(table.get(each), changes[each], each) for each in changes}
+
+
+def as_table(value: Any, key: str) -> dict[str, Any] | None:
+    """The keys that were given for a value, if it is any kind of table."""
+    if isinstance(value, dict):
+        return value
+    if key in FAMILIES and isinstance(value, str | type):
+        return {"name": value}
+    if key in FAMILIES and value is not None and FAMILIES[key].holds(value):
+        return FAMILIES[key].table(value)
+    if isinstance(value, Settings):
+        given = value.model_fields_set
+        return {name: each for name, each in vars(value).items() if name in given}
+    return None

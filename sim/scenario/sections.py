@@ -1,0 +1,121 @@
+"""The smaller tables of a scenario."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainSerializer, PositiveInt, model_validator
+
+from ...agents.base import Floats, Numbers, Settings, unknown
+from ...agents.devices.curves import CURVES, Curve
+from ...agents.dynamics.imitation import Imitation
+from ...agents.payoffs import Power
+from ..limits import MOST_SWEEP_RUNS
+from . import plugins
+from .components import ALGORITHM, MODEL, NETWORK, OPTIMIZER, PARTITION, PAYOFF, validator
+
+
+class ServerSettings(Settings):
+    """`[server]`: how it values the model."""
+
+    payoff: Annotated[Any, *PAYOFF.field()] = Power()
+    payoff_scale: float = Field(default=1.0, ge=0, le=1e15)
+
+    def value(self, accuracy: Numbers) -> Floats:
+        """φ_C(A)."""
+        return self.payoff_scale * self.payoff.value(accuracy)
+
+
+class ImitationSettings(Imitation):
+    """`[imitation]`. Without a network, any other device can be a peer."""
+
+    network: Annotated[Any, *NETWORK.field()] = None
+
+
+class Turnover(Settings):
+    """`[turnover]`: devices that leave and enter at random, from round 2."""
+
+    rate: float = Field(ge=0, le=1)
+    """The chance that a device leaves before a round."""
+    entry_rate: float | None = Field(default=None, ge=0, le=1)
+    """Newcomers per round, as a share of each group's count. None replaces each leaver."""
+
+
+class LogSettings(Settings):
+    """`[log]`: how much of the `agents` table to keep. `rounds` is always whole."""
+
+    every: PositiveInt = 1
+    """Keep every so many rounds, and the last."""
+    devices: PositiveInt | None = None
+    """Keep a fixed random sample of so many devices. Newcomers are sampled at the same rate."""
+
+
+class SweepSettings(Settings):
+    """`[sweep]`: the runs that `fedmarket sweep` plays."""
+
+    seeds: int = Field(default=1, ge=1, le=MOST_SWEEP_RUNS)
+    vary: dict[str, Any] = Field(default={})
+    cells: list[dict[str, Any]] = Field(default=[])
+
+
+class CurveSettings(Settings):
+    """`[curve]`: accuracy as a formula."""
+
+    form: Literal["bound", "sqrt", "power_law"]
+    a_opt: float = Field(gt=0, lt=1)
+    k: float | None = Field(default=None, gt=0, le=1e15)
+    b: float | None = Field(default=None, ge=0, le=1e15)
+    beta: float | None = Field(default=None, gt=0, le=10)
+
+    @model_validator(mode="after")
+    def _fits_the_form(self) -> Self:
+        needed = ["b", "beta"] if self.form == "power_law" else ["k"]
+        if needed != [key for key in ("k", "b", "beta") if getattr(self, key) is not None]:
+            raise ValueError(f"the form {self.form} takes a_opt and {' and '.join(needed)}")
+        return self
+
+    def curve(self) -> Curve:
+        """The curve itself."""
+        return CURVES[self.form](**self.model_dump(exclude={"form"}, exclude_none=True))
+
+
+def _dataset(value: Any, folder: Path) -> Any:
+    """A built-in name, an absolute path, a function that makes the data, or the data itself."""
+    from ...federated.data.datasets import BUILT_IN
+
+    if plugins.is_import_path(value):
+        return plugins.find(value, folder)
+    if isinstance(value, int | float | dict):
+        raise ValueError(f"must be a name or a path, not {value!r}")
+    if not isinstance(value, str | Path) or value in BUILT_IN:
+        return value
+    path = (folder / Path(value).expanduser()).absolute()
+    if not path.exists() and str(value).isidentifier():
+        raise ValueError(unknown("data set", value, BUILT_IN))
+    return path
+
+
+def _dataset_name(value: Any) -> str:
+    return str(value) if isinstance(value, str | Path) else plugins.import_path(value)
+
+
+class Training(Settings):
+    """`[training]`: accuracy from real federated training."""
+
+    model_config = Settings.model_config | {"validate_default": True}
+
+    dataset: Annotated[Any, validator(_dataset), PlainSerializer(_dataset_name)] = "digits"
+    model: Annotated[Any, *MODEL.field()] = "mlp"
+    partition: Annotated[Any, *PARTITION.field()] = "iid"
+    algorithm: Annotated[Any, *ALGORITHM.field()] = "fedavg"
+    optimizer: Annotated[Any, *OPTIMIZER.field()] = "sgd"
+    keep_optimizer_state: bool = False
+    learning_rate: float = Field(default=0.1, gt=0, le=1e30)
+    batch_size: int = Field(default=16, ge=1, le=10**9)
+    local_steps: Annotated[int, Field(ge=1, le=10**6)] | Literal["epoch"] = 5
+    communication_rounds: int = Field(default=20, ge=1, le=10**6)
+    epochs: float = Field(default=1.0, ge=1, le=10**4)
+    validation_size: int | None = Field(default=None, ge=0)
+    individual_curves: PositiveInt = 64
+    log_accuracy: bool = False
+    hardware: Literal["auto", "cpu", "cuda"] = "auto"
+    engine: Literal["fast", "reference"] = "fast"
