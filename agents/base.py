@@ -30,7 +30,9 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
-        for key, value in given.items() if isinstance(given, dict) else ():
+        if not isinstance(given, dict):
+            return given
+        for key, value in given.items():
             if key not in cls.model_fields:
                 raise ValueError(unknown("key", key, cls.model_fields))
             kind = cls.model_fields[key].annotation

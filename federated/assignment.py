@@ -27,6 +27,12 @@ class Assignment:
         sizes = np.array([len(own) for own in samples])
         return cls(np.arange(len(samples)), samples, steps + np.zeros(len(samples)), sizes)
 
+    def forgers(self) -> np.ndarray:
+        """Which devices upload a forgery."""
+        if not len(self.forgery):
+            return np.zeros(len(self.device), dtype=bool)
+        return np.array([bool(each) for each in self.forgery])
+
     def steps_before(self, communication_round: int) -> np.ndarray:
         """How many steps each device has taken when this round, counted from 0, begins."""
         return np.floor(self.steps * communication_round + 1e-9).astype(np.int64)

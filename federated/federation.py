@@ -63,7 +63,7 @@ class Federation:
         self.states: dict[int, Any] = {}
         """The optimisers' states by row, where the recipe keeps them."""
         self._seed, self._engine = seed, engine
-        self._forges = np.array([bool(each) for each in assignment.forgery] or self.dropped)
+        self._forges = assignment.forgers()
         self._trains = np.array([len(own) > 0 for own in assignment.samples], bool) & ~self._forges
         self._forger = Forger(self.weights.values, learner.layout.trainable)
         self._batches = Batches(assignment, learner.recipe.batch_size, seed, learner.has_batch_norm)

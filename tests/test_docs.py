@@ -60,7 +60,7 @@ def test_every_name_and_parameter_is_in_the_reference():
         if dataclasses.is_dataclass(kind)
         else set(kind.model_fields)
         for key, family in FAMILIES.items()
-        for name, kind in family._get(family.registry).items()
+        for name, kind in family.built_in().items()
     }
 
 

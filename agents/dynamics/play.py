@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from ..base import Booleans, Floats, Integers, MarketError, Settings
+from ..game.equilibrium import in_turn
 from ..game.game import Game, take_totals
 from ..game.lying import worth_of_reports
 from ..luck import Luck
@@ -42,24 +43,21 @@ class Play:
         if self.dynamics.order == "simultaneous":
             others = game.others(choice)
             for number, rows in self._by_strategy(revising):
-                seen = self._situation(game, number, rows, take_totals(others, rows), peers)
+                seen = self._situation(
+                    game.take(rows), number, rows, take_totals(others, rows), peers
+                )
                 choice[rows] = self._ask(number, seen)
             return choice
 
         queue = np.flatnonzero(revising)
         if self.dynamics.order == "random":
             queue = queue[np.argsort(self.luck.uniform("order", game.truth.device[queue]))]
-        parts = game.parts(choice)
-        totals = {name: part.sum() for name, part in parts.items()}
-        for rows in queue[:, None]:
+
+        def decide(rows: Integers, own: Game, others: Totals) -> Floats:
             number = int(self.strategy[rows[0]])
-            others = {name: totals[name] - part[rows] for name, part in parts.items()}
-            seen = self._situation(game, number, rows, others, peers)
-            new = self._ask(number, seen)
-            if new[0] != choice[rows[0]]:
-                choice[rows] = new
-                totals = {k: (others[k] + part)[0] for k, part in seen.game.parts(new).items()}
-        return choice
+            return self._ask(number, self._situation(own, number, rows, others, peers))
+
+        return in_turn(game, choice, queue, decide)
 
     def report(self, game: Game, lies: Floats) -> Floats | None:
         """The factors on their costs that devices now report, if any of them picks its own."""
@@ -91,7 +89,9 @@ class Play:
         if learns.any():
             others, peers = game.others(choice), self._peers_last_mean()
             for number, rows in self._by_strategy(learns[self.strategy]):
-                seen = self._situation(game, number, rows, take_totals(others, rows), peers)
+                seen = self._situation(
+                    game.take(rows), number, rows, take_totals(others, rows), peers
+                )
                 self.strategies[number].learn(seen, choice[rows], utility[rows])
 
     def revising(self, game: Game) -> Booleans:
@@ -119,7 +119,7 @@ class Play:
         self, game: Game, number: int, rows: Integers, others: Totals, peers: Floats
     ) -> Situation:
         memory = Memory(self.memory, f"{number}/", rows, len(self.strategy))
-        return Situation(game.take(rows), others, peers[rows], memory, self.luck)
+        return Situation(game, others, peers[rows], memory, self.luck)
 
     def _ask(self, number: int, situation: Situation) -> Floats:
         strategy, count = self.strategies[number], len(situation.game.truth)

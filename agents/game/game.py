@@ -142,14 +142,15 @@ class Game:
         count = len(self.truth)
         points = search.grid_size(count)
         if 0 < count <= search.BATCH:
-            return self._respond(others, points)
+            return self.respond(others, points)
         choice, value = np.empty(count), np.empty(count)
         for start in range(0, count, search.BATCH):
             rows = slice(start, start + search.BATCH)
-            choice[rows], value[rows] = self.take(rows)._respond(take_totals(others, rows), points)
+            choice[rows], value[rows] = self.take(rows).respond(take_totals(others, rows), points)
         return choice, value
 
-    def _respond(self, others: Totals, points: int) -> tuple[Floats, Floats]:
+    def respond(self, others: Totals, points: int) -> tuple[Floats, Floats]:
+        """`best_response` for all these devices in one batch, with a scan of so many points."""
         alone, options = self.truth.utility_alone, self.options
         if isinstance(options, Menu):
             values = self.value(options.items, others)

@@ -1,6 +1,6 @@
 """A price per sample: set by the user, worked out by the server, or found by trial."""
 
-import math
+from dataclasses import asdict, replace
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -10,9 +10,9 @@ from ..base import Floats, MarketError, Numbers
 from ..devices.profiles import Profiles
 from ..search import first_true
 from .base import Context, Mechanism, Terms, Totals
+from .price_trials import PriceTrial
 
 MOST_STACKELBERG_DEVICES = 10_000
-_SCAN = math.log(4)
 _MARGIN = 1 + 1e-7  # an indifferent device gives the least, so a price must beat its cost
 
 
@@ -46,31 +46,12 @@ class PostedPrice(Mechanism):
         return accuracy, terms["price"] * contribution
 
     def _next_trial(self, context: Context) -> Terms:
-        """Quadruple the price until the server loses money, then search around the best one.
-
-        The search tries a step up and a step down. If both fail, it measures the best price again,
-        since its result may have been luck, and halves the step.
-        """
-        start = {"price": self.start_price, "best": self.start_price, "utility": -1e300}
-        if not (last := dict(context.last_terms)):
-            return start | {"step": _SCAN, "scanning": 1, "failures": 0, "held": 1}
-        if last["held"] < self.hold:
-            return last | {"held": last["held"] + 1}
-        utility, again = context.history[-1]["server_utility"], last["price"] == last["best"]
-        if utility > last["utility"] or again:
-            last |= {"best": last["price"], "utility": utility, "failures": 0}
-        elif not last["scanning"]:
-            last |= {"failures": last["failures"] + 1, "step": -last["step"]}
-        if last["scanning"] and utility >= 0 and last["price"] < 1e12:
-            return last | {"price": 4 * last["price"], "held": 1}
-        if last["scanning"] or last["failures"] == 2:
-            return last | {
-                "price": last["best"],
-                "step": last["step"] / 2,
-                "scanning": 0,
-                "held": 1,
-            }
-        return last | {"price": last["best"] * math.exp(last["step"]), "held": 1}
+        if not context.last_terms:
+            return asdict(PriceTrial(price=self.start_price, best=self.start_price))
+        last = PriceTrial.from_terms(context.last_terms)
+        if last.held < self.hold:
+            return asdict(replace(last, held=last.held + 1))
+        return asdict(last.next(context.history[-1]["server_utility"]))
 
 
 def best_price(reports: Profiles, context: Context) -> float:

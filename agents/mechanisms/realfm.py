@@ -91,9 +91,10 @@ class RealFM(Mechanism):
         extras = [capped - 1, capped]
         # Money makes a hill of its own while it covers the cost, and another while the shaping is
         # so weak that the device prefers its own model.
-        for hill_ends in (money_falls_short, beats_own_data) if self.profit_margin < 1 else ():
-            end = first_true(hill_ends, np.minimum(room, 1), room)
-            extras += [end / 2, end]
+        if self.profit_margin < 1:
+            for hill_ends in (money_falls_short, beats_own_data):
+                end = first_true(hill_ends, np.minimum(room, 1), room)
+                extras += [end / 2, end]
         return [own.local_optimum, *(own.local_optimum + extra for extra in extras)]
 
     def figures(self, terms: Terms, totals: Totals, accuracy: float, paid: float) -> Terms:

@@ -8,10 +8,11 @@ import pandas as pd
 from scipy import stats
 
 from ..store.sweeps import Sweep
+from .measures import headline_measures
 
 Results = Sweep | pd.DataFrame
 """A sweep, or any table with one row per group and seed, such as a filtered summary."""
-_USUAL = ("accuracy", "free_rider_share", "total_contribution", "welfare")
+_USUAL = headline_measures()
 
 
 def intervals(

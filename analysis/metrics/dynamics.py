@@ -106,7 +106,8 @@ def detection(run: Run) -> pd.DataFrame:
     }
     numbers = run.rounds["round"].tolist()
     watched = [n for n in numbers if changes[max(at for at in changes if at <= n)] != "none"]
-    rows = run.read_agents(["claimed", "contribution", *["flagged"] * bool(watched)], watched)
+    columns = ["claimed", "contribution", "flagged"] if watched else ["claimed", "contribution"]
+    rows = run.read_agents(columns, watched)
     rows = rows[rows["claimed"] > 0].assign(forged=lambda table: table["contribution"] == 0)
     flags = rows.reindex(columns=["forged", "flagged"]).astype(bool).groupby("forged")["flagged"]
     return flags.agg(uploads="size", flagged="mean").reset_index()

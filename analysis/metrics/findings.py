@@ -5,6 +5,7 @@ import pandas as pd
 from ..store.runs import Run, last_quarter
 from ..store.sweeps import Sweep
 from .comparisons import intervals
+from .measures import contribution_unit, headline_measures, outcome_column
 
 _MOST_CELLS = 24
 
@@ -14,13 +15,6 @@ def stretches(run: Run) -> list[pd.DataFrame]:
     starts = sorted({event["round"] for event in run.scenario.get("events", [])})
     stretch = pd.Index(starts).searchsorted(run.rounds["round"], side="right")
     return [rows for _, rows in run.rounds.groupby(stretch)]
-
-
-def outcome_column(results: Run | Sweep) -> str:
-    """`accuracy`, or `model_error` in a market for updates that trains nothing."""
-    columns = results.summary if isinstance(results, Sweep) else results.rounds
-    untrained = "model_error" in columns and "training" not in results.scenario
-    return "model_error" if untrained else "accuracy"
 
 
 def amount(value: float) -> str:
@@ -39,12 +33,12 @@ def run_findings(run: Run) -> list[str]:
     if rounds.empty:
         return ["No round has finished yet."]
     parts = stretches(run)
-    lines = [_stretch(rows, outcome_column(run)) for rows in parts[-6:]]
+    lines = [_stretch(rows, outcome_column(run), contribution_unit(run)) for rows in parts[-6:]]
     lines.append(
         f"Each figure but the first round's is a mean over the last quarter of "
         f"{'its stretch' if len(parts) > 1 else 'the run'}."
     )
-    result = last_quarter(rounds).mean(numeric_only=True)
+    result = run.result()
     if result["below_alone_share"] > 0:
         lines.append(
             f"At the end, {result['below_alone_share']:.0%} of the devices that joined were worse "
@@ -71,8 +65,7 @@ def sweep_findings(sweep: Sweep) -> list[str]:
         lines.append(f"Failed: {row['cell']}, seed {row['seed']}: {row['error']}")
     if finished.empty:
         return lines
-    measures = [outcome_column(sweep), "free_rider_share", "total_contribution", "welfare"]
-    table = intervals(sweep, measures)
+    table = intervals(sweep, headline_measures(outcome_column(sweep)))
     cells = list(table.groupby("cell", sort=False))
     for cell, rows in cells[:_MOST_CELLS]:
         figures = (
@@ -95,7 +88,7 @@ def sweep_findings(sweep: Sweep) -> list[str]:
     return [*lines, f"Each figure is a mean over the last quarter of the rounds; {spread}."]
 
 
-def _stretch(rows: pd.DataFrame, outcome: str) -> str:
+def _stretch(rows: pd.DataFrame, outcome: str, unit: str) -> str:
     first, end = rows.iloc[0], last_quarter(rows).mean(numeric_only=True)
 
     def change(name: str, column: str, style: str) -> str:
@@ -106,7 +99,6 @@ def _stretch(rows: pd.DataFrame, outcome: str) -> str:
             f"{name} {'rose' if end[column] > first[column] else 'fell'} from {before} to {after}"
         )
 
-    unit = "local updates" if "model_error" in rows else "samples"
     return (
         f"Rounds {first['round']} to {rows['round'].iloc[-1]}, {first['mechanism']}: "
         f"{change('free-riding', 'free_rider_share', '.0%')}, and "

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..store.runs import Run
+from ..store.runs import Run, last_quarter
 
 TOLERANCE = 0.05
 """With training, two rounds agree if the contributions differ by this share of their total."""
@@ -28,7 +28,7 @@ def settling(run: Run) -> Settling:
     go round twice, and cover the last quarter. With a curve, choices are compared exactly.
     """
     rounds = run.rounds
-    count, quarter = len(rounds), max(-(-len(rounds) // 4), 2)
+    count, quarter = len(rounds), max(len(last_quarter(rounds)), 2)
     if count < 2:
         return Settling(None, None)
     if "training" in run.scenario:

@@ -3,7 +3,7 @@
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from ..metrics.findings import outcome_column
+from ..metrics.measures import buys_updates, contribution_unit, outcome_column
 from ..store.runs import Run
 from .style import COLOURS, finish, literal, mark_events
 
@@ -24,7 +24,7 @@ def plot_overview(run: Run) -> Figure:
 
     trained = "training" in run.scenario
     quality.plot(x, rounds[outcome], color=COLOURS[0], label="measured", **dots)
-    believes = trained and "model_error" not in rounds
+    believes = trained and not buys_updates(run)
     if believes:
         quality.plot(x, rounds["expected_accuracy"], "--", color=COLOURS[7], label="expected")
     finish(quality, "round", outcome.replace("_", " "), legend=believes)
@@ -34,8 +34,7 @@ def plot_overview(run: Run) -> Figure:
     if forged:
         giving.plot(x, rounds["total_claimed"], "--", color=COLOURS[7], label="claimed")
     giving.set_ylim(0, 1.08 * max(rounds["total_claimed"].max(), 1))
-    unit = "local updates" if "model_error" in rounds else "samples"
-    finish(giving, "round", f"{unit} contributed", legend=forged)
+    finish(giving, "round", f"{contribution_unit(run)} contributed", legend=forged)
 
     gains.plot(x, rounds["server_utility"], color=COLOURS[3], label="server", **dots)
     gains.plot(x, rounds["device_utility"], "--", color=COLOURS[4], label="all devices")

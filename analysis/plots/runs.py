@@ -216,7 +216,7 @@ def _lines(
             own[y],
             label=name or None,
             drawstyle=style,
-            marker="o" * (len(own) == 1),
+            marker="o" if len(own) == 1 else "",
             **pen(number),
         )
         if "low" in own:

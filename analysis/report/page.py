@@ -12,11 +12,12 @@ import jinja2
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..metrics.findings import amount, outcome_column, run_findings, sweep_findings
+from ..metrics.findings import amount, run_findings, sweep_findings
+from ..metrics.measures import buys_updates, headline_measures, outcome_column
 from ..plots import runs as plots
 from ..plots import sweeps as sweep_plots
 from ..plots.style import finish, literal, pen, spoken
-from ..store.runs import Run
+from ..store.runs import Run, last_quarter
 from ..store.sweeps import Sweep
 
 Drawing = tuple[str, Callable[..., Axes]]
@@ -81,7 +82,7 @@ def _run_drawings(run: Run) -> Iterator[Drawing]:
     rounds, log = run.rounds, run.scenario.get("log", {})
     if rounds.empty:
         return
-    for_samples, outcome = "model_error" not in rounds, outcome_column(run)
+    for_samples, outcome = not buys_updates(run), outcome_column(run)
     yield "Who joins, and who free-rides.", partial(plots.plot_free_riding, run)
     if for_samples:
         yield (
@@ -91,10 +92,7 @@ def _run_drawings(run: Run) -> Iterator[Drawing]:
     else:
         yield f"The {spoken(outcome)}.", partial(plots.plot_rounds, run, outcome)
     logged = rounds["devices"].clip(upper=log.get("devices")).sum() / log.get("every", 1)
-    if (
-        logged > _MOST_LOG_ROWS
-        or run.read_agents([], rounds["round"].tail(-(-len(rounds) // 4)).tolist()).empty
-    ):
+    if logged > _MOST_LOG_ROWS or run.read_agents([], last_quarter(rounds)["round"].tolist()).empty:
         for column in ("total_contribution", "welfare"):
             yield (
                 f"The {spoken(column)}. The log does not suit plots of single devices.",
@@ -127,7 +125,7 @@ def _sweep_drawings(sweep: Sweep) -> Iterator[Drawing]:
     if finished.empty:
         return
     cells, outcome = finished["cell"].nunique(), outcome_column(sweep)
-    for measure in (outcome, "free_rider_share", "total_contribution", "welfare"):
+    for measure in headline_measures(outcome):
         name = spoken(measure).capitalize()
         if len(sweep.keys) == 2 and cells >= 6 and finished[sweep.keys].notna().all(axis=None):
             yield (
@@ -150,7 +148,7 @@ def _sweep_drawings(sweep: Sweep) -> Iterator[Drawing]:
 
 
 def _comparison(runs: dict[str, Run]) -> dict[str, Any]:
-    measures = ("accuracy", "free_rider_share", "total_contribution", "welfare")
+    measures = headline_measures()
 
     def draw(measure: str, ax: Axes) -> Axes:
         for number, (title, run) in enumerate(runs.items()):

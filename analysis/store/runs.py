@@ -1,5 +1,6 @@
 """A run's results as DataFrames."""
 
+import math
 import os
 import tomllib
 from collections.abc import Callable, Iterable, Sequence
@@ -78,7 +79,7 @@ class Run:
 
 def last_quarter(rounds: pd.DataFrame) -> pd.DataFrame:
     """The last quarter of the rows, rounded up."""
-    return rounds.tail(-(-len(rounds) // 4))
+    return rounds.tail(math.ceil(len(rounds) / 4))
 
 
 def load_run(

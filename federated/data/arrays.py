@@ -47,6 +47,11 @@ class Data:
             x[0], y[: len(train)], x[1], y[len(train) :], tuple(labels.tolist()), mean, spread
         )
 
+    @property
+    def ceiling(self) -> float:
+        """The highest accuracy that the test set can vouch for: half a sample short of 1."""
+        return 1 - 1 / (2 * len(self.y_test))
+
     def for_raw_inputs(self, network: nn.Module) -> nn.Module:
         """A network trained on this data, behind its standardisation."""
         return Classifier(network, self).eval()

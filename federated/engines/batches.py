@@ -42,7 +42,8 @@ class Batches:
             pairs,
         )
         self._sizes = np.array([len(own) for own in assignment.samples], dtype=np.int64)
-        self._width = max(min(batch_size, self._sizes.max(initial=0)), 1 + pairs)
+        self._least_width = 2 if pairs else 1
+        self._width = max(min(batch_size, self._sizes.max(initial=0)), self._least_width)
         self._planned = range(0)
         self._table = self._origin = np.empty(0, dtype=np.int64)
 
@@ -76,5 +77,5 @@ class Batches:
 
     def positions(self, rows: np.ndarray, done: np.ndarray, steps: int) -> np.ndarray:
         """[steps, devices, batch] places within each device's samples, padded with −1."""
-        width = max(self._sizes[rows].max(), 1 + self._pairs)
+        width = max(self._sizes[rows].max(), self._least_width)
         return self._table[self._origin[rows] + done + np.arange(steps)[:, None], :width]

@@ -30,7 +30,7 @@ class Mapped(Engine):
         stacked = [each.expand(2, *each.shape).clone() for each in values + counters]
         try:
             with borrowed_global_stream(0, learner.hardware):
-                engine._logits(stacked, inputs[:1].expand(2, 2, *inputs.shape[1:]))
+                engine.logits(stacked, inputs[:1].expand(2, 2, *inputs.shape[1:]))
         except (RuntimeError, ValueError, TypeError):
             return False
         return True
@@ -65,7 +65,7 @@ class Mapped(Engine):
         if len(among) < len(indices):
             rows = self.learner.send(among)
             own, indices = [each[rows] for each in tensors], indices[rows]
-        logits = self._logits(own, data.x_train[indices])
+        logits = self.logits(own, data.x_train[indices])
         if rows is not None:
             first = len(self.learner.layout.parameters)
             for whole, part in zip(tensors[first:], own[first:], strict=True):
@@ -73,7 +73,8 @@ class Mapped(Engine):
         labels = data.y_train[indices].flatten()
         return cross_entropy(logits.flatten(0, 1), labels, reduction="sum") / indices.shape[1]
 
-    def _logits(self, tensors: list[Tensor], inputs: Tensor) -> Tensor:
+    def logits(self, tensors: list[Tensor], inputs: Tensor) -> Tensor:
+        """Each device's network on its own batch. Both arguments are [devices, ...]."""
         layout, network = self.learner.layout, self.learner.network
         names = layout.parameters + layout.statistics + layout.counters
 

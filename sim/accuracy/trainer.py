@@ -44,7 +44,7 @@ class Trainer:
             )
         shuffled = np.random.default_rng(self._luck.key("split")).permutation(count)
         self.validation, self.pool = shuffled[:held_out], shuffled[held_out:]
-        self.ceiling = 1 - 1 / (2 * len(data.y_test))
+        self.ceiling = data.ceiling
         """The highest accuracy that may enter a payoff."""
         self.shares: dict[int, np.ndarray] = {}
         self._labels = data.y_train.numpy()

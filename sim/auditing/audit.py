@@ -9,7 +9,7 @@ import numpy as np
 
 from ...agents.base import Floats, Integers
 from ...agents.devices.curves import CURVES
-from ...agents.dynamics.play import Dynamics, Play
+from ...agents.game.equilibrium import equilibrium
 from ...agents.game.game import Game
 from ...agents.game.lying import FACTORS, first_best, worth_of_reports
 from ...agents.game.planner import best_welfare
@@ -17,7 +17,6 @@ from ...agents.game.settlement import below
 from ...agents.luck import Luck
 from ...agents.mechanisms import Context
 from ...agents.mechanisms.options import STAY_OUT
-from ...agents.strategies import BestResponse
 from ...analysis.metrics.settling import TOLERANCE, settling
 from ...analysis.store.folder import FolderError, RunFolder
 from ...analysis.store.runs import Run, last_quarter, load_run
@@ -28,7 +27,6 @@ from .answers import Audit
 
 MOST_AUDITED = 100
 """Lies and other equilibria are tried on at most so many devices."""
-_MOST_SWEEPS = 60
 _ROUNDS_FOR_LIES = 6
 
 
@@ -175,21 +173,13 @@ def _other_equilibria(game: Game, sample: Integers) -> dict[str, Any]:
         "local_optimum": truth.local_optimum,
         "capacity": truth.capacity,
     }
-    ends = {name: _respond_until_rest(game, start) for name, start in starts.items()}
+    ends = {name: equilibrium(game, start) for name, start in starts.items()}
     found = [np.maximum(end, 0) for end in ends.values() if end is not None]
     # Rounding to whole samples alone can leave two rests a sample or so apart.
     apart = any(np.abs(end - found[0]).sum() > max(len(end), 0.01 * end.sum()) for end in found)
     totals = {
         name: None if end is None else float(np.maximum(end, 0).sum()) for name, end in ends.items()
     }
-    return {"equilibria": totals, "unique": False if apart else True if len(found) == 3 else None}
-
-
-def _respond_until_rest(game: Game, choice: Floats) -> Floats | None:
-    everyone = np.zeros(len(choice), dtype=np.int64)
-    for _ in range(_MOST_SWEEPS):
-        play = Play(Dynamics(order="sequential"), [BestResponse()], everyone, choice, {}, Luck(0))
-        choice = play.choose(game)
-        if (game.best_response(game.others(choice))[0] == choice).all():
-            return choice
-    return None
+    if not apart and len(found) < len(starts):
+        return {"equilibria": totals, "unique": None}
+    return {"equilibria": totals, "unique": not apart}

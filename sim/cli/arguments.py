@@ -174,8 +174,19 @@ def reproduce(
         from ..reproduce.request import Request
         from .reproduce import reproduce_command
 
-        options = (train, measured, dataset, data, devices, epochs, seeds, alone, uniform_only)
-        reproduce_command(Request(paper, *options), out)
+        request = Request(
+            paper=paper,
+            train=train,
+            measured=measured,
+            dataset=dataset,
+            data=data,
+            devices=devices,
+            epochs=epochs,
+            seeds=seeds,
+            alone=alone,
+            uniform_only=uniform_only,
+        )
+        reproduce_command(request, out)
 
 
 def main() -> None:

@@ -16,15 +16,14 @@ def run_command(source: str, out: Path | None, settings: list[str], resume: bool
     out = out or default_folder(source, resume)
 
     from ...analysis.metrics.findings import run_findings
+    from ...analysis.metrics.measures import outcome_among
     from ...analysis.plots.overview import plot_overview
     from ..market.runner import run
 
     with progress_bar(scenario.rounds, "calibrating" if scenario.training else "starting") as show:
 
         def progress(row: dict[str, Any]) -> None:
-            outcome = (
-                "model_error" if "model_error" in row and not scenario.training else "accuracy"
-            )
+            outcome = outcome_among(row, trained=bool(scenario.training))
             note = f"{outcome} {row[outcome]:.3f}, free-riders {row['free_rider_share']:.0%}"
             show(row["round"], f"{row['mechanism']}: {note}")
 

@@ -24,9 +24,8 @@ def reproduce_command(request: Request, out: Path | None) -> None:
         "epochs": request.epochs or 10**6,
         "seeds": request.seeds or (3 if request.paper == "realfm" else 5),
     }
-    out = out or default_folder(
-        f"reproduce-{request.paper}{'-train' * request.train}", request.train
-    )
+    name = f"reproduce-{request.paper}-train" if request.train else f"reproduce-{request.paper}"
+    out = out or default_folder(name, resume=request.train)
     with output_folder(out, settings, effort) as output, progress_bar(100, "theory") as bar:
 
         def show(done: float, note: str) -> None:

@@ -80,6 +80,8 @@ def theory(out: Output) -> list[Claim]:
     )
     grid, formula = "1,000 devices, grid 2x5", 3 * (20**2 * 0.005 / (4 * 5)) ** (1 / 3)
 
+    condition = "" if np.isclose(accepting, complete) else " only if indifferent devices decline"
+
     def span(table: pd.DataFrame, column: str) -> str:
         return f"{table[column].iloc[0]:.3f} to {table[column].iloc[-1]:.3f}"
 
@@ -103,8 +105,7 @@ def theory(out: Output) -> list[Claim]:
             "Theorem 2",
             f"{screened:.5f} if indifferent devices decline, {accepting:.5f} if they accept",
             grid,
-            verdict(np.isclose(screened, complete))
-            + " only if indifferent devices decline" * (not np.isclose(accepting, complete)),
+            verdict(np.isclose(screened, complete)) + condition,
         ),
         Claim(
             "A higher unit cost means fewer updates and a higher server cost",
@@ -163,10 +164,10 @@ def training(
         lead = (pairs["contract"] - pairs["uniform"]).loc[multiple].groupby("grid")
         margin = lead.sem() * stats.t.ppf(0.975, seeds - 1) if seeds > 1 else lead.mean() * np.nan
         wins = [grid for grid in GRIDS if lead.mean()[grid] > margin[grid]]
-        ours = (
-            f"{100 * lead.mean()[g]:+.1f}" + f" ± {100 * margin[g]:.1f}" * (seeds > 1) + f" on {g}"
-            for g in GRIDS
-        )
+        ours = []
+        for grid in GRIDS:
+            spread = f" ± {100 * margin[grid]:.1f}" if seeds > 1 else ""
+            ours.append(f"{100 * lead.mean()[grid]:+.1f}{spread} on {grid}")
         partly = f"holds on {' and '.join(wins)} only" if wins else "is not shown"
         claims.append(
             Claim(

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ...agents.devices.profiles import Profiles
+from ...agents.game.equilibrium import equilibrium
 from ...analysis.plots.style import finish, pen
 from ..market.market import Market
 from ..market.runner import run
@@ -93,11 +94,8 @@ def _uniqueness() -> Claim:
     )
     market.step()
     assert market._record
-    game, choice = market._record.game, np.full(50, 150.0)
-    for _ in range(100):
-        choice, before = game.best_response(game.others(choice))[0], choice
-        if (choice == before).all():
-            break
+    choice = equilibrium(market._record.game, 150)
+    assert choice is not None
     stuck = market.history[0]
     two = stuck["max_regret"] == 0 and choice.sum() != stuck["total_contribution"]
     return Claim(

@@ -53,7 +53,6 @@ class Experiment:
         """Accuracy by epoch, and one row for each device that trained alone."""
         folder.mkdir(exist_ok=True)
         data, hardware = load_data(self.data or self.dataset), choose_hardware("auto")
-        ceiling = 1 - 1 / (2 * len(data.y_test))
         names = [name for name in SCENARIOS if not (self.uniform_only and SCENARIOS[name][1])]
         jobs = list(itertools.product(range(self.seeds), names))
         curves, rows = [], []
@@ -88,8 +87,8 @@ class Experiment:
                 "payoff_scale": truth.payoff.scale[: self.alone],
                 "cost": truth.cost[: self.alone],
                 "local_optimum": sizes[: self.alone],
-                "accuracy_alone": [min(each[-1], ceiling) for each in alone],
-                "accuracy_together": min(together[-1], ceiling),
+                "accuracy_alone": [min(each[-1], data.ceiling) for each in alone],
+                "accuracy_together": min(together[-1], data.ceiling),
             }
             rows.append(pd.DataFrame(labels | by_device))
         devices = pd.concat(rows, ignore_index=True)

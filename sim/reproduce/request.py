@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Request:
     """The command's options. None stands for the paper's setting."""
 
@@ -23,7 +23,9 @@ class Request:
         """Refuse options that would have no effect."""
         if self.paper not in ("realfm", "contract"):
             raise ValueError(f"unknown paper {self.paper!r}; choose realfm or contract")
-        for name, value in list(vars(self).items())[2:]:
+        for name, value in vars(self).items():
+            if name in ("paper", "train"):
+                continue
             option = f"--{name.replace('_', '-')}"
             if value and self.paper == "contract" and name not in ("dataset", "seeds"):
                 raise ValueError(f"{option} belongs to reproduce realfm")

@@ -1,18 +1,17 @@
 """Keys that are each valid, but do not make sense together."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ..limits import MOST_DEVICES, MOST_TRAINED_DEVICES
 from .components import DETECTOR, MECHANISM, STRATEGY
 from .distributions import Distribution
-
-if TYPE_CHECKING:
-    from .scenario import Scenario
+from .top_level import TopLevel
 
 
-def check_settings(settings: "Scenario") -> None:
+def check_settings(settings: TopLevel) -> None:
     """Refuse settings that cannot hold in the same round."""
     training, mechanism, detector = settings.training, settings.mechanism, settings.detector
     most = MOST_TRAINED_DEVICES if training else MOST_DEVICES
@@ -29,7 +28,7 @@ def check_settings(settings: "Scenario") -> None:
             f"detector: {DETECTOR.name(detector)} takes up to {detector.most_devices} devices"
         )
     for name, group in settings.devices.items():
-        _check_pairs(f"devices.{name}.strategy", group.members("strategy"), mechanism)
+        check_pairs(f"devices.{name}.strategy", group.members("strategy"), mechanism)
         sizes = [group.value(key) for key in ("local_optimum", "capacity")]
         stated = not any(each is None or isinstance(each, Distribution) for each in sizes)
         if settings.turnover and stated and np.greater(*sizes).any():
@@ -41,12 +40,12 @@ def check_settings(settings: "Scenario") -> None:
             )
 
 
-def check_stages(scenario: "Scenario") -> None:
-    """Check the events, and what can go wrong between one stage and another."""
-    stages = [stage.settings for stage in scenario.stages]
+def check_stages(stages: Sequence[TopLevel], strategies: list[Any]) -> None:
+    """Refuse what can go wrong between the stages of a run that has these strategies."""
     imitations = [stage.imitation for stage in stages if stage.imitation]
-    for stage in stages if imitations else ():
-        _check_pairs("imitation", scenario.members("strategy"), stage.mechanism)
+    if imitations:
+        for stage in stages:
+            check_pairs("imitation", strategies, stage.mechanism)
     growing = any(stage.turnover and stage.turnover.entry_rate is not None for stage in stages)
     if growing and any(imitation.network for imitation in imitations):
         raise ValueError(
@@ -55,7 +54,8 @@ def check_stages(scenario: "Scenario") -> None:
         )
 
 
-def _check_pairs(key: str, strategies: list[Any], mechanism: Any) -> None:
+def check_pairs(key: str, strategies: list[Any], mechanism: Any) -> None:
+    """Refuse a strategy that makes no sense under the mechanism, blaming `key`."""
     for strategy in strategies:
         if objection := strategy.objection(mechanism):
             raise ValueError(

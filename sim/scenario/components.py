@@ -14,12 +14,6 @@ from ...agents.base import Settings, unknown
 from . import plugins
 
 
-class Name(str):
-    """A component's name that also remembers its class, which may have no import path."""
-
-    kind: type
-
-
 @dataclasses.dataclass(frozen=True)
 class Family:
     """The classes that one key chooses among. Those that need torch are imported on first use."""
@@ -32,6 +26,10 @@ class Family:
     def _get(self, name: str) -> Any:
         return getattr(import_module(self.module, "fedmarket"), name)
 
+    def built_in(self) -> dict[str, type]:
+        """The classes that come with fedmarket, by name."""
+        return self._get(self.registry)
+
     def holds(self, value: Any) -> bool:
         """Whether this is a finished member."""
         return isinstance(value, self._get(self.base))
@@ -41,11 +39,11 @@ class Family:
         if self.holds(value):
             return value
         keys = dict(value) if isinstance(value, dict) else {"name": value}
-        known, name = self._get(self.registry), keys.pop("name", None)
+        known, name = self.built_in(), keys.pop("name", None)
         if name is None:
             raise ValueError(f"needs a name: one of {', '.join(known)}")
-        if isinstance(name, Name):
-            kind = name.kind
+        if isinstance(name, plugins.Name):
+            kind = name.target
         elif plugins.is_import_path(name):
             kind = plugins.find(name, folder)
         elif isinstance(name, str) and name in known:
@@ -59,10 +57,7 @@ class Family:
     def make(self, kind: Any, keys: dict[str, Any]) -> Any:
         """A member of this class, with its parameters checked."""
         if not (isinstance(kind, type) and issubclass(kind, self._get(self.base))):
-            package = self.module.split(".")[1]
-            raise ValueError(
-                f"{plugins.import_path(kind)} must subclass fedmarket.{package}.{self.base}"
-            )
+            raise ValueError(f"{plugins.import_path(kind)} must subclass {self._base_path()}")
         if inspect.isabstract(kind):
             missing = ", ".join(sorted(kind.__abstractmethods__))
             raise ValueError(f"{plugins.import_path(kind)} must define {missing}")
@@ -70,12 +65,17 @@ class Family:
             return kind.model_validate(keys)
         return kind(**vars(_checker(kind).model_validate(keys)))
 
+    def _base_path(self) -> str:
+        """The shortest path from which a plug-in can import the base class."""
+        package = f"fedmarket.{self.module.split('.')[1]}"
+        exported = self.base in import_module(package).__all__
+        return f"{package if exported else 'fedmarket' + self.module}.{self.base}"
+
     def table(self, member: Any) -> dict[str, Any]:
         """The table that `parse` turns back into this member."""
         kind = type(member)
-        names = [name for name, each in self._get(self.registry).items() if each is kind]
-        name = Name(names[0] if names else plugins.import_path(kind))
-        name.kind = kind
+        names = [name for name, each in self.built_in().items() if each is kind]
+        name = plugins.Name.of(kind, names[0]) if names else plugins.import_path(kind)
         return {"name": name, **vars(member)}
 
     def name(self, member: Any) -> str:
@@ -105,18 +105,16 @@ class _Models(Family):
     def make(self, kind: Any, keys: dict[str, Any]) -> Any:
         if isinstance(kind, type) and issubclass(kind, self._get(self.base)):
             return super().make(kind, keys)
+        if self.holds(kind) and not keys:
+            return kind
         return self._get("Custom")(kind, keys)
 
     def table(self, member: Any) -> dict[str, Any]:
         if isinstance(member, self._get("Custom")):
-            name = Name(plugins.import_path(member.factory))
-            name.kind = member.factory
-            return {"name": name, **member.keywords}
-        return (
-            super().table(member)
-            if super().holds(member)
-            else {"name": plugins.import_path(member)}
-        )
+            return {"name": plugins.import_path(member.factory), **member.keywords}
+        if super().holds(member):
+            return super().table(member)
+        return {"name": plugins.import_path(member)}
 
     def sources(self, member: Any) -> dict[str, bytes]:
         return plugins.source_files(getattr(member, "factory", type(member)))
@@ -130,7 +128,7 @@ PARTITION = Family("partition", ".federated.partitions", "PARTITIONS", "Partitio
 OPTIMIZER = Family("optimizer", ".federated.optimizers", "OPTIMIZERS", "Optimizer")
 ALGORITHM = Family("algorithm", ".federated.algorithms", "ALGORITHMS", "FedAvg")
 DETECTOR = Family("detector", ".federated.detectors", "DETECTORS", "Detector")
-NETWORK = Family("network", ".sim.networks", "NETWORKS", "Network")
+NETWORK = Family("network", ".agents.dynamics.networks", "NETWORKS", "Network")
 
 FAMILIES = {
     family.noun: family

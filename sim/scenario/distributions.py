@@ -100,7 +100,7 @@ class Span:
 
     def __str__(self) -> str:
         start = f"above {self.low:g} and at most" if self.above else f"from {self.low:g} to"
-        return f"a {'whole ' * self.whole}number {start} {self.high:g}"
+        return f"a {'whole number' if self.whole else 'number'} {start} {self.high:g}"
 
     def outside(self, values: Floats) -> np.ndarray:
         """Which values are not allowed. NaN never is."""

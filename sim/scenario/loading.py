@@ -1,7 +1,6 @@
 """Reading a scenario from a file, a preset or a dictionary, with overrides."""
 
 import os
-import tempfile
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -27,7 +26,7 @@ def load_scenario(source: ScenarioLike, overrides: Mapping[str, Any] | None = No
     if isinstance(source, Scenario):
         if not overrides:
             return source
-        base, origin, folder = source, source.origin, source._folder
+        base, origin, folder = source, source.origin, source.folder
     elif isinstance(source, Mapping):
         base, origin, folder = dict(source), "scenario", Path.cwd()
     else:
@@ -35,15 +34,6 @@ def load_scenario(source: ScenarioLike, overrides: Mapping[str, Any] | None = No
     with blame(origin):
         document = merge(base, nest(overrides or {}))
     return Scenario.build(document, origin, folder)
-
-
-def unpack(document: dict[str, Any], inputs: dict[str, bytes], origin: str) -> Scenario:
-    """A scenario from its `document` and `inputs`, in another process or on another machine."""
-    with tempfile.TemporaryDirectory() as name:
-        (folder := Path(name, "inputs")).mkdir()
-        for file, content in inputs.items():
-            (folder / file).write_bytes(content)
-        return Scenario.build(document, origin, folder.parent)
 
 
 def _read(name: str) -> tuple[dict[str, Any], str, Path]:

@@ -24,8 +24,8 @@ def describe(error: ValidationError) -> str:
             message = re.sub(r", unable to .*|, got a .*|valid ", "", message)
             message = message.replace("Input should", "must").replace("a integer", "a whole number")
         faults.setdefault(key, []).append(message)
-    lines = [
-        f"{key}{': ' * bool(key)}{' or '.join(dict.fromkeys(messages))}{given.get(key, '')}"
-        for key, messages in faults.items()
-    ]
+    lines = []
+    for key, messages in faults.items():
+        fault = " or ".join(dict.fromkeys(messages)) + given.get(key, "")
+        lines.append(f"{key}: {fault}" if key else fault)
     return "\n  ".join(lines[:_MOST_LINES])

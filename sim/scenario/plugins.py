@@ -14,8 +14,24 @@ from typing import Any
 
 _PREFIX = re.compile(r"^_fedmarket_[0-9a-f]{16}_")
 _IMPORT_PATH = re.compile(r"[^\W\d][\w.-]+:[\w.<>]+|[^\W\d]:[^\W\d]\w*")
-OBJECT = "python-object"
+_OBJECT = "python-object"
 """The module name that stands in for an object that has no import path."""
+
+
+class Name(str):
+    """What a scenario calls something. It remembers the thing, which may have no import path."""
+
+    target: Any
+
+    @classmethod
+    def of(cls, target: Any, text: str) -> "Name":
+        """`text` as the name of `target`."""
+        name = cls(text)
+        name.target = target
+        return name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
 
 
 def is_import_path(text: object) -> bool:
@@ -23,19 +39,29 @@ def is_import_path(text: object) -> bool:
     return isinstance(text, str) and bool(_IMPORT_PATH.fullmatch(text))
 
 
-def import_path(thing: Any) -> str:
+def is_placeholder(text: object) -> bool:
+    """Whether this names an object, a lambda or a local class, none of which can be imported."""
+    return is_import_path(text) and (str(text).startswith(f"{_OBJECT}:") or "<" in str(text))
+
+
+def is_in_script(text: object) -> bool:
+    """Whether this names something that the running script or notebook defined."""
+    return is_import_path(text) and str(text).startswith("__main__:")
+
+
+def import_path(thing: Any) -> Name:
     """How a scenario names a class or function. Other objects get a placeholder."""
     if not hasattr(thing, "__qualname__"):
-        return f"{OBJECT}:{type(thing).__name__}"
+        return Name.of(thing, f"{_OBJECT}:{type(thing).__name__}")
     module = _PREFIX.sub("", thing.__module__).replace("__mp_main__", "__main__")
-    return f"{module}:{thing.__qualname__}"
+    return Name.of(thing, f"{module}:{thing.__qualname__}")
 
 
 def find(path: str, folder: Path) -> Any:
     """The object at `module:name`: from the folder, its `inputs`, or else Python's own path."""
     name, attribute = path.split(":")
     name = name.removesuffix(".py")
-    if name == OBJECT or "<locals>" in attribute:
+    if is_placeholder(path):
         raise ValueError(
             f"{attribute} was an object in a Python session; pass it again from Python"
         )

@@ -1,42 +1,20 @@
 """A whole scenario, and the stages into which its events divide a run."""
 
-from collections.abc import Iterator
+import tempfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-import numpy as np
 import tomli_w
-from pydantic import Field, PrivateAttr, ValidationError, field_validator, model_validator
+from pydantic import PrivateAttr, ValidationError, model_validator
 
-from ...agents.base import Settings, unknown
-from ...agents.dynamics.play import Dynamics
 from ..errors import ScenarioError, blame
-from ..limits import MOST_ROUNDS
-from . import plugins
 from .coherence import check_settings, check_stages
-from .components import DETECTOR, FAMILIES, MECHANISM, validator
-from .groups import Group
-from .merging import as_table, merge
+from .documents import as_written, event_table, files_needed
+from .merging import merge
 from .messages import describe
-from .sections import (
-    CurveSettings,
-    ImitationSettings,
-    LogSettings,
-    ServerSettings,
-    SweepSettings,
-    Training,
-    Turnover,
-)
-
-_CHANGEABLE = ("mechanism", "devices", "server", "dynamics", "imitation", "turnover", "detector")
-_OPTIONAL = ("curve", "training", "imitation", "turnover", "sweep")
-
-
-def _detector(value: Any, folder: Path) -> Any:
-    name = value.get("name") if isinstance(value, dict) else value
-    return None if value is None or name == "none" else DETECTOR.parse(value, folder)
+from .top_level import TopLevel
 
 
 @dataclass(frozen=True)
@@ -49,23 +27,8 @@ class Stage:
     """The event that began it."""
 
 
-class Scenario(Settings):
+class Scenario(TopLevel):
     """A checked scenario. Make one with `load_scenario`; docs/scenario.md lists the keys."""
-
-    seed: int = Field(default=0, ge=0, lt=2**63)
-    rounds: int = Field(default=30, ge=1, le=MOST_ROUNDS)
-    devices: dict[str, Group]
-    mechanism: Annotated[Any, *MECHANISM.field()]
-    server: ServerSettings = ServerSettings()
-    dynamics: Dynamics = Dynamics()
-    curve: CurveSettings | None = None
-    training: Training | None = None
-    imitation: ImitationSettings | None = None
-    turnover: Turnover | None = None
-    detector: Annotated[Any, validator(_detector), DETECTOR.field()[1]] = None
-    log: LogSettings = LogSettings()
-    sweep: SweepSettings | None = None
-    events: list[dict[str, Any]] = Field(default=[])
 
     _origin: str = PrivateAttr("scenario")
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
@@ -76,7 +39,9 @@ class Scenario(Settings):
         with blame(origin):
             scenario = cls._parse(document, folder)
             scenario._origin = origin
-            check_stages(scenario)
+            check_stages(
+                [stage.settings for stage in scenario.stages], scenario.members("strategy")
+            )
         return scenario
 
     @classmethod
@@ -94,14 +59,9 @@ class Scenario(Settings):
         return self._origin
 
     @property
-    def size(self) -> int:
-        """How many devices the groups have in all."""
-        return sum(group.size for group in self.devices.values())
-
-    @property
-    def share_key(self) -> str:
-        """The key of a group that says how much of the data set each device holds."""
-        return "capacity" if self.mechanism.buys == "samples" else "samples"
+    def folder(self) -> Path:
+        """Where its paths start."""
+        return self._folder
 
     @property
     def needs_validation(self) -> bool:
@@ -143,24 +103,13 @@ class Scenario(Settings):
 
     def document(self) -> dict[str, Any]:
         """What `to_toml` writes."""
-        document = self.model_dump(exclude_none=True, exclude={"events", "sweep"})
-        events = [
-            {"round": stage.round}
-            | _filled(
-                stage.changes,
-                stage.settings.model_dump(exclude_none=True, include=set(stage.changes)),
-            )
-            for stage in self.stages[1:]
-        ]
-        if self.sweep:
-            document["sweep"] = vars(self.sweep)
-        return plain(document | ({"events": events} if events else {}))
+        return as_written(self._tables())
 
     def inputs(self) -> dict[str, bytes]:
         """The tables and plug-in files that the scenario needs, by file name."""
         files: dict[str, bytes] = {}
         for stage in self.stages:
-            for name, content in _inputs(stage.settings):
+            for name, content in files_needed(stage.settings):
                 if files.setdefault(name, content) != content:
                     raise ScenarioError(f"{self.origin}: two different files are called {name}")
         return files
@@ -169,30 +118,24 @@ class Scenario(Settings):
         """A checked copy. pydantic's own would keep the old stages, and ignore the update."""
         return self.build(merge(self, dict(update or {})), self.origin, self._folder)
 
+    def _tables(self) -> dict[str, Any]:
+        """The document, with values that may still be Python objects."""
+        tables = self.model_dump(exclude_none=True, exclude={"events", "sweep"})
+        if self.sweep:
+            tables["sweep"] = vars(self.sweep)
+        if self.events:
+            tables["events"] = [
+                event_table(stage.round, stage.changes, stage.settings) for stage in self.stages[1:]
+            ]
+        return tables
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Other processes rebuild the scenario, as they may not have imported its plug-ins."""
-        from .loading import unpack
+        document = as_written(self._tables(), keep_objects=True)
+        return unpack, (document, self.inputs(), self.origin)
 
-        return unpack, (self.document(), self.inputs(), self.origin)
-
-    @field_validator(*_OPTIONAL, mode="before")
-    @classmethod
-    def _none_removes(cls, value: Any) -> Any:
-        return None if value == "none" else value
-
-    @field_validator("events")
-    @classmethod
-    def _events_are_changes(cls, events: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        for place, event in enumerate(events):
-            for key in event.keys() - {"round", *_CHANGEABLE}:
-                if key in cls.model_fields and key != "rounds":
-                    raise ValueError(
-                        f"entry {place} cannot change {key}, only {', '.join(_CHANGEABLE)}"
-                    )
-                raise ValueError(f"entry {place}: {unknown('key', key, ('round', *_CHANGEABLE))}")
-            if type(event.get("round")) is not int or event["round"] < 1:
-                raise ValueError(f"entry {place} needs a round: a whole number from 1")
-        return events
+    def __deepcopy__(self, memo: Any = None) -> Self:
+        return self  # it never changes
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -200,51 +143,10 @@ class Scenario(Settings):
         return self
 
 
-def _filled(changes: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
-    """An event's keys with their checked values: whole ones, but only the groups' changed keys."""
-    filled = {key: settings.get(key, "none") for key in changes}
-    if "devices" in changes:
-        filled["devices"] = {
-            name: {
-                key: group[key]
-                for key in as_table(changes["devices"][name], "") or ()
-                if key in group
-            }
-            for name, group in settings["devices"].items()
-            if name in changes["devices"]
-        }
-    return filled
-
-
-def plain(value: Any, key: str = "") -> Any:
-    """A value in the types that TOML has. `key` says which kind of component it may be."""
-    if isinstance(value, dict):
-        given = {name: each for name, each in value.items() if each is not None}
-        return {name: plain(each, str(name).rpartition(".")[2]) for name, each in given.items()}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [plain(each, key) for each in value]
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, int | float):
-        return value
-    if value is None or isinstance(value, str | Path):
-        return "none" if value is None else str(value)
-    if key in FAMILIES and FAMILIES[key].holds(value):
-        return plain(FAMILIES[key].dump(value))
-    return plugins.import_path(value)
-
-
-def _inputs(settings: Scenario) -> Iterator[tuple[str, bytes]]:
-    training = settings.training
-    for group in settings.devices.values():
-        if group.file:
-            yield Path(group.file.path).name, group.file.content
-        for key in ("payoff", "strategy"):
-            for member in group.members(key):
-                yield from FAMILIES[key].sources(member).items()
-    for table in filter(None, (settings, settings.server, settings.imitation, training)):
-        for key, member in vars(table).items():
-            if key in FAMILIES and member is not None:
-                yield from FAMILIES[key].sources(member).items()
-    if training and hasattr(training.dataset, "__qualname__"):
-        yield from plugins.source_files(training.dataset).items()
+def unpack(document: dict[str, Any], inputs: dict[str, bytes], origin: str) -> Scenario:
+    """A scenario from its `document` and `inputs`, in another process or on another machine."""
+    with tempfile.TemporaryDirectory() as name:
+        (folder := Path(name, "inputs")).mkdir()
+        for file, content in inputs.items():
+            (folder / file).write_bytes(content)
+        return Scenario.build(document, origin, folder.parent)

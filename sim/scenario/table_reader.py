@@ -64,15 +64,15 @@ class Sheet:
     def numbers(self, column: str, span: Span | None) -> Floats:
         """A column's values. With a `span`, each must lie in it. Otherwise the rest are NaN."""
         cells = self.cells[column]
-        for row, cell in enumerate(() if self.decimal_mark else cells):
-            if _EITHER_WAY.fullmatch(cell):
+        for row, cell in enumerate(cells):
+            if not self.decimal_mark and _EITHER_WAY.fullmatch(cell):
                 plain = re.sub("[.,]", "", cell)
                 self.refuse(row, column, f"is ambiguous; write {plain} or {cell}0")
         values = np.array([self.number(cell) for cell in cells])
         if span and (bad := span.outside(values)).any():
             row = int(bad.argmax())
             other, mark = (".", "comma") if self.decimal_mark == "," else (",", "point")
-            hint = f"; this file has a decimal {mark}" * (other in cells[row])
+            hint = f"; this file has a decimal {mark}" if other in cells[row] else ""
             self.refuse(row, column, f"is not {span}{hint}")
         return values
 

@@ -11,8 +11,9 @@ from typing import Any
 from ..errors import MarketWarning, ScenarioError, blame
 from ..limits import MOST_SWEEP_RUNS
 from ..market.world import World
+from ..scenario.documents import as_written
 from ..scenario.loading import load_scenario
-from ..scenario.scenario import Scenario, plain
+from ..scenario.scenario import Scenario
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,9 @@ def make_cells(scenario: Scenario) -> list[Cell]:
     for listed, point in itertools.product(plan.cells or [{}], itertools.product(*grid.values())):
         own, varied = dict(dotted(listed)), dict(zip(grid, point, strict=True))
         name, changes = own.pop("name", None), own | varied
-        keys = {key: _shown(plain(value, key.rpartition(".")[2])) for key, value in changes.items()}
+        keys = {key: _shown(key, value) for key, value in changes.items()}
         parts = [f"{key}={value}" for key, value in keys.items() if name is None or key in varied]
-        label = ", ".join([str(name)] * (name is not None) + parts) or "base"
+        label = ", ".join(parts if name is None else [str(name), *parts]) or "base"
         with blame(f"the cell {label}"):
             if "seed" in changes:
                 raise ValueError("seed cannot be varied; give the number of seeds instead")
@@ -102,7 +103,9 @@ def dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield f"{prefix}{key}", value
 
 
-def _shown(value: Any) -> Any:
+def _shown(key: str, value: Any) -> Any:
+    """A varied value as one cell of the summary."""
+    value = as_written(value, key.rpartition(".")[2])
     if isinstance(value, dict) and list(value) == ["name"]:
         return value["name"]
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value

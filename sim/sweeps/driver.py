@@ -17,8 +17,9 @@ from ...analysis.store.runs import load_run
 from ...analysis.store.sweeps import Sweep, load_sweep
 from ..errors import MarketWarning
 from ..market.runner import require_same
+from ..scenario.documents import python_objects
 from ..scenario.loading import ScenarioLike, load_scenario
-from ..scenario.plugins import OBJECT
+from ..scenario.plugins import is_placeholder
 from ..scenario.scenario import Scenario
 from . import cluster, processes
 from .cells import Cell, check_cells, dotted, make_cells
@@ -81,35 +82,32 @@ def sweep(
             require_same(base, folder, inputs)
         else:
             folder.require_vacant()
-        record = _Record(
+        summary = _Summary(
             folder, rows, list(dict.fromkeys(key for cell in plan for key in cell.keys))
         )
-        status = "interrupted"
         try:
-            record.save("running")
+            summary.save("running")
             folder.write_scenario(base.to_toml(), inputs)
-            left = [job for job in jobs if record.read(job.path, "") != "finished"]
+            left = [job for job in jobs if summary.read(job.path, "") != "finished"]
             finishing = play(left, folder.path / ".calibration")
             report = progress or (lambda done, total: None)
             report(len(jobs) - len(left), len(jobs))
             for done, (job, error) in enumerate(finishing, 1):
-                record.read(job.path, error)
-                record.save_now_and_then()
+                summary.read(job.path, error)
+                summary.save_now_and_then()
                 report(len(jobs) - len(left) + done, len(jobs))
-            status = (
-                "finished"
-                if all(row["status"] == "finished" for row in rows.values())
-                else "failed"
-            )
-        finally:
-            with suppress(*(OSError,) * (status == "interrupted")):
-                record.save(status)
-    for message in record.warnings:
+        except BaseException:
+            with suppress(OSError):  # on a full disk, the first error is the one to report
+                summary.save("interrupted")
+            raise
+        all_finished = all(row["status"] == "finished" for row in rows.values())
+        summary.save("finished" if all_finished else "failed")
+    for message in summary.warnings:
         warnings.warn(f"in some runs, {message}", MarketWarning, stacklevel=2)
     return load_sweep(out)
 
 
-class _Record:
+class _Summary:
     """The sweep's summary and manifest."""
 
     def __init__(self, folder: Folder, rows: dict[Path, dict[str, Any]], keys: list[str]) -> None:
@@ -158,9 +156,9 @@ def _with_plan(
 
 def _portable(cell: Cell) -> bool:
     """Whether another process can rebuild the cell from its document."""
-    in_script = hasattr(sys.modules["__main__"], "__file__")
-    marks = (f"{OBJECT}:", "<locals>") + ("__main__:",) * (not in_script)
-    return not any(mark in cell.scenario.to_toml() for mark in marks)
+    objects = python_objects(cell.scenario.document())
+    workers_import_the_script = hasattr(sys.modules["__main__"], "__file__")
+    return not any(map(is_placeholder, objects)) if workers_import_the_script else not objects
 
 
 def _player(

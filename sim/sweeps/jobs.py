@@ -22,7 +22,8 @@ class Job:
     def play(self, cache: Path) -> str:
         """Play the run, or go on with it. Returns what went wrong, or ""."""
         from ..market.runner import play_into
-        from ..scenario.loading import load_scenario, unpack
+        from ..scenario.loading import load_scenario
+        from ..scenario.scenario import unpack
 
         try:
             with warnings.catch_warnings():

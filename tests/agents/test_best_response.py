@@ -74,7 +74,7 @@ def test_best_responses_are_global(points, curve, mechanism, seed, plain):
     assert game.truth.local_optimum.tolist() == alone.argmax(axis=0).tolist()
 
     values = brute_force(game, others)
-    choice, value = game._respond(others, points)
+    choice, value = game.respond(others, points)
     best = np.maximum(values.max(axis=0), game.truth.utility_alone)
     assert value == pytest.approx(best, rel=1e-12, abs=1e-12)
     assert game.value(choice, others) == pytest.approx(value, rel=1e-12, abs=1e-12)

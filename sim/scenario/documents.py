@@ -1,0 +1,78 @@
+"""Checked settings as they are written down: TOML's types, and the files that they name."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import plugins
+from .components import FAMILIES
+from .merging import as_table
+from .top_level import TopLevel
+
+
+def as_written(value: Any, key: str = "", keep_objects: bool = False) -> Any:
+    """A value in the types that TOML has. `key` says which kind of component it may be.
+
+    An object that no import path leads to becomes a placeholder, unless `keep_objects` is set.
+    """
+    if isinstance(value, dict):
+        return {
+            name: as_written(each, str(name).rpartition(".")[2], keep_objects)
+            for name, each in value.items()
+            if each is not None
+        }
+    if isinstance(value, list | tuple | np.ndarray):
+        return [as_written(each, key, keep_objects) for each in value]
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, int | float):
+        return value
+    if keep_objects and isinstance(value, plugins.Name) and plugins.is_placeholder(value):
+        return value.target
+    if value is None or isinstance(value, str | Path):
+        return "none" if value is None else str(value)
+    if key in FAMILIES and FAMILIES[key].holds(value):
+        return as_written(FAMILIES[key].dump(value), "", keep_objects)
+    return as_written(plugins.import_path(value), "", keep_objects)
+
+
+def event_table(round_number: int, changes: dict[str, Any], after: TopLevel) -> dict[str, Any]:
+    """An event with its checked values: whole tables, but only the changed keys of a group."""
+    checked = after.model_dump(exclude_none=True, include=set(changes))
+    table = {"round": round_number} | {key: checked.get(key, "none") for key in changes}
+    if "devices" in changes:
+        table["devices"] = {}
+        for name, group in checked["devices"].items():
+            if name in changes["devices"]:
+                changed = as_table(changes["devices"][name], "") or ()
+                table["devices"][name] = {key: group[key] for key in changed if key in group}
+    return table
+
+
+def files_needed(settings: TopLevel) -> Iterator[tuple[str, bytes]]:
+    """The name and content of each table and plug-in file that these settings use."""
+    training = settings.training
+    for group in settings.devices.values():
+        if group.file:
+            yield Path(group.file.path).name, group.file.content
+        for key in ("payoff", "strategy"):
+            for member in group.members(key):
+                yield from FAMILIES[key].sources(member).items()
+    for table in filter(None, (settings, settings.server, settings.imitation, training)):
+        for key, member in vars(table).items():
+            if key in FAMILIES and member is not None:
+                yield from FAMILIES[key].sources(member).items()
+    if training and hasattr(training.dataset, "__qualname__"):
+        yield from plugins.source_files(training.dataset).items()
+
+
+def python_objects(document: Any) -> list[str]:
+    """The names in a document that stand for objects of one script or Python session."""
+    if isinstance(document, dict):
+        document = list(document.values())
+    if isinstance(document, list):
+        return sorted({name for each in document for name in python_objects(each)})
+    in_session = plugins.is_placeholder(document) or plugins.is_in_script(document)
+    return [document] if in_session else []

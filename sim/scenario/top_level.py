@@ -1,0 +1,77 @@
+"""The keys at the top of a scenario, each checked by itself."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from ...agents.base import Settings, unknown
+from ...agents.dynamics.play import Dynamics
+from ..limits import MOST_ROUNDS
+from .components import DETECTOR, MECHANISM, validator
+from .groups import Group
+from .sections import (
+    CurveSettings,
+    ImitationSettings,
+    LogSettings,
+    ServerSettings,
+    SweepSettings,
+    Training,
+    Turnover,
+)
+
+_CHANGEABLE = ("mechanism", "devices", "server", "dynamics", "imitation", "turnover", "detector")
+_OPTIONAL = ("curve", "training", "imitation", "turnover", "sweep")
+
+
+def _detector(value: Any, folder: Path) -> Any:
+    name = value.get("name") if isinstance(value, dict) else value
+    return None if value is None or name == "none" else DETECTOR.parse(value, folder)
+
+
+class TopLevel(Settings):
+    """The settings as they stand in one round. `Scenario` adds how events change them."""
+
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    rounds: int = Field(default=30, ge=1, le=MOST_ROUNDS)
+    devices: dict[str, Group]
+    mechanism: Annotated[Any, *MECHANISM.field()]
+    server: ServerSettings = ServerSettings()
+    dynamics: Dynamics = Dynamics()
+    curve: CurveSettings | None = None
+    training: Training | None = None
+    imitation: ImitationSettings | None = None
+    turnover: Turnover | None = None
+    detector: Annotated[Any, validator(_detector), DETECTOR.field()[1]] = None
+    log: LogSettings = LogSettings()
+    sweep: SweepSettings | None = None
+    events: list[dict[str, Any]] = Field(default=[])
+
+    @property
+    def size(self) -> int:
+        """How many devices the groups have in all."""
+        return sum(group.size for group in self.devices.values())
+
+    @property
+    def share_key(self) -> str:
+        """The key of a group that says how much of the data set each device holds."""
+        return "capacity" if self.mechanism.buys == "samples" else "samples"
+
+    @field_validator(*_OPTIONAL, mode="before")
+    @classmethod
+    def _none_removes(cls, value: Any) -> Any:
+        return None if value == "none" else value
+
+    @field_validator("events")
+    @classmethod
+    def _events_are_changes(cls, events: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        for place, event in enumerate(events):
+            for key in event.keys() - {"round", *_CHANGEABLE}:
+                if key in cls.model_fields and key != "rounds":
+                    raise ValueError(
+                        f"entry {place} cannot change {key}, only {', '.join(_CHANGEABLE)}"
+                    )
+                raise ValueError(f"entry {place}: {unknown('key', key, ('round', *_CHANGEABLE))}")
+            if type(event.get("round")) is not int or event["round"] < 1:
+                raise ValueError(f"entry {place} needs a round: a whole number from 1")
+        return events
