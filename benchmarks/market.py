@@ -137,16 +137,16 @@ def federation(devices: int) -> dict[str, Any]:
 
 def round_and_training(scenario: Any) -> tuple[float, float]:
     """The mean seconds of a saved round after the first, and of the training in it."""
-    from fedmarket.sim.accuracy.measured import TrainingSource
+    from fedmarket.sim.accuracy.measured import MeasuredAccuracy
 
-    spent, measure = [], TrainingSource.measure
+    spent, measure = [], MeasuredAccuracy.measure
 
     def timed(*given: Any) -> Any:
         start, result = time.perf_counter(), measure(*given)
         spent.append(time.perf_counter() - start)
         return result
 
-    with patch.object(TrainingSource, "measure", timed):
+    with patch.object(MeasuredAccuracy, "measure", timed):
         return logged(scenario)[1].mean(), np.mean(spent[1:])
 
 

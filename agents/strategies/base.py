@@ -33,9 +33,12 @@ class Memory:
 
     def set(self, name: str, values: Floats) -> None:
         """Store an array [..., devices]."""
-        if self.prefix + name not in self.arrays:
-            self.arrays[self.prefix + name] = np.zeros((*values.shape[:-1], self.population))
-        self.arrays[self.prefix + name][..., self.rows] = values
+        key = self.prefix + name
+        if key not in self.arrays:
+            self.arrays[key] = np.zeros((*values.shape[:-1], self.population))
+        elif not self.arrays[key].flags.writeable:  # a snapshot holds it too
+            self.arrays[key] = self.arrays[key].copy()
+        self.arrays[key][..., self.rows] = values
 
 
 @dataclass(frozen=True)

@@ -100,8 +100,8 @@ class Calibration:
             if not weights.values.isfinite().all():
                 raise ValueError(
                     f"training.learning_rate: training diverged to NaN or infinity on "
-                    f"{assignment.weight.sum():.0f} samples during calibration; try a lower rate than "
-                    f"{trainer.settings.learning_rate:g}"
+                    f"{assignment.weight.sum():.0f} samples during calibration; try a lower rate "
+                    f"than {trainer.settings.learning_rate:g}"
                 )
             return float(assignment.weight.sum()), trainer.learner.accuracy(weights)
 

@@ -11,7 +11,7 @@ from ...federated.weights import Weights
 from .trainer import Trainer
 
 
-class Courier:
+class Delivery:
     """Delivers the models of one round at a time."""
 
     def __init__(self, trainer: Trainer) -> None:

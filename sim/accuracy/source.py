@@ -1,34 +1,52 @@
 """Where accuracy comes from: the interface, and the source that is only a formula."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from ...agents.base import Booleans, Floats
+from ...agents.base import Booleans, Floats, Integers
 from ...agents.devices.curves import Curve, PowerLaw
 from ...agents.luck import Luck
-from ..market.population import Population
 from ..scenario.scenario import Scenario
 
 DEFAULT_CAPACITY = 1_000_000.0
 NO_ACCURACY = PowerLaw(a_opt=0.0, b=0.0, beta=1.0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class Holders:
+    """The devices present, as holders of data. NaN stands for a key that was left out."""
+
+    device: Integers
+    group: Integers
+    capacity: Floats
+    samples: Floats
+    quality: Floats
+    local_steps: Floats
+
+    def __len__(self) -> int:
+        return len(self.device)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Work:
     """What the devices hand in. Every array has one entry per device present."""
 
+    holders: Holders
     collected: Floats
     claimed: Floats
     forgery: Sequence[str]
     """Each device's forgery, or "". Empty when all are honest."""
-    settings: Scenario
+    detector: Any
+    """The detector that reads the uploads, or None."""
+    delivers: bool
+    """Whether the rewards will be real networks."""
     luck: Luck
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Measurement:
     """What came of the work."""
 
@@ -44,7 +62,7 @@ class Measurement:
     @classmethod
     def plain(cls, accuracy: float, devices: int) -> "Measurement":
         """An accuracy, with nobody scored or flagged."""
-        return cls(accuracy, np.zeros(devices), np.zeros(devices, dtype=bool))
+        return cls(accuracy=accuracy, score=np.zeros(devices), flagged=np.zeros(devices, bool))
 
 
 class AccuracySource:
@@ -55,25 +73,27 @@ class AccuracySource:
     def __init__(self, scenario: Scenario) -> None:
         given = scenario.curve if scenario.mechanism.buys == "samples" else None
         self.curve = given.curve() if given else None
-        self.together: Curve = self.curve or NO_ACCURACY
+        """The scenario's own curve, if it has one that applies."""
+
+    @property
+    def together(self) -> Curve:
         """The belief about the federation's accuracy."""
+        return self.curve or NO_ACCURACY
 
-    def deal(self, population: Population) -> None:
-        """Fill in the default capacities."""
-        capacity = population["capacity"]
-        population.columns["capacity"] = np.where(np.isnan(capacity), DEFAULT_CAPACITY, capacity)
+    def deal(self, holders: Holders) -> Holders:
+        """Give the devices their data. Returns them with the sizes that they left out filled in."""
+        return replace(holders, capacity=np.nan_to_num(holders.capacity, nan=DEFAULT_CAPACITY))
 
-    def enrol(self, population: Population) -> Curve:
-        """Take in a changed population, and give its devices' curves alone."""
-        self.deal(population)
+    def alone(self, holders: Holders) -> Curve:
+        """The belief about each device's accuracy by itself, once it has been dealt its data."""
         return self.curve or NO_ACCURACY
 
     def forget_curve(self, group: int) -> None:
         """Have a group's shared curve measured again, because its data has changed."""
 
-    def admits(self, population: Population) -> Booleans:
+    def admits(self, holders: Holders) -> Booleans:
         """Which devices there is data for, the earliest first."""
-        return np.ones(len(population), dtype=bool)
+        return np.ones(len(holders), dtype=bool)
 
     def delivered_model(self, device: int) -> Any:
         """The network that a device got in the latest round."""
@@ -82,9 +102,9 @@ class AccuracySource:
             "mechanism with deliver = true, and an entitlement above 0"
         )
 
-    def measure(self, population: Population, work: Work) -> Measurement:
+    def measure(self, work: Work) -> Measurement:
         """Train, or work out what training would give."""
-        return Measurement.plain(float(self.together(work.collected.sum())), len(population))
+        return Measurement.plain(float(self.together(work.collected.sum())), len(work.holders))
 
     def learn(self, total: float, accuracy: float) -> None:
         """Refit the belief after a round with this claimed total."""

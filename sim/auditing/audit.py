@@ -21,6 +21,7 @@ from ...analysis.metrics.settling import TOLERANCE, settling
 from ...analysis.store.folder import FolderError, RunFolder
 from ...analysis.store.runs import Run, last_quarter, load_run
 from ..market.population import Population
+from ..market.true_types import true_types
 from ..scenario.loading import load_scenario
 from ..scenario.scenario import Scenario
 from .answers import Audit
@@ -114,7 +115,7 @@ def _last_game(run: Run) -> tuple[Game, Floats, Luck]:
     )
     history = run.rounds[run.rounds["round"] < state["round"]].to_dict("records")
     context = Context(together, now.server.value, history, played["last_terms"])  # pyright: ignore[reportArgumentType]
-    truth = population.profiles(alone, now.devices)
+    truth = true_types(population, alone, now)
     game = Game.posted(now.mechanism, context, truth, truth.with_cost(played["reported_cost"]))
     return game, played["choice"], Luck(scenario.seed)
 

@@ -9,7 +9,7 @@ from ...agents.game.game import take_totals
 from ...agents.mechanisms.options import Range
 from ...analysis.store.runs import Run
 from ..market.market import Market
-from ..market.world import World
+from ..market.world import World, check_start
 from ..scenario.components import MECHANISM
 from ..scenario.loading import load_scenario
 from ..scenario.merging import merge, nest
@@ -68,7 +68,7 @@ class LiveMarket(Market):
     def change(self, changes: dict[str, Any]) -> None:
         """Let these keys hold from the next round. Raises `ValueError` if they cannot."""
         pending = merge(self._pending, nest(changes))
-        World(self._with(pending), lambda message: None, None).check()
+        check_start(self._with(pending))
         self._pending = pending
 
     def planned(self) -> Scenario:

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable
 
 from ..errors import MarketWarning
-from ..market.world import World
+from ..market.world import check_start
 from ..scenario.loading import load_scenario
 
 _HOST = "127.0.0.1"
@@ -19,7 +19,7 @@ def serve(scenario: str, port: int, announce: Callable[[str], None]) -> None:
         raise ValueError(
             'the dashboard needs an extra; from the checkout, run: pip install ".[dashboard]"'
         )
-    World(load_scenario(scenario), lambda message: None, None).check()
+    check_start(load_scenario(scenario))
     try:
         socket.create_server((_HOST, port)).close()
     except OSError as error:

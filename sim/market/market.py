@@ -18,7 +18,7 @@ from ..accuracy.source import Work
 from ..errors import MarketWarning, blame
 from ..scenario.loading import ScenarioLike, load_scenario
 from ..scenario.scenario import Scenario
-from .records import Record, logged_rows, schemas, standing, strategy_labels
+from .records import Record, logged_rows, schemas, standing
 from .world import World
 
 Row = dict[str, Any]
@@ -86,8 +86,16 @@ class Market(mesa.Model):
         choice = play.choose(game)
         claimed = np.maximum(choice, 0)
         collected = np.where(play.forgers(), 0.0, claimed)
-        work = Work(collected, claimed, play.forgeries(), world.now, luck)
-        measured = world.source.measure(population, work)
+        work = Work(
+            holders=population.holders(),
+            collected=collected,
+            claimed=claimed,
+            forgery=play.forgeries(),
+            detector=world.now.detector,
+            delivers=game.mechanism.delivers(),
+            luck=luck,
+        )
+        measured = world.source.measure(work)
         accuracy = game.mechanism.outcome(measured.accuracy, game.truth.accuracy_alone)
         settled = settle(game, choice, collected, accuracy, measured.flagged, measured.deliver)
         record = Record(
@@ -125,7 +133,7 @@ class Market(mesa.Model):
     def _describe(self) -> None:
         """Fix the log's columns and labels."""
         self._schemas = schemas(self.settings, self._world.population)
-        self._labels = strategy_labels(self.settings, self._world.population)
+        self._labels = self._world.population.kinds.labels
 
     def _tables(self) -> dict[str, pa.Table]:
         """The latest round's part of each table of the log."""
@@ -161,7 +169,7 @@ class Market(mesa.Model):
 
     def _learn(self, play: Play, record: Record) -> None:
         play.learn(record.game, record.choice, record.settlement.utility)
-        self._world.population.columns["choice"] = record.choice
+        self._world.population.take_choices(record.choice)
         if not record.measurement.diverged:
             believed = record.settlement.totals["contribution"]  # the claims that were not flagged
             self._world.source.learn(believed, record.measurement.accuracy)

@@ -15,7 +15,7 @@ from ...agents.game.game import Game
 from ...agents.game.settlement import Settlement, below
 from ...agents.luck import Luck
 from ..accuracy.source import Measurement
-from ..scenario.components import MECHANISM, STRATEGY
+from ..scenario.components import MECHANISM
 from ..scenario.scenario import Scenario
 from .population import Population
 from .world import World
@@ -86,22 +86,6 @@ def schemas(scenario: Scenario, population: Population) -> dict[str, pa.Schema]:
     if scenario.training and scenario.training.log_accuracy:
         tables["training"] = TRAINING
     return {name: pa.schema(columns.items()) for name, columns in tables.items()}
-
-
-def strategy_labels(scenario: Scenario, population: Population) -> list[str]:
-    """What the log calls each of the run's strategies.
-
-    Under imitation a group no longer tells namesakes apart, so they get the keys that do.
-    """
-    tables = [STRATEGY.table(strategy) for strategy in population.kinds["strategy"]]
-    imitated = any(stage.settings.imitation for stage in scenario.stages)
-    labels = []
-    for table in tables:
-        namesakes = [each for each in tables if imitated and each["name"] == table["name"]]
-        keys = [key for key in table if any(each.get(key) != table[key] for each in namesakes)]
-        details = ", ".join(f"{key}={table[key]}" for key in keys)
-        labels.append(f"{table['name']}({details})" if details else str(table["name"]))
-    return labels
 
 
 def logged_rows(

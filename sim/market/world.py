@@ -8,39 +8,38 @@ import numpy as np
 
 from ...agents.base import Floats
 from ...agents.devices.profiles import Profiles
-from ...agents.dynamics.networks import anyone_else, neighbour
 from ...agents.dynamics.play import Play
 from ...agents.luck import Luck
 from ..accuracy.source import NO_ACCURACY, AccuracySource
 from ..errors import blame
-from ..scenario.merging import as_table
 from ..scenario.scenario import Scenario, Stage
+from .membership import apply_stage, changed_keys, turn_over
 from .population import Population
+from .spreading import spread_strategies
+from .true_types import true_types
 
+Warn = Callable[[str], None]
 _SLOW_QUEUE = 20_000
 
 
 class World:
-    """Keeps the devices' profiles and data in step with events."""
+    """Keeps the devices' profiles and data in step with events. `start` or `restore` it first."""
 
     truth: Profiles
     reports: Profiles
 
-    def __init__(self, scenario: Scenario, warn: Callable[[str], None], cache: Path | None) -> None:
+    def __init__(self, scenario: Scenario, warn: Warn, cache: Path | None = None) -> None:
         self.scenario, self._warn = scenario, warn
         self.now = scenario
         """The scenario with the events so far applied."""
         self.population = Population(scenario)
-        self.source = AccuracySource(scenario)
-        if scenario.training:
-            from ..accuracy.measured import TrainingSource
-
-            self.source = TrainingSource(scenario, warn, cache)
+        self.source = _source_of_accuracy(scenario, warn, cache)
 
     def start(self) -> None:
         """Set up round 1, then rehearse the events, so that a bad one fails now and not midway."""
         scenario = self.scenario
         self._begin(scenario.stages[0])
+        self._check_mechanism()
         if scenario.size > _SLOW_QUEUE and scenario.dynamics.order != "simultaneous":
             self._warn(
                 f"{scenario.size:,} devices that choose one at a time are slow; "
@@ -48,74 +47,53 @@ class World:
             )
         if scenario.curve and not self.source.curve:
             self._warn("[curve] is not used: it is for samples, and this mechanism buys updates")
-        saved, profiles = self.state(), (self.truth, self.reports)
+        if not scenario.events:
+            return
+        at_start = self.state()
         for stage in scenario.stages[1:]:
             if stage.round > scenario.rounds:
                 self._warn(f"the event at round {stage.round} comes after the last round")
             with blame(f"the event at round {stage.round}"):
                 self._begin(stage)
-        self.population.restore(saved["population"])
-        self.source.restore(saved["source"])
-        self.now, (self.truth, self.reports) = scenario, profiles
-        self.source.enrol(self.population)
-
-    def check(self) -> None:
-        """Find what would stop the start, short of calibrating. It cannot be played after."""
-        people, first = self.population, {}
-        for stage in self.scenario.stages:
-            people.begin(stage)
-            self.source.deal(people)
-            if not self.source.curve:  # costs that need calibration cannot be known yet
-                people.columns["cost"] = np.nan_to_num(people["cost"], nan=1.0)
-            truth = people.profiles(self.source.curve or NO_ACCURACY, stage.settings.devices)
-            with blame("mechanism"):
-                stage.settings.mechanism.check(truth.with_cost(people.reported_cost()))
-            first = first or people.state()
-        people.restore(first)
+                self._check_mechanism()
+        self.restore(at_start, 0)
 
     def advance(self, luck: Luck) -> None:
-        """Apply the events of the round that begins, and then its turnover."""
+        """Bring on a round: its events, and then its turnover."""
         for stage in self.scenario.stages:
             if stage.round == luck.round:
                 self._begin(stage)
-        if luck.round > 1 and self.population.turn_over(self.now, luck):
-            if not (admitted := self.source.admits(self.population)).all():
+                self._check_mechanism()
+        if luck.round > 1 and turn_over(self.population, self.now, luck):
+            if not (admitted := self.source.admits(self.population.holders())).all():
                 self._warn("some newcomers were turned away, because the data set had run out")
                 self.population.keep(admitted)
             self._refresh()
-            self.now.mechanism.check(self.reports)
+            self._check_mechanism()
 
     def report(self, lies: Floats) -> None:
         """Take the factors that strategies put on their devices' costs."""
-        self.population.columns["lie"] = lies
-        self.reports = self.truth.with_cost(self.population.reported_cost())
-
-    def imitate(self, surplus: Floats, luck: Luck) -> None:
-        """Let devices copy each other's strategies, if the scenario has imitation."""
-        imitation, people = self.now.imitation, self.population
-        if not imitation:
-            return
-        draw = luck.uniform("imitation/peer", people["device"])
-        peer = anyone_else(draw)
-        if imitation.network:
-            nodes = max(stage.settings.size for stage in self.scenario.stages)
-            seed = Luck(luck.seed).key("network") % 2**32
-            peer = neighbour(imitation.network, nodes, seed, people.nodes(nodes), draw)
-        listed = [each for group in self.now.devices.values() for each in group.members("strategy")]
-        mutants = sorted({people.kinds["strategy"].index(each) for each in listed})
-        spread = imitation.spread(
-            people["strategy"], surplus, peer, mutants, people["device"], luck
-        )
-        people.adopt(np.arange(len(people)), spread)
-        self.report(people["lie"])
+        self.population.take_lies(lies)
+        self._update_reports()
 
     def play(self, luck: Luck) -> Play:
         """The devices' side of the round."""
         people = self.population
-        strategies = people.kinds["strategy"]
         return Play(
-            self.now.dynamics, strategies, people["strategy"], people["choice"], people.memory, luck
+            dynamics=self.now.dynamics,
+            strategies=people.kinds["strategy"],
+            strategy=people["strategy"],
+            last_choice=people["choice"],
+            memory=people.memory,
+            luck=luck,
         )
+
+    def imitate(self, surplus: Floats, luck: Luck) -> None:
+        """Let devices copy each other's strategies, if the scenario has imitation."""
+        if self.now.imitation:
+            nodes = max(stage.settings.size for stage in self.scenario.stages)
+            spread_strategies(self.population, surplus, self.now, nodes, luck)
+            self._update_reports()
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint needs."""
@@ -130,15 +108,17 @@ class World:
 
     def _begin(self, stage: Stage) -> None:
         self.now = stage.settings
-        if stage.round <= 1 or "devices" in stage.changes:
-            people = self.population
-            people.begin(stage)
-            if stage.round == 1:  # nothing has been played, so the start follows the event
-                people.columns["choice"] = np.full(len(people), np.nan)
-            for name, changes in stage.changes.get("devices", {}).items():
-                if {"quality", "file"} & set(as_table(changes, "") or ()):
-                    self.source.forget_curve(people.groups.index(name))
-            self._refresh()
+        if stage.round > 1 and "devices" not in stage.changes:
+            return
+        apply_stage(self.population, stage)
+        if stage.round == 1:  # nothing has been played, so the start follows the event
+            self.population.forget_choices()
+        for name, keys in changed_keys(stage).items():
+            if keys & {"quality", "file"}:
+                self.source.forget_curve(self.population.groups.index(name))
+        self._refresh()
+
+    def _check_mechanism(self) -> None:
         with blame("mechanism"):
             self.now.mechanism.check(self.reports)
 
@@ -147,7 +127,41 @@ class World:
         people = self.population
         if not len(people):
             raise ValueError("devices: none is left in the market")
-        self.truth = people.profiles(self.source.enrol(people), self.now.devices)
-        self.reports = self.truth.with_cost(people.reported_cost())
-        first = self.truth.local_optimum * (self.now.dynamics.start == "local_optimum")
-        people.columns["choice"] = np.where(np.isnan(people["choice"]), first, people["choice"])
+        people.take_sizes(self.source.deal(people.holders()))
+        self.truth = true_types(people, self.source.alone(people.holders()), self.now)
+        self._update_reports()
+        from_optimum = self.now.dynamics.start == "local_optimum"
+        people.start_choices(self.truth.local_optimum if from_optimum else np.zeros(len(people)))
+
+    def _update_reports(self) -> None:
+        self.reports = self.truth.with_cost(self.population.reported_cost())
+
+
+def check_start(scenario: Scenario) -> Population:
+    """Find what would stop a scenario or its events, short of calibrating.
+
+    Returns the devices at its start. Costs that only calibration could tell are stand-ins.
+    """
+    people, first = Population(scenario), None
+    source = _source_of_accuracy(scenario, lambda message: None, None)
+    for stage in scenario.stages:
+        apply_stage(people, stage)
+        people.take_sizes(source.deal(people.holders()))
+        if not source.curve:
+            unknown = np.flatnonzero(np.isnan(people["cost"]))
+            people.change(unknown, {"cost": np.ones(len(unknown))})
+        truth = true_types(people, source.curve or NO_ACCURACY, stage.settings)
+        with blame("mechanism"):
+            stage.settings.mechanism.check(truth.with_cost(people.reported_cost()))
+        first = first or people.state()
+    assert first
+    people.restore(first)
+    return people
+
+
+def _source_of_accuracy(scenario: Scenario, warn: Warn, cache: Path | None) -> AccuracySource:
+    if not scenario.training:
+        return AccuracySource(scenario)
+    from ..accuracy.measured import MeasuredAccuracy  # which loads torch
+
+    return MeasuredAccuracy(scenario, warn, cache)

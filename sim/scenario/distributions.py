@@ -159,5 +159,5 @@ SPANS = {
 }
 """The numbers that describe a device."""
 
-ATTRIBUTE = Span(-1e300, 1e300)
+ANY_NUMBER = Span(-1e300, 1e300)
 """A number of the user's own."""

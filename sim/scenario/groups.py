@@ -13,7 +13,7 @@ from ...agents.strategies import BestResponse
 from ..limits import MOST_DEVICES
 from .components import FAMILIES, PAYOFF, STRATEGY, Family, validator
 from .device_table import DeviceTable, read_table
-from .distributions import ATTRIBUTE, SPANS
+from .distributions import ANY_NUMBER, SPANS
 
 PRICING = ("cost", "local_optimum")
 """A group gives exactly one of these."""
@@ -37,7 +37,7 @@ def _attribute(value: Any) -> Any:
     items = value if isinstance(value, list | tuple) else [value]
     if all(isinstance(item, str) for item in items) or all(isinstance(i, bool) for i in items):
         return tuple(value) if items is value else value
-    return ATTRIBUTE.parse(value)
+    return ANY_NUMBER.parse(value)
 
 
 def _table(value: Any, folder: Path) -> Any:
@@ -71,8 +71,8 @@ class Group(Settings):
     quality: Annotated[Any, *SPANS["quality"].field()] = 1.0
     local_steps: Annotated[Any, *SPANS["local_steps"].field()] = None
     samples: Annotated[Any, *SPANS["samples"].field()] = None
-    attributes: dict[str, Annotated[Any, PlainValidator(_attribute), ATTRIBUTE.field()[1]]] = Field(
-        default={}
+    attributes: dict[str, Annotated[Any, PlainValidator(_attribute), ANY_NUMBER.field()[1]]] = (
+        Field(default={})
     )
 
     @property

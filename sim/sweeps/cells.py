@@ -10,7 +10,7 @@ from typing import Any
 
 from ..errors import MarketWarning, ScenarioError, blame
 from ..limits import MOST_SWEEP_RUNS
-from ..market.world import World
+from ..market.world import check_start
 from ..scenario.documents import as_written
 from ..scenario.loading import load_scenario
 from ..scenario.scenario import Scenario
@@ -65,12 +65,11 @@ def check_cells(cells: list[Cell], here: bool) -> None:
         scenario = cell.scenario
         with blame(f"the cell {cell.label}: {scenario.origin}"):
             elsewhere = {"training.hardware": "cpu"} if scenario.training and not here else {}
-            world = World(load_scenario(scenario, elsewhere), lambda message: None, None)
-            world.check()
+            people = check_start(load_scenario(scenario, elsewhere))
         document = scenario.document()
         for name, group in scenario.devices.items():
             if scenario.training and group.value(scenario.share_key) is None:
-                shares = world.population[scenario.share_key][world.population.rows_of(name)]
+                shares = people[scenario.share_key][people.rows_of(name)]
                 capacities.setdefault(name, set()).update(shares[:1].tolist())
             if group.value("local_optimum") is not None:
                 own = document["devices"][name]

@@ -1,0 +1,67 @@
+"""Training on one round's work, with a detector watching if there is one."""
+
+import numpy as np
+
+from ...agents.base import Integers
+from ...federated.assignment import Assignment
+from ...federated.detectors import Screening
+from ...federated.engines.threads import one_thread_each
+from ...federated.federation import Federation
+from ...federated.weights import Weights
+from .source import Measurement, Work
+from .trainer import Trainer
+
+
+def train_on(work: Work, trainer: Trainer, buys_samples: bool) -> tuple[Weights, Measurement]:
+    """The trained weights, and what was measured. At least one device must claim something."""
+    rows = np.flatnonzero(work.claimed > 0)
+    federation = _federation(work, rows, trainer, buys_samples)
+    score, flagged = np.zeros(len(work.holders)), np.zeros(len(work.holders), dtype=bool)
+    screening, progress = None, []
+    if work.detector:
+        screening = Screening(work.detector, len(rows), trainer.validate, work.luck.key("detector"))
+
+    with one_thread_each():
+        while federation.round < federation.rounds:
+            if screening and screening.watching:
+                federation.communicate(screening.observe)
+                score[rows], flagged[rows] = screening.verdict()
+                if not screening.watching:  # its verdict is final
+                    federation.dropped = flagged[rows]
+            else:
+                federation.communicate()
+            if trainer.settings.log_accuracy:
+                progress.append(_accuracy(trainer, federation.weights))
+        weights = federation.weights
+        accuracy = _accuracy(trainer, weights) if work.collected.any() else 0.0
+
+    return weights, Measurement(
+        accuracy=accuracy,
+        score=score,
+        flagged=flagged,
+        diverged=not weights.values.isfinite().all(),
+        progress=progress,
+    )
+
+
+def _federation(work: Work, rows: Integers, trainer: Trainer, buys_samples: bool) -> Federation:
+    """A claim is samples to train on and be weighted by, or local steps on all that is held."""
+    holders, claimed, collected = work.holders, work.claimed[rows], work.collected[rows]
+    devices = holders.device[rows]
+    samples = [trainer.shares[device] for device in devices.tolist()]
+    if buys_samples:
+        samples = [share[: int(size)] for share, size in zip(samples, collected, strict=True)]
+        steps, weight = trainer.steps(claimed, holders.local_steps[rows]), claimed
+        rounds = trainer.rounds_for(collected, steps)
+    else:
+        steps, weight = claimed, holders.samples[rows]
+        rounds = trainer.settings.communication_rounds
+    forgery = [work.forgery[row] for row in map(int, rows)] if len(work.forgery) else ()
+    assignment = Assignment(devices, samples, steps=steps, weight=weight, forgery=forgery)
+    return trainer.federation(assignment, rounds, work.luck.key("training"))
+
+
+def _accuracy(trainer: Trainer, weights: Weights) -> float:
+    if not weights.values.isfinite().all():
+        return 0.0
+    return min(trainer.learner.accuracy(weights), trainer.ceiling)

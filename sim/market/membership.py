@@ -1,0 +1,116 @@
+"""How a scenario's groups become devices: at the start, in events, and through turnover."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from ...agents.base import Integers
+from ...agents.luck import Luck
+from ..scenario.distributions import ANY_NUMBER, SPANS, Distribution
+from ..scenario.groups import PRICING, Group
+from ..scenario.merging import as_table
+from ..scenario.scenario import Scenario, Stage
+from .kinds import KINDS
+from .population import ATTRIBUTE, Population
+
+_KEYS = (*SPANS, "keeps_model", *KINDS, "attributes")
+"""The keys of a group that become columns."""
+
+
+def changed_keys(stage: Stage) -> dict[str, set[str]]:
+    """The keys that a stage sets, by group. At the start, everything is a change."""
+    groups = stage.changes.get("devices", {}) if stage.round else stage.settings.devices
+    return {name: set(as_table(changes, "") or ()) for name, changes in groups.items()}
+
+
+def apply_stage(people: Population, stage: Stage) -> None:
+    """Bring the groups that a stage changes into line with it."""
+    changed, luck = changed_keys(stage), Luck(stage.settings.seed)
+    for name in (name for name in people.groups if name in changed):
+        group, keys = stage.settings.devices[name], changed[name]
+        resized = bool(keys & {"count", "file"})
+        if resized:
+            _empty_surplus_seats(people, name, group.size)
+        if len(rows := people.rows_of(name)):
+            numbers, seats = people["device"][rows], people["seat"][rows]
+            people.change(rows, _draw(people, group, _redrawn(keys), numbers, seats, luck))
+        if resized:
+            taken = people["seat"][rows] if len(rows) else []
+            vacant = np.setdiff1d(np.arange(group.size), taken)
+            _admit(people, name, group, vacant[: group.size - len(rows)], luck)
+
+
+def turn_over(people: Population, settings: Scenario, luck: Luck) -> bool:
+    """Let devices leave and enter at the scenario's rates. Returns whether any did."""
+    turnover = settings.turnover
+    if not turnover:
+        return False
+    leaves = luck.uniform("leave", people["device"]) < turnover.rate
+    vacated_group, vacated_seat = people["group"][leaves], people["seat"][leaves]
+    if turnover.entry_rate is not None and leaves.all():
+        leaves[-1] = False  # nobody may come to replace them, and a market needs one device
+    people.keep(~leaves)
+    stayed = len(people)
+    for name, group in settings.devices.items():
+        if turnover.entry_rate is None:
+            seats = vacated_seat[vacated_group == people.groups.index(name)]
+        else:
+            draws = luck.uniform(f"enter/{name}", np.arange(group.size))
+            seats = np.flatnonzero(draws < turnover.entry_rate)
+        _admit(people, name, group, seats, Luck(luck.seed))
+    return bool(leaves.any()) or len(people) > stayed
+
+
+def _redrawn(keys: set[str]) -> Collection[str]:
+    """The keys to draw again when these change. A cost and a local optimum replace each other."""
+    if "file" in keys:
+        return _KEYS
+    return keys | set(PRICING) if keys & set(PRICING) else keys
+
+
+def _empty_surplus_seats(people: Population, name: str, size: int) -> None:
+    if len(rows := people.rows_of(name)):
+        stays = np.ones(len(people), dtype=bool)
+        stays[rows] = False
+        seated = rows[people["seat"][rows] < size]
+        stays[seated[:size]] = True
+        people.keep(stays)
+
+
+def _admit(people: Population, name: str, group: Group, seats: Integers, luck: Luck) -> None:
+    numbers = people.next_numbers(len(seats))
+    people.add(name, seats, _draw(people, group, _KEYS, numbers, seats, luck))
+
+
+def _draw(
+    people: Population,
+    group: Group,
+    keys: Collection[str],
+    numbers: Integers,
+    seats: Integers,
+    luck: Luck,
+) -> dict[str, np.ndarray]:
+    """The columns for some of a group's keys. A draw goes by number, and a list by seat."""
+
+    def column(name: str, value: Any) -> np.ndarray:
+        if isinstance(value, Distribution):
+            share = luck.uniform(f"devices/{name}", numbers)
+            return SPANS.get(name, ANY_NUMBER).draw(value, share)
+        values = np.atleast_1d(np.nan if value is None else value)
+        values = values.astype(np.float64) if name in SPANS else values
+        return values[seats % max(len(values), 1)]
+
+    drawn = {}
+    for key in (key for key in _KEYS if key in keys):
+        value = group.value(key)
+        if key == "attributes":
+            for name, own in (people.blanks | group.all_attributes()).items():
+                drawn[ATTRIBUTE + name] = column(ATTRIBUTE + name, own)
+        elif key in KINDS:
+            places = {id(kind): people.kinds.place_of(key, kind) for kind in group.members(key)}
+            listed = value if isinstance(value, tuple) else (value,)
+            drawn[key] = column(key, np.array([places[id(kind)] for kind in listed], np.int64))
+        else:
+            drawn[key] = column(key, value)
+    return drawn

@@ -1,0 +1,66 @@
+"""From the population's columns to the `Profiles` that the economics works with."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...agents.base import Floats
+from ...agents.devices.curves import Curve
+from ...agents.devices.profiles import Profiles
+from ...agents.devices.targets import can_be_optimum, cost_for_optimum, smallest_optimum
+from ...agents.luck import Luck
+from ...agents.payoffs import Payoffs
+from ..errors import blame
+from ..scenario.distributions import Distribution
+from ..scenario.scenario import Scenario
+from .population import ATTRIBUTE, Population
+
+
+def true_types(people: Population, curve: Curve, settings: Scenario) -> Profiles:
+    """The devices with their local optima solved. A cost that is still NaN is derived, once."""
+    devices = _unsolved(people, curve)
+    for name, group in settings.devices.items():
+        rows = people.rows_of(name)
+        rows = rows[np.isnan(people["cost"][rows])]
+        if len(rows):
+            with blame(f"devices.{name}.local_optimum"):
+                own, target = devices.take(rows), people["local_optimum"][rows]
+                if isinstance(drawn_from := group.value("local_optimum"), Distribution):
+                    target = _possible(drawn_from, own, target, Luck(settings.seed))
+                people.change(rows, {"cost": cost_for_optimum(own, target)})
+    return replace(devices, cost=people["cost"]).solved()
+
+
+def _unsolved(people: Population, curve: Curve) -> Profiles:
+    blank = np.zeros(len(people))
+    return Profiles(
+        row=np.arange(len(people)),
+        device=people["device"],
+        cost=people["cost"],
+        cost_exponent=people["cost_exponent"],
+        joining_cost=people["joining_cost"],
+        capacity=people["capacity"],
+        quality=people["quality"],
+        keeps_model=people["keeps_model"],
+        payoff=Payoffs(tuple(people.kinds["payoff"]), people["payoff"], people["payoff_scale"]),
+        curve=curve,
+        local_optimum=blank,
+        accuracy_alone=blank,
+        utility_alone=blank,
+        attributes={name: people[ATTRIBUTE + name] for name in people.blanks},
+        linear_costs=bool((people["cost_exponent"] == 1).all()),
+    )
+
+
+def _possible(distribution: Distribution, devices: Profiles, target: Floats, luck: Luck) -> Floats:
+    """Local optima in which the impossible draws are redrawn from the possible range."""
+    rows = np.flatnonzero(~can_be_optimum(devices, target))
+    if not len(rows):
+        return target
+    own, (least, most) = devices.take(rows), distribution.support()
+    low, high = smallest_optimum(own), own.capacity
+    share = luck.uniform("devices/local_optimum/again", own.device)
+    again = np.rint(np.clip(distribution.quantile(share, low, high), low, high))
+    target = target.copy()
+    target[rows] = np.where((low <= most) & (high >= least), again, target[rows])
+    return target
