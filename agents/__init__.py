@@ -2,6 +2,7 @@
 
 from .base import MarketError
 from .devices.profiles import Profiles
+from .game.equilibrium import equilibrium
 from .mechanisms import Context, Mechanism
 from .mechanisms.options import STAY_OUT, Menu, Range
 from .mesa_agents import Device, Server
@@ -21,4 +22,5 @@ __all__ = [
     "Server",
     "Situation",
     "Strategy",
+    "equilibrium",
 ]

@@ -1,34 +1,86 @@
-"""The Mesa agents. The market's state lives in arrays, and a device is a view of one row."""
+"""The Mesa agents. The market's state lives in arrays, and a device is a handle on one row."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import mesa
 
-from .base import Floats, Numbers
+from .base import Floats, MarketError, Numbers
 from .devices.profiles import Profiles
 from .game.game import Game
 from .mechanisms import Context, Mechanism
+from .strategies import Situation
+
+Value = Callable[[Numbers], Floats]
+
+
+class Link(Protocol):
+    """What agents ask of a market, which offers it as `agent_link`."""
+
+    def read(self, agent: "Device | Server", name: str) -> Any:
+        """One of the market's values for this agent. Raises `AttributeError` if there is none."""
+
+    def write(self, agent: "Device | Server", name: str, value: Any) -> bool:
+        """Ask for a change. Returns False if the name means nothing to the market."""
+        ...
+
+    def remembered(self, number: int) -> dict[str, Any]:
+        """What a device's strategy remembers."""
+        ...
+
+    def situation(self, number: int) -> Situation:
+        """What a device sees in its turn."""
+        ...
+
+    def choose(self, number: int, contribution: float) -> None:
+        """Take a device's choice in its turn."""
 
 
 class _Agent(mesa.Agent):
-    def __init__(self, model: mesa.Model, unique_id: int) -> None:
+    """Names that the market knows go through its link. All others are ordinary attributes."""
+
+    _link: Link | None = None
+
+    def __init__(self, model: mesa.Model, unique_id: int, **settings: Any) -> None:
+        self._link = getattr(model, "agent_link", None)
+        # A subclass may have set some before it called this.
+        early = {name: each for name, each in vars(self).items() if name != "number"}
+        for name, value in (early | settings).items():
+            if self._link and self._link.write(self, name, value):  # pyright: ignore[reportArgumentType]
+                vars(self).pop(name, None)
+            else:
+                vars(self)[name] = value
         super().__init__(model)
         # Mesa 3.3 counts agents in a table on the class, which would keep every model alive.
         getattr(mesa.Agent, "_ids", {}).pop(model, None)
         self.unique_id = unique_id
 
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or self._link is None:
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        return self._link.read(self, name)  # pyright: ignore[reportArgumentType]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._link is None or not self._link.write(self, name, value):  # pyright: ignore[reportArgumentType]
+            super().__setattr__(name, value)
+
 
 class Server(_Agent):
-    """Posts the mechanism, and values the model."""
+    """Posts the mechanism, and values the model.
+
+    Making one puts it in the place of a market's server. What is left out stays as it is.
+    """
+
+    mechanism: Mechanism
+    """Set it to a name, a table or an object, and it holds from the next round."""
+    value: Value
+    """φ_C."""
 
     def __init__(
-        self, model: mesa.Model, mechanism: Mechanism, value: Callable[[Numbers], Floats]
+        self, model: mesa.Model, mechanism: Mechanism | None = None, value: Value | None = None
     ) -> None:
-        super().__init__(model, unique_id=1)
-        self.mechanism = mechanism
-        self.value = value
-        """φ_C."""
+        given = {"value": value, "mechanism": mechanism}
+        super().__init__(model, 1, **{key: each for key, each in given.items() if each is not None})
 
     def post(self, context: Context, truth: Profiles, reports: Profiles) -> Game:
         """Announce the round's terms, which depend on the reports alone."""
@@ -40,19 +92,58 @@ class Server(_Agent):
 
 
 class Device(_Agent):
-    """One device. Its attributes are the columns of the `agents` table, for the latest round.
+    """One device. It has the keys of its group, and the latest round's columns of `agents`.
 
-    `number` is its number in the log. Mesa's `unique_id` is not.
+    A key that you set, such as `cost`, holds from the next round. An outcome, such as `utility`,
+    cannot be set. `number` is its number in the log. Mesa's `unique_id` is not.
+
+    A subclass may define `step`, which the market calls in the device's turn to choose, and
+    `advance`, which it calls once the round is settled.
     """
 
-    def __init__(self, model: mesa.Model, number: int, look_up: Callable[[int, str], Any]) -> None:
-        self.number, self._look_up = number, look_up
-        super().__init__(model, unique_id=number + 2)
+    number: int
+
+    def __init__(
+        self, model: mesa.Model, number: int, look_up: Callable[[int, str], Any] | None = None
+    ) -> None:
+        """`look_up` gives the attributes on a model that is not a market."""
+        vars(self).update(number=number, _look_up=look_up)
+        super().__init__(model, number + 2)
+
+    @property
+    def has_played(self) -> bool:
+        """Whether it has outcomes to read."""
+        return hasattr(self, "joined")
+
+    @property
+    def strategy_memory(self) -> dict[str, Any]:
+        """A copy of what its strategy remembers, by name."""
+        return self._market.remembered(self.number)
+
+    @property
+    def situation(self) -> Situation:
+        """In `step`: what a strategy would see. Each array has one entry."""
+        return self._market.situation(self.number)
+
+    def best_response(self) -> float:
+        """In `step`: the choice with the highest expected utility, which may be `STAY_OUT`."""
+        situation = self.situation
+        return float(situation.game.best_response(situation.others)[0][0])
+
+    def choose(self, contribution: float) -> None:
+        """In `step`: give this much, or `STAY_OUT`. Without a call, its strategy chooses."""
+        self._market.choose(self.number, contribution)
+
+    @property
+    def _market(self) -> Link:
+        if self._link is None:
+            raise MarketError(f"{self!r} is not in a Market")
+        return self._link
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return self._look_up(self.number, name)
+        if not name.startswith("_") and (look_up := vars(self).get("_look_up")):
+            return look_up(self.number, name)
+        return super().__getattr__(name)
 
     def __repr__(self) -> str:
-        return f"Device({self.number})"
+        return f"{type(self).__name__}({self.number})"

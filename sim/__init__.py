@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from .errors import MarketWarning, ScenarioError
     from .market.delivered import delivered_model
     from .market.market import Market
+    from .market.round import Round
     from .market.runner import run
+    from .market.snapshots import Snapshot
     from .scenario.loading import load_scenario
     from .scenario.scenario import Scenario
     from .sweeps.driver import sweep
@@ -22,8 +24,10 @@ __all__ = [
     "Audit",
     "Market",
     "MarketWarning",
+    "Round",
     "Scenario",
     "ScenarioError",
+    "Snapshot",
     "audit",
     "delivered_model",
     "load_scenario",
@@ -38,6 +42,8 @@ _HOMES = {
     "delivered_model": "market.delivered",
     "Market": "market.market",
     "MarketWarning": "errors",
+    "Round": "market.round",
+    "Snapshot": "market.snapshots",
     "Scenario": "scenario.scenario",
     "ScenarioError": "errors",
     "load_scenario": "scenario.loading",

@@ -52,7 +52,7 @@ def game_of(scenario):
     """The game that round 1 of a scenario poses."""
     market = Market(scenario)
     market.step()
-    return market._record.game
+    return market.core.latest.game
 
 
 def brute_force(game, others):

@@ -72,7 +72,7 @@ def test_every_column_is_in_the_reference():
         "devices.all.attributes.name": "x",
     }
     terms = {column for kind in MECHANISMS.values() for column in kind.columns}
-    for table, schema in Market(trained(everything))._schemas.items():
+    for table, schema in Market(trained(everything)).core.logbook.schemas.items():
         columns = set(schema.names) | (terms if table == "rounds" else set())
         assert {row[0] for row in rows("log.md", f"`{table}`")} == columns
 

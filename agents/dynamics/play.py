@@ -1,13 +1,13 @@
 """The order of play: who revises its choice in a round, and what it sees when it does."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
-from ..base import Booleans, Floats, Integers, MarketError, Settings
+from ..base import Booleans, Floats, Integers, MarketError, Numbers, Settings
 from ..game.equilibrium import in_turn
 from ..game.game import Game, take_totals
 from ..game.lying import worth_of_reports
@@ -15,6 +15,9 @@ from ..luck import Luck
 from ..mechanisms.base import Totals
 from ..mechanisms.options import Options
 from ..strategies.base import Memory, Situation, Strategy
+
+Turn = Callable[[Situation], float | None]
+"""From what one device sees to what it wants to give, or None if it has no wish."""
 
 
 class Dynamics(Settings):
@@ -36,28 +39,15 @@ class Play:
     memory: dict[str, np.ndarray]
     luck: Luck
 
-    def choose(self, game: Game) -> Floats:
-        """Every device's choice for this round."""
-        choice = self._options(game, self.forgers()).nearest(self.last_choice)
-        revising, peers = self.revising(game), self._peers_last_mean()
+    def choose(self, game: Game, turns: Mapping[int, Turn] | None = None) -> Floats:
+        """Every device's choice for this round.
+
+        The rows in `turns` are asked in every round. Their strategy chooses if they do not.
+        """
+        kept = self._options(game, self.forgers()).nearest(self.last_choice)
         if self.dynamics.order == "simultaneous":
-            others = game.others(choice)
-            for number, rows in self._by_strategy(revising):
-                seen = self._situation(
-                    game.take(rows), number, rows, take_totals(others, rows), peers
-                )
-                choice[rows] = self._ask(number, seen)
-            return choice
-
-        queue = np.flatnonzero(revising)
-        if self.dynamics.order == "random":
-            queue = queue[np.argsort(self.luck.uniform("order", game.truth.device[queue]))]
-
-        def decide(rows: Integers, own: Game, others: Totals) -> Floats:
-            number = int(self.strategy[rows[0]])
-            return self._ask(number, self._situation(own, number, rows, others, peers))
-
-        return in_turn(game, choice, queue, decide)
+            return self._at_once(game, kept, turns or {})
+        return self._one_by_one(game, kept, turns or {})
 
     def report(self, game: Game, lies: Floats) -> Floats | None:
         """The factors on their costs that devices now report, if any of them picks its own."""
@@ -100,6 +90,42 @@ class Play:
         draw = self.luck.uniform("revision", game.truth.device)
         return always | (draw < self.dynamics.revision_rate)
 
+    def _at_once(self, game: Game, kept: Floats, turns: Mapping[int, Turn]) -> Floats:
+        """Each device sees only what the others chose in the last round."""
+        choice, others = kept.copy(), game.others(kept)
+        revising, peers = self.revising(game), self._peers_last_mean()
+
+        def seen_by(number: int, rows: Integers) -> Situation:
+            return self._situation(game.take(rows), number, rows, take_totals(others, rows), peers)
+
+        for row in sorted(turns):
+            number = int(self.strategy[row])
+            seen = seen_by(number, np.array([row]))
+            if (wish := turns[row](seen)) is not None:
+                choice[row], revising[row] = self._allowed(number, seen, wish)[0], False
+        for number, rows in self._by_strategy(revising):
+            choice[rows] = self._ask(number, seen_by(number, rows))
+        return choice
+
+    def _one_by_one(self, game: Game, kept: Floats, turns: Mapping[int, Turn]) -> Floats:
+        """Each device sees what those before it have just chosen."""
+        revising, peers = self.revising(game), self._peers_last_mean()
+        moving = revising.copy()
+        moving[list(turns)] = True
+        queue = np.flatnonzero(moving)
+        if self.dynamics.order == "random":
+            queue = queue[np.argsort(self.luck.uniform("order", game.truth.device[queue]))]
+
+        def decide(rows: Integers, own: Game, others: Totals) -> Floats:
+            row = int(rows[0])
+            number = int(self.strategy[row])
+            seen = self._situation(own, number, rows, others, peers)
+            if row in turns and (wish := turns[row](seen)) is not None:
+                return self._allowed(number, seen, wish)
+            return self._ask(number, seen) if revising[row] else kept[rows]
+
+        return in_turn(game, kept, queue, decide)
+
     def _options(self, game: Game, forges: Booleans) -> Options:
         """Capacity does not bind a claim that has no data behind it."""
         if not forges.any():
@@ -129,6 +155,10 @@ class Play:
                 f"the strategy {type(strategy).__name__} must choose one finite number, or one "
                 f"for each of the {count} devices that it is asked about"
             )
-        return self._options(situation.game, np.array(bool(strategy.forges()))).nearest(
-            wish + np.zeros(count)
-        )
+        return self._allowed(number, situation, wish)
+
+    def _allowed(self, number: int, situation: Situation, wish: Numbers) -> Floats:
+        """The choices nearest to a wish that devices with this strategy may make."""
+        forges = np.array(bool(self.strategies[number].forges()))
+        wishes = wish + np.zeros(len(situation.game.truth))
+        return self._options(situation.game, forges).nearest(wishes)

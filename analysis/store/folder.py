@@ -118,12 +118,36 @@ class RunFolder(Folder):
         """Write what a run starts with. Each table gets an empty part, so that it always opens."""
         for name in ("state", *schemas):
             (self.path / name).mkdir(exist_ok=True)
-        self._write_parts(0, {name: schema.empty_table() for name, schema in schemas.items()})
+        self.widen(schemas)
         self.write_scenario(scenario, inputs)
 
-    def append(self, round_number: int, tables: dict[str, pa.Table], state: dict[str, Any]) -> None:
-        """Save a round, and then the state after it."""
-        self._write_parts(round_number, tables)
+    def schemas(self) -> dict[str, pa.Schema]:
+        """The columns of each table that has been started."""
+        empty_parts = {name: self.path / name / "000000.parquet" for name in TABLES}
+        started = {name: file for name, file in empty_parts.items() if file.exists()}
+        return {name: self.read([file]).schema for name, file in started.items()}
+
+    def widen(self, schemas: dict[str, pa.Schema]) -> None:
+        """Give every part these columns. The empty part, whose columns readers go by, is last."""
+        before = self.schemas()
+        for name, schema in schemas.items():
+            if name in before and before[name].names == schema.names:
+                continue
+            for number, file in self.parts(name).items():
+                if number:
+                    self.append(number, {name: widened(name, self.read([file]), schema)})
+            self.append(0, {name: schema.empty_table()})
+
+    def append(self, round_number: int, tables: dict[str, pa.Table]) -> None:
+        """Save a round's parts."""
+        for name in (name for name in TABLES if name in tables):
+            table = tables[name]
+            repeating = [each.name for each in table.schema if not pa.types.is_floating(each.type)]
+            with whole_file(self.path / name / f"{round_number:06}.parquet") as file:
+                pq.write_table(table, file, store_schema=False, use_dictionary=repeating)  # pyright: ignore[reportArgumentType]
+
+    def write_state(self, state: dict[str, Any]) -> None:
+        """Replace the checkpoint, once its round's parts are saved."""
         arrays: dict[str, Any] = {}
         outline = json.dumps(_without_arrays(state, arrays))
         with whole_file(self.path / _CHECKPOINT) as file:
@@ -173,12 +197,17 @@ class RunFolder(Folder):
         files = list(self.parts("rounds").values())
         return self.read(files).to_pylist() if files else []
 
-    def _write_parts(self, round_number: int, tables: dict[str, pa.Table]) -> None:
-        for name in (name for name in TABLES if name in tables):
-            table = tables[name]
-            repeating = [each.name for each in table.schema if not pa.types.is_floating(each.type)]
-            with whole_file(self.path / name / f"{round_number:06}.parquet") as file:
-                pq.write_table(table, file, store_schema=False, use_dictionary=repeating)  # pyright: ignore[reportArgumentType]
+
+def widened(name: str, part: pa.Table, schema: pa.Schema) -> pa.Table:
+    """A part with all its table's columns. Those it lacks are 0 in `rounds`, and else blank."""
+    blank, had = 0.0 if name == "rounds" else None, set(part.column_names)
+
+    def column(field: pa.Field) -> Any:
+        if field.name in had:
+            return part[field.name]
+        return pa.repeat(pa.scalar(blank, field.type), len(part))
+
+    return pa.table({field.name: column(field) for field in schema})
 
 
 def _without_arrays(value: Any, arrays: dict[str, Any], path: str = "") -> Any:

@@ -5,7 +5,7 @@ import os
 import tomllib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +27,9 @@ class Run:
     manifest: dict[str, Any] = field(repr=False)
     _read: Reader = field(repr=False)
     _columns: Sequence[str] | None = field(default=None, repr=False)
-    _session: dict[str, Any] = field(default_factory=dict, repr=False)
-    """What the process that played the run still holds of it: objects that no file could."""
+    held: dict[str, Any] = field(default_factory=dict, repr=False)
+    """What the process that played the run still holds of it: objects that no file could.
+    Its contents are not public."""
 
     @cached_property
     def rounds(self) -> pd.DataFrame:
@@ -62,19 +63,7 @@ class Run:
         cls, scenario: dict[str, Any], manifest: dict[str, Any], tables: dict[str, pa.Table]
     ) -> "Run":
         """A run that was never saved."""
-
-        def read(
-            name: str, columns: Sequence[str] | None, rounds: Iterable[int] | None
-        ) -> pd.DataFrame:
-            table = tables[name]
-            frame = table.select(_chosen(columns, table.column_names)).to_pandas()
-            return (
-                frame
-                if rounds is None
-                else frame[frame["round"].isin(rounds)].reset_index(drop=True)
-            )
-
-        return cls(None, scenario, manifest, read)
+        return cls(None, scenario, manifest, partial(_from_memory, tables))
 
 
 def last_quarter(rounds: pd.DataFrame) -> pd.DataFrame:
@@ -97,19 +86,34 @@ def load_run(
         raise FolderError(f"{path} was stopped before its first round; resume it")
     finished = set(folder.parts("rounds"))
     wanted = finished if rounds is None else finished & {0, *rounds}
-
-    def read(
-        name: str, columns: Sequence[str] | None, rounds: Iterable[int] | None
-    ) -> pd.DataFrame:
-        chosen = wanted if rounds is None else wanted & {0, *rounds}
-        files = [file for number, file in folder.parts(name).items() if number in chosen]
-        if not files:
-            raise FolderError(f"{path} has lost its table {name}")
-        return folder.read(files, _chosen(columns, folder.read(files[:1]).column_names)).to_pandas()
-
+    read = partial(_from_folder, folder, wanted)
     read("agents", columns, ())  # a wrong column fails here, not at first use
     scenario = tomllib.loads((folder.path / "scenario.toml").read_text(encoding="utf-8"))
     return Run(Path(path), scenario, manifest, read, columns)
+
+
+def _from_memory(
+    tables: dict[str, pa.Table],
+    name: str,
+    columns: Sequence[str] | None,
+    rounds: Iterable[int] | None,
+) -> pd.DataFrame:
+    frame = tables[name].select(_chosen(columns, tables[name].column_names)).to_pandas()
+    return frame if rounds is None else frame[frame["round"].isin(rounds)].reset_index(drop=True)
+
+
+def _from_folder(
+    folder: RunFolder,
+    wanted: set[int],
+    name: str,
+    columns: Sequence[str] | None,
+    rounds: Iterable[int] | None,
+) -> pd.DataFrame:
+    chosen = wanted if rounds is None else wanted & {0, *rounds}
+    files = [file for number, file in folder.parts(name).items() if number in chosen]
+    if not files:
+        raise FolderError(f"{folder.path} has lost its table {name}")
+    return folder.read(files, _chosen(columns, folder.read(files[:1]).column_names)).to_pandas()
 
 
 def _chosen(columns: Sequence[str] | None, present: list[str]) -> list[str]:

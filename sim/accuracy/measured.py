@@ -43,6 +43,14 @@ class MeasuredAccuracy(AccuracySource):
     def together(self) -> Curve:
         return self.curve or self.beliefs.together
 
+    @property
+    def best_quality(self) -> float:
+        return self.dealer.best_quality or np.inf
+
+    @property
+    def can_deliver(self) -> bool:
+        return len(self.trainer.validation) > 0
+
     def deal(self, holders: Holders) -> Holders:
         return super().deal(self.dealer.deal(holders))
 

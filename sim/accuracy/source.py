@@ -80,6 +80,16 @@ class AccuracySource:
         """The belief about the federation's accuracy."""
         return self.curve or NO_ACCURACY
 
+    @property
+    def best_quality(self) -> float:
+        """The quality at which every label is right."""
+        return np.inf
+
+    @property
+    def can_deliver(self) -> bool:
+        """Whether rewards can be real networks."""
+        return False
+
     def deal(self, holders: Holders) -> Holders:
         """Give the devices their data. Returns them with the sizes that they left out filled in."""
         return replace(holders, capacity=np.nan_to_num(holders.capacity, nan=DEFAULT_CAPACITY))

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ...agents.base import Floats, Integers
-from ...agents.devices.curves import CURVES
 from ...agents.game.equilibrium import equilibrium
 from ...agents.game.game import Game
 from ...agents.game.lying import FACTORS, first_best, worth_of_reports
@@ -18,10 +17,11 @@ from ...agents.luck import Luck
 from ...agents.mechanisms import Context
 from ...agents.mechanisms.options import STAY_OUT
 from ...analysis.metrics.settling import TOLERANCE, settling
-from ...analysis.store.folder import FolderError, RunFolder
+from ...analysis.store.folder import FolderError
 from ...analysis.store.runs import Run, last_quarter, load_run
-from ..market.population import Population
-from ..market.true_types import true_types
+from ..market.people.population import Population
+from ..market.people.true_types import true_types
+from ..market.records.checkpoints import curve_from, last_checkpoint
 from ..scenario.loading import load_scenario
 from ..scenario.scenario import Scenario
 from .answers import Audit
@@ -60,6 +60,11 @@ def audit(run: Run | str | os.PathLike[str]) -> Audit:
         notes.append("Regrets and equilibria weigh honest choices only, not a switch to forging.")
     if game.truth.joining_cost.any() or (game.truth.cost_exponent < 1).any():
         notes.append("With joining costs or concave costs, the planner's best is an upper bound.")
+    if run.manifest.get("interventions"):
+        notes.append(
+            "Python code changed this run. What-ifs take the last round's devices and mechanism "
+            "as they were, let every device best-respond, and do not run your agents."
+        )
 
     gains = _gains_from_lying(run, game, choice, liars)
     liar = first_best(gains.max(axis=0))
@@ -97,10 +102,8 @@ _MEANS = (
 
 def _last_game(run: Run) -> tuple[Game, Floats, Luck]:
     """The last round's game and choices, from the checkpoint."""
-    scenario: Scenario | None = run._session.get("scenario")
-    state = RunFolder(run.path).state() if run.path else run._session["state"]
-    if state is None:
-        raise FolderError(f"{run.path} has no checkpoint to audit")
+    scenario: Scenario | None = run.held.get("scenario")
+    state = last_checkpoint(run, needed=("payoff", "mechanism"))
     if scenario is None:
         assert run.path
         # Neither the network nor the data matters here, and either may be out of reach.
@@ -110,13 +113,13 @@ def _last_game(run: Run) -> tuple[Game, Floats, Luck]:
         )
     population, played, now = Population(scenario), state["played"], scenario.at(state["round"])
     population.restore(state["population"])
-    alone, together = (
-        CURVES[played[key]["form"]](**played[key]["parameters"]) for key in ("alone", "together")
-    )
+    population.kinds.restore(state["objects"])
+    (mechanism,) = state["objects"].get("mechanism", [now.mechanism])
+    alone, together = curve_from(played["alone"]), curve_from(played["together"])
     history = run.rounds[run.rounds["round"] < state["round"]].to_dict("records")
     context = Context(together, now.server.value, history, played["last_terms"])  # pyright: ignore[reportArgumentType]
     truth = true_types(population, alone, now)
-    game = Game.posted(now.mechanism, context, truth, truth.with_cost(played["reported_cost"]))
+    game = Game.posted(mechanism, context, truth, truth.with_cost(played["reported_cost"]))
     return game, played["choice"], Luck(scenario.seed)
 
 

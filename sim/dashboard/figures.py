@@ -9,7 +9,7 @@ from .live import LiveMarket
 
 def plot_prospects(market: LiveMarket, row: int) -> Figure:
     """Why a device chose as it did: what it expected of each contribution."""
-    record = market._record
+    record = market.core.latest
     assert record
     truth, (tries, utility) = record.game.truth, market.prospects(row)
     figure = Figure((5.6, 2.5), layout="constrained")

@@ -9,7 +9,7 @@ from ...agents.game.game import take_totals
 from ...agents.mechanisms.options import Range
 from ...analysis.store.runs import Run
 from ..market.market import Market
-from ..market.world import World, check_start
+from ..market.world import check_start
 from ..scenario.components import MECHANISM
 from ..scenario.loading import load_scenario
 from ..scenario.merging import merge, nest
@@ -25,7 +25,7 @@ class LiveMarket(Market):
     def __init__(self, preset: str, **kwargs: Any) -> None:
         """`kwargs` takes what SolaraViz adds of its own accord."""
         super().__init__(preset)
-        people = self._world.population
+        people = self.core.world.population
         self._first = {name: people["cost"][people.rows_of(name)] for name in self._steady_groups()}
         self._pending: dict[str, Any] = {}
         self.knobs = {"costs": 1.0, "riders": 0.0}
@@ -37,7 +37,7 @@ class LiveMarket(Market):
 
     def set_mechanism(self, name: str) -> None:
         """Post another mechanism. One that needs a budget gets half of what all supply costs."""
-        truth = self._world.truth
+        truth = self.core.world.truth
         table: dict[str, Any] = {"name": name}
         if name in ("auction", "uniform"):
             supply = truth.capacity if name == "auction" else 1.0
@@ -78,10 +78,7 @@ class LiveMarket(Market):
     def step(self) -> None:
         pending, self._pending = self._pending, {}
         if pending:
-            state, self.settings = self._world.state(), self._with(pending)
-            self._world = World(self.settings, self._warn, None)
-            self._world.restore(state, self.round)
-            self._describe()
+            self.settings = self._with(pending)
         super().step()
         self.running = self.round < _MOST_ROUNDS
 
@@ -89,16 +86,17 @@ class LiveMarket(Market):
         """The rounds played, for plotting."""
         import pyarrow as pa
 
-        rounds = pa.Table.from_pylist(list(self.history), self._schemas["rounds"])
+        rounds = pa.Table.from_pylist(list(self.history), self.core.logbook.schemas["rounds"])
         return Run.in_memory(self.settings.document(), {}, {"rounds": rounds})
 
     def prospects(self, row: int) -> tuple[Floats, Floats]:
         """What a device could give in the last round, and its expected utility of each."""
-        assert self._record
-        game, rows = self._record.game, np.array([row])
-        own, others = game.take(rows), take_totals(game.others(self._record.choice), rows)
+        latest = self.core.latest
+        assert latest
+        game, rows = latest.game, np.array([row])
+        own, others = game.take(rows), take_totals(game.others(latest.choice), rows)
         best = own.best_response(others)[0]
-        marks = np.array([best[0], self._record.choice[row], own.truth.local_optimum[0]])
+        marks = np.array([best[0], latest.choice[row], own.truth.local_optimum[0]])
         tries = own.options.grid(400, max(2.5 * marks.max(), 20))[:, 0]
         if isinstance(own.options, Range):
             tries = np.append(tries, own.options.nearest(marks))
@@ -106,10 +104,11 @@ class LiveMarket(Market):
         return tries, own.value(tries[:, None], others)[:, 0]
 
     def _with(self, changes: dict[str, Any]) -> Scenario:
-        events = self.settings.events + [{"round": self.round + 1} | changes] * bool(changes)
+        events, rounds = self.settings.events, self.round
+        if changes:
+            events, rounds = [*events, {"round": self.round + 1} | changes], self.round + 1
         return load_scenario(
-            self.settings,
-            {"events": events, "rounds": max(self.settings.rounds, self.round + bool(changes))},
+            self.settings, {"events": events, "rounds": max(self.settings.rounds, rounds)}
         )
 
     def _steady_groups(self) -> list[str]:

@@ -85,7 +85,7 @@ def OneDevice(market: LiveMarket) -> None:
     number = solara.use_reactive(0)
     with solara.Card("Why a device chose as it did", margin=0):
         solara.InputInt("Device", number, continuous_update=True)
-        if not (record := market._record):
+        if not (record := market.core.latest):
             solara.Text("Play a round first.")
         elif (number.value or 0) not in (devices := record.game.truth.device):
             solara.Text(

@@ -3,10 +3,11 @@
 import os
 from typing import TYPE_CHECKING
 
-from ...analysis.store.folder import RunFolder
 from ...analysis.store.runs import Run, load_run
 from ..scenario.loading import load_scenario
+from .core import Core
 from .market import Market
+from .records.checkpoints import last_checkpoint
 
 if TYPE_CHECKING:
     from torch import nn
@@ -18,9 +19,8 @@ def delivered_model(run: Market | Run | str | os.PathLike[str], device: int) -> 
     It takes raw inputs, as [samples, columns] or [samples, channels, height, width], and
     standardises them itself. Its `labels` are the data set's labels, in the order of its outputs.
     """
-    if not isinstance(run, Market):
-        run = run if isinstance(run, Run) else load_run(run)
-        scenario = run._session.get("scenario") or load_scenario(f"{run.path}/scenario.toml")
-        state = RunFolder(run.path).state() if run.path else run._session["state"]
-        run = Market._open_with(scenario, state, [], None)
-    return run._world.source.delivered_model(device)
+    if isinstance(run, Market):
+        return run.core.world.source.delivered_model(device)
+    run = run if isinstance(run, Run) else load_run(run)
+    scenario = run.held.get("scenario") or load_scenario(f"{run.path}/scenario.toml")
+    return Core.resumed(scenario, last_checkpoint(run), []).world.source.delivered_model(device)

@@ -1,227 +1,177 @@
 """The Mesa model: one step is one round of the market."""
 
-import warnings
-from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import mesa
-import numpy as np
-import pyarrow as pa
 
-from ...agents import Context, Device, Server
-from ...agents.dynamics.play import Play
-from ...agents.game.game import Game
-from ...agents.game.settlement import expectations, settle
-from ...agents.luck import Luck
-from ..accuracy.source import Work
-from ..errors import MarketWarning, blame
+from ...agents import Device, Server
+from ...agents.base import MarketError
+from ..errors import ScenarioError
 from ..scenario.loading import ScenarioLike, load_scenario
 from ..scenario.scenario import Scenario
-from .records import Record, logged_rows, schemas, standing
-from .world import World
-
-Row = dict[str, Any]
-State = dict[str, Any]
+from .bridge.callers import batch_run_arguments, reset_arguments
+from .bridge.collecting import RoundsCollector
+from .bridge.host import Host
+from .bridge.roster import DeviceClass
+from .core import Core
+from .records.figures import Row
+from .round import Round
+from .snapshots import Keeper, Snapshot
 
 
 class Market(mesa.Model):
-    """A server and its devices.
+    """A server and its devices. docs/mesa.md shows how to work with them.
 
     `scenario` is a preset's name, a path or a `Scenario`. Keywords override its keys, as in
     `Market("quickstart", seed=1)` or `Market("quickstart", **{"devices.phones.cost": 0.01})`.
+    `device_class` is a subclass of `Device` for all devices, or a dictionary of them by group.
     """
 
-    def __init__(self, scenario: ScenarioLike, **kwargs: Any) -> None:
-        # `seed` stays out of the signature, or batch_run in Mesa 3.5 would overwrite it with None.
-        seed, rng = kwargs.pop("seed", None), kwargs.pop("rng", None)
-        if seed is not None or rng is not None:
-            kwargs["seed"] = rng if seed is None else seed
-        self._set_up(load_scenario(scenario, kwargs), None, [], None)
-
-    @classmethod
-    def _open_with(
-        cls, settings: Scenario, state: State | None, rows: list[Row], cache: Path | None
-    ) -> "Market":
-        """A market at the start, or else at a checkpoint with these rows of `rounds` behind it."""
-        market = cls.__new__(cls)
-        market._set_up(settings, state, rows, cache)
-        return market
-
-    def _set_up(
-        self, settings: Scenario, state: State | None, rows: list[Row], cache: Path | None
+    def __init__(
+        self,
+        scenario: ScenarioLike | Core | None = None,
+        *,
+        device_class: DeviceClass | None = None,
+        **kwargs: Any,
     ) -> None:
-        self.settings = settings
-        """The scenario as it was at the start."""
-        super().__init__(rng=settings.seed)
-        self.round = 0
-        """How many rounds have been played."""
-        self.history: list[Row] = []
-        """The rows of the `rounds` table so far."""
-        self.warnings: list[str] = state["warnings"] if state else []
-        self._record: Record | None = None
-        self._views: dict[int, Device] = {}
-        self._last_terms: dict[str, float] = state["last_terms"] if state else {}
-        with blame(settings.origin):
-            self._world = World(settings, self._warn, cache)
-            self._describe()
-            if state:
-                self._world.restore(state, state["round"])
-            else:
-                self._world.start()
-        self.server = Server(self, self._world.now.mechanism, self._world.now.server.value)
-        reporters = {name: _reporter(name) for name in self._schemas["rounds"].names}
-        self.datacollector = mesa.DataCollector(model_reporters=reporters)
-        for row in rows:
-            self._remember(row)
+        users_attributes, batch = set(vars(self)), batch_run_arguments()
+        if _is_missing(scenario):
+            scenario, old_class = Market._before_reset()
+            device_class = device_class or old_class
+        self.core = scenario if isinstance(scenario, Core) else _started(scenario, kwargs, batch)
+        """All that the market knows. It is not public."""
+        self._host = Host(self, self.core, device_class or Device, in_batch=batch is not None)
+        self.agent_link = self._host.link
+        self.step = self._host.clock.step  # Mesa wraps whatever it finds here
+        super().__init__(rng=self.settings.seed)
+        Server(self)
+        self._host.show_round()
+        built_in = {*vars(self).keys() - users_attributes, "_keeper"}
+        self._keeper = Keeper(self.core, self._host, built_in)
+        self.datacollector: mesa.DataCollector = RoundsCollector(self.core.logbook)
 
     def step(self) -> None:
-        """Play one round: post, choose, train, settle, learn."""
-        world, population = self._world, self._world.population
-        luck = Luck(self.settings.seed, self.round + 1)
-        self._open(luck)
-        play = world.play(luck)
+        """Play one round."""
+        with self.open_round() as this_round:  # the server posts its terms
+            this_round.choose()  # the devices decide what to contribute
+            this_round.train()  # their contributions give an accuracy
+            this_round.settle()  # the mechanism's rule gives the rewards
+            this_round.close()  # everyone learns from them
 
-        game = self._post(play)
-        choice = play.choose(game)
-        claimed = np.maximum(choice, 0)
-        collected = np.where(play.forgers(), 0.0, claimed)
-        work = Work(
-            holders=population.holders(),
-            collected=collected,
-            claimed=claimed,
-            forgery=play.forgeries(),
-            detector=world.now.detector,
-            delivers=game.mechanism.delivers(),
-            luck=luck,
-        )
-        measured = world.source.measure(work)
-        accuracy = game.mechanism.outcome(measured.accuracy, game.truth.accuracy_alone)
-        settled = settle(game, choice, collected, accuracy, measured.flagged, measured.deliver)
-        record = Record(
-            luck.round,
-            standing(world, self._labels),
-            game,
-            choice,
-            collected,
-            measured,
-            accuracy,
-            settled,
-            self.server.utility(accuracy, float(settled.payment.sum())),
-            *expectations(game, choice, collected),
-        )
-        self._learn(play, record)
-        self._close(record)
+    def open_round(self) -> Round:
+        """Bring on the next round, and have the server post. You then play its phases."""
+        return Round(self.core, self._host)
+
+    def snapshot(self) -> Snapshot:
+        """The market as it is between two rounds, with your own agents and attributes."""
+        return self._keeper.take()
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go back, or forward, to a snapshot. It can be restored any number of times."""
+        self._keeper.restore(snapshot)
+
+    def device(self, number: int) -> Device:
+        """One device, by its number in the log. Unlike `agents`, it makes no other."""
+        return self._host.roster.device(number)
+
+    @property
+    def server(self) -> Server:
+        """The agent that posts the mechanism."""
+        return self._host.roster.server
+
+    @server.setter
+    def server(self, server: Server) -> None:
+        if not (isinstance(server, Server) and server.model is self):
+            raise MarketError("a market's server must be a Server that was made for it")
+        self._host.roster.seat(server)
+
+    @property
+    def settings(self) -> Scenario:
+        """The scenario, with all its events. A new one may differ in `rounds` and later events."""
+        return self.core.scenario
+
+    @settings.setter
+    def settings(self, scenario: ScenarioLike) -> None:
+        self.core.require_closed("change the scenario")
+        self.core.go_back_to(self.core.state().under(load_scenario(scenario)))
+        self._host.after_going_back()
+
+    @property
+    def round(self) -> int:
+        """How many rounds have been played."""
+        return self.core.round
+
+    @property
+    def history(self) -> list[Row]:
+        """The rows of the `rounds` table so far."""
+        return self.core.logbook.history
+
+    @property
+    def warnings(self) -> list[str]:
+        """What it has warned of."""
+        return self.core.logbook.warnings
 
     @property
     def agents(self) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
-        """The server and the devices present. Devices are only made when they are asked for."""
-        self._make_views()
+        """The server, the devices present and your own agents. Asking makes every device."""
+        self._host.roster.make_all()
         return super().agents
 
     @property
     def agents_by_type(self) -> Any:
         """As `agents`, by class."""
-        self._make_views()
+        self._host.roster.make_all()
         return super().agents_by_type
 
     @property
     def agent_types(self) -> list[type]:
         """The classes of the agents."""
-        return [Server, Device]
+        return self._host.roster.types()
 
-    def _describe(self) -> None:
-        """Fix the log's columns and labels."""
-        self._schemas = schemas(self.settings, self._world.population)
-        self._labels = self._world.population.kinds.labels
+    def register_agent(self, agent: mesa.Agent) -> None:
+        """Mesa calls this for each new agent."""
+        self._host.roster.enrol(agent)
 
-    def _tables(self) -> dict[str, pa.Table]:
-        """The latest round's part of each table of the log."""
-        assert self._record
-        logged = logged_rows(self.settings, self.round, self._record.game.truth.device)
-        return self._record.tables(self._schemas, self.history[-1], logged)
+    def deregister_agent(self, agent: mesa.Agent) -> None:
+        """Mesa calls this from an agent's `remove`."""
+        self._host.roster.remove(agent)
 
-    def _state(self) -> State:
-        """The checkpoint after the latest round."""
-        own = {"round": self.round, "last_terms": self._last_terms, "warnings": self.warnings}
-        assert self._record
-        return own | {"played": self._record.beliefs()} | self._world.state()
+    def remove_all_agents(self) -> None:
+        """Empty a market that has played its last round."""
+        self._host.roster.remove_all()
+        super().remove_all_agents()
 
-    def _open(self, luck: Luck) -> None:
-        """Let the round's events happen."""
-        with blame(f"{self.settings.origin}: round {luck.round}"):
-            self._world.advance(luck)
-        now = self._world.now
-        if now.mechanism != self.server.mechanism:
-            self._last_terms = {}
-        self.server.mechanism, self.server.value = now.mechanism, now.server.value
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._host.clock.restart()
 
-    def _post(self, play: Play) -> Game:
-        world = self._world
-        context = Context(
-            world.source.together, self.server.value, self.history[:], self._last_terms
-        )
-        game = self.server.post(context, world.truth, world.reports)
-        if (lies := play.report(game, world.population["lie"])) is None:
-            return game
-        world.report(lies)
-        return self.server.post(context, world.truth, world.reports)
+    @staticmethod
+    def _before_reset() -> tuple[ScenarioLike, DeviceClass]:
+        """SolaraViz's Reset passes no scenario, and means the one that was playing."""
+        old, parameters = reset_arguments() or (None, {})
+        if not isinstance(old, Market):
+            raise ScenarioError('a Market needs a scenario, as in Market("quickstart")')
+        return parameters.get("scenario", old.settings), old._host.roster.device_class
 
-    def _learn(self, play: Play, record: Record) -> None:
-        play.learn(record.game, record.choice, record.settlement.utility)
-        self._world.population.take_choices(record.choice)
-        if not record.measurement.diverged:
-            believed = record.settlement.totals["contribution"]  # the claims that were not flagged
-            self._world.source.learn(believed, record.measurement.accuracy)
-        self._world.imitate(record.settlement.utility - record.game.truth.utility_alone, play.luck)
-        terms = record.game.terms
-        self._last_terms = {k: float(v) for k, v in terms.items() if isinstance(v, Real)}
 
-    def _close(self, record: Record) -> None:
-        """Log the round. Terms that its mechanism does not post are logged as 0."""
-        self._record = record
-        self._remember(dict.fromkeys(self._schemas["rounds"].names, 0.0) | record.figures)
-        if record.figures["at_capacity"] and not record.game.mechanism.fixed_menu:
-            self._warn(
-                "some devices give their whole capacity, so it shapes the result; the column "
-                "at_capacity counts them"
+def _is_missing(scenario: object) -> bool:
+    """Mesa 3.5 passes a `Scenario` of its own where the caller gave none."""
+    return scenario is None or any(
+        kind.__module__.startswith("mesa.") for kind in type(scenario).__mro__
+    )
+
+
+def _started(scenario: Any, keys: dict[str, Any], batch: dict[str, Any] | None) -> Core:
+    # `seed` stays out of Market's signature, or batch_run in Mesa 3.5 would set it to None.
+    seed, rng = keys.pop("seed", None), keys.pop("rng", None)
+    if seed is not None or rng is not None:
+        keys["seed"] = rng if seed is None else seed
+    core = Core.started(load_scenario(scenario, keys))
+    if batch and batch["iteration"] > 0:
+        given = batch["kwargs"]
+        if "seed" not in keys or "seed" in given or ("rng" in given and rng is None):
+            core.logbook.warn(
+                "batch_run's iterations repeat one seed, and so one run; give it a list of seeds, "
+                'as in {"seed": range(10)}'
             )
-        if self._views:
-            self._make_views()
-
-    def _remember(self, row: Row) -> None:
-        self.history.append(row)
-        self.round = self.steps = row["round"]
-        self.running = self.round < self.settings.rounds
-        self.datacollector.collect(self)
-
-    def _warn(self, message: str) -> None:
-        if message not in self.warnings:
-            self.warnings.append(message)
-            warnings.warn(message, MarketWarning, stacklevel=2)
-
-    def _make_views(self) -> None:
-        present = self._world.population["device"].tolist()
-        for number in self._views.keys() - set(present):
-            self._views.pop(number).remove()
-        for number in present:
-            if number not in self._views:
-                self._views[number] = Device(self, number, self._look_up)
-
-    def _look_up(self, number: int, column: str) -> Any:
-        world = self._world
-        known = self._record.agents if self._record else standing(world, self._labels)
-        known = dict(world.truth.attributes) | known
-        row = np.searchsorted(known["device"], number)
-        if (
-            column not in known
-            or not len(known[column])
-            or known["device"][row : row + 1] != number
-        ):
-            raise AttributeError(f"device {number} has no {column} in round {self.round}")
-        value = known[column][row]
-        return value.item() if isinstance(value, np.generic) else value.as_py()
-
-
-def _reporter(column: str) -> Any:
-    return lambda market: market.history[-1].get(column, 0.0) if market.history else None
+    return core

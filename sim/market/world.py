@@ -6,17 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from ...agents.base import Floats
+from ...agents.base import Floats, Integers
 from ...agents.devices.profiles import Profiles
 from ...agents.dynamics.play import Play
 from ...agents.luck import Luck
+from ...agents.mechanisms import Mechanism
 from ..accuracy.source import NO_ACCURACY, AccuracySource
 from ..errors import blame
+from ..scenario.coherence import check_pairs
 from ..scenario.scenario import Scenario, Stage
-from .membership import apply_stage, changed_keys, turn_over
-from .population import Population
-from .spreading import spread_strategies
-from .true_types import true_types
+from .people.changes import Changes
+from .people.membership import apply_stage, changed_keys, turn_over
+from .people.population import Population
+from .people.spreading import mutants, spread_strategies
+from .people.true_types import fit_costs, true_types
 
 Warn = Callable[[str], None]
 _SLOW_QUEUE = 20_000
@@ -34,6 +37,14 @@ class World:
         """The scenario with the events so far applied."""
         self.population = Population(scenario)
         self.source = _source_of_accuracy(scenario, warn, cache)
+        self._replacement: Mechanism | None = None
+        self._first_newcomer = 0
+        """The lowest number of a device that has not played."""
+
+    @property
+    def mechanism(self) -> Mechanism:
+        """The one in force: the scenario's, unless Python has replaced it since its last event."""
+        return self.now.mechanism if self._replacement is None else self._replacement
 
     def start(self) -> None:
         """Set up round 1, then rehearse the events, so that a bad one fails now and not midway."""
@@ -58,18 +69,30 @@ class World:
                 self._check_mechanism()
         self.restore(at_start, 0)
 
-    def advance(self, luck: Luck) -> None:
-        """Bring on a round: its events, and then its turnover."""
+    def advance(self, luck: Luck, changes: Changes) -> None:
+        """Bring on a round: its events, then the changes made from Python, then its turnover."""
+        self._first_newcomer = 0 if luck.round == 1 else int(self.population.next_numbers(1)[0])
         for stage in self.scenario.stages:
             if stage.round == luck.round:
                 self._begin(stage)
                 self._check_mechanism()
+        self.take(changes)
         if luck.round > 1 and turn_over(self.population, self.now, luck):
             if not (admitted := self.source.admits(self.population.holders())).all():
                 self._warn("some newcomers were turned away, because the data set had run out")
                 self.population.keep(admitted)
             self._refresh()
             self._check_mechanism()
+
+    def take(self, changes: Changes) -> None:
+        """Treat changes from Python like an event of the round that is being brought on."""
+        if changes.mechanism is not None:
+            self._replacement = changes.mechanism
+        with blame("after the changes made from Python"):
+            if changes.settings or changes.leaving:
+                self._change_devices(changes)
+            if changes:
+                self._check_mechanism()
 
     def report(self, lies: Floats) -> None:
         """Take the factors that strategies put on their devices' costs."""
@@ -97,17 +120,28 @@ class World:
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint needs."""
-        return {"population": self.population.state(), "source": self.source.state()}
+        objects = self.population.kinds.state()
+        if self._replacement is not None:
+            objects["mechanism"] = [self._replacement]
+        return {
+            "population": self.population.state(),
+            "source": self.source.state(),
+            "objects": objects,
+        }
 
     def restore(self, state: dict[str, Any], round_played: int) -> None:
         """Go back to the end of a round."""
         self.now = self.scenario.at(round_played)
+        self._replacement = state["objects"].get("mechanism", [None])[0]
         self.population.restore(state["population"])
+        self.population.kinds.restore(state["objects"])
         self.source.restore(state["source"])
         self._refresh()
 
     def _begin(self, stage: Stage) -> None:
         self.now = stage.settings
+        if "mechanism" in stage.changes:
+            self._replacement = None
         if stage.round > 1 and "devices" not in stage.changes:
             return
         apply_stage(self.population, stage)
@@ -118,17 +152,44 @@ class World:
                 self.source.forget_curve(self.population.groups.index(name))
         self._refresh()
 
-    def _check_mechanism(self) -> None:
-        with blame("mechanism"):
-            self.now.mechanism.check(self.reports)
+    def _change_devices(self, changes: Changes) -> None:
+        people = self.population
+        changes.apply(people)
+        people.forget_choices(self._first_newcomer)
+        new_quality = changes.rows(people, "quality")
+        for group in np.unique(people["group"][new_quality]).tolist():
+            self.source.forget_curve(group)
+        self._refresh(exact_optima=changes.rows(people, "local_optimum"))
+        if (people["quality"][new_quality] > self.source.best_quality).any():
+            self._warn(
+                f"every label is right at a quality of {self.source.best_quality:g}, the best in "
+                "the scenario, so a higher one trains no better"
+            )
 
-    def _refresh(self) -> None:
-        """Work out all that follows from the population's columns."""
+    def _check_mechanism(self) -> None:
+        """Refuse a mechanism that cannot serve these devices, or that a strategy objects to."""
+        people = self.population
+        places = np.flatnonzero(np.bincount(people["strategy"])).tolist()
+        if self.now.imitation:
+            places += mutants(people, self.now)
+        check_pairs("strategy", [people.kinds["strategy"][at] for at in places], self.mechanism)
+        with blame("mechanism"):
+            self.mechanism.check(self.reports)
+
+    def _refresh(self, exact_optima: Integers | None = None) -> None:
+        """Work out all that follows from the population's columns.
+
+        The rows in `exact_optima` must have the local optimum that they state, even in a group
+        that would draw an impossible one again.
+        """
         people = self.population
         if not len(people):
             raise ValueError("devices: none is left in the market")
         people.take_sizes(self.source.deal(people.holders()))
-        self.truth = true_types(people, self.source.alone(people.holders()), self.now)
+        curve = self.source.alone(people.holders())
+        if exact_optima is not None and len(exact_optima):
+            fit_costs(people, curve, exact_optima)
+        self.truth = true_types(people, curve, self.now)
         self._update_reports()
         from_optimum = self.now.dynamics.start == "local_optimum"
         people.start_choices(self.truth.local_optimum if from_optimum else np.zeros(len(people)))

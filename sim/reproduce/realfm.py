@@ -45,7 +45,7 @@ def scenario_for(dataset: str, devices: int, name: str, seed: int) -> Scenario:
 
 def profiles(scenario: Any) -> Profiles:
     """A scenario's devices before they play."""
-    return Market(scenario)._world.truth
+    return Market(scenario).core.world.truth
 
 
 def theory(out: Output) -> list[Claim]:
@@ -93,8 +93,8 @@ def _uniqueness() -> Claim:
         {"devices": {"all": {"count": 50, "cost": 5e-3}}, "mechanism": "realfm", "curve": curve}
     )
     market.step()
-    assert market._record
-    choice = equilibrium(market._record.game, 150)
+    assert market.core.latest
+    choice = equilibrium(market.core.latest.game, 150)
     assert choice is not None
     stuck = market.history[0]
     two = stuck["max_regret"] == 0 and choice.sum() != stuck["total_contribution"]

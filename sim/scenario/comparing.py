@@ -28,6 +28,19 @@ def differences(stored: dict[str, Any], scenario: Scenario) -> list[str]:
     ]
 
 
+def differences_until(round_number: int, first: Scenario, second: Scenario) -> list[str]:
+    """The differences that matter up to a round: not those in `rounds`, or in later events."""
+    before, after = (_until(round_number, each) for each in (first, second))
+    files, other_files = before.inputs(), after.inputs()
+    changed = [name for name in files if files[name] != other_files.get(name, files[name])]
+    return differences(before.document(), after) + [f"{name}: has changed" for name in changed]
+
+
+def _until(round_number: int, scenario: Scenario) -> Scenario:
+    events = [event for event in scenario.events if event["round"] <= round_number]
+    return scenario.model_copy(update={"rounds": 1, "events": events})
+
+
 def _brought_up_to_date(stored: Any, written: Any, live: Any) -> Any:
     """`stored` with the defaults that it lacks. `written` is how the value `live` is stored now."""
     if isinstance(stored, list) and isinstance(written, list) and len(stored) == len(written):

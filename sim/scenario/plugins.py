@@ -1,16 +1,21 @@
 """Finding the user's own code by its import path, such as `my_ideas:Bonus`."""
 
 import ast
+import copyreg
+import dataclasses
 import hashlib
 import importlib
 import re
 import sys
 import sysconfig
+import tempfile
 import traceback
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+from ...agents.base import Settings
 
 _PREFIX = re.compile(r"^_fedmarket_[0-9a-f]{16}_")
 _IMPORT_PATH = re.compile(r"[^\W\d][\w.-]+:[\w.<>]+|[^\W\d]:[^\W\d]\w*")
@@ -136,4 +141,26 @@ def _load(file: Path) -> ModuleType:
         sys.path.remove(str(file.parent))
         for neighbour in new_neighbours:
             sys.modules.pop(neighbour, None)
+    for kind in vars(module).values():
+        if isinstance(kind, type) and kind.__module__ == name and _holds_settings(kind):
+            copyreg.pickle(kind, _with_its_files)
     return module
+
+
+def _holds_settings(kind: type) -> bool:
+    return issubclass(kind, Settings) or dataclasses.is_dataclass(kind)
+
+
+def _with_its_files(member: Any) -> Any:
+    """How to pickle a plug-in, whose module no other process could import by its name."""
+    module = vars(sys.modules[type(member).__module__])
+    where = module["__sources__"], Path(module["__file__"]).name, type(member).__qualname__
+    return _blank, where, member.__getstate__()
+
+
+def _blank(sources: dict[str, bytes], file: str, name: str) -> Any:
+    """An object of a plug-in's class, for pickle to fill in."""
+    with tempfile.TemporaryDirectory() as folder:
+        for each, content in sources.items():
+            Path(folder, each).write_bytes(content)
+        return object.__new__(getattr(_load(Path(folder, file)), name))

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainSerializer, PositiveInt, model_validator
+from pydantic import Field, PlainSerializer, PositiveInt, field_validator, model_validator
 
 from ...agents.base import Floats, Numbers, Settings, unknown
 from ...agents.devices.curves import CURVES, Curve
@@ -47,6 +47,13 @@ class LogSettings(Settings):
     """Keep every so many rounds, and the last."""
     devices: PositiveInt | None = None
     """Keep a fixed random sample of so many devices. Newcomers are sampled at the same rate."""
+    variables: tuple[Annotated[str, Field(min_length=1)], ...] | None = None
+    """More columns: devices' settings and attributes, and what their strategies remember."""
+
+    @field_validator("variables", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
 
 
 class SweepSettings(Settings):

@@ -16,7 +16,7 @@ from ...analysis.store.folder import Folder, whole_file
 from ...analysis.store.runs import load_run
 from ...analysis.store.sweeps import Sweep, load_sweep
 from ..errors import MarketWarning
-from ..market.runner import require_same
+from ..market.saving import require_same
 from ..scenario.documents import python_objects
 from ..scenario.loading import ScenarioLike, load_scenario
 from ..scenario.plugins import is_placeholder

@@ -21,7 +21,7 @@ class Job:
 
     def play(self, cache: Path) -> str:
         """Play the run, or go on with it. Returns what went wrong, or ""."""
-        from ..market.runner import play_into
+        from ..market.saving import play_into
         from ..scenario.loading import load_scenario
         from ..scenario.scenario import unpack
 

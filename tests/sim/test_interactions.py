@@ -41,8 +41,8 @@ def test_best_responses_with_money_are_global_in_a_large_market():
         )
     )
     market.step()
-    game, rows = market._record.game, np.arange(100)
-    others = game.others(market._record.choice)
+    game, rows = market.core.latest.game, np.arange(100)
+    others = game.others(market.core.latest.choice)
     best = brute_force(game.take(rows), {name: each[rows] for name, each in others.items()}).max(
         axis=0
     )
@@ -63,7 +63,7 @@ def test_flagged_claims_stay_out_of_the_belief():
     fakers = {"count": 1, "cost": 0.01, "capacity": 9, "strategy": {"name": "faker", "claim": 5000}}
     market = Market(trained({"devices.fakers": fakers, "detector": "cosine"}))
     market.step()
-    assert market._world.source.beliefs.points[-1][0] == market.history[0]["total_contribution"]
+    assert market.core.world.source.beliefs.points[-1][0] == market.history[0]["total_contribution"]
 
 
 def test_nothing_but_forgeries_gives_no_accuracy():
@@ -92,7 +92,9 @@ def test_label_noise_allows_for_a_better_group_that_comes_later():
             ]
         )
     )
-    assert set(market._world.source.dealer.kept_labels(market._world.population.holders())) == {0.2}
+    assert set(
+        market.core.world.source.dealer.kept_labels(market.core.world.population.holders())
+    ) == {0.2}
 
 
 def test_what_ifs_keep_a_fakers_whole_claim():

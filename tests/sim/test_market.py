@@ -16,7 +16,7 @@ CROWD = {"all": {"count": 400, "cost": {"distribution": "lognormal", "median": 1
 def test_the_market_is_a_mesa_model():
     market = Market(four(), rounds=2)
     assert isinstance(market, mesa.Model)
-    assert not market._views
+    assert not market._host.roster.devices
     devices = market.agents_by_type[Device]
     assert devices.get("local_optimum") == [464, 436, 411, 354]
     market.run_model()

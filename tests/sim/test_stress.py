@@ -134,7 +134,7 @@ def test_any_valid_scenario_keeps_the_invariants_and_resumes(scenario):
     market = Market(scenario)
     while market.running:
         market.step()
-        record = market._record
+        record = market.core.latest
         own = np.where(
             record.choice >= 0,
             record.game.truth.curve(record.collected),
@@ -288,4 +288,4 @@ def test_a_broken_table_gets_a_message_or_gives_finite_costs(content):
         except ScenarioError as error:
             assert "devices.all" in str(error)
         else:
-            assert np.isfinite(Market(scenario)._world.truth.cost).all()
+            assert np.isfinite(Market(scenario).core.world.truth.cost).all()

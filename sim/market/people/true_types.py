@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...agents.base import Floats
-from ...agents.devices.curves import Curve
-from ...agents.devices.profiles import Profiles
-from ...agents.devices.targets import can_be_optimum, cost_for_optimum, smallest_optimum
-from ...agents.luck import Luck
-from ...agents.payoffs import Payoffs
-from ..errors import blame
-from ..scenario.distributions import Distribution
-from ..scenario.scenario import Scenario
+from ....agents.base import Floats, Integers
+from ....agents.devices.curves import Curve
+from ....agents.devices.profiles import Profiles
+from ....agents.devices.targets import can_be_optimum, cost_for_optimum, smallest_optimum
+from ....agents.luck import Luck
+from ....agents.payoffs import Payoffs
+from ...errors import blame
+from ...scenario.distributions import Distribution
+from ...scenario.scenario import Scenario
 from .population import ATTRIBUTE, Population
 
 
@@ -29,6 +29,13 @@ def true_types(people: Population, curve: Curve, settings: Scenario) -> Profiles
                     target = _possible(drawn_from, own, target, Luck(settings.seed))
                 people.change(rows, {"cost": cost_for_optimum(own, target)})
     return replace(devices, cost=people["cost"]).solved()
+
+
+def fit_costs(people: Population, curve: Curve, rows: Integers) -> None:
+    """Give these devices the costs that make their `local_optimum` exactly true."""
+    with blame("local_optimum"):
+        cost = cost_for_optimum(_unsolved(people, curve).take(rows), people["local_optimum"][rows])
+    people.change(rows, {"cost": cost})
 
 
 def _unsolved(people: Population, curve: Curve) -> Profiles:

@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from ...agents.base import Integers
-from ...agents.luck import Luck
-from ..scenario.distributions import ANY_NUMBER, SPANS, Distribution
-from ..scenario.groups import PRICING, Group
-from ..scenario.merging import as_table
-from ..scenario.scenario import Scenario, Stage
+from ....agents.base import Integers
+from ....agents.luck import Luck
+from ...scenario.distributions import ANY_NUMBER, SPANS, Distribution
+from ...scenario.groups import PRICING, Group
+from ...scenario.merging import as_table
+from ...scenario.scenario import Scenario, Stage
 from .kinds import KINDS
 from .population import ATTRIBUTE, Population
 
-_KEYS = (*SPANS, "keeps_model", *KINDS, "attributes")
-"""The keys of a group that become columns."""
+SETTINGS = (*SPANS, "keeps_model", *KINDS)
+"""The keys of a group that each become a column."""
+_KEYS = (*SETTINGS, "attributes")
 
 
 def changed_keys(stage: Stage) -> dict[str, set[str]]:

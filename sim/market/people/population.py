@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...agents.base import Booleans, Floats, Integers
-from ..accuracy.source import Holders
-from ..scenario.scenario import Scenario
+from ....agents.base import Booleans, Floats, Integers
+from ...accuracy.source import Holders
+from ...scenario.scenario import Scenario
 from .kinds import Kinds
 
 ATTRIBUTE = "attribute/"
@@ -54,6 +54,17 @@ class Population:
     def rows_of(self, group: str) -> Integers:
         """Where a group's devices are."""
         return np.flatnonzero(self._columns.get("group", np.empty(0)) == self.groups.index(group))
+
+    def has(self, numbers: Integers) -> Booleans:
+        """Which of these devices are present."""
+        present = self["device"]
+        return present[np.minimum(present.searchsorted(numbers), len(present) - 1)] == numbers
+
+    def remembered(self, place: int) -> dict[str, np.ndarray]:
+        """The arrays of the strategy at this place in `kinds`, by name."""
+        prefix = f"{place}/"
+        own = (key for key in self.memory if key.startswith(prefix))
+        return {key.removeprefix(prefix): self.memory[key] for key in own}
 
     def holders(self) -> Holders:
         """The columns that decide what the devices train on."""
@@ -114,9 +125,9 @@ class Population:
         """Note the factors that strategies put on their devices' costs."""
         self._columns["lie"] = lies
 
-    def forget_choices(self) -> None:
-        """Make every device one that has not chosen yet."""
-        self.take_choices(np.full(len(self), np.nan))
+    def forget_choices(self, first_number: int = 0) -> None:
+        """Make the devices from this number on ones that have not chosen yet."""
+        self.take_choices(np.where(self["device"] >= first_number, np.nan, self["choice"]))
 
     def start_choices(self, first: Floats) -> None:
         """Give the devices that have not chosen yet the choice that they start from."""
@@ -128,9 +139,12 @@ class Population:
         self._write("node", rows, nodes[: len(rows)])
 
     def state(self) -> dict[str, Any]:
-        """What a checkpoint needs."""
-        state = {"columns": self.columns(), "memory": _shared(self.memory)}
-        return state | {"next": self._next_number} | self.kinds.state()
+        """The arrays for a checkpoint. `kinds` has a state of its own."""
+        return {
+            "columns": self.columns(),
+            "memory": _shared(self.memory),
+            "next": self._next_number,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go back to a checkpoint. Attributes that only a later event brings are blank."""
@@ -139,7 +153,6 @@ class Population:
         self._columns = blank | state["columns"]
         self.memory = _shared(state["memory"])
         self._next_number = state["next"]
-        self.kinds.restore(state)
 
     def _write(self, key: str, rows: Integers, values: np.ndarray | float) -> None:
         column = self[key].astype(np.result_type(self[key], values))  # a copy, and wide enough

@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from ..scenario.components import STRATEGY
-from ..scenario.scenario import Scenario
+from ...scenario.components import STRATEGY
+from ...scenario.scenario import Scenario
 
 KINDS = ("payoff", "strategy")
+Objects = dict[str, list[Any]]
+"""Mechanisms, payoffs or strategies, under the scenario key that takes them."""
 
 
 class Kinds:
@@ -31,24 +33,32 @@ class Kinds:
             self._use(self._lists | {key: [*self[key], kind]})
         return self[key].index(kind)
 
-    def state(self) -> dict[str, Any]:
-        """What a checkpoint needs: nothing, as long as the scenario names every kind."""
-        return {} if self._lists is self._stated else {"kinds": self._lists}
+    def label_of(self, strategy: Any) -> str:
+        """What the log calls a strategy, or would if it were added now."""
+        known = self["strategy"]
+        if strategy in known:
+            return self.labels[known.index(strategy)]
+        return _label(strategy, [STRATEGY.table(each) for each in known])
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def state(self) -> Objects:
+        """What a checkpoint needs: only the lists that the scenario does not give."""
+        return {key: self[key] for key in KINDS if self[key] != self._stated[key]}
+
+    def restore(self, state: Objects) -> None:
         """Go back to a checkpoint. Kinds that only a later event brings come last."""
-        if "kinds" not in state:
-            self._lists, self.labels = self._stated, self._stated_labels
-            return
         lists = {}
-        for key, saved in state["kinds"].items():
-            lists[key] = saved + [each for each in self._stated[key] if each not in saved]
+        for key, stated in self._stated.items():
+            saved = state.get(key, [])
+            lists[key] = saved + [each for each in stated if each not in saved]
         self._use(lists)
 
     def _use(self, lists: dict[str, list[Any]]) -> None:
         """An added strategy's label tells it from those before it, so that no label changes."""
         self._lists, self.labels, earlier = lists, [], []
         stated = self._stated["strategy"]
+        if lists["strategy"] == stated:
+            self.labels = self._stated_labels
+            return
         for strategy in lists["strategy"]:
             if strategy in stated:
                 self.labels.append(self._stated_labels[stated.index(strategy)])

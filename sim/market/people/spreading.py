@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...agents.base import Floats, Integers
-from ...agents.dynamics.networks import Network, anyone_else, neighbour
-from ...agents.luck import Luck
-from ..scenario.scenario import Scenario
+from ....agents.base import Floats, Integers
+from ....agents.dynamics.networks import Network, anyone_else, neighbour
+from ....agents.luck import Luck
+from ...scenario.scenario import Scenario
 from .population import Population
 
 

@@ -1,0 +1,1 @@
+"""The bridge between the market's arrays and Mesa's agents."""

@@ -1,0 +1,76 @@
+"""Values that are set on agents. They are checked like the same keys in a scenario."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from ....agents.mechanisms import Mechanism
+from ...scenario.components import FAMILIES, MECHANISM
+from ...scenario.distributions import ANY_NUMBER, SPANS, Span
+from ...scenario.merging import merge
+from ...scenario.messages import describe
+from ...scenario.plugins import Name
+from ..people.kinds import KINDS
+from ..records.columns import mechanism_columns
+from ..world import World
+
+
+def checked_setting(world: World, key: str, value: Any) -> Any:
+    """One device's value for a key of its group."""
+    scenario = world.scenario
+    if key in KINDS:
+        read_from_a_device = isinstance(value, Name) and FAMILIES[key].holds(value.target)
+        return value.target if read_from_a_device else _member(world, key, value)
+    if key == "keeps_model":
+        return _flag(value)
+    if key in ("local_steps", "samples") and not scenario.training:
+        raise ValueError("has no effect without [training]")
+    if key == "samples" and scenario.share_key != key:
+        raise ValueError("has no effect where the mechanism buys samples; set capacity")
+    return _number(SPANS[key], value)
+
+
+def checked_attribute(blank: Any, value: Any) -> Any:
+    """One device's value for an attribute. It must be of the same sort as the `blank` one."""
+    if isinstance(blank, bool):
+        return _flag(value)
+    if not isinstance(blank, str):
+        return _number(ANY_NUMBER, value)
+    if not isinstance(value, str):
+        raise ValueError(f"must be text, not {value!r}")
+    return value
+
+
+def checked_mechanism(world: World, last: Mechanism, value: Any) -> Mechanism:
+    """A new mechanism. A table without another name changes some parameters of the `last`."""
+    mechanism = _member(world, "mechanism", merge(last, value, "mechanism"))
+    if mechanism.buys != last.buys:
+        raise ValueError(
+            f"{MECHANISM.name(mechanism)} buys {mechanism.buys}, but the devices' costs are for "
+            f"{last.buys}; make it a market of its own"
+        )
+    if mechanism.delivers() and not world.source.can_deliver:
+        raise ValueError("deliver needs [training] with a validation set")
+    mechanism_columns(mechanism)
+    return mechanism
+
+
+def _member(world: World, key: str, value: Any) -> Any:
+    try:
+        return FAMILIES[key].parse(value, world.scenario.folder)
+    except ValidationError as error:
+        raise ValueError(describe(error)) from None
+
+
+def _number(span: Span, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise ValueError(f"must be {span}, not {value!r}")
+    return span.parse(float(value))
+
+
+def _flag(value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"must be True or False, not {value!r}")
+    return bool(value)

@@ -1,0 +1,34 @@
+"""All that a round needs of Mesa."""
+
+from typing import Any
+
+from ..core import Core
+from .clock import Clock
+from .collecting import collect
+from .link import MarketLink
+from .roster import DeviceClass, Roster
+
+
+class Host:
+    """The Mesa model around a core: its agents, its clock and its collector."""
+
+    def __init__(self, model: Any, core: Core, device_class: DeviceClass, in_batch: bool) -> None:
+        self.model, self._core, self._in_batch = model, core, in_batch
+        self.link = MarketLink(core)
+        self.roster = Roster(model, core, self.link, device_class)
+        self.clock = Clock(model, core)
+
+    def show_round(self) -> None:
+        """Let Mesa know how many rounds were played, and whether any are left."""
+        self.model.running = self._core.round < self._core.scenario.rounds
+        self.clock.show()
+
+    def after_round(self) -> None:
+        """Tidy up and collect, once a round is closed for good."""
+        self.roster.forget_leavers()
+        collect(self.model, self._in_batch)
+
+    def after_going_back(self) -> None:
+        """Follow a core that was put back to another time."""
+        self.show_round()
+        self.roster.catch_up()

@@ -1,0 +1,187 @@
+"""What reading or setting an agent's attribute does to the market."""
+
+import difflib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ....agents import Device, Server, Situation
+from ....agents.base import MarketError
+from ...errors import blame
+from ...scenario.plugins import Name
+from ..core import Core
+from ..people.membership import SETTINGS
+from ..people.population import ATTRIBUTE
+from ..records.columns import EVERY_AGENTS_COLUMN
+from ..records.outcome import ByDevice
+from .checks import checked_attribute, checked_mechanism, checked_setting
+from .turns import OpenTurn
+
+_NAMES = ("number", "device", "group")
+_WORKED_OUT = {"reported_cost": "reported_cost_factor", "utility_alone": "cost"}
+"""What follows from the settings, each with a setting that moves it."""
+_OUTCOMES = EVERY_AGENTS_COLUMN.keys() - {*SETTINGS, *_NAMES, *_WORKED_OUT}
+DEVICE_NAMES = (*SETTINGS, *_NAMES, *_WORKED_OUT, *sorted(_OUTCOMES))
+SERVER_NAMES = ("mechanism", "value")
+
+
+class MarketLink:
+    """The market's side of `agents.mesa_agents.Link`. Changes wait in `core.changes`."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._turn: OpenTurn | None = None
+        self._posting = False
+
+    def read(self, agent: Device | Server, name: str) -> Any:
+        """A value that is waiting to take effect, or else the latest round's."""
+        if isinstance(agent, Server):
+            return self._read_server(name)
+        core, number = self._core, agent.number
+        column = name if name in SETTINGS else ATTRIBUTE + name
+        if name in _OUTCOMES and core.latest:
+            return self._look_up(core.latest.agents, number, name)
+        if number in core.changes.settings.get(column, ()):
+            value = core.changes.settings[column][number]
+        else:
+            value = self._look_up(core.standing, number, name)
+        if name == "strategy":  # it reads as in the log, and can still be given to another device
+            return Name.of(value, core.world.population.kinds.label_of(value))
+        return value
+
+    def write(self, agent: Device | Server, name: str, value: Any) -> bool:
+        """Check a change, and keep it for the next round. False if the name is not the market's."""
+        if isinstance(agent, Server):
+            return self._write_server(agent, name, value)
+        world = self._core.world
+        if name in DEVICE_NAMES and name not in SETTINGS:
+            raise AttributeError(f"{agent!r}: {_why_fixed(name)}")
+        if name not in SETTINGS and name not in world.population.blanks:
+            self._check_own_name(agent, name)
+            return False
+        self.require_present(agent.number)
+        with blame(f"device {agent.number}: {name}"):
+            if name in SETTINGS:
+                column, value = name, checked_setting(world, name, value)
+            else:
+                blank = world.population.blanks[name]
+                column, value = ATTRIBUTE + name, checked_attribute(blank, value)
+        self._core.changes.put(agent.number, column, value)
+        return True
+
+    def require_present(self, number: int) -> None:
+        """Refuse a device that will not be in the next round."""
+        is_whole = isinstance(number, int | np.integer) and not isinstance(number, bool)
+        if not (is_whole and self._core.world.population.has(np.array(number))):
+            raise MarketError(f"there is no device {number!r} in the market")
+        if number in self._core.changes.leaving:
+            raise MarketError(f"device {number} has been removed")
+
+    def remembered(self, number: int) -> dict[str, Any]:
+        """A number or an array for each name that a device's strategy has stored."""
+        people = self._core.world.population
+        if not people.has(np.array(number)):
+            return {}
+        row = people["device"].searchsorted(number)
+        arrays = people.remembered(people["strategy"][row])
+        return {name: values.take(row, axis=-1) for name, values in arrays.items()}
+
+    def situation(self, number: int) -> Situation:
+        """What a device sees in its turn."""
+        return self._turn_of(number).situation
+
+    def choose(self, number: int, contribution: float) -> None:
+        """Take a device's choice in its turn."""
+        self._turn_of(number).choose(contribution)
+
+    def give_turn(self, device: Device, situation: Situation) -> float | None:
+        """Step a device. Returns what it chose, if it did."""
+        self._turn = turn = OpenTurn(device.number, situation)
+        try:
+            if (returned := device.step()) is not None:
+                raise MarketError(
+                    f"{device!r}.step() returned {returned!r}; it must call self.choose() instead"
+                )
+        finally:
+            self._turn = None
+        return turn.wish
+
+    @contextmanager
+    def posting(self) -> Iterator[None]:
+        """Here the server's mechanism is the one in force, even if another is waiting."""
+        self._posting = True
+        try:
+            yield
+        finally:
+            self._posting = False
+
+    def _turn_of(self, number: int) -> OpenTurn:
+        if self._turn is None or self._turn.number != number:
+            raise MarketError(
+                f"it is not device {number}'s turn. A device chooses in its step(), which the "
+                "market calls by itself; from outside, use open_round() and choose(given)"
+            )
+        return self._turn
+
+    def _look_up(self, known: ByDevice, number: int, name: str) -> Any:
+        row = known["device"].searchsorted(number)
+        if not len(known.get(name, ())) or number not in known["device"][row : row + 1]:
+            raise AttributeError(f"device {number} has no {name} in round {self._core.round}")
+        value = known[name][row]
+        if name in ("strategy", "payoff"):
+            return self._core.world.population.kinds[name][value.index.as_py()]
+        return value.item() if isinstance(value, np.generic) else value.as_py()
+
+    def _read_server(self, name: str) -> Any:
+        core = self._core
+        if name == "value":
+            return core.world.now.server.value
+        if name != "mechanism":
+            raise AttributeError(f"the server has no {name}")
+        waiting = None if self._posting else core.changes.mechanism
+        return core.world.mechanism if waiting is None else waiting
+
+    def _write_server(self, server: Server, name: str, value: Any) -> bool:
+        core = self._core
+        if name == "mechanism":
+            with blame("the server's mechanism"):
+                core.changes.mechanism = checked_mechanism(core.world, server.mechanism, value)
+        elif name == "value" and value != server.value:
+            raise AttributeError("the server's value comes from [server]; change it by an event")
+        elif type(server) is Server and name in ("payoff", "payoff_scale"):
+            core.logbook.warn(f"the server's {name} stays the scenario's; change it by an event")
+        elif type(server) is Server:
+            self._warn_of_typo(name, SERVER_NAMES)
+        return name in SERVER_NAMES
+
+    def _check_own_name(self, device: Device, name: str) -> None:
+        """A subclass may have what it likes. On a plain device, some names are mistakes."""
+        if name in ("step", "advance"):
+            raise AttributeError(f"{device!r}: define {name}() in a subclass of Device")
+        if type(device) is Device:
+            self._warn_of_typo(name, SETTINGS)
+
+    def _warn_of_typo(self, name: str, known: tuple[str, ...]) -> None:
+        if meant := _close_to(name, known):
+            self._core.logbook.warn(
+                f"an agent's {name} was set, which the market ignores; did you mean {meant}?"
+            )
+
+
+@lru_cache(maxsize=1024)
+def _close_to(name: str, known: tuple[str, ...]) -> str | None:
+    return next(iter(difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.85)), None)
+
+
+def _why_fixed(name: str) -> str:
+    if name in _NAMES:
+        return f"{name} says which device it is, and cannot be set"
+    if name in _WORKED_OUT:
+        return f"{name} is worked out, and cannot be set; set {_WORKED_OUT[name]} to move it"
+    return (
+        f"{name} is an outcome of the round, and cannot be set. To decide what a device gives, "
+        "set its strategy, give it a step(), or use open_round() and choose(given)"
+    )

@@ -1,0 +1,214 @@
+"""Which Python objects stand for the server, the devices and the user's own agents."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import mesa
+import numpy as np
+
+from ....agents import Device, Server
+from ....agents.base import MarketError, unknown
+from ..core import Core
+from .link import DEVICE_NAMES, SERVER_NAMES, MarketLink
+from .registry import Registry
+
+DeviceClass = type[Device] | Mapping[str, type[Device]]
+"""One class for all devices, or one for each of some groups."""
+
+
+class Roster:
+    """A plain device gets an object only when it is asked for, so a million cost nothing."""
+
+    server: Server
+
+    def __init__(
+        self, model: mesa.Model, core: Core, link: MarketLink, device_class: DeviceClass
+    ) -> None:
+        self._model, self._core, self._link = model, core, link
+        self._registry = Registry(model)
+        self.device_class = device_class
+        self._classes = _by_group(device_class, core.world.population.groups)
+        self.devices: dict[int, Device] = {}
+        """The objects made so far, by number."""
+        self._subclassed: dict[int, Device] = {}
+        self.own: dict[mesa.Agent, None] = {}
+        """The user's other agents, in the order in which they came."""
+        self._all_made = False
+        self._last_own_id = 0
+
+    def device(self, number: int) -> Device:
+        """The object of a device that is present."""
+        self._link.require_present(number)
+        if number not in self.devices:
+            people = self._core.world.population
+            group = people["group"][people["device"].searchsorted(number)]
+            self._classes[group](self._model, int(number))
+        return self.devices[number]
+
+    def make_all(self) -> None:
+        """From now on, have an object for every device."""
+        if not self._all_made:
+            self._all_made = True
+            try:
+                self.catch_up()
+            except BaseException:
+                self._all_made = False
+                raise
+        self._registry.put_in_order()
+
+    def catch_up(self) -> None:
+        """Follow the devices that have come and gone."""
+        people, leaving = self._core.world.population, self._core.changes.leaving
+        if self._registry.was_tampered_with():
+            self._core.logbook.warn(
+                "market.agents was changed directly, which the market ignores; call an agent's "
+                "remove(), and select or sort without inplace=True"
+            )
+        made = np.fromiter(self.devices, np.int64)
+        for number, present in zip(made.tolist(), people.has(made).tolist(), strict=True):
+            self._registry.show(self.devices[number], present and number not in leaving)
+        wanted = np.array([self._all_made or kind is not Device for kind in self._classes])
+        if wanted.any():
+            for number in people["device"][wanted[people["group"]]].tolist():
+                if number not in self.devices and number not in leaving:
+                    self.device(number)
+
+    def forget_leavers(self) -> None:
+        """Drop the objects of devices that have gone, which only an abandoned round would want."""
+        made = np.fromiter(self.devices, np.int64)
+        for number in made[~self._core.world.population.has(made)].tolist():
+            self.dismiss(self.devices[number])
+
+    def enrol(self, agent: mesa.Agent) -> None:
+        """Take in a new agent. A server or a device takes the place of the one before it."""
+        if isinstance(agent, Device):
+            _require_unshadowed(type(agent), DEVICE_NAMES)
+            self._link.require_present(agent.number)
+        elif isinstance(agent, Server):
+            _require_unshadowed(type(agent), SERVER_NAMES)
+        elif agent not in self.own:
+            self._last_own_id -= 1  # every number above 0 may one day be a device's
+            agent.unique_id = self._last_own_id
+        self.seat(agent)
+
+    def seat(self, agent: mesa.Agent) -> None:
+        """Give an agent its place."""
+        if isinstance(agent, Device):
+            if agent.number in self.devices:
+                self.dismiss(self.devices[agent.number])
+            self.devices[agent.number] = agent
+            if type(agent) is not Device:
+                self._subclassed[agent.number] = agent
+        elif isinstance(agent, Server):
+            if hasattr(self, "server"):
+                self._registry.show(self.server, False)
+            self.server = agent
+        else:
+            self.own[agent] = None
+        self._registry.show(agent, True)
+
+    def dismiss(self, agent: mesa.Agent) -> None:
+        """Let go of an object. The market itself stays as it is."""
+        self._registry.show(agent, False)
+        self.own.pop(agent, None)
+        if isinstance(agent, Device) and self.devices.get(agent.number) is agent:
+            del self.devices[agent.number]
+            self._subclassed.pop(agent.number, None)
+
+    def remove(self, agent: mesa.Agent) -> None:
+        """What `Agent.remove` does. A device still plays a round that is open."""
+        people, leaving = self._core.world.population, self._core.changes.leaving
+        if agent is self.server:
+            raise MarketError("a market needs its server; to replace it, make another Server")
+        if not isinstance(agent, Device):
+            self.dismiss(agent)
+        elif agent.number not in leaving and people.has(np.array(agent.number)):
+            if len(leaving) + 1 == len(people):
+                raise MarketError(f"device {agent.number} is the last, and a market needs one")
+            leaving.add(agent.number)
+            self._registry.show(self.devices.get(agent.number, agent), False)
+
+    def remove_all(self) -> None:
+        """Empty the market, which can then play no more rounds."""
+        self._core.changes.leaving.update(self._core.world.population["device"].tolist())
+        for agent in (self.server, *self.devices.values(), *self.own):
+            self.dismiss(agent)
+
+    def choosers(self) -> list[Device]:
+        """The round's devices that have a `step` of their own."""
+        return [
+            each for each in self._playing(self._subclassed) if type(each).step is not Device.step
+        ]
+
+    def react(self) -> None:
+        """Show a settled round to the devices, and then step the server and the other agents."""
+        for device in self._playing(self._subclassed):
+            device.advance()
+        for method in ("step", "advance"):
+            for agent in (self.server, *self.own):
+                if agent is self.server or agent in self.own:  # an earlier one may remove it
+                    getattr(agent, method)()
+
+    def attribute(self, name: str) -> dict[int, Any]:
+        """The round's devices' Python attributes of this name, by number."""
+        having = (
+            device
+            for device in self._playing(self.devices)
+            if name in vars(device) or hasattr(type(device), name)
+        )
+        values = {device.number: getattr(device, name, None) for device in having}
+        return {number: value for number, value in values.items() if value is not None}
+
+    def types(self) -> list[type]:
+        """The classes of the agents present, without making them."""
+        people = self._core.world.population
+        plain = [kind is Device for kind in self._classes]
+        unmade = np.array(plain)[people["group"]] & ~np.isin(
+            people["device"], list(self._subclassed)
+        )
+        kinds = [type(self.server), *([Device] if unmade.any() else [])]
+        others = (*self._playing(self._subclassed), *self.own)
+        return list(dict.fromkeys([*kinds, *map(type, others)]))
+
+    def described(self) -> list[str]:
+        """The user's classes that take part, in the manifest's words."""
+        agents = [*self._playing(self._subclassed), *self.own]
+        if type(self.server) is not Server or any(map(callable, self._servers_methods())):
+            agents.append(self.server)
+        return [f"agents of the class {name} took part" for name in _class_names(agents)]
+
+    def _servers_methods(self) -> list[Any]:
+        return [each for name, each in vars(self.server).items() if hasattr(Server, name)]
+
+    def _playing(self, among: dict[int, Device]) -> list[Device]:
+        numbers = np.sort(np.fromiter(among, np.int64))
+        return [among[each] for each in numbers[self._core.world.population.has(numbers)].tolist()]
+
+
+def _class_names(agents: list[Any]) -> list[str]:
+    return list(dict.fromkeys(type(agent).__name__ for agent in agents))
+
+
+def _by_group(device_class: DeviceClass, groups: list[str]) -> list[type[Device]]:
+    given = (
+        device_class if isinstance(device_class, Mapping) else dict.fromkeys(groups, device_class)
+    )
+    for group, kind in given.items():
+        if group not in groups:
+            raise MarketError(f"device_class: {unknown('group', group, groups)}")
+        if not (isinstance(kind, type) and issubclass(kind, Device)):
+            raise MarketError(f"device_class: must be a subclass of Device, not {kind!r}")
+        _require_unshadowed(kind, DEVICE_NAMES)
+    return [given.get(group, Device) for group in groups]
+
+
+@lru_cache(maxsize=64)
+def _require_unshadowed(kind: type, names: tuple[str, ...]) -> None:
+    """The market would never see a class's own `cost`, although it would read as set."""
+    for name in names:
+        if hasattr(kind, name):
+            raise MarketError(
+                f"the class {kind.__name__} defines {name}, which is the market's. Set a setting "
+                "in __init__, and give anything else another name"
+            )

@@ -1,0 +1,56 @@
+"""Entering a settled round in the logbook."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .core import Core
+from .records.columns import EVERY_AGENTS_COLUMN
+from .records.figures import figures
+from .records.outcome import ByDevice, Outcome
+from .records.parts import Part, logged_devices
+from .records.variables import never_seen, types_of, variable
+
+Attribute = Callable[[str], Mapping[int, Any]]
+"""From a name to the devices' Python attributes of that name, by their numbers."""
+
+
+def enter_row(core: Core, outcome: Outcome) -> None:
+    """Add the round to `rounds`."""
+    row = figures(outcome)
+    core.logbook.add_row(row)
+    core.round = outcome.round
+    if row["at_capacity"] and not outcome.game.mechanism.fixed_menu:
+        core.logbook.warn(
+            "some devices give their whole capacity, so it shapes the result; the column "
+            "at_capacity counts them"
+        )
+
+
+def enter_devices(core: Core, outcome: Outcome, attribute: Attribute, last: bool) -> None:
+    """Add the round to the other tables. The `last` round is in `agents` whatever `log.every`."""
+    logbook, log, agents = core.logbook, core.scenario.log, {}
+    variables = _variables(core, outcome, attribute)
+    if last or outcome.round % log.every == 0:
+        known = outcome.agents | variables
+        agents = {name: known[name] for name in logbook.columns["agents"] if name in known}
+        if (rows := logged_devices(core.scenario, known["device"])) is not None:
+            agents = {name: values.take(rows) for name, values in agents.items()}
+    progress = list(outcome.measurement.progress)
+    logbook.add_part(Part(row=logbook.history[-1], agents=agents, progress=progress))
+    if last:
+        for name in never_seen(log.variables or (), logbook.columns["agents"]):
+            logbook.warn(f"log.variables: no device had a {name!r}, so it has no column")
+
+
+def _variables(core: Core, outcome: Outcome, attribute: Attribute) -> ByDevice:
+    """The round's columns for `log.variables`. The logbook gains those that are new."""
+    found: ByDevice = {}
+    for name in core.scenario.log.variables or ():
+        if name in EVERY_AGENTS_COLUMN and name in core.logbook.columns["agents"]:
+            continue
+        own = {} if name in outcome.agents else attribute(name)
+        found |= variable(name, outcome.agents, core.world.population, own)
+        if own:
+            core.logbook.note(outcome.round, f"the Python attribute {name} was logged")
+    core.logbook.add_columns({"agents": types_of(found, core.logbook.columns["agents"])})
+    return found

@@ -1,0 +1,1 @@
+"""What is kept of a run: its tables, its checkpoint and its manifest."""

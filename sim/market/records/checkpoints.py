@@ -1,0 +1,79 @@
+"""The state after a round, as a run's folder keeps it: arrays, numbers and text."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from ....agents.devices.curves import CURVES, Curve
+from ....analysis.store.folder import FolderError, RunFolder
+from ....analysis.store.runs import Run
+from ...errors import blame
+from ...scenario.components import FAMILIES
+from ...scenario.documents import as_written
+from ..people.kinds import Objects
+from .outcome import Outcome
+
+Checkpoint = dict[str, Any]
+"""`World.state()`, with `round`, `last_terms`, `warnings` and `played`."""
+
+
+def played(outcome: Outcome) -> dict[str, Any]:
+    """What the audit needs, beside the population, to pose a round's game again."""
+    game = outcome.game
+    return {
+        "alone": _curve_table(game.truth.curve),
+        "together": _curve_table(game.context.expected_accuracy),
+        "choice": outcome.choice,
+        "reported_cost": game.reports.cost,
+        "last_terms": game.context.last_terms,
+    }
+
+
+def curve_from(table: dict[str, Any]) -> Curve:
+    """One of the curves in `played`."""
+    return CURVES[table["form"]](**table["parameters"])
+
+
+def for_disk(checkpoint: Checkpoint) -> Checkpoint:
+    """Objects that were set from Python become tables, as in a scenario."""
+    rest = {key: value for key, value in checkpoint.items() if key != "objects"}
+    return rest | {"objects": as_written(checkpoint["objects"])} if checkpoint["objects"] else rest
+
+
+def files_of(objects: Objects) -> list[tuple[str, bytes]]:
+    """The name and content of each plug-in file that these objects need."""
+    members = ((key, member) for key, members in objects.items() for member in members)
+    return [file for key, member in members for file in FAMILIES[key].sources(member).items()]
+
+
+def last_checkpoint(run: Run, needed: Collection[str] = FAMILIES) -> Checkpoint:
+    """A run's latest checkpoint. Of the objects in it, only the `needed` keys are sure to come."""
+    if run.path is None:
+        return run.held["checkpoint"]
+    if (stored := RunFolder(run.path).state()) is None:
+        raise FolderError(f"{run.path} has no checkpoint")
+    return with_objects(stored, run.path, needed, run.held.get("objects"))
+
+
+def with_objects(
+    stored: Checkpoint,
+    folder: Path,
+    needed: Collection[str] = FAMILIES,
+    held: Objects | None = None,
+) -> Checkpoint:
+    """Undo `for_disk`. Objects that this process still holds need not be made again."""
+    return stored | {"objects": held or _parsed(stored.get("objects", {}), needed, folder)}
+
+
+def _parsed(tables: dict[str, list[Any]], needed: Collection[str], folder: Path) -> Objects:
+    with blame(str(folder)):
+        return {
+            key: [FAMILIES[key].parse(each, folder) for each in tables[key]]
+            for key in tables
+            if key in needed
+        }
+
+
+def _curve_table(curve: Curve) -> dict[str, Any]:
+    forms = {kind: form for form, kind in CURVES.items()}
+    return {"form": forms[type(curve)], "parameters": dict(vars(curve))}

@@ -1,0 +1,90 @@
+"""The columns of the log's tables. docs/log.md says what each means."""
+
+import pyarrow as pa
+
+from ....agents.mechanisms import Mechanism
+from ...scenario.scenario import Scenario
+from ..people.population import Population
+
+Columns = dict[str, pa.DataType]
+"""One table's columns, in order."""
+
+TEXT, _WHOLE, NUMBER, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+
+ROUNDS = {
+    "round": _WHOLE,
+    "mechanism": TEXT,
+    "devices": _WHOLE,
+    "participants": _WHOLE,
+    "total_contribution": NUMBER,
+    "total_claimed": NUMBER,
+    "accuracy": NUMBER,
+    "expected_accuracy": NUMBER,
+    "free_rider_share": NUMBER,
+    "payments": NUMBER,
+    "server_utility": NUMBER,
+    "device_utility": NUMBER,
+    "welfare": NUMBER,
+    "max_regret": NUMBER,
+    "total_regret": NUMBER,
+    "below_alone_share": NUMBER,
+    "expected_below_alone_share": NUMBER,
+    "charged": _WHOLE,
+    "at_capacity": _WHOLE,
+    "diverged": _FLAG,
+    "choices_digest": TEXT,
+}
+AGENTS = {
+    "round": _WHOLE,
+    "device": _WHOLE,
+    "group": TEXT,
+    "strategy": TEXT,
+    "cost": NUMBER,
+    "reported_cost": NUMBER,
+    "quality": NUMBER,
+    "capacity": NUMBER,
+    "local_optimum": NUMBER,
+    "joined": _FLAG,
+    "contribution": NUMBER,
+    "claimed": NUMBER,
+    "accuracy": NUMBER,
+    "payment": NUMBER,
+    "utility": NUMBER,
+    "expected_utility": NUMBER,
+    "utility_alone": NUMBER,
+    "regret": NUMBER,
+    "free_riding": _FLAG,
+}
+TRAINING = {"round": _WHOLE, "communication_round": _WHOLE, "accuracy": NUMBER}
+
+DETECTION = {"score": NUMBER, "flagged": _FLAG}
+DELIVERY = {"entitled_accuracy": NUMBER, "delivered_accuracy": NUMBER}
+EVERY_AGENTS_COLUMN = AGENTS | DETECTION | DELIVERY
+
+
+def scenario_columns(scenario: Scenario, people: Population) -> dict[str, Columns]:
+    """The columns that a scenario needs in any of its rounds, by table."""
+    stages = [stage.settings for stage in scenario.stages]
+    tables = {"rounds": dict(ROUNDS), "agents": dict(AGENTS)}
+    if "name" in people.blanks:
+        tables["agents"]["name"] = TEXT
+    if any(stage.detector for stage in stages):
+        tables["agents"] |= DETECTION
+    for stage in stages:
+        for table, columns in mechanism_columns(stage.mechanism).items():
+            tables[table] |= columns
+    if scenario.training and scenario.training.log_accuracy:
+        tables["training"] = dict(TRAINING)
+    return tables
+
+
+def mechanism_columns(mechanism: Mechanism) -> dict[str, Columns]:
+    """The columns that a mechanism adds, by table."""
+    if isinstance(mechanism.columns, str):
+        raise ValueError('mechanism: its columns must be a tuple, such as ("price",)')
+    if taken := ROUNDS.keys() & mechanism.columns:
+        raise ValueError(f"mechanism: the log already has a column called {min(taken)}")
+    return {
+        "rounds": dict.fromkeys(mechanism.columns, NUMBER),
+        "agents": DELIVERY if mechanism.delivers() else {},
+    }

@@ -1,0 +1,70 @@
+"""A round's row of the table `rounds`."""
+
+import hashlib
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ....agents.base import Floats
+from ....agents.game.settlement import below
+from ...scenario.components import MECHANISM
+from .outcome import Outcome
+
+Row = dict[str, Any]
+
+
+def figures(outcome: Outcome) -> Row:
+    """The columns that every round has, and those that its own mechanism logs."""
+    game, settled, collected = outcome.game, outcome.settlement, outcome.collected
+    truth, joined = game.truth, outcome.choice >= 0
+    claimed, paid = float(outcome.agents["claimed"].sum()), float(settled.payment.sum())
+    believed = float(game.context.expected_accuracy(claimed))
+    participants, device_utility = int(joined.sum()), float(settled.utility.sum())
+
+    def share_below_alone(utility: Floats) -> float:
+        return float((joined & below(utility, truth.utility_alone)).sum() / max(participants, 1))
+
+    return {
+        "round": outcome.round,
+        "mechanism": MECHANISM.name(game.mechanism),
+        "devices": len(truth),
+        "participants": participants,
+        "total_contribution": float(collected.sum()),
+        "total_claimed": claimed,
+        "accuracy": outcome.accuracy,
+        "expected_accuracy": game.mechanism.outcome(believed, truth.accuracy_alone),
+        "free_rider_share": float(settled.free_riding.sum() / max(len(truth), 1)),
+        "payments": paid,
+        "server_utility": outcome.server_utility,
+        "device_utility": device_utility,
+        "welfare": outcome.server_utility + device_utility,
+        "max_regret": float(outcome.regret.max(initial=0)),
+        "total_regret": float(outcome.regret.sum()),
+        "below_alone_share": share_below_alone(settled.utility),
+        "expected_below_alone_share": share_below_alone(outcome.expected_utility),
+        "charged": int((settled.payment < 0).sum()),
+        "at_capacity": int(((collected >= truth.capacity) & (collected > 0)).sum()),
+        "diverged": outcome.measurement.diverged,
+        "choices_digest": _choices_digest(outcome),
+        **_mechanisms_figures(outcome, paid),
+    }
+
+
+def _mechanisms_figures(outcome: Outcome, paid: float) -> dict[str, float]:
+    game, totals = outcome.game, outcome.settlement.totals
+    terms = {**game.terms, **game.mechanism.figures(game.terms, totals, outcome.accuracy, paid)}
+    for name in game.mechanism.columns:
+        if not isinstance(terms.get(name), Real | np.bool_):
+            raise game.broken(
+                f"lists the column {name!r}, which post or figures must give as one number"
+            )
+    return {name: float(terms[name]) for name in game.mechanism.columns}
+
+
+def _choices_digest(outcome: Outcome) -> str:
+    game, digest = outcome.game, hashlib.blake2b(digest_size=8)
+    choice, collected = outcome.choice + 0.0, outcome.collected + 0.0  # −0 becomes 0
+    for part in (game.truth.device, choice, collected, game.reports.cost):
+        digest.update(part.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,94 @@
+"""What a market remembers of the rounds that it has played."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+
+from ....agents.base import MarketError
+from ...errors import MarketWarning
+from ...limits import MOST_HELD_ROWS
+from .columns import Columns
+from .figures import Row
+from .parts import Part
+
+_LEAST_ROWS = 100
+"""A part's many small arrays take about as much memory as so many rows, however few it has."""
+
+
+@dataclass
+class Logbook:
+    """The rows of `rounds`, the latest parts of the other tables, and notes for the manifest."""
+
+    columns: dict[str, Columns] = field(default_factory=dict)
+    """Each table's columns. They only ever grow."""
+    history: list[Row] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    interventions: list[dict[str, Any]] = field(default_factory=list)
+    """What Python did that the scenario does not say: `what`, and the `round` in which it began."""
+    last_done: dict[str, int] = field(default_factory=dict)
+    """The latest round of each intervention."""
+    parts: list[Part] = field(default_factory=list)
+    rows_so_far: int = 0
+
+    @property
+    def schemas(self) -> dict[str, pa.Schema]:
+        """`columns`, as Arrow states them."""
+        return {table: pa.schema(columns.items()) for table, columns in self.columns.items()}
+
+    def copy(self) -> "Logbook":
+        """A logbook that later entries leave alone. No entry ever changes, so both share them."""
+        held = {name: each for name, each in vars(self).items() if isinstance(each, list | dict)}
+        return replace(self, **{name: each.copy() for name, each in held.items()})
+
+    def go_back_to(self, earlier: "Logbook") -> None:
+        """Take on a copy's entries. A list that a caller holds is never cut short under it."""
+        vars(self).update(vars(earlier.copy()))
+
+    def warn(self, message: str) -> None:
+        """Give a warning, once."""
+        if message not in self.warnings:
+            self.warnings.append(message)
+            warnings.warn(message, MarketWarning, stacklevel=2)
+
+    def note(self, round_number: int, what: str) -> None:
+        """Record an intervention. One that goes on round after round is listed once."""
+        if self.last_done.get(what) not in (round_number - 1, round_number):
+            self.interventions.append({"round": round_number, "what": what})
+        self.last_done[what] = round_number
+
+    def add_columns(self, more: dict[str, Columns]) -> None:
+        """Let the tables have these columns too."""
+        for table, columns in more.items():
+            known = self.columns.get(table, {})
+            if columns.keys() - known.keys():
+                self.columns[table] = known | columns
+                if table == "rounds":
+                    self.history[:] = [self._in_full(row) for row in self.history]
+
+    def add_row(self, row: Row) -> None:
+        """Add to `rounds`."""
+        self.history.append(self._in_full(row))
+
+    def add_part(self, part: Part) -> None:
+        """Hold a round until `run` asks for it. Past a limit, only the latest is held."""
+        self.rows_so_far += max(part.devices, _LEAST_ROWS)
+        if self.rows_so_far > MOST_HELD_ROWS:
+            self.parts.clear()
+        self.parts.append(part)
+
+    def parts_after(self, round_number: int) -> list[Part]:
+        """The parts of all later rounds."""
+        wanted = len(self.history) - round_number
+        if wanted > len(self.parts):
+            raise MarketError(
+                f"the market no longer holds round {round_number + 1}, because it keeps only "
+                f"{MOST_HELD_ROWS:,} rows by itself. Give it to run before its first round, and "
+                "make your changes in a step() of your own; or thin the log with [log]"
+            )
+        return self.parts[len(self.parts) - wanted :]
+
+    def _in_full(self, row: Row) -> Row:
+        """Terms that a round's mechanism does not post are logged as 0."""
+        return dict.fromkeys(self.columns["rounds"], 0.0) | row

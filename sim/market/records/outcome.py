@@ -1,0 +1,80 @@
+"""What is known of each device: before a round is played, and once it is settled."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ....agents.base import Floats
+from ....agents.game.game import Game
+from ....agents.game.settlement import Settlement
+from ...accuracy.source import Measurement
+from ...scenario.components import PAYOFF
+from ..people.membership import SETTINGS
+from ..people.population import ATTRIBUTE
+from ..world import World
+
+ByDevice = dict[str, Any]
+"""Named arrays with one entry per device. Text that repeats is an Arrow dictionary."""
+
+
+def standing(world: World) -> ByDevice:
+    """The devices' settings and attributes as they are now, and what follows from them."""
+    people, truth = world.population, world.truth
+    attributes = {name: people[ATTRIBUTE + name] for name in people.blanks}
+    if "name" in attributes:
+        attributes["name"] = attributes["name"].astype(str)
+    payoffs = [PAYOFF.name(each) for each in people.kinds["payoff"]]
+    settings = {key: people[key] for key in SETTINGS}
+    return (settings | attributes) | {
+        "device": truth.device,
+        "group": pa.DictionaryArray.from_arrays(people["group"], people.groups),
+        "strategy": pa.DictionaryArray.from_arrays(people["strategy"], people.kinds.labels),
+        "payoff": pa.DictionaryArray.from_arrays(people["payoff"], payoffs),
+        "cost": truth.cost,
+        "reported_cost": world.reports.cost,
+        "quality": truth.quality,
+        "capacity": truth.capacity,
+        "local_optimum": truth.local_optimum,
+        "utility_alone": truth.utility_alone,
+    }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """Everything that happened in one round."""
+
+    round: int
+    standing: ByDevice
+    game: Game
+    choice: Floats
+    collected: Floats
+    measurement: Measurement
+    accuracy: float
+    settlement: Settlement
+    server_utility: float
+    expected_utility: Floats
+    regret: Floats
+
+    @cached_property
+    def agents(self) -> ByDevice:
+        """The round's columns of `agents`, and a few that only some runs log."""
+        settled = self.settlement
+        return self.standing | {
+            "round": np.full(len(self.choice), self.round),
+            "joined": self.choice >= 0,
+            "contribution": self.collected,
+            "claimed": np.maximum(self.choice, 0),
+            "accuracy": settled.accuracy,
+            "payment": settled.payment,
+            "utility": settled.utility,
+            "expected_utility": self.expected_utility,
+            "regret": self.regret,
+            "free_riding": settled.free_riding,
+            "score": self.measurement.score,
+            "flagged": self.measurement.flagged,
+            "entitled_accuracy": settled.entitled,
+            "delivered_accuracy": settled.delivered,
+        }

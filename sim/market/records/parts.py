@@ -1,0 +1,70 @@
+"""One round's rows of the log's tables."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ....agents.base import Integers
+from ....agents.luck import Luck
+from ....analysis.store.folder import widened
+from ...scenario.scenario import Scenario
+from .columns import Columns
+from .figures import Row
+from .outcome import ByDevice
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """It holds the round's own arrays, and makes tables of them only when asked."""
+
+    row: Row
+    agents: ByDevice
+    """The logged devices' columns. Empty if the round is left out of `agents`."""
+    progress: list[float]
+    """The accuracy after each communication round."""
+
+    @property
+    def round(self) -> int:
+        """Its number."""
+        return self.row["round"]
+
+    @property
+    def devices(self) -> int:
+        """How many rows it adds to `agents`."""
+        return len(self.agents.get("device", ()))
+
+    def tables(self, columns: dict[str, Columns]) -> dict[str, pa.Table]:
+        """The round's part of each table, with these columns, even those that came later."""
+        values = {
+            "training": {
+                "round": [self.round] * len(self.progress),
+                "communication_round": range(1, len(self.progress) + 1),
+                "accuracy": self.progress,
+            },
+            "rounds": {name: [value] for name, value in self.row.items()},
+            "agents": self.agents,
+        }
+        return {name: _table(name, values[name], columns[name]) for name in columns if values[name]}
+
+
+def logged_devices(scenario: Scenario, devices: Integers) -> Integers | None:
+    """The rows of the sample that `log.devices` asks for. None stands for all."""
+    size = scenario.log.devices
+    if size is None or size >= scenario.size:
+        return None
+    luck = Luck(scenario.seed)
+    founders = np.partition(luck.uniform("log", np.arange(scenario.size)), size - 1)
+    return np.flatnonzero(luck.uniform("log", devices) <= founders[size - 1])
+
+
+def _table(table: str, values: dict[str, Any], columns: Columns) -> pa.Table:
+    had = {name: _array(values[name], kind) for name, kind in columns.items() if name in values}
+    part = pa.table(had)
+    return part if len(had) == len(columns) else widened(table, part, pa.schema(columns.items()))
+
+
+def _array(values: Any, kind: pa.DataType) -> pa.Array:
+    """Text that repeats stays a dictionary, which Parquet stores as text at far less cost."""
+    return values if isinstance(values, pa.DictionaryArray) else pa.array(values, kind)

@@ -1,0 +1,249 @@
+"""One round, phase by phase: open, choose, train, settle, close."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from ...agents import Context, Device
+from ...agents.base import Floats, Integers, MarketError
+from ...agents.dynamics.play import Play
+from ...agents.game.game import Game
+from ...agents.game.settlement import Settlement, expectations, settle
+from ...agents.luck import Luck
+from ..accuracy.source import Work
+from ..errors import blame
+from .bridge.host import Host
+from .bridge.turns import Turns
+from .core import Core
+from .entering import enter_devices, enter_row
+from .people.changes import Changes
+from .records.columns import mechanism_columns
+from .records.outcome import Outcome, standing
+
+_PHASES = ("choose", "train", "settle", "close")
+
+
+class Round:
+    """A round whose terms are posted. Get one from `Market.open_round`.
+
+    Call `choose`, `train`, `settle` and `close` in that order, or `abandon` it at any point. An
+    error in a phase abandons the round. In a `with` block so does any other error, and the end of
+    the block plays the phases that are left. Arrays have one entry for each of `devices`.
+    """
+
+    number: int
+    """From 1."""
+    game: Game
+    """The posted terms, and what each choice is expected to be worth under them."""
+
+    def __init__(self, core: Core, host: Host) -> None:
+        core.require_closed("open another")
+        host.roster.catch_up()
+        self._core, self._host, self._before = core, host, core.state()
+        self._phases_left = list(_PHASES)
+        self._done: set[str] = set()
+        self.number = core.round + 1
+        self._luck = Luck(core.scenario.seed, self.number)
+        with self._abandoned_on_error():
+            core.is_open = True
+            self._bring_on()
+            self._play = core.world.play(self._luck)
+            self.game = self._post(self._play)
+            core.standing = standing(core.world)
+
+    @property
+    def devices(self) -> Integers:
+        """The numbers of the devices present."""
+        return _read_only(self.game.truth.device)
+
+    @property
+    def choices(self) -> Floats:
+        """After `choose`: each device's claim, or `STAY_OUT`."""
+        self._require_done("choose")
+        return _read_only(self._choice)
+
+    @property
+    def accuracy(self) -> float:
+        """After `train`: A."""
+        self._require_done("train")
+        return self._accuracy
+
+    @property
+    def settlement(self) -> Settlement:
+        """After `settle`: each device's `accuracy`, `payment`, `utility` and `free_riding`."""
+        self._require_done("settle")
+        settled = self._outcome.settlement
+        arrays = {name: each for name, each in vars(settled).items() if name != "totals"}
+        return replace(settled, **{name: _read_only(each) for name, each in arrays.items()})
+
+    def choose(self, given: Mapping[int | Device, float] | None = None) -> None:
+        """Let the devices choose, in the scenario's order of play.
+
+        `given` maps some devices, or their numbers, to a contribution or `STAY_OUT`. Each makes
+        that choice when its turn comes, or else the nearest that is allowed.
+        """
+        self._require_next("choose")
+        turns = Turns(self.devices, {} if given is None else given, self._host.roster.choosers())
+        with self._phase("choose"):
+            self._choice = self._play.choose(self.game, turns.by_row(self._host.link.give_turn))
+            turns.account_for(self._choice, self._core.logbook, self.number)
+
+    def train(self) -> None:
+        """Measure the accuracy of what was contributed."""
+        with self._phase("train"):
+            world, mechanism = self._core.world, self.game.mechanism
+            claimed = np.maximum(self._choice, 0)
+            self._collected = np.where(self._play.forgers(), 0.0, claimed)
+            work = Work(
+                holders=world.population.holders(),
+                collected=self._collected,
+                claimed=claimed,
+                forgery=self._play.forgeries(),
+                detector=world.now.detector,
+                delivers=mechanism.delivers(),
+                luck=self._luck,
+            )
+            self._measured = world.source.measure(work)
+            alone = self.game.truth.accuracy_alone
+            self._accuracy = mechanism.outcome(self._measured.accuracy, alone)
+
+    def settle(self) -> None:
+        """Apply the mechanism's rule at that accuracy, and work out the regrets."""
+        with self._phase("settle"):
+            game, choice, collected = self.game, self._choice, self._collected
+            measured, accuracy = self._measured, self._accuracy
+            settled = settle(game, choice, collected, accuracy, measured.flagged, measured.deliver)
+            expected_utility, regret = expectations(game, choice, collected)
+            paid = float(settled.payment.sum())
+            self._outcome = self._core.latest = Outcome(
+                round=self.number,
+                standing=self._core.standing,
+                game=game,
+                choice=choice,
+                collected=collected,
+                measurement=replace(measured, deliver=None),  # which holds the whole data set
+                accuracy=accuracy,
+                settlement=settled,
+                server_utility=self._host.roster.server.utility(accuracy, paid),
+                expected_utility=expected_utility,
+                regret=regret,
+            )
+
+    def close(self) -> None:
+        """Let everyone learn from the round, and log it."""
+        core, host = self._core, self._host
+        with self._phase("close"):
+            outcome = self._outcome
+            self._learn(outcome)
+            enter_row(core, outcome)
+            host.show_round()
+            host.roster.react()
+            enter_devices(core, outcome, host.roster.attribute, last=not host.model.running)
+            surplus = outcome.settlement.utility - self.game.truth.utility_alone
+            core.world.imitate(surplus, self._luck)
+            core.is_open = False
+        del self._before
+        host.after_round()
+
+    def abandon(self) -> None:
+        """Put the market back as it was before the round opened."""
+        if not self._phases_left:
+            raise MarketError(f"round {self.number} is already over")
+        self._phases_left = []
+        self._core.go_back_to(self._before)
+        self._host.after_going_back()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *details: Any) -> None:
+        if error_type and self._phases_left:
+            self.abandon()
+        while self._phases_left:
+            getattr(self, self._phases_left[0])()
+
+    def _bring_on(self) -> None:
+        """Let events, changes from Python and turnover happen."""
+        core, world = self._core, self._core.world
+        last_mechanism = world.mechanism
+        with blame(f"{core.scenario.origin}: round {self.number}"):
+            world.advance(self._luck, self._changes())
+        core.standing = standing(world)
+        self._host.roster.catch_up()
+        if core.changes:  # which newcomers made in their __init__
+            with blame(f"{core.scenario.origin}: round {self.number}"):
+                world.take(self._changes())
+            core.standing = standing(world)
+        if world.mechanism != last_mechanism:
+            core.last_terms = {}
+        core.logbook.add_columns(mechanism_columns(world.mechanism))
+        for what in self._host.roster.described():
+            core.logbook.note(self.number, what)
+
+    def _changes(self) -> Changes:
+        """Hand over what Python has asked for, and note it for the manifest."""
+        changes, self._core.changes = self._core.changes, Changes()
+        for what in changes.described():
+            self._core.logbook.note(self.number, what)
+        return changes
+
+    def _post(self, play: Play) -> Game:
+        """The server posts. If strategies then pick their reports, it posts again."""
+        core, world, server = self._core, self._core.world, self._host.roster.server
+        history = core.logbook.history[:]
+        context = Context(world.source.together, server.value, history, core.last_terms)
+        with self._host.link.posting():
+            game = server.post(context, world.truth, world.reports)
+            if (lies := play.report(game, world.population["lie"])) is None:
+                return game
+            world.report(lies)
+            return server.post(context, world.truth, world.reports)
+
+    def _learn(self, outcome: Outcome) -> None:
+        """Strategies, beliefs and the server take note of what happened."""
+        core, settled, measured = self._core, outcome.settlement, outcome.measurement
+        self._play.learn(self.game, outcome.choice, settled.utility)
+        core.world.population.take_choices(outcome.choice)
+        if not measured.diverged:
+            believed = settled.totals["contribution"]  # the claims that were not flagged
+            core.world.source.learn(believed, measured.accuracy)
+        terms = self.game.terms.items()
+        core.last_terms = {name: float(each) for name, each in terms if isinstance(each, Real)}
+
+    @contextmanager
+    def _phase(self, name: str) -> Iterator[None]:
+        self._require_next(name)
+        with self._abandoned_on_error():
+            yield
+        self._done.add(self._phases_left.pop(0))
+
+    @contextmanager
+    def _abandoned_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.abandon()
+            raise
+
+    def _require_next(self, phase: str) -> None:
+        if not self._phases_left:
+            raise MarketError(f"round {self.number} is over; open the next one")
+        if phase != self._phases_left[0]:
+            raise MarketError(
+                f"round {self.number} cannot {phase} now; it must {self._phases_left[0]} next"
+            )
+
+    def _require_done(self, phase: str) -> None:
+        if phase not in self._done:
+            raise MarketError(f"that is only known after round {self.number}'s {phase}()")
+
+
+def _read_only(values: np.ndarray) -> np.ndarray:
+    """The log shares these arrays, so a caller must not be able to write to them."""
+    view = values.view()
+    view.setflags(write=False)
+    return view
