@@ -37,6 +37,14 @@ def trained(overrides=None, **keys):
     return load_scenario(load_scenario(document | keys), overrides)
 
 
+def stepped(scenario, rounds):
+    """A market that has played so many rounds."""
+    market = Market(scenario)
+    for _ in range(rounds):
+        market.step()
+    return market
+
+
 def last(result, column="contribution"):
     """A column of `agents` in the last round."""
     agents = result.agents
@@ -50,9 +58,7 @@ def by_round(result, column="contribution"):
 
 def game_of(scenario):
     """The game that round 1 of a scenario poses."""
-    market = Market(scenario)
-    market.step()
-    return market.core.latest.game
+    return Market(scenario).open_round().game
 
 
 def brute_force(game, others):

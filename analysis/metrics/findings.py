@@ -4,6 +4,7 @@ import pandas as pd
 
 from ..store.runs import Run, last_quarter
 from ..store.sweeps import Sweep
+from .changes import changes
 from .comparisons import intervals
 from .measures import contribution_unit, headline_measures, outcome_column
 
@@ -11,8 +12,8 @@ _MOST_CELLS = 24
 
 
 def stretches(run: Run) -> list[pd.DataFrame]:
-    """The rows of `rounds`, cut at each event."""
-    starts = sorted({event["round"] for event in run.scenario.get("events", [])})
+    """The rows of `rounds`, cut at each event and at each change made from Python."""
+    starts = sorted({change.round for change in changes(run)})
     stretch = pd.Index(starts).searchsorted(run.rounds["round"], side="right")
     return [rows for _, rows in run.rounds.groupby(stretch)]
 
@@ -50,6 +51,12 @@ def run_findings(run: Run) -> list[str]:
         )
     if diverged := rounds["diverged"].sum():
         lines.append(f"Training diverged in {diverged} rounds, which count with accuracy 0.")
+    if interventions := run.manifest.get("interventions"):
+        first = interventions[0]
+        lines.append(
+            f"The scenario alone does not repeat this run: in round {first['round']}, "
+            f"{first['what']}. The manifest lists all that Python did."
+        )
     if len(rounds) < run.scenario["rounds"]:
         lines.append(
             f"This covers {len(rounds)} of the scenario's {run.scenario['rounds']} rounds."

@@ -5,6 +5,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from ..metrics.changes import changes
 from ..store.runs import Run
 from ..store.sweeps import Sweep
 
@@ -53,17 +54,15 @@ def finish(axes: Axes, x: str, y: str, legend: bool = False) -> Axes:
 
 
 def mark_events(axes: Axes, run: Run | Sweep, named: bool = True) -> None:
-    """A dotted line before each event's first round, with what changed."""
-    played = run.rounds["round"]
-    events = [each for each in run.scenario.get("events", []) if each["round"] <= played.max()]
-    for event in events:
-        axes.axvline(event["round"] - 0.5, color="0.35", linestyle=":", linewidth=1)
-        if named and len(events) <= 4 and (isinstance(run, Run) or "mechanism" not in event):
-            changed = ", ".join(key for key in event if key != "round")
-            label = event["mechanism"]["name"] if "mechanism" in event else changed
+    """A dotted line before the first round of each change, with what changed."""
+    last = run.rounds["round"].max()
+    shown = [each for each in changes(run) if each.round <= last]
+    for change in shown:
+        axes.axvline(change.round - 0.5, color="0.35", linestyle=":", linewidth=1)
+        if named and len(shown) <= 4 and (isinstance(run, Run) or not change.is_mechanism):
             axes.annotate(
-                literal(label),
-                (event["round"] - 0.5, 1),
+                literal(change.label),
+                (change.round - 0.5, 1),
                 (2, 2),
                 xycoords=("data", "axes fraction"),
                 textcoords="offset points",
