@@ -2,6 +2,7 @@
 
 python tasks.py run [ARGUMENTS]    fedmarket run; the quickstart by default
 python tasks.py test [ARGUMENTS]   pytest
+python tasks.py install            only set up, with the tools for testing
 python tasks.py lint               ruff, pyright and import-linter
 python tasks.py wheel              build the wheel, and use it outside the checkout
 """
@@ -44,6 +45,8 @@ def main(task: str = "", *arguments: str) -> None:
     if task == "run":
         install(".")
         call("fedmarket", "run", *(arguments or ["quickstart"]), folder=None)
+    elif task == "install":
+        install(".[test]")
     elif task == "test":
         install(".[test]")
         call("pytest", *(arguments or ["-q", "-n", "2"]))

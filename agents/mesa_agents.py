@@ -51,8 +51,6 @@ class _Agent(mesa.Agent):
             else:
                 vars(self)[name] = value
         super().__init__(model)
-        # Mesa 3.3 counts agents in a table on the class, which would keep every model alive.
-        getattr(mesa.Agent, "_ids", {}).pop(model, None)
         self.unique_id = unique_id
 
     def __getattr__(self, name: str) -> Any:

@@ -2,8 +2,8 @@
 
 import dataclasses
 import re
+import runpy
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
@@ -88,24 +88,50 @@ def test_links_lead_somewhere():
             assert (page.parent / link).exists(), f"{page.name}: {link}"
 
 
+def test_the_paths_in_the_architecture_exist():
+    page = (DOCS / "architecture.md").read_text(encoding="utf-8")
+    paths = re.findall(r"`(\w+/[\w/.]*)`", page)
+    assert len(paths) > 30
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def blocks(page):
+    """The language, the title and the text of each example."""
+    text = (DOCS / page).read_text(encoding="utf-8")
+    return re.findall(r'```(\w+)(?: title="(.+)")?\n([\s\S]*?)```', text)
+
+
+@pytest.fixture
+def script(cli, tmp_path, monkeypatch):
+    """Runs Python text in this process, as a script in the folder of `cli`."""
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def run(text):
+        (tmp_path / "example.py").write_text(text, encoding="utf-8")
+        return runpy.run_path(str(tmp_path / "example.py"), run_name="__main__")
+
+    yield run
+    for file in tmp_path.glob("*.py"):
+        sys.modules.pop(file.stem, None)
+
+
 @pytest.mark.parametrize("page", ["extending.md", "analysis.md", "sweeps.md"])
-def test_the_examples_run(page, tmp_path):
-    blocks = re.findall(
-        r'```(\w+)(?: title="(.+)")?\n([\s\S]*?)```', (DOCS / page).read_text(encoding="utf-8")
-    )
+def test_the_examples_run(page, cli, script):
     commands = 0
-    for language, title, text in blocks:
-        (tmp_path / (title or "example.py")).write_text(text, encoding="utf-8")
-        lines = [["example.py"]] if language == "python" and not title else []
-        lines += [
-            ["-m", "fedmarket.sim", *shlex.split(line)[1:]]
-            for line in text.splitlines()
-            if language == "sh"
-        ]
-        for words in lines:
-            done = subprocess.run(
-                [sys.executable, *words], cwd=tmp_path, capture_output=True, text=True
-            )
-            assert done.returncode == 0, done.stderr
+    for language, title, text in blocks(page):
+        if title:
+            Path(title).write_text(text, encoding="utf-8")
+        elif language == "python":
+            script(text)
             commands += 1
+        elif language == "sh":
+            for line in text.splitlines():
+                done = cli(*shlex.split(line)[1:])
+                assert done.exit_code == 0, done.output
+                commands += 1
     assert commands >= 2
+
+
+def test_the_mesa_tutorial_runs(script):
+    names = script("\n".join(text for _, _, text in blocks("mesa.md")))
+    assert names["result"].agents["savings"].abs().max() > 0

@@ -61,7 +61,7 @@ class Dense(Engine):
             layers = layers[1:]
         elif learner.data.x_train.ndim != 2:
             return False
-        hooked = any(each._forward_hooks or each._forward_pre_hooks for each in network.modules())
+        hooked = any(each._forward_hooks or each._forward_pre_hooks for each in network.modules())  # noqa: SLF001
         pattern = [nn.Linear, nn.ReLU] * (len(layers) // 2) + [nn.Linear]
         return (
             [type(layer) for layer in layers] == pattern

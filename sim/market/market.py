@@ -151,7 +151,7 @@ class Market(mesa.Model):
         old, parameters = reset_arguments() or (None, {})
         if not isinstance(old, Market):
             raise ScenarioError('a Market needs a scenario, as in Market("quickstart")')
-        return parameters.get("scenario", old.settings), old._host.roster.device_class
+        return parameters.get("scenario", old.settings), old._host.roster.device_class  # noqa: SLF001
 
 
 def _is_missing(scenario: object) -> bool:

@@ -37,20 +37,19 @@ class Scenario(TopLevel):
     def build(cls, document: dict[str, Any], origin: str, folder: Path) -> "Scenario":
         """Check a document. `origin` is what messages call it, and paths start at `folder`."""
         with blame(origin):
-            scenario = cls._parse(document, folder)
-            scenario._origin = origin
+            scenario = cls._parse(document, folder, origin)
             check_stages(
                 [stage.settings for stage in scenario.stages], scenario.members("strategy")
             )
         return scenario
 
     @classmethod
-    def _parse(cls, document: dict[str, Any], folder: Path) -> "Scenario":
+    def _parse(cls, document: dict[str, Any], folder: Path, origin: str = "scenario") -> Self:
         try:
-            scenario = cls.model_validate(document, context={"folder": folder})
+            scenario: Self = cls.model_validate(document, context={"folder": folder})
         except ValidationError as error:
             raise ScenarioError(describe(error)) from None
-        scenario._folder = folder
+        scenario._folder, scenario._origin = folder, origin
         return scenario
 
     @property

@@ -41,7 +41,7 @@ class Turnover(Settings):
 
 
 class LogSettings(Settings):
-    """`[log]`: how much of the `agents` table to keep. `rounds` is always whole."""
+    """`[log]`: what the `agents` table keeps. `rounds` is always whole."""
 
     every: PositiveInt = 1
     """Keep every so many rounds, and the last."""

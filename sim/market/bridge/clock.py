@@ -29,10 +29,10 @@ class Clock:
         if hasattr(model, "_default_schedule") and not self._in_step:
             from mesa.time import Priority, Schedule  # pyright: ignore[reportMissingImports]
 
-            model._default_schedule.stop()
+            model._default_schedule.stop()  # noqa: SLF001
             model.time = float(self._core.round)
-            again = model.schedule_recurring(model._do_step, Schedule(1.0), Priority.HIGH)
-            model._default_schedule = again
+            again = model.schedule_recurring(model._do_step, Schedule(1.0), Priority.HIGH)  # noqa: SLF001
+            model._default_schedule = again  # noqa: SLF001
 
     def restart(self) -> None:
         """Go on after a step that will never end: one that failed, or the original's in a copy."""

@@ -32,7 +32,7 @@ def collect(model: Any, in_batch: bool) -> None:
     collector.collect(model)
     if in_batch and not hasattr(collector, "_collection_steps"):
         # Mesa 3.3's batch_run pairs the model's n-th row, from 0, with the agents' rows of step n.
-        records = collector._agent_records
+        records = collector._agent_records  # noqa: SLF001
         rows = max(map(len, collector.model_vars.values()), default=model.steps)
         if model.steps in records:
             records[rows - 1] = records.pop(model.steps)

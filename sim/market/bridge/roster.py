@@ -162,14 +162,14 @@ class Roster:
 
     def types(self) -> list[type]:
         """The classes of the agents present, without making them."""
-        people = self._core.world.population
-        plain = [kind is Device for kind in self._classes]
-        unmade = np.array(plain)[people["group"]] & ~np.isin(
-            people["device"], list(self._subclassed)
-        )
-        kinds = [type(self.server), *([Device] if unmade.any() else [])]
-        others = (*self._playing(self._subclassed), *self.own)
-        return list(dict.fromkeys([*kinds, *map(type, others)]))
+        people, leaving = self._core.world.population, self._core.changes.leaving
+        subclassed = [
+            each for each in self._playing(self._subclassed) if each.number not in leaving
+        ]
+        in_plain_group = np.array([kind is Device for kind in self._classes])[people["group"]]
+        plain = in_plain_group & ~np.isin(people["device"], [*self._subclassed, *leaving])
+        kinds = [type(self.server), *([Device] if plain.any() else [])]
+        return list(dict.fromkeys([*kinds, *map(type, (*subclassed, *self.own))]))
 
     def described(self) -> list[str]:
         """The user's classes that take part, in the manifest's words."""
