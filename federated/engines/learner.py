@@ -52,9 +52,8 @@ class Learner:
         self.recipe, self.hardware = recipe, hardware
         self.network, self.data = network.train().to(hardware), data.to(hardware)
         self.initial = self.layout.read(self.network)
-        self.has_batch_norm = any(
-            isinstance(module, nn.modules.batchnorm._BatchNorm) for module in network.modules()
-        )
+        batch_norm = nn.modules.batchnorm._BatchNorm  # noqa: SLF001
+        self.has_batch_norm = any(isinstance(module, batch_norm) for module in network.modules())
         self._spare: list[nn.Module] = []
 
     def send(self, array: np.ndarray) -> Tensor:
