@@ -27,6 +27,14 @@ class Settings(BaseModel):
     # `mesa.batch_run` would take anything iterable for a list of values to try.
     __iter__ = None  # pyright: ignore[reportAssignmentType]
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in type(self).model_fields:
+            raise MarketError(
+                f"{type(self).__name__}.{name} cannot be changed in place; set a new one, as in "
+                "server.mechanism = {...} or market.settings = load_scenario(old, {...})"
+            )
+        super().__setattr__(name, value)
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:

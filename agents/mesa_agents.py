@@ -54,6 +54,8 @@ class _Agent(mesa.Agent):
         self.unique_id = unique_id
 
     def __getattr__(self, name: str) -> Any:
+        if hasattr(type(self), name):  # a property failed, so let it say why
+            return object.__getattribute__(self, name)
         if name.startswith("_") or self._link is None:
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
         return self._link.read(self, name)  # pyright: ignore[reportArgumentType]

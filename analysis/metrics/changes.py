@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..store.runs import Run
+from ..store.stretches import turning_points
 from ..store.sweeps import Sweep
 
 
@@ -16,13 +17,22 @@ class Change:
 
 
 def changes(results: Run | Sweep) -> list[Change]:
-    """The events, and then one change for each other round after the first that Python altered."""
-    found = []
+    """One for each round after the first in which the rules changed.
+
+    A new mechanism is named as the log has it, since Python may have overridden an event.
+    """
+    manifest = results.manifest if isinstance(results, Run) else {}
+    labels: dict[int, list[str]] = {}
     for event in results.scenario.get("events", []):
-        keys = ", ".join(key for key in event if key != "round")
-        label = event["mechanism"]["name"] if "mechanism" in event else keys
-        found.append(Change(event["round"], label, "mechanism" in event))
-    interventions = results.manifest.get("interventions", []) if isinstance(results, Run) else []
-    altered = {each["round"] for each in interventions}
-    later = sorted(altered - {1} - {each.round for each in found})
-    return found + [Change(number, "Python", is_mechanism=False) for number in later]
+        labels.setdefault(event["round"], []).extend(key for key in event if key != "round")
+    names = results.rounds.drop_duplicates("round").set_index("round")["mechanism"].to_dict()
+    found = []
+    for number in turning_points(results.scenario, manifest):
+        keys = dict.fromkeys(labels.get(number, ["Python"]))
+        if number == 1 or number not in names:
+            continue
+        if "mechanism" in keys or names[number] != names.get(number - 1, names[number]):
+            found.append(Change(number, names[number], is_mechanism=True))
+        else:
+            found.append(Change(number, ", ".join(keys), is_mechanism=False))
+    return found

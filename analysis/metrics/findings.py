@@ -2,20 +2,13 @@
 
 import pandas as pd
 
-from ..store.runs import Run, last_quarter
+from ..store.runs import Run, stretches_of
+from ..store.stretches import last_quarter, spoken_rounds
 from ..store.sweeps import Sweep
-from .changes import changes
 from .comparisons import intervals
 from .measures import contribution_unit, headline_measures, outcome_column
 
 _MOST_CELLS = 24
-
-
-def stretches(run: Run) -> list[pd.DataFrame]:
-    """The rows of `rounds`, cut at each event and at each change made from Python."""
-    starts = sorted({change.round for change in changes(run)})
-    stretch = pd.Index(starts).searchsorted(run.rounds["round"], side="right")
-    return [rows for _, rows in run.rounds.groupby(stretch)]
 
 
 def amount(value: float) -> str:
@@ -33,11 +26,12 @@ def run_findings(run: Run) -> list[str]:
     rounds = run.rounds
     if rounds.empty:
         return ["No round has finished yet."]
-    parts = stretches(run)
+    parts = stretches_of(run)
     lines = [_stretch(rows, outcome_column(run), contribution_unit(run)) for rows in parts[-6:]]
     lines.append(
         f"Each figure but the first round's is a mean over the last quarter of "
-        f"{'its stretch' if len(parts) > 1 else 'the run'}."
+        f"{'its stretch' if len(parts) > 1 else 'the run'}. The run's result is over "
+        f"{spoken_rounds(run.window[0], run.window[-1])}."
     )
     result = run.result()
     if result["below_alone_share"] > 0:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ..store.runs import Run, last_quarter
+from ..store.runs import Run
 from ..store.sweeps import per_run
 from .settling import settling
 
@@ -65,11 +65,9 @@ def gini(run: Run, column: str = "contribution") -> pd.DataFrame:
 def lorenz(run: Run, column: str = "contribution") -> pd.DataFrame:
     """The `share` of a column that the lowest `population` share of devices holds.
 
-    Each device counts with its mean over the last quarter. The curve has up to 201 points.
+    Each device counts with its mean over the run's `window`. The curve has up to 201 points.
     """
-    rows = _not_negative(
-        run.read_agents([column], last_quarter(run.rounds)["round"].tolist()), column
-    )
+    rows = _not_negative(run.read_agents([column], run.window), column)
     ordered = np.sort(rows.groupby("device")[column].mean().to_numpy(dtype=float))
     exact, population = (
         np.linspace(0, 1, n) for n in (len(ordered) + 1, min(len(ordered) + 1, _LORENZ_POINTS))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..store.runs import Run, last_quarter
+from ..store.runs import Run, stretches_of
 
 TOLERANCE = 0.05
 """With training, two rounds agree if the contributions differ by this share of their total."""
@@ -24,18 +24,19 @@ class Settling:
 def settling(run: Run) -> Settling:
     """Play has settled from the round after which no choice changes any more.
 
-    The rest must last two rounds, and cover the last quarter or end with no regret. A cycle must
-    go round twice, and cover the last quarter. With a curve, choices are compared exactly.
+    The rest must last two rounds, and cover the run's window or end with no regret. A cycle must go
+    round twice after the last event, and cover the window. With a curve, choices are compared
+    exactly.
     """
     rounds = run.rounds
-    count, quarter = len(rounds), max(len(last_quarter(rounds)), 2)
+    count, window = len(rounds), len(run.window)
     if count < 2:
         return Settling(None, None)
     if "training" in run.scenario:
         play = _contributions(run)
         slack, rest = (
-            TOLERANCE * max(play[-quarter:].sum(axis=1).mean(), 1e-12),
-            play[-quarter:].mean(axis=0),
+            TOLERANCE * max(play[-window:].sum(axis=1).mean(), 1e-12),
+            play[-window:].mean(axis=0),
         )
     else:
         play = pd.factorize(rounds["choices_digest"])[0][:, None]
@@ -43,10 +44,10 @@ def settling(run: Run) -> Settling:
 
     moving = np.flatnonzero(np.abs(play - rest).sum(axis=1) > slack)
     still = count - (moving[-1] + 1 if len(moving) else 0)
-    if still >= quarter or (still >= 2 and rounds["max_regret"].iloc[-1] == 0):
+    if still >= max(window, 2) or (still >= 2 and rounds["max_regret"].iloc[-1] == 0):
         return Settling(int(rounds["round"].iloc[-still]), None)
-    for period in range(2, min(count // 2, _LONGEST_CYCLE) + 1):
-        tail = play[-max(quarter, 2 * period) :]
+    for period in range(2, min(len(stretches_of(run)[-1]) // 2, _LONGEST_CYCLE) + 1):
+        tail = play[-max(window, 2 * period) :]
         if (np.abs(tail[period:] - tail[:-period]).sum(axis=1) <= slack).all():
             return Settling(None, period)
     return Settling(None, None)

@@ -3,9 +3,10 @@
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from ..metrics.changes import changes
 from ..metrics.measures import buys_updates, contribution_unit, outcome_column
 from ..store.runs import Run
-from .style import COLOURS, finish, literal, mark_events
+from .style import COLOURS, MOST_NAMED_CHANGES, finish, literal, mark_events
 
 
 def plot_overview(run: Run) -> Figure:
@@ -43,10 +44,11 @@ def plot_overview(run: Run) -> Figure:
         gains.set_yscale("symlog", linthresh=sizes.min() / 10)
     finish(gains, "round", "utility", legend=True)
 
+    all_named = len(changes(run)) <= MOST_NAMED_CHANGES
     for axes in figure.axes:
         named = axes in (riding, quality)
         mark_events(axes, run, named)
-        if named and len(rounds):
+        if named and len(rounds) and (all_named or rounds["mechanism"].nunique() == 1):
             first = literal(rounds["mechanism"].iloc[0])
             axes.annotate(
                 first,

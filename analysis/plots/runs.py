@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..metrics import dynamics, outcomes
 from ..metrics.comparisons import intervals
-from ..store.runs import Run, last_quarter
+from ..store.runs import Run
 from ..store.sweeps import Sweep
 from .style import axes_for, finish, literal, mark_events, pen, spoken
 
@@ -83,7 +83,7 @@ def plot_spells(results: Results, ax: Axes | None = None) -> Axes:
 
 
 def plot_lorenz(results: Results, column: str = "contribution", ax: Axes | None = None) -> Axes:
-    """The Lorenz curve of a column of `agents`, over the last quarter."""
+    """The Lorenz curve of a column of `agents`, over the run's `window`."""
     table = outcomes.lorenz(results, column)
     if isinstance(results, Sweep):  # runs may differ in size, so their curves need common points
         grid = np.linspace(0, 1, 101)
@@ -153,10 +153,8 @@ def plot_heat_map(run: Run, column: str = "contribution", ax: Axes | None = None
 
 
 def plot_reward(run: Run, reward: str = "accuracy", ax: Axes | None = None) -> Axes:
-    """Each joined device's reward against its contribution, as means over the last quarter."""
-    rows = _one(run).read_agents(
-        ["joined", "group", "contribution", reward], last_quarter(run.rounds)["round"].tolist()
-    )
+    """Each joined device's reward against its contribution, as means over the `window`."""
+    rows = _one(run).read_agents(["joined", "group", "contribution", reward], run.window)
     means = (
         rows[rows["joined"]]
         .groupby(["group", "device"], sort=False)[["contribution", reward]]

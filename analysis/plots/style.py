@@ -11,6 +11,7 @@ from ..store.sweeps import Sweep
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 """Okabe and Ito's palette, which colour-blind readers can tell apart, with grey for its yellow."""
+MOST_NAMED_CHANGES = 4
 _DASHES = ("-", "--", "-.", ":")
 
 
@@ -55,11 +56,14 @@ def finish(axes: Axes, x: str, y: str, legend: bool = False) -> Axes:
 
 def mark_events(axes: Axes, run: Run | Sweep, named: bool = True) -> None:
     """A dotted line before the first round of each change, with what changed."""
-    last = run.rounds["round"].max()
-    shown = [each for each in changes(run) if each.round <= last]
+    shown = changes(run)
     for change in shown:
         axes.axvline(change.round - 0.5, color="0.35", linestyle=":", linewidth=1)
-        if named and len(shown) <= 4 and (isinstance(run, Run) or not change.is_mechanism):
+        if (
+            named
+            and len(shown) <= MOST_NAMED_CHANGES
+            and (isinstance(run, Run) or not change.is_mechanism)
+        ):
             axes.annotate(
                 literal(change.label),
                 (change.round - 0.5, 1),

@@ -17,7 +17,8 @@ from ..metrics.measures import buys_updates, headline_measures, outcome_column
 from ..plots import runs as plots
 from ..plots import sweeps as sweep_plots
 from ..plots.style import finish, literal, pen, spoken
-from ..store.runs import Run, last_quarter
+from ..store.runs import Run
+from ..store.stretches import spoken_rounds
 from ..store.sweeps import Sweep
 
 Drawing = tuple[str, Callable[..., Axes]]
@@ -92,7 +93,7 @@ def _run_drawings(run: Run) -> Iterator[Drawing]:
     else:
         yield f"The {spoken(outcome)}.", partial(plots.plot_rounds, run, outcome)
     logged = rounds["devices"].clip(upper=log.get("devices")).sum() / log.get("every", 1)
-    if logged > _MOST_LOG_ROWS or run.read_agents([], last_quarter(rounds)["round"].tolist()).empty:
+    if logged > _MOST_LOG_ROWS or run.read_agents([], run.window).empty:
         for column in ("total_contribution", "welfare"):
             yield (
                 f"The {spoken(column)}. The log does not suit plots of single devices.",
@@ -105,12 +106,13 @@ def _run_drawings(run: Run) -> Iterator[Drawing]:
         "Each device's contribution in each round. Grey is absent.",
         partial(plots.plot_heat_map, run),
     )
+    window = spoken_rounds(run.window[0], run.window[-1])
     reward = "accuracy" if for_samples else "payment"
     yield (
-        "Reward against contribution, over the last quarter.",
+        f"Reward against contribution, over {window}.",
         partial(plots.plot_reward, run, reward),
     )
-    yield "How evenly the work is shared, over the last quarter.", partial(plots.plot_lorenz, run)
+    yield f"How evenly the work is shared, over {window}.", partial(plots.plot_lorenz, run)
     if "imitation" in run.scenario:
         yield "The strategies that devices follow.", partial(plots.plot_strategy_mix, run)
     if log.get("every", 1) == 1 and rounds["free_rider_share"].iloc[:-1].any():
@@ -156,9 +158,15 @@ def _comparison(runs: dict[str, Run]) -> dict[str, Any]:
         return finish(ax, "round", spoken(measure), legend=True)
 
     return {
-        "columns": [spoken(measure) for measure in measures],
+        "columns": [*map(spoken, measures), "mean over"],
         "rows": [
-            (title, [amount(run.result()[each]) for each in measures])
+            (
+                title,
+                [
+                    *(amount(run.result()[each]) for each in measures),
+                    spoken_rounds(run.window[0], run.window[-1]),
+                ],
+            )
             for title, run in runs.items()
         ],
         "figures": [

@@ -1,6 +1,5 @@
 """A run's results as DataFrames."""
 
-import math
 import os
 import tomllib
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from .folder import FolderError, RunFolder
+from .stretches import last_quarter, stretches, turning_points
 
 Reader = Callable[[str, Sequence[str] | None, Iterable[int] | None], pd.DataFrame]
 
@@ -54,9 +54,18 @@ class Run:
         """Part of `agents`, without loading the rest. `round` and `device` always come along."""
         return self._read("agents", columns, rounds)
 
+    @cached_property
+    def window(self) -> list[int]:
+        """The rounds that every result is a mean over: the last quarter of the last stretch.
+
+        A stretch begins at each event, and at each change made from Python. With an event at
+        round 16 of 30, the window is rounds 27 to 30.
+        """
+        return last_quarter(stretches_of(self)[-1])["round"].tolist()
+
     def result(self) -> pd.Series:
-        """The run's result: the mean of each number in `rounds` over the last quarter of them."""
-        return last_quarter(self.rounds).drop(columns="round").mean(numeric_only=True)
+        """The run's result: the mean of each number in `rounds` over the `window`."""
+        return self.rounds.tail(len(self.window)).drop(columns="round").mean(numeric_only=True)
 
     @classmethod
     def in_memory(
@@ -66,9 +75,9 @@ class Run:
         return cls(None, scenario, manifest, partial(_from_memory, tables))
 
 
-def last_quarter(rounds: pd.DataFrame) -> pd.DataFrame:
-    """The last quarter of the rows, rounded up."""
-    return rounds.tail(math.ceil(len(rounds) / 4))
+def stretches_of(run: Run) -> list[pd.DataFrame]:
+    """The rows of `rounds`, cut at each event and at each change made from Python."""
+    return stretches(run.rounds, turning_points(run.scenario, run.manifest))
 
 
 def load_run(

@@ -35,6 +35,9 @@ class Audit:
     welfare: float
     best_welfare: float | None
     notes: tuple[str, ...]
+    window: tuple[int, int] = (0, 0)
+    """The first and the last of the rounds that the log's figures are means over."""
+    buys: str = "samples"
 
     def to_json(self) -> str:
         """Every figure, as one JSON object."""
@@ -58,9 +61,8 @@ class Audit:
             f"{question:<29} {short:<{width}}  {detail}"
             for question, short, detail in self.answers()
         ]
-        return "\n".join(
-            [f"Audit of {self.mechanism} after {self.rounds} rounds", "", *rows, "", *self.notes]
-        ).rstrip()
+        title = f"Audit of {self.mechanism} after {self.rounds} rounds"
+        return "\n".join([title, "", *rows, "", *self.notes]).rstrip()
 
     def _settling(self) -> tuple[str, str]:
         if self.settled_at is not None:
@@ -106,7 +108,7 @@ class Audit:
             f"{amount(self.devices_charged)} devices are" if self.devices_charged else "nobody is"
         )
         paid = f"it pays {amount(round(self.payments, 12))}"
-        if self.best_welfare is None:
+        if self.buys != "samples":
             return "not defined", f"{paid}, and weighs that against model error; {charged} charged"
         affordable = self.payments <= self.server_value + 1e-9
         return (
@@ -118,7 +120,7 @@ class Audit:
         sides = f"server {amount(self.server_utility)}, devices {amount(self.device_utility)}"
         welfare = f"welfare {amount(self.welfare)} ({sides})"
         if self.best_welfare is None:
-            return "not defined", f"{welfare}; the planner is defined for samples only"
+            return "not defined", f"{welfare}; the planner needs samples, and the server's φ_C"
         lost = 1 - self.welfare / self.best_welfare if self.best_welfare > 0 else math.nan
         short = "not defined" if math.isnan(lost) else f"{lost:.1%}"
         return short, f"{welfare}, against the planner's {amount(self.best_welfare)}"

@@ -18,7 +18,8 @@ from ...agents.mechanisms import Context
 from ...agents.mechanisms.options import STAY_OUT
 from ...analysis.metrics.settling import TOLERANCE, settling
 from ...analysis.store.folder import FolderError
-from ...analysis.store.runs import Run, last_quarter, load_run
+from ...analysis.store.runs import Run, load_run
+from ...analysis.store.stretches import spoken_rounds
 from ..market.people.population import Population
 from ..market.people.true_types import true_types
 from ..market.records.checkpoints import curve_from, last_checkpoint
@@ -34,14 +35,15 @@ _ROUNDS_FOR_LIES = 6
 def audit(run: Run | str | os.PathLike[str]) -> Audit:
     """Audit a run, or its folder. This runs the scenario's plug-ins.
 
-    Figures from the log are means over the last quarter. What-ifs use the last round's devices,
+    Figures from the log are means over the run's window. What-ifs use the last round's devices,
     terms and beliefs.
     """
     run = run if isinstance(run, Run) else load_run(run)
     if run.rounds.empty:
         raise FolderError(f"{run.path} has no finished round to audit")
     game, choice, luck = _last_game(run)
-    result, count, notes = run.result(), len(game.truth), []
+    result, count = run.result(), len(game.truth)
+    notes = [f"Figures from the log are over {spoken_rounds(run.window[0], run.window[-1])}."]
     order = np.argsort(luck.uniform("audit", game.truth.device))
     liars = np.sort(order[: int(np.clip(2e6 // count, 10, MOST_AUDITED))])
     sample = np.sort(order[:MOST_AUDITED])
@@ -66,11 +68,15 @@ def audit(run: Run | str | os.PathLike[str]) -> Audit:
             "as they were, let every device best-respond, and do not run your agents."
         )
 
+    has_planner = game.mechanism.buys == "samples"
+    if _has_own_utility(run, game):
+        has_planner = False
+        notes.append("The server has a utility of its own, which the planner does not know.")
+
     gains = _gains_from_lying(run, game, choice, liars)
     liar = first_best(gains.max(axis=0))
     factor = first_best(gains[:, liar])
     lying_pays = gains.max() > 1e-9 * max(np.abs(game.truth.utility_alone).max(), 1)
-    buys_samples = game.mechanism.buys == "samples"
     return Audit(
         mechanism=str(run.rounds["mechanism"].iloc[-1]),
         rounds=len(run.rounds),
@@ -83,8 +89,10 @@ def audit(run: Run | str | os.PathLike[str]) -> Audit:
         misreport_factor=FACTORS[int(factor)] if lying_pays else None,
         server_value=float(result["server_utility"] + result["payments"]),
         devices_charged=float(result["charged"]),
-        best_welfare=best_welfare(game.truth, game.context) if buys_samples else None,
+        best_welfare=best_welfare(game.truth, game.context) if has_planner else None,
         notes=tuple(notes),
+        window=(run.window[0], run.window[-1]),
+        buys=game.mechanism.buys,
     )
 
 
@@ -123,14 +131,19 @@ def _last_game(run: Run) -> tuple[Game, Floats, Luck]:
     return game, played["choice"], Luck(scenario.seed)
 
 
+def _has_own_utility(run: Run, game: Game) -> bool:
+    """Whether a subclass of `Server` logged something else than φ_C(A) less the payments."""
+    last = run.rounds.iloc[-1]
+    usual = game.context.server_value(last["accuracy"]) - last["payments"]
+    return not np.isclose(last["server_utility"], usual)
+
+
 def _gains_from_lying(run: Run, game: Game, final: Floats, liars: Integers) -> Floats:
     """[factors, liars] gains over the truth, as a mean over the latest rounds' choices.
 
     Only a cycle or noise makes those differ. Devices that the log lacks keep their last choice.
     """
-    recent = last_quarter(run.rounds).tail(_ROUNDS_FOR_LIES)
-    recent = recent[recent["mechanism"] == recent["mechanism"].iloc[-1]]
-    logged = run.read_agents(["joined", "claimed"], recent["round"].tolist())
+    logged = run.read_agents(["joined", "claimed"], run.window[-_ROUNDS_FOR_LIES:])
     profiles: Counter[bytes] = Counter()
     for _, rows in logged[logged["device"].isin(game.truth.device)].groupby("round"):
         choice = final.copy()
@@ -150,8 +163,7 @@ def _gains_from_lying(run: Run, game: Game, final: Floats, liars: Integers) -> F
 
 def _named_devices(run: Run) -> dict[str, Any]:
     """Who has the most regret, and who is furthest below standing alone."""
-    recent = last_quarter(run.rounds)["round"].tolist()
-    recent = recent[-max(int(2e6 // run.rounds["devices"].max()), 1) :]
+    recent = run.window[-max(int(2e6 // run.rounds["devices"].max()), 1) :]
     rows = run.read_agents(["regret", "utility", "utility_alone"], recent)
     under = below(rows["utility"].to_numpy(), rows["utility_alone"].to_numpy())
     rows["loss"] = (rows["utility_alone"] - rows["utility"]) * under

@@ -26,20 +26,25 @@ def enter_row(core: Core, outcome: Outcome) -> None:
         )
 
 
-def enter_devices(core: Core, outcome: Outcome, attribute: Attribute, last: bool) -> None:
-    """Add the round to the other tables. The `last` round is in `agents` whatever `log.every`."""
-    logbook, log, agents = core.logbook, core.scenario.log, {}
-    variables = _variables(core, outcome, attribute)
-    if last or outcome.round % log.every == 0:
-        known = outcome.agents | variables
-        agents = {name: known[name] for name in logbook.columns["agents"] if name in known}
-        if (rows := logged_devices(core.scenario, known["device"])) is not None:
-            agents = {name: values.take(rows) for name, values in agents.items()}
+def enter_devices(core: Core, outcome: Outcome, attribute: Attribute) -> None:
+    """Add the round to the other tables."""
+    logbook, known = core.logbook, outcome.agents | _variables(core, outcome, attribute)
+    agents = {name: known[name] for name in logbook.columns["agents"] if name in known}
+    if (rows := logged_devices(core.scenario, known["device"])) is not None:
+        agents = {name: values.take(rows) for name, values in agents.items()}
     progress = list(outcome.measurement.progress)
-    logbook.add_part(Part(row=logbook.history[-1], agents=agents, progress=progress))
-    if last:
-        for name in never_seen(log.variables or (), logbook.columns["agents"]):
-            logbook.warn(f"log.variables: no device had a {name!r}, so it has no column")
+    part = Part(row=dict(logbook.history[-1]), agents=agents, progress=progress)
+    logbook.add_part(part, with_agents=outcome.round % core.scenario.log.every == 0)
+
+
+def enter_ending(core: Core) -> None:
+    """The last round is in `agents` whatever `log.every`, and however the run came to end."""
+    logbook = core.logbook
+    if not logbook.latest_part:
+        return
+    logbook.parts[-1] = logbook.latest_part
+    for name in never_seen(core.scenario.log.variables or (), logbook.columns["agents"]):
+        logbook.warn(f"log.variables: no device had a {name!r}, so it has no column")
 
 
 def _variables(core: Core, outcome: Outcome, attribute: Attribute) -> ByDevice:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from ...agents.base import MarketError
+from .entering import enter_ending
 from .market import Market
 from .records.figures import Row
 from .records.parts import Part
@@ -20,6 +21,8 @@ def new_rounds(market: Market, logged: int, progress: Progress | None) -> Iterat
     last_logged = core.logbook.history[logged - 1] if logged else None
     while True:
         if core.round > logged:
+            if not market.running:
+                enter_ending(core)
             parts = core.logbook.parts_after(logged)
             logged, last_logged = core.round, core.logbook.history[-1]
             yield parts

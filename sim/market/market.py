@@ -18,6 +18,8 @@ from .records.figures import Row
 from .round import Round
 from .snapshots import Keeper, Snapshot
 
+_SCENARIOS_KEYS = Scenario.model_fields.keys() - {"seed", "devices", "server", "log"}
+
 
 class Market(mesa.Model):
     """A server and its devices. docs/mesa.md shows how to work with them.
@@ -140,6 +142,14 @@ class Market(mesa.Model):
         """Empty a market that has played its last round."""
         self._host.roster.remove_all()
         super().remove_all_agents()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _SCENARIOS_KEYS and type(self) is Market:  # a subclass may have what it likes
+            self.core.logbook.warn(
+                f"market.{name} was set, which the market ignores; set market.server.mechanism, "
+                "or give market.settings a new scenario"
+            )
+        super().__setattr__(name, value)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -44,6 +44,7 @@ class Round:
         core.require_closed("open another")
         host.roster.catch_up()
         self._core, self._host, self._before = core, host, core.state()
+        self._generators = host.generators()
         self._phases_left = list(_PHASES)
         self._done: set[str] = set()
         self.number = core.round + 1
@@ -53,6 +54,7 @@ class Round:
             self._bring_on()
             self._play = core.world.play(self._luck)
             self.game = self._post(self._play)
+            self._posted = dict(self.game.terms)
             core.standing = standing(core.world)
 
     @property
@@ -137,12 +139,14 @@ class Round:
         """Let everyone learn from the round, and log it."""
         core, host = self._core, self._host
         with self._phase("close"):
-            outcome = self._outcome
+            outcome, terms = self._outcome, self.game.terms
+            if any(terms.get(name) is not each for name, each in self._posted.items()):
+                core.logbook.note(self.number, "the posted terms were changed")
             self._learn(outcome)
             enter_row(core, outcome)
-            host.show_round()
+            host.count_round()
             host.roster.react()
-            enter_devices(core, outcome, host.roster.attribute, last=not host.model.running)
+            enter_devices(core, outcome, host.roster.attribute)
             surplus = outcome.settlement.utility - self.game.truth.utility_alone
             core.world.imitate(surplus, self._luck)
             core.is_open = False
@@ -155,7 +159,7 @@ class Round:
             raise MarketError(f"round {self.number} is already over")
         self._phases_left = []
         self._core.go_back_to(self._before)
-        self._host.after_going_back()
+        self._host.after_abandoning(self._generators)
 
     def __enter__(self) -> Self:
         return self

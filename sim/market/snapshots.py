@@ -10,7 +10,7 @@ import mesa
 from ...agents import Device, Server
 from ...agents.base import MarketError
 from .bridge.collecting import RoundsCollector
-from .bridge.host import Host
+from .bridge.host import Generators, Host
 from .core import Core, State
 
 Attributes = dict[str, Any]
@@ -33,7 +33,7 @@ class _Saved:
     source: object
     """Stands for the market that it was taken from."""
     running: bool
-    generators: tuple[Any, Any]
+    generators: Generators
     agents: list[mesa.Agent]
     """Those that are not as the market would make them."""
     attributes: list[Attributes]
@@ -57,7 +57,7 @@ class Keeper:
             core=self._core.state(),
             source=self._identity,
             running=model.running,
-            generators=(model.random.getstate(), model.rng.bit_generator.state),
+            generators=self._host.generators(),
             agents=agents,
             attributes=self._copied([self._own(each) for each in (model, *agents)], agents),
         )
@@ -80,8 +80,7 @@ class Keeper:
         core.go_back_to(state)
         if not is_ours and isinstance(model.datacollector, RoundsCollector):
             model.datacollector = RoundsCollector(core.logbook)
-        model.random.setstate(saved.generators[0])
-        model.rng.bit_generator.state = saved.generators[1]
+        self._host.set_generators(saved.generators)
         self._host.after_going_back()
         if state is saved.core:
             model.running = saved.running

@@ -76,6 +76,11 @@ class World:
             if stage.round == luck.round:
                 self._begin(stage)
                 self._check_mechanism()
+                if "mechanism" in stage.changes and changes.mechanism is not None:
+                    self._warn(
+                        f"the mechanism that was set from Python overrides the event at round "
+                        f"{stage.round}"
+                    )
         self.take(changes)
         if luck.round > 1 and turn_over(self.population, self.now, luck):
             if not (admitted := self.source.admits(self.population.holders())).all():
@@ -140,7 +145,11 @@ class World:
 
     def _begin(self, stage: Stage) -> None:
         self.now = stage.settings
-        if "mechanism" in stage.changes:
+        if "mechanism" in stage.changes and self._replacement is not None:
+            self._warn(
+                f"the event at round {stage.round} replaces the mechanism that was set from "
+                "Python, with all its parameters"
+            )
             self._replacement = None
         if stage.round > 1 and "devices" not in stage.changes:
             return

@@ -35,6 +35,9 @@ def test_tables_and_audits_are_as_recorded(name, tmp_path):
     assert_as_recorded(result.agents, recorded(name, "agents"))
     found = json.loads(audit(tmp_path).to_json())
     for figure, before in json.loads((RELEASE / f"tables/{name}/audit.json").read_text()).items():
+        if figure == "notes":
+            assert set(before) <= set(found["notes"])
+            continue
         inexact = isinstance(before, float | dict)
         assert found[figure] == (pytest.approx(before) if inexact else before), figure
 
@@ -55,10 +58,12 @@ def test_a_stopped_sweep_opens_and_resumes(tmp_path):
     assert before.summary["status"].tolist() == ["finished"] * 3 + ["pending"]
     assert intervals(before, "accuracy")["seeds"].tolist() == [2, 1]
 
+    rounds = before.rounds
     after = sweep(folder, folder, resume=True, workers=1)
     afresh = sweep(folder, tmp_path / "afresh", workers=1)
     assert after.summary["status"].tolist() == ["finished"] * 4
-    assert_as_recorded(afresh.summary.head(3), before.finished)
+    # The stored means cross an event, which was wrong. The runs behind them were right.
+    assert_as_recorded(afresh.rounds.head(len(rounds)), rounds)
     assert_as_recorded(afresh.summary, after.summary)
     stored = load_run(folder / "cell-001-seed-2")
     assert_as_recorded(stored.agents, recorded("economics", "agents"))

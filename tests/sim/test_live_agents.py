@@ -163,7 +163,9 @@ def test_a_new_mechanism_is_an_event_of_the_next_round(mechanism, saved, tmp_pat
     assert "Python code changed this run" in found["notes"][-1]
     assert summary(result)[:2] == summary(expected)[:2]
     assert "does not repeat this run: in round 3" in summary(result)[-1]
-    assert [each.get_text() for each in plot_free_riding(result).texts] == ["Python"]
+    assert [each.get_text() for each in plot_free_riding(result).texts] == [
+        result.rounds["mechanism"].iloc[-1]
+    ]
     if saved:
         assert len(pd.read_parquet(tmp_path / "run" / "rounds").columns) == result.rounds.shape[1]
 

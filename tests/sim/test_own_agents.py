@@ -232,3 +232,79 @@ def test_a_market_that_has_forgotten_its_first_rounds_says_so(monkeypatch, tmp_p
         run(stepped(four(rounds=4), 3), tmp_path / "run")
     assert not (tmp_path / "run").exists()
     assert len(run(Market(four(rounds=4))).agents) == 16
+
+
+def test_an_abandoned_round_leaves_no_newcomer_and_no_draw_behind():
+    class Dear(Saver):
+        def __init__(self, model, number):
+            super().__init__(model, number)
+            self.cost = 9e-4
+
+    def played(abandon):
+        market = Market(four(rounds=4, turnover={"rate": 0.5}), device_class=Dear)
+        market.step()
+        if abandon:
+            this_round = market.open_round()
+            this_round.choose()
+            this_round.abandon()
+        return run(market)
+
+    assert_same_tables(played(True), played(False))
+
+
+@pytest.mark.parametrize("when", ["before", "turn", "after"])
+def test_a_market_stops_wherever_it_is_told_to_and_logs_its_last_round(when):
+    class Quitter(Device):
+        def step(self):
+            self.model.running &= not (when == "turn" and self.model.round == 2)
+
+    class Stopping(Market):
+        def step(self):
+            self.running &= not (when == "before" and self.round == 2)
+            super().step()
+            self.running &= not (when == "after" and self.round == 3)
+
+    result = run(Stopping(four(log={"every": 2}), device_class=Quitter))
+    assert (len(result.rounds), set(result.agents["round"])) == (3, {2, 3})
+
+
+def test_a_server_with_its_own_utility_is_not_held_to_the_planner():
+    class Keen(Server):
+        def utility(self, accuracy, paid):
+            return 1e5 * accuracy - paid
+
+    market = Market(four(rounds=2))
+    Keen(market)
+    found = audit(run(market))
+    assert (found.best_welfare, found.answers()[5][1]) == (None, "yes")
+
+
+def test_changes_that_miss_their_aim_get_a_message():
+    events = [{"round": at, "mechanism": {"epsilon": 1e-8 * at}} for at in (1, 2)]
+    market = Market(four(rounds=2, events=events))
+    market.rounds, market.server.profit_margin = 5, 0.5
+    market.server.mechanism = {"profit_margin": 0.5}
+    with pytest.raises(MarketError, match="cannot be changed in place"):
+        market.server.mechanism.profit_margin = 0.2
+    with market.open_round() as this_round:
+        this_round.game.terms["expected"] = this_round.game.truth.curve.__call__
+    manifest = run(market).manifest
+    assert "the posted terms were changed" in str(manifest["interventions"])
+    for words in ("market.rounds", "server's profit_margin", "overrides the event", "replaces"):
+        assert words in str(manifest["warnings"])
+
+
+def test_mistakes_in_a_subclass_are_named():
+    class Forgetful(Device):
+        def __init__(self, model, number):
+            pass
+
+    class Careless(Device):
+        @property
+        def rich(self):
+            return self.utilty > 1
+
+    with pytest.raises(MarketError, match="must call super"):
+        Market(four(), device_class=Forgetful).step()
+    with pytest.raises(AttributeError, match="has no utilty"):
+        run(Market(four(log={"variables": "rich"}), device_class=Careless))

@@ -153,6 +153,11 @@ class MarketLink:
             raise AttributeError("the server's value comes from [server]; change it by an event")
         elif type(server) is Server and name in ("payoff", "payoff_scale"):
             core.logbook.warn(f"the server's {name} stays the scenario's; change it by an event")
+        elif type(server) is Server and name in type(core.world.mechanism).model_fields:
+            core.logbook.warn(
+                f"the server's {name} was set, which the market ignores; write "
+                f"server.mechanism = {{{name!r}: ...}}"
+            )
         elif type(server) is Server:
             self._warn_of_typo(name, SERVER_NAMES)
         return name in SERVER_NAMES

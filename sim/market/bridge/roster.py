@@ -43,7 +43,12 @@ class Roster:
         if number not in self.devices:
             people = self._core.world.population
             group = people["group"][people["device"].searchsorted(number)]
-            self._classes[group](self._model, int(number))
+            kind = self._classes[group]
+            kind(self._model, int(number))
+            if number not in self.devices:
+                raise MarketError(
+                    f"{kind.__name__}.__init__ must call super().__init__(model, number)"
+                )
         return self.devices[number]
 
     def make_all(self) -> None:
@@ -157,7 +162,7 @@ class Roster:
             for device in self._playing(self.devices)
             if name in vars(device) or hasattr(type(device), name)
         )
-        values = {device.number: getattr(device, name, None) for device in having}
+        values = {device.number: getattr(device, name) for device in having}
         return {number: value for number, value in values.items() if value is not None}
 
     def types(self) -> list[type]:

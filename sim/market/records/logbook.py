@@ -30,6 +30,8 @@ class Logbook:
     last_done: dict[str, int] = field(default_factory=dict)
     """The latest round of each intervention."""
     parts: list[Part] = field(default_factory=list)
+    latest_part: Part | None = None
+    """The last of `parts` with its devices, even if `log.every` leaves them out."""
     rows_so_far: int = 0
 
     @property
@@ -71,8 +73,9 @@ class Logbook:
         """Add to `rounds`."""
         self.history.append(self._in_full(row))
 
-    def add_part(self, part: Part) -> None:
+    def add_part(self, part: Part, with_agents: bool) -> None:
         """Hold a round until `run` asks for it. Past a limit, only the latest is held."""
+        self.latest_part, part = part, part if with_agents else replace(part, agents={})
         self.rows_so_far += max(part.devices, _LEAST_ROWS)
         if self.rows_so_far > MOST_HELD_ROWS:
             self.parts.clear()
