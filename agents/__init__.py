@@ -3,8 +3,8 @@
 from .base import MarketError
 from .devices.profiles import Profiles
 from .game.equilibrium import equilibrium
+from .game.options import STAY_OUT, Menu, Range
 from .mechanisms import Context, Mechanism
-from .mechanisms.options import STAY_OUT, Menu, Range
 from .mesa_agents import Device, Server
 from .payoffs import Payoff
 from .strategies import Situation, Strategy

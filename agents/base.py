@@ -1,7 +1,7 @@
 """What every module of the economics shares: array types, the settings class and the error."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,13 @@ class Settings(BaseModel):
             if isinstance(value, bool) and kind is not Any and "bool" not in str(kind):
                 raise ValueError(f"{key} cannot be true or false")
         return given
+
+
+def rows_by_kind(kind: Integers) -> Iterator[tuple[int, Integers]]:
+    """Each number that occurs, in rising order, with the rows at which it does."""
+    order = np.argsort(kind, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(kind[order])) + 1) if len(kind) else ():
+        yield int(kind[rows[0]]), rows
 
 
 def unknown(what: str, word: object, known: Iterable[str]) -> str:

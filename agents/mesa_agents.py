@@ -8,6 +8,7 @@ import mesa
 from .base import Floats, MarketError, Numbers
 from .devices.profiles import Profiles
 from .game.game import Game
+from .game.stackelberg import post
 from .mechanisms import Context, Mechanism
 from .strategies import Situation
 
@@ -84,7 +85,7 @@ class Server(_Agent):
 
     def post(self, context: Context, truth: Profiles, reports: Profiles) -> Game:
         """Announce the round's terms, which depend on the reports alone."""
-        return Game.posted(self.mechanism, context, truth, reports)
+        return post(self.mechanism, context, truth, reports)
 
     def utility(self, accuracy: float, paid: float) -> float:
         """φ_C(A) less what it paid out."""

@@ -2,16 +2,24 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from .base import Floats, Integers, Numbers, Settings
+from .base import Floats, Integers, Numbers, Settings, rows_by_kind
 
 _STEP = 1e-5
 
 
 class Payoff(Settings):
     """φ(a) at scale 1, for accuracies in [0, 1). Only `value` is required."""
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        """A subclass with a new `value` must not inherit the derivatives of the old one."""
+        super().__init_subclass__(**keywords)
+        for name in ("slope", "curvature"):
+            if "value" in vars(cls) and name not in vars(cls):
+                setattr(cls, name, getattr(Payoff, name))
 
     @abstractmethod
     def value(self, accuracy: Floats) -> Numbers:
@@ -93,7 +101,11 @@ class Payoffs:
 
     def _each(self, method: str, accuracy: Numbers) -> Floats:
         accuracy = np.asarray(accuracy, dtype=np.float64)
-        result = getattr(self.kinds[0], method)(accuracy)
-        for number, payoff in enumerate(self.kinds[1:], 1):
-            result = np.where(self.kind == number, getattr(payoff, method)(accuracy), result)
+        if len(self.kinds) == 1 or len(self.kind) == 1:
+            only = self.kinds[self.kind[0] if len(self.kind) else 0]
+            return self.scale * getattr(only, method)(accuracy)
+        accuracy = np.broadcast_arrays(accuracy, self.scale)[0]
+        result = np.empty(accuracy.shape)
+        for number, rows in rows_by_kind(self.kind):
+            result[..., rows] = getattr(self.kinds[number], method)(accuracy[..., rows])
         return self.scale * result

@@ -34,7 +34,7 @@ from .plots.runs import (
     plot_welfare,
 )
 from .plots.sweeps import plot_comparison, plot_differences, plot_phase_diagram
-from .store.folder import FolderError
+from .store.files import FolderError
 from .store.runs import Run, load_run
 from .store.sweeps import Sweep, load_sweep
 

@@ -1,6 +1,7 @@
 """Time the market itself. Every figure is a ratio within one call.
 
 python benchmarks/market.py [million] [scaling] [queue] [overhead] [detector] [sweep] [contract]
+                            [stackelberg] [opening]
 """
 
 import os
@@ -192,13 +193,55 @@ def contract() -> None:
     print(f"a menu for 25 types: {seconds(lambda: menus.solve(types, 4000, 0.7, True)):.2f} s")
 
 
+def stackelberg() -> None:
+    for count in (8, 1000, 10_000):
+        keys = {"mechanism": "posted_price", "devices.all.capacity": 2000}
+        scenario = load_scenario(population(count, 1), keys)
+        fixed = load_scenario(scenario, {"mechanism.price": 1e-4})
+        ahead, plain = (seconds(Market(each).step) for each in (scenario, fixed))
+        print(
+            f"{count:,} devices: a Stackelberg round takes {ahead:.2f} s, "
+            f"{ahead / plain:.0f}× one at a fixed price"
+        )
+
+
+def opening() -> None:
+    code = (
+        "import sys, time; from fedmarket.analysis import load_run; "
+        "start = time.perf_counter(); run = load_run(sys.argv[1]); run.rounds, run.agents; "
+        "peak = open('/proc/self/status').read().split('VmHWM:')[1].split()[0]; "
+        "print(time.perf_counter() - start, peak)"
+    )
+    changes = {"mechanism": "equal_share", "devices.all.strategy": "fixed"}
+    with tempfile.TemporaryDirectory() as folder:
+        playing = seconds(lambda: run(load_scenario(population(4, 10_000), changes), folder))
+        files = sum(each.is_file() for each in Path(folder).rglob("*"))
+        taken, peak = map(
+            float, subprocess.check_output([sys.executable, "-c", code, folder]).split()
+        )
+    print(
+        f"10,000 rounds of 4 devices: {files} files, opened in {taken:.2f} s, which is "
+        f"{taken / playing:.2%} of playing them, with a peak of {peak / 1024:.0f} MB"
+    )
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", MarketWarning)
     Market(load_scenario(population(1, 1)))  # imports stay out of the timings
     print(f"{os.cpu_count()} cores")
     parts = {
         each.__name__: each
-        for each in (million, scaling, queue, overhead, detector, sweep, contract)
+        for each in (
+            million,
+            scaling,
+            queue,
+            overhead,
+            detector,
+            sweep,
+            contract,
+            stackelberg,
+            opening,
+        )
     }
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -1,6 +1,7 @@
-"""The learning: what a detector of your own is made from. This package knows nothing of money."""
+"""The learning: what a detector or a forgery of your own is made from. It knows no money."""
 
 from .detectors import Detector
 from .federation import Uploads
+from .forgeries import Sight
 
-__all__ = ["Detector", "Uploads"]
+__all__ = ["Detector", "Sight", "Uploads"]

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from .errors import require
+from .parameters import Parameters
 
 
 @dataclass(frozen=True)
-class FedAvg:
+class FedAvg(Parameters):
     """The weighted mean of the devices' models (McMahan et al., 2017)."""
 
     @property

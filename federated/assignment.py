@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .forgeries import Forgery
+
 
 @dataclass(frozen=True)
 class Assignment:
@@ -18,7 +20,7 @@ class Assignment:
     """Its local steps per communication round. A fraction is carried to the next one."""
     weight: np.ndarray
     """Its weight in the average."""
-    forgery: Sequence[str] = ()
+    forgery: Sequence[str | Forgery] = ()
     """What it uploads in place of training, or "". Empty when all are honest."""
 
     @classmethod

@@ -12,6 +12,7 @@ from torch.nn.functional import normalize
 
 from .errors import require
 from .federation import Uploads
+from .parameters import Parameters
 from .shapley import exact_shapley, sampled_shapley
 
 Validate = Callable[[Tensor], float]
@@ -19,7 +20,7 @@ Validate = Callable[[Tensor], float]
 
 
 @dataclass(frozen=True)
-class Detector(ABC):
+class Detector(Parameters, ABC):
     """Scores uploads. A device whose mean score is under `threshold` is flagged."""
 
     most_devices: ClassVar[int] = 10**9

@@ -96,8 +96,8 @@ class Federation:
                     step += part
                     counters = torch.maximum(counters, largest)
                     self.states.update(zip(rows.tolist(), states, strict=False))
-            self._forger.see(step)
             self.weights, self.round = Weights(self.weights.values + step, counters), self.round + 1
+            self._forger.see(step, self.weights.values)
 
     def _tasks(self, steps: np.ndarray) -> list[Task]:
         honest = steps * self._trains

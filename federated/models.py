@@ -5,17 +5,20 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from torch import nn
 
 from .errors import TrainingError, require
+from .parameters import Parameters
 
 Shape = tuple[int, ...]
+MOST_WEIGHTS = 500_000_000
 
 
 @dataclass(frozen=True)
-class Architecture(ABC):
+class Architecture(Parameters, ABC):
     """A recipe for a classifier that returns one logit per class."""
 
     @abstractmethod
@@ -43,6 +46,12 @@ class MLP(Architecture):
     def build(self, shape: Shape, classes: int) -> nn.Module:
         layers: list[nn.Module] = [nn.Flatten()]
         inputs = math.prod(shape)
+        weights = sum(map(math.prod, pairwise((inputs, *self.hidden, classes))))
+        require(
+            weights <= MOST_WEIGHTS,
+            f"hidden = {list(self.hidden)} makes {weights:,} weights, and the limit is "
+            f"{MOST_WEIGHTS:,}; training holds several copies of them",
+        )
         for width in self.hidden:
             layers += [nn.Linear(inputs, width), nn.ReLU()]
             inputs = width

@@ -10,11 +10,15 @@ import torch
 from torch import Tensor
 
 from .errors import require
+from .parameters import Parameters
 
 
 @dataclass(frozen=True)
-class Optimizer(ABC):
-    """How a device turns a gradient into a step."""
+class Optimizer(Parameters, ABC):
+    """How a device turns a gradient into a step.
+
+    `textbook` and `step` must agree. If a subclass overrides only one, every engine uses that one.
+    """
 
     slots: ClassVar[int] = 0
     """How many tensors of state it keeps per parameter."""
@@ -45,6 +49,11 @@ class SGD(Optimizer):
         self, weight: Tensor, gradient: Tensor, state: Sequence[Tensor], count: Tensor, rate: float
     ) -> None:
         weight.add_(gradient, alpha=-rate)
+
+
+def is_plain_sgd(optimizer: Optimizer) -> bool:
+    """Whether its step is SGD's own, which engines may work out in other ways."""
+    return type(optimizer).step is SGD.step
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,19 @@ from typing import ClassVar
 import numpy as np
 
 from .errors import require
+from .parameters import Parameters, defined_after
 
 
 @dataclass(frozen=True)
-class Partition(ABC):
+class Partition(Parameters, ABC):
     """A way to deal samples."""
 
     skewed: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        """A new way to deal is not known to be even, whichever class it inherits from."""
+        if defined_after(cls, "deal", "skewed"):
+            cls.skewed = True
 
     @abstractmethod
     def deal(
@@ -116,6 +122,11 @@ def redeal(
         free = pool[~np.isin(pool, np.concatenate(list(shares.values())))]
         sizes = [wanted[device] - len(shares[device]) for device in short]
         dealt = partition.deal(labels[free], short, sizes, seed)
+        require(
+            list(map(len, dealt)) == sizes and len(np.unique(np.concatenate(dealt))) == sum(sizes),
+            f"the partition {type(partition).__name__} must give each device its size, and no "
+            "sample twice",
+        )
         for device, places in zip(short, dealt, strict=True):
             shares[device] = np.concatenate([shares[device], free[places]])
     return shares
@@ -126,3 +137,10 @@ def noisy_labels(labels: np.ndarray, keep: np.ndarray, classes: int, seed: int) 
     random = np.random.default_rng(seed)
     kept = random.random(len(labels)) < keep
     return np.where(kept, labels, random.integers(classes, size=len(labels)))
+
+
+def wrong_labels(labels: np.ndarray, right: np.ndarray, classes: int, seed: int) -> np.ndarray:
+    """Each label is right with its probability, and else drawn from the other classes."""
+    random = np.random.default_rng(seed)
+    kept = random.random(len(labels)) < right
+    return np.where(kept, labels, (labels + random.integers(1, classes, len(labels))) % classes)

@@ -3,7 +3,16 @@
 MOST_DEVICES = 5_000_000
 MOST_TRAINED_DEVICES = 100_000
 MOST_ROUNDS = 100_000
+MOST_COMMUNICATION_ROUNDS = 1_000_000
 MOST_SWEEP_RUNS = 100_000
+MOST_BANDIT_ARMS = 100_000_000
+"""Arms times devices. Each takes 16 bytes to remember, and several times that to choose among."""
+MOST_MISREPORT_PAIRS = 100_000_000
+"""Misreporters times devices."""
+MOST_NETWORK_TIES = 20_000_000
+MOST_GROUP_EVENTS = 1_000_000
+"""Groups times events, since every event is checked against the whole scenario."""
+MOST_NESTING = 32
 MOST_SCENARIO_BYTES = 16 * 2**20
 MOST_TABLE_BYTES = 512 * 2**20
 MOST_HELD_ROWS = 500_000

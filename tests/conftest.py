@@ -45,3 +45,9 @@ def cli(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
+@pytest.fixture
+def short_parts(monkeypatch):
+    """Two rounds to a file, so that a short run has several."""
+    monkeypatch.setattr("fedmarket.analysis.store.tables.MOST_ROUNDS_PER_PART", 2)

@@ -107,3 +107,20 @@ def wait_for(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
+
+
+def assert_same_sweeps(first, second):
+    """Cells that were added later have other numbers, so the folders' names may differ."""
+    summaries = (each.summary.drop(columns="run") for each in (first, second))
+    pd.testing.assert_frame_equal(*summaries, check_exact=True)
+    for (_, one), (_, other) in zip(first.runs(), second.runs(), strict=True):
+        assert_same_tables(one, other)
+
+
+def own_data(file, first=0):
+    """Write the digits as an .npz file, from one of them on."""
+    from sklearn.datasets import load_digits
+
+    x, y = load_digits(return_X_y=True)
+    np.savez(file, x_train=x[first:900], y_train=y[first:900], x_test=x[-115:], y_test=y[-115:])
+    return file

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from fedmarket import analysis
 from fedmarket.agents.dynamics.play import Dynamics
+from fedmarket.agents.game.mechanism import Stackelberg
 from fedmarket.agents.mechanisms import MECHANISMS
 from fedmarket.sim import Market, Scenario
 from fedmarket.sim.scenario import sections
@@ -39,6 +40,7 @@ def rows(page, heading):
         ("`[curve]`", sections.CurveSettings),
         ("`[training]`", sections.Training),
         ("`[server]`", sections.ServerSettings),
+        ("`[stackelberg]`", Stackelberg),
         ("`[dynamics]`", Dynamics),
         ("`[imitation]`", sections.ImitationSettings),
         ("`[turnover]`", sections.Turnover),
@@ -67,6 +69,7 @@ def test_every_name_and_parameter_is_in_the_reference():
 def test_every_column_is_in_the_reference():
     everything = {
         "mechanism.deliver": True,
+        "stackelberg": {"parameter": "profit_margin", "low": 0.5, "high": 1},
         "detector": "cosine",
         "training.log_accuracy": True,
         "devices.all.attributes.name": "x",

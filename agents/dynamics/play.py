@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from ..base import Booleans, Floats, Integers, MarketError, Numbers, Settings
+from ..base import Booleans, Floats, Integers, MarketError, Numbers, Settings, rows_by_kind
 from ..game.equilibrium import in_turn
 from ..game.game import Game, take_totals
 from ..game.lying import worth_of_reports
+from ..game.mechanism import Totals
+from ..game.options import Options
 from ..luck import Luck
-from ..mechanisms.base import Totals
-from ..mechanisms.options import Options
 from ..strategies.base import Memory, Situation, Strategy
 
 Turn = Callable[[Situation], float | None]
@@ -61,17 +61,23 @@ class Play:
                 each = [worth_of_reports(game, self.last_choice, row, factors) for row in rows]
                 return np.transpose(each)
 
-            lies[rows] = self.strategies[number].report(worth)
+            factors = np.asarray(self.strategies[number].report(worth), dtype=np.float64)
+            if factors.shape not in ((), rows.shape) or (np.isinf(factors) | (factors <= 0)).any():
+                raise MarketError(
+                    f"the strategy {type(self.strategies[number]).__name__} must report one factor "
+                    "above 0, or one for each device that it is asked about"
+                )
+            lies[rows] = factors
         return lies
 
     def forgers(self) -> Booleans:
         """Which devices collect nothing of what they claim."""
         return np.array([bool(each.forges()) for each in self.strategies])[self.strategy]
 
-    def forgeries(self) -> list[str]:
+    def forgeries(self) -> list[Any]:
         """Each device's forgery, or "". Empty when all are honest."""
-        kinds = np.array([each.forges() for each in self.strategies], dtype=object)
-        return kinds[self.strategy].tolist() if self.forgers().any() else []
+        kinds = [each.forges() for each in self.strategies]
+        return [kinds[number] for number in self.strategy.tolist()] if self.forgers().any() else []
 
     def learn(self, game: Game, choice: Floats, utility: Floats) -> None:
         """Show the settled round to the strategies that learn."""
@@ -133,9 +139,9 @@ class Play:
         return game.options_within(np.where(forges, 1e15, game.truth.capacity))
 
     def _by_strategy(self, among: Booleans) -> Iterator[tuple[int, Integers]]:
-        for number in range(len(self.strategies)):
-            if len(rows := np.flatnonzero(among & (self.strategy == number))):
-                yield number, rows
+        chosen = np.flatnonzero(among)
+        for number, places in rows_by_kind(self.strategy[chosen]):
+            yield number, chosen[places]
 
     def _peers_last_mean(self) -> Floats:
         given = np.maximum(self.last_choice, 0)

@@ -9,8 +9,8 @@ import numpy as np
 from .. import search
 from ..base import Floats, MarketError, Numbers
 from ..devices.profiles import Profiles
-from ..mechanisms.base import Context, Mechanism, Terms, Totals
-from ..mechanisms.options import STAY_OUT, Menu, Options, Range
+from .mechanism import Context, Mechanism, Terms, Totals
+from .options import STAY_OUT, Menu, Options, Range
 
 _MENU_TIE = 1e-9
 _ROUNDING = 1e-12
@@ -34,6 +34,8 @@ class Game:
     terms: Terms
     truth: Profiles
     reports: Profiles
+    everyone: Profiles | None = None
+    """All the devices, where `truth` holds only some."""
 
     @classmethod
     def posted(
@@ -49,7 +51,28 @@ class Game:
         """The same game, as seen by some of the devices."""
         truth = self.truth.take(rows)
         reports = truth if self.reports is self.truth else self.reports.take(rows)
-        return Game(self.mechanism, self.context, self.terms, truth, reports)
+        return Game(self.mechanism, self.context, self.terms, truth, reports, self._everyone)
+
+    @property
+    def _everyone(self) -> Profiles:
+        return self.truth if self.everyone is None else self.everyone
+
+    def outcome(self, trained: float) -> float:
+        """A, as the mechanism makes it of the federation's accuracy."""
+        accuracy = self.mechanism.outcome(trained, self._everyone.accuracy_alone)
+        if np.ndim(accuracy) or accuracy is None or not 0 <= accuracy < 1:
+            raise self.broken(f"must return one accuracy in [0, 1) from outcome, not {accuracy}")
+        return float(accuracy)
+
+    def expected_outcome(self, total: Numbers) -> Floats:
+        """The A that is expected of any totals."""
+        trained = self.context.expected_accuracy(total)
+        if type(self.mechanism).outcome is Mechanism.outcome:
+            return trained
+        distinct, place = np.unique(trained, return_inverse=True)
+        return np.array([self.outcome(each) for each in distinct.tolist()])[place].reshape(
+            np.shape(trained)
+        )
 
     @cached_property
     def options(self) -> Options:
@@ -127,7 +150,7 @@ class Game:
             collected, pooled = claimed, totals["contribution"]
         else:
             pooled = others["contribution"] + collected
-        accuracy = self.context.expected_accuracy(pooled)
+        accuracy = self.expected_outcome(pooled)
         given, payment = self.reward(self._forecast, claimed, totals, accuracy)
         return self.utility(self.enjoyed(given, collected, accuracy), payment, collected)
 
@@ -179,6 +202,8 @@ class Game:
 
     def _summands(self, contribution: Floats) -> Totals:
         own = self.mechanism.summands(self.terms, self.reports, contribution)
+        if "contribution" in own or "devices" in own:
+            raise self.broken("has a summand called contribution or devices, which are taken")
         return {**own, "contribution": contribution, "devices": 1.0}
 
     def broken(self, fault: str) -> MarketError:

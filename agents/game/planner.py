@@ -5,7 +5,7 @@ import numpy as np
 from .. import search
 from ..base import Floats
 from ..devices.profiles import Profiles
-from ..mechanisms.base import Context
+from .mechanism import Context
 
 
 def best_welfare(truth: Profiles, context: Context) -> float:

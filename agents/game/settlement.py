@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base import Booleans, Floats
-from ..mechanisms.base import Totals
 from .game import Game
+from .mechanism import Totals
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,7 @@ def settle(
             )
     delivered = deliver(entitled) if deliver else entitled
     enjoyed = game.enjoyed(delivered, collected, accuracy)
-    gains = (enjoyed > truth.curve(collected)) | (payment > 0)
-    shirks = (collected < np.maximum(truth.local_optimum, 1)) & (game.mechanism.buys == "samples")
+    gains = (truth.payoff(enjoyed) > truth.payoff(truth.curve(collected))) | (payment > 0)
     return Settlement(
         totals=totals,
         entitled=entitled,
@@ -68,8 +67,14 @@ def settle(
         accuracy=np.where(joined, enjoyed, truth.accuracy_alone),
         payment=payment,
         utility=np.where(joined, game.utility(enjoyed, payment, collected), truth.utility_alone),
-        free_riding=joined & shirks & gains,
+        free_riding=shirking(game, choice, collected) & gains,
     )
+
+
+def shirking(game: Game, choice: Floats, collected: Floats) -> Booleans:
+    """Who joined, and really gave less than it would collect alone, or nothing at all."""
+    too_little = collected < np.maximum(game.truth.local_optimum, 1)
+    return (choice >= 0) & too_little & (game.mechanism.buys == "samples")
 
 
 def expectations(game: Game, choice: Floats, collected: Floats) -> tuple[Floats, Floats]:

@@ -1,7 +1,7 @@
 """The mechanisms, by the names that scenarios use."""
 
+from ..game.mechanism import Context, Mechanism, Terms, Totals
 from .auction import Auction
-from .base import Context, Mechanism, Terms, Totals
 from .contract import Contract, Uniform
 from .cost_sharing import CostSharing
 from .penalty import Penalty

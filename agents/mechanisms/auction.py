@@ -7,8 +7,8 @@ from pydantic import Field
 
 from ..base import Floats, Numbers
 from ..devices.profiles import Profiles
-from .base import Context, Mechanism, Terms, Totals
-from .options import Menu, Options
+from ..game.mechanism import Context, Mechanism, Terms, Totals
+from ..game.options import Menu, Options
 
 
 class Auction(Mechanism):

@@ -9,9 +9,9 @@ from pydantic import Field
 
 from ..base import Floats, MarketError, Numbers
 from ..devices.profiles import Profiles
+from ..game.mechanism import Context, Mechanism, Terms, Totals
+from ..game.options import STAY_OUT, Menu, Options
 from . import menus
-from .base import Context, Mechanism, Terms, Totals
-from .options import STAY_OUT, Menu, Options
 
 MOST_TYPES = 5000
 

@@ -5,7 +5,7 @@ from pydantic import Field
 
 from ..base import Floats, Numbers
 from ..devices.profiles import Profiles
-from .base import Mechanism, Terms, Totals
+from ..game.mechanism import Mechanism, Terms, Totals
 
 
 class CostSharing(Mechanism):

@@ -2,8 +2,8 @@
 
 from ..base import Floats, Numbers
 from ..devices.profiles import Profiles
-from .base import Mechanism, Terms, Totals
-from .options import Menu, Options
+from ..game.mechanism import Mechanism, Terms, Totals
+from ..game.options import Menu, Options
 
 
 class EqualShare(Mechanism):

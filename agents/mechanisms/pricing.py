@@ -1,6 +1,7 @@
 """A price per sample: set by the user, worked out by the server, or found by trial."""
 
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -8,12 +9,11 @@ from pydantic import Field
 
 from ..base import Floats, MarketError, Numbers
 from ..devices.profiles import Profiles
-from ..search import first_true
-from .base import Context, Mechanism, Terms, Totals
+from ..game.mechanism import Context, Mechanism, Terms, Totals
+from ..game.stackelberg import MOST_DEVICES, try_values
+from ..game.zooming import beside_peaks, best_value
+from .best_price import HIGHEST_PRICE, best_price, first_prices
 from .price_trials import PriceTrial
-
-MOST_STACKELBERG_DEVICES = 10_000
-_MARGIN = 1 + 1e-7  # an indifferent device gives the least, so a price must beat its cost
 
 
 class PostedPrice(Mechanism):
@@ -21,29 +21,39 @@ class PostedPrice(Mechanism):
 
     columns: ClassVar[tuple[str, ...]] = ("price",)
 
-    price: Annotated[float, Field(ge=0, le=1e15)] | Literal["stackelberg", "learn"] = "stackelberg"
+    price: Annotated[float, Field(ge=0, le=HIGHEST_PRICE)] | Literal["stackelberg", "learn"] = (
+        "stackelberg"
+    )
     start_price: float = Field(default=1e-6, gt=0, le=1e15)
     """Where `learn` begins. It should be too low."""
     hold: int = Field(default=1, ge=1)
     """How many rounds `learn` gives the devices to answer each price."""
 
     def check(self, reports: Profiles) -> None:
-        if self.price == "stackelberg" and len(reports) > MOST_STACKELBERG_DEVICES:
-            raise MarketError(
-                f"price = 'stackelberg' takes up to {MOST_STACKELBERG_DEVICES:,} devices"
-            )
+        if self.price == "stackelberg" and len(reports) > MOST_DEVICES:
+            raise MarketError(f"price = 'stackelberg' takes up to {MOST_DEVICES:,} devices")
 
     def post(self, reports: Profiles, context: Context) -> Terms:
         if self.price == "learn":
             return self._next_trial(context)
-        return {
-            "price": best_price(reports, context) if self.price == "stackelberg" else self.price
-        }
+        if self.price == "stackelberg":
+            return {"price": self._best_price(reports, context)}
+        return {"price": self.price}
 
     def rule(
         self, terms: Terms, own: Profiles, contribution: Floats, totals: Totals, accuracy: Numbers
     ) -> tuple[Numbers, Numbers]:
         return accuracy, terms["price"] * contribution
+
+    def _best_price(self, reports: Profiles, context: Context) -> float:
+        if type(self) is PostedPrice:
+            return best_price(reports, context)
+        # A subclass may have another rule, so the shortcuts for a plain price do not hold.
+        attempt = partial(try_values, self, "price", reports, context)
+        last = context.last_terms.get("price")
+        first = first_prices(reports)
+        higher = np.minimum(first.max() * np.geomspace(1.5, 1e3, 10), HIGHEST_PRICE)
+        return best_value(attempt, np.append(first, higher), beside_peaks, 1, last)
 
     def _next_trial(self, context: Context) -> Terms:
         if not context.last_terms:
@@ -52,53 +62,3 @@ class PostedPrice(Mechanism):
         if last.held < self.hold:
             return asdict(replace(last, held=last.held + 1))
         return asdict(last.next(context.history[-1]["server_utility"]))
-
-
-def best_price(reports: Profiles, context: Context) -> float:
-    """The price that is best for the server once the devices have settled, by a zooming search."""
-    capacity = np.maximum(reports.capacity, 1)
-    costs = (reports.cost_of(capacity) + reports.joining_cost) / capacity * (_MARGIN + 1e-7)
-    top = float((costs * np.maximum(reports.cost_exponent, 1)).max()) + 1e-12
-    thresholds = np.quantile(costs, np.linspace(0, 1, min(len(costs), 128)), method="nearest")
-    prices = np.concatenate([np.linspace(0, top, 33), np.geomspace(top / 1e6, top, 33), thresholds])
-    for _ in range(4):
-        prices = np.unique(prices)
-        total = _equilibrium_total(reports, context, prices)
-        best = int(
-            (context.server_value(context.expected_accuracy(total)) - prices * total).argmax()
-        )
-        low, high = prices[max(best - 1, 0)], prices[min(best + 1, len(prices) - 1)]
-        prices = np.append(np.linspace(low, high, 33), prices[best])
-    return float(prices[-1])
-
-
-def _equilibrium_total(reports: Profiles, context: Context, prices: Floats) -> Floats:
-    """For each price, the largest total M that the devices would supply if the total were M.
-
-    At M, a device supplies every sample that costs less than the price plus its share of the last
-    sample's benefit, provided that joining then beats standing alone.
-    """
-    capacity, exponent = reports.capacity, reports.cost_exponent
-    average = reports.cost_of(np.maximum(capacity, 1)) / np.maximum(capacity, 1)
-    convex, price = exponent > 1, prices[:, None]
-
-    def falls_short(total: Floats) -> np.ndarray:
-        total = total[:, None]
-        worth = reports.payoff(context.expected_accuracy(total))
-        gain = (worth - reports.payoff(context.expected_accuracy(total - 1)) + price) / _MARGIN
-        supply = capacity * (gain > average)
-        if convex.any():
-            with np.errstate(over="ignore", divide="ignore"):
-                ratio = np.maximum(gain, 1e-300) / (reports.cost * exponent)
-                inner = np.rint(ratio ** (1 / np.where(convex, exponent - 1, 1)))
-            supply = np.where(convex, np.minimum(inner, capacity), supply)
-        own = np.minimum(supply, total)
-        utility = worth + price * own - reports.cost_of(own) - reports.joining_cost
-        return (own * (utility >= reports.utility_alone - 1e-12)).sum(axis=1) < total[:, 0]
-
-    scan = np.unique(np.rint(np.geomspace(1, capacity.sum() + 1, 24)))
-    supplied = np.array([~falls_short(np.full(len(prices), total)) for total in scan])
-    fence = np.append(0, scan)
-    place = (supplied * np.arange(1, len(scan) + 1)[:, None]).max(axis=0)
-    low, high = fence[place] + 1, fence[place + 1]
-    return first_true(lambda tries: np.array([falls_short(row) for row in tries]), low, high, 2) - 1

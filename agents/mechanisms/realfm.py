@@ -8,8 +8,8 @@ from pydantic import Field
 
 from ..base import Floats, MarketError, Numbers
 from ..devices.profiles import Profiles
+from ..game.mechanism import Context, Mechanism, Terms, Totals
 from ..search import first_true
-from .base import Context, Mechanism, Terms, Totals
 
 
 class RealFM(Mechanism):

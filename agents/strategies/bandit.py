@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from ..base import Floats, Numbers
-from ..mechanisms.options import STAY_OUT
+from ..game.options import STAY_OUT
 from .base import Situation, Strategy
 
 

@@ -3,14 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..base import Floats, Integers, Numbers, Settings
 from ..game.game import Game
+from ..game.mechanism import Mechanism, Totals
 from ..luck import Luck
-from ..mechanisms.base import Mechanism, Totals
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,11 @@ class Strategy(Settings):
         """
         return np.nan
 
-    def forges(self) -> str:
-        """The forgery that it uploads in place of collecting what it claims, or ""."""
+    def forges(self) -> str | Callable[[Any], Any]:
+        """The forgery that it uploads in place of collecting what it claims, or "".
+
+        That is a built-in one's name, or a function from a `federated.Sight` to an update.
+        """
         return ""
 
     def objection(self, mechanism: Mechanism) -> str | None:

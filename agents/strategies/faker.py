@@ -5,8 +5,10 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from ..base import Numbers
-from ..mechanisms.base import Mechanism
+from ..game.mechanism import Mechanism
 from .base import Situation, Strategy
+
+Forgery = Literal["plain", "noise", "delta"]
 
 
 class Faker(Strategy):
@@ -15,7 +17,7 @@ class Faker(Strategy):
     always_revises: ClassVar[bool] = True
 
     claim: Annotated[int, Field(ge=0, le=10**9)] | Literal["capacity", "local_optimum"] = "capacity"
-    forgery: Literal["plain", "noise", "delta"] = "plain"
+    forgery: Forgery = "plain"
 
     def choose(self, situation: Situation) -> Numbers:
         return (

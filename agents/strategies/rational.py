@@ -6,9 +6,14 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from ..base import Floats, Numbers
+from ..game.game import Game, take_totals
 from ..game.lying import FACTORS, first_best
-from ..mechanisms.options import STAY_OUT
+from ..game.mechanism import Totals
+from ..game.options import STAY_OUT
 from .base import Situation, Strategy
+
+_MOST_LOGIT_VALUES = 2**22
+"""How many grid points are weighed at once, which bounds the memory."""
 
 
 class BestResponse(Strategy):
@@ -49,8 +54,8 @@ class FictitiousPlay(Strategy):
 class Logit(Strategy):
     """Draws from an even grid of contributions with weights exp(utility / temperature).
 
-    The best response takes the place of its nearest grid point, so it is the limit as the
-    temperature falls.
+    The best response takes the place of its nearest grid point, or is one more point if it is to
+    stay out. So it is the limit as the temperature falls.
     """
 
     temperature: float = Field(default=0.01, gt=0)
@@ -59,14 +64,25 @@ class Logit(Strategy):
     """The grid ends here, or at the capacity."""
 
     def choose(self, situation: Situation) -> Numbers:
-        game, others = situation.game, situation.others
+        game, draws = situation.game, situation.random("logit")
+        size = max(_MOST_LOGIT_VALUES // self.points, 1)
+        batches = (slice(start, start + size) for start in range(0, len(draws), size))
+        return np.concatenate(
+            [
+                self._draw(game.take(rows), take_totals(situation.others, rows), draws[rows])
+                for rows in batches
+            ]
+        )
+
+    def _draw(self, game: Game, others: Totals, draws: Floats) -> Floats:
         grid, best = game.options.grid(self.points, self.maximum), game.best_response(others)[0]
         devices = np.arange(len(best))
         nearest = np.nan_to_num(np.abs(grid - best), nan=np.inf).argmin(axis=0)
         allowed = (best >= 0) & (best <= self.maximum)
         grid[nearest, devices] = np.where(allowed, best, grid[nearest, devices])
+        grid = np.vstack([grid, np.where(best < 0, STAY_OUT, np.nan)])
         values = np.maximum(game.value(grid, others), -1e300)
         with np.errstate(over="ignore"):
             weights = np.exp((values - values.max(axis=0)) / self.temperature).cumsum(axis=0)
-        drawn = (weights >= situation.random("logit") * weights[-1]).argmax(axis=0)
+        drawn = (weights >= draws * weights[-1]).argmax(axis=0)
         return np.nan_to_num(grid[drawn, devices], nan=STAY_OUT)

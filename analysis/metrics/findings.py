@@ -9,6 +9,7 @@ from .comparisons import intervals
 from .measures import contribution_unit, headline_measures, outcome_column
 
 _MOST_CELLS = 24
+_CHEATING = ("shirker_share", "forged_share")
 
 
 def amount(value: float) -> str:
@@ -34,6 +35,13 @@ def run_findings(run: Run) -> list[str]:
         f"{spoken_rounds(run.window[0], run.window[-1])}."
     )
     result = run.result()
+    if (shirkers := result.get("shirker_share", 0)) > result["free_rider_share"]:
+        lines.append(
+            f"At the end, {shirkers:.0%} of the devices shirked, but only "
+            f"{result['free_rider_share']:.0%} gained by it and so count as free-riding."
+        )
+    if (forged := result.get("forged_share", 0)) > 0:
+        lines.append(f"At the end, {forged:.0%} of what was claimed was forged.")
     if result["below_alone_share"] > 0:
         lines.append(
             f"At the end, {result['below_alone_share']:.0%} of the devices that joined were worse "
@@ -66,27 +74,65 @@ def sweep_findings(sweep: Sweep) -> list[str]:
         lines.append(f"Failed: {row['cell']}, seed {row['seed']}: {row['error']}")
     if finished.empty:
         return lines
-    table = intervals(sweep, headline_measures(outcome_column(sweep)))
-    cells = list(table.groupby("cell", sort=False))
-    for cell, rows in cells[:_MOST_CELLS]:
-        figures = (
-            f"{row['measure'].replace('_', ' ')} {amount(row['mean'])}"
-            + (
-                f" ± {amount(float(format(row['high'] - row['mean'], '.2g')))}"
-                if row["high"] > row["mean"]
-                else ""
-            )
-            for row in rows.to_dict("records")
-        )
-        lines.append(f"{cell}: {', '.join(figures)}.")
+    cells = list(finished.groupby("cell", sort=False))
+    lines += [
+        f"{cell}: {_cell(runs, outcome_column(sweep))}." for cell, runs in cells[:_MOST_CELLS]
+    ]
     if len(cells) > _MOST_CELLS:
         lines.append(f"The summary has {len(cells) - _MOST_CELLS} more cells.")
     spread = (
         "± is a 95% interval over the seeds, where they differ"
-        if table["seeds"].max() > 1
+        if finished["seed"].nunique() > 1
         else "one seed gives no interval"
     )
-    return [*lines, f"Each figure is a mean over the last quarter of the rounds; {spread}."]
+    return [*lines, f"Each figure is a mean over {_windows(finished)}; {spread}."]
+
+
+def _cell(runs: pd.DataFrame, outcome: str) -> str:
+    """One cell's figures. A mean over collapsed and living markets describes neither."""
+    measures = [*headline_measures(outcome), *(each for each in _CHEATING if _occurs(each, runs))]
+    collapsed = _collapsed(runs, outcome)
+    if not collapsed.any():
+        return _figures(runs, measures)
+    count = f"{collapsed.sum()} of {len(runs)} seeds collapsed"
+    if collapsed.all():
+        return f"{count}; {_figures(runs, measures)}"
+    return (
+        f"{count}, which makes the mean {_spoken(outcome)} {amount(runs[outcome].mean())}. "
+        f"Without them: {_figures(runs.loc[~collapsed], measures)}"
+    )
+
+
+def _collapsed(runs: pd.DataFrame, outcome: str) -> pd.Series:
+    if "collapsed" in runs:
+        return runs["collapsed"] == 1
+    return runs["accuracy" if outcome == "accuracy" else "total_contribution"] == 0  # format 1
+
+
+def _occurs(column: str, rows: pd.DataFrame) -> bool:
+    return column in rows and bool((rows[column] > 0).any())
+
+
+def _figures(runs: pd.DataFrame, measures: list[str]) -> str:
+    figures = []
+    for row in intervals(runs, measures).to_dict("records"):
+        margin = row["high"] - row["mean"]
+        spread = f" ± {amount(float(format(margin, '.2g')))}" if margin > 0 else ""
+        figures.append(f"{_spoken(row['measure'])} {amount(row['mean'])}{spread}")
+    return ", ".join(figures)
+
+
+def _windows(runs: pd.DataFrame) -> str:
+    if "window_start" not in runs:
+        return "the last quarter of all rounds, as this older summary has it; --resume renews it"
+    windows = runs[["window_start", "window_end"]].drop_duplicates().astype(int)
+    if len(windows) > 1:
+        return "its run's own last rounds, from window_start to window_end in the summary"
+    return spoken_rounds(*windows.iloc[0])
+
+
+def _spoken(column: str) -> str:
+    return column.replace("_", " ")
 
 
 def _stretch(rows: pd.DataFrame, outcome: str, unit: str) -> str:
@@ -103,7 +149,7 @@ def _stretch(rows: pd.DataFrame, outcome: str, unit: str) -> str:
     return (
         f"Rounds {first['round']} to {rows['round'].iloc[-1]}, {first['mechanism']}: "
         f"{change('free-riding', 'free_rider_share', '.0%')}, and "
-        f"{change(outcome.replace('_', ' '), outcome, '.3f')}.\n"
+        f"{change(_spoken(outcome), outcome, '.3f')}.\n"
         f"  {amount(end['participants'])} of {amount(end['devices'])} devices joined and gave "
         f"{amount(end['total_contribution'])} {unit}. Utility: server "
         f"{amount(end['server_utility'])}, devices {amount(end['device_utility'])}."

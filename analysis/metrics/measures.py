@@ -34,5 +34,12 @@ def outcome_among(columns: Container[str], trained: bool) -> str:
     return _MODEL_ERROR if _MODEL_ERROR in columns and not trained else "accuracy"
 
 
+def has_collapsed(run: Run) -> bool:
+    """Whether more than half of the window's rounds made no model at all."""
+    rows = run.rounds.tail(len(run.window))
+    made = rows["total_contribution" if outcome_column(run) == _MODEL_ERROR else "accuracy"]
+    return bool((made == 0).mean() > 0.5)
+
+
 def _columns(results: Run | Sweep) -> Container[str]:
     return (results.summary if isinstance(results, Sweep) else results.rounds).columns

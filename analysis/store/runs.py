@@ -1,7 +1,6 @@
 """A run's results as DataFrames."""
 
 import os
-import tomllib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -11,7 +10,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from .folder import FolderError, RunFolder
+from .files import FolderError
+from .folder import RunFolder, logged_rounds
 from .stretches import last_quarter, stretches, turning_points
 
 Reader = Callable[[str, Sequence[str] | None, Iterable[int] | None], pd.DataFrame]
@@ -88,16 +88,16 @@ def load_run(
     """Open a run's folder as it is now, finished or not. No code in it is run.
 
     `columns` limits `agents` to those, with `round` and `device`. `rounds` limits both tables.
+    Reading a table that has lost some of those rounds raises `FolderError`.
     """
     folder = RunFolder(Path(path).absolute())
     manifest = folder.manifest("run")
-    if not (folder.path / "scenario.toml").exists():
-        raise FolderError(f"{path} was stopped before its first round; resume it")
-    finished = set(folder.parts("rounds"))
-    wanted = finished if rounds is None else finished & {0, *rounds}
-    read = partial(_from_folder, folder, wanted)
+    scenario = folder.scenario()
+    # The checkpoint is never ahead of the tables, so it shows when their end is lost.
+    last = max(folder.checkpoints_round(), folder.tables["rounds"].last_round())
+    finished = set(range(1, last + 1))
+    read = partial(_from_folder, folder, scenario, _among(finished, rounds))
     read("agents", columns, ())  # a wrong column fails here, not at first use
-    scenario = tomllib.loads((folder.path / "scenario.toml").read_text(encoding="utf-8"))
     return Run(Path(path), scenario, manifest, read, columns)
 
 
@@ -113,16 +113,24 @@ def _from_memory(
 
 def _from_folder(
     folder: RunFolder,
+    scenario: dict[str, Any],
     wanted: set[int],
     name: str,
     columns: Sequence[str] | None,
     rounds: Iterable[int] | None,
 ) -> pd.DataFrame:
-    chosen = wanted if rounds is None else wanted & {0, *rounds}
-    files = [file for number, file in folder.parts(name).items() if number in chosen]
-    if not files:
-        raise FolderError(f"{folder.path} has lost its table {name}")
-    return folder.read(files, _chosen(columns, folder.read(files[:1]).column_names)).to_pandas()
+    table, chosen = folder.tables[name], _among(wanted, rounds)
+    required = chosen
+    if name != "rounds":
+        played = folder.tables["rounds"].read(chosen, chosen, ["round", "total_claimed"])
+        required = logged_rounds(
+            name, scenario, dict(zip(*played.to_pydict().values(), strict=True))
+        )
+    return table.read(chosen, required, _chosen(columns, table.schema().names)).to_pandas()
+
+
+def _among(known: set[int], rounds: Iterable[int] | None) -> set[int]:
+    return known if rounds is None else known.intersection(rounds)
 
 
 def _chosen(columns: Sequence[str] | None, present: list[str]) -> list[str]:

@@ -1,7 +1,6 @@
 """A sweep's results."""
 
 import os
-import tomllib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
@@ -10,7 +9,8 @@ from typing import Any, Concatenate, ParamSpec
 
 import pandas as pd
 
-from .folder import Folder, FolderError
+from .files import DamageError, FolderError
+from .folder import Folder
 from .runs import Run, load_run
 
 Options = ParamSpec("Options")
@@ -59,10 +59,12 @@ def load_sweep(path: str | os.PathLike[str]) -> Sweep:
     """Open a sweep's folder, finished or not."""
     folder = Folder(Path(path).absolute())
     keys = folder.manifest("sweep")["keys"]
-    if not (folder.path / "scenario.toml").exists():
-        raise FolderError(f"{path} was stopped before its first run; resume it")
-    scenario = tomllib.loads((folder.path / "scenario.toml").read_text(encoding="utf-8"))
-    return Sweep(folder.path, keys, pd.read_parquet(folder.path / "summary.parquet"), scenario)
+    scenario, file = folder.scenario(), folder.path / "summary.parquet"
+    try:
+        summary = pd.read_parquet(file)
+    except (ValueError, OSError) as error:
+        raise DamageError(f"{file} is missing or damaged ({error})") from None
+    return Sweep(folder.path, keys, summary, scenario)
 
 
 def per_run(

@@ -8,15 +8,19 @@ from fedmarket.analysis import detection
 from fedmarket.sim import MarketWarning, run
 
 SEEDS = 5
-PARTITIONS = {
-    "IID": "iid",
-    "Dirichlet 0.5": {"name": "dirichlet", "alpha": 0.5},
+MNIST = {"dataset": "mnist", "batch_size": 32, "validation_size": 1000}
+DATA = {
+    "MNIST, IID": (2500, MNIST),
+    "MNIST, Dirichlet 0.5": (2500, MNIST | {"partition": {"name": "dirichlet", "alpha": 0.5}}),
+    "digits, IID": (60, {"dataset": "digits"}),
 }
+"""Each device's samples, and the training."""
 
 
-def flagged(detector: str, forgery: str, partition: object, seed: int) -> pd.DataFrame:
-    device = {"cost": 1e-4, "capacity": 2500}
-    honest = device | {"count": 16, "strategy": {"name": "fixed", "contribution": 2500}}
+def flagged(detector: str, forgery: str, data: str, seed: int) -> pd.DataFrame:
+    samples, training = DATA[data]
+    device = {"cost": 1e-4, "capacity": samples}
+    honest = device | {"count": 16, "strategy": {"name": "fixed", "contribution": samples}}
     fakers = device | {"count": 4, "strategy": {"name": "faker", "forgery": forgery}}
     scenario = {
         "seed": seed,
@@ -25,12 +29,7 @@ def flagged(detector: str, forgery: str, partition: object, seed: int) -> pd.Dat
         "mechanism": "equal_share",
         "detector": detector,
         "curve": {"form": "sqrt", "a_opt": 0.95, "k": 1},  # nobody plans, so skip calibration
-        "training": {
-            "dataset": "mnist",
-            "batch_size": 32,
-            "partition": partition,
-            "validation_size": 1000,
-        },
+        "training": training,
     }
     return detection(run(scenario))
 
@@ -39,11 +38,9 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", MarketWarning)
     print("| detector | data | forgery | fakers flagged | honest flagged |\n|---|---|---|---|---|")
     for detector, data, forgery in itertools.product(
-        ("cosine", "shapley"), PARTITIONS, ("plain", "noise", "delta")
+        ("cosine", "shapley"), DATA, ("plain", "noise", "delta")
     ):
-        runs = pd.concat(
-            flagged(detector, forgery, PARTITIONS[data], seed) for seed in range(SEEDS)
-        )
+        runs = pd.concat(flagged(detector, forgery, data, seed) for seed in range(SEEDS))
         shares = runs.groupby("forged")["flagged"].mean()
         print(
             f"| `{detector}` | {data} | `{forgery}` | {shares[True]:.0%} | {shares[False]:.0%} |",

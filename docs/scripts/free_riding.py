@@ -28,7 +28,7 @@ if __name__ == "__main__":
             first, second, third = figure.subplots(1, 3)
             if "imitation" in results.scenario:
                 mix = analysis.strategy_mix(results)
-                ending = mix[mix["round"] > 0.75 * mix["round"].max()]
+                ending = mix[mix["round"] >= results.summary["window_start"].min()]
                 print(
                     preset, ending.groupby(["strategy", "seed"])["share"].mean().unstack().round(2)
                 )
@@ -42,4 +42,4 @@ if __name__ == "__main__":
             for axes in (second, third):
                 axes.get_legend().remove()
             figure.savefig(IMAGES / f"{preset}.png", dpi=80)
-            print(analysis.intervals(results).round(3).to_string(header=False), flush=True)
+            print(*analysis.summary(results)[1:], sep="\n", flush=True)

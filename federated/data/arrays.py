@@ -1,6 +1,8 @@
 """A data set in memory: checked, standardised, and with labels numbered from 0."""
 
+import hashlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,9 +45,18 @@ class Data:
         mean, spread = _moments(train)
         y = torch.from_numpy(classes.astype(np.int64))
         x = [_standardised(part, mean, spread) for part in (train, test)]
-        return cls(
+        data = cls(
             x[0], y[: len(train)], x[1], y[len(train) :], tuple(labels.tolist()), mean, spread
         )
+        # The raw samples are the same on every machine, however it rounds their mean.
+        vars(data)["fingerprint"] = fingerprint_of(train, test, y.numpy())
+        return data
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest that tells this data from any other."""
+        tensors = self.x_train, self.y_train, self.x_test, self.y_test
+        return fingerprint_of(*(each.cpu().numpy() for each in tensors))
 
     @property
     def ceiling(self) -> float:
@@ -76,6 +87,15 @@ class Classifier(nn.Module):
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         return self.network((inputs.reshape(-1, *self._shape) - self.mean).float() / self.spread)
+
+
+def fingerprint_of(*arrays: np.ndarray) -> str:
+    """A digest of some arrays' shapes, types and values."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(f"{array.shape} {array.dtype}".encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
 
 
 def _inputs(values: Any, name: str) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..parameters import defined_after
 from .base import Chunk, Engine, Job, Updates
 from .dense import Dense
 from .gram import Gram
@@ -29,8 +30,11 @@ __all__ = [
 
 def best_engine(learner: Learner) -> type[Engine]:
     """The fastest engine that can run this network on this hardware."""
+    optimizer = type(learner.recipe.optimizer)
+    if defined_after(optimizer, "textbook", "step"):
+        return Reference  # no other engine calls `textbook`
     if learner.recipe.engine == "reference":
-        return Reference
+        return Loop if defined_after(optimizer, "step", "textbook") else Reference
     if Dense.suits(learner):
         return Dense
     return Mapped if learner.hardware.type != "cpu" and Mapped.suits(learner) else Loop

@@ -6,9 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..optimizers import SGD
+from ..optimizers import is_plain_sgd
 from .base import Engine, Job, Product, Stepper, Updates
 from .learner import Learner
+
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
 class Layer:
@@ -61,7 +63,7 @@ class Dense(Engine):
             layers = layers[1:]
         elif learner.data.x_train.ndim != 2:
             return False
-        hooked = any(each._forward_hooks or each._forward_pre_hooks for each in network.modules())  # noqa: SLF001
+        hooked = any(vars(each).get(name) for each in network.modules() for name in _HOOKS)
         pattern = [nn.Linear, nn.ReLU] * (len(layers) // 2) + [nn.Linear]
         return (
             [type(layer) for layer in layers] == pattern
@@ -71,7 +73,7 @@ class Dense(Engine):
 
     def chunk_size(self, samples: int) -> int:
         recipe, inputs = self.learner.recipe, self.learner.data.x_train[0].numel()
-        copies = 1 if isinstance(recipe.optimizer, SGD) else 2 + recipe.optimizer.slots
+        copies = 1 if is_plain_sgd(recipe.optimizer) else 2 + recipe.optimizer.slots
         return self._fitting(
             copies * self.learner.layout.trainable + min(samples, recipe.batch_size) * inputs
         )
@@ -91,7 +93,7 @@ class Dense(Engine):
             *(Layer(starts[at], starts[at + 1], devices) for at in range(2, len(starts), 2)),
         ]
         stepper = None
-        if not isinstance(recipe.optimizer, SGD):
+        if not is_plain_sgd(recipe.optimizer):
             own = [each for layer in layers for each in (layer.weight, layer.bias)]
             stepper = Stepper(learner, job, own)
 

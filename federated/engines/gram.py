@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..optimizers import SGD
+from ..optimizers import is_plain_sgd
 from .base import Job, Product
 from .dense import Dense, Layer
 from .learner import Learner
@@ -54,7 +54,7 @@ class Gram(Dense):
         direct = inputs * (2 * seen + 6 * steps + 40)
         building = inputs * (samples + 100) / (outputs * rounds)
         through_gram = samples * (2 * inputs + 2 * seen + 6 * steps + building)
-        return (through_gram < direct) & isinstance(learner.recipe.optimizer, SGD)
+        return (through_gram < direct) & is_plain_sgd(learner.recipe.optimizer)
 
     def chunk_size(self, samples: int) -> int:
         first = self.learner.layout.split(self.learner.initial)[0][0]

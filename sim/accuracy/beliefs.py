@@ -1,19 +1,39 @@
 """The curves that devices plan with, fitted to real training."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from ...agents.base import Floats
+from ...agents.base import Floats, Integers
 from ...agents.devices.curves import PowerLaw
 from ...agents.devices.fitting import Fit, fit_power_law
 from .calibration import Calibration, Points
 from .source import NO_ACCURACY, Holders
-from .trainer import Trainer
+from .trainer import Labelling, Trainer
 
 _POOR_FIT = 0.25
 """The miss in log(1 − accuracy) above which a fit is reported: errors that are off by a quarter."""
 _DEVICES_PER_CURVE = 3
+
+
+class _Kind(NamedTuple):
+    """All that a curve alone depends on. Devices of one kind share theirs."""
+
+    owner: int | str
+    """The device's number where its own mix of classes counts, and else "any"."""
+    kept: float
+    right: float
+    steps: float
+    """Its own local steps, or 0 for the scenario's."""
+
+    @property
+    def key(self) -> str:
+        """Its name in a checkpoint. Format 1 knew only the first two parts."""
+        rest = (
+            "" if (self.right, self.steps) == (1, 0) else f" right {self.right} steps {self.steps}"
+        )
+        return f"device {self.owner} quality {self.kept}{rest}"
 
 
 class FittedBeliefs:
@@ -25,28 +45,30 @@ class FittedBeliefs:
         """`devices` is how many the run starts with."""
         self._trainer, self._calibration, self._warn = trainer, calibration, warn
         self.individual = devices <= trainer.settings.individual_curves
-        """Whether devices with unlike data each get a curve, and not only each group."""
+        """Whether devices with unlike data each get a curve of their own."""
         self.curves: dict[str, list[float]] = {}
         """The parameters `a_opt`, `b` and `beta` of each curve alone, by its key."""
         self.points: Points = []
         """All that was measured of the federation."""
         self.together = NO_ACCURACY
 
-    def alone(self, holders: Holders, kept_labels: Floats) -> PowerLaw:
+    def alone(self, holders: Holders, labelling: Labelling) -> PowerLaw:
         """Each device's curve. Those that are not known yet are calibrated now."""
-        keys = self._curve_keys(holders, kept_labels)
-        needed = set(keys)
+        kinds = self._kinds(holders, labelling)
+        rows_of: dict[_Kind, list[int]] = {}
+        for row, kind in enumerate(kinds):
+            rows_of.setdefault(kind, []).append(row)
+        needed = {kind.key for kind in rows_of}
         self.curves = {
             key: parameters
             for key, parameters in self.curves.items()
             if key in needed and PowerLaw(*parameters) != NO_ACCURACY  # that had no data to go by
         }
-        for key in sorted(needed - self.curves.keys()):
-            rows = np.flatnonzero(np.array(keys) == key)
-            largest = rows[np.argsort(-holders.capacity[rows], kind="stable")][:_DEVICES_PER_CURVE]
-            points = self._calibration.alone(holders.device[largest], holders.local_steps[largest])
-            curve = self._fit_calibration(points, "training alone")
-            self.curves[key] = [curve.a_opt, curve.b, curve.beta]
+        for kind, rows in rows_of.items():
+            if kind.key not in self.curves:
+                curve = self._calibrate(kind, holders.device[rows], holders.capacity[rows])
+                self.curves[kind.key] = [curve.a_opt, curve.b, curve.beta]
+        keys = [kind.key for kind in kinds]
         parameters = np.array([self.curves[key] for key in keys]).T
         shared_by_all = len(self.curves) == 1
         return PowerLaw(*(parameters[:, 0] if shared_by_all else parameters.copy()))
@@ -69,14 +91,34 @@ class FittedBeliefs:
         """Fit the curve together to these measurements, in place of the earlier ones."""
         self.points, self.together = points, self._fit(points).curve
 
-    def _curve_keys(self, holders: Holders, kept_labels: Floats) -> list[str]:
-        """Devices with the same key share their curve alone."""
-        settings, keep = self._trainer.settings, kept_labels.tolist()
-        unlike = settings.partition.skewed or len(set(keep)) > settings.individual_curves
-        if unlike and not self.individual:
-            return [f"group {group}" for group in holders.group]
-        owners = holders.device if settings.partition.skewed else ["any"] * len(keep)
-        return [f"device {owner} quality {own}" for owner, own in zip(owners, keep, strict=True)]
+    def _kinds(self, holders: Holders, labelling: Labelling) -> list[_Kind]:
+        """Each device's kind. Groups play no part, so splitting or reordering them changes none."""
+        settings = self._trainer.settings
+        steps = np.nan_to_num(holders.local_steps)
+        steps[steps == (0 if settings.local_steps == "epoch" else settings.local_steps)] = 0
+        traits = np.stack([labelling.kept, labelling.right, steps], axis=1)
+        if not self.individual and len(np.unique(traits, axis=0)) > settings.individual_curves:
+            self._warn(
+                "there are more kinds of device than training.individual_curves, so they plan with "
+                "their labels' quality rounded to a tenth, and their local_steps to a power of 2"
+            )
+            traits[:, :2] = traits[:, :2].round(1)
+            traits[steps > 0, 2] = 2 ** np.log2(steps[steps > 0]).round()
+        own_curves = settings.partition.skewed and self.individual
+        owners = holders.device.tolist() if own_curves else ["any"] * len(holders)
+        return [_Kind(owner, *own) for owner, own in zip(owners, traits.tolist(), strict=True)]
+
+    def _calibrate(self, kind: _Kind, devices: Integers, capacity: Floats) -> PowerLaw:
+        """Measure a kind on its largest devices. With IID data any samples stand for theirs."""
+        trainer = self._trainer
+        largest = devices[np.argsort(-capacity, kind="stable")][:_DEVICES_PER_CURVE].tolist()
+        shares = {device: trainer.shares[device] for device in largest}
+        if not trainer.settings.partition.skewed:
+            ends = np.cumsum([len(share) for share in shares.values()])
+            shares = dict(enumerate(np.split(trainer.pool[: ends[-1]], ends[:-1])))
+        with trainer.all_labelled(Labelling(kind.kept, kind.right)):
+            points = self._calibration.alone(shares, kind.steps or np.nan)
+        return self._fit_calibration(points, "training alone")
 
     def _fit_calibration(self, points: Points, subject: str) -> PowerLaw:
         fit = self._fit(points)

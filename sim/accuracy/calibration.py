@@ -5,15 +5,17 @@ import json
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
 
 from ...agents.base import Floats, Integers
 from ...agents.luck import Luck
-from ...analysis.store.folder import write_whole
+from ...analysis.store.files import write_whole
 from ...federated.assignment import Assignment
 from ...federated.engines.threads import one_thread_each
+from ..scenario.documents import as_written, python_objects
 from .trainer import Trainer
 
 SIZES = 6
@@ -26,25 +28,28 @@ class Calibration:
 
     def __init__(self, trainer: Trainer, seed: int, cache: Path | None = None) -> None:
         self._trainer, self._luck, self._cache = trainer, Luck(seed), cache
+        if python_objects(self._described):  # a name does not say what such an object does
+            self._cache = None
         self._known: dict[str, Points] = {}
 
-    def alone(self, devices: Integers, own_steps: Floats) -> Points:
+    def alone(self, shares: dict[int, np.ndarray], own_steps: float) -> Points:
         """Each of these devices training by itself, at sizes up to its share."""
         assignments = [
-            self._assignment(devices[[place]], np.array([size]), own_steps[[place]])
-            for place, device in enumerate(devices)
-            for size in self._sizes(len(self._trainer.shares[device]))
+            self._assignment({device: share}, np.array([size]), np.array([own_steps]))
+            for device, share in shares.items()
+            for size in self._sizes(len(share))
         ]
         return self._measure(assignments)
 
     def together(self, devices: Integers, own_steps: Floats) -> Points:
         """All of them in one federation, each giving the same part of its share."""
-        shares = np.array([len(self._trainer.shares[device]) for device in devices])
+        held = {device: self._trainer.shares[device] for device in devices.tolist()}
+        shares = np.array([len(share) for share in held.values()])
         filled = np.append(0, np.cumsum(shares)) / max(shares.sum(), 1)
         totals = self._sizes(shares.sum())
         return self._measure(
             [
-                self._assignment(devices, np.diff(np.rint(filled * total)), own_steps)
+                self._assignment(held, np.diff(np.rint(filled * total)), own_steps)
                 for total in totals
             ]
         )
@@ -58,10 +63,13 @@ class Calibration:
             else np.arange(0)
         )
 
-    def _assignment(self, devices: Integers, sizes: Floats, own_steps: Floats) -> Assignment:
-        shares = self._trainer.shares
-        samples = [shares[device][: int(size)] for device, size in zip(devices, sizes, strict=True)]
-        return Assignment(devices, samples, self._trainer.steps(sizes, own_steps), sizes)
+    def _assignment(
+        self, shares: dict[int, np.ndarray], sizes: Floats, own_steps: Floats
+    ) -> Assignment:
+        samples = [share[: int(size)] for share, size in zip(shares.values(), sizes, strict=True)]
+        return Assignment(
+            np.array(list(shares)), samples, self._trainer.steps(sizes, own_steps), sizes
+        )
 
     def _measure(self, assignments: list[Assignment]) -> Points:
         digest = self._setting.copy()
@@ -108,10 +116,16 @@ class Calibration:
     @cached_property
     def _setting(self) -> "hashlib.blake2b":
         """A digest of everything else that a result depends on."""
-        settings, learner = self._trainer.settings, self._trainer.learner
-        described = (
+        trainer = self._trainer
+        setting = (
             self._luck.seed,
-            settings.model_dump(exclude={"log_accuracy"}),
-            learner.hardware.type,
+            self._described,
+            trainer.fingerprints,
+            trainer.learner.hardware.type,
         )
-        return hashlib.blake2b(repr(described).encode(), digest_size=16)
+        return hashlib.blake2b(repr(setting).encode(), digest_size=16)
+
+    @cached_property
+    def _described(self) -> dict[str, Any]:
+        """The settings that shape a training. The data goes by its fingerprint, not by its name."""
+        return as_written(self._trainer.settings.model_dump(exclude={"log_accuracy", "dataset"}))

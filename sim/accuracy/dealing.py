@@ -1,5 +1,6 @@
 """How much of the data set each device holds, and how many of its labels are right."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,13 +9,14 @@ from ...agents.base import Booleans, Floats
 from ..scenario.distributions import Distribution
 from ..scenario.scenario import Scenario
 from .source import Holders
-from .trainer import Trainer
+from .trainer import Labelling, Trainer
 
 
 class Dealer:
     """Keeps the trainer's shares in step with the devices present."""
 
-    def __init__(self, trainer: Trainer, scenario: Scenario) -> None:
+    def __init__(self, trainer: Trainer, scenario: Scenario, warn: Callable[[str], None]) -> None:
+        self._warn = warn
         self._trainer, self._size_key = trainer, scenario.share_key
         self._best_stated_quality = _best_stated_quality(scenario)
         self.best_quality: float | None = None
@@ -25,18 +27,35 @@ class Dealer:
         sizes = self._sizes(getattr(holders, self._size_key))
         if self.best_quality is None:
             self.best_quality = float(max(self._best_stated_quality, holders.quality.max()))
+        self._warn_of_traps(holders, self.best_quality)
         wanted = zip(holders.device.tolist(), sizes.astype(int).tolist(), strict=True)
-        self._trainer.deal(dict(wanted), self.kept_labels(holders))
+        self._trainer.deal(dict(wanted), self.labelling(holders))
         return replace(holders, **{self._size_key: sizes})
 
     def admits(self, holders: Holders) -> Booleans:
         """Which devices there is data for, the earliest first."""
         return np.nancumsum(getattr(holders, self._size_key)) <= len(self._trainer.pool)
 
-    def kept_labels(self, holders: Holders) -> Floats:
-        """Each device's chance of keeping a label."""
+    def labelling(self, holders: Holders) -> Labelling:
+        """How good each device's labels are. `right_labels`, where stated, overrides `quality`."""
         assert self.best_quality
-        return np.minimum(holders.quality / self.best_quality, 1)
+        by_quality = np.isnan(holders.right_labels)
+        kept = np.where(by_quality, np.minimum(holders.quality / self.best_quality, 1), 1.0)
+        return Labelling(kept, np.where(by_quality, 1.0, holders.right_labels))
+
+    def _warn_of_traps(self, holders: Holders, best: float) -> None:
+        quality = holders.quality[np.isnan(holders.right_labels)]
+        # In a market for updates, qualities above 1 are the contract's own scale.
+        if len(quality) and (best < 1 or (best > 1 and self._size_key == "capacity")):
+            self._warn(
+                f"quality is relative: every label is right at {best:g}, the best at the start, "
+                "and only a lower one adds noise; right_labels sets the share itself"
+            )
+        if (quality > best).any():
+            self._warn(
+                f"every label is right at a quality of {best:g}, the best at the start, so a "
+                "higher one trains no better"
+            )
 
     def _sizes(self, wanted: Floats) -> Floats:
         key, pool = self._size_key, len(self._trainer.pool)
@@ -54,8 +73,9 @@ class Dealer:
 
 
 def _best_stated_quality(scenario: Scenario) -> float:
-    """The highest quality that any group ever has, leaving out those that are drawn."""
-    groups = (each for stage in scenario.stages for each in stage.settings.devices.values())
+    """The highest quality that any group has by round 1, leaving out those that are drawn."""
+    early = (stage.settings for stage in scenario.stages if stage.round <= 1)
+    groups = (each for settings in early for each in settings.devices.values())
     qualities = (group.value("quality") for group in groups if group.size)
     stated = (np.max(each) for each in qualities if not isinstance(each, Distribution))
     return max(stated, default=0.0)

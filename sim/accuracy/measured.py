@@ -31,9 +31,10 @@ class MeasuredAccuracy(AccuracySource):
         self.trainer = Trainer(scenario.training, scenario.seed)
         if scenario.needs_validation and not len(self.trainer.validation):
             raise ValueError("training.validation_size: detectors and delivery need at least 1")
+        self.test_rows = len(self.trainer.learner.data.y_test)
         hardware = self.trainer.learner.hardware
         self.hardware = torch.cuda.get_device_name(hardware) if hardware.type == "cuda" else "cpu"
-        self.dealer = Dealer(self.trainer, scenario)
+        self.dealer = Dealer(self.trainer, scenario, warn)
         calibration = Calibration(self.trainer, scenario.seed, cache)
         self.beliefs = FittedBeliefs(self.trainer, calibration, warn, scenario.size)
         self._delivery, self._warn = Delivery(self.trainer), warn
@@ -44,8 +45,8 @@ class MeasuredAccuracy(AccuracySource):
         return self.curve or self.beliefs.together
 
     @property
-    def best_quality(self) -> float:
-        return self.dealer.best_quality or np.inf
+    def fingerprints(self) -> dict[str, str]:
+        return self.trainer.fingerprints
 
     @property
     def can_deliver(self) -> bool:
@@ -57,12 +58,9 @@ class MeasuredAccuracy(AccuracySource):
     def alone(self, holders: Holders) -> Curve:
         if self.curve or not self._buys_samples:
             return super().alone(holders)
-        curve = self.beliefs.alone(holders, self.dealer.kept_labels(holders))
+        curve = self.beliefs.alone(holders, self.dealer.labelling(holders))
         self.beliefs.calibrate_together(holders)
         return curve
-
-    def forget_curve(self, group: int) -> None:
-        self.beliefs.curves.pop(f"group {group}", None)
 
     def admits(self, holders: Holders) -> Booleans:
         return self.dealer.admits(holders)
@@ -70,8 +68,8 @@ class MeasuredAccuracy(AccuracySource):
     def measure(self, work: Work) -> Measurement:
         self._delivery.latest = {}
         if not (work.claimed > 0).any():
-            return Measurement.plain(0.0, len(work.holders))
-        weights, measured = train_on(work, self.trainer, self._buys_samples)
+            return replace(Measurement.plain(0.0, len(work.holders)), communication_rounds=0)
+        weights, measured = train_on(work, self.trainer, self._buys_samples, self._warn)
         if measured.diverged:
             rate = self.trainer.settings.learning_rate
             self._warn(
@@ -95,6 +93,7 @@ class MeasuredAccuracy(AccuracySource):
     def state(self) -> dict[str, Any]:
         shares, initial, beliefs = self.trainer.shares, self.trainer.learner.initial, self.beliefs
         return {
+            "fingerprints": self.fingerprints,
             "holders": np.array(list(shares), dtype=np.int64),
             "sizes": np.array([len(share) for share in shares.values()], dtype=np.int64),
             "samples": np.concatenate([np.arange(0), *shares.values()]).astype(np.int32),

@@ -1,5 +1,7 @@
 """Training on one round's work, with a detector watching if there is one."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ...agents.base import Integers
@@ -11,11 +13,17 @@ from ...federated.weights import Weights
 from .source import Measurement, Work
 from .trainer import Trainer
 
+Warn = Callable[[str], None]
+_STRETCH = 1.5
+"""Training is stretched if it takes so many times as long as the median device needs."""
 
-def train_on(work: Work, trainer: Trainer, buys_samples: bool) -> tuple[Weights, Measurement]:
+
+def train_on(
+    work: Work, trainer: Trainer, buys_samples: bool, warn: Warn
+) -> tuple[Weights, Measurement]:
     """The trained weights, and what was measured. At least one device must claim something."""
     rows = np.flatnonzero(work.claimed > 0)
-    federation = _federation(work, rows, trainer, buys_samples)
+    federation = _federation(work, rows, trainer, buys_samples, warn)
     score, flagged = np.zeros(len(work.holders)), np.zeros(len(work.holders), dtype=bool)
     screening, progress = None, []
     if work.detector:
@@ -40,11 +48,14 @@ def train_on(work: Work, trainer: Trainer, buys_samples: bool) -> tuple[Weights,
         score=score,
         flagged=flagged,
         diverged=not weights.values.isfinite().all(),
+        communication_rounds=federation.rounds,
         progress=progress,
     )
 
 
-def _federation(work: Work, rows: Integers, trainer: Trainer, buys_samples: bool) -> Federation:
+def _federation(
+    work: Work, rows: Integers, trainer: Trainer, buys_samples: bool, warn: Warn
+) -> Federation:
     """A claim is samples to train on and be weighted by, or local steps on all that is held."""
     holders, claimed, collected = work.holders, work.claimed[rows], work.collected[rows]
     devices = holders.device[rows]
@@ -53,6 +64,14 @@ def _federation(work: Work, rows: Integers, trainer: Trainer, buys_samples: bool
         samples = [share[: int(size)] for share, size in zip(samples, collected, strict=True)]
         steps, weight = trainer.steps(claimed, holders.local_steps[rows]), claimed
         rounds = trainer.rounds_for(collected, steps)
+        if rounds > _STRETCH * np.quantile(
+            trainer.rounds_needed(collected, steps), 0.5, method="lower"
+        ):
+            warn(
+                "a device with few local_steps for its samples makes everyone train for more "
+                "communication rounds, which can itself improve the model; see the column "
+                "communication_rounds, and raise that key to hold it still"
+            )
     else:
         steps, weight = claimed, holders.samples[rows]
         rounds = trainer.settings.communication_rounds

@@ -20,10 +20,10 @@ class Holders:
     """The devices present, as holders of data. NaN stands for a key that was left out."""
 
     device: Integers
-    group: Integers
     capacity: Floats
     samples: Floats
     quality: Floats
+    right_labels: Floats
     local_steps: Floats
 
     def __len__(self) -> int:
@@ -37,7 +37,7 @@ class Work:
     holders: Holders
     collected: Floats
     claimed: Floats
-    forgery: Sequence[str]
+    forgery: Sequence[Any]
     """Each device's forgery, or "". Empty when all are honest."""
     detector: Any
     """The detector that reads the uploads, or None."""
@@ -54,6 +54,8 @@ class Measurement:
     score: Floats
     flagged: Booleans
     diverged: bool = False
+    communication_rounds: int | None = None
+    """How many were run. None without training."""
     progress: Sequence[float] = field(default_factory=list)
     """The accuracy after each communication round, if the scenario logs it."""
     deliver: Callable[[Floats], Floats] | None = None
@@ -69,6 +71,7 @@ class AccuracySource:
     """A = a(M). Markets for updates have no curve, and so an accuracy of 0."""
 
     hardware = "cpu"
+    test_rows: int | None = None
 
     def __init__(self, scenario: Scenario) -> None:
         given = scenario.curve if scenario.mechanism.buys == "samples" else None
@@ -81,9 +84,9 @@ class AccuracySource:
         return self.curve or NO_ACCURACY
 
     @property
-    def best_quality(self) -> float:
-        """The quality at which every label is right."""
-        return np.inf
+    def fingerprints(self) -> dict[str, str]:
+        """Digests of what is trained, and on what."""
+        return {}
 
     @property
     def can_deliver(self) -> bool:
@@ -97,9 +100,6 @@ class AccuracySource:
     def alone(self, holders: Holders) -> Curve:
         """The belief about each device's accuracy by itself, once it has been dealt its data."""
         return self.curve or NO_ACCURACY
-
-    def forget_curve(self, group: int) -> None:
-        """Have a group's shared curve measured again, because its data has changed."""
 
     def admits(self, holders: Holders) -> Booleans:
         """Which devices there is data for, the earliest first."""

@@ -100,7 +100,7 @@ class Audit:
             return "yes", "no gain found from reporting 0.2 to 5 times the cost"
         return "no", (
             f"device {self.most_tempted_device} gains {amount(self.max_misreport_gain)} by "
-            f"reporting {self.misreport_factor:.2g} times its cost"
+            f"reporting {self.misreport_factor:.4g} times its cost"
         )
 
     def _budget(self) -> tuple[str, str]:

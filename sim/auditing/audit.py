@@ -10,14 +10,15 @@ import numpy as np
 from ...agents.base import Floats, Integers
 from ...agents.game.equilibrium import equilibrium
 from ...agents.game.game import Game
-from ...agents.game.lying import FACTORS, first_best, worth_of_reports
+from ...agents.game.last_terms import LastTerms
+from ...agents.game.options import STAY_OUT
 from ...agents.game.planner import best_welfare
 from ...agents.game.settlement import below
+from ...agents.game.stackelberg import post, starting_choices
 from ...agents.luck import Luck
 from ...agents.mechanisms import Context
-from ...agents.mechanisms.options import STAY_OUT
 from ...analysis.metrics.settling import TOLERANCE, settling
-from ...analysis.store.folder import FolderError
+from ...analysis.store.files import FolderError
 from ...analysis.store.runs import Run, load_run
 from ...analysis.store.stretches import spoken_rounds
 from ..market.people.population import Population
@@ -26,17 +27,19 @@ from ..market.records.checkpoints import curve_from, last_checkpoint
 from ..scenario.loading import load_scenario
 from ..scenario.scenario import Scenario
 from .answers import Audit
+from .truthfulness import Progress, best_lie, suspects
 
 MOST_AUDITED = 100
 """Lies and other equilibria are tried on at most so many devices."""
 _ROUNDS_FOR_LIES = 6
+_MOST_LIARS_TO_A_STACKELBERG_SERVER = 8
 
 
-def audit(run: Run | str | os.PathLike[str]) -> Audit:
+def audit(run: Run | str | os.PathLike[str], *, progress: Progress | None = None) -> Audit:
     """Audit a run, or its folder. This runs the scenario's plug-ins.
 
     Figures from the log are means over the run's window. What-ifs use the last round's devices,
-    terms and beliefs.
+    terms and beliefs. `progress` gets how many lies have been tried, and how many will be at most.
     """
     run = run if isinstance(run, Run) else load_run(run)
     if run.rounds.empty:
@@ -45,7 +48,7 @@ def audit(run: Run | str | os.PathLike[str]) -> Audit:
     result, count = run.result(), len(game.truth)
     notes = [f"Figures from the log are over {spoken_rounds(run.window[0], run.window[-1])}."]
     order = np.argsort(luck.uniform("audit", game.truth.device))
-    liars = np.sort(order[: int(np.clip(2e6 // count, 10, MOST_AUDITED))])
+    liars = suspects(game, choice, order, _most_liars(game))
     sample = np.sort(order[:MOST_AUDITED])
     if len(liars) < count:
         notes.append(f"Lies were tried on a sample of {len(liars)} of the {count:,} devices.")
@@ -73,10 +76,7 @@ def audit(run: Run | str | os.PathLike[str]) -> Audit:
         has_planner = False
         notes.append("The server has a utility of its own, which the planner does not know.")
 
-    gains = _gains_from_lying(run, game, choice, liars)
-    liar = first_best(gains.max(axis=0))
-    factor = first_best(gains[:, liar])
-    lying_pays = gains.max() > 1e-9 * max(np.abs(game.truth.utility_alone).max(), 1)
+    lie = best_lie(game, _late_choices(run, game, choice), liars, progress)
     return Audit(
         mechanism=str(run.rounds["mechanism"].iloc[-1]),
         rounds=len(run.rounds),
@@ -84,9 +84,9 @@ def audit(run: Run | str | os.PathLike[str]) -> Audit:
         **{key: float(result[key]) for key in _MEANS},
         **_named_devices(run),
         **_other_equilibria(game, sample),
-        max_misreport_gain=float(gains.max()) if lying_pays else 0.0,
-        most_tempted_device=int(game.truth.device[liars[liar]]) if lying_pays else None,
-        misreport_factor=FACTORS[int(factor)] if lying_pays else None,
+        max_misreport_gain=lie.gain if lie else 0.0,
+        most_tempted_device=int(game.truth.device[lie.row]) if lie else None,
+        misreport_factor=lie.factor if lie else None,
         server_value=float(result["server_utility"] + result["payments"]),
         devices_charged=float(result["charged"]),
         best_welfare=best_welfare(game.truth, game.context) if has_planner else None,
@@ -125,9 +125,16 @@ def _last_game(run: Run) -> tuple[Game, Floats, Luck]:
     (mechanism,) = state["objects"].get("mechanism", [now.mechanism])
     alone, together = curve_from(played["alone"]), curve_from(played["together"])
     history = run.rounds[run.rounds["round"] < state["round"]].to_dict("records")
-    context = Context(together, now.server.value, history, played["last_terms"])  # pyright: ignore[reportArgumentType]
+    context = Context(
+        expected_accuracy=together,
+        server_value=now.server.value,
+        history=history,  # pyright: ignore[reportArgumentType]
+        last_terms=LastTerms(played["last_terms"]),
+        last_choices=played.get("last_choices", played["choice"]),  # format 1 lacks them
+        stackelberg=now.stackelberg,
+    )
     truth = true_types(population, alone, now)
-    game = Game.posted(mechanism, context, truth, truth.with_cost(played["reported_cost"]))
+    game = post(mechanism, context, truth, truth.with_cost(played["reported_cost"]))
     return game, played["choice"], Luck(scenario.seed)
 
 
@@ -138,8 +145,15 @@ def _has_own_utility(run: Run, game: Game) -> bool:
     return not np.isclose(last["server_utility"], usual)
 
 
-def _gains_from_lying(run: Run, game: Game, final: Floats, liars: Integers) -> Floats:
-    """[factors, liars] gains over the truth, as a mean over the latest rounds' choices.
+def _most_liars(game: Game) -> int:
+    """Each lie makes the server post again, which is far slower where it looks ahead."""
+    if game.context.stackelberg or getattr(game.mechanism, "price", None) == "stackelberg":
+        return min(_MOST_LIARS_TO_A_STACKELBERG_SERVER, MOST_AUDITED)
+    return int(np.clip(2e6 // len(game.truth), 10, MOST_AUDITED))
+
+
+def _late_choices(run: Run, game: Game, final: Floats) -> Counter[bytes]:
+    """How often each profile of choices was played in the latest rounds.
 
     Only a cycle or noise makes those differ. Devices that the log lacks keep their last choice.
     """
@@ -151,14 +165,7 @@ def _gains_from_lying(run: Run, game: Game, final: Floats, liars: Integers) -> F
             rows["joined"], rows["claimed"], STAY_OUT
         )
         profiles[choice.tobytes()] += 1
-    profiles = profiles or Counter([final.tobytes()])
-    worth = sum(
-        times
-        * np.array([worth_of_reports(game, np.frombuffer(choice), row, FACTORS) for row in liars])
-        for choice, times in profiles.items()
-    )
-    worth = np.transpose(worth) / profiles.total()
-    return worth - worth[0]
+    return profiles or Counter([final.tobytes()])
 
 
 def _named_devices(run: Run) -> dict[str, Any]:
@@ -182,7 +189,8 @@ def _other_equilibria(game: Game, sample: Integers) -> dict[str, Any]:
             replace(each.take(sample), row=np.arange(len(sample)))
             for each in (game.truth, game.reports)
         )
-        game = Game.posted(game.mechanism, game.context, truth, reports)
+        start = starting_choices(game.reports, game.context)[sample]
+        game = post(game.mechanism, replace(game.context, last_choices=start), truth, reports)
     truth = game.truth
     starts = {
         "zero": 0 * truth.capacity,

@@ -5,23 +5,35 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...analysis.report.page import Answers, render_report
-from ...analysis.store.folder import Folder, write_whole
+from ...analysis.store.files import write_whole
+from ...analysis.store.folder import Folder
 from ...analysis.store.runs import Run, load_run
 from ...analysis.store.sweeps import Sweep, load_sweep
 from .audit import audit
+from .truthfulness import Progress
 
 _MOST_AUDITED_CELLS = 12
 Subject = Run | Sweep | str | os.PathLike[str]
 
 
-def report(results: Subject | Sequence[Subject], out: str | os.PathLike[str]) -> None:
-    """Write one HTML file about runs and sweeps, or their folders. This runs their plug-ins."""
+def report(
+    results: Subject | Sequence[Subject],
+    out: str | os.PathLike[str],
+    *,
+    progress: Progress | None = None,
+) -> None:
+    """Write one HTML file about runs and sweeps, or their folders. This runs their plug-ins.
+
+    `progress` is given to each `audit`.
+    """
     path = Path(out)
     if path.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"{path}: the report's name must end in .html")
     subjects = [results] if isinstance(results, Run | Sweep | str | os.PathLike) else results
     opened = [each if isinstance(each, Run | Sweep) else _open(Path(each)) for each in subjects]
-    page = render_report(opened, {place: _audits(each) for place, each in enumerate(opened)})
+    page = render_report(
+        opened, {place: _audits(each, progress) for place, each in enumerate(opened)}
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, page.encode())
 
@@ -30,12 +42,14 @@ def _open(path: Path) -> Run | Sweep:
     return load_sweep(path) if Folder(path).manifest().get("kind") == "sweep" else load_run(path)
 
 
-def _audits(result: Run | Sweep) -> list[Answers]:
+def _audits(result: Run | Sweep, progress: Progress | None) -> list[Answers]:
     if isinstance(result, Run):
-        return [_answers("What the run says about its last mechanism", result)]
+        return [_answers("What the run says about its last mechanism", result, progress)]
     firsts = result.finished.drop_duplicates("cell").to_dict("records")
     audits = [
-        _answers(f"{row['cell']} (seed {row['seed']})", load_run(result.path / row["run"]))
+        _answers(
+            f"{row['cell']} (seed {row['seed']})", load_run(result.path / row["run"]), progress
+        )
         for row in firsts[:_MOST_AUDITED_CELLS]
     ]
     if len(firsts) > _MOST_AUDITED_CELLS:
@@ -43,9 +57,9 @@ def _audits(result: Run | Sweep) -> list[Answers]:
     return audits
 
 
-def _answers(title: str, run: Run) -> Answers:
+def _answers(title: str, run: Run, progress: Progress | None) -> Answers:
     try:
-        found = audit(run)
+        found = audit(run, progress=progress)
     except ValueError as error:
         return Answers(title, (), [f"It could not be audited: {error}"])
     return Answers(title, found.answers(), found.notes)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .console import guarded, say
+from .console import guarded, progress_bar, say
 
 app = typer.Typer(
     help="Simulate the economics of federated learning.",
@@ -25,7 +25,9 @@ Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in mechanism.name=realfm."),
 ]
-Resume = Annotated[bool, typer.Option("--resume", help="Go on where the work in DIR stopped.")]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Go on with, extend or repair the work in DIR.")
+]
 
 
 @app.command()
@@ -96,7 +98,8 @@ def audit(
     with guarded():
         from ..auditing.audit import audit
 
-        result = audit(folder)
+        with progress_bar(1, "posing the last round") as show:
+            result = audit(folder, progress=lambda done, total: show(done, "lies tried", total))
         say(result.to_json() if as_json else str(result))
 
 
@@ -115,7 +118,8 @@ def report(
         from ..auditing.reporting import report
 
         out = out or (folders[0] if len(folders) == 1 else Path()) / "report.html"
-        report(folders, out)
+        with progress_bar(1, "opening") as show:
+            report(folders, out, progress=lambda done, total: show(done, "auditing", total))
         say(f"Report: {out}")
 
 

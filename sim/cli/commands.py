@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ScenarioError
-from ..scenario.loading import load_scenario
+from ..scenario.loading import holds_results, load_scenario
 from ..scenario.text import parse_value, parse_values
 from .console import progress_bar, say
 
@@ -18,7 +18,11 @@ def run_command(source: str, out: Path | None, settings: list[str], resume: bool
     from ...analysis.metrics.findings import run_findings
     from ...analysis.metrics.measures import outcome_among
     from ...analysis.plots.overview import plot_overview
+    from ...analysis.store.files import whole_file
     from ..market.runner import run
+
+    if scenario.sweep:
+        say("Warning: [sweep] is for fedmarket sweep; this plays the scenario once", error=True)
 
     with progress_bar(scenario.rounds, "calibrating" if scenario.training else "starting") as show:
 
@@ -29,7 +33,8 @@ def run_command(source: str, out: Path | None, settings: list[str], resume: bool
 
         result = run(scenario, out, resume=resume, progress=progress)
         progress(result.rounds.to_dict("records")[-1])  # pyright: ignore[reportArgumentType]
-    plot_overview(result).savefig(out / "overview.png", dpi=130)
+    with whole_file(out / "overview.png") as file:
+        plot_overview(result).savefig(file, format="png", dpi=130)
     say("\n".join(run_findings(result)))
     say(f"\nLog:  {out}\nPlot: {out / 'overview.png'}")
 
@@ -84,11 +89,7 @@ def default_folder(source: str, resume: bool, suffix: str = "") -> Path:
     """runs/NAME, then runs/NAME-2 and so on: the first that is free, or the last to resume."""
     path = Path(source)
     home = path if path.is_dir() else path.parent
-    if (
-        resume
-        and (path.is_dir() or path.name == "scenario.toml")
-        and (home / "manifest.json").exists()
-    ):
+    if resume and (path.is_dir() or path.name == "scenario.toml") and holds_results(home):
         return home
     name = (home.absolute().name if path.name == "scenario.toml" else path.stem) + suffix
     folders = (Path("runs", name if n == 1 else f"{name}-{n}") for n in itertools.count(1))

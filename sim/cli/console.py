@@ -4,15 +4,18 @@ import os
 import signal
 import sys
 import threading
+import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
 
 import typer
 
 _BAD_INPUT, _FAILURE, _INTERRUPTED = 2, 1, 130
+_SECONDS_TO_FIRST_LINE, _SECONDS_BETWEEN_LINES = 5, 60
 
 
 def say(text: str, error: bool = False) -> None:
@@ -37,6 +40,9 @@ def guarded(resume: str = "add --resume") -> Iterator[None]:
         raise typer.Exit(_INTERRUPTED) from None
     except typer.Exit:
         raise
+    except MemoryError as error:
+        say(f"Error: out of memory. {error}\nTry fewer devices, or a smaller model.", error=True)
+        raise typer.Exit(_FAILURE) from None
     except Exception as error:
         place = _in_users_code(error)
         if os.environ.get("FEDMARKET_DEBUG") or not (
@@ -55,17 +61,37 @@ def guarded(resume: str = "add --resume") -> Iterator[None]:
 def progress_bar(total: int, label: str) -> Iterator[Callable[..., None]]:
     """A bar, and the function that sets what is done, the text beside it, and a new total."""
     from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+    from rich.progress import (
+        BarColumn,
+        MofNCompleteColumn,
+        Progress,
+        TextColumn,
+        TimeElapsedColumn,
+        TimeRemainingColumn,
+    )
 
     text = TextColumn("{task.description}", markup=False)
-    columns = BarColumn(bar_width=24), MofNCompleteColumn(), TimeElapsedColumn(), text
-    bar = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+    left = TimeRemainingColumn(compact=True)
+    columns = BarColumn(bar_width=24), MofNCompleteColumn(), TimeElapsedColumn(), left, text
+    bar = Progress(
+        *columns, console=Console(stderr=True), redirect_stdout=False, speed_estimate_period=3600
+    )
     task = bar.add_task(label, total=total)
+    next_line = time.monotonic() + _SECONDS_TO_FIRST_LINE
+
+    def show(done: int, note: str, new: int | None = None) -> None:
+        nonlocal next_line
+        bar.update(task, completed=done, description=note, total=new)
+        # In a file or a pipe the bar appears only at the end, so say now and then how it goes.
+        if not bar.console.is_terminal and (now := time.monotonic()) > next_line:
+            state, next_line = bar.tasks[0], now + _SECONDS_BETWEEN_LINES
+            seconds = state.time_remaining
+            estimate = "" if seconds is None else f", about {timedelta(seconds=seconds)} left"
+            say(f"{done} of {state.total}{estimate}: {note}", error=True)
+
     bar.start()
     try:
-        yield lambda done, note, new=None: bar.update(
-            task, completed=done, description=note, total=new
-        )
+        yield show
     except BaseException:
         bar.live.transient = True
         raise

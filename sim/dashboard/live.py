@@ -6,7 +6,7 @@ import numpy as np
 
 from ...agents.base import Floats
 from ...agents.game.game import take_totals
-from ...agents.mechanisms.options import Range
+from ...agents.game.options import Range
 from ...analysis.store.runs import Run
 from ..market.market import Market
 from ..market.world import check_start

@@ -14,7 +14,7 @@ from .records.columns import scenario_columns
 from .records.figures import Row
 from .records.logbook import Logbook
 from .records.outcome import ByDevice, Outcome, standing
-from .world import World, check_start
+from .world import World, check_start, too_late
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +24,7 @@ class State:
     scenario: Scenario
     round: int
     world: dict[str, Any]
-    last_terms: dict[str, float]
+    last_terms: dict[str, Any]
     standing: ByDevice
     latest: Outcome | None
     changes: Changes
@@ -44,7 +44,6 @@ class State:
         if scenario.document().get("events") != self.scenario.document().get("events"):
             with blame(scenario.origin):
                 check_start(scenario)
-            # Later events can shape earlier rounds, as when they size a network.
             logbook.note(self.round + 1, "the scenario's events were changed")
         return replace(self, scenario=scenario, logbook=logbook)
 
@@ -62,7 +61,7 @@ class Core:
         """How many rounds have been played."""
         self.is_open = False
         """Whether the next one is being played now."""
-        self.last_terms: dict[str, float] = {}
+        self.last_terms: dict[str, Any] = {}
         self.latest: Outcome | None = None
         with blame(scenario.origin):
             self.world = World(scenario, self.logbook.warn, cache)
@@ -83,9 +82,13 @@ class Core:
     ) -> "Core":
         """At a checkpoint, with these rows of `rounds` behind it."""
         core = cls(scenario, cache)
+        core.world.require_same_training(checkpoint)
         core.round, core.last_terms = checkpoint["round"], checkpoint["last_terms"]
-        core.logbook.history.extend(rows)
-        core.logbook.warnings.extend(checkpoint["warnings"])
+        core.logbook.add_rows(rows)
+        reached = {
+            too_late(stage.round) for stage in scenario.stages if stage.round <= scenario.rounds
+        }
+        core.logbook.warnings.extend(each for each in checkpoint["warnings"] if each not in reached)
         with blame(scenario.origin):
             core.world.restore(checkpoint, core.round)
         core.standing = standing(core.world)
@@ -108,6 +111,7 @@ class Core:
             "round": self.round,
             "last_terms": self.last_terms,
             "warnings": list(self.logbook.warnings),
+            "interventions": list(self.logbook.interventions),
             "played": played(self.latest),
             **self.world.state(),
         }
@@ -148,5 +152,6 @@ class Core:
 
 def _from_state(state: State) -> Core:
     core = Core(state.scenario)
+    core.world.require_same_training(state.world)
     core.go_back_to(state)
     return core

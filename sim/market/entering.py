@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from .core import Core
 from .records.columns import EVERY_AGENTS_COLUMN
 from .records.figures import figures
@@ -16,14 +18,29 @@ Attribute = Callable[[str], Mapping[int, Any]]
 
 def enter_row(core: Core, outcome: Outcome) -> None:
     """Add the round to `rounds`."""
-    row = figures(outcome)
-    core.logbook.add_row(row)
+    row = figures(outcome, core.logbook.warn)
+    core.logbook.add_rows([row])
     core.round = outcome.round
     if row["at_capacity"] and not outcome.game.mechanism.fixed_menu:
         core.logbook.warn(
             "some devices give their whole capacity, so it shapes the result; the column "
             "at_capacity counts them"
         )
+    if _one_test_row_matters(outcome, core.world.source.test_rows):
+        core.logbook.warn(
+            f"one of the {core.world.source.test_rows:,} test rows, more or less, moves the "
+            "server's utility by over 5%, so that and welfare are noisy; use more test data, more "
+            "seeds, or server.payoff = 'linear'"
+        )
+
+
+def _one_test_row_matters(outcome: Outcome, test_rows: int | None) -> bool:
+    if not test_rows or outcome.accuracy == 0:
+        return False
+    # Half a row short of 1 is the highest accuracy that is ever logged.
+    nearby = outcome.accuracy + np.array([-1, 0, 1]) / test_rows
+    worth = outcome.game.context.server_value(np.clip(nearby, 0, 1 - 0.5 / test_rows))
+    return bool(np.abs(np.diff(worth)).max() > 0.05 * abs(outcome.server_utility))
 
 
 def enter_devices(core: Core, outcome: Outcome, attribute: Attribute) -> None:

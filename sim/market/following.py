@@ -42,7 +42,7 @@ def new_rounds(market: Market, logged: int, progress: Progress | None) -> Iterat
         core.logbook.note(core.round + 1, ending)
 
 
-def replay(market: Market, stored: list[Row]) -> None:
+def replay(market: Market, stored: list[Row], progress: Progress | None) -> None:
     """Play a market as far as a log goes, and make sure that it is the one that wrote it."""
     market.core.require_closed("run the market")
     for row in stored:
@@ -50,6 +50,8 @@ def replay(market: Market, stored: list[Row]) -> None:
             _step(market)
         if departure := _departure(row, market.history):
             raise MarketError(f"this market does not repeat the stored run: {departure}")
+        if progress:
+            progress(market.history[row["round"] - 1])
 
 
 def _step(market: Market) -> None:
@@ -68,6 +70,6 @@ def _departure(row: Row, history: list[Row]) -> str | None:
     played = history[row["round"] - 1]
     for name, logged in row.items():
         now = played.get(name, 0.0)
-        if now != logged and not str(now) == str(logged) == "nan":
+        if logged is not None and now != logged and not str(now) == str(logged) == "nan":
             return f"in round {row['round']}, {name} was {logged}, and is now {now}"
     return None

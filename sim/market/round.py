@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from ...agents import Context, Device
 from ...agents.base import Floats, Integers, MarketError
 from ...agents.dynamics.play import Play
 from ...agents.game.game import Game
+from ...agents.game.last_terms import LastTerms, kept
 from ...agents.game.settlement import Settlement, expectations, settle
 from ...agents.luck import Luck
 from ..accuracy.source import Work
@@ -110,8 +110,7 @@ class Round:
                 luck=self._luck,
             )
             self._measured = world.source.measure(work)
-            alone = self.game.truth.accuracy_alone
-            self._accuracy = mechanism.outcome(self._measured.accuracy, alone)
+            self._accuracy = self.game.outcome(self._measured.accuracy)
 
     def settle(self) -> None:
         """Apply the mechanism's rule at that accuracy, and work out the regrets."""
@@ -125,6 +124,7 @@ class Round:
                 round=self.number,
                 standing=self._core.standing,
                 game=game,
+                last_terms=self._core.last_terms,
                 choice=choice,
                 collected=collected,
                 measurement=replace(measured, deliver=None),  # which holds the whole data set
@@ -198,8 +198,14 @@ class Round:
     def _post(self, play: Play) -> Game:
         """The server posts. If strategies then pick their reports, it posts again."""
         core, world, server = self._core, self._core.world, self._host.roster.server
-        history = core.logbook.history[:]
-        context = Context(world.source.together, server.value, history, core.last_terms)
+        context = Context(
+            expected_accuracy=world.source.together,
+            server_value=server.value,
+            history=core.logbook.history[:],
+            last_terms=LastTerms(core.last_terms),
+            last_choices=_read_only(play.last_choice),
+            stackelberg=world.now.stackelberg,
+        )
         with self._host.link.posting():
             game = server.post(context, world.truth, world.reports)
             if (lies := play.report(game, world.population["lie"])) is None:
@@ -215,8 +221,7 @@ class Round:
         if not measured.diverged:
             believed = settled.totals["contribution"]  # the claims that were not flagged
             core.world.source.learn(believed, measured.accuracy)
-        terms = self.game.terms.items()
-        core.last_terms = {name: float(each) for name, each in terms if isinstance(each, Real)}
+        core.last_terms = kept(self.game.terms)
 
     @contextmanager
     def _phase(self, name: str) -> Iterator[None]:

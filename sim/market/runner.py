@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ...analysis.store.folder import FolderError
+from ...analysis.store.files import FolderError
 from ...analysis.store.runs import Run, load_run
 from ..scenario.loading import ScenarioLike, load_scenario
 from .following import Progress, new_rounds
@@ -25,7 +25,8 @@ def run(
     """Play a scenario, or a `Market` that you made, and return its tables.
 
     With `out`, each round is saved in that folder, which must be new or empty. With `resume`, a
-    run that is already there goes on where it stopped. `progress` gets each row of `rounds`.
+    run that is already there goes on where it stopped, also to more `rounds` than it first had.
+    `progress` gets each row of `rounds`.
     """
     source = scenario if isinstance(scenario, Market) else load_scenario(scenario)
     if out is None:

@@ -1,19 +1,21 @@
-"""Writing a market's rounds to a folder, and taking up a run that is already there."""
+"""Writing a market's rounds to a folder."""
 
-import tomllib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ...analysis.store.folder import Folder, FolderError, RunFolder
-from ..scenario.comparing import differences
+from ...analysis.store.files import FolderError
+from ...analysis.store.folder import RunFolder
+from ..accuracy.fingerprints import require_same_data
 from ..scenario.scenario import Scenario
 from .core import Core
-from .following import Progress, new_rounds, replay
+from .following import Progress, new_rounds
 from .market import Market
-from .records.checkpoints import files_of, for_disk, with_objects
+from .records.checkpoints import Checkpoint, files_of, for_disk
 from .records.manifest import manifest, setting
 from .records.parts import Part
+from .records.stored import StoredRun, origins
+from .resuming import taken_up
 
 
 def play_into(
@@ -27,8 +29,7 @@ def play_into(
     folder = RunFolder(path)
     if resume and folder.holds_run():
         with folder.locked():
-            if market := _taken_up(source, folder, cache):
-                Writer(market, folder).play(len(folder.parts("rounds").keys() - {0}), progress)
+            _resume(source, StoredRun(folder), progress, cache)
         return
     folder.require_vacant()
     # The folder is made only after the market, so bad input leaves nothing behind.
@@ -37,59 +38,31 @@ def play_into(
     market.core.logbook.parts_after(0)
     with folder.locked():
         folder.require_vacant()
-        Writer(market, folder).play(0, progress)
+        Writer(market, folder).play(0, None, progress)
 
 
-def require_same(scenario: Scenario, folder: Folder, inputs: dict[str, bytes]) -> None:
-    """Refuse to resume with other settings or input files, and show what differs."""
-    file = folder.path / "scenario.toml"
-    if not file.exists():
+def _resume(
+    source: Scenario | Market, stored: StoredRun, progress: Progress | None, cache: Path | None
+) -> None:
+    stored.require_same(source.settings if isinstance(source, Market) else source)
+    if isinstance(source, Scenario) and stored.interventions:
+        first = stored.interventions[0]
+        raise FolderError(
+            f"{stored.folder.path} does not follow from its scenario alone: in round "
+            f"{first['round']}, {first['what']}. To resume it, make the Market as before, and give "
+            "that to run"
+        )
+    if isinstance(source, Scenario) and stored.is_finished(source):
+        require_same_data(stored.fingerprints, source)
         return
-    changes = differences(tomllib.loads(file.read_text(encoding="utf-8")), scenario)
-    for name, content in inputs.items():
-        copy = folder.path / "inputs" / name
-        if copy.exists() and copy.read_bytes() != content:
-            changes.append(f"{name}: differs from its copy, {copy}")
-    if changes:
-        listed = "".join(f"\n  {change}" for change in changes[:20])
-        raise FolderError(
-            f"{folder.path} was started with another scenario:{listed}\n"
-            "Undo the change to resume, or run the changed scenario into another folder."
-        )
-
-
-def _taken_up(source: Scenario | Market, folder: RunFolder, cache: Path | None) -> Market | None:
-    """The market after the folder's last round, or None if the run is finished."""
-    stored = folder.manifest("run")
-    scenario = source.settings if isinstance(source, Market) else source
-    require_same(scenario, folder, scenario.inputs())
-    if isinstance(source, Scenario) and stored.get("interventions"):
-        first = stored["interventions"][0]
-        raise FolderError(
-            f"{folder.path} does not follow from its scenario alone: in round {first['round']}, "
-            f"{first['what']}. To resume it, make the Market as before, and give that to run"
-        )
-    if isinstance(source, Scenario) and stored["status"] == "finished":
-        return None
-    checkpoint = folder.rewind()
-    if isinstance(source, Market):
-        replay(market := source, folder.rows())  # no folder holds the user's own objects
-        if (
-            stored["status"] == "finished"
-            and market.round == len(folder.rows())
-            and not market.running
-        ):
-            return None
-    elif checkpoint:
-        checkpoint = with_objects(checkpoint, folder.path)
-        market = Market(Core.resumed(scenario, checkpoint, folder.rows(), cache))
+    market, logged = taken_up(source, stored, progress, cache)
+    if stored.checkpoint.get("round") == logged:
+        checkpoint = stored.checkpoint | {"warnings": list(market.warnings)}
+    elif market.round == logged > 0:
+        checkpoint = for_disk(market.core.checkpoint())
     else:
-        market = Market(Core.started(scenario, cache))
-    logbook, schemas = market.core.logbook, folder.schemas().items()
-    logbook.add_columns({table: {each.name: each.type for each in had} for table, had in schemas})
-    if stored["versions"] != setting(scenario, "")["versions"]:
-        logbook.warn("the run was resumed with other package versions than it began with")
-    return market
+        checkpoint = None
+    Writer(market, stored.folder).play(logged, checkpoint, progress)
 
 
 class Writer:
@@ -104,12 +77,17 @@ class Writer:
         self._files: dict[str, bytes] = {}
         """The plug-ins of the objects that were set from Python."""
 
-    def play(self, logged: int, progress: Progress | None) -> None:
-        """Save the rounds after `logged`, and say in the manifest how the run ended."""
-        scenario = self._scenario
+    def play(self, logged: int, checkpoint: Checkpoint | None, progress: Progress | None) -> None:
+        """Save the rounds after `logged`, and say in the manifest how the run ended.
+
+        `checkpoint` is that of round `logged`. It is saved again, to vouch for the folder as it is.
+        """
         try:
             self._write_manifest("running")
-            self._folder.prepare(scenario.to_toml(), scenario.inputs(), self._core.logbook.schemas)
+            self._folder.set_columns(self._core.logbook.schemas)
+            self._save_scenario()
+            if checkpoint:
+                self._folder.write_state(checkpoint | {"origins": self._origins})
             for parts in new_rounds(self._market, logged, progress):
                 self._save(parts)
         except BaseException as error:
@@ -127,18 +105,23 @@ class Writer:
         if len(logbook.interventions) != self._interventions:
             self._write_manifest("running")
         if logbook.columns != self._columns:
-            self._folder.widen(logbook.schemas)
+            self._folder.set_columns(logbook.schemas)
             self._columns = dict(logbook.columns)
         for part in parts:
             self._folder.append(part.round, part.tables(logbook.columns))
-        self._folder.write_state(for_disk(checkpoint))
+        self._folder.write_state(for_disk(checkpoint) | {"origins": self._origins})
 
     def _save_inputs(self, files: dict[str, bytes]) -> None:
         scenario = self._core.scenario
         if scenario is not self._scenario or files != self._files:
-            self._folder.write_scenario(scenario.to_toml(), files | scenario.inputs())
             self._setting = setting(scenario, self._core.world.source.hardware)
             self._scenario, self._files = scenario, files
+            self._save_scenario()
+
+    def _save_scenario(self) -> None:
+        toml, inputs = self._scenario.to_toml(), self._scenario.inputs()
+        self._folder.write_scenario(toml, self._files | inputs)
+        self._origins = origins(toml, inputs)
 
     def _write_manifest(self, status: str, **more: Any) -> None:
         self._folder.write_manifest(manifest(self._setting, self._core.logbook, status) | more)

@@ -11,18 +11,22 @@ from ...agents.devices.profiles import Profiles
 from ...agents.dynamics.play import Play
 from ...agents.luck import Luck
 from ...agents.mechanisms import Mechanism
+from ..accuracy.fingerprints import require_same_fingerprints
 from ..accuracy.source import NO_ACCURACY, AccuracySource
 from ..errors import blame
-from ..scenario.coherence import check_pairs
+from ..scenario.coherence import check_pairs, check_stackelberg
+from ..scenario.hooks import misspelt_hooks
+from ..scenario.idle import idle_keys
 from ..scenario.scenario import Scenario, Stage
 from .people.changes import Changes
-from .people.membership import apply_stage, changed_keys, turn_over
+from .people.membership import apply_stage, turn_over
 from .people.population import Population
 from .people.spreading import mutants, spread_strategies
 from .people.true_types import fit_costs, true_types
 
 Warn = Callable[[str], None]
 _SLOW_QUEUE = 20_000
+_SLOW_SCAN = 20_000_000
 
 
 class World:
@@ -58,12 +62,14 @@ class World:
             )
         if scenario.curve and not self.source.curve:
             self._warn("[curve] is not used: it is for samples, and this mechanism buys updates")
+        for message in idle_keys(scenario):
+            self._warn(message)
         if not scenario.events:
             return
         at_start = self.state()
         for stage in scenario.stages[1:]:
             if stage.round > scenario.rounds:
-                self._warn(f"the event at round {stage.round} comes after the last round")
+                self._warn(too_late(stage.round))
             with blame(f"the event at round {stage.round}"):
                 self._begin(stage)
                 self._check_mechanism()
@@ -119,7 +125,8 @@ class World:
     def imitate(self, surplus: Floats, luck: Luck) -> None:
         """Let devices copy each other's strategies, if the scenario has imitation."""
         if self.now.imitation:
-            nodes = max(stage.settings.size for stage in self.scenario.stages)
+            so_far = (stage for stage in self.scenario.stages if stage.round <= luck.round)
+            nodes = max(stage.settings.size for stage in so_far)
             spread_strategies(self.population, surplus, self.now, nodes, luck)
             self._update_reports()
 
@@ -133,6 +140,11 @@ class World:
             "source": self.source.state(),
             "objects": objects,
         }
+
+    def require_same_training(self, state: dict[str, Any]) -> None:
+        """Refuse a state that was reached with another data set or network."""
+        before = state.get("source", {}).get("fingerprints", {})
+        require_same_fingerprints(before, self.source.fingerprints)
 
     def restore(self, state: dict[str, Any], round_played: int) -> None:
         """Go back to the end of a round."""
@@ -156,24 +168,13 @@ class World:
         apply_stage(self.population, stage)
         if stage.round == 1:  # nothing has been played, so the start follows the event
             self.population.forget_choices()
-        for name, keys in changed_keys(stage).items():
-            if keys & {"quality", "file"}:
-                self.source.forget_curve(self.population.groups.index(name))
         self._refresh()
 
     def _change_devices(self, changes: Changes) -> None:
         people = self.population
         changes.apply(people)
         people.forget_choices(self._first_newcomer)
-        new_quality = changes.rows(people, "quality")
-        for group in np.unique(people["group"][new_quality]).tolist():
-            self.source.forget_curve(group)
         self._refresh(exact_optima=changes.rows(people, "local_optimum"))
-        if (people["quality"][new_quality] > self.source.best_quality).any():
-            self._warn(
-                f"every label is right at a quality of {self.source.best_quality:g}, the best in "
-                "the scenario, so a higher one trains no better"
-            )
 
     def _check_mechanism(self) -> None:
         """Refuse a mechanism that cannot serve these devices, or that a strategy objects to."""
@@ -182,8 +183,23 @@ class World:
         if self.now.imitation:
             places += mutants(people, self.now)
         check_pairs("strategy", [people.kinds["strategy"][at] for at in places], self.mechanism)
-        with blame("mechanism"):
-            self.mechanism.check(self.reports)
+        check_stackelberg(self.now.stackelberg, self.mechanism)
+        _ask_mechanism(self.mechanism, self.reports)
+        if self.mechanism.exhaustive and self.truth.capacity.sum() > _SLOW_SCAN:
+            self._warn(
+                "an exhaustive mechanism tries every whole number up to each device's capacity, "
+                "which is slow here; state a smaller one"
+            )
+        members = (
+            self.mechanism,
+            self.now.detector,
+            *people.kinds["strategy"],
+            *people.kinds["payoff"],
+        )
+        of_training = vars(self.now.training).values() if self.now.training else ()
+        for kind in dict.fromkeys(map(type, (*members, *of_training))):
+            for message in misspelt_hooks(kind):
+                self._warn(message)
 
     def _refresh(self, exact_optima: Integers | None = None) -> None:
         """Work out all that follows from the population's columns.
@@ -207,10 +223,16 @@ class World:
         self.reports = self.truth.with_cost(self.population.reported_cost())
 
 
-def check_start(scenario: Scenario) -> Population:
+def too_late(round_number: int) -> str:
+    """The warning of an event that is never reached. Extending the run may withdraw it."""
+    return f"the event at round {round_number} comes after the last round"
+
+
+def check_start(scenario: Scenario) -> tuple[Population, AccuracySource]:
     """Find what would stop a scenario or its events, short of calibrating.
 
-    Returns the devices at its start. Costs that only calibration could tell are stand-ins.
+    Returns the devices at its start, and their data. Costs that only calibration could tell are
+    stand-ins.
     """
     people, first = Population(scenario), None
     source = _source_of_accuracy(scenario, lambda message: None, None)
@@ -221,12 +243,17 @@ def check_start(scenario: Scenario) -> Population:
             unknown = np.flatnonzero(np.isnan(people["cost"]))
             people.change(unknown, {"cost": np.ones(len(unknown))})
         truth = true_types(people, source.curve or NO_ACCURACY, stage.settings)
-        with blame("mechanism"):
-            stage.settings.mechanism.check(truth.with_cost(people.reported_cost()))
+        _ask_mechanism(stage.settings.mechanism, truth.with_cost(people.reported_cost()))
         first = first or people.state()
     assert first
     people.restore(first)
-    return people
+    return people, source
+
+
+def _ask_mechanism(mechanism: Mechanism, reports: Profiles) -> None:
+    with blame("mechanism"):
+        if isinstance(objection := mechanism.check(reports), str):  # as a strategy would object
+            raise ValueError(objection)
 
 
 def _source_of_accuracy(scenario: Scenario, warn: Warn, cache: Path | None) -> AccuracySource:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...analysis.store.folder import whole_file
+from ...analysis.store.files import whole_file
 from ...federated.assignment import Assignment
 from ...federated.engines.learner import Learner
 from ...federated.federation import Federation

@@ -9,7 +9,8 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ...analysis.store.folder import Folder, FolderError, write_whole
+from ...analysis.store.files import FolderError, write_whole
+from ...analysis.store.folder import Folder
 
 
 @dataclass(frozen=True)

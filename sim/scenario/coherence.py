@@ -1,13 +1,21 @@
 """Keys that are each valid, but do not make sense together."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
+from ...agents.base import unknown
+from ...agents.game.mechanism import Stackelberg
+from ...agents.game.stackelberg import with_value
+from ..errors import blame
 from ..limits import MOST_DEVICES, MOST_TRAINED_DEVICES
 from .components import DETECTOR, MECHANISM, STRATEGY
 from .distributions import Distribution
+from .hooks import check_forgery
+from .messages import describe
 from .top_level import TopLevel
 
 
@@ -27,13 +35,18 @@ def check_settings(settings: TopLevel) -> None:
         raise ValueError(
             f"detector: {DETECTOR.name(detector)} takes up to {detector.most_devices} devices"
         )
+    if mechanism.buys not in ("samples", "updates"):
+        raise ValueError(f"mechanism: buys must be 'samples' or 'updates', not {mechanism.buys!r}")
+    check_stackelberg(settings.stackelberg, mechanism)
     for name, group in settings.devices.items():
         check_pairs(f"devices.{name}.strategy", group.members("strategy"), mechanism)
+        if not settings.turnover:
+            continue
         sizes = [group.value(key) for key in ("local_optimum", "capacity")]
         stated = not any(each is None or isinstance(each, Distribution) for each in sizes)
-        if settings.turnover and stated and np.greater(*sizes).any():
+        if stated and np.greater(*sizes).any():
             raise ValueError(f"devices.{name}.local_optimum: is more than a newcomer's capacity")
-        if training and settings.turnover and group.value(settings.share_key) is None:
+        if training and group.value(settings.share_key) is None:
             raise ValueError(
                 f"devices.{name}.{settings.share_key}: must be stated for training with turnover, "
                 "so that there is data left for newcomers"
@@ -54,9 +67,32 @@ def check_stages(stages: Sequence[TopLevel], strategies: list[Any]) -> None:
         )
 
 
+def check_stackelberg(plan: Stackelberg | None, mechanism: Any) -> None:
+    """Refuse a parameter that this mechanism lacks, or that cannot take the whole range."""
+    if plan is None:
+        return
+    name, parameters = MECHANISM.name(mechanism), type(mechanism).model_fields
+    if mechanism.buys != "samples":
+        raise ValueError("stackelberg: needs a market for samples, where a server expects accuracy")
+    if plan.parameter not in parameters:
+        raise ValueError(
+            f"stackelberg: {name} has an {unknown('parameter', plan.parameter, parameters)}"
+        )
+    inside = plan.low + (plan.high - plan.low) / math.pi  # which no whole-numbered one can take
+    for value in (plan.low, plan.high, inside):
+        try:
+            with_value(mechanism, plan.parameter, value)
+        except ValidationError as error:
+            raise ValueError(
+                f"stackelberg: must fit {name} from low to high; {describe(error)}"
+            ) from None
+
+
 def check_pairs(key: str, strategies: list[Any], mechanism: Any) -> None:
     """Refuse a strategy that makes no sense under the mechanism, blaming `key`."""
     for strategy in strategies:
+        with blame(key):
+            check_forgery(strategy)
         if objection := strategy.objection(mechanism):
             raise ValueError(
                 f"{key}: {STRATEGY.name(strategy)} makes no sense under "

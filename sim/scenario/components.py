@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, get_type_hints
 
-from pydantic import PlainSerializer, PlainValidator, ValidationInfo, create_model
+from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo, create_model
 
 from ...agents.base import Settings, unknown
 from . import plugins
@@ -157,11 +157,16 @@ def validator(parse: Callable[[Any, Path], Any]) -> PlainValidator:
 
 
 @cache
-def _checker(kind: type) -> type[Settings]:
+def _checker(kind: Any) -> type[Settings]:
     """Settings with a dataclass's fields, so that its parameters are checked like the others."""
     hints = get_type_hints(kind)
     fields: dict[str, Any] = {
-        each.name: (hints[each.name], ... if each.default is dataclasses.MISSING else each.default)
-        for each in dataclasses.fields(kind)
+        each.name: (hints[each.name], _default(each)) for each in kind.declared()
     }
     return create_model(kind.__name__, __base__=Settings, **fields)
+
+
+def _default(field: dataclasses.Field[Any]) -> Any:
+    if field.default_factory is not dataclasses.MISSING:
+        return Field(default_factory=field.default_factory)
+    return ... if field.default is dataclasses.MISSING else field.default

@@ -154,6 +154,7 @@ SPANS = {
     "cost_exponent": Span(0, 10, above=True),
     "joining_cost": Span(0),
     "quality": Span(0, above=True),
+    "right_labels": Span(0, 1),
     "local_steps": Span(0, 1e6, above=True),
     "samples": Span(1, 1e9, whole=True),
 }

@@ -1,6 +1,6 @@
 """Checked settings as they are written down: TOML's types, and the files that they name."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from . import plugins
 from .components import FAMILIES
+from .groups import Group
 from .merging import as_table
 from .top_level import TopLevel
 
@@ -40,21 +41,21 @@ def as_written(value: Any, key: str = "", keep_objects: bool = False) -> Any:
 
 def event_table(round_number: int, changes: dict[str, Any], after: TopLevel) -> dict[str, Any]:
     """An event with its checked values: whole tables, but only the changed keys of a group."""
-    checked = after.model_dump(exclude_none=True, include=set(changes))
+    checked = after.model_dump(exclude_none=True, include=set(changes) - {"devices"})
     table = {"round": round_number} | {key: checked.get(key, "none") for key in changes}
     if "devices" in changes:
         table["devices"] = {}
-        for name, group in checked["devices"].items():
-            if name in changes["devices"]:
-                changed = as_table(changes["devices"][name], "") or ()
-                table["devices"][name] = {key: group[key] for key in changed if key in group}
+        for name in (name for name in after.devices if name in changes["devices"]):
+            group = after.devices[name].model_dump(exclude_none=True)
+            changed = as_table(changes["devices"][name], "") or ()
+            table["devices"][name] = {key: group[key] for key in changed if key in group}
     return table
 
 
-def files_needed(settings: TopLevel) -> Iterator[tuple[str, bytes]]:
-    """The name and content of each table and plug-in file that these settings use."""
+def files_needed(settings: TopLevel, groups: Iterable[Group]) -> Iterator[tuple[str, bytes]]:
+    """The name and content of each table and plug-in file that these settings and groups use."""
     training = settings.training
-    for group in settings.devices.values():
+    for group in groups:
         if group.file:
             yield Path(group.file.path).name, group.file.content
         for key in ("payoff", "strategy"):

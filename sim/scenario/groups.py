@@ -5,7 +5,14 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, PlainSerializer, PlainValidator, model_serializer, model_validator
+from pydantic import (
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    PrivateAttr,
+    model_serializer,
+    model_validator,
+)
 
 from ...agents.base import Settings
 from ...agents.payoffs import Linear
@@ -69,11 +76,14 @@ class Group(Settings):
     joining_cost: Annotated[Any, *SPANS["joining_cost"].field()] = 0.0
     keeps_model: bool | tuple[bool, ...] = False
     quality: Annotated[Any, *SPANS["quality"].field()] = 1.0
+    right_labels: Annotated[Any, *SPANS["right_labels"].field()] = None
     local_steps: Annotated[Any, *SPANS["local_steps"].field()] = None
     samples: Annotated[Any, *SPANS["samples"].field()] = None
     attributes: dict[str, Annotated[Any, PlainValidator(_attribute), ANY_NUMBER.field()[1]]] = (
         Field(default={})
     )
+
+    _is_checked: bool = PrivateAttr(False)
 
     @property
     def size(self) -> int:
@@ -102,11 +112,14 @@ class Group(Settings):
         return list({id(member): member for member in each}.values())
 
     def _from_file(self, key: str) -> bool:
-        overriding = set(PRICING if key in PRICING else [key]) & self.model_fields_set
-        return bool(self.file) and key in self.file.columns and not overriding
+        if not (self.file and key in self.file.columns):
+            return False
+        return not set(PRICING if key in PRICING else [key]) & self.model_fields_set
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
+        if self._is_checked:  # pydantic asks again for every event that leaves the group alone
+            return self
         if self.count is None and self.file is None:
             raise ValueError("needs a count, or a file with one row per device")
         if sum(self.value(key) is not None for key in PRICING) != 1:
@@ -118,6 +131,7 @@ class Group(Settings):
                     f"{key} has {len(value)} values, but the group has {self.size} devices; "
                     "give one value, or one for each device"
                 )
+        self._is_checked = True
         return self
 
     @model_serializer(mode="wrap")

@@ -2,7 +2,8 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from ..limits import MOST_SCENARIO_BYTES
 from ..presets import presets
 from .merging import merge, nest
 from .scenario import Scenario
-from .text import decode
+from .text import decode, parse_toml, require_shallow
 
 ScenarioLike = Scenario | Mapping[str, Any] | str | os.PathLike[str]
 
@@ -30,10 +31,39 @@ def load_scenario(source: ScenarioLike, overrides: Mapping[str, Any] | None = No
     elif isinstance(source, Mapping):
         base, origin, folder = dict(source), "scenario", Path.cwd()
     else:
-        base, origin, folder = _read(os.fspath(source))
+        with _remedy_for_copies(Path(source)):
+            base, origin, folder = _read(os.fspath(source))
+            return _changed(base, overrides or {}, origin, folder)
+    return _changed(base, overrides or {}, origin, folder)
+
+
+def holds_results(folder: Path) -> bool:
+    """Whether this is the folder of a run or a sweep."""
+    from ...analysis.store.folder import Folder
+
+    return Folder(folder).holds_run()
+
+
+def _changed(base: Any, overrides: Mapping[str, Any], origin: str, folder: Path) -> Scenario:
     with blame(origin):
-        document = merge(base, nest(overrides or {}))
+        require_shallow([base, dict(overrides)])
+        document = merge(base, nest(overrides))
     return Scenario.build(document, origin, folder)
+
+
+@contextmanager
+def _remedy_for_copies(path: Path) -> Iterator[None]:
+    """A fault in the scenario that a folder of results keeps may be damage, and not a mistake."""
+    try:
+        yield
+    except ScenarioError as error:
+        folder = path.parent if path.name == "scenario.toml" else path
+        if not holds_results(folder):
+            raise
+        raise ScenarioError(
+            f"{error}\nIf that folder is damaged, repair it by giving your own scenario file with "
+            f"--out {folder} --resume."
+        ) from error.__cause__
 
 
 def _read(name: str) -> tuple[dict[str, Any], str, Path]:
@@ -50,6 +80,6 @@ def _read(name: str) -> tuple[dict[str, Any], str, Path]:
         if path.stat().st_size > MOST_SCENARIO_BYTES:
             raise ValueError(f"is over {MOST_SCENARIO_BYTES >> 20} MB; put long lists in a table")
         try:
-            return tomllib.loads(decode(path.read_bytes())), name, folder
+            return parse_toml(decode(path.read_bytes())), name, folder
         except tomllib.TOMLDecodeError as error:
             raise ValueError(f"is not valid TOML: {error}") from None

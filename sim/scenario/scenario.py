@@ -10,10 +10,14 @@ import tomli_w
 from pydantic import PrivateAttr, ValidationError, model_validator
 
 from ..errors import ScenarioError, blame
+from ..limits import MOST_GROUP_EVENTS
 from .coherence import check_settings, check_stages
 from .documents import as_written, event_table, files_needed
-from .merging import merge
+from .groups import Group
+from .merging import as_table, merge
 from .messages import describe
+from .places import Places
+from .sizes import check_sizes
 from .top_level import TopLevel
 
 
@@ -25,6 +29,12 @@ class Stage:
     settings: "Scenario"
     changes: dict[str, Any]
     """The event that began it."""
+
+    @cached_property
+    def changed_groups(self) -> dict[str, Group]:
+        """The groups that its event names. At the start, all of them."""
+        named = self.changes.get("devices", ()) if self.round else self.settings.devices
+        return {name: group for name, group in self.settings.devices.items() if name in named}
 
 
 class Scenario(TopLevel):
@@ -38,9 +48,12 @@ class Scenario(TopLevel):
         """Check a document. `origin` is what messages call it, and paths start at `folder`."""
         with blame(origin):
             scenario = cls._parse(document, folder, origin)
-            check_stages(
-                [stage.settings for stage in scenario.stages], scenario.members("strategy")
+            stages, strategies = (
+                [each.settings for each in scenario.stages],
+                scenario.members("strategy"),
             )
+            check_stages(stages, strategies)
+            check_sizes(stages, strategies)
         return scenario
 
     @classmethod
@@ -71,6 +84,12 @@ class Scenario(TopLevel):
     def stages(self) -> list[Stage]:
         """The start, then one stage for each event, by round."""
         stages = [Stage(0, self, {})]
+        named = {name for event in self.events for name in as_table(event.get("devices"), "") or ()}
+        if (pairs := len(self.events) * len(named | set(self.devices))) > MOST_GROUP_EVENTS:
+            raise ValueError(
+                f"events × groups is {pairs:,}, and the limit is {MOST_GROUP_EVENTS:,}; let one "
+                "event change many groups, or give a group a list with a value for each device"
+            )
         for place, event in sorted(enumerate(self.events), key=lambda each: each[1]["round"]):
             changes = {key: value for key, value in event.items() if key != "round"}
             with blame(f"events.{place} (round {event['round']})"):
@@ -90,11 +109,8 @@ class Scenario(TopLevel):
 
     def members(self, key: str) -> list[Any]:
         """The distinct payoffs or strategies that any device ever has, in a fixed order."""
-        found = []
-        for stage in self.stages:
-            for group in stage.settings.devices.values():
-                found += [each for each in group.members(key) if each not in found]
-        return [each for place, each in enumerate(found) if each not in found[:place]]
+        groups = (group for stage in self.stages for group in stage.changed_groups.values())
+        return Places(each for group in groups for each in group.members(key)).members
 
     def to_toml(self) -> str:
         """The scenario with every default filled in. Files are named as in a run's `inputs`."""
@@ -108,7 +124,7 @@ class Scenario(TopLevel):
         """The tables and plug-in files that the scenario needs, by file name."""
         files: dict[str, bytes] = {}
         for stage in self.stages:
-            for name, content in files_needed(stage.settings):
+            for name, content in files_needed(stage.settings, stage.changed_groups.values()):
                 if files.setdefault(name, content) != content:
                     raise ScenarioError(f"{self.origin}: two different files are called {name}")
         return files

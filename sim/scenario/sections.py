@@ -9,7 +9,7 @@ from ...agents.base import Floats, Numbers, Settings, unknown
 from ...agents.devices.curves import CURVES, Curve
 from ...agents.dynamics.imitation import Imitation
 from ...agents.payoffs import Power
-from ..limits import MOST_SWEEP_RUNS
+from ..limits import MOST_COMMUNICATION_ROUNDS, MOST_SWEEP_RUNS
 from . import plugins
 from .components import ALGORITHM, MODEL, NETWORK, OPTIMIZER, PARTITION, PAYOFF, validator
 
@@ -119,7 +119,7 @@ class Training(Settings):
     learning_rate: float = Field(default=0.1, gt=0, le=1e30)
     batch_size: int = Field(default=16, ge=1, le=10**9)
     local_steps: Annotated[int, Field(ge=1, le=10**6)] | Literal["epoch"] = 5
-    communication_rounds: int = Field(default=20, ge=1, le=10**6)
+    communication_rounds: int = Field(default=20, ge=1, le=MOST_COMMUNICATION_ROUNDS)
     epochs: float = Field(default=1.0, ge=1, le=10**4)
     validation_size: int | None = Field(default=None, ge=0)
     individual_curves: PositiveInt = 64

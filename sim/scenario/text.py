@@ -1,24 +1,49 @@
 """Turning a user's bytes into text, and text into values."""
 
 import tomllib
+from itertools import chain
 from typing import Any
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from ..errors import ScenarioError
+from ..limits import MOST_NESTING
+
+_TOO_DEEP = f"has tables or lists nested more than {MOST_NESTING} deep"
 
 
 def decode(content: bytes) -> str:
-    """Text from UTF-8, UTF-16 or Windows-1252, with or without a byte-order mark."""
-    return str(
-        from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or ""
-    )
+    """Text from UTF-8, Windows-1252, or any encoding that a byte-order mark names."""
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """A TOML document."""
+    try:
+        document = tomllib.loads(text)
+    except RecursionError:
+        raise ScenarioError(_TOO_DEEP) from None
+    require_shallow(document)
+    return document
+
+
+def require_shallow(value: Any) -> None:
+    """Refuse nesting, by brackets or by dots, that would overflow the stack in later steps."""
+    level = [value]
+    for _ in range(MOST_NESTING):
+        tables = [each for each in level if isinstance(each, dict)]
+        if any(str(key).count(".") > MOST_NESTING for table in tables for key in table):
+            break
+        lists = [each for each in level if isinstance(each, list | tuple)]
+        if not (level := list(chain(*lists, *map(dict.values, tables)))):
+            return
+    raise ScenarioError(_TOO_DEEP)
 
 
 def parse_value(text: str) -> Any:
     """A value typed on the command line or in a cell: TOML if it is, else the text itself."""
     try:
-        return tomllib.loads(f"value = {text}")["value"]
+        return parse_toml(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError as error:
         if text.lstrip().startswith(("{", "[")):
             raise ScenarioError(

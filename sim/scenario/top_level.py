@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 
 from ...agents.base import Settings, unknown
 from ...agents.dynamics.play import Dynamics
+from ...agents.game.mechanism import Stackelberg
 from ..limits import MOST_ROUNDS
 from .components import DETECTOR, MECHANISM, validator
 from .groups import Group
@@ -20,8 +21,17 @@ from .sections import (
     Turnover,
 )
 
-_CHANGEABLE = ("mechanism", "devices", "server", "dynamics", "imitation", "turnover", "detector")
-_OPTIONAL = ("curve", "training", "imitation", "turnover", "sweep")
+_CHANGEABLE = (
+    "mechanism",
+    "devices",
+    "server",
+    "dynamics",
+    "imitation",
+    "turnover",
+    "detector",
+    "stackelberg",
+)
+_OPTIONAL = ("curve", "training", "imitation", "turnover", "stackelberg", "sweep")
 
 
 def _detector(value: Any, folder: Path) -> Any:
@@ -37,6 +47,7 @@ class TopLevel(Settings):
     devices: dict[str, Group]
     mechanism: Annotated[Any, *MECHANISM.field()]
     server: ServerSettings = ServerSettings()
+    stackelberg: Stackelberg | None = None
     dynamics: Dynamics = Dynamics()
     curve: CurveSettings | None = None
     training: Training | None = None

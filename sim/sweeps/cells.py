@@ -8,12 +8,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ..accuracy.fingerprints import Fingerprints
 from ..errors import MarketWarning, ScenarioError, blame
 from ..limits import MOST_SWEEP_RUNS
 from ..market.world import check_start
 from ..scenario.documents import as_written
 from ..scenario.loading import load_scenario
 from ..scenario.scenario import Scenario
+from .confounds import moved_costs, moved_shares, overridden
 
 
 @dataclass(frozen=True)
@@ -54,43 +56,29 @@ def make_cells(scenario: Scenario) -> list[Cell]:
     return list(cells.values())
 
 
-def check_cells(cells: list[Cell], here: bool) -> None:
-    """Refuse a cell that could not start, and warn of what moves along with the varied keys.
+def check_cells(cells: list[Cell], here: bool) -> dict[str, Fingerprints]:
+    """Refuse a cell that could not start, and warn of keys that do not vary as they seem to.
 
-    Unless the cells are played `here`, this machine's lack of a GPU is no fault.
+    Unless the cells are played `here`, this machine's lack of a GPU is no fault. Returns what each
+    cell trains on, by its label.
     """
-    capacities: dict[str, set[float]] = {}
-    costs: dict[tuple[str, str], set[str]] = {}
+    fingerprints, shares = {}, {}
     for cell in cells:
         scenario = cell.scenario
         with blame(f"the cell {cell.label}: {scenario.origin}"):
             elsewhere = {"training.hardware": "cpu"} if scenario.training and not here else {}
-            people = check_start(load_scenario(scenario, elsewhere))
-        document = scenario.document()
+            people, source = check_start(load_scenario(scenario, elsewhere))
+        fingerprints[cell.label] = source.fingerprints
         for name, group in scenario.devices.items():
             if scenario.training and group.value(scenario.share_key) is None:
-                shares = people[scenario.share_key][people.rows_of(name)]
-                capacities.setdefault(name, set()).update(shares[:1].tolist())
-            if group.value("local_optimum") is not None:
-                own = document["devices"][name]
-                inputs = [own.get(key) for key in ("payoff", "payoff_scale", "cost_exponent")]
-                calibrated = document.get("training"), own.get("quality"), own.get("capacity")
-                target = name, repr(own.get("local_optimum"))
-                costs.setdefault(target, set()).add(
-                    repr((inputs, document.get("curve", calibrated)))
-                )
-    moved = [
-        f"the default capacity of the group {name} differs between cells; state it to hold it still"
-        for name, values in capacities.items()
-        if len(values) > 1
-    ] + [
-        f"the cost of the group {name} is derived from local_optimum, so it differs between cells; "
-        "give a cost to hold it still"
-        for (name, _), values in costs.items()
-        if len(values) > 1
-    ]
-    for message in dict.fromkeys(moved):
+                own = people[scenario.share_key][people.rows_of(name)]
+                shares.setdefault(name, set()).update(own[:1].tolist())
+    scenarios = [cell.scenario for cell in cells]
+    varied = dict.fromkeys(key for cell in cells for key in cell.keys)
+    found = [*moved_shares(shares), *moved_costs(scenarios), *overridden(varied, scenarios)]
+    for message in dict.fromkeys(found):
         warnings.warn(message, MarketWarning, stacklevel=2)
+    return fingerprints
 
 
 def dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -14,9 +14,10 @@ from typing import Any
 
 import tomli_w
 
-from ...analysis.store.folder import RunFolder, write_whole
+from ...analysis.store.files import naming, write_whole
 from .jobs import Job
 
+_PACKED = "data"
 _one_run_at_a_time = threading.Lock()
 """torch's thread settings belong to the process, so a worker's threads take turns."""
 
@@ -35,11 +36,32 @@ def connect(address: str) -> Any:
         raise ValueError(f"no Dask scheduler answers at {address}: {error}") from None
 
 
-def play_on_cluster(jobs: Sequence[Job], client: Any) -> Iterator[tuple[Job, str]]:
-    """Each job and its error, as they finish. Dask plays a lost worker's run again elsewhere."""
+def play_on_cluster(jobs: Sequence[Job], home: Path, client: Any) -> Iterator[tuple[Job, str]]:
+    """Each job and its error, as they finish. Dask plays a lost worker's run again elsewhere.
+
+    When a run keeps ending its worker, Dask also gives up on those that were queued behind it. So
+    each that it gives up on gets a last try, with the cluster to itself.
+    """
+    from distributed import KilledWorker
+
+    token, suspects = uuid.uuid4().hex, []
+    for job, ending in _submitted(jobs, home, client, token):
+        if isinstance(ending, KilledWorker):
+            suspects.append(job)
+        else:
+            yield job, _in_words(ending)
+    for suspect in suspects:
+        for job, ending in _submitted([suspect], home, client, token):
+            yield job, _in_words(ending)
+
+
+def _submitted(
+    jobs: Sequence[Job], home: Path, client: Any, token: str
+) -> Iterator[tuple[Job, str | Exception]]:
+    """Each job with its own error or "", or else with the cluster's."""
     from distributed import as_completed
 
-    token, data, pending = uuid.uuid4().hex, {}, {}
+    data, pending = {}, {}
     for job in jobs:
         dataset = job.document.get("training", {}).get("dataset", "")
         if dataset not in data:
@@ -48,20 +70,27 @@ def play_on_cluster(jobs: Sequence[Job], client: Any) -> Iterator[tuple[Job, str
             data[dataset] = (
                 client.submit(bytes, _pack(path), pure=False) if path.is_absolute() else None
             )
-        pending[client.submit(_play, job, data[dataset], token, pure=False)] = job
+        so_far = _pack(home / job.name) if (home / job.name).exists() else None
+        pending[client.submit(_play, job, data[dataset], so_far, token, pure=False)] = job
     for future in as_completed(list(pending), loop=client.loop):
         job = pending.pop(future)
         try:
-            error, packed = future.result()
+            ending, packed = future.result()
         except Exception as lost:
-            error, packed = f"the cluster could not play it: {lost!r}", None
+            ending, packed = lost, None
         future.release()
-        if packed:
-            _keep(job, packed)
-        yield job, error
+        if packed and not (ending and (home / job.name).exists()):
+            _keep(job, home / job.name, packed)
+        yield job, ending
 
 
-def _play(job: Job, dataset: bytes | None, token: str) -> tuple[str, bytes | None]:
+def _in_words(ending: str | Exception) -> str:
+    return ending if isinstance(ending, str) else f"the cluster could not play it: {ending!r}"
+
+
+def _play(
+    job: Job, dataset: bytes | None, so_far: bytes | None, token: str
+) -> tuple[str, bytes | None]:
     """On a worker: the run's error, and its folder if it got as far as having one."""
     from distributed import get_worker
 
@@ -71,31 +100,42 @@ def _play(job: Job, dataset: bytes | None, token: str) -> tuple[str, bytes | Non
             named = document["training"]["dataset"]
             place = home / hashlib.blake2b(named.encode(), digest_size=8).hexdigest()
             if not place.exists():
-                zipfile.ZipFile(io.BytesIO(dataset)).extractall(place)
+                _unpack(dataset, place)
             document = document | {
-                "training": document["training"] | {"dataset": str(place / "data")}
+                "training": document["training"] | {"dataset": str(place / _PACKED)}
             }
-        path = Path(scratch, "run")
-        error = replace(job, path=path, document=document).play(home / "calibration")
+        path = Path(scratch, _PACKED)
+        if so_far:
+            _unpack(so_far, Path(scratch))
+            _write_scenario(document, path)  # the client has compared them, and paths differ here
+        error = replace(job, name=_PACKED, document=document).play(
+            path.parent, home / "calibration"
+        )
         return error, _pack(path) if path.exists() else None
 
 
 def _pack(path: Path) -> bytes:
-    """A file or a folder as a zip archive, in which it is called `data`."""
+    """A file or a folder as a zip archive, under a fixed name."""
     with zipfile.ZipFile(buffer := io.BytesIO(), "w", strict_timestamps=False) as archive:
         for file in [path, *path.rglob("*")] if path.is_dir() else [path]:
-            archive.write(file, Path("data", file.relative_to(path)))
+            archive.write(file, Path(_PACKED, file.relative_to(path)))
     return buffer.getvalue()
 
 
-def _keep(job: Job, packed: bytes) -> None:
-    """Put a worker's folder in its place in one step. It replaces an unfinished run."""
-    with tempfile.TemporaryDirectory(prefix=".", dir=job.path.parent) as scratch:
-        zipfile.ZipFile(io.BytesIO(packed)).extractall(scratch)
-        arrived = Path(scratch, "data")
-        if job.path.exists() and RunFolder(arrived).manifest()["status"] != "finished":
-            return
-        write_whole(arrived / "scenario.toml", tomli_w.dumps(job.document).encode())
-        if job.path.exists():
-            shutil.move(job.path, Path(scratch, "unfinished"))
-        arrived.rename(job.path)
+def _unpack(packed: bytes, folder: Path) -> None:
+    with naming(folder):
+        zipfile.ZipFile(io.BytesIO(packed)).extractall(folder)
+
+
+def _write_scenario(document: dict[str, Any], folder: Path) -> None:
+    write_whole(folder / "scenario.toml", tomli_w.dumps(document).encode())
+
+
+def _keep(job: Job, path: Path, packed: bytes) -> None:
+    """Put a worker's folder in its place, which may hold an earlier state of the run."""
+    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as scratch:
+        _unpack(packed, Path(scratch))
+        _write_scenario(job.document, arrived := Path(scratch, _PACKED))
+        if path.exists():
+            shutil.move(path, Path(scratch, "earlier"))
+        arrived.rename(path)

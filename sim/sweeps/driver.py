@@ -2,7 +2,7 @@
 
 import os
 import sys
-import time
+import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -10,24 +10,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from ...analysis.store.folder import Folder, whole_file
-from ...analysis.store.runs import load_run
+from ...analysis.store.folder import Folder
 from ...analysis.store.sweeps import Sweep, load_sweep
 from ..errors import MarketWarning
-from ..market.saving import require_same
 from ..scenario.documents import python_objects
 from ..scenario.loading import ScenarioLike, load_scenario
 from ..scenario.plugins import is_placeholder
 from ..scenario.scenario import Scenario
 from . import cluster, processes
 from .cells import Cell, check_cells, dotted, make_cells
+from .extending import is_finished, numbered_cells, require_extension, run_name
 from .jobs import Job
+from .summary import Summary
 
-_SECONDS_BETWEEN_SUMMARIES = 5
-Player = Callable[[list[Job], Path], Iterator[tuple[Job, str]]]
-"""From jobs and the folder for shared calibrations to each job and its error, as they finish."""
+Player = Callable[[list[Job]], Iterator[tuple[Job, str]]]
+"""From jobs to each job and its error, as they finish."""
 
 
 def sweep(
@@ -46,10 +43,10 @@ def sweep(
 
     `vary` maps dotted keys to their values, and adds to the scenario's `[sweep]` table. `cells` and
     `seeds` replace that table's. A run that fails is recorded in the summary, and the others go on.
+    With `resume`, a stored sweep goes on, also with more rounds, seeds, values or cells.
     `progress` gets the number of runs that are done, and of all.
     """
     base = _with_plan(load_scenario(scenario), vary or {}, cells, seeds)
-    assert base.sweep
     if workers is not None and (workers < 1 or scheduler):
         raise ValueError("workers must be at least 1, and cannot be combined with a scheduler")
     folder = Folder(Path(out).absolute())
@@ -57,88 +54,56 @@ def sweep(
     if not resuming:
         folder.require_vacant()
     plan = make_cells(base)
-    rows, jobs, inputs = {}, [], base.inputs()
-    for number, cell in enumerate(plan):
-        document, own = cell.scenario.document(), cell.scenario.inputs()
-        inputs |= own
-        for seed in range(base.seed, base.seed + base.sweep.seeds):
-            path = folder.path / f"cell-{number:03}-seed-{seed}"
-            jobs.append(Job(path, document | {"seed": seed}, own, base.origin, cell.scenario))
-            pending = {"seed": seed, "status": "pending", "error": "", "run": path.name}
-            rows[path] = {"cell": cell.label} | cell.keys | pending
-    portable = all(_portable(cell) for cell in plan)
-    if not portable and (scheduler or (workers or 1) > 1):
-        raise ValueError(
-            "the scenario holds objects that only this process has; put them in a file and name "
-            "them by import path, or use workers=1"
-        )
 
     with ExitStack() as stack:
-        play = _player(stack, jobs, scheduler, workers if portable else 1)
-        check_cells(plan, here=not scheduler)
+        play = _player(stack, plan, _seeds(base), folder.path, scheduler, workers)
+        fingerprints = check_cells(plan, here=not scheduler)
         stack.enter_context(folder.locked())
         if resuming:
-            folder.manifest("sweep")
-            require_same(base, folder, inputs)
+            numbered = numbered_cells(folder, plan)
+            require_extension(folder, base)
         else:
+            numbered = [cell.label for cell in plan]
             folder.require_vacant()
-        summary = _Summary(
-            folder, rows, list(dict.fromkeys(key for cell in plan for key in cell.keys))
-        )
+        summary, inputs, left, total = Summary(folder, plan, numbered), base.inputs(), [], 0
+        for cell, job in _jobs(base, plan, numbered):
+            summary.expect(job.name, cell, job.document["seed"])
+            inputs, total = inputs | job.inputs, total + 1
+            if is_finished(folder, job, fingerprints[cell.label]):
+                summary.take(job.name, "")
+            else:
+                left.append(job)
         try:
             summary.save("running")
             folder.write_scenario(base.to_toml(), inputs)
-            left = [job for job in jobs if summary.read(job.path, "") != "finished"]
-            finishing = play(left, folder.path / ".calibration")
             report = progress or (lambda done, total: None)
-            report(len(jobs) - len(left), len(jobs))
-            for done, (job, error) in enumerate(finishing, 1):
-                summary.read(job.path, error)
+            report(total - len(left), total)
+            for done, (job, error) in enumerate(play(left), total - len(left) + 1):
+                summary.take(job.name, error)
                 summary.save_now_and_then()
-                report(len(jobs) - len(left) + done, len(jobs))
+                report(done, total)
         except BaseException:
             with suppress(OSError):  # on a full disk, the first error is the one to report
                 summary.save("interrupted")
             raise
-        all_finished = all(row["status"] == "finished" for row in rows.values())
-        summary.save("finished" if all_finished else "failed")
+        summary.save("finished" if summary.all_finished else "failed")
     for message in summary.warnings:
         warnings.warn(f"in some runs, {message}", MarketWarning, stacklevel=2)
     return load_sweep(out)
 
 
-class _Summary:
-    """The sweep's summary and manifest."""
+def _seeds(base: Scenario) -> range:
+    assert base.sweep
+    return range(base.seed, base.seed + base.sweep.seeds)
 
-    def __init__(self, folder: Folder, rows: dict[Path, dict[str, Any]], keys: list[str]) -> None:
-        self._folder, self._rows, self._keys, self._saved = folder, rows, keys, 0.0
-        self.warnings: dict[str, None] = {}
 
-    def read(self, path: Path, error: str) -> str:
-        """Take in a run's result, if it has one. Returns its status."""
-        row = self._rows[path]
-        if error:
-            row |= {"status": "failed", "error": error}
-        elif Folder(path).holds_run() and Folder(path).manifest()["status"] == "finished":
-            run = load_run(path)
-            row |= {"status": "finished", **run.result()}
-            self.warnings |= dict.fromkeys(run.manifest["warnings"])
-        return row["status"]
-
-    def save_now_and_then(self) -> None:
-        if time.monotonic() > self._saved + _SECONDS_BETWEEN_SUMMARIES:
-            self.save("running")
-
-    def save(self, status: str) -> None:
-        self._folder.write_manifest({"kind": "sweep", "status": status, "keys": self._keys})
-        frame = pd.DataFrame(list(self._rows.values()))
-        frame = frame[list(dict.fromkeys(["cell", *self._keys, *frame.columns]))]
-        for key in self._keys:
-            if frame[key].dtype == object:  # Parquet cannot mix numbers and text in a column
-                frame[key] = frame[key].map(str, na_action="ignore")
-        with whole_file(self._folder.path / "summary.parquet") as file:
-            frame.to_parquet(file, index=False)
-        self._saved = time.monotonic()
+def _jobs(base: Scenario, plan: list[Cell], numbered: list[str]) -> Iterator[tuple[Cell, Job]]:
+    numbers = {label: number for number, label in enumerate(numbered)}
+    for cell in plan:
+        document, inputs = cell.scenario.document(), cell.scenario.inputs()
+        for seed in _seeds(base):
+            name = run_name(numbers[cell.label], seed)
+            yield cell, Job(name, document | {"seed": seed}, inputs, base.origin, cell.scenario)
 
 
 def _with_plan(
@@ -162,26 +127,35 @@ def _portable(cell: Cell) -> bool:
 
 
 def _player(
-    stack: ExitStack, jobs: list[Job], scheduler: str | None, workers: int | None
+    stack: ExitStack,
+    plan: list[Cell],
+    seeds: range,
+    home: Path,
+    scheduler: str | None,
+    workers: int | None,
 ) -> Player:
-    """The way to play these jobs. `stack` ends its processes or its connection."""
+    """The way to play these cells. `stack` ends its processes or its connection."""
+    if not all(map(_portable, plan)):
+        if scheduler or (workers or 1) > 1:
+            raise ValueError(
+                "the scenario holds objects that only this process has; put them in a file and "
+                "name them by import path, or use workers=1"
+            )
+        workers = 1
     if scheduler:
         client = stack.enter_context(cluster.connect(scheduler))
-        return lambda left, cache: cluster.play_on_cluster(_packed(left), client)
-    trainings = [job.document["training"] for job in jobs if "training" in job.document]
-    gpus = processes.visible_gpus() if any(each["hardware"] != "cpu" for each in trainings) else []
-    workers = min(workers or len(gpus) or processes.cores(), len(jobs))
+        return lambda left: cluster.play_on_cluster(_packed(left), home, client)
+    # Calibrations are shared within one call, since code and files may change before the next.
+    cache = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fedmarket-")))
+    trainings = [cell.scenario.training for cell in plan if cell.scenario.training]
+    gpus = processes.visible_gpus() if any(each.hardware != "cpu" for each in trainings) else []
+    workers = min(workers or len(gpus) or processes.cores(), len(plan) * len(seeds))
     if workers == 1:
-        return _here
+        return lambda left: ((job, job.play(home, cache)) for job in left)
     pool = processes.Workers(processes.environments(workers, gpus), bool(trainings))
     stack.callback(pool.close)
-    return lambda left, cache: pool.play(_packed(left), cache)
+    return lambda left: pool.play(_packed(left), home, cache)
 
 
 def _packed(jobs: list[Job]) -> list[Job]:
     return [replace(job, scenario=None) for job in jobs]
-
-
-def _here(jobs: list[Job], cache: Path) -> Iterator[tuple[Job, str]]:
-    for job in jobs:
-        yield job, job.play(cache)

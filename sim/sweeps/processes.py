@@ -3,10 +3,9 @@
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -48,7 +47,7 @@ class Workers:
         self._trains, self._started = trains, []
         self._idle = [self._start(place) for place in places]
 
-    def play(self, jobs: Sequence[Job], cache: Path) -> Iterator[tuple[Job, str]]:
+    def play(self, jobs: Sequence[Job], home: Path, cache: Path) -> Iterator[tuple[Job, str]]:
         """Each job and its error, as they finish."""
         waiting, busy = list(reversed(jobs)), {}
 
@@ -57,7 +56,7 @@ class Workers:
                 pipe, process, place = self._idle.pop()
                 busy[pipe] = process, place, waiting.pop()
                 with suppress(OSError):  # a dead worker shows when its pipe is read
-                    pipe.send((busy[pipe][2], cache))
+                    pipe.send((busy[pipe][2], home, cache))
 
         hand_out()
         while busy:
@@ -87,17 +86,28 @@ class Workers:
     def _start(self, place: dict[str, str]) -> tuple[Any, Any, dict[str, str]]:
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs, place, self._trains))
-        process.start()
+        process = context.Process(target=_serve, args=(theirs, self._trains))
+        # A worker imports the user's script first, so its limits must be there from its birth.
+        with _environment(place):
+            process.start()
         theirs.close()
         self._started.append(process)
         return ours, process, place
 
 
-def _serve(pipe: Any, environment: dict[str, str], trains: bool) -> None:
-    os.environ.update(environment)
-    if torch := sys.modules.get("torch"):  # the user's script imported it before we could ask
-        torch.set_num_threads(int(environment[_THREAD_LIMITS[0]]))
+@contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def _serve(pipe: Any, trains: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_follow_parent, daemon=True).start()
     import_module("..market.runner", __package__)
@@ -106,8 +116,8 @@ def _serve(pipe: Any, environment: dict[str, str], trains: bool) -> None:
     with suppress(EOFError, OSError, KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         while True:
-            job, cache = pipe.recv()
-            pipe.send(job.play(cache))
+            job, home, cache = pipe.recv()
+            pipe.send(job.play(home, cache))
     os._exit(0)  # every file is closed, and unloading torch would only cost time
 
 

@@ -4,11 +4,12 @@ An earlier release's scenario is imitated by deleting keys from a stored one.
 """
 
 import copy
-import tomllib
 
 import pytest
 import tomli_w
 from fedmarket.analysis import FolderError
+from fedmarket.analysis.store.checkpoint import read_checkpoint, write_checkpoint
+from fedmarket.analysis.store.folder import Folder, RunFolder
 from fedmarket.sim import load_scenario, run, sweep
 from fedmarket.sim.scenario.comparing import differences
 from markets import assert_same_tables, four, stop_after, trained
@@ -92,9 +93,14 @@ def test_a_default_that_overrides_a_tables_column_is_a_difference(tmp_path):
     assert differences(before.document(), after) == ["devices.all.quality: was not set, is now 1.0"]
 
 
-def forget(folder, key):
-    file = folder / "scenario.toml"
-    file.write_text(tomli_w.dumps(without(tomllib.loads(file.read_text()), key)))
+def forget(path, key):
+    """Take a key out of the scenario's file, and out of the checkpoint's copy of it."""
+    text = tomli_w.dumps(without(Folder(path).scenario(), key))
+    (path / "scenario.toml").write_text(text)
+    if (file := RunFolder(path).checkpoint_file).exists():
+        state = read_checkpoint(file)
+        state["origins"]["scenario"] = text
+        write_checkpoint(file, state)
 
 
 def test_runs_and_sweeps_from_before_a_key_resume(tmp_path):

@@ -64,7 +64,9 @@ def test_a_stopped_sweep_opens_and_resumes(tmp_path):
     assert after.summary["status"].tolist() == ["finished"] * 4
     # The stored means cross an event, which was wrong. The runs behind them were right.
     assert_as_recorded(afresh.rounds.head(len(rounds)), rounds)
-    assert_as_recorded(afresh.summary, after.summary)
+    unknown = ["shirker_share", "forged_share"]  # which the stored rounds do not have
+    assert_as_recorded(afresh.summary, after.summary.drop(columns=unknown))
+    assert after.summary["shirker_share"].isna().tolist() == [True] * 3 + [False]
     stored = load_run(folder / "cell-001-seed-2")
     assert_as_recorded(stored.agents, recorded("economics", "agents"))
     assert audit(stored).mechanism == "economics:Lots"

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from fedmarket.analysis import FolderError, load_run
-from fedmarket.sim import load_scenario, run
+from fedmarket.analysis.store.folder import RunFolder
+from fedmarket.sim import audit, load_scenario, run
 from markets import assert_same_tables, four, stop_after, trained, wait_for
 
 EVENTS = [
@@ -78,9 +79,9 @@ def test_a_newer_format_gets_a_clear_message(tmp_path):
             attempt()
 
 
-def test_chosen_columns_and_rounds_are_read_alone(tmp_path):
+def test_chosen_columns_and_rounds_are_read_alone(tmp_path, short_parts):
     whole = run(four(rounds=5), tmp_path).agents
-    (tmp_path / "agents/000001.parquet").write_text("reading this would fail")
+    (tmp_path / "agents/000005.parquet").write_text("reading this would fail")
     part = load_run(tmp_path, columns=["utility"], rounds=range(2, 4)).agents
     expected = whole[whole["round"].between(2, 3)][["round", "device", "utility"]]
     pd.testing.assert_frame_equal(part, expected.reset_index(drop=True))
@@ -109,7 +110,7 @@ def test_a_killed_run_with_everything_on_resumes_exactly(tmp_path, how):
     (tmp_path / "s.toml").write_text(scenario.to_toml())
     command = [sys.executable, "-m", "fedmarket.sim", "run", tmp_path / "s.toml", "--out", out]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        wait_for(lambda: (out / "agents/000005.parquet").exists())
+        wait_for(lambda: RunFolder(out).checkpoints_round() >= 4)
         getattr(process, how)()
     assert 4 <= len(pd.read_parquet(out / "rounds")) < 14
     assert_same_tables(run(scenario, out, resume=True), run(scenario))
@@ -128,7 +129,10 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(tmp_path, monkeypatch, wri
             raise OSError(errno.ENOSPC, "No space left on device")
         replace(source, target)
 
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(OSError, match=r"cannot write .+\.\w+: No space.*Make room"),
+    ):
         patch.setattr(os, "replace", failing)
         run(scenario, tmp_path)
     if writes >= 4:
@@ -148,7 +152,7 @@ def test_a_checkpoint_is_never_unpickled(tmp_path):
     stop_after(four(), tmp_path, 1)
     np.savez(tmp_path / "state/checkpoint.npz", json=np.array([{"round": 1}], dtype=object))
     with pytest.raises(FolderError, match="damaged.*allow_pickle"):
-        run(four(), tmp_path, resume=True)
+        audit(tmp_path)
 
 
 def test_thinning_the_log_leaves_rounds_exact(tmp_path):

@@ -81,20 +81,14 @@ def test_curves_alone_follow_events_that_change_the_data():
     assert after < before / 2
 
 
-def test_label_noise_allows_for_a_better_group_that_comes_later():
-    market = Market(
-        trained(
-            events=[
-                {
-                    "round": 2,
-                    "devices": {"late": {"count": 1, "cost": 1, "capacity": 9, "quality": 5}},
-                }
-            ]
-        )
-    )
-    assert set(
-        market.core.world.source.dealer.kept_labels(market.core.world.population.holders())
-    ) == {0.2}
+def test_a_better_group_that_comes_later_spoils_nobodys_labels():
+    late = {"late": {"count": 1, "cost": 1, "capacity": 9, "quality": 5}}
+    market = Market(trained(events=[{"round": 2, "devices": late}]))
+    world = market.core.world
+    for _ in range(2):
+        market.step()
+        assert set(world.source.dealer.labelling(world.population.holders()).kept) == {1}
+    assert "a higher one trains no better" in str(market.warnings)
 
 
 def test_what_ifs_keep_a_fakers_whole_claim():

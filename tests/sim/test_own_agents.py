@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from fedmarket.agents import Device, MarketError, Server, Strategy
 from fedmarket.analysis import load_run
-from fedmarket.analysis.store.folder import FolderError
+from fedmarket.analysis.store.files import FolderError
 from fedmarket.sim import Market, audit, run
 from markets import assert_same_tables, assert_sound, by_round, four, stepped, stop_after
 

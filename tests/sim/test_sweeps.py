@@ -1,6 +1,8 @@
 """Sweeps, in this process, in others, and on a Dask cluster."""
 
 import json
+import os
+import pickle
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -11,11 +13,13 @@ import pandas as pd
 import pytest
 from federations import digits
 from fedmarket.analysis import FolderError, load_run, load_sweep
+from fedmarket.analysis.store.folder import RunFolder
 from fedmarket.sim import MarketWarning, ScenarioError, load_scenario, run, sweep
 from fedmarket.sim.accuracy.calibration import Calibration
 from fedmarket.sim.scenario.text import parse_values
-from fedmarket.sim.sweeps import processes
-from markets import assert_same_tables, four, trained, wait_for
+from fedmarket.sim.sweeps import driver, processes
+from fedmarket.sim.sweeps.cells import make_cells
+from markets import assert_same_sweeps, assert_same_tables, four, own_data, trained, wait_for
 
 NAMES = {"mechanism.name": ["equal_share", "realfm"]}
 FRAGILE = """
@@ -33,12 +37,6 @@ class Fragile(Mechanism):
     def rule(self, terms, own, contribution, totals, accuracy):
         return accuracy, 0.0
 """
-
-
-def assert_same_sweeps(first, second):
-    pd.testing.assert_frame_equal(first.summary, second.summary, check_exact=True)
-    for (_, one), (_, other) in zip(first.runs(), second.runs(), strict=True):
-        assert_same_tables(one, other)
 
 
 def test_results_ignore_the_workers_and_seeds_are_shared_luck(tmp_path):
@@ -150,6 +148,63 @@ def test_workers_share_the_cores_and_take_the_gpus_in_turn(monkeypatch):
     ]
 
 
+def test_workers_have_their_limits_before_they_import_the_script(tmp_path):
+    (tmp_path / "study.py").write_text(
+        "import os\n"
+        "print(__name__, os.environ.get('OPENBLAS_NUM_THREADS'), flush=True)\n"
+        "if __name__ == '__main__':\n"
+        "    from fedmarket.sim import sweep\n"
+        "    sweep('penalty', 'out', seeds=2, workers=2)\n"
+        "    print('after', os.environ.get('OPENBLAS_NUM_THREADS'))\n"
+    )
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "63"}
+    said = subprocess.check_output([sys.executable, "study.py"], cwd=tmp_path, env=environment)
+    share = max(processes.cores() // 2, 1)
+    assert (
+        said.decode().split()
+        == f"__main__ 63 __mp_main__ {share} __mp_main__ {share} after 63".split()
+    )
+
+
+def test_jobs_hold_nothing_of_the_clients_platform(tmp_path):
+    (tmp_path / "d.csv").write_text("cost,capacity\n0.004,90\n")
+    changes = {"training.dataset": own_data(tmp_path / "d.npz")}
+    base = driver._with_plan(
+        trained(changes, devices={"a": {"file": tmp_path / "d.csv"}}), {}, None, 1
+    )
+    jobs = [job for _, job in driver._jobs(base, make_cells(base), ["base"])]
+    assert b"pathlib" not in pickle.dumps(driver._packed(jobs))
+
+
+def test_on_a_cluster_a_run_that_ends_its_worker_fails_alone_and_the_rest_extend(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    (tmp_path / "ideas.py").write_text(FRAGILE)
+    scenario = four("equal_share", rounds=2)
+    (tmp_path / "s.toml").write_text(scenario.to_toml().replace("equal_share", "ideas:Fragile"))
+    scenario = load_scenario(tmp_path / "s.toml")
+    cells = [{"name": each, "mechanism.fault": each} for each in ("crash", "a", "b", "c")]
+    import dask
+
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        distributed.LocalCluster(
+            n_workers=1,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            silence_logs=50,
+            local_directory=tmp_path,
+        ) as cluster,
+    ):
+        there = {"scheduler": cluster.scheduler_address}
+        results = sweep(scenario, tmp_path / "crashing", cells=cells, **there)
+        assert results.summary["status"].tolist() == ["failed", "finished", "finished", "finished"]
+        sweep(scenario, tmp_path / "short", **there)
+        longer = load_scenario(scenario, {"rounds": 4})
+        extended = sweep(longer, tmp_path / "short", resume=True, **there)
+    assert_same_sweeps(extended, sweep(longer, tmp_path / "long", workers=1))
+
+
 def test_a_killed_sweep_resumes_to_the_same_tables(tmp_path):
     scenario, out = (
         four("cost_sharing", rounds=40, dynamics={"revision_rate": 0.3}),
@@ -160,12 +215,12 @@ def test_a_killed_sweep_resumes_to_the_same_tables(tmp_path):
     with subprocess.Popen(
         [sys.executable, "-m", "fedmarket.sim", *words], stderr=subprocess.PIPE
     ) as process:
-        wait_for(lambda: (out / "cell-000-seed-2/rounds/000003.parquet").exists())
+        wait_for(lambda: RunFolder(out / "cell-000-seed-2").checkpoints_round() >= 3)
         process.kill()
         process.communicate()  # the workers hold the pipe, so this waits for them too
     assert set(load_sweep(out).summary["status"]) != {"finished"}
-    with pytest.raises(FolderError, match=r"sweep.seeds: was 6, is now 7"):
-        sweep(scenario, out, seeds=7, resume=True)
+    with pytest.raises(FolderError, match=r"sweep.seeds: was 6, is now 5"):
+        sweep(scenario, out, seeds=5, resume=True)
     resumed = sweep(scenario, out, seeds=6, workers=1, resume=True)
     assert_same_sweeps(resumed, sweep(scenario, tmp_path / "whole", seeds=6, workers=1))
 

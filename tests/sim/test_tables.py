@@ -110,7 +110,7 @@ def test_the_folder_carries_its_table_and_a_key_overrides_a_column(tmp_path):
         [700, 0.001],
     ]
     stop_after(load_scenario(home / "s.toml", changes), tmp_path / "run", 1)
-    with pytest.raises(FolderError, match=r"d.csv: differs from its copy"):
+    with pytest.raises(FolderError, match=r"d.csv: differs from the file that the run began with"):
         run(
             load_scenario(scenario(home, CLEAN.replace("900", "901")), changes),
             tmp_path / "run",

@@ -25,10 +25,12 @@ def checked_setting(world: World, key: str, value: Any) -> Any:
         return value.target if read_from_a_device else _member(world, key, value)
     if key == "keeps_model":
         return _flag(value)
-    if key in ("local_steps", "samples") and not scenario.training:
+    if key in ("local_steps", "samples", "right_labels") and not scenario.training:
         raise ValueError("has no effect without [training]")
     if key == "samples" and scenario.share_key != key:
         raise ValueError("has no effect where the mechanism buys samples; set capacity")
+    if key == "local_steps" and scenario.share_key == "samples":
+        raise ValueError("has no effect where the mechanism buys updates, which are the steps")
     return _number(SPANS[key], value)
 
 

@@ -1,8 +1,10 @@
 """The distinct payoffs and strategies of a run. A device's column holds its kind's place here."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from ...scenario.components import STRATEGY
+from ...scenario.places import Places
 from ...scenario.scenario import Scenario
 
 KINDS = ("payoff", "strategy")
@@ -14,63 +16,77 @@ class Kinds:
     """The scenario's own kinds, followed by those that were set from Python."""
 
     def __init__(self, scenario: Scenario) -> None:
-        self._stated = {key: scenario.members(key) for key in KINDS}
-        self._lists = self._stated
+        self._stated = {key: Places(scenario.members(key)) for key in KINDS}
+        self._places = self._stated
         imitated = any(stage.settings.imitation for stage in scenario.stages)
-        strategies = self._stated["strategy"]
+        strategies = self._stated["strategy"].members
         # Under imitation a group no longer tells namesakes apart, so their labels must.
-        rivals = [STRATEGY.table(each) for each in strategies] if imitated else []
-        self._stated_labels = [_label(each, rivals) for each in strategies]
+        rivals = _Namesakes(strategies if imitated else ())
+        self._stated_labels = [rivals.label(each) for each in strategies]
         self.labels = self._stated_labels
         """What the log calls each strategy."""
+        self._known = _Namesakes(strategies)
 
     def __getitem__(self, key: str) -> list[Any]:
-        return self._lists[key]
+        return self._places[key].members
 
     def place_of(self, key: str, kind: Any) -> int:
         """Where a payoff or strategy is. One that is new is added."""
-        if kind not in self[key]:
-            self._use(self._lists | {key: [*self[key], kind]})
-        return self[key].index(kind)
+        if (place := self._places[key].find(kind)) is not None:
+            return place
+        if self._places[key] is self._stated[key]:
+            self._places = self._places | {key: Places(self[key])}
+        if key == "strategy":
+            self.labels = [*self.labels, self.label_of(kind)]
+            self._known.add(kind)
+        return self._places[key].add(kind)
 
     def label_of(self, strategy: Any) -> str:
         """What the log calls a strategy, or would if it were added now."""
-        known = self["strategy"]
-        if strategy in known:
-            return self.labels[known.index(strategy)]
-        return _label(strategy, [STRATEGY.table(each) for each in known])
+        place = self._places["strategy"].find(strategy)
+        return self._known.label(strategy) if place is None else self.labels[place]
 
     def state(self) -> Objects:
         """What a checkpoint needs: only the lists that the scenario does not give."""
-        return {key: self[key] for key in KINDS if self[key] != self._stated[key]}
+        return {key: list(self[key]) for key in KINDS if self[key] != self._stated[key].members}
 
     def restore(self, state: Objects) -> None:
-        """Go back to a checkpoint. Kinds that only a later event brings come last."""
-        lists = {}
-        for key, stated in self._stated.items():
-            saved = state.get(key, [])
-            lists[key] = saved + [each for each in stated if each not in saved]
-        self._use(lists)
+        """Go back to a checkpoint. Kinds that only a later event brings come last.
 
-    def _use(self, lists: dict[str, list[Any]]) -> None:
-        """An added strategy's label tells it from those before it, so that no label changes."""
-        self._lists, self.labels, earlier = lists, [], []
-        stated = self._stated["strategy"]
-        if lists["strategy"] == stated:
-            self.labels = self._stated_labels
-            return
-        for strategy in lists["strategy"]:
-            if strategy in stated:
-                self.labels.append(self._stated_labels[stated.index(strategy)])
+        An added strategy's label tells it from those before it, so that no label changes.
+        """
+        self._places = {
+            key: Places([*state[key], *stated.members]) if key in state else stated
+            for key, stated in self._stated.items()
+        }
+        self.labels, self._known = [], _Namesakes(())
+        for strategy in self["strategy"]:
+            stated = self._stated["strategy"].find(strategy)
+            if stated is None:
+                self.labels.append(self._known.label(strategy))
             else:
-                self.labels.append(_label(strategy, earlier))
-            earlier.append(STRATEGY.table(strategy))
+                self.labels.append(self._stated_labels[stated])
+            self._known.add(strategy)
 
 
-def _label(strategy: Any, rivals: list[dict[str, Any]]) -> str:
-    """Its name, with the parameters in which it differs from its namesakes among these tables."""
-    table = STRATEGY.table(strategy)
-    namesakes = [each for each in rivals if each["name"] == table["name"]]
-    keys = [key for key in table if any(each.get(key) != table[key] for each in namesakes)]
-    details = ", ".join(f"{key}={table[key]}" for key in keys)
-    return f"{table['name']}({details})" if details else str(table["name"])
+class _Namesakes:
+    """The values that each parameter has among the strategies of each name."""
+
+    def __init__(self, strategies: Iterable[Any]) -> None:
+        self._values: dict[tuple[str, str], set[str]] = {}
+        for strategy in strategies:
+            self.add(strategy)
+
+    def add(self, strategy: Any) -> None:
+        for key, value in (table := STRATEGY.table(strategy)).items():
+            self._values.setdefault((table["name"], key), set()).add(repr(value))
+
+    def label(self, strategy: Any) -> str:
+        """Its name, with the parameters in which it differs from a namesake."""
+        table = STRATEGY.table(strategy)
+        details = ", ".join(
+            f"{key}={value}"
+            for key, value in table.items()
+            if not self._values.get((table["name"], key), set()) <= {repr(value)}
+        )
+        return f"{table['name']}({details})" if details else str(table["name"])

@@ -52,12 +52,14 @@ def turn_over(people: Population, settings: Scenario, luck: Luck) -> bool:
     if turnover.entry_rate is not None and leaves.all():
         leaves[-1] = False  # nobody may come to replace them, and a market needs one device
     people.keep(~leaves)
-    stayed = len(people)
+    stayed, first_place = len(people), 0
     for name, group in settings.devices.items():
         if turnover.entry_rate is None:
-            seats = vacated_seat[vacated_group == people.groups.index(name)]
+            seats = np.sort(vacated_seat[vacated_group == people.groups.index(name)])
         else:
-            draws = luck.uniform(f"enter/{name}", np.arange(group.size))
+            # Luck goes by the place among all groups' seats, whatever the groups are called.
+            draws = luck.uniform("enter", first_place + np.arange(group.size))
+            first_place += group.size
             seats = np.flatnonzero(draws < turnover.entry_rate)
         _admit(people, name, group, seats, Luck(luck.seed))
     return bool(leaves.any()) or len(people) > stayed

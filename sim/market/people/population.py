@@ -150,6 +150,7 @@ class Population:
         """Go back to a checkpoint. Attributes that only a later event brings are blank."""
         count = len(state["columns"]["device"])
         blank = {ATTRIBUTE + name: np.full(count, value) for name, value in self.blanks.items()}
+        blank["right_labels"] = np.full(count, np.nan)  # which format 1 lacks
         self._columns = blank | state["columns"]
         self.memory = _shared(state["memory"])
         self._next_number = state["next"]
@@ -186,7 +187,7 @@ def _blank_attributes(scenario: Scenario) -> dict[str, Any]:
     """Each attribute's value for the groups that lack it: "" for text, else NaN or false."""
     blanks: dict[str, Any] = {}
     for stage in scenario.stages:
-        for group in stage.settings.devices.values():
+        for group in stage.changed_groups.values():
             for name, value in group.all_attributes().items():
                 kind = np.asarray(value).dtype.kind
                 if blanks.get(name) != "":

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....agents.base import Floats, Integers
+from ....agents.base import Floats, Integers, rows_by_kind
 from ....agents.devices.curves import Curve
 from ....agents.devices.profiles import Profiles
 from ....agents.devices.targets import can_be_optimum, cost_for_optimum, smallest_optimum
@@ -19,15 +19,14 @@ from .population import ATTRIBUTE, Population
 def true_types(people: Population, curve: Curve, settings: Scenario) -> Profiles:
     """The devices with their local optima solved. A cost that is still NaN is derived, once."""
     devices = _unsolved(people, curve)
-    for name, group in settings.devices.items():
-        rows = people.rows_of(name)
-        rows = rows[np.isnan(people["cost"][rows])]
-        if len(rows):
-            with blame(f"devices.{name}.local_optimum"):
-                own, target = devices.take(rows), people["local_optimum"][rows]
-                if isinstance(drawn_from := group.value("local_optimum"), Distribution):
-                    target = _possible(drawn_from, own, target, Luck(settings.seed))
-                people.change(rows, {"cost": cost_for_optimum(own, target)})
+    unpriced = np.flatnonzero(np.isnan(people["cost"]))
+    for group, places in rows_by_kind(people["group"][unpriced]):
+        name, rows = people.groups[group], unpriced[places]
+        with blame(f"devices.{name}.local_optimum"):
+            own, target = devices.take(rows), people["local_optimum"][rows]
+            if isinstance(drawn := settings.devices[name].value("local_optimum"), Distribution):
+                target = _possible(drawn, own, target, Luck(settings.seed))
+            people.change(rows, {"cost": cost_for_optimum(own, target)})
     return replace(devices, cost=people["cost"]).solved()
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ....agents.devices.curves import CURVES, Curve
-from ....analysis.store.folder import FolderError, RunFolder
+from ....analysis.store.folder import RunFolder
 from ....analysis.store.runs import Run
 from ...errors import blame
 from ...scenario.components import FAMILIES
@@ -14,7 +14,7 @@ from ..people.kinds import Objects
 from .outcome import Outcome
 
 Checkpoint = dict[str, Any]
-"""`World.state()`, with `round`, `last_terms`, `warnings` and `played`."""
+"""`World.state()`, with `round`, `last_terms`, `warnings`, `interventions` and `played`."""
 
 
 def played(outcome: Outcome) -> dict[str, Any]:
@@ -25,7 +25,8 @@ def played(outcome: Outcome) -> dict[str, Any]:
         "together": _curve_table(game.context.expected_accuracy),
         "choice": outcome.choice,
         "reported_cost": game.reports.cost,
-        "last_terms": game.context.last_terms,
+        "last_terms": outcome.last_terms,
+        "last_choices": game.context.last_choices,
     }
 
 
@@ -50,9 +51,7 @@ def last_checkpoint(run: Run, needed: Collection[str] = FAMILIES) -> Checkpoint:
     """A run's latest checkpoint. Of the objects in it, only the `needed` keys are sure to come."""
     if run.path is None:
         return run.held["checkpoint"]
-    if (stored := RunFolder(run.path).state()) is None:
-        raise FolderError(f"{run.path} has no checkpoint")
-    return with_objects(stored, run.path, needed, run.held.get("objects"))
+    return with_objects(RunFolder(run.path).state(), run.path, needed, run.held.get("objects"))
 
 
 def with_objects(

@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from ....agents.game.stackelberg import CHOSEN
 from ....agents.mechanisms import Mechanism
 from ...scenario.scenario import Scenario
 from ..people.population import Population
@@ -21,6 +22,8 @@ ROUNDS = {
     "accuracy": NUMBER,
     "expected_accuracy": NUMBER,
     "free_rider_share": NUMBER,
+    "shirker_share": NUMBER,
+    "forged_share": NUMBER,
     "payments": NUMBER,
     "server_utility": NUMBER,
     "device_utility": NUMBER,
@@ -70,6 +73,10 @@ def scenario_columns(scenario: Scenario, people: Population) -> dict[str, Column
         tables["agents"]["name"] = TEXT
     if any(stage.detector for stage in stages):
         tables["agents"] |= DETECTION
+    if scenario.training:
+        tables["rounds"]["communication_rounds"] = _WHOLE
+    if any(stage.stackelberg for stage in stages):
+        tables["rounds"][CHOSEN] = NUMBER
     for stage in stages:
         for table, columns in mechanism_columns(stage.mechanism).items():
             tables[table] |= columns

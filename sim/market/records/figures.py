@@ -1,25 +1,26 @@
 """A round's row of the table `rounds`."""
 
 import hashlib
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from ....agents.base import Floats
-from ....agents.game.settlement import below
+from ....agents.game.settlement import below, shirking
+from ....agents.game.stackelberg import CHOSEN
 from ...scenario.components import MECHANISM
 from .outcome import Outcome
 
 Row = dict[str, Any]
 
 
-def figures(outcome: Outcome) -> Row:
+def figures(outcome: Outcome, warn: Callable[[str], None]) -> Row:
     """The columns that every round has, and those that its own mechanism logs."""
     game, settled, collected = outcome.game, outcome.settlement, outcome.collected
     truth, joined = game.truth, outcome.choice >= 0
     claimed, paid = float(outcome.agents["claimed"].sum()), float(settled.payment.sum())
-    believed = float(game.context.expected_accuracy(claimed))
     participants, device_utility = int(joined.sum()), float(settled.utility.sum())
 
     def share_below_alone(utility: Floats) -> float:
@@ -33,8 +34,10 @@ def figures(outcome: Outcome) -> Row:
         "total_contribution": float(collected.sum()),
         "total_claimed": claimed,
         "accuracy": outcome.accuracy,
-        "expected_accuracy": game.mechanism.outcome(believed, truth.accuracy_alone),
+        "expected_accuracy": float(game.expected_outcome(claimed)),
         "free_rider_share": float(settled.free_riding.sum() / max(len(truth), 1)),
+        "shirker_share": float(shirking(game, outcome.choice, collected).mean()),
+        "forged_share": (claimed - float(collected.sum())) / claimed if claimed else 0.0,
         "payments": paid,
         "server_utility": outcome.server_utility,
         "device_utility": device_utility,
@@ -47,13 +50,28 @@ def figures(outcome: Outcome) -> Row:
         "at_capacity": int(((collected >= truth.capacity) & (collected > 0)).sum()),
         "diverged": outcome.measurement.diverged,
         "choices_digest": _choices_digest(outcome),
-        **_mechanisms_figures(outcome, paid),
+        **_mechanisms_figures(outcome, paid, warn),
+        **_occasional_figures(outcome),
     }
 
 
-def _mechanisms_figures(outcome: Outcome, paid: float) -> dict[str, float]:
+def _occasional_figures(outcome: Outcome) -> Row:
+    row: Row = {}
+    if outcome.measurement.communication_rounds is not None:
+        row["communication_rounds"] = outcome.measurement.communication_rounds
+    if outcome.game.context.stackelberg:
+        row[CHOSEN] = outcome.game.terms[CHOSEN]
+    return row
+
+
+def _mechanisms_figures(
+    outcome: Outcome, paid: float, warn: Callable[[str], None]
+) -> dict[str, float]:
     game, totals = outcome.game, outcome.settlement.totals
-    terms = {**game.terms, **game.mechanism.figures(game.terms, totals, outcome.accuracy, paid)}
+    late = game.mechanism.figures(game.terms, totals, outcome.accuracy, paid)
+    for name in late.keys() - set(game.mechanism.columns):
+        warn(f"the mechanism's figure {name!r} is not logged, since its columns do not list it")
+    terms = {**game.terms, **late}
     for name in game.mechanism.columns:
         if not isinstance(terms.get(name), Real | np.bool_):
             raise game.broken(

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from ....agents.base import MarketError
+from ....analysis.store.tables import filler
 from ...errors import MarketWarning
 from ...limits import MOST_HELD_ROWS
 from .columns import Columns
@@ -69,9 +70,9 @@ class Logbook:
                 if table == "rounds":
                     self.history[:] = [self._in_full(row) for row in self.history]
 
-    def add_row(self, row: Row) -> None:
+    def add_rows(self, rows: list[Row]) -> None:
         """Add to `rounds`."""
-        self.history.append(self._in_full(row))
+        self.history.extend(map(self._in_full, rows))
 
     def add_part(self, part: Part, with_agents: bool) -> None:
         """Hold a round until `run` asks for it. Past a limit, only the latest is held."""
@@ -93,5 +94,4 @@ class Logbook:
         return self.parts[len(self.parts) - wanted :]
 
     def _in_full(self, row: Row) -> Row:
-        """Terms that a round's mechanism does not post are logged as 0."""
-        return dict.fromkeys(self.columns["rounds"], 0.0) | row
+        return {name: filler("rounds", name) for name in self.columns["rounds"]} | row

@@ -49,6 +49,8 @@ class Outcome:
     round: int
     standing: ByDevice
     game: Game
+    last_terms: dict[str, Any]
+    """What was kept of the round before."""
     choice: Floats
     collected: Floats
     measurement: Measurement

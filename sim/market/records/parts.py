@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ....agents.base import Integers
 from ....agents.luck import Luck
-from ....analysis.store.folder import widened
+from ....analysis.store.tables import widened
 from ...scenario.scenario import Scenario
 from .columns import Columns
 from .figures import Row

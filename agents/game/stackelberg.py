@@ -1,0 +1,65 @@
+"""A server that looks ahead: it tries each value of a parameter on the equilibrium solver.
+
+It knows the reports, its belief about accuracy, and the devices' latest choices. From those it
+lets them best-respond until they rest, and picks the value that then leaves it the most utility.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ..base import Floats
+from ..devices.profiles import Profiles
+from .equilibrium import side_by_side
+from .game import Game
+from .mechanism import Context, Mechanism
+from .settlement import settle
+from .zooming import Tries, beside_peaks, best_value
+
+CHOSEN = "chosen_value"
+"""The term, and the column of `rounds`, that holds what `[stackelberg]` picked."""
+MOST_DEVICES = 10_000
+POINTS = 48
+"""How many contributions each device scans in an equilibrium that the server only imagines."""
+
+
+def post(mechanism: Mechanism, context: Context, truth: Profiles, reports: Profiles) -> Game:
+    """The game that follows from these reports, once the server has picked its parameter."""
+    plan = context.stackelberg
+    if plan is None:
+        return Game.posted(mechanism, context, truth, reports)
+    near_low = np.geomspace(1e-6, 1 / 24, 9)
+    first = plan.low + (plan.high - plan.low) * np.append(np.linspace(0, 1, 25), near_low)
+    attempt = partial(try_values, mechanism, plan.parameter, reports, context)
+    first = np.clip(first, plan.low, plan.high)
+    value = best_value(attempt, first, beside_peaks, 1, context.last_terms.get(CHOSEN))
+    game = Game.posted(with_value(mechanism, plan.parameter, value), context, truth, reports)
+    return replace(game, terms={**game.terms, CHOSEN: value})
+
+
+def with_value(mechanism: Mechanism, parameter: str, value: float) -> Mechanism:
+    """The mechanism with one parameter changed, and checked."""
+    return type(mechanism).model_validate(vars(mechanism) | {parameter: value})
+
+
+def try_values(
+    mechanism: Mechanism, parameter: str, reports: Profiles, context: Context, values: Floats
+) -> Tries:
+    """What the server expects of each value, for any mechanism."""
+    utilities, totals = [], []
+    for value in values.tolist():
+        game = Game.posted(with_value(mechanism, parameter, value), context, reports, reports)
+        start = game.options.nearest(starting_choices(reports, context))
+        (choice,), _ = side_by_side(game, start[None], POINTS)
+        collected = np.maximum(choice, 0)
+        accuracy = float(game.expected_outcome(collected.sum()))
+        paid = settle(game, choice, collected, accuracy, np.zeros(len(choice), bool)).payment.sum()
+        utilities.append(context.server_value(accuracy) - paid)
+        totals.append(collected.sum())
+    return Tries(values, np.array(utilities), np.array(totals))
+
+
+def starting_choices(reports: Profiles, context: Context) -> Floats:
+    """Where play starts from, which decides the equilibrium where there are several."""
+    return reports.local_optimum if context.last_choices is None else context.last_choices

@@ -1,0 +1,87 @@
+"""The Stackelberg price. The equilibrium solver says what each price would bring.
+
+Two things are particular to a price, and make this faster than `[stackelberg]`: many prices can
+be solved side by side, and a higher price buys no less, which rules out whole ranges of them.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ..base import Floats, Numbers
+from ..devices.profiles import Profiles
+from ..game.equilibrium import side_by_side
+from ..game.game import Game
+from ..game.mechanism import Context, Mechanism, Terms, Totals
+from ..game.stackelberg import POINTS, starting_choices
+from ..game.zooming import Tries, best_value
+
+_FEW_DEVICES = 16
+"""Up to so many, each device's own break-even price is tried."""
+_MANY_DEVICES, _SLACK = 64, 1e-4
+"""In a crowd, the work creeps from device to device long after the total, which is all that the
+server pays for, has settled."""
+HIGHEST_PRICE = 1e15
+
+
+class _PriceByRow(Mechanism):
+    """Copies of one market, each with a price of its own."""
+
+    def rule(
+        self, terms: Terms, own: Profiles, contribution: Floats, totals: Totals, accuracy: Numbers
+    ) -> tuple[Numbers, Numbers]:
+        return accuracy, terms["prices"][own.row] * contribution
+
+
+def best_price(reports: Profiles, context: Context) -> float:
+    """The price that is best for the server once the devices have come to rest."""
+    return best_value(
+        partial(try_prices, reports, context),
+        first_prices(reports),
+        partial(_ceilings, context),
+        _at_once(reports),
+        incumbent=context.last_terms.get("price"),
+    )
+
+
+def first_prices(reports: Profiles) -> Floats:
+    """From 0 to a price at which every device gives its whole capacity."""
+    capacity = np.maximum(reports.capacity, 1)
+    break_even = (reports.cost_of(capacity) + reports.joining_cost) / capacity
+    top = 1.001 * float((break_even * np.maximum(reports.cost_exponent, 1)).max()) + 1e-12
+    prices = [[0.0], np.geomspace(top / 1e3, top, _at_once(reports))]
+    if len(reports) <= _FEW_DEVICES:  # an indifferent device gives the least, so try both sides
+        prices += [break_even * (1 - 2e-7), break_even * (1 + 2e-7)]
+    return np.minimum(np.concatenate(prices), HIGHEST_PRICE)
+
+
+def try_prices(reports: Profiles, context: Context, prices: Floats) -> Tries:
+    """What the server expects of each price: `stackelberg.try_values`, side by side."""
+    batches = np.array_split(prices, 1 + len(prices) * len(reports) // 100_000)
+    total = np.concatenate([_totals_at_rest(reports, context, each) for each in batches])
+    worth = context.server_value(context.expected_accuracy(total))
+    return Tries(prices, worth - prices * total, total)
+
+
+def _totals_at_rest(reports: Profiles, context: Context, prices: Floats) -> Floats:
+    count, markets = len(reports), len(prices)
+    copies = reports.take(np.tile(np.arange(count), markets))
+    copies = replace(copies, row=np.arange(count * markets))
+    game = Game(_PriceByRow(), context, {"prices": np.repeat(prices, count)}, copies, copies)
+    start = game.options.nearest(np.tile(starting_choices(reports, context), markets))
+    slack = _SLACK if count > _MANY_DEVICES else None
+    choice, _ = side_by_side(game, start.reshape(markets, count), POINTS, slack)
+    return np.maximum(choice, 0).sum(axis=1)
+
+
+def _ceilings(context: Context, tries: Tries) -> Floats:
+    """At best, a gap's lower price would buy any total between those of its two ends."""
+    totals = np.linspace(tries.total[:-1], tries.total[1:], 33)
+    worth = context.server_value(context.expected_accuracy(totals))
+    return (worth - tries.value[:-1] * totals).max(axis=0)
+
+
+def _at_once(reports: Profiles) -> int:
+    """Small markets are solved for many prices in the time of one."""
+    return int(np.clip(512 // len(reports), 4, 64))

@@ -1,0 +1,28 @@
+"""Making sure that a run goes on with the data and the network that it began with."""
+
+from ...analysis.store.files import FolderError
+from ..errors import blame
+from ..scenario.scenario import Scenario
+
+Fingerprints = dict[str, str]
+"""Digests under the keys `dataset` and `model`. Empty without training, and in format 1."""
+
+
+def require_same_fingerprints(before: Fingerprints, now: Fingerprints) -> None:
+    """Refuse to mix two data sets, or two networks, in one log."""
+    for key in sorted(before.keys() & now.keys()):
+        if before[key] != now[key]:
+            raise FolderError(
+                f"training.{key}: is not the one that the stored rounds were played with. Put "
+                "that one back, or run into another folder"
+            )
+
+
+def require_same_data(before: Fingerprints, scenario: Scenario) -> None:
+    """The same for a run that will train no more, so that only its data is loaded."""
+    if before and scenario.training:
+        from .trainer import load_dataset  # which loads torch
+
+        with blame("training.dataset"):
+            data = load_dataset(scenario.training.dataset)
+        require_same_fingerprints(before, {"dataset": data.fingerprint})

@@ -1,0 +1,123 @@
+"""The audit's search for a report that pays better than the truth."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...agents.base import Floats, Integers
+from ...agents.game.game import Game
+from ...agents.game.lying import FACTORS, after_report, first_best, worth_after
+
+_FIRST_FACTORS = (*FACTORS[1:], 1.01, 0.99, 1.001, 0.999)
+_BETWEEN = (*np.geomspace(min(FACTORS), max(FACTORS), 64).tolist(), 1.05, 0.95, 1.025, 0.975)
+_NEAREST_RIVALS = 8
+"""A report just under another device's is where an auction or a menu has its steps."""
+_CLOSER_LOOKS = 6
+_ZOOMED_LIARS, _ZOOMS = 3, 5
+
+Progress = Callable[[int, int], None]
+"""Gets how many reports have been tried, and how many there will be at most."""
+
+
+@dataclass(frozen=True)
+class Lie:
+    """One device's report, as a multiple of its cost, and its gain over the truth."""
+
+    row: int
+    factor: float
+    gain: float
+
+
+def suspects(game: Game, choice: Floats, shuffled: Integers, most: int) -> Integers:
+    """Up to `most` rows. Those at the margin come first, since they set prices, then any others.
+
+    They are the dearest that give something, the cheapest that give nothing, and the extremes.
+    """
+    by_cost = np.argsort(game.truth.cost, kind="stable")
+    giving, idle = by_cost[choice[by_cost] > 0], by_cost[choice[by_cost] <= 0]
+    rows = [*giving[::-1][:2], *idle[:2], by_cost[0], by_cost[-1], *shuffled[:most]]
+    return np.array(list(dict.fromkeys(rows))[:most])
+
+
+def best_lie(
+    game: Game, profiles: Counter[bytes], liars: Integers, progress: Progress | None
+) -> Lie | None:
+    """The most gainful lie found, as a mean over these profiles of choices.
+
+    All try a few factors. If none gains, the first liars try many more. Then the best are refined.
+    """
+    rows = liars.tolist()
+    closer = {row: [*_BETWEEN, *_beside_rivals(game, row)] for row in rows[:_CLOSER_LOOKS]}
+    zooming = 2 * _ZOOMS * _ZOOMED_LIARS
+    steps = len(rows) * (len(_FIRST_FACTORS) + 1) + sum(map(len, closer.values())) + zooming
+    search = _Search(game, profiles, progress, steps)
+    for row in rows:
+        search.attempt(row, (1.0, *_FIRST_FACTORS))
+    if not search.gainful():
+        for row, factors in closer.items():
+            search.attempt(row, factors)
+    search.expect(zooming)
+    for lie in search.gainful()[:_ZOOMED_LIARS]:
+        for _ in range(_ZOOMS):
+            search.attempt(lie.row, search.around_best(lie.row))
+    search.expect(0)
+    return next(iter(search.gainful()), None)
+
+
+def _beside_rivals(game: Game, row: int) -> list[float]:
+    """The factors that put a device's report just on either side of its nearest rivals'."""
+    if game.truth.cost[row] == 0:
+        return []
+    ratios = np.unique(np.delete(game.reports.cost, row)) / game.truth.cost[row]
+    ratios = ratios[(ratios > min(FACTORS)) & (ratios < max(FACTORS)) & (ratios != 1)]
+    nearest = ratios[np.argsort(np.abs(np.log(ratios)))][:_NEAREST_RIVALS]
+    return np.outer(nearest, [1 - 1e-6, 1 + 1e-6]).ravel().tolist()
+
+
+class _Search:
+    """What each report that was tried is worth, by row and factor."""
+
+    def __init__(
+        self, game: Game, profiles: Counter[bytes], progress: Progress | None, steps: int
+    ) -> None:
+        self._game, self._profiles, self._progress = game, profiles, progress
+        self._worth: dict[int, dict[float, float]] = {}
+        self._done, self._steps = 0, steps
+        self._rounding = 1e-9 * max(np.abs(game.truth.utility_alone).max(), 1)
+
+    def attempt(self, row: int, factors: Iterable[float]) -> None:
+        for factor in factors:
+            lied = after_report(self._game, row, factor)
+            worth = sum(
+                times * worth_after(lied, np.frombuffer(choice), row)
+                for choice, times in self._profiles.items()
+            )
+            self._worth.setdefault(row, {})[factor] = worth / self._profiles.total()
+            self._done += 1
+            self.expect(self._steps - self._done)
+
+    def expect(self, left: int) -> None:
+        """Say how many attempts are still to come."""
+        self._steps = self._done + left
+        if self._progress:
+            self._progress(self._done, self._steps)
+
+    def gainful(self) -> list[Lie]:
+        """Each device's best lie that pays, the most gainful first, and ties by number."""
+        lies = (self._best(row) for row in sorted(self._worth))
+        paying = (lie for lie in lies if lie.gain > self._rounding)
+        return sorted(paying, key=lambda lie: -float(f"{lie.gain:.10g}"))
+
+    def around_best(self, row: int) -> list[float]:
+        """The factors halfway to the best one's neighbours."""
+        tried, best = sorted(self._worth[row]), self._best(row).factor
+        place = tried.index(best)
+        neighbours = [*tried[:place][-1:], *tried[place + 1 :][:1]]
+        return [(best + each) / 2 for each in neighbours]
+
+    def _best(self, row: int) -> Lie:
+        worth = self._worth[row]
+        factor = list(worth)[first_best(np.array(list(worth.values())))]
+        return Lie(row, factor, worth[factor] - worth[1.0])

@@ -1,0 +1,33 @@
+"""Mistakes in a plug-in's class that would otherwise pass in silence."""
+
+import difflib
+from functools import lru_cache
+from typing import Any, get_args
+
+from ...agents.base import unknown
+from ...agents.strategies.faker import Forgery
+
+
+@lru_cache(maxsize=256)
+def misspelt_hooks(kind: type) -> list[str]:
+    """Warnings of names in a user's class that are nearly, but not quite, ones that we call."""
+    kinds = list(kind.__mro__)
+    ours = [each for each in kinds if each.__module__.startswith("fedmarket.")]
+    hooks = {name for each in ours for name in vars(each) if not name.startswith(("_", "model_"))}
+    theirs = kinds[: kinds.index(ours[0])] if ours else []
+    own = {name for each in theirs for name in vars(each) if not name.startswith("_")}
+    return [
+        f"the market makes no use of {kind.__name__}.{name}; did you mean {meant}?"
+        for name in sorted(own - hooks)
+        for meant in difflib.get_close_matches(name.lower(), hooks - own, n=1, cutoff=0.85)
+    ]
+
+
+def check_forgery(strategy: Any) -> None:
+    """Refuse a forgery that is neither a built-in one's name nor a function."""
+    forgery, known = strategy.forges(), get_args(Forgery)
+    if forgery and not callable(forgery) and forgery not in known:
+        raise ValueError(
+            f"{type(strategy).__name__}.forges(): {unknown('forgery', forgery, known)} "
+            "(or return a function of your own)"
+        )

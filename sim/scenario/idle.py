@@ -1,0 +1,125 @@
+"""Keys that were changed from their default, but would do nothing in this market."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...agents.base import Settings
+from ...agents.mechanisms import MECHANISMS
+from ...agents.mechanisms.contract import Contract
+from ...agents.mechanisms.pricing import PostedPrice
+from ...agents.mechanisms.realfm import RealFM
+from ...agents.payoffs import NoPayoff
+from ...agents.strategies import STRATEGIES, Bandit, Faker, Logit, Misreporter
+from .distributions import Distribution
+from .groups import Group
+from .scenario import Scenario
+
+Reasons = Iterator[tuple[str, str]]
+"""Dotted keys, each with why it has no effect."""
+
+
+def idle_keys(scenario: Scenario) -> list[str]:
+    """One warning for each such key, at the start or after any event."""
+    stages = [stage.settings for stage in scenario.stages]
+    found: list[tuple[str, str]] = []
+    for stage in stages:
+        found += [*_of_mechanism(stage), *_of_tables(stage)]
+    built_in = not _has_plug_ins(scenario)
+    for stage in scenario.stages:
+        for name, group in stage.changed_groups.items():
+            reasons = _of_group(group, stage.settings, built_in)
+            found += [(f"devices.{name}.{key}", why) for key, why in reasons]
+    if any(stage.imitation for stage in stages) and len(scenario.members("strategy")) == 1:
+        found.append(("imitation", "all devices have the same strategy"))
+    return [f"{key} has no effect: {why}" for key, why in dict.fromkeys(found)]
+
+
+def _of_group(group: Group, settings: Scenario, built_in: bool) -> Reasons:
+    """`built_in` says that no plug-in could be reading the group's keys."""
+    for_samples, strategies = settings.mechanism.buys == "samples", group.members("strategy")
+    idle = {}
+    if not settings.training:
+        idle |= dict.fromkeys(("right_labels", "local_steps", "samples"), "it needs [training]")
+    if for_samples:
+        idle["samples"] = "where samples are bought, capacity is the size of a device's data"
+    else:
+        idle["local_steps"] = "where updates are bought, they are the steps"
+    if not (for_samples or settings.training):
+        idle["keeps_model"] = "without [training] this market makes no model"
+    if for_samples and built_in and not settings.training:
+        idle["quality"] = "it needs [training], or a market for updates"
+    elif for_samples and built_in and _is_stated(group, "right_labels"):
+        idle["quality"] = "right_labels overrides it"
+    if set(map(type, group.members("payoff"))) == {NoPayoff}:
+        idle["payoff_scale"] = "the payoff is none"
+    if set(map(type, strategies)) == {Misreporter} and not settings.imitation:
+        idle["reported_cost_factor"] = "a misreporter picks its own"
+    yield from ((key, why) for key, why in idle.items() if _is_stated(group, key))
+    if built_in and group.file and "count" in group.file.attributes:
+        yield "file's column count", "a row is one device; repeat it, or give a group that count"
+    for strategy in strategies:
+        yield from _of_strategy(strategy, settings)
+
+
+def _of_strategy(strategy: Settings, settings: Scenario) -> Reasons:
+    keys, why = [], ""
+    if type(strategy) is Faker and not settings.training:
+        keys, why = _changed(strategy, "forgery"), "it needs [training]"
+    elif type(strategy) in (Logit, Bandit) and settings.mechanism.fixed_menu:
+        keys, why = _changed(strategy, "maximum", "points"), "the mechanism offers set items"
+    yield from ((f"strategy.{key}", why) for key in keys)
+
+
+def _of_mechanism(settings: Scenario) -> Reasons:
+    mechanism, keys, why = settings.mechanism, [], ""
+    picked = settings.stackelberg.parameter if settings.stackelberg else None
+    if type(mechanism) is PostedPrice and mechanism.price != "learn":
+        keys, why = _changed(mechanism, "start_price", "hold"), 'it is for price = "learn"'
+    elif type(mechanism) is RealFM and mechanism.profit_margin == 1 and picked != "profit_margin":
+        keys, why = (
+            _changed(mechanism, "payment", "rate_forecast"),
+            "a profit_margin of 1 pays nothing",
+        )
+    elif type(mechanism) is Contract and mechanism.information == "complete":
+        keys, why = _changed(mechanism, "tie_break"), "each type is offered only its own item"
+    yield from ((f"mechanism.{key}", why) for key in keys)
+
+
+def _of_tables(settings: Scenario) -> Reasons:
+    training, for_samples = settings.training, settings.mechanism.buys == "samples"
+    if type(settings.server.payoff) is NoPayoff and _changed(settings.server, "payoff_scale"):
+        yield "server.payoff_scale", "the payoff is none"
+    if not training:
+        return
+    if not for_samples:
+        for key in _changed(training, "local_steps", "epochs", "individual_curves"):
+            yield f"training.{key}", "where updates are bought, they decide the training"
+    elif settings.curve and _changed(training, "individual_curves"):
+        yield "training.individual_curves", "devices believe the [curve]"
+    if training.keep_optimizer_state and type(training.optimizer).__name__ == "SGD":
+        yield "training.keep_optimizer_state", "sgd has no state"
+    detector = settings.detector
+    if detector and detector.rounds > max(type(detector).rounds, training.communication_rounds):
+        yield "detector.rounds", "there are fewer communication rounds for it to read"
+
+
+def _changed(table: Settings, *keys: str) -> list[str]:
+    """A saved scenario spells out its defaults, so only another value counts as set."""
+    fields = type(table).model_fields
+    return [key for key in keys if key in fields and getattr(table, key) != fields[key].default]
+
+
+def _is_stated(group: Group, key: str) -> bool:
+    value: Any = group.value(key)
+    default = Group.model_fields[key].default
+    return isinstance(value, Distribution) or bool(np.any(np.asarray(value) != default))
+
+
+def _has_plug_ins(scenario: Scenario) -> bool:
+    members = [
+        *(each.settings.mechanism for each in scenario.stages),
+        *scenario.members("strategy"),
+    ]
+    return not set(map(type, members)) <= {*MECHANISMS.values(), *STRATEGIES.values()}

@@ -1,0 +1,55 @@
+"""Input whose memory or time would grow with the square of its size. It is refused before work."""
+
+from collections.abc import Sequence
+
+from ...agents.dynamics.networks import Ring, ScaleFree, SmallWorld
+from ...agents.game.stackelberg import MOST_DEVICES as MOST_STACKELBERG_DEVICES
+from ...agents.strategies import Bandit, Misreporter
+from ..limits import MOST_BANDIT_ARMS, MOST_MISREPORT_PAIRS, MOST_NETWORK_TIES
+from .top_level import TopLevel
+
+
+def check_sizes(stages: Sequence[TopLevel], strategies: list[object]) -> None:
+    """Refuse a run with these stages and distinct strategies, if it is too large."""
+    devices = max(stage.size for stage in stages)
+    arms = sum(each.arms for each in strategies if isinstance(each, Bandit))
+    if arms * devices > MOST_BANDIT_ARMS:
+        raise ValueError(
+            f"strategy: the bandits' {arms:,} arms are remembered for all {devices:,} devices, and "
+            f"the limit for arms × devices is {MOST_BANDIT_ARMS:,}"
+        )
+    misreports = any(isinstance(each, Misreporter) for each in strategies)
+    for stage in stages:
+        if misreports and (liars := _misreporters(stage)) * stage.size > MOST_MISREPORT_PAIRS:
+            raise ValueError(
+                f"strategy: each of {liars:,} misreporters has the server post again for all "
+                f"{stage.size:,} devices, and the limit for misreporters × devices is "
+                f"{MOST_MISREPORT_PAIRS:,}; reported_cost_factor lies at no such cost"
+            )
+        if stage.stackelberg and stage.size > MOST_STACKELBERG_DEVICES:
+            raise ValueError(f"stackelberg: takes up to {MOST_STACKELBERG_DEVICES:,} devices")
+        if (ties := devices * _ties_per_node(stage)) > MOST_NETWORK_TIES:
+            raise ValueError(
+                f"imitation.network: would have {ties:,} ties; the limit is {MOST_NETWORK_TIES:,}"
+            )
+
+
+def _ties_per_node(stage: TopLevel) -> int:
+    network = stage.imitation.network if stage.imitation else None
+    if isinstance(network, Ring | SmallWorld):
+        return min(network.neighbours, stage.size) // 2
+    return min(network.links, stage.size) if isinstance(network, ScaleFree) else 0
+
+
+def _misreporters(stage: TopLevel) -> int:
+    """How many there can be. Under imitation, every device may become one."""
+    if stage.imitation:
+        return stage.size
+    count = 0
+    for group in stage.devices.values():
+        listed = group.value("strategy")
+        if isinstance(listed, tuple):
+            count += sum(isinstance(each, Misreporter) for each in listed)
+        elif isinstance(listed, Misreporter):
+            count += group.size
+    return count

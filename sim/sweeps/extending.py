@@ -1,0 +1,58 @@
+"""Going on with a stored sweep, which may now have more rounds, seeds, values or cells."""
+
+from contextlib import suppress
+
+import pandas as pd
+
+from ...analysis.store.files import DamageError
+from ...analysis.store.folder import Folder, RunFolder
+from ..accuracy.fingerprints import Fingerprints, require_same_fingerprints
+from ..market.records.stored import StoredRun, changes_but_more_rounds, refuse_changes
+from ..scenario.scenario import Scenario
+from .cells import Cell
+from .jobs import Job
+
+
+def run_name(number: int, seed: int) -> str:
+    """The folder of one cell and seed."""
+    return f"cell-{number:03}-seed-{seed}"
+
+
+def numbered_cells(folder: Folder, cells: list[Cell]) -> list[str]:
+    """The cells' labels by number. A stored cell keeps its number, and new ones come after."""
+    stored, labels = _stored_cells(folder), dict.fromkeys(cell.label for cell in cells)
+    gone = [label for label in stored if label not in labels]
+    refuse_changes(folder.path, [f"the cell {label}: is no longer asked for" for label in gone])
+    return list(dict.fromkeys([*stored, *labels]))
+
+
+def require_extension(folder: Folder, base: Scenario) -> None:
+    """Refuse a sweep that does not hold all of the stored one, as far as its scenario shows."""
+    with suppress(DamageError):  # then each run still speaks for itself
+        stored, plan = folder.scenario(), base.document()["sweep"]
+        changes = changes_but_more_rounds(stored | {"sweep": plan}, base)
+        if (seeds := stored.get("sweep", {}).get("seeds", 1)) > plan["seeds"]:
+            changes.append(f"sweep.seeds: was {seeds}, is now {plan['seeds']}")
+        refuse_changes(folder.path, changes)
+
+
+def is_finished(folder: Folder, job: Job, fingerprints: Fingerprints) -> bool:
+    """Whether a run needs no more work. One that was stored with other settings is refused."""
+    own = RunFolder(folder.path / job.name)
+    if not own.holds_run():
+        return False
+    stored, scenario = StoredRun(own), job.seeded()
+    stored.require_same(scenario)
+    require_same_fingerprints(stored.fingerprints, fingerprints)
+    return stored.is_finished(scenario)
+
+
+def _stored_cells(folder: Folder) -> list[str]:
+    """From the manifest. In format 1, or if that is lost, the summary tells."""
+    with suppress(DamageError, KeyError):
+        return folder.manifest("sweep")["cells"]
+    with suppress(ValueError, OSError):
+        summary = pd.read_parquet(folder.path / "summary.parquet", columns=["cell", "run"])
+        numbers = summary["run"].str.split("-").str[1].astype(int)
+        return summary.groupby(numbers)["cell"].first().tolist()
+    return []
