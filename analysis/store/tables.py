@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .files import DamageError, naming, write_whole
+from .files import DamageError, naming, whole_file
 
 MOST_ROUNDS_PER_PART = 250
 _MOST_ROWS_PER_PART = 10_000
@@ -82,7 +82,7 @@ class TableFolder:
         """
         self.seals, damaged = {}, []
         for first, file in self.files().items():
-            checksum = zlib.crc32(file.read_bytes())
+            checksum = _checksum(file)
             if first in sealed and sealed[first][1] == checksum:
                 self.seals[first] = sealed[first]
                 continue
@@ -172,21 +172,22 @@ class TableFolder:
         return _Part(first, last, rows)
 
     def _write(self, part: _Part) -> None:
-        schema, sink = part.rows.schema, pa.BufferOutputStream()
-        repeating = [each.name for each in schema if not pa.types.is_floating(each.type)]
-        with pq.ParquetWriter(
-            sink,
-            schema,
-            store_schema=False,
-            use_dictionary=repeating,  # pyright: ignore[reportArgumentType]
-            write_page_checksum=True,
-        ) as writer:
+        schema, file = part.rows.schema, self._file(part.first)
+        repeating: Any = [each.name for each in schema if not pa.types.is_floating(each.type)]
+        with (
+            whole_file(file) as target,
+            pq.ParquetWriter(
+                target,
+                schema,
+                store_schema=False,
+                use_dictionary=repeating,
+                write_page_checksum=True,
+            ) as writer,
+        ):
             writer.write_table(part.rows)
             writer.add_key_value_metadata({"last_round": str(part.last)})
-        content = sink.getvalue()
-        write_whole(self._file(part.first), content)
         if part.first:
-            self.seals[part.first] = part.last, zlib.crc32(content)
+            self.seals[part.first] = part.last, _checksum(file)
 
 
 def widened(name: str, part: pa.Table, schema: pa.Schema) -> pa.Table:
@@ -204,6 +205,14 @@ def widened(name: str, part: pa.Table, schema: pa.Schema) -> pa.Table:
 def filler(table: str, column: str) -> float | None:
     """What a column holds in the rounds before it came. A mechanism's terms are 0 there."""
     return 0.0 if table == "rounds" and column not in _BLANK_IN_OLD_ROUNDS else None
+
+
+def _checksum(file: Path) -> int:
+    checksum = 0
+    with file.open("rb") as source:
+        while block := source.read(2**20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
 
 
 def _only(rows: pa.Table, rounds: np.ndarray) -> pa.Table:
