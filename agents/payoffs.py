@@ -18,7 +18,8 @@ class Payoff(Settings):
         """A subclass with a new `value` must not inherit the derivatives of the old one."""
         super().__init_subclass__(**keywords)
         for name in ("slope", "curvature"):
-            if "value" in vars(cls) and name not in vars(cls):
+            first = next(vars(each) for each in cls.__mro__ if vars(each).keys() & {"value", name})
+            if name not in first:
                 setattr(cls, name, getattr(Payoff, name))
 
     @abstractmethod

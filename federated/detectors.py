@@ -120,6 +120,12 @@ class Screening:
         """Whether it wants to see another communication round."""
         return self._rounds < self._detector.rounds
 
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether it has yet to see all the rounds that a user asked for."""
+        defaults = {each.name: each.default for each in self._detector.declared()}
+        return self.watching and self._detector.rounds != defaults["rounds"]
+
     def observe(self, uploads: Uploads) -> None:
         """Score one communication round."""
         scores = np.asarray(

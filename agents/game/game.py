@@ -14,6 +14,7 @@ from .options import STAY_OUT, Menu, Options, Range
 
 _MENU_TIE = 1e-9
 _ROUNDING = 1e-12
+_NEARLY_ONE = 1 - 1e-9
 
 
 def take_totals(totals: Totals, rows: search.Rows) -> Totals:
@@ -59,20 +60,25 @@ class Game:
 
     def outcome(self, trained: float) -> float:
         """A, as the mechanism makes it of the federation's accuracy."""
+        accuracy = self._any_outcome(trained)
+        if not 0 <= accuracy < 1:
+            raise self.broken(f"must return one accuracy in [0, 1) from outcome, not {accuracy}")
+        return accuracy
+
+    def _any_outcome(self, trained: float) -> float:
         accuracy = self.mechanism.outcome(trained, self._everyone.accuracy_alone)
-        if np.ndim(accuracy) or accuracy is None or not 0 <= accuracy < 1:
+        if np.ndim(accuracy) or accuracy is None or np.isnan(accuracy):
             raise self.broken(f"must return one accuracy in [0, 1) from outcome, not {accuracy}")
         return float(accuracy)
 
     def expected_outcome(self, total: Numbers) -> Floats:
-        """The A that is expected of any totals."""
+        """The A that is expected of any totals. Some never come about, so it is clipped."""
         trained = self.context.expected_accuracy(total)
         if type(self.mechanism).outcome is Mechanism.outcome:
             return trained
         distinct, place = np.unique(trained, return_inverse=True)
-        return np.array([self.outcome(each) for each in distinct.tolist()])[place].reshape(
-            np.shape(trained)
-        )
+        outcomes = np.clip([self._any_outcome(each) for each in distinct.tolist()], 0, _NEARLY_ONE)
+        return outcomes[place].reshape(np.shape(trained))
 
     @cached_property
     def options(self) -> Options:

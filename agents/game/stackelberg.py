@@ -4,6 +4,8 @@ It knows the reports, its belief about accuracy, and the devices' latest choices
 lets them best-respond until they rest, and picks the value that then leaves it the most utility.
 """
 
+from collections.abc import Sized
+from copy import copy
 from dataclasses import replace
 from functools import partial
 
@@ -40,7 +42,24 @@ def post(mechanism: Mechanism, context: Context, truth: Profiles, reports: Profi
 
 def with_value(mechanism: Mechanism, parameter: str, value: float) -> Mechanism:
     """The mechanism with one parameter changed, and checked."""
-    return type(mechanism).model_validate(vars(mechanism) | {parameter: value})
+    kind = type(mechanism)
+    fields = {name: getattr(mechanism, name) for name in kind.model_fields}
+    changed = kind.model_validate(fields | {parameter: value})
+    if private := mechanism.__pydantic_private__:
+        # Those that follow from the parameters were just worked out afresh. A user set the others.
+        as_made = kind.model_validate(fields)
+        for name, each in private.items():
+            if _is_blank(as_made, name) and not _is_blank(mechanism, name):
+                setattr(changed, name, copy(each))
+    return changed
+
+
+def _is_blank(mechanism: Mechanism, name: str) -> bool:
+    """Whether a private attribute is unset, empty or at its default."""
+    value, declared = getattr(mechanism, name, None), mechanism.__private_attributes__[name]
+    if value is None or (isinstance(value, Sized) and len(value) == 0):
+        return True
+    return np.array_equal(value, declared.default)
 
 
 def try_values(

@@ -15,6 +15,9 @@ from ..game.zooming import beside_peaks, best_value
 from .best_price import HIGHEST_PRICE, best_price, first_prices
 from .price_trials import PriceTrial
 
+_THE_RULES = ("rule", "options", "outcome", "forecast", "summands", "breakpoints", "exhaustive")
+"""What decides how devices answer a price."""
+
 
 class PostedPrice(Mechanism):
     """Everyone who joins gets the model, and `price` for each sample."""
@@ -46,9 +49,9 @@ class PostedPrice(Mechanism):
         return accuracy, terms["price"] * contribution
 
     def _best_price(self, reports: Profiles, context: Context) -> float:
-        if type(self) is PostedPrice:
+        if all(getattr(type(self), name) is getattr(PostedPrice, name) for name in _THE_RULES):
             return best_price(reports, context)
-        # A subclass may have another rule, so the shortcuts for a plain price do not hold.
+        # A subclass has other rules, so the shortcuts for a plain price do not hold.
         attempt = partial(try_values, self, "price", reports, context)
         last = context.last_terms.get("price")
         first = first_prices(reports)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...agents.base import Integers
+from ...agents.base import Floats, Integers
 from ...federated.assignment import Assignment
 from ...federated.detectors import Screening
 from ...federated.engines.threads import one_thread_each
@@ -15,7 +15,7 @@ from .trainer import Trainer
 
 Warn = Callable[[str], None]
 _STRETCH = 1.5
-"""Training is stretched if it takes so many times as long as the median device needs."""
+"""Training is stretched if it takes so many times as long as it usually would."""
 
 
 def train_on(
@@ -42,6 +42,8 @@ def train_on(
                 progress.append(_accuracy(trainer, federation.weights))
         weights = federation.weights
         accuracy = _accuracy(trainer, weights) if work.collected.any() else 0.0
+    if screening and screening.is_cut_short:
+        warn("detector.rounds has no effect beyond the communication rounds that there are")
 
     return weights, Measurement(
         accuracy=accuracy,
@@ -64,9 +66,7 @@ def _federation(
         samples = [share[: int(size)] for share, size in zip(samples, collected, strict=True)]
         steps, weight = trainer.steps(claimed, holders.local_steps[rows]), claimed
         rounds = trainer.rounds_for(collected, steps)
-        if rounds > _STRETCH * np.quantile(
-            trainer.rounds_needed(collected, steps), 0.5, method="lower"
-        ):
+        if rounds > _STRETCH * _usual_rounds(trainer, collected, steps):
             warn(
                 "a device with few local_steps for its samples makes everyone train for more "
                 "communication rounds, which can itself improve the model; see the column "
@@ -78,6 +78,12 @@ def _federation(
     forgery = [work.forgery[row] for row in map(int, rows)] if len(work.forgery) else ()
     assignment = Assignment(devices, samples, steps=steps, weight=weight, forgery=forgery)
     return trainer.federation(assignment, rounds, work.luck.key("training"))
+
+
+def _usual_rounds(trainer: Trainer, sizes: Floats, steps: Floats) -> float:
+    """What the median device needs, or what all would with the most steps, if that is less."""
+    median = np.quantile(trainer.rounds_needed(sizes, steps), 0.5, method="lower")
+    return min(median, trainer.rounds_for(sizes, np.full_like(steps, steps.max())))
 
 
 def _accuracy(trainer: Trainer, weights: Weights) -> float:

@@ -120,7 +120,7 @@ class Audit:
         sides = f"server {amount(self.server_utility)}, devices {amount(self.device_utility)}"
         welfare = f"welfare {amount(self.welfare)} ({sides})"
         if self.best_welfare is None:
-            return "not defined", f"{welfare}; the planner needs samples, and the server's φ_C"
+            return "not defined", f"{welfare}; the planner needs samples, φ_C, and A as trained"
         lost = 1 - self.welfare / self.best_welfare if self.best_welfare > 0 else math.nan
         short = "not defined" if math.isnan(lost) else f"{lost:.1%}"
         return short, f"{welfare}, against the planner's {amount(self.best_welfare)}"

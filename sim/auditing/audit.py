@@ -44,11 +44,11 @@ def audit(run: Run | str | os.PathLike[str], *, progress: Progress | None = None
     run = run if isinstance(run, Run) else load_run(run)
     if run.rounds.empty:
         raise FolderError(f"{run.path} has no finished round to audit")
-    game, choice, luck = _last_game(run)
+    game, choice, groups, luck = _last_game(run)
     result, count = run.result(), len(game.truth)
     notes = [f"Figures from the log are over {spoken_rounds(run.window[0], run.window[-1])}."]
     order = np.argsort(luck.uniform("audit", game.truth.device))
-    liars = suspects(game, choice, order, _most_liars(game))
+    liars = suspects(game, choice, groups, order, _most_liars(game))
     sample = np.sort(order[:MOST_AUDITED])
     if len(liars) < count:
         notes.append(f"Lies were tried on a sample of {len(liars)} of the {count:,} devices.")
@@ -75,6 +75,9 @@ def audit(run: Run | str | os.PathLike[str], *, progress: Progress | None = None
     if _has_own_utility(run, game):
         has_planner = False
         notes.append("The server has a utility of its own, which the planner does not know.")
+    if _improves_on_training(game, choice):
+        has_planner = False
+        notes.append("The mechanism's outcome exceeds training's, which the planner goes by.")
 
     lie = best_lie(game, _late_choices(run, game, choice), liars, progress)
     return Audit(
@@ -108,8 +111,8 @@ _MEANS = (
 )
 
 
-def _last_game(run: Run) -> tuple[Game, Floats, Luck]:
-    """The last round's game and choices, from the checkpoint."""
+def _last_game(run: Run) -> tuple[Game, Floats, Integers, Luck]:
+    """The last round's game, and each device's choice and group, from the checkpoint."""
     scenario: Scenario | None = run.held.get("scenario")
     state = last_checkpoint(run, needed=("payoff", "mechanism"))
     if scenario is None:
@@ -135,7 +138,7 @@ def _last_game(run: Run) -> tuple[Game, Floats, Luck]:
     )
     truth = true_types(population, alone, now)
     game = post(mechanism, context, truth, truth.with_cost(played["reported_cost"]))
-    return game, played["choice"], Luck(scenario.seed)
+    return game, played["choice"], population["group"], Luck(scenario.seed)
 
 
 def _has_own_utility(run: Run, game: Game) -> bool:
@@ -143,6 +146,13 @@ def _has_own_utility(run: Run, game: Game) -> bool:
     last = run.rounds.iloc[-1]
     usual = game.context.server_value(last["accuracy"]) - last["payments"]
     return not np.isclose(last["server_utility"], usual)
+
+
+def _improves_on_training(game: Game, choice: Floats) -> bool:
+    """Whether the federation's A is above the belief, so that no plan bounds the welfare."""
+    total = np.maximum(choice, 0).sum()
+    better = game.expected_outcome(total) > game.context.expected_accuracy(total)
+    return bool(better and (choice >= 0).any())
 
 
 def _most_liars(game: Game) -> int:

@@ -30,15 +30,23 @@ class Lie:
     gain: float
 
 
-def suspects(game: Game, choice: Floats, shuffled: Integers, most: int) -> Integers:
-    """Up to `most` rows. Those at the margin come first, since they set prices, then any others.
+def suspects(
+    game: Game, choice: Floats, groups: Integers, shuffled: Integers, most: int
+) -> Integers:
+    """Up to `most` rows: those at the margin, which set prices, the unusual, and then any others.
 
-    They are the dearest that give something, the cheapest that give nothing, and the extremes.
+    At the margin are the dearest that give something, and the cheapest that give nothing. Unusual
+    are the extremes of cost and capacity, and a device of each group, the smallest group first.
     """
-    by_cost = np.argsort(game.truth.cost, kind="stable")
+    by_cost, capacity = np.argsort(game.truth.cost, kind="stable"), game.truth.capacity
     giving, idle = by_cost[choice[by_cost] > 0], by_cost[choice[by_cost] <= 0]
-    rows = [*giving[::-1][:2], *idle[:2], by_cost[0], by_cost[-1], *shuffled[:most]]
-    return np.array(list(dict.fromkeys(rows))[:most])
+    extremes = [by_cost[0], by_cost[-1]]
+    if np.ptp(capacity):
+        extremes += [capacity.argmax(), capacity.argmin()]
+    _, firsts, sizes = np.unique(groups[shuffled], return_index=True, return_counts=True)
+    of_groups = shuffled[firsts[np.argsort(sizes, kind="stable")]][: most // 2]
+    rows = [*giving[-1:], *idle[:1], *extremes, *of_groups, *giving[-2:-1], *idle[1:2]]
+    return np.array(list(dict.fromkeys([*rows, *shuffled[:most]]))[:most])
 
 
 def best_lie(

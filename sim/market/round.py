@@ -25,6 +25,10 @@ from .records.columns import mechanism_columns
 from .records.outcome import Outcome, standing
 
 _PHASES = ("choose", "train", "settle", "close")
+_SHORT_SIGHTED = (
+    "[stackelberg] looks one round ahead, but devices plan with a forecast, which may follow its "
+    "choice only in later rounds; a fixed value can then do better, so sweep the parameter too"
+)
 
 
 class Round:
@@ -208,6 +212,11 @@ class Round:
         )
         with self._host.link.posting():
             game = server.post(context, world.truth, world.reports)
+            if (
+                context.stackelberg
+                and game.mechanism.forecast(game.terms, context) is not game.terms
+            ):
+                core.logbook.warn(_SHORT_SIGHTED)
             if (lies := play.report(game, world.population["lie"])) is None:
                 return game
             world.report(lies)

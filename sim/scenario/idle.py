@@ -24,9 +24,10 @@ def idle_keys(scenario: Scenario) -> list[str]:
     """One warning for each such key, at the start or after any event."""
     stages = [stage.settings for stage in scenario.stages]
     found: list[tuple[str, str]] = []
-    for stage in stages:
-        found += [*_of_mechanism(stage), *_of_tables(stage)]
     built_in = not _has_plug_ins(scenario)
+    for stage in stages:
+        found += [*_of_mechanism(stage), *_of_server(stage, built_in), *_of_training(stage)]
+    found += _picked_anyway(scenario)
     for stage in scenario.stages:
         for name, group in stage.changed_groups.items():
             reasons = _of_group(group, stage.settings, built_in)
@@ -57,8 +58,9 @@ def _of_group(group: Group, settings: Scenario, built_in: bool) -> Reasons:
     if set(map(type, strategies)) == {Misreporter} and not settings.imitation:
         idle["reported_cost_factor"] = "a misreporter picks its own"
     yield from ((key, why) for key, why in idle.items() if _is_stated(group, key))
-    if built_in and group.file and "count" in group.file.attributes:
-        yield "file's column count", "a row is one device; repeat it, or give a group that count"
+    if group.file and "count" in group.file.attributes:
+        why = "a row is one device; repeat it, or give a group that count"
+        yield "file's column count", why if built_in else f"only a plug-in can read it, since {why}"
     for strategy in strategies:
         yield from _of_strategy(strategy, settings)
 
@@ -73,24 +75,46 @@ def _of_strategy(strategy: Settings, settings: Scenario) -> Reasons:
 
 
 def _of_mechanism(settings: Scenario) -> Reasons:
-    mechanism, keys, why = settings.mechanism, [], ""
+    mechanism, idle, why = settings.mechanism, [], ""
     picked = settings.stackelberg.parameter if settings.stackelberg else None
-    if type(mechanism) is PostedPrice and mechanism.price != "learn":
-        keys, why = _changed(mechanism, "start_price", "hold"), 'it is for price = "learn"'
+    if type(mechanism) is PostedPrice and (mechanism.price != "learn" or picked == "price"):
+        idle, why = ["start_price", "hold"], 'it is for price = "learn"'
     elif type(mechanism) is RealFM and mechanism.profit_margin == 1 and picked != "profit_margin":
-        keys, why = (
-            _changed(mechanism, "payment", "rate_forecast"),
-            "a profit_margin of 1 pays nothing",
-        )
+        idle, why = ["payment", "rate_forecast"], "a profit_margin of 1 pays nothing"
     elif type(mechanism) is Contract and mechanism.information == "complete":
-        keys, why = _changed(mechanism, "tie_break"), "each type is offered only its own item"
-    yield from ((f"mechanism.{key}", why) for key in keys)
+        idle, why = ["tie_break"], "each type is offered only its own item"
+    yield from ((f"mechanism.{key}", why) for key in _changed(mechanism, *idle))
+    if picked in idle:
+        yield "stackelberg", f"it picks {picked}, and {why}"
 
 
-def _of_tables(settings: Scenario) -> Reasons:
-    training, for_samples = settings.training, settings.mechanism.buys == "samples"
-    if type(settings.server.payoff) is NoPayoff and _changed(settings.server, "payoff_scale"):
+def _picked_anyway(scenario: Scenario) -> Reasons:
+    """A value that `[stackelberg]` replaces in every round in which it would hold."""
+    uses: dict[tuple[str, str], list[bool]] = {}
+    for settings in (scenario.at(number) for number in {max(s.round, 1) for s in scenario.stages}):
+        mechanism, plan = settings.mechanism, settings.stackelberg
+        for key in _changed(mechanism, *type(mechanism).model_fields):
+            # A parameter with no default had to be given at the start, whatever becomes of it.
+            value = getattr(mechanism, key)
+            is_required = type(mechanism).model_fields[key].is_required()
+            if not (is_required and value == getattr(scenario.mechanism, key, value)):
+                uses.setdefault((key, repr(value)), []).append(bool(plan and plan.parameter == key))
+    for (key, _), picked in uses.items():
+        if all(picked):
+            yield f"mechanism.{key}", "[stackelberg] picks it"
+
+
+def _of_server(settings: Scenario, built_in: bool) -> Reasons:
+    server = settings.server
+    if built_in and settings.mechanism.buys == "updates" and not settings.training:
+        for key in _changed(server, "payoff", "payoff_scale"):
+            yield f"server.{key}", "without [training] this market makes no model"
+    elif type(server.payoff) is NoPayoff and _changed(server, "payoff_scale"):
         yield "server.payoff_scale", "the payoff is none"
+
+
+def _of_training(settings: Scenario) -> Reasons:
+    training, for_samples = settings.training, settings.mechanism.buys == "samples"
     if not training:
         return
     if not for_samples:
@@ -100,9 +124,6 @@ def _of_tables(settings: Scenario) -> Reasons:
         yield "training.individual_curves", "devices believe the [curve]"
     if training.keep_optimizer_state and type(training.optimizer).__name__ == "SGD":
         yield "training.keep_optimizer_state", "sgd has no state"
-    detector = settings.detector
-    if detector and detector.rounds > max(type(detector).rounds, training.communication_rounds):
-        yield "detector.rounds", "there are fewer communication rounds for it to read"
 
 
 def _changed(table: Settings, *keys: str) -> list[str]:

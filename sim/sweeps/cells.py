@@ -15,7 +15,7 @@ from ..market.world import check_start
 from ..scenario.documents import as_written
 from ..scenario.loading import load_scenario
 from ..scenario.scenario import Scenario
-from .confounds import moved_costs, moved_shares, overridden
+from .confounds import moved_costs, moved_shares, overridden, picked_anyway
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,7 @@ def check_cells(cells: list[Cell], here: bool) -> dict[str, Fingerprints]:
     scenarios = [cell.scenario for cell in cells]
     varied = dict.fromkeys(key for cell in cells for key in cell.keys)
     found = [*moved_shares(shares), *moved_costs(scenarios), *overridden(varied, scenarios)]
+    found += picked_anyway(varied, scenarios)
     for message in dict.fromkeys(found):
         warnings.warn(message, MarketWarning, stacklevel=2)
     return fingerprints

@@ -55,6 +55,17 @@ def overridden(keys: Iterable[str], cells: list[Scenario]) -> Iterator[str]:
                 break
 
 
+def picked_anyway(keys: Iterable[str], cells: list[Scenario]) -> Iterator[str]:
+    """Varied parameters whose value `[stackelberg]` picks in the end."""
+    plans = (each.at(each.rounds).stackelberg for each in cells)
+    picked = {f"mechanism.{plan.parameter}" for plan in plans if plan}
+    for key in (key for key in keys if key in picked):
+        yield (
+            f"[stackelberg] picks {key}, so varying it does nothing where that table holds; set "
+            "stackelberg=none to compare fixed values"
+        )
+
+
 def _value(settings: Scenario, key: str) -> str:
     """What a dotted key holds, as text."""
     value: Any = settings

@@ -1,16 +1,19 @@
 """A server that looks ahead, and the solver that it relies on."""
 
+from functools import cached_property
+
 import numpy as np
 import pytest
 from fedmarket.agents import Mechanism, equilibrium
 from fedmarket.agents.game import equilibrium as solver
-from fedmarket.agents.game.stackelberg import try_values
+from fedmarket.agents.game.stackelberg import try_values, with_value
 from fedmarket.agents.mechanisms import PostedPrice
 from fedmarket.agents.mechanisms.best_price import first_prices, try_prices
-from fedmarket.sim import ScenarioError, audit, load_scenario, run
+from fedmarket.sim import MarketWarning, ScenarioError, audit, load_scenario, run
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markets import SQRT, assert_same_tables, four, game_of, last, stop_after
+from pydantic import PrivateAttr
 
 pick = st.sampled_from
 TOLERANCE = 1e-3
@@ -173,3 +176,39 @@ def test_a_subclass_with_its_own_rule_gets_its_own_price():
 def test_a_range_that_cannot_be_searched_is_refused(plan, message):
     with pytest.raises(ScenarioError, match=message):
         four("cost_sharing", stackelberg=plan)
+
+
+def test_a_subclass_that_marks_the_price_up_starts_from_the_plain_best():
+    class Generous(PostedPrice):
+        def post(self, reports, context):
+            return {"price": 2 * super().post(reports, context)["price"]}
+
+    plain = alone_at("stackelberg", capacity=1000, payoff="none")
+    generous = load_scenario(plain, {"mechanism": Generous()})
+    assert game_of(generous).terms["price"] == 2 * game_of(plain).terms["price"]
+
+
+def test_a_tried_value_keeps_what_was_set_and_renews_what_follows_from_it():
+    class Private(Pot):
+        _table: dict = PrivateAttr(default_factory=dict)
+        _bonus: float = 0.0
+        _double: float = 0.0
+
+        def model_post_init(self, context):
+            self._double = 2 * self.pot
+
+        @cached_property
+        def triple(self):
+            return 3 * self.pot
+
+    mine = Private()
+    mine._table["a"], mine._bonus = mine.triple, 7.0
+    tried = with_value(mine, "pot", 5)
+    assert (tried._table, tried._bonus, tried._double, tried.triple) == ({"a": 3}, 7, 10, 15)
+    assert with_value(mine, "pot", 0)._double == 0
+
+
+def test_looking_ahead_past_a_forecast_is_warned_of():
+    plan = {"parameter": "profit_margin", "low": 0.5, "high": 0.9}
+    with pytest.warns(MarketWarning, match="looks one round ahead"):
+        game_of(four({"name": "realfm", "rate_forecast": "last_round"}, stackelberg=plan))

@@ -9,7 +9,9 @@ import pytest
 import torch
 from federations import digits
 from fedmarket.agents.game.planner import best_welfare
+from fedmarket.agents.mechanisms import EqualShare
 from fedmarket.sim import audit, delivered_model, load_scenario, run
+from fedmarket.sim.auditing.truthfulness import suspects
 from markets import SQRT, four, game_of, last, trained
 
 
@@ -135,3 +137,25 @@ def test_delivery_on_mnist_misses_by_under_a_point(mnist):
     )
     assert owed["entitled_accuracy"].nunique() >= 8
     assert miss.mean() < 0.01
+
+
+def test_the_planner_is_no_bound_for_an_outcome_that_improves_on_training():
+    class Boosted(EqualShare):
+        def outcome(self, trained, alone):
+            return (1 + trained) / 2
+
+    found = audit(run(four(Boosted(), rounds=4)))
+    assert found.best_welfare is None
+    assert "outcome exceeds" in str(found.notes)
+    assert audit(run(four("local", rounds=2))).best_welfare > 0
+
+
+def test_a_small_sample_of_liars_holds_the_unusual_devices():
+    cost = {"distribution": "uniform", "low": 1e-3, "high": 4e-3}
+    groups = {
+        "crowd": {"count": 200, "cost": cost, "capacity": [100] * 150 + [900] + [100] * 49},
+        "odd": {"count": 1, "cost": 2e-3, "capacity": 100},
+    }
+    game, group = game_of(four("equal_share", devices=groups)), np.arange(201) // 200
+    rows = suspects(game, 100.0 * (game.truth.cost < 3e-3), group, np.arange(201), 8)
+    assert {150, 200} <= set(rows.tolist())

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 import torch
 from fedmarket.agents import MarketError, Strategy
+from fedmarket.agents.game.last_terms import LastTerms, kept
 from fedmarket.agents.mechanisms import EqualShare
 from fedmarket.agents.payoffs import Linear, Power
+from fedmarket.analysis.store.checkpoint import read_checkpoint, write_checkpoint
 from fedmarket.federated import Detector
 from fedmarket.federated.optimizers import SGD
 from fedmarket.federated.partitions import IID
@@ -17,7 +19,7 @@ from fedmarket.sim.presets import presets
 from fedmarket.sim.scenario.groups import Group
 from fedmarket.sim.scenario.idle import idle_keys
 from fedmarket.sim.scenario.sections import Training
-from markets import QUICK, SQRT, assert_same_tables, four, last, stop_after, trained
+from markets import QUICK, SQRT, assert_same_tables, four, last, stepped, stop_after, trained
 
 OTHER_VALUES = {
     "devices.all": {
@@ -59,6 +61,7 @@ MARKETS = {
     "updates, trained": FOR_UPDATES,
     "updates, untrained": FOR_UPDATES | {"training": "none"},
 }
+MARGIN = {"parameter": "profit_margin", "low": 0.5, "high": 1}
 NOT_RESULTS = ["quality", "capacity", "cost", "strategy", "reported_cost"]
 
 
@@ -95,11 +98,30 @@ def test_every_key_changes_a_result_or_gets_a_message(market):
         ({"devices.all.strategy": {"name": "faker", "forgery": "delta"}}, "strategy.forgery"),
         ({"server": {"payoff": "none", "payoff_scale": 2}}, "server.payoff_scale"),
         ({"events": [{"round": 2, "devices": {"all": {"samples": 5}}}]}, "devices.all.samples"),
+        (FOR_UPDATES | {"curve": "none", "server.payoff_scale": 2}, "server.payoff_scale"),
+        ({"mechanism.profit_margin": 0.7, "stackelberg": MARGIN}, "mechanism.profit_margin"),
+        (
+            {"mechanism": "posted_price", "stackelberg": MARGIN | {"parameter": "start_price"}},
+            "stackelberg",
+        ),
     ],
 )
 def test_an_idle_parameter_is_named(changes, key):
     with pytest.warns(MarketWarning, match=f"{key} has no effect"):
         Market(four(overrides=changes))
+
+
+def test_a_value_that_holds_before_the_server_picks_one_is_not_idle():
+    events = [{"round": 3, "stackelberg": MARGIN}]
+    assert idle_keys(four(overrides={"mechanism.profit_margin": 0.7}, events=events)) == []
+
+
+def test_a_sweep_over_what_the_server_picks_is_warned_of(tmp_path):
+    scenario = four(
+        "cost_sharing", rounds=1, stackelberg={"parameter": "beta", "low": 0, "high": 0.5}
+    )
+    with pytest.warns(MarketWarning, match="picks mechanism.beta, so varying it does nothing"):
+        sweep(scenario, tmp_path, vary={"mechanism.beta": [0.1]}, workers=1)
 
 
 def test_idle_columns_of_a_table_are_named(tmp_path):
@@ -171,6 +193,30 @@ def test_arrays_among_the_terms_are_kept_through_a_resume(tmp_path):
         terms.get("function")
 
 
+def test_terms_under_a_devices_number_are_kept_through_a_resume(tmp_path):
+    class Counting(EqualShare):
+        columns = ("count",)
+
+        def post(self, reports, context):
+            before = {np.int64(1): 0, ("a", 2): 0} | context.last_terms
+            assert "function" not in context.last_terms
+            after = {key: before[key] + 1 for key in (reports.device[1], ("a", 2))}
+            return after | {"count": sum(after.values()), "function": len}
+
+    market = stepped(four(Counting()), 3)
+    assert market.history[-1]["count"] == 6
+    write_checkpoint(tmp_path / "c.npz", kept(market.open_round().game.terms))
+    assert LastTerms(read_checkpoint(tmp_path / "c.npz")) == {1: 4, ("a", 2): 4, "count": 8}
+
+
+def test_an_outcome_need_only_be_in_range_where_play_ends():
+    class Lowered(EqualShare):
+        def outcome(self, trained, alone):
+            return trained - 0.01
+
+    assert run(four(Lowered())).result()["total_contribution"] == 464
+
+
 def forging(forgery):
     class Forging(Strategy):
         def choose(self, situation):
@@ -214,12 +260,52 @@ def test_parameters_take_effect_with_or_without_the_decorator():
             assert result.agents["flagged"].any() == flagged
 
 
-def test_a_parameter_without_its_type_is_refused():
-    class Untyped(Scoring):
-        threshold = 0.7
+class Untyped(Scoring):
+    threshold = 0.7
 
-    with pytest.raises(ScenarioError, match="Untyped.threshold needs its type"):
-        trained(detector=Untyped)
+
+class Strict:
+    threshold = 0.7
+
+
+class Mixed(Strict, Scoring):
+    pass
+
+
+class OwnInit(Scoring):
+    threshold: float = 0.7
+
+    def __init__(self, **keys):
+        super().__init__(**keys)
+
+
+class Remembering(Scoring):
+    threshold: float = 0.7
+    seen: list
+    cache: dict = {}  # noqa: RUF012
+    _calls: int = 0
+
+
+@pytest.mark.parametrize("kind", [Untyped, Mixed, OwnInit, Remembering])
+def test_a_default_takes_effect_wherever_it_is_written(kind):
+    assert (kind().threshold, kind(threshold=0.0).threshold, Scoring().threshold) == (0.7, 0, 0)
+    assert [each.name for each in kind.declared()] == ["threshold", "rounds"]
+    for detector in (kind, kind()):
+        assert run(trained(detector=detector, curve=SQRT, rounds=1)).agents["flagged"].any()
+
+
+@pytest.mark.parametrize(("epochs", "warns"), [(1, True), (30, False)])
+def test_a_detector_that_runs_out_of_rounds_says_so(epochs, warns):
+    keys = {"detector": {"name": "cosine", "rounds": 8}, "training.epochs": epochs}
+    found = run(trained(keys, curve=SQRT, rounds=1)).manifest["warnings"]
+    assert ("detector.rounds has no effect" in str(found)) == warns
+
+
+def test_training_that_most_devices_stretch_is_warned_of():
+    keys = {"devices.all.local_steps": [1] * 5 + [50], "training.epochs": 10}
+    fixed = {"devices.all.strategy": {"name": "fixed", "contribution": 100}}
+    found = run(trained(keys | fixed, curve=SQRT, rounds=1)).manifest["warnings"]
+    assert "few local_steps" in str(found)
 
 
 class OwnStep(SGD):
@@ -248,10 +334,18 @@ def test_a_subclass_inherits_no_shortcut_that_its_override_makes_false():
         def value(self, accuracy):
             return Power().value(accuracy)
 
+    class Cubed:
+        def value(self, accuracy):
+            return accuracy**3
+
+    class Mixed(Cubed, Linear):
+        pass
+
     class Reversed(IID):
         def deal(self, labels, devices, sizes, seed):
             return [np.arange(size) for size in sizes]
 
+    assert Mixed().slope(0.5) == pytest.approx(0.75)
     assert Steep().slope(0.5) == pytest.approx(16)
     assert Steep().curvature(0.5) == pytest.approx(96, rel=1e-3)
     assert (Reversed.skewed, IID.skewed) == (True, False)
