@@ -4,10 +4,10 @@ It knows the reports, its belief about accuracy, and the devices' latest choices
 lets them best-respond until they rest, and picks the value that then leaves it the most utility.
 """
 
-from collections.abc import Sized
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -56,10 +56,11 @@ def with_value(mechanism: Mechanism, parameter: str, value: float) -> Mechanism:
 
 def _is_blank(mechanism: Mechanism, name: str) -> bool:
     """Whether a private attribute is unset, empty or at its default."""
-    value, declared = getattr(mechanism, name, None), mechanism.__private_attributes__[name]
-    if value is None or (isinstance(value, Sized) and len(value) == 0):
+    value: Any = getattr(mechanism, name, None)
+    default: Any = mechanism.__private_attributes__[name].default
+    if value is None:
         return True
-    return np.array_equal(value, declared.default)
+    return (hasattr(value, "__len__") and len(value) == 0) or np.array_equal(value, default)
 
 
 def try_values(

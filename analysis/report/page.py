@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import tomli_w
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -69,7 +70,7 @@ def _section(title: str, result: Run | Sweep) -> dict[str, Any]:
             _run_drawings(result),
             result.manifest["warnings"],
         )
-    scenario = (result.path / "scenario.toml").read_text(encoding="utf-8") if result.path else ""
+    scenario = tomli_w.dumps(result.scenario) if result.path else ""
     return {
         "title": title,
         "findings": lines,

@@ -31,10 +31,10 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         return json.loads(arrays["json"].tobytes(), object_hook=fill)
 
 
-def checkpoints_round(path: Path) -> int:
-    """The round that a checkpoint is of, without reading its arrays."""
+def checkpoints_outline(path: Path) -> dict[str, Any]:
+    """A checkpoint's numbers and text, without reading its arrays."""
     with _opened(path) as arrays:
-        return json.loads(arrays["json"].tobytes())["round"]
+        return json.loads(arrays["json"].tobytes())
 
 
 @contextmanager

@@ -4,6 +4,7 @@ A round writes its tables, `rounds` last, and then its checkpoint. So whatever i
 complete, and the checkpoint is never ahead of it.
 """
 
+import hashlib
 import json
 import tomllib
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
-from .checkpoint import checkpoints_round, read_checkpoint, write_checkpoint
+from .checkpoint import checkpoints_outline, read_checkpoint, write_checkpoint
 from .files import DamageError, FolderError, naming, write_whole
 from .tables import Seals, TableFolder
 
@@ -131,7 +132,7 @@ class RunFolder(Folder):
 
     def cut(self, last: int) -> None:
         """Drop the rounds after `last`, in an order that leaves a sound folder at every step."""
-        if self.checkpoints_round() > last:
+        if self.outline().get("round", 0) > last:
             self.checkpoint_file.unlink()
         for name in reversed(TABLES):
             self.tables[name].cut(last)
@@ -152,11 +153,46 @@ class RunFolder(Folder):
             raise DamageError(f"{self.checkpoint_file} is missing")
         return read_checkpoint(self.checkpoint_file)
 
-    def checkpoints_round(self) -> int:
-        """The round of the checkpoint, or 0 if there is none that can be read."""
+    def outline(self) -> dict[str, Any]:
+        """The checkpoint without its arrays. It is empty if there is none that can be read."""
         with suppress(DamageError, FileNotFoundError):
-            return checkpoints_round(self.checkpoint_file)
-        return 0
+            return checkpoints_outline(self.checkpoint_file)
+        return {}
+
+    def scenario_as_played(self, outline: dict[str, Any]) -> dict[str, Any]:
+        """The checkpoint's copy of the scenario, which has a checksum. Failing that, the file."""
+        if "origins" not in outline:
+            return self.scenario()
+        sealed = tomllib.loads(outline["origins"]["scenario"])
+        with suppress(DamageError):
+            # Where the data lies is for the file to say, since a cluster played with a copy.
+            if _rules(written := self.scenario()) == _rules(sealed):
+                return written | {"rounds": sealed["rounds"]}
+        return sealed
+
+    def require_sound_copies(self) -> None:
+        """Refuse to load a scenario or inputs that are not those with which the run was played."""
+        outline = self.outline()
+        changed = [
+            self.path / "inputs" / name
+            for name, sealed in outline.get("origins", {}).get("inputs", {}).items()
+            if not (file := self.path / "inputs" / name).exists()
+            or digest(file.read_bytes()) != sealed
+        ]
+        if _rules(self.scenario()) != _rules(self.scenario_as_played(outline)):
+            changed.append(self.path / "scenario.toml")
+        if changed:
+            raise DamageError(f"{changed[0]} is not the file that the run was played with")
+
+
+def digest(content: bytes) -> str:
+    """The checksum of an input file."""
+    return hashlib.sha256(content).hexdigest()
+
+
+def _rules(scenario: dict[str, Any]) -> dict[str, Any]:
+    """A scenario without what may be edited: its length, and where its data lies."""
+    return scenario | {"rounds": 0, "training": scenario.get("training", {}) | {"dataset": ""}}
 
 
 def seals_in(state: dict[str, Any], table: str) -> Seals:

@@ -23,7 +23,7 @@ class Run:
 
     path: Path | None
     scenario: dict[str, Any] = field(repr=False)
-    """The contents of `scenario.toml`."""
+    """The scenario that was played, as `scenario.toml` states it."""
     manifest: dict[str, Any] = field(repr=False)
     _read: Reader = field(repr=False)
     _columns: Sequence[str] | None = field(default=None, repr=False)
@@ -92,9 +92,10 @@ def load_run(
     """
     folder = RunFolder(Path(path).absolute())
     manifest = folder.manifest("run")
-    scenario = folder.scenario()
+    outline = folder.outline()
+    scenario = folder.scenario_as_played(outline)
     # The checkpoint is never ahead of the tables, so it shows when their end is lost.
-    last = max(folder.checkpoints_round(), folder.tables["rounds"].last_round())
+    last = max(outline.get("round", 0), folder.tables["rounds"].last_round())
     finished = set(range(1, last + 1))
     read = partial(_from_folder, folder, scenario, _among(finished, rounds))
     read("agents", columns, ())  # a wrong column fails here, not at first use

@@ -41,7 +41,12 @@ class Sweep:
         """Each finished run, after its cell, keys and seed."""
         for row in self.finished.to_dict("records"):
             labels = {key: row[key] for key in ("cell", *self.keys, "seed")}
-            yield labels, load_run(self.path / Path(row["run"]).name)
+            path = self.path / Path(row["run"]).name
+            if not Folder(path).holds_run():
+                raise DamageError(f"{path} is missing")
+            # A run may have been extended by itself since. The sweep holds what its summary does.
+            rounds = range(1, int(row["window_end"]) + 1) if "window_end" in row else None
+            yield labels, load_run(path, rounds=rounds)
 
     def collect(self, question: Callable[[Run], pd.DataFrame]) -> pd.DataFrame:
         """One table from each finished run, stacked under its cell, keys and seed."""

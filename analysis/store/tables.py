@@ -94,13 +94,9 @@ class TableFolder:
             damaged.append(first)
         return damaged
 
-    def leading_rows(self) -> list[dict[str, Any]]:
-        """The rows of the parts that passed `check`, from round 1 up to the first hole."""
-        rows, first = [], 1
-        while first in self.seals:
-            rows += self._read(first).rows.to_pylist()
-            first = self.seals[first][0] + 1
-        return rows
+    def sound_rows(self) -> list[dict[str, Any]]:
+        """The rows of all the parts that passed `check`."""
+        return [row for first in self.seals for row in self._read(first).rows.to_pylist()]
 
     def rows_of(self, round_number: int) -> pa.Table | None:
         """One round's rows, if a part that passed `check` has any."""

@@ -19,6 +19,7 @@ from ...agents.luck import Luck
 from ...agents.mechanisms import Context
 from ...analysis.metrics.settling import TOLERANCE, settling
 from ...analysis.store.files import FolderError
+from ...analysis.store.folder import RunFolder
 from ...analysis.store.runs import Run, load_run
 from ...analysis.store.stretches import spoken_rounds
 from ..market.people.population import Population
@@ -117,6 +118,7 @@ def _last_game(run: Run) -> tuple[Game, Floats, Integers, Luck]:
     state = last_checkpoint(run, needed=("payoff", "mechanism"))
     if scenario is None:
         assert run.path
+        RunFolder(run.path).require_sound_copies()
         # Neither the network nor the data matters here, and either may be out of reach.
         unused = {"training.model": "mlp", "training.dataset": "digits"}
         scenario = load_scenario(

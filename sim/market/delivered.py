@@ -3,6 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
+from ...analysis.store.folder import RunFolder
 from ...analysis.store.runs import Run, load_run
 from ..scenario.loading import load_scenario
 from .core import Core
@@ -22,5 +23,8 @@ def delivered_model(run: Market | Run | str | os.PathLike[str], device: int) -> 
     if isinstance(run, Market):
         return run.core.world.source.delivered_model(device)
     run = run if isinstance(run, Run) else load_run(run)
-    scenario = run.held.get("scenario") or load_scenario(f"{run.path}/scenario.toml")
+    if (scenario := run.held.get("scenario")) is None:
+        assert run.path
+        RunFolder(run.path).require_sound_copies()
+        scenario = load_scenario(run.path / "scenario.toml")
     return Core.resumed(scenario, last_checkpoint(run), []).world.source.delivered_model(device)

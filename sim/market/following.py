@@ -42,16 +42,12 @@ def new_rounds(market: Market, logged: int, progress: Progress | None) -> Iterat
         core.logbook.note(core.round + 1, ending)
 
 
-def replay(market: Market, stored: list[Row], progress: Progress | None) -> None:
-    """Play a market as far as a log goes, and make sure that it is the one that wrote it."""
-    market.core.require_closed("run the market")
-    for row in stored:
-        if market.round < row["round"] and market.running:
-            _step(market)
-        if departure := _departure(row, market.history):
-            raise MarketError(f"this market does not repeat the stored run: {departure}")
-        if progress:
-            progress(market.history[row["round"] - 1])
+def replay(market: Market, row: Row) -> None:
+    """Play a market as far as a logged row, and make sure that it is the one that wrote it."""
+    if market.round < row["round"] and market.running:
+        _step(market)
+    if departure := _departure(row, market.history):
+        raise MarketError(f"this market does not repeat the stored run: {departure}")
 
 
 def _step(market: Market) -> None:

@@ -10,7 +10,6 @@ from .core import Core
 from .following import Progress, replay
 from .market import Market
 from .records.checkpoints import with_objects
-from .records.figures import Row
 from .records.manifest import setting
 from .records.stored import StoredRun
 
@@ -25,30 +24,48 @@ def taken_up(
     rows = stored.rows_to_keep()
     if isinstance(source, Market):  # no folder holds the user's own objects
         market = source
-        _play_again(market, stored, rows, progress)
+        _play_again(market, stored, stored.last_played, progress)
+        market.core.logbook.parts_after(len(rows))
     elif stored.can_go_on():
         checkpoint = with_objects(stored.checkpoint, stored.folder.path)
         market = Market(Core.resumed(source, checkpoint, rows, cache))
     else:
-        market = Market(Core.started(source, cache))
-        if rows or stored.checkpoint:
-            market.core.logbook.warn(
-                f"the folder was damaged, and is repaired by playing it again; the first "
-                f"{len(rows)} rounds were whole"
-            )
-        _play_again(market, stored, rows, progress)
+        market = _repairing(source, stored, len(rows), progress, cache)
     _warn_of_the_unknown(market, stored)
     _trim(market, stored, len(rows))
     return market, len(rows)
 
 
-def _play_again(
-    market: Market, stored: StoredRun, rows: list[Row], progress: Progress | None
-) -> None:
+def _repairing(
+    scenario: Scenario, stored: StoredRun, whole: int, progress: Progress | None, cache: Path | None
+) -> Market:
+    """A market that repeats all that survives, and can still give the rounds after `whole`."""
+    market = Market(Core.started(scenario, cache))
+    _play_again(market, stored, stored.last_played, progress)
+    if market.round - whole > len(market.core.logbook.parts):  # too many to hold
+        market = Market(Core.started(scenario, cache))
+        _play_again(market, stored, whole, progress)
+    if stored.last_played:
+        market.core.logbook.warn(
+            "the folder lacked a part of its log or its state, and is repaired by playing it "
+            f"again; the first {whole} rounds were whole"
+        )
+    return market
+
+
+def _play_again(market: Market, stored: StoredRun, until: int, progress: Progress | None) -> None:
+    """Play so many rounds, and compare each with whatever the folder still has of it."""
     market.core.world.require_same_training(stored.checkpoint)
+    market.core.require_closed("run the market")
     try:
-        replay(market, rows, progress)
-        _require_same_devices(market, stored, len(rows))
+        for number in range(1, until + 1):
+            row = stored.sound_rows.get(number)
+            replay(market, row or {"round": number})
+            # The user's own variables are in no row of `rounds`, so compare the last round's.
+            if row is None or (number == until and market.settings.log.variables):
+                _require_same_devices(market, stored, number)
+            if progress:
+                progress(market.history[number - 1])
     except MarketError as error:
         if stored.can_go_on():
             raise
@@ -58,26 +75,25 @@ def _play_again(
         ) from error
 
 
-def _require_same_devices(market: Market, stored: StoredRun, last: int) -> None:
-    """The user's own variables are in no row of `rounds`, so compare the last round's."""
-    logbook, table = market.core.logbook, stored.folder.tables["agents"]
-    if not (market.round == last and logbook.latest_part and market.settings.log.variables):
-        return
-    if (logged := table.rows_of(last)) is None:
+def _require_same_devices(market: Market, stored: StoredRun, number: int) -> None:
+    logbook, logged = market.core.logbook, stored.folder.tables["agents"].rows_of(number)
+    if market.round != number or not logbook.latest_part or logged is None:
         return
     played = widened("agents", logbook.latest_part.tables(logbook.columns)["agents"], logged.schema)
     played, logged = played.cast(logged.schema).to_pandas(), logged.to_pandas()
     for name in logged:
         if not played[name].equals(logged[name]):
             raise MarketError(
-                f"this market does not repeat the stored run: in round {last}, {name} differs"
+                f"this market does not repeat the stored run: in round {number}, {name} differs"
             )
 
 
 def _warn_of_the_unknown(market: Market, stored: StoredRun) -> None:
     scenario, warn = market.settings, market.core.logbook.warn
     versions = setting(scenario, "")["versions"]
-    if stored.manifest.get("versions", versions) != versions:
+    if not stored.manifest:
+        warn("the manifest was lost, so the package versions of the earlier rounds are unknown")
+    elif stored.manifest["versions"] != versions:
         warn("the run was resumed with other package versions than it began with")
     own_data = scenario.training and not isinstance(scenario.training.dataset, str)
     if own_data and stored.checkpoint and not stored.fingerprints:

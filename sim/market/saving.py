@@ -29,7 +29,8 @@ def play_into(
     folder = RunFolder(path)
     if resume and folder.holds_run():
         with folder.locked():
-            _resume(source, StoredRun(folder), progress, cache)
+            scenario = source.settings if isinstance(source, Market) else source
+            _resume(source, StoredRun(folder, scenario), progress, cache)
         return
     folder.require_vacant()
     # The folder is made only after the market, so bad input leaves nothing behind.
@@ -44,7 +45,7 @@ def play_into(
 def _resume(
     source: Scenario | Market, stored: StoredRun, progress: Progress | None, cache: Path | None
 ) -> None:
-    stored.require_same(source.settings if isinstance(source, Market) else source)
+    stored.require_same()
     if isinstance(source, Scenario) and stored.interventions:
         first = stored.interventions[0]
         raise FolderError(
@@ -52,7 +53,7 @@ def _resume(
             f"{first['round']}, {first['what']}. To resume it, make the Market as before, and give "
             "that to run"
         )
-    if isinstance(source, Scenario) and stored.is_finished(source):
+    if isinstance(source, Scenario) and stored.is_finished():
         require_same_data(stored.fingerprints, source)
         return
     market, logged = taken_up(source, stored, progress, cache)

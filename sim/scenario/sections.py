@@ -96,6 +96,8 @@ def _dataset(value: Any, folder: Path) -> Any:
     if not isinstance(value, str | Path) or value in BUILT_IN:
         return value
     path = (folder / Path(value).expanduser()).absolute()
+    if not path.exists() and (folder / "manifest.json").exists() and Path(value).exists():
+        return Path(value).absolute()  # a folder of results holds no data set
     if not path.exists() and str(value).isidentifier():
         raise ValueError(unknown("data set", value, BUILT_IN))
     return path

@@ -19,7 +19,7 @@ from ..scenario.plugins import is_placeholder
 from ..scenario.scenario import Scenario
 from . import cluster, processes
 from .cells import Cell, check_cells, dotted, make_cells
-from .extending import is_finished, numbered_cells, require_extension, run_name
+from .extending import is_finished, numbered_cells, require_seeds, run_name
 from .jobs import Job
 from .summary import Summary
 
@@ -61,7 +61,7 @@ def sweep(
         stack.enter_context(folder.locked())
         if resuming:
             numbered = numbered_cells(folder, plan)
-            require_extension(folder, base)
+            require_seeds(folder, _seeds(base))
         else:
             numbered = [cell.label for cell in plan]
             folder.require_vacant()
@@ -89,6 +89,8 @@ def sweep(
         summary.save("finished" if summary.all_finished else "failed")
     for message in summary.warnings:
         warnings.warn(f"in some runs, {message}", MarketWarning, stacklevel=2)
+    if mixed := summary.mixed_versions():
+        warnings.warn(mixed, MarketWarning, stacklevel=2)
     return load_sweep(out)
 
 

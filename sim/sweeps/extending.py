@@ -7,8 +7,7 @@ import pandas as pd
 from ...analysis.store.files import DamageError
 from ...analysis.store.folder import Folder, RunFolder
 from ..accuracy.fingerprints import Fingerprints, require_same_fingerprints
-from ..market.records.stored import StoredRun, changes_but_more_rounds, refuse_changes
-from ..scenario.scenario import Scenario
+from ..market.records.stored import StoredRun, refuse_changes
 from .cells import Cell
 from .jobs import Job
 
@@ -26,14 +25,11 @@ def numbered_cells(folder: Folder, cells: list[Cell]) -> list[str]:
     return list(dict.fromkeys([*stored, *labels]))
 
 
-def require_extension(folder: Folder, base: Scenario) -> None:
-    """Refuse a sweep that does not hold all of the stored one, as far as its scenario shows."""
-    with suppress(DamageError):  # then each run still speaks for itself
-        stored, plan = folder.scenario(), base.document()["sweep"]
-        changes = changes_but_more_rounds(stored | {"sweep": plan}, base)
-        if (seeds := stored.get("sweep", {}).get("seeds", 1)) > plan["seeds"]:
-            changes.append(f"sweep.seeds: was {seeds}, is now {plan['seeds']}")
-        refuse_changes(folder.path, changes)
+def require_seeds(folder: Folder, seeds: range) -> None:
+    """Refuse to drop a seed that has been played. For all else, each run speaks for itself."""
+    endings = (each.name.rpartition("-seed-")[2] for each in folder.path.glob("cell-*-seed-*"))
+    gone = sorted({int(each) for each in endings if each.isdecimal()}.difference(seeds))
+    refuse_changes(folder.path, [f"the seed {seed}: is no longer asked for" for seed in gone])
 
 
 def is_finished(folder: Folder, job: Job, fingerprints: Fingerprints) -> bool:
@@ -41,10 +37,10 @@ def is_finished(folder: Folder, job: Job, fingerprints: Fingerprints) -> bool:
     own = RunFolder(folder.path / job.name)
     if not own.holds_run():
         return False
-    stored, scenario = StoredRun(own), job.seeded()
-    stored.require_same(scenario)
+    stored = StoredRun(own, job.seeded())
+    stored.require_same()
     require_same_fingerprints(stored.fingerprints, fingerprints)
-    return stored.is_finished(scenario)
+    return stored.is_finished()
 
 
 def _stored_cells(folder: Folder) -> list[str]:

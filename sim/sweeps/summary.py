@@ -23,11 +23,26 @@ class Summary:
         self._keys = list(dict.fromkeys(key for cell in cells for key in cell.keys))
         self._rows: dict[str, dict[str, Any]] = {}
         self.warnings: dict[str, None] = {}
+        self._versions: dict[str, set[str]] = {}
 
     @property
     def all_finished(self) -> bool:
         """Whether every run has its result."""
         return all(row["status"] == "finished" for row in self._rows.values())
+
+    def mixed_versions(self) -> str | None:
+        """A warning, if the finished runs were not all played with the same packages."""
+        mixed = [
+            f"{name} {' and '.join(sorted(found))}"
+            for name, found in self._versions.items()
+            if len(found) > 1
+        ]
+        if not mixed:
+            return None
+        return (
+            f"the runs were played with different versions ({'; '.join(mixed)}), so they can "
+            "differ for that reason alone; play the sweep into another folder to be sure"
+        )
 
     def expect(self, name: str, cell: Cell, seed: int) -> None:
         """Add a run that is still to be played, by its folder's name."""
@@ -64,6 +79,8 @@ class Summary:
     def _result(self, name: str) -> dict[str, Any]:
         run = load_run(self._folder.path / name)
         self.warnings |= dict.fromkeys(run.manifest["warnings"])
+        for package, version in run.manifest["versions"].items():
+            self._versions.setdefault(package, set()).add(version)
         return {
             "status": "finished",
             **run.result(),

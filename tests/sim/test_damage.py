@@ -3,13 +3,15 @@
 import re
 import shutil
 import threading
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from fedmarket.agents.mechanisms import EqualShare
 from fedmarket.analysis import FolderError, load_run, load_sweep
-from fedmarket.sim import ScenarioError, load_scenario, run, sweep
+from fedmarket.sim import ScenarioError, audit, load_scenario, run, sweep
 from markets import assert_same_sweeps, assert_same_tables, four, own_data, stop_after, trained
 
 REMEDY = re.compile("--resume|another folder|upgrade fedmarket")
@@ -114,6 +116,48 @@ def test_a_repair_that_would_not_repeat_the_log_changes_nothing(tmp_path):
     with pytest.raises(FolderError, match="cannot be repaired here.*another folder"):
         run(four(cost=2e-4), tmp_path, resume=True)
     assert {name: (tmp_path / name).read_bytes() for name in files_in(tmp_path)} == before
+
+
+class Drifting(EqualShare):
+    """Stands for other hardware, on which the same scenario gives other numbers."""
+
+    pay: ClassVar[float] = 1.0
+
+    def rule(self, terms, own, contribution, totals, accuracy):
+        return accuracy, self.pay
+
+
+@pytest.mark.parametrize("lost", ["agents", "rounds"])
+def test_a_repair_is_compared_with_all_that_survives(tmp_path, monkeypatch, lost):
+    run(four(Drifting(), rounds=3), tmp_path)
+    (tmp_path / lost / "000001.parquet").unlink()
+    before = {name: (tmp_path / name).read_bytes() for name in files_in(tmp_path)}
+    monkeypatch.setattr(Drifting, "pay", 2.0)
+    with pytest.raises(FolderError, match="cannot be repaired here.*in round 1"):
+        run(four(Drifting(), rounds=3), tmp_path, resume=True)
+    assert {name: (tmp_path / name).read_bytes() for name in files_in(tmp_path)} == before
+
+
+def test_a_run_too_long_to_hold_is_repaired(tmp_path, monkeypatch):
+    whole = run(four(rounds=6), tmp_path)
+    expected = whole.agents
+    (tmp_path / "agents/000001.parquet").unlink()
+    monkeypatch.setattr("fedmarket.sim.market.records.logbook.MOST_HELD_ROWS", 250)
+    assert run(four(rounds=6), tmp_path, resume=True).agents.equals(expected)
+
+
+def test_a_scenario_that_was_cut_between_two_tables_misleads_nobody(tmp_path):
+    scenario = four("equal_share", rounds=13, events=[{"round": 12, "mechanism": "realfm"}])
+    run(scenario, tmp_path / "run")
+    before = sweep(scenario, tmp_path / "sweep", workers=1).summary
+    for file in (tmp_path / "run/scenario.toml", tmp_path / "sweep/scenario.toml"):
+        file.write_text(file.read_text().partition("[[events]]")[0])
+    assert load_run(tmp_path / "run").window == [13]
+    with pytest.raises(FolderError, match="scenario.toml is not the file.*--resume"):
+        audit(tmp_path / "run")
+    run(scenario, tmp_path / "run", resume=True)
+    assert audit(tmp_path / "run").max_misreport_gain > 0
+    assert sweep(scenario, tmp_path / "sweep", workers=1, resume=True).summary.equals(before)
 
 
 def test_an_edit_to_the_folders_scenario_is_seen(tmp_path):

@@ -110,7 +110,7 @@ def test_a_killed_run_with_everything_on_resumes_exactly(tmp_path, how):
     (tmp_path / "s.toml").write_text(scenario.to_toml())
     command = [sys.executable, "-m", "fedmarket.sim", "run", tmp_path / "s.toml", "--out", out]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        wait_for(lambda: RunFolder(out).checkpoints_round() >= 4)
+        wait_for(lambda: RunFolder(out).outline().get("round", 0) >= 4)
         getattr(process, how)()
     assert 4 <= len(pd.read_parquet(out / "rounds")) < 14
     assert_same_tables(run(scenario, out, resume=True), run(scenario))

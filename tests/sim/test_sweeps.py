@@ -215,12 +215,12 @@ def test_a_killed_sweep_resumes_to_the_same_tables(tmp_path):
     with subprocess.Popen(
         [sys.executable, "-m", "fedmarket.sim", *words], stderr=subprocess.PIPE
     ) as process:
-        wait_for(lambda: RunFolder(out / "cell-000-seed-2").checkpoints_round() >= 3)
+        wait_for(lambda: RunFolder(out / "cell-000-seed-2").outline().get("round", 0) >= 3)
         process.kill()
         process.communicate()  # the workers hold the pipe, so this waits for them too
     assert set(load_sweep(out).summary["status"]) != {"finished"}
-    with pytest.raises(FolderError, match=r"sweep.seeds: was 6, is now 5"):
-        sweep(scenario, out, seeds=5, resume=True)
+    with pytest.raises(FolderError, match="the seed 2: is no longer asked for"):
+        sweep(scenario, out, seeds=2, resume=True)
     resumed = sweep(scenario, out, seeds=6, workers=1, resume=True)
     assert_same_sweeps(resumed, sweep(scenario, tmp_path / "whole", seeds=6, workers=1))
 

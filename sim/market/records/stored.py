@@ -1,13 +1,13 @@
 """A run's folder as a resume finds it: what it began with, and how far it can be trusted."""
 
-import hashlib
 import tomllib
 from contextlib import suppress
 from functools import cached_property
+from itertools import count, takewhile
 from typing import Any
 
 from ....analysis.store.files import DamageError, FolderError
-from ....analysis.store.folder import RunFolder, logged_rounds, seals_in
+from ....analysis.store.folder import RunFolder, digest, logged_rounds, seals_in
 from ...scenario.comparing import differences
 from ...scenario.scenario import Scenario
 from .checkpoints import Checkpoint
@@ -16,7 +16,7 @@ from .figures import Row
 
 def origins(toml: str, inputs: dict[str, bytes]) -> dict[str, Any]:
     """What a checkpoint keeps of its scenario, since the folder's own copies can be edited."""
-    return {"scenario": toml, "inputs": {name: _digest(each) for name, each in inputs.items()}}
+    return {"scenario": toml, "inputs": {name: digest(each) for name, each in inputs.items()}}
 
 
 def refuse_changes(folder: object, changes: list[str]) -> None:
@@ -25,21 +25,17 @@ def refuse_changes(folder: object, changes: list[str]) -> None:
         listed = "".join(f"\n  {change}" for change in changes[:20])
         raise FolderError(
             f"{folder} was started with another scenario:{listed}\n"
-            "Undo the change to resume, or run the changed scenario into another folder."
+            "Undo the change to resume, or run the changed scenario into another folder. If the "
+            "folder's own copy is damaged, give your own scenario file, with --out and --resume."
         )
-
-
-def changes_but_more_rounds(stored: dict[str, Any], scenario: Scenario) -> list[str]:
-    """The differences that stand in the way of going on."""
-    extends = isinstance(stored.get("rounds"), int) and stored["rounds"] < scenario.rounds
-    return differences(stored | {"rounds": scenario.rounds} if extends else stored, scenario)
 
 
 class StoredRun:
     """Looks at a folder, and changes nothing. The checkpoint is the witness for all the rest."""
 
-    def __init__(self, folder: RunFolder) -> None:
-        self.folder = folder
+    def __init__(self, folder: RunFolder, scenario: Scenario) -> None:
+        """`scenario` is the one with which the run is to go on."""
+        self.folder, self._scenario = folder, scenario
         self.manifest: dict[str, Any] = {}
         self.checkpoint: Checkpoint = {}
         self.document: dict[str, Any] = {}
@@ -61,20 +57,25 @@ class StoredRun:
         """Those of the data set and the network that were trained on, if they are known."""
         return self.checkpoint.get("source", {}).get("fingerprints", {})
 
-    def require_same(self, scenario: Scenario) -> None:
-        """Refuse other settings or input files, save for more rounds."""
-        sealed = self.checkpoint.get("origins")
+    def require_same(self) -> None:
+        """Refuse other settings or input files. `rounds` may be any from those played on."""
+        sealed, scenario = self.checkpoint.get("origins"), self._scenario
         digests = sealed["inputs"] if sealed else self._digests_of_copies(scenario)
-        changes = changes_but_more_rounds(self._began, scenario) if self._began else []
+        began = self._began | {"rounds": scenario.rounds}
+        changes = differences(began, scenario) if self._began else []
+        if scenario.rounds < min(self.last_played, self._began.get("rounds", self.last_played)):
+            played = self.last_played
+            changes.append(f"rounds: is now {scenario.rounds}, but {played} were played")
         if self.fingerprints:  # the data itself is compared, so its file may have moved
             changes = [each for each in changes if not each.startswith("training.dataset:")]
         for name, content in scenario.inputs().items():
-            if name in digests and digests[name] != _digest(content):
+            if name in digests and digests[name] != digest(content):
                 changes.append(f"{name}: differs from the file that the run began with")
         refuse_changes(self.folder.path, changes)
 
-    def is_finished(self, scenario: Scenario) -> bool:
-        """Whether all of a scenario is here, with nothing to repair."""
+    def is_finished(self) -> bool:
+        """Whether all of the scenario is here, with nothing to repair."""
+        scenario = self._scenario
         return (
             self.manifest.get("status") == "finished"
             and self.checkpoint.get("round") == scenario.rounds == self._whole_rounds
@@ -98,6 +99,22 @@ class StoredRun:
         return [] if stopped_before_first_checkpoint else self._rows[: self._whole_rounds]
 
     @cached_property
+    def sound_rows(self) -> dict[int, Row]:
+        """The rows of `rounds` that survive, by round, beyond any hole too."""
+        _ = self._damaged_parts
+        return {row["round"]: row for row in self.folder.tables["rounds"].sound_rows()}
+
+    @cached_property
+    def last_played(self) -> int:
+        """The last finished round of which the checkpoint tells, or else any sound file."""
+        if self.checkpoint:
+            return self.checkpoint["round"]
+        _ = self._damaged_parts
+        tables = self.folder.tables.values()
+        last = max((last for table in tables for last, _ in table.seals.values()), default=0)
+        return last if last > 1 else 0  # a run can stop just before its first checkpoint
+
+    @cached_property
     def _began(self) -> dict[str, Any]:
         """The scenario that wrote the stored rounds. In format 1 only its file can tell."""
         sealed = self.checkpoint.get("origins")
@@ -117,17 +134,18 @@ class StoredRun:
     def _rows(self) -> list[Row]:
         """`rounds`, as far as it has no hole and no damaged part."""
         limit = min(self._damaged_parts, default=None)
-        rows = self.folder.tables["rounds"].leading_rows()
-        return rows if limit is None else rows[: limit - 1]
+        whole = takewhile(self.sound_rows.__contains__, count(1))
+        return [self.sound_rows[number] for number in whole][: limit and limit - 1]
 
     @cached_property
     def _whole_rounds(self) -> int:
         """How many rounds, from the first on, every table has."""
         whole = len(self._rows)
         claims = {row["round"]: row["total_claimed"] for row in self._rows}
+        ending = self._began | {"rounds": self._scenario.rounds}
         for name, table in self.folder.tables.items():
             spans = (range(first, last + 1) for first, (last, _) in table.seals.items())
-            lost = set(logged_rounds(name, self._began or {"rounds": 0}, claims)).difference(*spans)
+            lost = set(logged_rounds(name, ending, claims)).difference(*spans)
             whole = min([whole, *(number - 1 for number in lost)])
         return whole
 
@@ -142,8 +160,4 @@ class StoredRun:
 
     def _digests_of_copies(self, scenario: Scenario) -> dict[str, str]:
         copies = {name: self.folder.path / "inputs" / name for name in scenario.inputs()}
-        return {name: _digest(file.read_bytes()) for name, file in copies.items() if file.exists()}
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+        return {name: digest(file.read_bytes()) for name, file in copies.items() if file.exists()}
