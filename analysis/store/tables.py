@@ -67,7 +67,7 @@ class TableFolder:
         parts = [self._read(first, columns) for first in holding if first]
         covered = {number for part in parts for number in range(part.first, part.last + 1)}
         if lost := set(required) - covered:
-            raise DamageError(f"{self.path} has a hole from round {min(lost)}")
+            raise DamageError(f"{self.path} has a hole: it lacks round {min(lost)}")
         rows = [_only(part.rows, wanted) for part in parts]
         try:
             return pa.concat_tables([self._read(0, columns).rows, *rows])

@@ -48,7 +48,7 @@ def _repairing(
     if stored.last_played:
         market.core.logbook.warn(
             "the folder lacked a part of its log or its state, and is repaired by playing it "
-            f"again; the first {whole} rounds were whole"
+            f"again; its tables are written anew from round {whole + 1}"
         )
     return market
 

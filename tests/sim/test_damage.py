@@ -105,7 +105,7 @@ def test_a_part_from_another_run_is_replaced(tmp_path, short_parts):
     shutil.copy(tmp_path / "other/agents/000003.parquet", tmp_path / "run/agents")
     resumed = run(scenario, tmp_path / "run", resume=True)
     assert_same_tables(resumed, run(scenario))
-    assert "first 2 rounds were whole" in str(resumed.manifest["warnings"])
+    assert "written anew from round 3" in str(resumed.manifest["warnings"])
 
 
 def test_a_repair_that_would_not_repeat_the_log_changes_nothing(tmp_path):

@@ -42,7 +42,7 @@ def test_format_1_is_repaired_and_extended(tmp_path):
     folder = shutil.copytree(FIXTURES / "format_1/curve", tmp_path / "run")
     before = load_run(folder).agents
     (folder / "agents/000002.parquet").unlink()
-    with pytest.raises(FolderError, match="has a hole from round 2"):
+    with pytest.raises(FolderError, match="has a hole: it lacks round 2"):
         len(load_run(folder).agents)
     after = run(load_scenario(folder, {"rounds": 7}), folder, resume=True)
     pd.testing.assert_frame_equal(after.agents.head(len(before)), before)

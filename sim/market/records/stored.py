@@ -3,7 +3,7 @@
 import tomllib
 from contextlib import suppress
 from functools import cached_property
-from itertools import count, takewhile
+from itertools import count
 from typing import Any
 
 from ....analysis.store.files import DamageError, FolderError
@@ -46,6 +46,7 @@ class StoredRun:
             self.checkpoint = folder.state()
         with suppress(DamageError):
             self.document = folder.scenario()
+        self._damaged_parts = self._check_tables()
 
     @property
     def interventions(self) -> list[dict[str, Any]]:
@@ -101,7 +102,6 @@ class StoredRun:
     @cached_property
     def sound_rows(self) -> dict[int, Row]:
         """The rows of `rounds` that survive, by round, beyond any hole too."""
-        _ = self._damaged_parts
         return {row["round"]: row for row in self.folder.tables["rounds"].sound_rows()}
 
     @cached_property
@@ -109,7 +109,6 @@ class StoredRun:
         """The last finished round of which the checkpoint tells, or else any sound file."""
         if self.checkpoint:
             return self.checkpoint["round"]
-        _ = self._damaged_parts
         tables = self.folder.tables.values()
         last = max((last for table in tables for last, _ in table.seals.values()), default=0)
         return last if last > 1 else 0  # a run can stop just before its first checkpoint
@@ -120,9 +119,8 @@ class StoredRun:
         sealed = self.checkpoint.get("origins")
         return tomllib.loads(sealed["scenario"]) if sealed else self.document
 
-    @cached_property
-    def _damaged_parts(self) -> list[int]:
-        """The first round of each. Asking also seals the sound ones."""
+    def _check_tables(self) -> list[int]:
+        """Seal the sound parts, and return the first round of each of the others."""
         until = self.checkpoint.get("round", 0)
         return [
             first
@@ -133,9 +131,9 @@ class StoredRun:
     @cached_property
     def _rows(self) -> list[Row]:
         """`rounds`, as far as it has no hole and no damaged part."""
-        limit = min(self._damaged_parts, default=None)
-        whole = takewhile(self.sound_rows.__contains__, count(1))
-        return [self.sound_rows[number] for number in whole][: limit and limit - 1]
+        first_hole = next(number for number in count(1) if number not in self.sound_rows)
+        end = min([first_hole, *self._damaged_parts])
+        return [self.sound_rows[number] for number in range(1, end)]
 
     @cached_property
     def _whole_rounds(self) -> int:
