@@ -90,10 +90,13 @@ def _of_mechanism(settings: Scenario) -> Reasons:
 
 def _picked_anyway(scenario: Scenario) -> Reasons:
     """A value that `[stackelberg]` replaces in every round in which it would hold."""
+    plans = (stage.settings.stackelberg for stage in scenario.stages)
+    ever_picked = dict.fromkeys(plan.parameter for plan in plans if plan)
+    by_round = {max(stage.round, 1): stage.settings for stage in scenario.stages}
     uses: dict[tuple[str, str], list[bool]] = {}
-    for settings in (scenario.at(number) for number in {max(s.round, 1) for s in scenario.stages}):
+    for settings in by_round.values():
         mechanism, plan = settings.mechanism, settings.stackelberg
-        for key in _changed(mechanism, *type(mechanism).model_fields):
+        for key in _changed(mechanism, *ever_picked):
             # A parameter with no default had to be given at the start, whatever becomes of it.
             value = getattr(mechanism, key)
             is_required = type(mechanism).model_fields[key].is_required()

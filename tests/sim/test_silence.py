@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pytest
@@ -114,6 +115,13 @@ def test_an_idle_parameter_is_named(changes, key):
 def test_a_value_that_holds_before_the_server_picks_one_is_not_idle():
     events = [{"round": 3, "stackelberg": MARGIN}]
     assert idle_keys(four(overrides={"mechanism.profit_margin": 0.7}, events=events)) == []
+
+
+def test_a_mechanism_may_have_an_array_as_a_parameter():
+    class Weighted(EqualShare):
+        weights: Any = None
+
+    assert idle_keys(four(Weighted(weights=np.ones(4)))) == []
 
 
 def test_a_sweep_over_what_the_server_picks_is_warned_of(tmp_path):
