@@ -109,9 +109,8 @@ def wait_for(condition, seconds=120):
         time.sleep(0.01)
 
 
-def assert_same_sweeps(first, second):
-    """Cells that were added later have other numbers, so the folders' names may differ."""
-    summaries = (each.summary.drop(columns="run") for each in (first, second))
+def assert_same_sweeps(first, second, but=()):
+    summaries = (each.summary.drop(columns=list(but)) for each in (first, second))
     pd.testing.assert_frame_equal(*summaries, check_exact=True)
     for (_, one), (_, other) in zip(first.runs(), second.runs(), strict=True):
         assert_same_tables(one, other)

@@ -128,7 +128,7 @@ def test_detectors_on_mnist(mnist, detector):
     runs = [
         with_fakers(detector, forgery, seed=seed, **changes)
         for forgery in ("plain", "noise")
-        for seed in range(3)
+        for seed in range(5)
     ]
     flagged = pd.concat(run(each).agents for each in runs).groupby("group")["flagged"].mean()
     assert flagged["fakers"] >= 0.95

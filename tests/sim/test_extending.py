@@ -48,7 +48,8 @@ def test_more_seeds_values_and_rounds(tmp_path):
     assert len(before[["cell", "run"]].merge(after.summary)) == 2
     longer = load_scenario(scenario, {"rounds": 6})
     after = sweep(longer, tmp_path / "a", resume=True, workers=1, **more)
-    assert_same_sweeps(after, sweep(longer, tmp_path / "b", workers=1, **more))
+    # Cells that were added later have other numbers, so the folders' names differ.
+    assert_same_sweeps(after, sweep(longer, tmp_path / "b", workers=1, **more), but=["run"])
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def test_each_format_opens_and_resumes(tmp_path, version, name, saved, contribut
         assert delivered_model(folder, 0).labels == tuple(range(10))
     agents, rounds = before.agents, before.rounds
     after = run(folder, folder, resume=True)
-    assert "damaged" not in str(after.manifest["warnings"])
+    assert "repaired" not in str(after.manifest["warnings"])
     pd.testing.assert_frame_equal(after.rounds[rounds.columns].head(saved), rounds)
     pd.testing.assert_frame_equal(pd.read_parquet(folder / "rounds"), after.rounds)
     assert after.rounds["shirker_share"].isna().sum() == (saved if version == 1 else 0)
