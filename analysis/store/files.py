@@ -18,12 +18,8 @@ class FolderError(ValueError):
 class DamageError(FolderError):
     """A file of a run or a sweep that is lost or damaged."""
 
-    def __init__(self, fault: str) -> None:
-        super().__init__(fault)
-        self.fault = fault
-
     def __str__(self) -> str:
-        return f"{self.fault}. To repair it, repeat the command that wrote it with --resume"
+        return f"{super().__str__()}. To repair it, repeat the command that wrote it with --resume"
 
 
 @contextmanager

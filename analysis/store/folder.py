@@ -7,7 +7,7 @@ complete, and the checkpoint is never ahead of it.
 import hashlib
 import json
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -161,28 +161,36 @@ class RunFolder(Folder):
 
     def scenario_as_played(self, outline: dict[str, Any]) -> dict[str, Any]:
         """The checkpoint's copy of the scenario, which has a checksum. Failing that, the file."""
-        if "origins" not in outline:
+        if not (sealed := scenario_in(outline)):
             return self.scenario()
-        sealed = tomllib.loads(outline["origins"]["scenario"])
         with suppress(DamageError):
             # Where the data lies is for the file to say, since a cluster played with a copy.
             if _rules(written := self.scenario()) == _rules(sealed):
                 return written | {"rounds": sealed["rounds"]}
         return sealed
 
+    def digests_of_copies(self, names: Iterable[str]) -> dict[str, str]:
+        """The checksums of those of these inputs that the folder has."""
+        copies = {name: self.path / "inputs" / name for name in names}
+        return {name: digest(file.read_bytes()) for name, file in copies.items() if file.exists()}
+
     def require_sound_copies(self) -> None:
         """Refuse to load a scenario or inputs that are not those with which the run was played."""
-        outline = self.outline()
-        changed = [
-            self.path / "inputs" / name
-            for name, sealed in outline.get("origins", {}).get("inputs", {}).items()
-            if not (file := self.path / "inputs" / name).exists()
-            or digest(file.read_bytes()) != sealed
-        ]
-        if _rules(self.scenario()) != _rules(self.scenario_as_played(outline)):
-            changed.append(self.path / "scenario.toml")
+        outline, written = self.outline(), self.scenario()
+        sealed = outline.get("origins", {}).get("inputs", {})
+        found = self.digests_of_copies(sealed)
+        changed = [Path("inputs", name) for name in sealed if found.get(name) != sealed[name]]
+        if _rules(written) != _rules(scenario_in(outline) or written):
+            changed.append(Path("scenario.toml"))
         if changed:
-            raise DamageError(f"{changed[0]} is not the file that the run was played with")
+            raise DamageError(
+                f"{self.path / changed[0]} is not the file that the run was played with"
+            )
+
+
+def scenario_in(state: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint's copy of the scenario. In format 1 it is empty."""
+    return tomllib.loads(state["origins"]["scenario"]) if "origins" in state else {}
 
 
 def digest(content: bytes) -> str:

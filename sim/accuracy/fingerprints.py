@@ -1,11 +1,18 @@
 """Making sure that a run goes on with the data and the network that it began with."""
 
+from typing import Any
+
 from ...analysis.store.files import FolderError
 from ..errors import blame
 from ..scenario.scenario import Scenario
 
 Fingerprints = dict[str, str]
 """Digests under the keys `dataset` and `model`. Empty without training, and in format 1."""
+
+
+def fingerprints_in(state: dict[str, Any]) -> Fingerprints:
+    """Those that a checkpoint or a snapshot was reached with."""
+    return state.get("source", {}).get("fingerprints", {})
 
 
 def require_same_fingerprints(before: Fingerprints, now: Fingerprints) -> None:

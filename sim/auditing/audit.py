@@ -19,14 +19,11 @@ from ...agents.luck import Luck
 from ...agents.mechanisms import Context
 from ...analysis.metrics.settling import TOLERANCE, settling
 from ...analysis.store.files import FolderError
-from ...analysis.store.folder import RunFolder
 from ...analysis.store.runs import Run, load_run
 from ...analysis.store.stretches import spoken_rounds
 from ..market.people.population import Population
 from ..market.people.true_types import true_types
-from ..market.records.checkpoints import curve_from, last_checkpoint
-from ..scenario.loading import load_scenario
-from ..scenario.scenario import Scenario
+from ..market.records.checkpoints import curve_from, last_checkpoint, scenario_of
 from .answers import Audit
 from .truthfulness import Progress, best_lie, suspects
 
@@ -114,16 +111,10 @@ _MEANS = (
 
 def _last_game(run: Run) -> tuple[Game, Floats, Integers, Luck]:
     """The last round's game, and each device's choice and group, from the checkpoint."""
-    scenario: Scenario | None = run.held.get("scenario")
     state = last_checkpoint(run, needed=("payoff", "mechanism"))
-    if scenario is None:
-        assert run.path
-        RunFolder(run.path).require_sound_copies()
-        # Neither the network nor the data matters here, and either may be out of reach.
-        unused = {"training.model": "mlp", "training.dataset": "digits"}
-        scenario = load_scenario(
-            run.path / "scenario.toml", unused if "training" in run.scenario else {}
-        )
+    # Neither the network nor the data matters here, and either may be out of reach.
+    unused = {"training.model": "mlp", "training.dataset": "digits"}
+    scenario = scenario_of(run, unused if "training" in run.scenario else {})
     population, played, now = Population(scenario), state["played"], scenario.at(state["round"])
     population.restore(state["population"])
     population.kinds.restore(state["objects"])

@@ -3,12 +3,10 @@
 import os
 from typing import TYPE_CHECKING
 
-from ...analysis.store.folder import RunFolder
 from ...analysis.store.runs import Run, load_run
-from ..scenario.loading import load_scenario
 from .core import Core
 from .market import Market
-from .records.checkpoints import last_checkpoint
+from .records.checkpoints import last_checkpoint, scenario_of
 
 if TYPE_CHECKING:
     from torch import nn
@@ -23,8 +21,5 @@ def delivered_model(run: Market | Run | str | os.PathLike[str], device: int) -> 
     if isinstance(run, Market):
         return run.core.world.source.delivered_model(device)
     run = run if isinstance(run, Run) else load_run(run)
-    if (scenario := run.held.get("scenario")) is None:
-        assert run.path
-        RunFolder(run.path).require_sound_copies()
-        scenario = load_scenario(run.path / "scenario.toml")
-    return Core.resumed(scenario, last_checkpoint(run), []).world.source.delivered_model(device)
+    core = Core.resumed(scenario_of(run), last_checkpoint(run), [])
+    return core.world.source.delivered_model(device)

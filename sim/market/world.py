@@ -11,7 +11,7 @@ from ...agents.devices.profiles import Profiles
 from ...agents.dynamics.play import Play
 from ...agents.luck import Luck
 from ...agents.mechanisms import Mechanism
-from ..accuracy.fingerprints import require_same_fingerprints
+from ..accuracy.fingerprints import fingerprints_in, require_same_fingerprints
 from ..accuracy.source import NO_ACCURACY, AccuracySource
 from ..errors import blame
 from ..scenario.coherence import check_pairs, check_stackelberg
@@ -143,8 +143,7 @@ class World:
 
     def require_same_training(self, state: dict[str, Any]) -> None:
         """Refuse a state that was reached with another data set or network."""
-        before = state.get("source", {}).get("fingerprints", {})
-        require_same_fingerprints(before, self.source.fingerprints)
+        require_same_fingerprints(fingerprints_in(state), self.source.fingerprints)
 
     def restore(self, state: dict[str, Any], round_played: int) -> None:
         """Go back to the end of a round."""

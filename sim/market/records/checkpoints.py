@@ -10,6 +10,8 @@ from ....analysis.store.runs import Run
 from ...errors import blame
 from ...scenario.components import FAMILIES
 from ...scenario.documents import as_written
+from ...scenario.loading import load_scenario
+from ...scenario.scenario import Scenario
 from ..people.kinds import Objects
 from .outcome import Outcome
 
@@ -45,6 +47,15 @@ def files_of(objects: Objects) -> list[tuple[str, bytes]]:
     """The name and content of each plug-in file that these objects need."""
     members = ((key, member) for key, members in objects.items() for member in members)
     return [file for key, member in members for file in FAMILIES[key].sources(member).items()]
+
+
+def scenario_of(run: Run, overrides: dict[str, Any] | None = None) -> Scenario:
+    """A run's scenario. `overrides` apply only where it has to be read from the folder."""
+    if "scenario" in run.held:
+        return run.held["scenario"]
+    assert run.path
+    RunFolder(run.path).require_sound_copies()
+    return load_scenario(run.path / "scenario.toml", overrides)
 
 
 def last_checkpoint(run: Run, needed: Collection[str] = FAMILIES) -> Checkpoint:

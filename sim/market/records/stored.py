@@ -1,13 +1,13 @@
 """A run's folder as a resume finds it: what it began with, and how far it can be trusted."""
 
-import tomllib
 from contextlib import suppress
 from functools import cached_property
 from itertools import count
 from typing import Any
 
 from ....analysis.store.files import DamageError, FolderError
-from ....analysis.store.folder import RunFolder, digest, logged_rounds, seals_in
+from ....analysis.store.folder import RunFolder, digest, logged_rounds, scenario_in, seals_in
+from ...accuracy.fingerprints import fingerprints_in
 from ...scenario.comparing import differences
 from ...scenario.scenario import Scenario
 from .checkpoints import Checkpoint
@@ -56,12 +56,13 @@ class StoredRun:
     @property
     def fingerprints(self) -> dict[str, str]:
         """Those of the data set and the network that were trained on, if they are known."""
-        return self.checkpoint.get("source", {}).get("fingerprints", {})
+        return fingerprints_in(self.checkpoint)
 
     def require_same(self) -> None:
         """Refuse other settings or input files. `rounds` may be any from those played on."""
         sealed, scenario = self.checkpoint.get("origins"), self._scenario
-        digests = sealed["inputs"] if sealed else self._digests_of_copies(scenario)
+        inputs = scenario.inputs()
+        digests = sealed["inputs"] if sealed else self.folder.digests_of_copies(inputs)
         began = self._began | {"rounds": scenario.rounds}
         changes = differences(began, scenario) if self._began else []
         if scenario.rounds < min(self.last_played, self._began.get("rounds", self.last_played)):
@@ -69,20 +70,20 @@ class StoredRun:
             changes.append(f"rounds: is now {scenario.rounds}, but {played} were played")
         if self.fingerprints:  # the data itself is compared, so its file may have moved
             changes = [each for each in changes if not each.startswith("training.dataset:")]
-        for name, content in scenario.inputs().items():
+        for name, content in inputs.items():
             if name in digests and digests[name] != digest(content):
                 changes.append(f"{name}: differs from the file that the run began with")
         refuse_changes(self.folder.path, changes)
 
     def is_finished(self) -> bool:
         """Whether all of the scenario is here, with nothing to repair."""
-        scenario = self._scenario
+        scenario, inputs = self._scenario, self._scenario.inputs()
         return (
             self.manifest.get("status") == "finished"
             and self.checkpoint.get("round") == scenario.rounds == self._whole_rounds
             and bool(self.document)
             and not differences(self.document, scenario)
-            and self._digests_of_copies(scenario) == origins("", scenario.inputs())["inputs"]
+            and self.folder.digests_of_copies(inputs) == origins("", inputs)["inputs"]
             and self._tables_open()
         )
 
@@ -116,8 +117,7 @@ class StoredRun:
     @cached_property
     def _began(self) -> dict[str, Any]:
         """The scenario that wrote the stored rounds. In format 1 only its file can tell."""
-        sealed = self.checkpoint.get("origins")
-        return tomllib.loads(sealed["scenario"]) if sealed else self.document
+        return scenario_in(self.checkpoint) or self.document
 
     def _check_tables(self) -> list[int]:
         """Seal the sound parts, and return the first round of each of the others."""
@@ -155,7 +155,3 @@ class StoredRun:
             except DamageError:
                 return False
         return True
-
-    def _digests_of_copies(self, scenario: Scenario) -> dict[str, str]:
-        copies = {name: self.folder.path / "inputs" / name for name in scenario.inputs()}
-        return {name: digest(file.read_bytes()) for name, file in copies.items() if file.exists()}
