@@ -149,21 +149,23 @@ def test_workers_share_the_cores_and_take_the_gpus_in_turn(monkeypatch):
 
 
 def test_workers_have_their_limits_before_they_import_the_script(tmp_path):
+    # Each process writes a file of its own, as lines printed at the same moment get mixed.
     (tmp_path / "study.py").write_text(
-        "import os\n"
-        "print(__name__, os.environ.get('OPENBLAS_NUM_THREADS'), flush=True)\n"
+        "import os, pathlib\n"
+        "def note(who):\n"
+        "    threads = os.environ['OPENBLAS_NUM_THREADS']\n"
+        "    pathlib.Path(f'{who}.{os.getpid()}.seen').write_text(f'{who} {threads}')\n"
+        "note(__name__)\n"
         "if __name__ == '__main__':\n"
         "    from fedmarket.sim import sweep\n"
         "    sweep('penalty', 'out', seeds=2, workers=2)\n"
-        "    print('after', os.environ.get('OPENBLAS_NUM_THREADS'))\n"
+        "    note('after')\n"
     )
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "63"}
-    said = subprocess.check_output([sys.executable, "study.py"], cwd=tmp_path, env=environment)
+    subprocess.run([sys.executable, "study.py"], cwd=tmp_path, env=environment, check=True)
     share = max(processes.cores() // 2, 1)
-    assert (
-        said.decode().split()
-        == f"__main__ 63 __mp_main__ {share} __mp_main__ {share} after 63".split()
-    )
+    seen = {file.read_text() for file in tmp_path.glob("*.seen")}
+    assert seen == {"__main__ 63", f"__mp_main__ {share}", "after 63"}
 
 
 def test_jobs_hold_nothing_of_the_clients_platform(tmp_path):
