@@ -61,5 +61,6 @@ def unknown(what: str, word: object, known: Iterable[str]) -> str:
     known = list(known)
     if close := difflib.get_close_matches(str(word).lower(), known, n=1):
         return f"unknown {what} {word!r}; did you mean {close[0]!r}?"
-    advice = f"choose from {', '.join(known)}" if known else "there are none here"
+    shown = known if len(known) <= 30 else [*known[:10], "…"]
+    advice = f"choose from {', '.join(shown)}" if known else "there are none here"
     return f"unknown {what} {word!r}; {advice}"

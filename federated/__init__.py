@@ -1,7 +1,8 @@
-"""The learning: what a detector or a forgery of your own is made from. It knows no money."""
+"""The learning: what your own detector, forgery or partition is made from. It knows no money."""
 
 from .detectors import Detector
 from .federation import Uploads
 from .forgeries import Sight
+from .partitions import Partition
 
-__all__ = ["Detector", "Sight", "Uploads"]
+__all__ = ["Detector", "Partition", "Sight", "Uploads"]

@@ -6,11 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import nn
 
-from .errors import TrainingError, require
+from .errors import TrainingError, require, users_code
 from .parameters import Parameters
 
 Shape = tuple[int, ...]
@@ -20,6 +20,8 @@ MOST_WEIGHTS = 500_000_000
 @dataclass(frozen=True)
 class Architecture(Parameters, ABC):
     """A recipe for a classifier that returns one logit per class."""
+
+    needs_images: ClassVar[bool] = False
 
     @abstractmethod
     def build(self, shape: Shape, classes: int) -> nn.Module:
@@ -65,6 +67,8 @@ class CNN(Architecture):
     Images under 16 pixels a side are padded in each convolution.
     """
 
+    needs_images: ClassVar[bool] = True
+
     def build(self, shape: Shape, classes: int) -> nn.Module:
         channels, height, width = _image(shape, "cnn")
         padding = 2 if min(height, width) < 16 else 0
@@ -80,6 +84,8 @@ class CNN(Architecture):
 @dataclass(frozen=True)
 class RealFMCNN(Architecture):
     """The MNIST network of RealFM's experiments: three blocks with BatchNorm and dropout."""
+
+    needs_images: ClassVar[bool] = True
 
     def build(self, shape: Shape, classes: int) -> nn.Module:
         channels, height, width = _image(shape, "realfm_cnn")
@@ -97,6 +103,8 @@ class RealFMCNN(Architecture):
 @dataclass(frozen=True)
 class ResNet18(Architecture):
     """ResNet18 with the usual stem for 32×32 images: a 3×3 convolution, and no pooling."""
+
+    needs_images: ClassVar[bool] = True
 
     def build(self, shape: Shape, classes: int) -> nn.Module:
         from torchvision.models import resnet18
@@ -136,6 +144,15 @@ MODELS: dict[str, type[Architecture]] = {
     "realfm_cnn": RealFMCNN,
     "resnet18": ResNet18,
 }
+
+
+def build(model: Any, shape: Shape, classes: int) -> nn.Module:
+    """The network that an `Architecture` makes. One that is already made is not copied."""
+    if isinstance(model, Architecture):
+        with users_code("making the model failed"):
+            model = model.build(shape, classes)
+    require(isinstance(model, nn.Module), f"the model is not an nn.Module: {model!r}")
+    return model
 
 
 def _image(shape: Shape, model: str) -> Shape:

@@ -7,15 +7,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from .errors import require
+from .errors import require, users_code
 from .parameters import Parameters, defined_after
 
 
 @dataclass(frozen=True)
 class Partition(Parameters, ABC):
-    """A way to deal samples."""
+    """A way to deal samples that have no owners. docs/extending.md has an example."""
 
     skewed: ClassVar[bool] = True
+    """Whether devices' samples may differ in kind, so that each needs a curve of its own."""
 
     def __init_subclass__(cls) -> None:
         """A new way to deal is not known to be even, whichever class it inherits from."""
@@ -26,7 +27,11 @@ class Partition(Parameters, ABC):
     def deal(
         self, labels: np.ndarray, devices: Sequence[int], sizes: Sequence[int], seed: int
     ) -> list[np.ndarray]:
-        """Disjoint positions in `labels`, which come in random order, for each device."""
+        """For each of these devices, as many positions in `labels` as its entry in `sizes`.
+
+        `labels` are the class numbers of the samples that nobody holds, in random order. No
+        position may be given twice. A device that contributes m samples gives its first m.
+        """
 
 
 @dataclass(frozen=True)
@@ -121,15 +126,28 @@ def redeal(
     if short:
         free = pool[~np.isin(pool, np.concatenate(list(shares.values())))]
         sizes = [wanted[device] - len(shares[device]) for device in short]
-        dealt = partition.deal(labels[free], short, sizes, seed)
-        require(
-            list(map(len, dealt)) == sizes and len(np.unique(np.concatenate(dealt))) == sum(sizes),
-            f"the partition {type(partition).__name__} must give each device its size, and no "
-            "sample twice",
-        )
+        dealt = _checked_deal(partition, labels[free], short, sizes, seed)
         for device, places in zip(short, dealt, strict=True):
             shares[device] = np.concatenate([shares[device], free[places]])
     return shares
+
+
+def _checked_deal(
+    partition: Partition, labels: np.ndarray, devices: list[int], sizes: list[int], seed: int
+) -> list[np.ndarray]:
+    name = f"the partition {type(partition).__name__}"
+    with users_code(f"{name} failed"):
+        dealt = [
+            np.ravel(each) for each in partition.deal(labels, list(devices), list(sizes), seed)
+        ]
+    require(list(map(len, dealt)) == sizes, f"{name} must give each device its size")
+    given = np.concatenate(dealt)
+    require(
+        given.dtype.kind in "iu" and 0 <= given.min() <= given.max() < len(labels),
+        f"{name} must give positions in labels: whole numbers from 0 to {len(labels) - 1}",
+    )
+    require(len(np.unique(given)) == len(given), f"{name} must give no sample twice")
+    return dealt
 
 
 def noisy_labels(labels: np.ndarray, keep: np.ndarray, classes: int, seed: int) -> np.ndarray:

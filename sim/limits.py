@@ -14,6 +14,11 @@ MOST_GROUP_EVENTS = 1_000_000
 """Groups times events, since every event is checked against the whole scenario."""
 MOST_NESTING = 32
 MOST_SCENARIO_BYTES = 16 * 2**20
-MOST_TABLE_BYTES = 512 * 2**20
+MOST_TABLE_BYTES = 2**30
+"""A workbook is measured unzipped."""
+MOST_TABLE_ROWS = MOST_DEVICES
+MOST_TABLE_CELLS = 150_000_000
+MOST_TABLE_INPUTS = 500_000_000
+"""Rows times inputs, once categories are one-hot. Each takes 8 bytes, raw and scaled."""
 MOST_HELD_ROWS = 500_000
 """The rows of `agents` that a market keeps for a `run` that comes after its first rounds."""

@@ -75,6 +75,7 @@ def _section(title: str, result: Run | Sweep) -> dict[str, Any]:
         "title": title,
         "findings": lines,
         "warnings": warnings,
+        "data": [] if isinstance(result, Sweep) else result.manifest.get("data", []),
         "figures": [_figure(*each) for each in drawings],
         "scenario": scenario,
     }

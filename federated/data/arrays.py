@@ -1,62 +1,98 @@
-"""A data set in memory: checked, standardised, and with labels numbered from 0."""
+"""A data set as a network gets it."""
 
-import hashlib
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from ..errors import TrainingError, require
+from ..errors import require
+from .samples import Columns, Samples, usual_layout
+from .scaling import Scaling
+
+
+@dataclass(frozen=True)
+class Form:
+    """How samples are shown to a network. The default is what the built-in ones get."""
+
+    usual: bool = True
+    """Whether inputs are in `usual_layout`, and not in the user's."""
+    scaled: bool = True
+    integers: torch.dtype | None = None
+    """The type of inputs that stay whole numbers, such as tokens. All others become float32."""
+    images: bool = False
+    """Whether the model shows that samples with two axes are grey images, and not sequences."""
+
+    def layout(self, x: np.ndarray) -> np.ndarray:
+        """A view of raw inputs in this form's shape."""
+        return usual_layout(x) if self.usual else x
+
+    def scaling(self, samples: Samples) -> Scaling:
+        """Fitted to the training set."""
+        x = self.layout(samples.x_train)
+        if self.scaled:
+            return Scaling.standardising(x, samples, self.images)
+        # Image files hold no array of the user's, so they get torchvision's range, from 0 to 1.
+        return Scaling(spread=255.0 if samples.kind == "pixels" else 1.0).fitted(x, samples, 1.0)
+
+    def tensor(self, x: np.ndarray, scaling: Scaling) -> Tensor:
+        """Raw inputs in this form."""
+        if self.integers is None:
+            return scaling.apply(self.layout(x))
+        return torch.from_numpy(self.layout(x).astype(np.int64, order="C")).to(self.integers)
 
 
 @dataclass(frozen=True)
 class Data:
-    """Inputs are float32: [samples, columns] or [samples, channels, height, width]."""
+    """Inputs and labels as tensors. A label is the place of its class among a network's outputs."""
 
-    x_train: torch.Tensor
-    y_train: torch.Tensor
-    x_test: torch.Tensor
-    y_test: torch.Tensor
+    x_train: Tensor
+    y_train: Tensor
+    x_test: Tensor
+    y_test: Tensor
     labels: tuple[Any, ...]
-    """The user's label for each class number."""
-    mean: np.ndarray | float = 0.0
-    spread: np.ndarray | float = 1.0
-    """Inputs are (raw − mean) / spread."""
+    """The user's label for each of those outputs."""
+    form: Form = field(default_factory=Form)
+    scaling: Scaling = field(default_factory=Scaling)
+    columns: Columns | None = None
 
     @classmethod
-    def from_arrays(cls, x_train: Any, y_train: Any, x_test: Any, y_test: Any) -> "Data":
-        """Standardise by the training set: each column of a table, each channel of images."""
-        train, test = _inputs(x_train, "x_train"), _inputs(x_test, "x_test")
-        require(
-            train.shape[1:] == test.shape[1:],
-            f"a sample has shape {train.shape[1:]} in x_train, but {test.shape[1:]} in x_test",
+    @lru_cache(maxsize=1)  # the runs of a sweep mostly share their data, which nothing changes
+    def of(cls, samples: Samples, form: Form) -> "Data":
+        """Samples in a form, with their classes numbered from 0."""
+        scaling = form.scaling(samples)
+        return cls(
+            x_train=form.tensor(samples.x_train, scaling),
+            y_train=torch.from_numpy(samples.y_train),
+            x_test=form.tensor(samples.x_test, scaling),
+            y_test=torch.from_numpy(samples.y_test),
+            labels=samples.labels,
+            form=form,
+            scaling=scaling,
+            columns=samples.columns,
         )
-        known, asked = _labels(y_train, len(train), "y_train"), _labels(y_test, len(test), "y_test")
-        require(np.isin(asked, known).any(), "y_train and y_test have no label in common")
-        labels, classes = np.unique(np.concatenate([known, asked]), return_inverse=True)
-        require(len(labels) >= 2, "the labels must name at least two classes")
-        require(
-            len(labels) <= max(len(classes) // 2, 20),
-            f"{len(classes)} samples have {len(labels)} different labels; labels must be classes",
-        )
-        mean, spread = _moments(train)
-        y = torch.from_numpy(classes.astype(np.int64))
-        x = [_standardised(part, mean, spread) for part in (train, test)]
-        data = cls(
-            x[0], y[: len(train)], x[1], y[len(train) :], tuple(labels.tolist()), mean, spread
-        )
-        # The raw samples are the same on every machine, however it rounds their mean.
-        vars(data)["fingerprint"] = fingerprint_of(train, test, y.numpy())
-        return data
 
-    @cached_property
-    def fingerprint(self) -> str:
-        """A digest that tells this data from any other."""
-        tensors = self.x_train, self.y_train, self.x_test, self.y_test
-        return fingerprint_of(*(each.cpu().numpy() for each in tensors))
+    def with_own_labels(self) -> "Data":
+        """The same, with the label 7 at output 7. The labels must be whole numbers from 0."""
+        own = torch.tensor(self.labels, dtype=torch.int64)
+        outputs = tuple(range(int(own.max()) + 1))
+        return replace(self, y_train=own[self.y_train], y_test=own[self.y_test], labels=outputs)
+
+    def scaled_by(self, samples: Samples, rows: np.ndarray, others: np.ndarray) -> "Data":
+        """The same, as a device that knows only these training rows would scale it.
+
+        Of the training inputs, only `rows` and `others` are filled in.
+        """
+        own = self.form.layout(samples.x_train[rows])
+        scaling = self.scaling.fitted(own, samples, constant_spread=np.inf)
+        needed = np.concatenate([rows, others])
+        # numpy's zeros take no memory until they are written to.
+        x_train = torch.from_numpy(np.zeros(self.x_train.shape, dtype=np.float32))
+        x_train[needed] = self.form.tensor(samples.x_train[needed], scaling)
+        x_test = self.form.tensor(samples.x_test, scaling)
+        return replace(self, x_train=x_train, x_test=x_test, scaling=scaling)
 
     @property
     def ceiling(self) -> float:
@@ -64,7 +100,7 @@ class Data:
         return 1 - 1 / (2 * len(self.y_test))
 
     def for_raw_inputs(self, network: nn.Module) -> nn.Module:
-        """A network trained on this data, behind its standardisation."""
+        """A network trained on this data, behind its scaling."""
         return Classifier(network, self).eval()
 
     def to(self, hardware: torch.device) -> "Data":
@@ -74,66 +110,30 @@ class Data:
 
 
 class Classifier(nn.Module):
-    """Standardises raw inputs, and gives one logit for each of `labels`."""
+    """Scales raw inputs, and gives the network's output for each of `labels`."""
 
-    mean: torch.Tensor
-    spread: torch.Tensor
+    mean: Tensor
+    spread: Tensor
+    fill: Tensor | None
 
     def __init__(self, network: nn.Module, data: Data) -> None:
         super().__init__()
         self.network, self.labels, self._shape = network, data.labels, data.x_train.shape[1:]
-        self.register_buffer("mean", torch.as_tensor(data.mean, dtype=torch.float64))
-        self.register_buffer("spread", torch.as_tensor(data.spread, dtype=torch.float32))
+        self._integers, self._columns, scaling = data.form.integers, data.columns, data.scaling
+        self.register_buffer("mean", torch.as_tensor(scaling.mean, dtype=torch.float64))
+        self.register_buffer("spread", torch.as_tensor(scaling.spread, dtype=torch.float32))
+        self.register_buffer("fill", None if scaling.fill is None else torch.tensor(scaling.fill))
 
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return self.network((inputs.reshape(-1, *self._shape) - self.mean).float() / self.spread)
+    def encode(self, rows: Any) -> Tensor:
+        """The inputs for a DataFrame or a file with the columns of the table that was learnt."""
+        require(self._columns, "only a model that was trained on a table encodes rows")
+        assert self._columns
+        return torch.from_numpy(self._columns.encode(rows))
 
-
-def fingerprint_of(*arrays: np.ndarray) -> str:
-    """A digest of some arrays' shapes, types and values."""
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(f"{array.shape} {array.dtype}".encode())
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
-
-
-def _inputs(values: Any, name: str) -> np.ndarray:
-    x = np.asarray(values)
-    require(x.dtype.kind in "biuf", f"{name} must hold numbers, not {x.dtype}")
-    require(x.size, f"{name} is empty")
-    require(1 <= x.ndim <= 4, f"{name} must hold table rows or images, but has shape {x.shape}")
-    if x.dtype.kind == "f" and not (finite := np.isfinite(x).reshape(len(x), -1).all(1)).all():
-        raise TrainingError(f"{name} has NaN or infinity in sample {finite.argmin()}")
-    if x.ndim in (1, 3):
-        return x[:, None]
-    channels_last = x.ndim == 4 and x.shape[3] <= 4 < x.shape[1]
-    return x.transpose(0, 3, 1, 2) if channels_last else x
-
-
-def _labels(values: Any, count: int, name: str) -> np.ndarray:
-    y = np.asarray(values)
-    if y.ndim == 2 and y.shape[1] == 1:
-        y = y[:, 0]
-    elif y.ndim == 2 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
-        y = y.argmax(axis=1)
-    require(y.shape == (count,), f"{name} needs one label for each of {count} samples: {y.shape}")
-    require(y.dtype.kind != "f" or np.isfinite(y).all(), f"{name} has a NaN or infinite label")
-    return y
-
-
-def _moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Mean and standard deviation, in float64 and in slices, to spare memory."""
-    axes = (0, *range(2, x.ndim))
-    mean = x.mean(axis=axes, dtype=np.float64, keepdims=True)
-    slices = np.array_split(x, 1 + x.size // 2**20)
-    squares = sum(np.square(part - mean).sum(axis=axes, keepdims=True) for part in slices)
-    spread = np.sqrt(squares / (x.size / x.shape[1]))
-    return mean, np.where(spread > 1e-12 * np.abs(mean), spread, 1.0)
-
-
-def _standardised(x: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> torch.Tensor:
-    result = np.empty(x.shape, dtype=np.float32)
-    np.subtract(x, mean, out=result, casting="unsafe")
-    result /= spread.astype(np.float32)
-    return torch.from_numpy(result)
+    def forward(self, inputs: Tensor) -> Any:
+        inputs = inputs.reshape(-1, *self._shape)
+        if self._integers:
+            return self.network(inputs.to(self._integers))
+        if self.fill is not None:
+            inputs = torch.where(inputs.isnan(), self.fill, inputs)
+        return self.network((inputs - self.mean).float() / self.spread)

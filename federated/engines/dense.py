@@ -55,7 +55,7 @@ class Dense(Engine):
     def suits(learner: Learner) -> bool:
         """Whether the network is exactly Linear, ReLU, …, Linear, on flattened samples."""
         network = learner.network
-        if type(network) is not nn.Sequential:
+        if type(network) is not nn.Sequential or not learner.readout.is_plain:
             return False
         layers = list(network)
         first = layers[0]

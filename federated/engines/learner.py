@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,10 @@ from torch import Tensor, nn
 
 from ..data.arrays import Data
 from ..errors import TrainingError, require
-from ..models import Architecture
+from ..frozen import frozen_layers, set_training
+from ..metrics import score
+from ..models import build
+from ..readout import Readout
 from ..recipe import Recipe
 from ..weights import Layout, Weights
 from .dropout import adopt_dropout, borrowed_global_stream, own_stream
@@ -36,25 +40,39 @@ class Learner:
     def __init__(
         self, model: Any, data: Data, recipe: Recipe, seed: int = 0, hardware: torch.device = CPU
     ) -> None:
+        x, labels = data.x_train[[0, -1]], data.y_train[[0, -1]]
         with borrowed_global_stream(seed, CPU):
-            if isinstance(model, Architecture):
-                model = model.build(tuple(data.x_train.shape[1:]), len(data.labels))
-            require(isinstance(model, nn.Module), f"the model is not an nn.Module: {model!r}")
-            network = copy.deepcopy(model).to(CPU, data.x_train.dtype)
+            network = copy.deepcopy(build(model, tuple(x.shape[1:]), len(data.labels)))
+            network.to(CPU, x.dtype if x.is_floating_point() else torch.float32)
+            self._frozen = frozen_layers(network)
             adopt_dropout(network)
-            self.draws_globally = _try_out(copy.deepcopy(network), data)
+            tried = self.in_training(copy.deepcopy(network))
+            readout, self.draws_globally = _try_out(tried, x, len(data.labels))
             """Whether the network has randomness that only the global generator can seed."""
             with torch.no_grad():
-                network.eval()(data.x_train[[0, -1]])  # gives lazy layers their shapes
-            self.channels_last = _takes_channels_last(copy.deepcopy(network), data)
-        self.layout = Layout(network)
-        require(self.layout.trainable, "the model has no trainable parameters")
+                network.eval()(x)  # gives lazy layers their shapes
+            self.layout = Layout(network)
+            require(self.layout.trainable, "the model has no trainable parameters")
+            readout = readout.with_loss(recipe.loss.criterion(CPU), tried, x, labels)
+            self.channels_last = _takes_channels_last(copy.deepcopy(network), readout, x, labels)
+        self.readout = replace(readout, criterion=recipe.loss.criterion(hardware))
         self.recipe, self.hardware = recipe, hardware
-        self.network, self.data = network.train().to(hardware), data.to(hardware)
+        self.network, self.data = self.in_training(network).to(hardware), data.to(hardware)
         self.initial = self.layout.read(self.network)
         batch_norm = nn.modules.batchnorm._BatchNorm  # noqa: SLF001
-        self.has_batch_norm = any(isinstance(module, batch_norm) for module in network.modules())
+        norms = (module for module in network.modules() if isinstance(module, batch_norm))
+        self.has_batch_norm = any(each.training for each in norms)
         self._spare: list[nn.Module] = []
+
+    def on(self, data: Data) -> "Learner":
+        """The same network and weights, with other data of the same form."""
+        other = copy.copy(self)
+        other.data = data.to(self.hardware)
+        return other
+
+    def in_training(self, network: nn.Module) -> nn.Module:
+        """A copy of the network, put into training mode but for what its author froze."""
+        return set_training(network, self._frozen)
 
     def send(self, array: np.ndarray) -> Tensor:
         """An array on the hardware, without waiting for the work that is queued there."""
@@ -84,18 +102,21 @@ class Learner:
                 yield
 
     def accuracy(self, weights: Weights, x: Tensor | None = None, y: Tensor | None = None) -> float:
-        """The share of samples that the weights classify correctly: by default, of the test set."""
+        """How well the weights classify, by the recipe's metric: by default, the test set."""
         if x is None or y is None:
             x, y = self.data.x_test, self.data.y_test
 
         def correct(part: tuple[Tensor, Tensor]) -> Tensor:
             with self.replica(weights) as network, self.seeded(network, 0), torch.no_grad():
-                return (network.eval()(part[0]).argmax(dim=1) == part[1]).sum()
+                return self.readout.predict(network.eval(), part[0]) == part[1]
 
-        size = 256 if self.channels_last else 2048
+        is_sequence = x.ndim == 3 or not x.is_floating_point()
+        size = 256 if self.channels_last or is_sequence else 2048
         parts = list(zip(x.split(size), y.split(size), strict=True))
         with one_thread_each():
-            return int(sum(spread(correct, parts, self.parallel))) / len(y)
+            is_right = torch.cat(list(spread(correct, parts, self.parallel))).cpu().numpy()
+        labels = y.cpu().numpy()
+        return score(self.recipe.metric, np.bincount(labels, is_right), np.bincount(labels))
 
     @property
     def parallel(self) -> bool:
@@ -109,32 +130,22 @@ class Learner:
         return network.to(CPU).eval()
 
 
-def _try_out(network: nn.Module, data: Data) -> bool:
-    """Check that the network fits the data. Returns whether it drew from the global generator."""
-    x, classes = data.x_train[[0, -1]], len(data.labels)
-    try:
-        with own_stream(network, 0, CPU):
-            network.train()(x)  # lazy layers draw their weights in the first pass
-            before = torch.get_rng_state()
-            logits = network(x)
-    except (RuntimeError, ValueError, TypeError, IndexError) as error:
-        raise TrainingError(
-            f"the model cannot take samples of shape {tuple(x.shape[1:])}: {error}"
-        ) from error
-    require(
-        isinstance(logits, Tensor) and logits.ndim == 2 and logits.shape[1] >= classes,
-        f"the model must return a tensor [samples, {classes}], with one logit for each class",
-    )
-    return not torch.equal(before, torch.get_rng_state())
+def _try_out(network: nn.Module, x: Tensor, classes: int) -> tuple[Readout, bool]:
+    """How to read the network's output, and whether it drew from the global generator."""
+    with own_stream(network, 0, CPU):
+        Readout.of(network, x, classes)  # lazy layers draw their weights in the first pass
+        before = torch.get_rng_state()
+        readout = Readout.of(network, x, classes)
+    return readout, not torch.equal(before, torch.get_rng_state())
 
 
-def _takes_channels_last(network: nn.Module, data: Data) -> bool:
+def _takes_channels_last(network: nn.Module, readout: Readout, x: Tensor, labels: Tensor) -> bool:
     """Convolutions are faster in this memory format, but a model that calls `view` breaks."""
     if not any(isinstance(module, nn.Conv2d) for module in network.modules()):
         return False
     try:
         network.to(memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
-        network(data.x_train[[0, -1]]).sum().backward()
-    except RuntimeError:
+        readout.checked(network, x, labels)
+    except (RuntimeError, TrainingError):
         return False
     return True

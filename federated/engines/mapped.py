@@ -1,10 +1,11 @@
 """Any model for many devices at once through `torch.vmap`: the engine for convolutions on a GPU."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.func import functional_call
-from torch.nn.functional import cross_entropy
 
 from .base import Engine, Job, Stepper, Updates
 from .dropout import borrowed_global_stream
@@ -25,12 +26,13 @@ class Mapped(Engine):
     @staticmethod
     def suits(learner: Learner) -> bool:
         """Whether the network runs under `vmap`, which data-dependent control flow prevents."""
-        engine, inputs = Mapped(learner), learner.data.x_train
+        engine, inputs, labels = Mapped(learner), learner.data.x_train, learner.data.y_train
         values, counters = learner.layout.split(learner.initial)
         stacked = [each.expand(2, *each.shape).clone() for each in values + counters]
         try:
             with borrowed_global_stream(0, learner.hardware):
-                engine.logits(stacked, inputs[:1].expand(2, 2, *inputs.shape[1:]))
+                batches = inputs[:1].expand(2, 2, *inputs.shape[1:]), labels[:1].expand(2, 2)
+                engine.losses(stacked, *batches)
         except (RuntimeError, ValueError, TypeError):
             return False
         return True
@@ -65,20 +67,20 @@ class Mapped(Engine):
         if len(among) < len(indices):
             rows = self.learner.send(among)
             own, indices = [each[rows] for each in tensors], indices[rows]
-        logits = self.logits(own, data.x_train[indices])
+        losses = self.losses(own, data.x_train[indices], data.y_train[indices])
         if rows is not None:
             first = len(self.learner.layout.parameters)
             for whole, part in zip(tensors[first:], own[first:], strict=True):
                 whole[rows] = part
-        labels = data.y_train[indices].flatten()
-        return cross_entropy(logits.flatten(0, 1), labels, reduction="sum") / indices.shape[1]
+        return losses.sum()
 
-    def logits(self, tensors: list[Tensor], inputs: Tensor) -> Tensor:
-        """Each device's network on its own batch. Both arguments are [devices, ...]."""
+    def losses(self, tensors: list[Tensor], inputs: Tensor, labels: Tensor) -> Tensor:
+        """Each device's loss on its own batch. All arguments are [devices, ...]."""
         layout, network = self.learner.layout, self.learner.network
         names = layout.parameters + layout.statistics + layout.counters
 
-        def one_device(own: list[Tensor], batch: Tensor) -> Tensor:
-            return functional_call(network, dict(zip(names, own, strict=True)), batch)
+        def one_device(own: list[Tensor], x: Tensor, y: Tensor) -> Tensor:
+            forward = partial(functional_call, network, dict(zip(names, own, strict=True)))
+            return self.learner.readout.loss(forward, x, y)
 
-        return torch.vmap(one_device, randomness="different")(tensors, inputs)
+        return torch.vmap(one_device, randomness="different")(tensors, inputs, labels)

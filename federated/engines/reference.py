@@ -2,8 +2,6 @@
 
 import copy
 
-from torch.nn.functional import cross_entropy
-
 from .base import Engine, Job, Updates
 
 
@@ -24,8 +22,8 @@ class Reference(Engine):
             for positions in job.positions[:, 0]:
                 batch = learner.send(job.chunk.samples[0, positions[positions >= 0]])
                 optimizer.zero_grad()
-                logits = network(learner.data.x_train[batch])
-                loss = cross_entropy(logits, learner.data.y_train[batch])
+                x, labels = learner.data.x_train[batch], learner.data.y_train[batch]
+                loss = learner.readout.loss(network, x, labels)
                 if recipe.algorithm.pull:
                     for weight, anchor in zip(parameters, anchors, strict=True):
                         loss = loss + recipe.algorithm.pull / 2 * (weight - anchor).square().sum()

@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...agents.base import Floats, Integers
 from ...agents.devices.curves import PowerLaw
 from ...agents.devices.fitting import Fit, fit_power_law
 from .calibration import Calibration, Points
+from .dealing import are_owners
 from .source import NO_ACCURACY, Holders
 from .trainer import Labelling, Trainer
 
 _POOR_FIT = 0.25
 """The miss in log(1 − accuracy) above which a fit is reported: errors that are off by a quarter."""
+_BETTER_THAN_CHANCE = 0.1
+"""The part of guessing's errors that training must avoid."""
 _DEVICES_PER_CURVE = 3
 
 
@@ -66,7 +68,7 @@ class FittedBeliefs:
         }
         for kind, rows in rows_of.items():
             if kind.key not in self.curves:
-                curve = self._calibrate(kind, holders.device[rows], holders.capacity[rows])
+                curve = self._calibrate(kind, holders, rows)
                 self.curves[kind.key] = [curve.a_opt, curve.b, curve.beta]
         keys = [kind.key for kind in kinds]
         parameters = np.array([self.curves[key] for key in keys]).T
@@ -80,11 +82,11 @@ class FittedBeliefs:
         self.points = list(self._calibration.together(holders.device, holders.local_steps))
         self.together = self._fit_calibration(self.points, "federated training")
         best = max((accuracy for _, accuracy in self.points), default=1.0)
-        chance = 1 / len(self._trainer.learner.data.labels)
-        if best < 1.5 * chance:
+        guessing = self._trainer.guessing
+        if best < guessing + _BETTER_THAN_CHANCE * (1 - guessing):
             self._warn(
-                f"calibration reached an accuracy of only {best:.2f}, near chance; check the "
-                "learning_rate and the labels"
+                f"calibration reached an accuracy of only {best:.2f}, near chance: always guessing "
+                f"the largest class gives {guessing:.2f}; check the learning_rate and the labels"
             )
 
     def refit(self, points: Points) -> None:
@@ -104,21 +106,29 @@ class FittedBeliefs:
             )
             traits[:, :2] = traits[:, :2].round(1)
             traits[steps > 0, 2] = 2 ** np.log2(steps[steps > 0]).round()
-        own_curves = settings.partition.skewed and self.individual
+        if are_owners(holders) and not self.individual:
+            self._warn(
+                "there are more owners than training.individual_curves, so each believes that "
+                "alone it would do as the largest ones do; raise that key to measure each"
+            )
+        own_curves = self._is_skewed(holders) and self.individual
         owners = holders.device.tolist() if own_curves else ["any"] * len(holders)
         return [_Kind(owner, *own) for owner, own in zip(owners, traits.tolist(), strict=True)]
 
-    def _calibrate(self, kind: _Kind, devices: Integers, capacity: Floats) -> PowerLaw:
+    def _calibrate(self, kind: _Kind, holders: Holders, rows: list[int]) -> PowerLaw:
         """Measure a kind on its largest devices. With IID data any samples stand for theirs."""
-        trainer = self._trainer
+        trainer, devices, capacity = self._trainer, holders.device[rows], holders.capacity[rows]
         largest = devices[np.argsort(-capacity, kind="stable")][:_DEVICES_PER_CURVE].tolist()
         shares = {device: trainer.shares[device] for device in largest}
-        if not trainer.settings.partition.skewed:
+        if not self._is_skewed(holders):
             ends = np.cumsum([len(share) for share in shares.values()])
             shares = dict(enumerate(np.split(trainer.pool[: ends[-1]], ends[:-1])))
         with trainer.all_labelled(Labelling(kind.kept, kind.right)):
             points = self._calibration.alone(shares, kind.steps or np.nan)
         return self._fit_calibration(points, "training alone")
+
+    def _is_skewed(self, holders: Holders) -> bool:
+        return are_owners(holders) or self._trainer.settings.partition.skewed
 
     def _fit_calibration(self, points: Points, subject: str) -> PowerLaw:
         fit = self._fit(points)

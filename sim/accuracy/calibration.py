@@ -56,7 +56,7 @@ class Calibration:
 
     def _sizes(self, most: int) -> Integers:
         """From one sample per class, or a sixteenth of `most` if that is less, up to `most`."""
-        least = max(min(len(self._trainer.learner.data.labels), most / 16), most / 200, 1)
+        least = max(min(len(self._trainer.samples.labels), most / 16), most / 200, 1)
         return (
             np.unique(np.rint(np.geomspace(least, most, SIZES)).astype(int))
             if most
@@ -104,14 +104,15 @@ class Calibration:
         trainer = self._trainer
         rounds = trainer.rounds_for(assignment.weight, assignment.steps)
         with one_thread_each():
-            weights = trainer.federation(assignment, rounds, self._luck.key("calibration")).finish()
+            federation = trainer.federation(assignment, rounds, self._luck.key("calibration"))
+            weights = federation.finish()
             if not weights.values.isfinite().all():
                 raise ValueError(
                     f"training.learning_rate: training diverged to NaN or infinity on "
                     f"{assignment.weight.sum():.0f} samples during calibration; try a lower rate "
                     f"than {trainer.settings.learning_rate:g}"
                 )
-            return float(assignment.weight.sum()), trainer.learner.accuracy(weights)
+            return float(assignment.weight.sum()), federation.learner.accuracy(weights)
 
     @cached_property
     def _setting(self) -> "hashlib.blake2b":
@@ -121,6 +122,8 @@ class Calibration:
             self._luck.seed,
             self._described,
             trainer.fingerprints,
+            trainer.match.outputs.tolist(),
+            trainer.match.note,
             trainer.learner.hardware.type,
         )
         return hashlib.blake2b(repr(setting).encode(), digest_size=16)

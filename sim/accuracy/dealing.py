@@ -23,17 +23,24 @@ class Dealer:
         """The quality at which every label is right. The first deal fixes it."""
 
     def deal(self, holders: Holders) -> Holders:
-        """Give every device its share, and an equal part of the rest where no size is stated."""
-        sizes = self._sizes(getattr(holders, self._size_key))
+        """Give each device its share. With no stated size, it is all it owns, or an equal part."""
+        wanted, devices = getattr(holders, self._size_key), holders.device.tolist()
+        if are_owners(holders):
+            shares = dict(zip(devices, self._own_rows(holders.owner.tolist(), wanted), strict=True))
+        else:
+            sizes = self._sizes(wanted).astype(int).tolist()
+            shares = self._trainer.dealt(dict(zip(devices, sizes, strict=True)))
         if self.best_quality is None:
             self.best_quality = float(max(self._best_stated_quality, holders.quality.max()))
         self._warn_of_traps(holders, self.best_quality)
-        wanted = zip(holders.device.tolist(), sizes.astype(int).tolist(), strict=True)
-        self._trainer.deal(dict(wanted), self.labelling(holders))
-        return replace(holders, **{self._size_key: sizes})
+        self._trainer.hold(shares, self.labelling(holders))
+        held = np.array([len(share) for share in shares.values()], dtype=np.float64)
+        return replace(holders, **{self._size_key: held})
 
     def admits(self, holders: Holders) -> Booleans:
         """Which devices there is data for, the earliest first."""
+        if are_owners(holders):
+            return np.ones(len(holders), dtype=bool)
         return np.nancumsum(getattr(holders, self._size_key)) <= len(self._trainer.pool)
 
     def labelling(self, holders: Holders) -> Labelling:
@@ -57,6 +64,19 @@ class Dealer:
                 "higher one trains no better"
             )
 
+    def _own_rows(self, owners: list[str], wanted: Floats) -> list[np.ndarray]:
+        owned = self._trainer.owned
+        if unknown := [owner for owner in owners if owner not in owned]:
+            raise ValueError(f"training.dataset: no longer has the owner {unknown[0]!r}")
+        sizes = np.array([len(owned[owner]) for owner in owners])
+        if (wanted > sizes).any():
+            self._warn(
+                f"some owners have fewer training rows than their stated {self._size_key}, so "
+                "that is lowered to the rows that they have"
+            )
+        sizes = np.fmin(wanted, sizes).astype(int)
+        return [owned[owner][:size] for owner, size in zip(owners, sizes, strict=True)]
+
     def _sizes(self, wanted: Floats) -> Floats:
         key, pool = self._size_key, len(self._trainer.pool)
         stated, unstated = np.nansum(wanted), np.isnan(wanted).sum()
@@ -70,6 +90,11 @@ class Dealer:
                 f"to share, after {len(self._trainer.validation):,} for validation"
             )
         return np.nan_to_num(wanted, nan=(pool - stated) // max(unstated, 1))
+
+
+def are_owners(holders: Holders) -> bool:
+    """Whether the devices hold their own rows. Either all do, or none."""
+    return any(holders.owner[:1])
 
 
 def _best_stated_quality(scenario: Scenario) -> float:

@@ -6,9 +6,10 @@ import numpy as np
 from torch import nn
 
 from ...agents.base import Floats, Integers
+from ...federated.federation import Federation
 from ...federated.ladder import Ladder
 from ...federated.weights import Weights
-from .trainer import Trainer
+from .trainer import Trainer, rows_of_one
 
 
 class Delivery:
@@ -20,12 +21,12 @@ class Delivery:
         """The last delivery, as a checkpoint holds it."""
 
     def deliver(
-        self, weights: Weights, accuracy: float, seed: int, devices: Integers, entitled: Floats
+        self, trained: Federation, accuracy: float, seed: int, devices: Integers, entitled: Floats
     ) -> Floats:
         """The test accuracy of each device's model, capped at A. It is 0 where none is owed."""
-        learner, owed = self._trainer.learner, entitled > 0
+        learner, weights, owed = trained.learner, trained.weights, entitled > 0
         ladder = Ladder(weights, learner.layout.trainable, seed)
-        multiples = ladder.assign(entitled[owed], accuracy, self._trainer.validate)
+        multiples = ladder.assign(entitled[owed], accuracy, self._trainer.validator(learner))
         used, rung = np.unique(multiples, return_inverse=True)
         tested = np.array([learner.accuracy(ladder.rung(float(multiple))) for multiple in used])
         arrays = {name: each.cpu().numpy() for name, each in vars(weights).items()}
@@ -35,15 +36,18 @@ class Delivery:
             "devices": devices[owed],
             "multiples": multiples,
         }
+        if (alone := rows_of_one(trained.assignment)) is not None:
+            self.latest["alone"] = alone
         delivered = np.zeros(len(entitled))
         delivered[owed] = np.minimum(tested[rung], accuracy)
         return delivered
 
     def model(self, device: int) -> nn.Module | None:
         """What a device got in the last delivery."""
-        latest, learner = self.latest, self._trainer.learner
+        latest = self.latest
         if device not in latest.get("devices", ()):
             return None
+        learner = self._trainer.learner_for(latest.get("alone"))
         weights = Weights(**{name: learner.send(each) for name, each in latest["weights"].items()})
         ladder = Ladder(weights, learner.layout.trainable, latest["seed"])
         multiple = float(latest["multiples"][latest["devices"] == device][0])

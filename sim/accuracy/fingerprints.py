@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...analysis.store.files import FolderError
-from ..errors import blame
+from ..scenario.datasets import samples_of
 from ..scenario.scenario import Scenario
 
 Fingerprints = dict[str, str]
@@ -28,8 +28,5 @@ def require_same_fingerprints(before: Fingerprints, now: Fingerprints) -> None:
 def require_same_data(before: Fingerprints, scenario: Scenario) -> None:
     """The same for a run that will train no more, so that only its data is loaded."""
     if before and scenario.training:
-        from .trainer import load_dataset  # which loads torch
-
-        with blame("training.dataset"):
-            data = load_dataset(scenario.training.dataset)
-        require_same_fingerprints(before, {"dataset": data.fingerprint})
+        samples = samples_of(scenario.training.dataset, scenario.seed)
+        require_same_fingerprints(before, {"dataset": samples.fingerprint})

@@ -11,12 +11,14 @@ import torch
 
 from ...agents.base import Booleans
 from ...agents.devices.curves import Curve
+from ...federated.metrics import largest_step
 from ...federated.weights import Weights
 from ..scenario.scenario import Scenario
 from .beliefs import FittedBeliefs
 from .calibration import Calibration
 from .dealing import Dealer
 from .delivery import Delivery
+from .remarks import cautions_on, notes_on
 from .round_training import train_on
 from .source import AccuracySource, Holders, Measurement, Work
 from .trainer import Trainer
@@ -28,10 +30,15 @@ class MeasuredAccuracy(AccuracySource):
     def __init__(self, scenario: Scenario, warn: Callable[[str], None], cache: Path | None) -> None:
         super().__init__(scenario)
         assert scenario.training
-        self.trainer = Trainer(scenario.training, scenario.seed)
+        self.trainer = Trainer(scenario.training, scenario.seed, scenario.has_owners)
         if scenario.needs_validation and not len(self.trainer.validation):
             raise ValueError("training.validation_size: detectors and delivery need at least 1")
-        self.test_rows = len(self.trainer.learner.data.y_test)
+        samples = self.trainer.samples
+        self.test_rows = len(samples.y_test)
+        self.test_row_step = largest_step(scenario.training.metric, samples.y_test)
+        self.notes, self.cautions = notes_on(self.trainer), cautions_on(self.trainer, scenario)
+        for caution in self.cautions:
+            warn(caution)
         hardware = self.trainer.learner.hardware
         self.hardware = torch.cuda.get_device_name(hardware) if hardware.type == "cuda" else "cpu"
         self.dealer = Dealer(self.trainer, scenario, warn)
@@ -69,7 +76,7 @@ class MeasuredAccuracy(AccuracySource):
         self._delivery.latest = {}
         if not (work.claimed > 0).any():
             return replace(Measurement.plain(0.0, len(work.holders)), communication_rounds=0)
-        weights, measured = train_on(work, self.trainer, self._buys_samples, self._warn)
+        federation, measured = train_on(work, self.trainer, self._buys_samples, self._warn)
         if measured.diverged:
             rate = self.trainer.settings.learning_rate
             self._warn(
@@ -79,7 +86,7 @@ class MeasuredAccuracy(AccuracySource):
         if measured.diverged or not work.delivers:
             return measured
         seed, devices = work.luck.key("ladder"), work.holders.device
-        deliver = partial(self._delivery.deliver, weights, measured.accuracy, seed, devices)
+        deliver = partial(self._delivery.deliver, federation, measured.accuracy, seed, devices)
         return replace(measured, deliver=deliver)
 
     def delivered_model(self, device: int) -> Any:
@@ -92,8 +99,10 @@ class MeasuredAccuracy(AccuracySource):
 
     def state(self) -> dict[str, Any]:
         shares, initial, beliefs = self.trainer.shares, self.trainer.learner.initial, self.beliefs
+        owners = self.trainer.samples.owners
         return {
             "fingerprints": self.fingerprints,
+            "owners": np.array(owners.names if owners else (), dtype=str),
             "holders": np.array(list(shares), dtype=np.int64),
             "sizes": np.array([len(share) for share in shares.values()], dtype=np.int64),
             "samples": np.concatenate([np.arange(0), *shares.values()]).astype(np.int32),

@@ -9,7 +9,6 @@ from ...federated.assignment import Assignment
 from ...federated.detectors import Screening
 from ...federated.engines.threads import one_thread_each
 from ...federated.federation import Federation
-from ...federated.weights import Weights
 from .source import Measurement, Work
 from .trainer import Trainer
 
@@ -20,14 +19,15 @@ _STRETCH = 1.5
 
 def train_on(
     work: Work, trainer: Trainer, buys_samples: bool, warn: Warn
-) -> tuple[Weights, Measurement]:
-    """The trained weights, and what was measured. At least one device must claim something."""
+) -> tuple[Federation, Measurement]:
+    """The finished federation, and what was measured. At least one device must claim something."""
     rows = np.flatnonzero(work.claimed > 0)
     federation = _federation(work, rows, trainer, buys_samples, warn)
     score, flagged = np.zeros(len(work.holders)), np.zeros(len(work.holders), dtype=bool)
     screening, progress = None, []
     if work.detector:
-        screening = Screening(work.detector, len(rows), trainer.validate, work.luck.key("detector"))
+        validate = trainer.validator(federation.learner)
+        screening = Screening(work.detector, len(rows), validate, work.luck.key("detector"))
 
     with one_thread_each():
         while federation.round < federation.rounds:
@@ -39,17 +39,16 @@ def train_on(
             else:
                 federation.communicate()
             if trainer.settings.log_accuracy:
-                progress.append(_accuracy(trainer, federation.weights))
-        weights = federation.weights
-        accuracy = _accuracy(trainer, weights) if work.collected.any() else 0.0
+                progress.append(_accuracy(federation))
+        accuracy = _accuracy(federation) if work.collected.any() else 0.0
     if screening and screening.is_cut_short:
         warn("detector.rounds has no effect beyond the communication rounds that there are")
 
-    return weights, Measurement(
+    return federation, Measurement(
         accuracy=accuracy,
         score=score,
         flagged=flagged,
-        diverged=not weights.values.isfinite().all(),
+        diverged=not federation.weights.values.isfinite().all(),
         communication_rounds=federation.rounds,
         progress=progress,
     )
@@ -86,7 +85,8 @@ def _usual_rounds(trainer: Trainer, sizes: Floats, steps: Floats) -> float:
     return min(median, trainer.rounds_for(sizes, np.full_like(steps, steps.max())))
 
 
-def _accuracy(trainer: Trainer, weights: Weights) -> float:
+def _accuracy(federation: Federation) -> float:
+    learner, weights = federation.learner, federation.weights
     if not weights.values.isfinite().all():
         return 0.0
-    return min(trainer.learner.accuracy(weights), trainer.ceiling)
+    return min(learner.accuracy(weights), learner.data.ceiling)

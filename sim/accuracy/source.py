@@ -20,6 +20,8 @@ class Holders:
     """The devices present, as holders of data. NaN stands for a key that was left out."""
 
     device: Integers
+    owner: np.ndarray
+    """The name that each has in the data set, or "" for one that is dealt its samples."""
     capacity: Floats
     samples: Floats
     quality: Floats
@@ -72,6 +74,12 @@ class AccuracySource:
 
     hardware = "cpu"
     test_rows: int | None = None
+    test_row_step = 0.0
+    """The most that one of them moves the accuracy."""
+    notes: Sequence[str] = ()
+    """What was done to the data before training."""
+    cautions: Sequence[str] = ()
+    """The warnings about the data that were given on reading it."""
 
     def __init__(self, scenario: Scenario) -> None:
         given = scenario.curve if scenario.mechanism.buys == "samples" else None

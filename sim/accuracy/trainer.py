@@ -3,25 +3,27 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from pathlib import Path
-from typing import Any
+from functools import cached_property
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
-from ...agents.base import Floats, Numbers
+from ...agents.base import Floats, Numbers, rows_by_kind
 from ...agents.luck import Luck
 from ...federated.assignment import Assignment
-from ...federated.data.arrays import Data, fingerprint_of
-from ...federated.data.datasets import data_folder, load_data
+from ...federated.data.samples import fingerprint_of
+from ...federated.data.splits import spare_samples, within_owners
 from ...federated.engines.learner import Learner, choose_hardware
 from ...federated.federation import Federation
+from ...federated.losses import CrossEntropy
+from ...federated.matching import match
+from ...federated.metrics import guessing
 from ...federated.partitions import noisy_labels, redeal, wrong_labels
 from ...federated.recipe import Recipe
 from ...federated.weights import Weights
 from ..errors import blame
 from ..limits import MOST_COMMUNICATION_ROUNDS
+from ..scenario.datasets import samples_of
 from ..scenario.sections import Training
 
 _MOST_VALIDATION = 5000
@@ -40,42 +42,64 @@ class Labelling:
 class Trainer:
     """Turns "these devices give so many samples" into a federation."""
 
-    def __init__(self, settings: Training, seed: int) -> None:
+    def __init__(self, settings: Training, seed: int, by_owner: bool = False) -> None:
+        """`by_owner` says that the devices are the data's owners."""
         self.settings, self._luck = settings, Luck(seed)
         with blame("training.hardware"):
             hardware = choose_hardware(settings.hardware)
-        with blame("training.dataset"):
-            data = load_dataset(settings.dataset)
-        count = len(data.y_train)
-        held_out = settings.validation_size
-        held_out = min(count // 10, _MOST_VALIDATION) if held_out is None else held_out
-        if held_out >= count:
-            raise ValueError(
-                f"training.validation_size: must be below the {count} training samples"
-            )
-        shuffled = np.random.default_rng(self._luck.key("split")).permutation(count)
-        self.validation, self.pool = shuffled[:held_out], shuffled[held_out:]
-        self.ceiling = data.ceiling
-        """The highest accuracy that may enter a payoff."""
+        self.samples = samples_of(settings.dataset, seed)
+        self.validation, self.pool = self._set_validation_aside(by_owner)
         self.shares: dict[int, np.ndarray] = {}
-        self._labels = data.y_train.numpy()
 
         recipe = Recipe(**{key: getattr(settings, key) for key in Recipe.__dataclass_fields__})
         with blame("training.model"):
-            self.learner = Learner(settings.model, data, recipe, self._luck.key("model"), hardware)
-        shapes = [list(each.shape) for each in self.learner.network.state_dict().values()]
-        layers = [type(each).__name__ for each in self.learner.network.modules()]
+            own_loss = settings.loss != CrossEntropy()
+            self.match = match(settings.model, self.samples, settings.scale, own_loss)
+            data, model_seed = self.match.data, self._luck.key("model")
+            self.learner = Learner(settings.model, data, recipe, model_seed, hardware)
+        self.ceiling = data.ceiling
+        """The highest accuracy that may enter a payoff."""
+        self.guessing = guessing(settings.metric, self.samples.y_test)
+        """The accuracy of always naming the largest class."""
         self.fingerprints = {
-            "dataset": data.fingerprint,
-            "model": fingerprint_of(np.array(f"{layers} {shapes}")),
+            "dataset": self.samples.fingerprint,
+            "model": _fingerprint(self.learner.network, self.match.is_pretrained),
         }
 
-    def deal(self, sizes: dict[int, int], labelling: Labelling) -> None:
-        """Give each device a share of its size, with labels as good as its entry says."""
+    def _set_validation_aside(self, by_owner: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The rows for validation, and the others. Both are in random order."""
+        labels, owners = self.samples.y_train, self.samples.owners if by_owner else None
+        count, size = len(labels), self.settings.validation_size
+        most = spare_samples(owners.train) if owners else count - 1
+        size = min(count // 10, _MOST_VALIDATION, most) if size is None else size
+        if size > most:
+            limit = f"at most {most}, so that each owner keeps a sample"
+            limit = limit if owners else f"below the {count} training samples"
+            raise ValueError(f"training.validation_size: must be {limit}")
+        shuffled = np.random.default_rng(self._luck.key("split")).permutation(count)
+        if not owners:
+            return shuffled[:size], shuffled[size:]
+        is_aside = within_owners(owners.train, labels, size, shuffled)[shuffled]
+        return shuffled[is_aside], shuffled[~is_aside]
+
+    @cached_property
+    def owned(self) -> dict[str, np.ndarray]:
+        """The rows that each owner can train on, in random order."""
+        owners = self.samples.owners
+        assert owners
+        places = rows_by_kind(owners.train[self.pool])
+        return {owners.names[owner]: self.pool[own] for owner, own in places}
+
+    def dealt(self, sizes: dict[int, int]) -> dict[int, np.ndarray]:
+        """A share of its size for each device, which keeps what it holds."""
         partition, seed = self.settings.partition, self._luck.key("partition")
-        self.shares = redeal(self.shares, sizes, self.pool, self._labels, partition, seed)
-        kept, right = np.ones((2, len(self._labels)))
-        for place, share in enumerate(self.shares.values()):
+        return redeal(self.shares, sizes, self.pool, self.samples.y_train, partition, seed)
+
+    def hold(self, shares: dict[int, np.ndarray], labelling: Labelling) -> None:
+        """Give each device its share, with labels as good as its entry says."""
+        self.shares = shares
+        kept, right = np.ones((2, len(self.samples.y_train)))
+        for place, share in enumerate(shares.values()):
             kept[share], right[share] = labelling.kept[place], labelling.right[place]
         self._use_labels(self._spoilt(Labelling(kept, right)))
 
@@ -90,13 +114,14 @@ class Trainer:
             self._use_labels(before)
 
     def _spoilt(self, labelling: Labelling) -> np.ndarray:
-        classes, key = len(self.learner.data.labels), self._luck.key
-        labels = noisy_labels(self._labels, labelling.kept, classes, key("labels"))
+        classes, key = len(self.samples.labels), self._luck.key
+        labels = noisy_labels(self.samples.y_train, labelling.kept, classes, key("labels"))
         return wrong_labels(labels, labelling.right, classes, key("wrong labels"))
 
     def _use_labels(self, labels: np.ndarray) -> None:
         self.labels = labels
-        self.learner.data = replace(self.learner.data, y_train=self.learner.send(labels))
+        outputs = self.learner.send(self.match.outputs[labels])
+        self.learner.data = replace(self.learner.data, y_train=outputs)
 
     def steps(self, sizes: Floats, own: Floats) -> Floats:
         """Local steps per communication round: the devices' `own`, or where NaN the scenario's."""
@@ -120,33 +145,41 @@ class Trainer:
             )
         return np.maximum(needed, self.settings.communication_rounds)
 
-    def validate(self, weights: Weights, update: Tensor | float = 0.0) -> float:
-        """The validation accuracy of some weights, with an update added."""
-        changed = Weights(weights.values + update, weights.counters)
-        return self.learner.accuracy(changed, *self._validation_set)
-
-    @cached_property
-    def _validation_set(self) -> tuple[Tensor, Tensor]:
-        rows = self.learner.send(self.validation)
-        return self.learner.data.x_train[rows], self.learner.data.y_train[rows]
-
     def federation(self, assignment: Assignment, rounds: int, seed: int) -> Federation:
         """A federation that starts from the run's initial weights."""
-        return Federation(self.learner, assignment, rounds, seed)
+        return Federation(self.learner_for(rows_of_one(assignment)), assignment, rounds, seed)
+
+    def learner_for(self, alone: np.ndarray | None) -> Learner:
+        """`alone` are the rows of a device that trains by itself, if it does.
+
+        The mean of each of everyone's columns says much about where the classes lie, so such a
+        device scales by its own rows. The mean brightness of everyone's images says nothing.
+        """
+        data = self.learner.data
+        if alone is None or not data.scaling.tells_of_the_classes:
+            return self.learner
+        return self.learner.on(data.scaled_by(self.samples, alone, self.validation))
+
+    def validator(self, learner: Learner) -> Callable[..., float]:
+        """A function for the validation accuracy of some weights, with an update added."""
+        rows = learner.send(self.validation)
+        x, y = learner.data.x_train[rows], learner.data.y_train[rows]
+
+        def validate(weights: Weights, update: Tensor | float = 0.0) -> float:
+            return learner.accuracy(Weights(weights.values + update, weights.counters), x, y)
+
+        return validate
 
 
-def load_dataset(dataset: Any) -> Data:
-    """The data that `training.dataset` stands for."""
-    if isinstance(dataset, str):
-        return _load_once(dataset, data_folder())
-    if isinstance(dataset, Path) and dataset.is_file():
-        status = dataset.stat()  # a copy can keep the time of its contents, but not of its entry
-        return _load_once(dataset, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-    make: Callable[[], Any] | None = dataset if callable(dataset) else None
-    return load_data(make() if make else dataset)
+def rows_of_one(assignment: Assignment) -> np.ndarray | None:
+    """What is trained on, if it all belongs to one device."""
+    held = [own for own in assignment.samples if len(own)]
+    return held[0] if len(held) == 1 else None
 
 
-@lru_cache(maxsize=1)
-def _load_once(dataset: str | Path, version: object) -> Data:
-    """The runs of a sweep mostly share their data, which nothing ever changes."""
-    return load_data(dataset)
+def _fingerprint(network: nn.Module, is_pretrained: bool) -> str:
+    """Of the layers, and of pretrained weights that are frozen, since no checkpoint holds those."""
+    shapes = [list(each.shape) for each in network.state_dict().values()]
+    layers = [type(each).__name__ for each in network.modules()]
+    frozen = [each for each in network.parameters() if is_pretrained and not each.requires_grad]
+    return fingerprint_of(np.array(f"{layers} {shapes}"), *(each.cpu().numpy() for each in frozen))

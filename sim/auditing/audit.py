@@ -24,6 +24,7 @@ from ...analysis.store.stretches import spoken_rounds
 from ..market.people.population import Population
 from ..market.people.true_types import true_types
 from ..market.records.checkpoints import curve_from, last_checkpoint, scenario_of
+from ..scenario.datasets import OwnerList
 from .answers import Audit
 from .truthfulness import Progress, best_lie, suspects
 
@@ -113,7 +114,10 @@ def _last_game(run: Run) -> tuple[Game, Floats, Integers, Luck]:
     """The last round's game, and each device's choice and group, from the checkpoint."""
     state = last_checkpoint(run, needed=("payoff", "mechanism"))
     # Neither the network nor the data matters here, and either may be out of reach.
-    unused = {"training.model": "mlp", "training.dataset": "digits"}
+    table = run.scenario.get("training", {}).get("dataset")
+    names = tuple(map(str, state.get("source", {}).get("owners", ())))
+    owners = OwnerList(names, table.get("owner") if isinstance(table, dict) else None)
+    unused = {"training.model": "mlp", "training.loss": "cross_entropy", "training.dataset": owners}
     scenario = scenario_of(run, unused if "training" in run.scenario else {})
     population, played, now = Population(scenario), state["played"], scenario.at(state["round"])
     population.restore(state["population"])

@@ -9,6 +9,8 @@ from ..scenario.loading import holds_results, load_scenario
 from ..scenario.text import parse_value, parse_values
 from .console import progress_bar, say
 
+_MOST_NOTES = 50
+
 
 def run_command(source: str, out: Path | None, settings: list[str], resume: bool) -> None:
     """`fedmarket run`."""
@@ -35,6 +37,8 @@ def run_command(source: str, out: Path | None, settings: list[str], resume: bool
         progress(result.rounds.to_dict("records")[-1])  # pyright: ignore[reportArgumentType]
     with whole_file(out / "overview.png") as file:
         plot_overview(result).savefig(file, format="png", dpi=130)
+    if scenario.training and not isinstance(scenario.training.dataset, str):
+        _say_of_data(result.manifest)
     say("\n".join(run_findings(result)))
     say(f"\nLog:  {out}\nPlot: {out / 'overview.png'}")
 
@@ -66,10 +70,20 @@ def sweep_command(
             progress=lambda done, total: show(done, "runs", total),
             **options,
         )
+    if scenario.training and not isinstance(scenario.training.dataset, str):
+        for _, first in itertools.islice(result.runs(), 1):
+            _say_of_data(first.manifest)
     for line in sweep_findings(result):
         say(line, error=line.startswith("Failed: "))
     say(f"\nSummary: {out / 'summary.parquet'}")
     return len(result.finished) == len(result.summary)
+
+
+def _say_of_data(manifest: dict[str, Any]) -> None:
+    notes = manifest.get("data", [])
+    if len(notes) > _MOST_NOTES:
+        notes = [*notes[: _MOST_NOTES - 3], "… (manifest.json has them all)", *notes[-2:]]
+    say("".join(["Data:\n", *(f"  {note}\n" for note in notes)]) if notes else "")
 
 
 def overrides(settings: list[str]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..accuracy.source import AccuracySource
 from .core import Core
 from .records.columns import EVERY_AGENTS_COLUMN
 from .records.figures import figures
@@ -26,7 +27,7 @@ def enter_row(core: Core, outcome: Outcome) -> None:
             "some devices give their whole capacity, so it shapes the result; the column "
             "at_capacity counts them"
         )
-    if _one_test_row_matters(outcome, core.world.source.test_rows):
+    if _one_test_row_matters(outcome, core.world.source):
         core.logbook.warn(
             f"one of the {core.world.source.test_rows:,} test rows, more or less, moves the "
             "server's utility by over 5%, so that and welfare are noisy; use more test data, more "
@@ -34,12 +35,12 @@ def enter_row(core: Core, outcome: Outcome) -> None:
         )
 
 
-def _one_test_row_matters(outcome: Outcome, test_rows: int | None) -> bool:
-    if not test_rows or outcome.accuracy == 0:
+def _one_test_row_matters(outcome: Outcome, source: AccuracySource) -> bool:
+    if not source.test_rows or outcome.accuracy == 0:
         return False
     # Half a row short of 1 is the highest accuracy that is ever logged.
-    nearby = outcome.accuracy + np.array([-1, 0, 1]) / test_rows
-    worth = outcome.game.context.server_value(np.clip(nearby, 0, 1 - 0.5 / test_rows))
+    nearby = outcome.accuracy + np.array([-1, 0, 1]) * source.test_row_step
+    worth = outcome.game.context.server_value(np.clip(nearby, 0, 1 - 0.5 / source.test_rows))
     return bool(np.abs(np.diff(worth)).max() > 0.05 * abs(outcome.server_utility))
 
 

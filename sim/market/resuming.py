@@ -90,7 +90,7 @@ def _require_same_devices(market: Market, stored: StoredRun, number: int) -> Non
 
 def _warn_of_the_unknown(market: Market, stored: StoredRun) -> None:
     scenario, warn = market.settings, market.core.logbook.warn
-    versions = setting(scenario, "")["versions"]
+    versions = setting(scenario, market.core.world.source)["versions"]
     if not stored.manifest:
         warn("the manifest was lost, so the package versions of the earlier rounds are unknown")
     elif stored.manifest["versions"] != versions:

@@ -50,8 +50,6 @@ def _in_memory(market: Market, progress: Progress | None) -> Run:
         )
         for name, schema in core.logbook.schemas.items()
     }
-    described = manifest(
-        setting(core.scenario, core.world.source.hardware), core.logbook, "finished"
-    )
+    described = manifest(setting(core.scenario, core.world.source), core.logbook, "finished")
     held = {"scenario": core.scenario, "checkpoint": core.checkpoint() if played else None}
     return replace(Run.in_memory(core.scenario.document(), described, tables), held=held)

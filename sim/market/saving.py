@@ -72,7 +72,7 @@ class Writer:
     def __init__(self, market: Market, folder: RunFolder) -> None:
         self._market, self._core, self._folder = market, market.core, folder
         self._scenario = self._core.scenario
-        self._setting = setting(self._scenario, self._core.world.source.hardware)
+        self._setting = setting(self._scenario, self._core.world.source)
         self._columns = dict(self._core.logbook.columns)
         self._interventions = 0
         self._files: dict[str, bytes] = {}
@@ -115,7 +115,7 @@ class Writer:
     def _save_inputs(self, files: dict[str, bytes]) -> None:
         scenario = self._core.scenario
         if scenario is not self._scenario or files != self._files:
-            self._setting = setting(scenario, self._core.world.source.hardware)
+            self._setting = setting(scenario, self._core.world.source)
             self._scenario, self._files = scenario, files
             self._save_scenario()
 

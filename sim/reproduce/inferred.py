@@ -8,7 +8,8 @@ import pandas as pd
 from ...agents.base import Floats, Numbers
 from ...agents.payoffs import Linear, Payoffs, Power
 from ..scenario.distributions import SPANS, Span
-from ..scenario.table_reader import key_for, read_sheet
+from ..scenario.tables.reader import Expected, read_sheet
+from ..scenario.tables.sheet import key_for
 
 _EPSILON = 1e-9
 _ACCURACY = Span(0, 1)
@@ -40,13 +41,13 @@ def incentivised_contribution(devices: pd.DataFrame) -> Floats:
 
 def read_measured(path: Path) -> pd.DataFrame:
     """A user's table of measured accuracies, with the incentivised contribution added."""
-    sheet = read_sheet(path, _COLUMNS, _NUMBERS)
+    sheet = read_sheet(path, Expected(_COLUMNS, _NUMBERS))
     if missing := [name for name in _COLUMNS if name not in sheet.cells]:
         raise ValueError(
             f"{path.name} lacks the column {missing[0]}; it needs {', '.join(_COLUMNS)}"
         )
-    frame = pd.DataFrame(sheet.cells)
-    frame["payoff"] = [key_for(cell) for cell in sheet.cells["payoff"]]
+    frame = pd.DataFrame({column: sheet.text(column) for column in sheet.cells})
+    frame["payoff"] = [key_for(cell) for cell in sheet.text("payoff")]
     for row, payoff in enumerate(frame["payoff"]):
         if payoff not in ("linear", "power"):
             sheet.refuse(row, "payoff", "is neither linear nor power")

@@ -46,7 +46,7 @@ def check_settings(settings: TopLevel) -> None:
         stated = not any(each is None or isinstance(each, Distribution) for each in sizes)
         if stated and np.greater(*sizes).any():
             raise ValueError(f"devices.{name}.local_optimum: is more than a newcomer's capacity")
-        if training and group.value(settings.share_key) is None:
+        if training and group.value(settings.share_key) is None and not settings.has_owners:
             raise ValueError(
                 f"devices.{name}.{settings.share_key}: must be stated for training with turnover, "
                 "so that there is data left for newcomers"

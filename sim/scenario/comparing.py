@@ -75,7 +75,7 @@ def _event(settings: Scenario) -> dict[str, Any]:
 def _at_default(live: Any) -> list[str]:
     """The keys of a table that have their default."""
     if isinstance(live, Settings):
-        keys = list(type(live).model_fields)
+        keys = [key for key, field in type(live).model_fields.items() if not field.is_required()]
         changed = [key for key in keys if getattr(live, key) != _default(live, key)]
         if isinstance(live, Group) and live.file:  # there, a default overrides the column
             changed += live.file.columns

@@ -96,11 +96,8 @@ class Family:
         return validator(self.parse), PlainSerializer(self.dump)
 
 
-class _Models(Family):
-    """Models may also be any `nn.Module`, or a class or function that makes one."""
-
-    def holds(self, value: Any) -> bool:
-        return super().holds(value) or isinstance(value, self._get("nn").Module)
+class _OrAnyCallable(Family):
+    """Members may also be a function or class of the user's, which is given the other keys."""
 
     def make(self, kind: Any, keys: dict[str, Any]) -> Any:
         if isinstance(kind, type) and issubclass(kind, self._get(self.base)):
@@ -112,7 +109,7 @@ class _Models(Family):
     def table(self, member: Any) -> dict[str, Any]:
         if isinstance(member, self._get("Custom")):
             return {"name": plugins.import_path(member.factory), **member.keywords}
-        if super().holds(member):
+        if isinstance(member, self._get(self.base)):
             return super().table(member)
         return {"name": plugins.import_path(member)}
 
@@ -120,10 +117,18 @@ class _Models(Family):
         return plugins.source_files(getattr(member, "factory", type(member)))
 
 
+class _Models(_OrAnyCallable):
+    """Models may also be a finished `nn.Module`."""
+
+    def holds(self, value: Any) -> bool:
+        return super().holds(value) or isinstance(value, self._get("nn").Module)
+
+
 MECHANISM = Family("mechanism", ".agents.mechanisms", "MECHANISMS", "Mechanism")
 STRATEGY = Family("strategy", ".agents.strategies", "STRATEGIES", "Strategy")
 PAYOFF = Family("payoff", ".agents.payoffs", "PAYOFFS", "Payoff")
 MODEL = _Models("model", ".federated.models", "MODELS", "Architecture")
+LOSS = _OrAnyCallable("loss", ".federated.losses", "LOSSES", "Loss")
 PARTITION = Family("partition", ".federated.partitions", "PARTITIONS", "Partition")
 OPTIMIZER = Family("optimizer", ".federated.optimizers", "OPTIMIZERS", "Optimizer")
 ALGORITHM = Family("algorithm", ".federated.algorithms", "ALGORITHMS", "FedAvg")
@@ -137,6 +142,7 @@ FAMILIES = {
         STRATEGY,
         PAYOFF,
         MODEL,
+        LOSS,
         PARTITION,
         OPTIMIZER,
         ALGORITHM,

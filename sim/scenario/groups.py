@@ -19,8 +19,8 @@ from ...agents.payoffs import Linear
 from ...agents.strategies import BestResponse
 from ..limits import MOST_DEVICES
 from .components import FAMILIES, PAYOFF, STRATEGY, Family, validator
-from .device_table import DeviceTable, read_table
 from .distributions import ANY_NUMBER, SPANS
+from .tables.devices import DeviceTable, read_table
 
 PRICING = ("cost", "local_optimum")
 """A group gives exactly one of these."""
@@ -51,7 +51,7 @@ def _table(value: Any, folder: Path) -> Any:
     if isinstance(value, DeviceTable):
         return value
     if not isinstance(value, str | Path):
-        raise ValueError(f"must be the path of a CSV or Parquet file, not {value!r}")
+        raise ValueError(f"must be the path of a CSV, Parquet or workbook file, not {value!r}")
     path, copy = folder / Path(value).expanduser(), folder / "inputs" / Path(value).name
     if (folder / "manifest.json").exists() and copy.exists():
         path = copy
@@ -60,11 +60,21 @@ def _table(value: Any, folder: Path) -> Any:
     return read_table(path, folder)
 
 
+def _owners(value: Any) -> Any:
+    if value is None or (isinstance(value, str) and value == "all"):
+        return value
+    names = np.asarray(value).tolist() if hasattr(value, "__array__") else value
+    if not isinstance(names, list | tuple) or not all(type(each) in (str, int) for each in names):
+        raise ValueError(f'must be "all", or a list of names, not {value!r:.60}')
+    return tuple(map(str, names))
+
+
 class Group(Settings):
     """Devices that are described together. A key that is set here overrides the file's column."""
 
     count: int | None = Field(default=None, ge=0, le=MOST_DEVICES)
     file: Annotated[Any, validator(_table), PlainSerializer(lambda table: table.path)] = None
+    owners: Annotated[Any, PlainValidator(_owners)] = None
     cost: Annotated[Any, *SPANS["cost"].field()] = None
     local_optimum: Annotated[Any, *SPANS["local_optimum"].field()] = None
     capacity: Annotated[Any, *SPANS["capacity"].field()] = None
@@ -84,11 +94,42 @@ class Group(Settings):
     )
 
     _is_checked: bool = PrivateAttr(False)
+    _owner_names: tuple[str, ...] | None = PrivateAttr(None)
 
     @property
     def size(self) -> int:
         """How many devices the group has."""
-        return self.file.rows if self.count is None else self.count
+        if self.count is not None:
+            return self.count
+        return self.file.rows if self.file else len(self._owner_names or ())
+
+    @property
+    def owner_names(self) -> tuple[str, ...] | None:
+        """Its devices' owners, by seat, as the data spells them. None if rows are dealt to it."""
+        return self._owner_names
+
+    def owned_by(self, names: tuple[str, ...] | None) -> Self:
+        """The same group, once its owners are known. A `count` takes the first so many."""
+        group = self.model_copy()
+        group._owner_names = names  # noqa: SLF001
+        if names is None:
+            return group
+        if group.size > len(names) or (self.file and self.file.rows != len(names)):
+            size = self.file.rows if self.file else group.size
+            raise ValueError(f"has {size:,} devices, but {len(names):,} owners")
+        group.require_one_value_each()
+        return group
+
+    def require_one_value_each(self) -> None:
+        """Refuse a list that is not as long as the group."""
+        keys = type(self).model_fields.keys() - {"owners"}
+        values = {key: self.value(key) for key in sorted(keys)} | self.all_attributes()
+        for key, value in values.items():
+            if isinstance(value, tuple | np.ndarray) and len(value) != self.size:
+                raise ValueError(
+                    f"{key} has {len(value)} values, but the group has {self.size} devices; "
+                    "give one value, or one for each device"
+                )
 
     @classmethod
     def is_default(cls, key: str, value: Any) -> bool:
@@ -120,17 +161,12 @@ class Group(Settings):
     def _complete(self) -> Self:
         if self._is_checked:  # pydantic asks again for every event that leaves the group alone
             return self
-        if self.count is None and self.file is None:
-            raise ValueError("needs a count, or a file with one row per device")
+        if self.count is None and self.file is None and self.owners is None:
+            raise ValueError("needs a count, a file with one row per device, or owners")
         if sum(self.value(key) is not None for key in PRICING) != 1:
             raise ValueError("needs either a cost or a local_optimum, and not both")
-        values = {key: self.value(key) for key in type(self).model_fields} | self.all_attributes()
-        for key, value in values.items():
-            if isinstance(value, tuple | np.ndarray) and len(value) != self.size:
-                raise ValueError(
-                    f"{key} has {len(value)} values, but the group has {self.size} devices; "
-                    "give one value, or one for each device"
-                )
+        if self.owners is None:  # else its size is not known until the data has been read
+            self.require_one_value_each()
         self._is_checked = True
         return self
 

@@ -12,6 +12,7 @@ from ...agents.mechanisms.pricing import PostedPrice
 from ...agents.mechanisms.realfm import RealFM
 from ...agents.payoffs import NoPayoff
 from ...agents.strategies import STRATEGIES, Bandit, Faker, Logit, Misreporter
+from .components import PARTITION
 from .distributions import Distribution
 from .groups import Group
 from .scenario import Scenario
@@ -125,6 +126,8 @@ def _of_training(settings: Scenario) -> Reasons:
             yield f"training.{key}", "where updates are bought, they decide the training"
     elif settings.curve and _changed(training, "individual_curves"):
         yield "training.individual_curves", "devices believe the [curve]"
+    if settings.has_owners and PARTITION.name(training.partition) != "iid":
+        yield "training.partition", "each device holds the rows that it owns"
     if training.keep_optimizer_state and type(training.optimizer).__name__ == "SGD":
         yield "training.keep_optimizer_state", "sgd has no state"
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from ...agents.base import Settings, unknown
 from .components import FAMILIES
+from .datasets import is_scenario_table
 from .groups import PRICING, Group
 
 _TAGS = ("name", "distribution")
@@ -24,7 +25,7 @@ def nest(changes: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _combine(first: Any, second: Any, key: str = "") -> Any:
-    if not isinstance(second, dict):
+    if not isinstance(second, dict) or (key == "dataset" and not is_scenario_table(second)):
         return second
     if isinstance(first, list | tuple):
         return merge(first, second)
@@ -47,10 +48,12 @@ def merge(base: Any, changes: Any, key: str = "") -> Any:
                 raise ValueError(f"{key}.{place}: there are {len(items)} entries, counted from 0")
             items[int(place)] = merge(items[int(place)], change)
         return items
+    if key == "dataset" and not is_scenario_table(changes):
+        return changes
     table = as_table(base, key) or {}
     if key == "devices":
         for name, change in changes.items():
-            whole = not isinstance(change, dict) or {"count", "file"} & set(change)
+            whole = not isinstance(change, dict) or {"count", "file", "owners"} & set(change)
             if table and name not in table and not whole:
                 raise ValueError(f"devices: {unknown('group', name, table)}")
     if key in _USERS_NAMES:
@@ -59,7 +62,7 @@ def merge(base: Any, changes: Any, key: str = "") -> Any:
         table = {}
     if key == "curve" and "form" in changes and (changes["form"] == "power_law") != ("b" in table):
         table = {each: table[each] for each in table.keys() & {"a_opt"}}
-    if "file" in changes and key not in FAMILIES:
+    if "file" in changes and key not in (*FAMILIES, "dataset"):
         # A saved scenario spells out its defaults. They must not override a new table's columns.
         table = {each: value for each, value in table.items() if not Group.is_default(each, value)}
     if set(PRICING) & set(changes) and key not in FAMILIES:

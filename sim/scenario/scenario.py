@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import Any, Self
 
 import tomli_w
-from pydantic import PrivateAttr, ValidationError, model_validator
+from pydantic import PrivateAttr, ValidationError, ValidationInfo, model_validator
 
 from ..errors import ScenarioError, blame
 from ..limits import MOST_GROUP_EVENTS
 from .coherence import check_settings, check_stages
+from .datasets import OwnerList, owner_column, owners_of
 from .documents import as_written, event_table, files_needed
 from .groups import Group
 from .merging import as_table, merge
 from .messages import describe
+from .ownership import with_owners
 from .places import Places
 from .sizes import check_sizes
 from .top_level import TopLevel
@@ -42,6 +44,7 @@ class Scenario(TopLevel):
 
     _origin: str = PrivateAttr("scenario")
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
+    _owners: OwnerList | None = PrivateAttr(None)
 
     @classmethod
     def build(cls, document: dict[str, Any], origin: str, folder: Path) -> "Scenario":
@@ -57,9 +60,13 @@ class Scenario(TopLevel):
         return scenario
 
     @classmethod
-    def _parse(cls, document: dict[str, Any], folder: Path, origin: str = "scenario") -> Self:
+    def _parse(
+        cls, document: dict[str, Any], folder: Path, origin: str = "scenario", before: Any = None
+    ) -> Self:
+        """For the settings after an event, `before` are those that it changes."""
         try:
-            scenario: Self = cls.model_validate(document, context={"folder": folder})
+            context = {"folder": folder, "before": before}
+            scenario: Self = cls.model_validate(document, context=context)
         except ValidationError as error:
             raise ScenarioError(describe(error)) from None
         scenario._folder, scenario._origin = folder, origin
@@ -80,6 +87,13 @@ class Scenario(TopLevel):
         """Whether any round scores models on the validation set."""
         return any(s.settings.detector or s.settings.mechanism.delivers() for s in self.stages)
 
+    def _data_owners(self) -> OwnerList:
+        """The owners in the data set, which is read the first time that they are asked for."""
+        if self._owners is None:
+            training = self.training
+            self._owners = owners_of(training.dataset, self.seed) if training else OwnerList()
+        return self._owners
+
     @cached_property
     def stages(self) -> list[Stage]:
         """The start, then one stage for each event, by round."""
@@ -94,7 +108,7 @@ class Scenario(TopLevel):
             changes = {key: value for key, value in event.items() if key != "round"}
             with blame(f"events.{place} (round {event['round']})"):
                 document = merge(stages[-1].settings, changes) | {"events": []}
-                settings = self._parse(document, self._folder)
+                settings = self._parse(document, self._folder, before=stages[-1].settings)
                 if settings.mechanism.buys != self.mechanism.buys:
                     raise ValueError(
                         f"the mechanism buys {settings.mechanism.buys}, but the devices' costs are "
@@ -153,7 +167,13 @@ class Scenario(TopLevel):
         return self  # it never changes
 
     @model_validator(mode="after")
-    def _fits_together(self) -> Self:
+    def _fits_together(self, info: ValidationInfo) -> Self:
+        before: Scenario | None = (info.context or {}).get("before")
+        if before:
+            self._owners = before._owners  # noqa: SLF001
+        declared = bool(self.training and owner_column(self.training.dataset))
+        earlier = before.devices if before else {}
+        self.devices.update(with_owners(self.devices, self._data_owners, declared, earlier))
         check_settings(self)
         return self
 

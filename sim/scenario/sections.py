@@ -1,17 +1,16 @@
 """The smaller tables of a scenario."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainSerializer, PositiveInt, field_validator, model_validator
 
-from ...agents.base import Floats, Numbers, Settings, unknown
+from ...agents.base import Floats, Numbers, Settings
 from ...agents.devices.curves import CURVES, Curve
 from ...agents.dynamics.imitation import Imitation
 from ...agents.payoffs import Power
 from ..limits import MOST_COMMUNICATION_ROUNDS, MOST_SWEEP_RUNS
-from . import plugins
-from .components import ALGORITHM, MODEL, NETWORK, OPTIMIZER, PARTITION, PAYOFF, validator
+from .components import ALGORITHM, LOSS, MODEL, NETWORK, OPTIMIZER, PARTITION, PAYOFF, validator
+from .datasets import dump_dataset, parse_dataset
 
 
 class ServerSettings(Settings):
@@ -85,35 +84,16 @@ class CurveSettings(Settings):
         return CURVES[self.form](**self.model_dump(exclude={"form"}, exclude_none=True))
 
 
-def _dataset(value: Any, folder: Path) -> Any:
-    """A built-in name, an absolute path, a function that makes the data, or the data itself."""
-    from ...federated.data.datasets import BUILT_IN
-
-    if plugins.is_import_path(value):
-        return plugins.find(value, folder)
-    if isinstance(value, int | float | dict):
-        raise ValueError(f"must be a name or a path, not {value!r}")
-    if not isinstance(value, str | Path) or value in BUILT_IN:
-        return value
-    path = (folder / Path(value).expanduser()).absolute()
-    if not path.exists() and (folder / "manifest.json").exists() and Path(value).exists():
-        return Path(value).absolute()  # a folder of results holds no data set
-    if not path.exists() and str(value).isidentifier():
-        raise ValueError(unknown("data set", value, BUILT_IN))
-    return path
-
-
-def _dataset_name(value: Any) -> str:
-    return str(value) if isinstance(value, str | Path) else plugins.import_path(value)
-
-
 class Training(Settings):
     """`[training]`: accuracy from real federated training."""
 
     model_config = Settings.model_config | {"validate_default": True}
 
-    dataset: Annotated[Any, validator(_dataset), PlainSerializer(_dataset_name)] = "digits"
+    dataset: Annotated[Any, validator(parse_dataset), PlainSerializer(dump_dataset)] = "digits"
     model: Annotated[Any, *MODEL.field()] = "mlp"
+    scale: bool | Literal["auto"] = "auto"
+    loss: Annotated[Any, *LOSS.field()] = "cross_entropy"
+    metric: Literal["accuracy", "balanced_accuracy"] = "accuracy"
     partition: Annotated[Any, *PARTITION.field()] = "iid"
     algorithm: Annotated[Any, *ALGORITHM.field()] = "fedavg"
     optimizer: Annotated[Any, *OPTIMIZER.field()] = "sgd"

@@ -1,6 +1,7 @@
 """Turning a user's bytes into text, and text into values."""
 
 import tomllib
+from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
@@ -9,12 +10,19 @@ from bs4.dammit import UnicodeDammit
 from ..errors import ScenarioError
 from ..limits import MOST_NESTING
 
+_ENCODINGS = ("utf-8", "windows-1252")
 _TOO_DEEP = f"has tables or lists nested more than {MOST_NESTING} deep"
 
 
 def decode(content: bytes) -> str:
     """Text from UTF-8, Windows-1252, or any encoding that a byte-order mark names."""
-    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    return UnicodeDammit(content, user_encodings=_ENCODINGS).unicode_markup or ""
+
+
+def encoding_of(blocks: Iterable[bytes]) -> str:
+    """The same choice for a large file. Blocks of plain ASCII tell nothing, and are not kept."""
+    telling = b"".join(block for block in blocks if not block.isascii()) or b" "
+    return UnicodeDammit(telling, user_encodings=_ENCODINGS).original_encoding or "utf-8"
 
 
 def parse_toml(text: str) -> dict[str, Any]:

@@ -64,6 +64,11 @@ class TopLevel(Settings):
         return sum(group.size for group in self.devices.values())
 
     @property
+    def has_owners(self) -> bool:
+        """Whether the devices are the data's owners, so that no rows are dealt."""
+        return any(group.owner_names and group.size for group in self.devices.values())
+
+    @property
     def share_key(self) -> str:
         """The key of a group that says how much of the data set each device holds."""
         return "capacity" if self.mechanism.buys == "samples" else "samples"

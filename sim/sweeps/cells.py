@@ -62,24 +62,35 @@ def check_cells(cells: list[Cell], here: bool) -> dict[str, Fingerprints]:
     Unless the cells are played `here`, this machine's lack of a GPU is no fault. Returns what each
     cell trains on, by its label.
     """
-    fingerprints, shares = {}, {}
+    fingerprints, shares, cautions = {}, {}, []
     for cell in cells:
         scenario = cell.scenario
         with blame(f"the cell {cell.label}: {scenario.origin}"):
-            elsewhere = {"training.hardware": "cpu"} if scenario.training and not here else {}
-            people, source = check_start(load_scenario(scenario, elsewhere))
+            people, source = check_start(_checkable(scenario, here))
         fingerprints[cell.label] = source.fingerprints
+        cautions += source.cautions
         for name, group in scenario.devices.items():
-            if scenario.training and group.value(scenario.share_key) is None:
+            is_dealt = scenario.training and not scenario.has_owners
+            if is_dealt and group.value(scenario.share_key) is None:
                 own = people[scenario.share_key][people.rows_of(name)]
                 shares.setdefault(name, set()).update(own[:1].tolist())
     scenarios = [cell.scenario for cell in cells]
     varied = dict.fromkeys(key for cell in cells for key in cell.keys)
     found = [*moved_shares(shares), *moved_costs(scenarios), *overridden(varied, scenarios)]
     found += picked_anyway(varied, scenarios)
-    for message in dict.fromkeys(found):
+    for message in dict.fromkeys([*cautions, *found]):
         warnings.warn(message, MarketWarning, stacklevel=2)
     return fingerprints
+
+
+def fingerprints_of(scenario: Scenario) -> Fingerprints:
+    """What one run trains on. A user's function may make other data for each seed."""
+    return check_start(_checkable(scenario, here=False))[1].fingerprints
+
+
+def _checkable(scenario: Scenario, here: bool) -> Scenario:
+    elsewhere = {"training.hardware": "cpu"} if scenario.training and not here else {}
+    return load_scenario(scenario, elsewhere)
 
 
 def dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

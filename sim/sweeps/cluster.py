@@ -63,7 +63,7 @@ def _submitted(
 
     data, pending = {}, {}
     for job in jobs:
-        dataset = job.document.get("training", {}).get("dataset", "")
+        dataset = _data_name(job.document)
         if dataset not in data:
             # As a task's result, the data is sent once, and outlives the worker that held it.
             path = Path(dataset)
@@ -97,13 +97,11 @@ def _play(
     home, document = Path(get_worker().local_directory, f"fedmarket-{token}"), job.document
     with _one_run_at_a_time, tempfile.TemporaryDirectory() as scratch:
         if dataset is not None:
-            named = document["training"]["dataset"]
+            named = _data_name(document)
             place = home / hashlib.blake2b(named.encode(), digest_size=8).hexdigest()
             if not place.exists():
                 _unpack(dataset, place)
-            document = document | {
-                "training": document["training"] | {"dataset": str(place / _PACKED)}
-            }
+            document = _with_data_at(document, place / _PACKED)
         path = Path(scratch, _PACKED)
         if so_far:
             _unpack(so_far, Path(scratch))
@@ -112,6 +110,19 @@ def _play(
             path.parent, home / "calibration"
         )
         return error, _pack(path) if path.exists() else None
+
+
+def _data_name(document: dict[str, Any]) -> str:
+    """The data set's path or name. Empty if it has neither."""
+    dataset = document.get("training", {}).get("dataset")
+    name = dataset.get("file") if isinstance(dataset, dict) else dataset
+    return name if isinstance(name, str) else ""
+
+
+def _with_data_at(document: dict[str, Any], path: Path) -> dict[str, Any]:
+    dataset = document["training"]["dataset"]
+    moved = dataset | {"file": str(path)} if isinstance(dataset, dict) else str(path)
+    return document | {"training": document["training"] | {"dataset": moved}}
 
 
 def _pack(path: Path) -> bytes:

@@ -8,7 +8,7 @@ from ...analysis.store.files import DamageError
 from ...analysis.store.folder import Folder, RunFolder
 from ..accuracy.fingerprints import Fingerprints, require_same_fingerprints
 from ..market.records.stored import StoredRun, refuse_changes
-from .cells import Cell
+from .cells import Cell, fingerprints_of
 from .jobs import Job
 
 
@@ -37,9 +37,10 @@ def is_finished(folder: Folder, job: Job, fingerprints: Fingerprints) -> bool:
     own = RunFolder(folder.path / job.name)
     if not own.holds_run():
         return False
-    stored = StoredRun(own, job.seeded())
+    stored = StoredRun(own, scenario := job.seeded())
     stored.require_same()
-    require_same_fingerprints(stored.fingerprints, fingerprints)
+    if stored.fingerprints and stored.fingerprints != fingerprints:  # those of the first seed
+        require_same_fingerprints(stored.fingerprints, fingerprints_of(scenario))
     return stored.is_finished()
 
 

@@ -30,8 +30,9 @@ def apply_stage(people: Population, stage: Stage) -> None:
     changed, luck = changed_keys(stage), Luck(stage.settings.seed)
     for name in (name for name in people.groups if name in changed):
         group, keys = stage.settings.devices[name], changed[name]
-        resized = bool(keys & {"count", "file"})
+        resized = bool(keys & {"count", "file", "owners"})
         if resized:
+            _seat_owners(people, name, group)
             _empty_surplus_seats(people, name, group.size)
         if len(rows := people.rows_of(name)):
             numbers, seats = people["device"][rows], people["seat"][rows]
@@ -61,6 +62,8 @@ def turn_over(people: Population, settings: Scenario, luck: Luck) -> bool:
             draws = luck.uniform("enter", first_place + np.arange(group.size))
             first_place += group.size
             seats = np.flatnonzero(draws < turnover.entry_rate)
+            if group.owner_names:  # an owner can come back, but not be there twice
+                seats = np.setdiff1d(seats, people["seat"][people.rows_of(name)])
         _admit(people, name, group, seats, Luck(luck.seed))
     return bool(leaves.any()) or len(people) > stayed
 
@@ -70,6 +73,16 @@ def _redrawn(keys: set[str]) -> Collection[str]:
     if "file" in keys:
         return _KEYS
     return keys | set(PRICING) if keys & set(PRICING) else keys
+
+
+def _seat_owners(people: Population, name: str, group: Group) -> None:
+    """A device stays with its owner. One whose owner is no longer listed gets a surplus seat."""
+    if not len(rows := people.rows_of(name)):
+        return
+    seats = {owner: seat for seat, owner in enumerate(group.owner_names or ())}
+    present = people["owner"][rows].tolist()
+    if seats or any(present):
+        people.change(rows, {"seat": np.array([seats.get(each, group.size) for each in present])})
 
 
 def _empty_surplus_seats(people: Population, name: str, size: int) -> None:
@@ -83,7 +96,10 @@ def _empty_surplus_seats(people: Population, name: str, size: int) -> None:
 
 def _admit(people: Population, name: str, group: Group, seats: Integers, luck: Luck) -> None:
     numbers = people.next_numbers(len(seats))
-    people.add(name, seats, _draw(people, group, _KEYS, numbers, seats, luck))
+    settings = _draw(people, group, _KEYS, numbers, seats, luck)
+    if group.owner_names:
+        settings["owner"] = np.array(group.owner_names)[seats]
+    people.add(name, seats, settings)
 
 
 def _draw(
@@ -108,7 +124,8 @@ def _draw(
     for key in (key for key in _KEYS if key in keys):
         value = group.value(key)
         if key == "attributes":
-            for name, own in (people.blanks | group.all_attributes()).items():
+            named = {"name": group.owner_names} if group.owner_names else {}
+            for name, own in (people.blanks | named | group.all_attributes()).items():
                 drawn[ATTRIBUTE + name] = column(ATTRIBUTE + name, own)
         elif key in KINDS:
             places = {id(kind): people.kinds.place_of(key, kind) for kind in group.members(key)}

@@ -22,6 +22,7 @@ class Population:
 
     - `device`, its number, and `group`, its group's place in `groups`;
     - `seat`, its place in its group's lists;
+    - `owner`, whose rows it holds, or "" if it is dealt some;
     - `node`, its place in a network, or −1 until it needs one;
     - `choice`, its latest, or NaN before its first;
     - `lie`, the factor on its cost that its strategy reports, or NaN.
@@ -86,6 +87,7 @@ class Population:
             "device": self.next_numbers(count),
             "group": np.full(count, self.groups.index(group)),
             "seat": seats,
+            "owner": np.full(count, ""),
             "node": np.full(count, -1),
             "choice": np.full(count, np.nan),
             "lie": np.full(count, np.nan),
@@ -151,6 +153,7 @@ class Population:
         count = len(state["columns"]["device"])
         blank = {ATTRIBUTE + name: np.full(count, value) for name, value in self.blanks.items()}
         blank["right_labels"] = np.full(count, np.nan)  # which format 1 lacks
+        blank["owner"] = np.full(count, "")  # and this
         self._columns = blank | state["columns"]
         self.memory = _shared(state["memory"])
         self._next_number = state["next"]
@@ -188,6 +191,8 @@ def _blank_attributes(scenario: Scenario) -> dict[str, Any]:
     blanks: dict[str, Any] = {}
     for stage in scenario.stages:
         for group in stage.changed_groups.values():
+            if group.owner_names:
+                blanks["name"] = ""
             for name, value in group.all_attributes().items():
                 kind = np.asarray(value).dtype.kind
                 if blanks.get(name) != "":

@@ -69,7 +69,8 @@ class StoredRun:
             played = self.last_played
             changes.append(f"rounds: is now {scenario.rounds}, but {played} were played")
         if self.fingerprints:  # the data itself is compared, so its file may have moved
-            changes = [each for each in changes if not each.startswith("training.dataset:")]
+            moved = "training.dataset:", "training.dataset.file:"
+            changes = [each for each in changes if not each.startswith(moved)]
         for name, content in inputs.items():
             if name in digests and digests[name] != digest(content):
                 changes.append(f"{name}: differs from the file that the run began with")

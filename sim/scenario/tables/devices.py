@@ -3,20 +3,21 @@
 import difflib
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 
-from ..errors import MarketWarning
-from .components import FAMILIES
-from .distributions import SPANS
-from .messages import describe
-from .plugins import is_import_path
-from .table_reader import Sheet, key_for, read_sheet
-from .text import parse_value
+from ...errors import MarketWarning
+from ..components import FAMILIES
+from ..distributions import SPANS
+from ..messages import describe
+from ..plugins import is_import_path
+from ..text import parse_value
+from .reader import Expected, read_sheet
+from .sheet import Sheet, key_for
 
 _KEYS = (*SPANS, "payoff", "strategy", "keeps_model")
 _TRUTH = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(
@@ -36,11 +37,15 @@ class DeviceTable:
     """The columns that are keys of a group."""
     attributes: dict[str, np.ndarray]
     """The others."""
+    sheet: Sheet
+    """Those others as they are written, for one that names a data set's owners."""
 
 
 def read_table(path: Path, folder: Path) -> DeviceTable:
     """Read and check a table. Plug-ins that it names are looked for in `folder`."""
-    sheet = read_sheet(path, (*_KEYS, "name"), SPANS)
+    sheet = read_sheet(path, Expected((*_KEYS, "name", "owner", "owners"), SPANS))
+    for warning in sheet.warnings:
+        warnings.warn(warning, MarketWarning, stacklevel=2)
     columns: dict[str, Any] = {}
     attributes: dict[str, np.ndarray] = {}
     for name in sheet.cells:
@@ -50,7 +55,11 @@ def read_table(path: Path, folder: Path) -> DeviceTable:
             columns[name] = _each_distinct(sheet, name, _reader(name, folder))
         else:
             attributes[name] = _attribute(sheet, name)
-    return DeviceTable(f"inputs/{path.name}", sheet.content, len(sheet.lines), columns, attributes)
+    others = replace(sheet, cells={name: sheet.cells[name] for name in attributes})
+    content = path.read_bytes()
+    return DeviceTable(
+        f"inputs/{path.name}", content, len(sheet.lines), columns, attributes, others
+    )
 
 
 def _reader(key: str, folder: Path) -> Callable[[str], Any]:
@@ -66,7 +75,7 @@ def _reader(key: str, folder: Path) -> Callable[[str], Any]:
 
 
 def _each_distinct(sheet: Sheet, column: str, read: Callable[[str], Any]) -> tuple[Any, ...]:
-    cells, values = sheet.cells[column], {}
+    cells, values = sheet.text(column), {}
     for cell in dict.fromkeys(cells):
         try:
             values[cell] = read(cell)
@@ -87,7 +96,6 @@ def _attribute(sheet: Sheet, name: str) -> np.ndarray:
             MarketWarning,
             stacklevel=2,
         )
-    cells = sheet.cells[name]
-    if name != "name" and not any(cell and np.isnan(sheet.number(cell)) for cell in cells):
+    if name != "name" and (sheet.is_among(name, [""]) | ~np.isnan(sheet.values(name))).all():
         return sheet.numbers(name, None)
-    return np.array(cells)
+    return np.array(sheet.text(name))

@@ -1,0 +1,72 @@
+"""The JSON files of the LEAF benchmark (Caldas et al., 2018), in which each user is an owner."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import TrainingError, require
+from .samples import Samples
+
+MOST_BYTES_PER_FILE = 2**30
+
+
+def leaf_files(folder: Path) -> list[Path]:
+    """The JSON files in a folder."""
+    return sorted(each for each in folder.glob("[!.]*") if each.suffix.lower() == ".json")
+
+
+def read_leaf(train: Sequence[Path], test: Sequence[Path] = ()) -> Samples:
+    """Without test files, a fifth of each user's samples becomes the test set."""
+    x, y, owner = _joined(train)
+    if not test:
+        return Samples.from_one_set(x, y, owner)
+    x_test, y_test, owner_test = _joined(test)
+    return Samples.from_arrays(x, y, x_test, y_test, owner, owner_test)
+
+
+def _joined(files: Sequence[Path]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The inputs, labels and owners in some files."""
+    users = [user for file in files for user in _users(file)]
+    require(users, f"{files[0].name} has no user with a sample")
+    names, inputs, labels = zip(*users, strict=True)
+    for name, x in zip(names, inputs, strict=True):
+        require(
+            x.shape[1:] == inputs[0].shape[1:],
+            f"the samples of {name} have shape {x.shape[1:]}, and those of {names[0]} "
+            f"{inputs[0].shape[1:]}; pad them to one shape",
+        )
+    return np.concatenate(inputs), np.concatenate(labels), np.repeat(names, list(map(len, inputs)))
+
+
+def _users(file: Path) -> list[tuple[str, np.ndarray, np.ndarray]]:
+    require(
+        file.stat().st_size <= MOST_BYTES_PER_FILE,
+        f"{file.name} is over the limit of {MOST_BYTES_PER_FILE >> 30} GB; share its users out "
+        "among several files in one folder",
+    )
+    try:
+        entries = json.loads(file.read_bytes())["user_data"].items()
+        users = [(name, own["x"], own["y"]) for name, own in entries]
+    except (ValueError, RecursionError) as error:
+        raise TrainingError(f"{file.name} is not valid JSON: {error}") from None
+    except (KeyError, TypeError, AttributeError):
+        raise TrainingError(
+            f"{file.name} is not in LEAF's format, where user_data has an x and a y for each user"
+        ) from None
+    return [(name, *_arrays(name, x, y)) for name, x, y in users if x or y]
+
+
+def _arrays(name: str, inputs: list, labels: list) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        x, y = np.array(inputs, ndmin=1), np.array(labels, ndmin=1)
+    except ValueError:
+        raise TrainingError(f"the samples of {name} differ in shape; pad them to one") from None
+    require(
+        x.dtype.kind in "biuf",
+        f"the inputs of {name} are not numbers; turn text into tokens, or file names into images, "
+        "in a function that returns a Dataset for each user",
+    )
+    require(len(x) == len(y), f"{name} has {len(x)} inputs, but {len(y)} labels")
+    return x.astype(np.float32) if x.dtype.kind == "f" else x, y

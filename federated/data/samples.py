@@ -1,0 +1,221 @@
+"""A data set as its user gave it: checked, with labels and owners numbered, and nothing scaled."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from ..errors import TrainingError, require
+from .splits import fifth_for_testing
+
+Kind = Literal["arrays", "images", "pixels", "table", "prepared"]
+"""What is known of the inputs: nothing; that they are images; that they are images with values
+from 0 to 255; that they are encoded rows, in which NaN is a gap; or that they need no scaling."""
+
+_FEW_LABELS = 20
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Owners:
+    """Whose each sample is."""
+
+    names: tuple[str, ...]
+    """In the order in which they first appear. Each has a training sample."""
+    train: np.ndarray
+    """For each training sample, a place in `names`."""
+    test: np.ndarray
+    """The same for the test set, or −1 for a sample that is none of theirs."""
+
+    @classmethod
+    def of(cls, train: Any, test: Any) -> "Owners":
+        """From the owner's name of each sample."""
+        places: dict[str, int] = {}
+        numbered = [places.setdefault(name, len(places)) for name in _names(train)]
+        require("" not in places, "a training sample has an empty name as its owner")
+        tested = [places.get(name, -1) for name in _names(test)]
+        return cls(tuple(places), np.array(numbered), np.array(tested))
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What the inputs of a table stand for."""
+
+    names: tuple[str, ...]
+    indicators: np.ndarray
+    """Which inputs are 0 or 1, for a category or a gap."""
+    encode: Callable[[Any], np.ndarray]
+    """From more rows of the same sort to their inputs."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Samples:
+    """Make one with `from_arrays` or `from_one_set`."""
+
+    x_train: np.ndarray
+    y_train: np.ndarray
+    """Class numbers, which are places in `labels`."""
+    x_test: np.ndarray
+    y_test: np.ndarray
+    labels: tuple[Any, ...]
+    kind: Kind = "arrays"
+    owners: Owners | None = None
+    columns: Columns | None = None
+    notes: tuple[str, ...] = ()
+    """What was done in reading it."""
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def from_arrays(
+        cls,
+        x_train: Any,
+        y_train: Any,
+        x_test: Any,
+        y_test: Any,
+        owner_train: Any = None,
+        owner_test: Any = None,
+        *,
+        kind: Kind = "arrays",
+        warnings: Sequence[str] = (),
+    ) -> "Samples":
+        """Samples whose test set the user chose."""
+        train, test = _inputs(x_train, "x_train"), _inputs(x_test, "x_test")
+        require(
+            usual_layout(train).shape[1:] == usual_layout(test).shape[1:],
+            f"a sample has shape {train.shape[1:]} in x_train, but {test.shape[1:]} in x_test",
+        )
+        known, asked = _labels(y_train, len(train), "y_train"), _labels(y_test, len(test), "y_test")
+        require(np.isin(asked, known).any(), "y_train and y_test have no label in common")
+        labels, classes = np.unique(np.concatenate([known, asked]), return_inverse=True)
+        y_train, y_test = np.split(classes.astype(np.int64), [len(train)])
+        owners = None
+        if owner_train is not None:
+            owner_test = np.full(len(test), "") if owner_test is None else owner_test
+            owners = Owners.of(
+                _one_each(owner_train, len(train), "owner_train"),
+                _one_each(owner_test, len(test), "owner_test"),
+            )
+        return cls(
+            x_train=train,
+            y_train=y_train,
+            x_test=test.reshape(len(test), *train.shape[1:]),
+            y_test=y_test,
+            labels=tuple(labels.tolist()),
+            kind=kind,
+            owners=owners,
+            warnings=(*warnings, *check_classes(labels.tolist(), y_train, y_test)),
+        )
+
+    @classmethod
+    def from_one_set(cls, x: Any, y: Any, owner: Any = None, **keywords: Any) -> "Samples":
+        """Samples of which a fifth becomes the test set."""
+        x = _inputs(x, "x")
+        y = _labels(y, len(x), "y")
+        if owner is None:
+            test = fifth_for_testing(y, None)
+            return cls.from_arrays(x[~test], y[~test], x[test], y[test], **keywords)
+        owner = _one_each(owner, len(x), "owner")
+        numbers = Owners.of(owner, ()).train
+        test = fifth_for_testing(y, numbers)
+        # In the owners' order, which would change if one's first sample went to the test set.
+        train = np.flatnonzero(~test)[np.argsort(numbers[~test], kind="stable")]
+        parts = x[train], y[train], x[test], y[test], owner[train], owner[test]
+        return cls.from_arrays(*parts, **keywords)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest that tells this data from any other, on any machine."""
+        classes = np.concatenate([self.y_train, self.y_test])
+        parts = [usual_layout(self.x_train), usual_layout(self.x_test), classes]
+        if self.owners:
+            parts += [np.array(self.owners.names), self.owners.train, self.owners.test]
+        return fingerprint_of(*parts)
+
+
+def usual_layout(x: np.ndarray) -> np.ndarray:
+    """[samples, columns] or [samples, channels, height, width], as the built-in models take."""
+    if x.ndim in (1, 3):
+        return x[:, None]
+    channels_last = x.ndim == 4 and x.shape[3] <= 4 < x.shape[1]
+    return x.transpose(0, 3, 1, 2) if channels_last else x
+
+
+def fingerprint_of(*arrays: np.ndarray) -> str:
+    """A digest of some arrays' shapes, types and values."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(f"{array.shape} {array.dtype}".encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def check_classes(labels: Sequence[Any], y_train: np.ndarray, y_test: np.ndarray) -> list[str]:
+    """Refuse labels that are not classes. Returns warnings of those that may not be meant."""
+    count, warnings = len(y_train) + len(y_test), []
+    require(len(labels) >= 2, "the labels must name at least two classes")
+    require(
+        len(labels) <= max(count // 2, _FEW_LABELS),
+        f"{count} samples have {len(labels)} different labels; labels must be classes",
+    )
+    if fractions := [each for each in labels if isinstance(each, float) and each % 1]:
+        found = f"the labels are {len(labels)} different numbers, such as {fractions[0]:g}"
+        require(
+            len(labels) <= _FEW_LABELS,
+            f"{found}. Labels must be classes, so sort the numbers into a few ranges first",
+        )
+        warnings.append(f"{found}, and each is taken for a class")
+    for part, classes, effect in (
+        ("training", y_train, "no model can learn"),
+        ("test", y_test, "the accuracy says nothing of"),
+    ):
+        absent = np.flatnonzero(np.bincount(classes, minlength=len(labels)) == 0).tolist()
+        if absent:
+            named = some_of([labels[each] for each in absent])
+            warnings.append(f"{effect} the class {named}, of which the {part} set has no sample")
+    return warnings
+
+
+def some_of(names: Sequence[Any]) -> str:
+    """The first few, for a message."""
+    shown = ", ".join(repr(each) for each in names[:_MOST_NAMED])
+    return shown if len(names) <= _MOST_NAMED else f"{shown} and {len(names) - _MOST_NAMED:,} more"
+
+
+def _inputs(values: Any, name: str) -> np.ndarray:
+    x = np.asarray(values)
+    require(x.dtype.kind in "biuf", f"{name} must hold numbers, not {x.dtype}")
+    require(x.size and x.ndim, f"{name} is empty")
+    if x.dtype.kind == "f" and not (finite := np.isfinite(x).reshape(len(x), -1).all(1)).all():
+        raise TrainingError(f"{name} has NaN or infinity in sample {finite.argmin()}")
+    return x
+
+
+def _labels(values: Any, count: int, name: str) -> np.ndarray:
+    y = np.asarray(values)
+    if y.dtype.kind == "O":  # as pandas holds text
+        require(all(each == each and each is not None for each in y.flat), f"{name} has a gap")
+        y = np.array(y.tolist())
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = y[:, 0]
+    elif y.ndim == 2 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
+        y = y.argmax(axis=1)
+    require(y.shape == (count,), f"{name} needs one label for each of {count} samples: {y.shape}")
+    require(y.dtype.kind != "f" or np.isfinite(y).all(), f"{name} has a NaN or infinite label")
+    return y
+
+
+def _one_each(values: Any, count: int, name: str) -> np.ndarray:
+    owner = np.asarray(values).reshape(-1)
+    require(len(owner) == count, f"{name} needs one owner for each of {count} samples")
+    require((owner == owner).all(), f"{name} has a NaN where an owner should be")
+    return owner
+
+
+def _names(owners: Any) -> list[str]:
+    """Each owner as text. 7, 7.0 and b"7" are all "7"."""
+    array = np.asarray(owners)
+    is_whole = array.dtype.kind == "f" and not (array % 1).any()
+    return (array.astype(np.int64) if is_whole else array).astype(str).tolist()

@@ -1,0 +1,44 @@
+"""The parts of a network that its author froze."""
+
+from collections.abc import Sequence
+
+from torch import nn
+
+_NORMS = nn.modules.batchnorm._NormBase  # noqa: SLF001
+
+
+def frozen_layers(network: nn.Module) -> list[str]:
+    """The names of the layers that must stay in evaluation mode while the rest trains.
+
+    They are those that the author put into it, and normalisations whose parameters are frozen,
+    since their running statistics would otherwise move. A whole network in evaluation mode says
+    nothing, because that is how pretrained ones are handed out.
+    """
+    return [
+        name
+        for name, layer in network.named_modules()
+        if (network.training and not layer.training) or _is_frozen_norm(layer)
+    ]
+
+
+def set_training(network: nn.Module, frozen: Sequence[str]) -> nn.Module:
+    """Put all but the frozen layers into training mode."""
+    network.train()
+    for name in frozen:
+        network.get_submodule(name).training = False
+    return network
+
+
+def has_been_trained_or_frozen(network: nn.Module) -> bool:
+    """Whether a matrix of weights is frozen, or a normalisation has seen batches."""
+    norms = (each for each in network.modules() if isinstance(each, _NORMS))
+    return any(bool(each.num_batches_tracked) for each in norms) or any(
+        each.ndim > 1 and not each.requires_grad for each in network.parameters()
+    )
+
+
+def _is_frozen_norm(layer: nn.Module) -> bool:
+    if not isinstance(layer, _NORMS):
+        return False
+    own = list(layer.parameters())
+    return bool(own) and not any(each.requires_grad for each in own)

@@ -1,0 +1,97 @@
+"""Deciding in which form a model gets its inputs and labels. docs/own-data.md has the rules."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import torch
+
+from .data.arrays import Data, Form
+from .data.samples import Samples
+from .engines.dropout import borrowed_global_stream
+from .engines.threads import one_thread_each
+from .errors import require
+from .models import MODELS
+from .trial import Trial
+
+Scale = bool | Literal["auto"]
+
+
+@dataclass(frozen=True)
+class Match:
+    """The data as a model will get it."""
+
+    data: Data
+    outputs: np.ndarray
+    """Each class's place among the model's outputs."""
+    reason: str = ""
+    """Why inputs that would usually be standardised are not."""
+    is_pretrained: bool = False
+
+    @property
+    def note(self) -> str:
+        """What the model gets, in words."""
+        scaling, shape = self.data.scaling, list(self.data.x_train.shape[1:])
+        if not self.data.form.scaled:
+            done = "as they are" if scaling.spread == 1 else "as pixels from 0 to 1"
+        elif scaling.by_feature:
+            done = "standardised feature by feature"
+        else:
+            done = (
+                "standardised channel by channel" if len(shape) > 2 else "standardised as a whole"
+            )
+        why = f", since {self.reason}" if self.reason else ""
+        return f"the model gets inputs of shape {shape}, {done}{why}"
+
+
+def match(model: Any, samples: Samples, scale: Scale, own_loss: bool = False) -> Match:
+    """A built-in model gets the usual form. A user's is tried, to see what it expects."""
+    numbered = np.arange(len(samples.labels))
+    if samples.kind == "prepared":
+        return Match(Data.of(samples, Form(usual=False, scaled=False)), numbered)
+    if type(model) in MODELS.values():
+        images = type(model).needs_images and samples.x_train.ndim == 3
+        return Match(Data.of(samples, Form(scaled=scale is not False, images=images)), numbered)
+    with one_thread_each(), borrowed_global_stream(0, torch.device("cpu")):
+        trial, reason, is_pretrained = _choose(model, samples, scale)
+    data = Data.of(samples, trial.form)
+    if trial.has_an_output_for_each_label and (is_pretrained or own_loss or not trial.form.scaled):
+        return Match(data.with_own_labels(), np.array(samples.labels, int), reason, is_pretrained)
+    return Match(data, numbered, reason, is_pretrained)
+
+
+def _choose(model: Any, samples: Samples, scale: Scale) -> tuple[Trial, str, bool]:
+    """The trial whose form is taken, the reason, and whether the model was trained before."""
+    raw = Trial.first_to_fit(model, samples, _raw_forms(samples))
+    is_pretrained = raw.is_built_on_a_trained_one or raw.beats_guessing
+    if scale is False:
+        return raw, "", is_pretrained
+    if scale == "auto" and (raw.form.integers or raw.looks_inputs_up):
+        return raw, "it takes whole numbers", is_pretrained
+    require(
+        not raw.looks_inputs_up,
+        "it looks its inputs up in an embedding, so they cannot be standardised; leave "
+        "training.scale out",
+    )
+    scaled = Trial.first_to_fit(model, samples, [Form(), Form(usual=False)])
+    # A model that was trained on standardised inputs often beats guessing on raw ones too.
+    knows_scaled = scaled.beats_guessing and (not raw.beats_guessing or scaled.loss < raw.loss / 2)
+    if scale == "auto" and is_pretrained and not knows_scaled:
+        return raw, "it is pretrained", True
+    return scaled, "", is_pretrained or knows_scaled
+
+
+def _raw_forms(samples: Samples) -> Iterator[Form]:
+    """Those that change no value, the closest to the user's own first."""
+    x = samples.x_train
+    if samples.kind in ("images", "pixels"):
+        yield from (Form(usual=usual, scaled=False) for usual in (True, False))
+        return
+    if x.dtype == np.uint8:
+        yield Form(usual=False, scaled=False, integers=torch.uint8)
+    if x.dtype.kind in "iu":
+        yield Form(usual=False, scaled=False, integers=torch.int64)
+    yield from (Form(usual=usual, scaled=False) for usual in (False, True))
+    if x.dtype.kind == "f" and (x % 1 == 0).all():  # tokens, as a text file gives them
+        yield Form(usual=False, scaled=False, integers=torch.int64)

@@ -1,0 +1,151 @@
+"""From what a network returns to predictions and a loss."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from .errors import TrainingError, require, users_code
+from .losses import Criterion
+
+Forward = Callable[[Tensor], Any]
+"""A network, or anything that is called like one."""
+
+_OUTPUT_KEYS = ("logits", "logit", "out", "output", "scores")
+_RESHAPING = ("Squeeze", "Unsqueeze", "View", "UnsafeView", "Reshape", "Select", "Slice", "Alias")
+_KEEPING_RANGE = (*_RESHAPING, "Clone", "Clamp", "ToCopy", "Mean")
+"""Operations after which a probability is still one, as autograd names them."""
+
+
+@dataclass(frozen=True)
+class Readout:
+    """A network gives a logit for each class, or one number for the second of two classes."""
+
+    width: int
+    """How many numbers it gives for each sample."""
+    is_probability: bool = False
+    """Whether a single number has been through a sigmoid."""
+    criterion: Criterion | None = None
+    """The user's own loss."""
+    takes_whole_output: bool = True
+    """Whether that gets all of a tuple or a dictionary, and not only the logits in it."""
+
+    @classmethod
+    def of(cls, network: Forward, x: Tensor, classes: int) -> "Readout":
+        """Find out by trying the network on a batch of two or more, and check that it fits."""
+        with users_code(f"the model cannot take samples of shape {tuple(x.shape[1:])}"):
+            output = _main_tensor(network(x))
+        shape = tuple(output.shape)
+        is_single = classes == 2 and shape in ((len(x),), (len(x), 1))
+        require(
+            is_single or (len(shape) == 2 and shape[0] == len(x) and shape[1] >= classes),
+            f"the model must return a tensor [samples, {classes}], with one logit for each class, "
+            f"but for {len(x)} samples it gave {list(shape)}",
+        )
+        return cls(1, _ends_in_sigmoid(output)) if is_single else cls(shape[1])
+
+    def with_loss(
+        self, criterion: Criterion | None, network: Forward, x: Tensor, labels: Tensor
+    ) -> "Readout":
+        """The same with a loss, once that has given gradients on this batch."""
+        whole = replace(self, criterion=criterion)
+        try:
+            return whole.checked(network, x, labels)
+        except TrainingError:
+            if criterion is None:
+                raise
+            return replace(whole, takes_whole_output=False).checked(network, x, labels)
+
+    def checked(self, network: Forward, x: Tensor, labels: Tensor) -> "Readout":
+        """Itself, if its loss can be trained on."""
+        loss = self.loss(network, x, labels)
+        require(
+            isinstance(loss, Tensor) and loss.numel() == 1,
+            "the loss must return one number as a tensor, such as the mean over the batch",
+        )
+        require(loss.requires_grad, "the loss depends on none of the model's trainable parameters")
+        with users_code("the gradient of the loss cannot be taken"):
+            loss.backward()
+        return self
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the loss is the cross-entropy of one logit for each class."""
+        return self.width > 1 and self.criterion is None
+
+    def predict(self, network: Forward, x: Tensor) -> Tensor:
+        """Each sample's class."""
+        scores = self._scores(self._output(network, x), len(x))
+        if self.width > 1:
+            return scores.argmax(dim=1)
+        return (scores[:, 0] > (0.5 if self.is_probability else 0)).long()
+
+    def loss(self, network: Forward, x: Tensor, labels: Tensor) -> Tensor:
+        """The loss of one batch."""
+        output = self._output(network, x)
+        scores = self._scores(output, len(x))
+        if self.width == 1:
+            labels = labels.to(scores.dtype)[:, None]
+        if self.criterion:
+            return self._own_loss(self.criterion, output, scores, labels)
+        if self.width > 1:
+            return functional.cross_entropy(scores, labels)
+        if self.is_probability:  # torch raises on NaN here, but divergence is found in the weights
+            return functional.binary_cross_entropy(scores.nan_to_num(0.5), labels)
+        return functional.binary_cross_entropy_with_logits(scores, labels)
+
+    def _own_loss(
+        self, criterion: Criterion, output: Any, scores: Tensor, labels: Tensor
+    ) -> Tensor:
+        given = _main_tensor(output)
+        if self.width == 1:  # the two have one shape, or a loss could broadcast them in silence
+            scores, labels = given, labels.reshape(given.shape)
+        is_whole = self.takes_whole_output and output is not given
+        with users_code("the loss failed"):
+            return criterion(output if is_whole else scores, labels)
+
+    def _output(self, network: Forward, x: Tensor) -> Any:
+        with users_code(f"the model failed on a batch of {len(x)}"):
+            return network(x)
+
+    def _scores(self, output: Any, count: int) -> Tensor:
+        """[samples, width], also where `squeeze()` has dropped the axis of a batch of one."""
+        scores = _main_tensor(output)
+        if scores.shape == (count, self.width):
+            return scores
+        require(
+            scores.numel() == count * self.width and 1 in (count, self.width),
+            f"for a batch of {count} the model gave {list(scores.shape)}, in place of "
+            f"{[count, self.width]}; does it call squeeze() without naming an axis?",
+        )
+        return scores.reshape(count, self.width)
+
+
+def _main_tensor(output: Any) -> Tensor:
+    """The output itself, the first of a tuple, or the logits of a dictionary or an object."""
+    if isinstance(output, Tensor):
+        return output
+    if isinstance(output, Mapping):
+        keys = list(output) if len(output) == 1 else [key for key in _OUTPUT_KEYS if key in output]
+        require(keys, f"the model returns the keys {list(output)}; call one of them 'logits'")
+        main = output[keys[0]]
+    elif isinstance(output, tuple | list) and output and not hasattr(output, "logits"):
+        main = output[0]
+    else:
+        main = getattr(output, "logits", None)
+    if not isinstance(main, Tensor):
+        raise TrainingError(
+            "the model must return a tensor, a tuple that starts with one, or a dictionary with "
+            f"'logits', and not {type(output).__name__}"
+        )
+    return main
+
+
+def _ends_in_sigmoid(output: torch.Tensor) -> bool:
+    step = output.grad_fn
+    while step is not None and step.name().startswith(_KEEPING_RANGE):
+        step = step.next_functions[0][0]
+    return step is not None and step.name().startswith("Sigmoid")

@@ -1,0 +1,1 @@
+"""Tables as people save them, read as devices or as samples to train on."""

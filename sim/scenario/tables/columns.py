@@ -1,0 +1,172 @@
+"""How one column of a table becomes a model's inputs: as numbers, or as categories."""
+
+import re
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from ....agents.base import Floats, Integers
+from .sheet import Sheet, is_number
+
+NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "?")
+"""What people write, in any letter case, where a value is missing."""
+_NO_NUMBER = (*NO_VALUE, "none", "-", "--", "–", "—", ".", "missing", "unknown")
+_MOST_CATEGORIES = 100
+_FEW = 20
+_GAP = "(missing)"
+
+
+class Column(ABC):
+    """A way to encode a column, with what the user should know of it."""
+
+    def __init__(self, key: str) -> None:
+        self.key, self.note = key, ""
+        self.inputs: list[str] = []
+        """The names of the inputs that it makes."""
+        self.indicators: list[bool] = []
+        self.warnings: list[str] = []
+
+    @abstractmethod
+    def encode(self, sheet: Sheet) -> np.ndarray:
+        """[rows, inputs]."""
+
+
+class LeftOut(Column):
+    """A column that gives no input."""
+
+    def __init__(self, key: str, why: str) -> None:
+        super().__init__(key)
+        self.note = f"left out, as {why}"
+
+    def encode(self, sheet: Sheet) -> np.ndarray:
+        return np.empty((len(sheet.lines), 0))
+
+
+class Numbers(Column):
+    """One input, in which a gap stays NaN until it is scaled, and another that marks the gaps."""
+
+    def __init__(self, key: str, values: Floats) -> None:
+        super().__init__(key)
+        present = values[~np.isnan(values)]
+        self.inputs, self.indicators, self.note = [key], [False], "numbers"
+        if gaps := len(values) - len(present):
+            self.inputs, self.indicators = [key, f"{key} = {_GAP}"], [False, True]
+            self.note += f"; {gaps:,} missing ones get the mean, and an input that marks them"
+        largest = np.abs(present).max()
+        self.needs_float64 = bool(largest > 1e30 or largest > 1e4 * present.std() > 0)
+        if _counts_rows(key, present):
+            self.warnings.append(
+                "looks like a row number or an identifier, which can give the label away; if it "
+                "is one, add it to ignore"
+            )
+
+    def encode(self, sheet: Sheet) -> np.ndarray:
+        values = sheet.values(self.key)
+        if (row := _first_word(sheet, self.key, values)) is not None:
+            sheet.refuse_number(row, self.key, "is not a number")
+        return np.column_stack([values, np.isnan(values)][: len(self.inputs)])
+
+
+class Categories(Column):
+    """An input for each category, or one for two. The rarest share one if there are too many."""
+
+    def __init__(self, key: str, names: list[str], codes: Integers) -> None:
+        from sklearn.preprocessing import OneHotEncoder
+
+        super().__init__(key)
+        self._places = {name.casefold(): place for place, name in enumerate(names)}
+        self._encoder = OneHotEncoder(
+            drop="if_binary",
+            max_categories=_MOST_CATEGORIES,
+            handle_unknown="infrequent_if_exist",
+            sparse_output=False,
+            dtype=np.float32,  # pyright: ignore[reportArgumentType]
+        ).fit(codes[:, None])
+        made = (each.removeprefix("x0_") for each in self._encoder.get_feature_names_out())
+        self.inputs = [f"{key} = {names[int(n)] if n.isdigit() else '(rare)'}" for n in made]
+        self.indicators = [True] * len(self.inputs)
+        self.note = f"{len(names):,} categories ({listed(names)}), one-hot"
+        if len(names) > _MOST_CATEGORIES:
+            self.note += f"; the rarest {len(names) - _MOST_CATEGORIES + 1:,} share one input"
+
+    def encode(self, sheet: Sheet) -> np.ndarray:
+        names, codes = categories(sheet, self.key)
+        places = np.array([self._places.get(name.casefold(), -1) for name in names])
+        return np.asarray(self._encoder.transform(places[:, None]))[codes]
+
+
+def column_for(sheet: Sheet, key: str, is_categorical: bool) -> Column:
+    """The encoding that suits what a column holds. `is_categorical` is the user's word for it."""
+    if is_categorical:
+        return Categories(key, *categories(sheet, key))
+    values = sheet.values(key)
+    numbers, row = np.count_nonzero(np.isfinite(values)), _first_word(sheet, key, values)
+    if numbers and row is None:
+        sheet.require_unambiguous(key)
+        return Numbers(key, values)
+    names, codes = categories(sheet, key)
+    if len(names) == 1:
+        return LeftOut(key, "it is the same in every row")
+    filled = len(codes) - np.count_nonzero(sheet.is_among(key, _NO_NUMBER))
+    is_mostly_numbers = row is not None and numbers > filled / 2
+    if (
+        row is not None
+        and len(names) > _FEW
+        and (is_mostly_numbers or is_number(names[codes[row]]))
+    ):
+        advice = "mend it, or add the column to categorical or to ignore"
+        sheet.refuse_number(row, key, f"is not a number, as most in the column are; {advice}")
+    if len(names) > max(filled / 2, _FEW):
+        column = LeftOut(key, f"it is text with {len(names):,} different values")
+        column.warnings.append(f"is {column.note}; add it to ignore, or turn it into numbers")
+        return column
+    column = Categories(key, names, codes)
+    has_digits = sum(bool(re.search(r"\d", name)) for name in names) > len(names) / 2
+    if is_mostly_numbers or (has_digits and len(names) > _FEW):
+        column.warnings.append(
+            f"has text such as {names[codes[row or 0]]!r}, so its values are categories with no "
+            "order; write plain numbers, or add it to categorical if that is meant"
+        )
+    return column
+
+
+def categories(
+    sheet: Sheet, key: str, gaps: tuple[str, ...] = NO_VALUE
+) -> tuple[list[str], Integers]:
+    """A column's categories as they first appear, and each row's place among them.
+
+    Letter case makes no difference, 7.0 is 7, and the words in `gaps` are one category.
+    """
+    cells, codes = sheet.distinct(key)
+    names: dict[str, str] = {}
+    folded = []
+    for cell in cells:
+        name = _GAP if cell.lower() in gaps else re.sub(r"^([+-]?\d+)[.,]0{1,2}$", r"\1", cell)
+        names.setdefault(name.casefold(), name)
+        folded.append(name.casefold())
+    places = {name: place for place, name in enumerate(names)}
+    return list(names.values()), np.array([places[name] for name in folded])[codes]
+
+
+def listed(names: list[str]) -> str:
+    """The first few, for a note."""
+    return ", ".join([name[:30] for name in names[:5]] + ["…"] * (len(names) > 5))
+
+
+def _first_word(sheet: Sheet, key: str, values: Floats) -> int | None:
+    """The first row that holds neither a number nor a gap."""
+    if (is_finite := np.isfinite(values)).all():
+        return None
+    rows = np.flatnonzero(~is_finite & ~sheet.is_among(key, _NO_NUMBER))
+    return int(rows[0]) if len(rows) else None
+
+
+def _counts_rows(key: str, values: Floats) -> bool:
+    """Whole numbers that are called an identifier, mostly go up by one, or never repeat."""
+    if len(values) < _FEW or (values % 1).any():
+        return False
+    is_named = re.fullmatch(r"(.*_)?(id|index|rownames)|unnamed:_0", key)
+    if is_named or np.mean(np.diff(values) == 1) > 0.9 or (np.diff(values) > 0).all():
+        return len(np.unique(values)) > _FEW / 2
+    # Measurements in so narrow a range would repeat.
+    return bool(np.ptp(values) < len(values) ** 2 / 10) and len(np.unique(values)) == len(values)

@@ -1,0 +1,116 @@
+"""From rows of text to named columns: finding the header, and leaving out what is not data."""
+
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from statistics import median_low
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ....agents.base import Integers
+from ...limits import MOST_TABLE_CELLS, MOST_TABLE_ROWS
+from .sheet import compute, is_number, is_text, key_for
+
+TITLE_ROWS = 50
+"""The header is looked for among so many rows."""
+_CELLS_PER_BATCH = 2**19
+_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
+
+
+class Header(NamedTuple):
+    """A row that may be the header. The greater of two is the likelier."""
+
+    known: int
+    """How many of the expected columns it names."""
+    is_wide: bool
+    """Whether it has several cells, as a title has not."""
+    earliness: int
+    """Its place among the rows, negated."""
+
+
+def find_header(rows: Sequence[list[str]], known: Collection[str]) -> Header | None:
+    """The row that names the most `known` columns.
+
+    If none names any, it is the first that is as full as the rows usually are, and has no number.
+    """
+    filled = [[cell for cell in map(str.strip, row) if cell] for row in rows]
+    named = [
+        Header(len(set(map(key_for, cells)) & set(known)), len(cells) > 1, -place)
+        for place, cells in enumerate(filled)
+        if cells
+    ]
+    if not named or max(named).known:
+        return max(named, default=None)
+    usual = median_low(len(cells) for cells in reversed(filled) if cells)
+    place = next(place for place, cells in enumerate(filled) if len(cells) >= usual)
+    return None if any(map(is_number, filled[place])) else Header(0, usual > 1, -place)
+
+
+def columns_under(rows: Iterator[list[str]], header: Header) -> tuple[dict[str, Any], Integers]:
+    """The columns, and the number of each row that is kept."""
+    names = next(itertools.islice(rows, -header.earliness, None))
+    width, first = len(names), 2 - header.earliness
+    chunks: list[list[Any]] = [[] for _ in names]
+    count = 0
+    while batch := list(itertools.islice(rows, _CELLS_PER_BATCH // width + 1)):
+        for place in (place for place, row in enumerate(batch) if len(row) != width):
+            if any(cell.strip() for cell in batch[place][width:]):
+                raise _under_no_header(first + count + place)
+            batch[place] = (batch[place] + [""] * width)[:width]
+        count += len(batch)
+        require_size(count, width)
+        cells = pa.array(list(itertools.chain.from_iterable(batch)), pa.string())
+        cells = compute.utf8_trim_whitespace(cells)
+        for place, column in enumerate(chunks):
+            column.append(cells.take(np.arange(place, len(cells), width)))
+    return tidied(names, [pa.chunked_array(each, pa.string()) for each in chunks], first)
+
+
+def tidied(names: Iterable[str], columns: list[Any], first: int) -> tuple[dict[str, Any], Integers]:
+    """Columns by key, without the empty rows, and the others' numbers, which start at `first`."""
+    keys, cells = [key_for(name) for name in names], {}
+    is_kept = np.zeros(len(columns[0]), dtype=bool)
+    for place, (key, column) in enumerate(zip(keys, columns, strict=True)):
+        is_filled = (
+            compute.not_equal(column, "") if is_text(column) else column.is_valid()
+        ).to_numpy()
+        if key in cells:
+            raise ValueError(f"has two columns called {key}")
+        if key:
+            cells[key] = column
+        elif place and is_filled.any():  # an unnamed first column is the index of pandas or R
+            raise _under_no_header(first + int(is_filled.argmax()))
+        is_kept |= is_filled
+    if not (cells and is_kept.any()):
+        raise ValueError("has no rows under its header")
+    if not is_kept.all():
+        del columns[:]  # so that each column's memory is free once it has been filtered
+        for key in cells:
+            cells[key] = cells[key].filter(is_kept)
+    lines = first + np.flatnonzero(is_kept)
+    _refuse_a_total(next(iter(cells.values())), lines[-1])
+    return cells, lines
+
+
+def require_size(rows: int, columns: int) -> None:
+    """Refuse a table that is too large."""
+    if rows > MOST_TABLE_ROWS:
+        raise ValueError(f"has over {MOST_TABLE_ROWS:,} rows")
+    if rows * columns > MOST_TABLE_CELLS:
+        raise ValueError(f"has over {MOST_TABLE_CELLS:,} cells")
+
+
+def _refuse_a_total(column: Any, line: int) -> None:
+    """A word such as "average" that other rows have too is a category."""
+    last = column[-1].as_py()
+    is_summary = isinstance(last, str) and last.lower().rstrip(":") in _SUMMARIES
+    if is_summary and compute.sum(compute.equal(column, last)).as_py() == 1:
+        raise ValueError(f"row {line} ({last}) sums up the others; delete it")
+
+
+def _under_no_header(line: int) -> ValueError:
+    return ValueError(
+        f"row {line} has a value under no header; is a comma both the separator and the decimal "
+        "mark?"
+    )

@@ -1,0 +1,191 @@
+"""Reading CSV, Parquet, a workbook or a DataFrame. A file's first bytes tell which it is."""
+
+import csv
+import itertools
+import zipfile
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from ....agents.base import unknown
+from ...limits import MOST_TABLE_BYTES
+from ..text import encoding_of
+from .grid import TITLE_ROWS, Header, columns_under, find_header, require_size, tidied
+from .sheet import Sheet, compute, decimal_mark, key_for
+
+_SEPARATORS = (";", ",", "\t", "|")
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_BLOCK = 2**20
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What the caller knows of a table."""
+
+    columns: Collection[str]
+    """Keys that its header may have."""
+    numeric: Collection[str] | None = None
+    """The columns that tell the decimal mark. None stands for all but `columns`."""
+    sheet: str | None = None
+    """Which of a workbook's."""
+
+
+def read_sheet(source: Any, expected: Expected) -> Sheet:
+    """`source` is a path or a DataFrame."""
+    if isinstance(source, Path) and not source.is_file():
+        raise ValueError(f"there is no file {source}")
+    name = source.name if isinstance(source, Path) else "the DataFrame"
+    try:
+        sheet = _file(source, expected) if isinstance(source, Path) else _frame(source, expected)
+    except (ValueError, OSError, csv.Error, pa.ArrowException) as error:
+        raise ValueError(f"{name}: {error}") from None
+    return replace(sheet, name=name, warnings=tuple(f"{name}: {each}" for each in sheet.warnings))
+
+
+def _file(path: Path, expected: Expected) -> Sheet:
+    _require_bytes(path.stat().st_size)
+    with path.open("rb") as file:
+        start = file.read(4)
+    if start in _WORKBOOKS:
+        return _workbook(path, expected)
+    if expected.sheet is not None:
+        raise ValueError("is not a workbook, so it has no sheet to choose")
+    return _parquet(path, expected) if start == b"PAR1" else _text(path, expected)
+
+
+def _text(path: Path, expected: Expected) -> Sheet:
+    with path.open("rb") as file:
+        blocks = iter(lambda: file.read(_BLOCK), b"")
+        require_size(sum(block.count(b"\n") for block in blocks) - TITLE_ROWS, 1)
+        file.seek(0)
+        encoding = encoding_of(iter(lambda: file.read(_BLOCK), b""))
+
+    def rows(separator: str) -> Iterator[list[str]]:
+        with path.open(encoding=encoding, errors="replace", newline="") as file:
+            lines = itertools.chain([file.readline().removeprefix("\ufeff")], file)
+            yield from csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+    headers = {separator: _header_with(rows(separator), expected) for separator in _SEPARATORS}
+    separator, header = _likeliest(headers, expected)
+    cells, lines = columns_under(rows(separator), header)
+    mark = _decimal_mark(cells, expected) or ("." if separator == "," else "")
+    return Sheet("", cells, lines, mark, _doubts(header, cells))
+
+
+def _header_with(rows: Iterator[list[str]], expected: Expected) -> Header | None:
+    early: list[list[str]] = []
+    try:
+        early.extend(itertools.islice(rows, TITLE_ROWS))
+    except csv.Error:  # with the wrong separator, a wide row is one cell that is too long
+        if not early:
+            return None
+    return find_header(early, expected.columns)
+
+
+def _workbook(path: Path, expected: Expected) -> Sheet:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                _require_bytes(sum(each.file_size for each in archive.infolist()))
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        tabs = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+        if expected.sheet is None:
+            names = [each.name for each in tabs if each.visible == SheetVisibleEnum.Visible]
+        elif not (names := [t.name for t in tabs if key_for(t.name) == key_for(expected.sheet)]):
+            raise ValueError(unknown("sheet", expected.sheet, [each.name for each in tabs]))
+        sheets = {name: book.get_sheet_by_name(name) for name in names}
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise ValueError(f"cannot be read as a workbook ({error}); save it again") from None
+
+    def rows(name: str) -> Iterator[list[str]]:
+        return ([_cell_text(cell) for cell in row] for row in sheets[name].iter_rows())
+
+    headers = {name: _header_with(rows(name), expected) for name in sheets}
+    # Where a sheet's header starts says nothing of which sheet is meant.
+    fits = {name: header and header._replace(earliness=0) for name, header in headers.items()}
+    name, fit = _likeliest(fits, expected)
+    header = headers[name]
+    assert header
+    cells, lines = columns_under(rows(name), header)
+    warnings = _doubts(header, cells)
+    if rivals := [other for other in sheets if other != name and fits[other] == fit]:
+        warnings += (f"only the sheet {name!r} is read, and not {', '.join(map(repr, rivals))}",)
+    return Sheet("", cells, lines, ".", warnings)
+
+
+def _cell_text(cell: Any) -> str:
+    """A workbook holds 7 as 7.0."""
+    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def _parquet(path: Path, expected: Expected) -> Sheet:
+    import pyarrow.parquet as pq
+
+    with pq.ParquetFile(path) as file:
+        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level")]
+        require_size(file.metadata.num_rows, len(names))
+        table = file.read(names)
+    return _typed(table.column_names, table.columns, expected)
+
+
+def _frame(frame: Any, expected: Expected) -> Sheet:
+    require_size(*frame.shape)
+    columns = []
+    for _, series in frame.items():
+        if series.dtype == object:  # it may mix numbers and text
+            series = series.astype(str).where(series.notna(), "")
+        column = pa.array(series, from_pandas=True)
+        columns.append(
+            column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+        )
+    return _typed(list(map(str, frame.columns)), columns, expected)
+
+
+def _typed(names: list[str], columns: list[Any], expected: Expected) -> Sheet:
+    if not columns:
+        raise ValueError("has no columns")
+    cells, lines = tidied(names, list(map(_numbers_or_text, columns)), first=1)
+    return Sheet("", cells, lines, _decimal_mark(cells, expected) or ".")
+
+
+def _numbers_or_text(column: Any) -> Any:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_integer(column.type) or column.type in (pa.float32(), pa.float64()):
+        return column
+    if column.type not in (pa.string(), pa.large_string()):
+        text = [None if cell is None else str(cell) for cell in column.to_pylist()]
+        column = pa.chunked_array([text], pa.string())
+    return compute.utf8_trim_whitespace(column.cast(pa.string()).fill_null(""))
+
+
+def _likeliest(headers: dict[str, Header | None], expected: Expected) -> tuple[str, Header]:
+    """The separator or the sheet with the best header. The first wins a tie."""
+    found = [(key, header) for key, header in headers.items() if header]
+    if not found:
+        example = next(iter(expected.columns))
+        raise ValueError(f"has no header row that names its columns, such as {example}")
+    return max(found, key=lambda each: each[1])
+
+
+def _doubts(header: Header, cells: dict[str, Any]) -> tuple[str, ...]:
+    if header.known:
+        return ()
+    names = ", ".join(itertools.islice(cells, 3))
+    return (f"no column has a known name, so row {1 - header.earliness} is the header: {names}",)
+
+
+def _decimal_mark(cells: dict[str, Any], expected: Expected) -> str:
+    telling = cells.keys() - set(expected.columns) if expected.numeric is None else expected.numeric
+    return decimal_mark(column for key, column in cells.items() if key in telling)
+
+
+def _require_bytes(size: int) -> None:
+    if size > MOST_TABLE_BYTES:
+        raise ValueError(f"is over the limit of {MOST_TABLE_BYTES >> 30} GB")

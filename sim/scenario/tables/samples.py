@@ -1,0 +1,221 @@
+"""A table with a row for each sample, as `training.dataset = { file = ..., label = ... }`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BeforeValidator, model_validator
+
+from ....agents.base import Booleans, Integers, Settings, unknown
+from ....federated.data.samples import Columns, Owners, Samples, check_classes
+from ....federated.data.splits import fifth_for_testing
+from ...limits import MOST_TABLE_INPUTS
+from .. import plugins
+from ..components import validator
+from .columns import NO_VALUE, Column, LeftOut, Numbers, categories, column_for, listed
+from .reader import Expected, read_sheet
+from .sheet import Sheet, key_for
+
+
+def data_path(value: str | Path, folder: Path) -> Path:
+    """Where a scenario in `folder` has its data."""
+    path = (folder / Path(value).expanduser()).absolute()
+    if not path.exists() and (folder / "manifest.json").exists() and Path(value).exists():
+        return Path(value).absolute()  # a folder of results holds no data set
+    return path
+
+
+def is_frame(value: Any) -> bool:
+    """Whether this is a pandas DataFrame."""
+    import pandas as pd
+
+    return isinstance(value, pd.DataFrame)
+
+
+def _file(value: Any, folder: Path) -> Any:
+    if plugins.is_placeholder(value):
+        return plugins.find(value, folder)  # which says that it must be passed again
+    if isinstance(value, str | Path):
+        return data_path(value, folder)
+    if not is_frame(value):
+        raise ValueError(f"must be a path or a DataFrame, not {value!r:.60}")
+    return value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+
+class SampleTable(Settings):
+    """Which column is what. All the others are inputs."""
+
+    file: Annotated[Any, validator(_file)]
+    label: str
+    owner: str | None = None
+    ignore: Names = ()
+    categorical: Names = ()
+    """Columns whose numbers are codes, and not amounts."""
+    sheet: str | None = None
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The key that names each column."""
+        return {key_for(name): key for name, key in self._named()}
+
+    def read(self) -> Samples:
+        """Encode the rows, and set a fifth aside for testing."""
+        roles = self.roles
+        sheet = read_sheet(self.file, Expected(roles, sheet=self.sheet))
+        for column, key in roles.items():
+            if column not in sheet.cells:
+                raise ValueError(
+                    f"{key}: {sheet.name} has an {unknown('column', column, sheet.cells)}"
+                )
+        return _Reading(sheet, self).samples()
+
+    def _named(self) -> list[tuple[str, str]]:
+        return [
+            (self.label, "label"),
+            *([] if self.owner is None else [(self.owner, "owner")]),
+            *((name, "ignore") for name in self.ignore),
+            *((name, "categorical") for name in self.categorical),
+        ]
+
+    @model_validator(mode="after")
+    def _one_role_each(self) -> Self:
+        for name, key in self._named():
+            if (other := self.roles[key_for(name)]) != key:
+                raise ValueError(f"the column {name} is given both as {key} and as {other}")
+        return self
+
+
+class _Reading:
+    """Turns a sheet into samples, and keeps what the user should be told."""
+
+    def __init__(self, sheet: Sheet, table: SampleTable) -> None:
+        self._sheet, self._table = sheet, table
+        self._notes: dict[str, str] = dict.fromkeys(sheet.cells, "left out, as ignore says")
+        self._warnings = list(sheet.warnings)
+
+    def samples(self) -> Samples:
+        labels, classes, has_label = self._labels(key_for(self._table.label))
+        rows = np.flatnonzero(has_label)
+        names, owner = self._owners(rows)
+        is_test = fifth_for_testing(classes[rows], owner)
+        train, test = rows[~is_test], rows[is_test]
+        self._warnings += check_classes(labels, classes[train], classes[test])
+        columns = self._columns()
+        x = _encoded(self._sheet, columns, np.concatenate([train, test]))
+        summary = f"{self._sheet.name}: {len(train):,} rows to train on, and {len(test):,} to test"
+        return Samples(
+            x_train=x[: len(train)],
+            y_train=classes[train],
+            x_test=x[len(train) :],
+            y_test=classes[test],
+            labels=tuple(labels),
+            kind="table",
+            owners=None if owner is None else Owners(names, owner[~is_test], owner[is_test]),
+            columns=Columns(
+                names=tuple(name for column in columns for name in column.inputs),
+                indicators=np.concatenate([column.indicators for column in columns]),
+                encode=partial(_encode_more, columns),
+            ),
+            notes=(summary, *(f"column {key}: {note}" for key, note in self._notes.items())),
+            warnings=tuple(self._warnings),
+        )
+
+    def _labels(self, key: str) -> tuple[list[Any], Integers, Booleans]:
+        """The classes in rising order, each row's place among them, and which rows have one."""
+        sheet = self._sheet
+        has_label, values = ~sheet.is_among(key, NO_VALUE), sheet.values(key)
+        if not has_label.any():
+            raise ValueError(f"label: the column {key} of {sheet.name} is empty")
+        if not has_label.all():
+            place = sheet.point_at(int(has_label.argmin()), key)
+            count = np.count_nonzero(~has_label)
+            self._warnings.append(f"{place} is no label, so the row is left out; {count:,} in all")
+        if np.isfinite(values[has_label]).all():
+            numbers = np.unique(values[has_label])
+            labels = [int(each) if each % 1 == 0 else each for each in numbers.tolist()]
+            classes = np.searchsorted(numbers, values)
+        else:
+            names, codes = self._names(key, NO_VALUE)
+            labels = sorted((names[code] for code in np.unique(codes[has_label])), key=str.casefold)
+            places = {label: place for place, label in enumerate(labels)}
+            classes = np.array([places.get(name, -1) for name in names])[codes]
+        self._notes[key] = (
+            f"the label, with {len(labels):,} classes ({listed(list(map(str, labels)))})"
+        )
+        return labels, classes.astype(np.int64), has_label
+
+    def _owners(self, rows: Integers) -> tuple[tuple[str, ...], Integers | None]:
+        """The owners as they first appear, and the place of each of these rows' among them."""
+        if self._table.owner is None:
+            return (), None
+        key, sheet = key_for(self._table.owner), self._sheet
+        if (is_empty := sheet.is_among(key, [""])[rows]).any():
+            sheet.refuse(int(rows[is_empty.argmax()]), key, "names no owner; fill it in")
+        if (is_doubtful := sheet.is_among(key, NO_VALUE)[rows]).any():
+            place = sheet.point_at(int(rows[is_doubtful.argmax()]), key)
+            self._warnings.append(f"{place} is taken for an owner's name")
+        names, codes = self._names(key, ())
+        present, owner, sizes = np.unique(codes[rows], return_inverse=True, return_counts=True)
+        self._notes[key] = f"{len(present):,} owners, with {sizes.min():,} to {sizes.max():,} rows"
+        return tuple(names[code] for code in present), owner
+
+    def _names(self, key: str, gaps: tuple[str, ...]) -> tuple[list[str], Integers]:
+        """`categories`, with a warning if two spellings were taken for one."""
+        first: dict[str, str] = {}
+        for cell in self._sheet.distinct(key)[0]:
+            if first.setdefault(cell.casefold(), cell) != cell and cell.lower() not in gaps:
+                self._warn(
+                    key, f"has {first[cell.casefold()]!r} and {cell!r}, which are taken as one"
+                )
+                break
+        return categories(self._sheet, key, gaps)
+
+    def _columns(self) -> list[Column]:
+        roles, columns = self._table.roles, []
+        for key in self._sheet.cells:
+            if roles.get(key, "categorical") == "categorical":
+                columns.append(column := column_for(self._sheet, key, key in roles))
+                self._notes[key] = column.note
+                for warning in column.warnings:
+                    self._warn(key, warning)
+        if not (kept := [each for each in columns if not isinstance(each, LeftOut)]):
+            why = "".join(f"; {each.key} is {each.note}" for each in columns[:3])
+            raise ValueError(f"{self._sheet.name} has no column left to learn from{why}")
+        return kept
+
+    def _warn(self, key: str, warning: str) -> None:
+        self._warnings.append(f"{self._sheet.name}: the column {key} {warning}")
+
+
+def _encoded(sheet: Sheet, columns: list[Column], rows: Integers) -> np.ndarray:
+    """[rows, inputs]. The sheet gives up each column in turn, to spare memory."""
+    width = sum(len(column.inputs) for column in columns)
+    if len(rows) * width > MOST_TABLE_INPUTS:
+        widest = max(columns, key=lambda column: len(column.inputs))
+        raise ValueError(
+            f"{sheet.name} makes {len(rows):,} rows of {width:,} inputs, and the limit is "
+            f"{MOST_TABLE_INPUTS:,} in all; the column {widest.key} makes {len(widest.inputs)}"
+        )
+    is_fine = any(isinstance(each, Numbers) and each.needs_float64 for each in columns)
+    x = np.empty((len(rows), width), dtype=np.float64 if is_fine else np.float32)
+    start = 0
+    for column in columns:
+        x[:, start : start + len(column.inputs)] = column.encode(sheet)[rows]
+        start += len(column.inputs)
+        del sheet.cells[column.key]
+    return x
+
+
+def _encode_more(columns: list[Column], source: Any) -> np.ndarray:
+    """The inputs for another table with the same columns."""
+    keys = [column.key for column in columns]
+    sheet = read_sheet(source if is_frame(source) else Path(source), Expected(keys, keys))
+    if missing := [key for key in keys if key not in sheet.cells]:
+        raise ValueError(f"{sheet.name} lacks the column {missing[0]}")
+    for column in (each for each in columns if isinstance(each, Numbers)):
+        sheet.require_unambiguous(column.key)
+    return _encoded(sheet, columns, np.arange(len(sheet.lines)))

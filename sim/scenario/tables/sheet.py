@@ -1,0 +1,136 @@
+"""A table in memory, and the numbers in its cells."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import pyarrow as pa
+import pyarrow.compute
+
+from ....agents.base import Booleans, Floats, Integers
+from ..distributions import Span
+
+compute: Any = pyarrow.compute
+"""Its functions are made on import, so a type checker does not see them."""
+
+_EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+_THOUSANDS = {".": "[, '’\xa0\u202f]", ",": "[. '’\xa0\u202f]"}
+"""What may stand between thousands, for each decimal mark."""
+_NUMBER = {
+    mark: rf"[+-]?((\d+|[1-9]\d{{0,2}}({between}\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
+    for mark, between in _THOUSANDS.items()
+}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Columns under headers in lower case with underscores."""
+
+    name: str
+    cells: dict[str, Any]
+    """Arrow arrays of text, or of numbers where the file has types."""
+    lines: Integers
+    """Each row's number, as a spreadsheet shows it."""
+    decimal_mark: str
+    """A point or a comma, or "" where nothing in the file tells."""
+    warnings: tuple[str, ...] = ()
+
+    def text(self, column: str) -> list[str]:
+        """A column's cells."""
+        return _as_text(self.cells[column])
+
+    def distinct(self, column: str) -> tuple[list[str], Integers]:
+        """A column's different cells, as they first appear, and each row's place among them."""
+        encoded = self.cells[column].combine_chunks().dictionary_encode(null_encoding="encode")
+        return _as_text(encoded.dictionary), encoded.indices.to_numpy()
+
+    def is_among(self, column: str, words: Iterable[str]) -> Booleans:
+        """Which cells are one of these words, in any letter case. "" stands for an empty one."""
+        cells, words = self.cells[column], list(words)
+        if not is_text(cells):
+            return cells.is_null(nan_is_null=True).to_numpy() & ("" in words)
+        return compute.is_in(compute.ascii_lower(cells), pa.array(words)).to_numpy()
+
+    def refuse(self, row: int, column: str, problem: str) -> NoReturn:
+        """Raise an error that points at a cell."""
+        raise ValueError(f"{self.point_at(row, column)} {problem}")
+
+    def point_at(self, row: int, column: str) -> str:
+        """Where a cell is, and what it holds."""
+        cell = _as_text(self.cells[column].slice(row, 1))[0]
+        shown = repr(cell[:40]) if cell else "an empty cell"
+        return f"{self.name}, row {self.lines[row]}, column {column}: {shown}"
+
+    def values(self, column: str) -> Floats:
+        """A column's numbers, with NaN for all other cells."""
+        cells, mark = self.cells[column], self.decimal_mark or "."
+        if not is_text(cells):
+            return cells.cast(pa.float64(), safe=False).to_numpy()
+        numbers = compute.if_else(_matching(cells, _NUMBER[mark]), cells, None)
+        if (
+            mark == ","
+            or compute.any(compute.match_substring_regex(numbers, _THOUSANDS[mark])).as_py()
+        ):
+            numbers = compute.replace_substring_regex(numbers, _THOUSANDS[mark], "")
+            numbers = compute.replace_substring(numbers, mark, ".")
+        return numbers.cast(pa.float64()).to_numpy()
+
+    def require_unambiguous(self, column: str) -> None:
+        """Refuse a number such as 1.500, if nothing tells what the point means."""
+        cells = self.cells[column]
+        if self.decimal_mark or not is_text(cells):
+            return
+        if (row := compute.index(_matching(cells, _EITHER_WAY), True).as_py()) >= 0:
+            cell = cells[row].as_py()
+            self.refuse(row, column, f"is ambiguous; write {re.sub('[.,]', '', cell)} or {cell}0")
+
+    def numbers(self, column: str, span: Span | None) -> Floats:
+        """A column's values. With a `span`, each must lie in it. Otherwise the rest are NaN."""
+        self.require_unambiguous(column)
+        values = self.values(column).copy()
+        if span and (bad := span.outside(values)).any():
+            self.refuse_number(int(bad.argmax()), column, f"is not {span}")
+        return values
+
+    def refuse_number(self, row: int, column: str, problem: str) -> NoReturn:
+        """`refuse`, with a hint if the cell has the wrong decimal mark."""
+        other, mark = (".", "comma") if self.decimal_mark == "," else (",", "point")
+        is_mixed_up = other in _as_text(self.cells[column].slice(row, 1))[0]
+        self.refuse(
+            row, column, f"{problem}; this file has a decimal {mark}" if is_mixed_up else problem
+        )
+
+
+def key_for(text: str) -> str:
+    """A header or a name without its case and spacing."""
+    return re.sub(r"[\s_-]+", "_", text.strip().lower())
+
+
+def is_number(cell: str) -> bool:
+    """Whether it is one with either decimal mark."""
+    return any(re.fullmatch(pattern, cell) for pattern in _NUMBER.values())
+
+
+def is_text(cells: Any) -> bool:
+    """Whether an Arrow array holds text."""
+    return pa.types.is_string(cells.type)
+
+
+def decimal_mark(columns: Iterable[Any]) -> str:
+    """The mark in the first number that can be read only one way, or else ""."""
+    for chunk in (chunk for cells in columns if is_text(cells) for chunk in cells.chunks):
+        marked = chunk.filter(compute.match_substring_regex(chunk, "[.,]"))
+        telling = marked.filter(compute.invert(_matching(marked, _EITHER_WAY)))
+        point, comma = (_matching(telling, _NUMBER[mark]) for mark in ".,")
+        if (row := compute.index(compute.xor(point, comma), True).as_py()) >= 0:
+            return "." if point[row].as_py() else ","
+    return ""
+
+
+def _matching(cells: Any, pattern: str) -> Any:
+    return compute.match_substring_regex(cells, f"^({pattern})$")
+
+
+def _as_text(cells: Any) -> list[str]:
+    return ["" if cell is None or cell != cell else str(cell) for cell in cells.to_pylist()]
