@@ -140,7 +140,12 @@ def _weighted(network: nn.Module) -> list[Any]:
 def _looks_fresh(layer: Any) -> bool:
     """torch draws a linear layer's weights uniformly, up to one over the root of its inputs.
 
-    Training soon takes some beyond that.
+    Training soon takes some beyond that, or makes them uneven. This is the Kolmogorov–Smirnov test
+    of that, at the 1% level.
     """
-    largest = float(layer.weight.detach().abs().max()) * layer.weight[0].numel() ** 0.5
-    return isinstance(layer, _LINEAR) and 0.5 < largest <= 1 + 1e-6
+    if not isinstance(layer, _LINEAR):
+        return False
+    weight = layer.weight.detach()
+    sizes = (weight.abs().flatten() * weight[0].numel() ** 0.5).sort().values
+    even = (torch.arange(len(sizes)) + 0.5) / len(sizes)
+    return bool(sizes[-1] <= 1 + 1e-6 and (sizes - even).abs().max() < 1.63 / len(sizes) ** 0.5)

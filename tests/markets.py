@@ -8,6 +8,7 @@ import pytest
 from fedmarket.sim import Market, load_scenario, run
 
 SQRT = {"form": "sqrt", "a_opt": 0.95, "k": 1}
+EVERYTHING = {"name": "fixed", "contribution": 10**6}
 QUICK = {"dataset": "digits", "model": "logistic", "communication_rounds": 5}
 
 
@@ -123,3 +124,33 @@ def own_data(file, first=0):
     x, y = load_digits(return_X_y=True)
     np.savez(file, x_train=x[first:900], y_train=y[first:900], x_test=x[-115:], y_test=y[-115:])
     return file
+
+
+def patients(sizes=(120, 90, 60, 30), seed=0):
+    """A table with an owner, text, a gap and a label that its other columns predict."""
+    random, count = np.random.default_rng(seed), sum(sizes)
+    age, ward = random.normal(60, 12, count), random.choice(["heart", "lung", "skin"], count)
+    risk = (age - 60) / 4 + 2 * (ward == "heart") - 1 + random.logistic(size=count)
+    return pd.DataFrame(
+        {
+            "id": np.arange(count) + 1,
+            "hospital": np.repeat([f"Süd {n}" for n in range(len(sizes))], sizes),
+            "age": age.round(1),
+            "ward": ward,
+            "dose": np.where(np.arange(count) % 9, random.normal(5, 1, count).round(2), np.nan),
+            "outcome": np.where(risk > 0, "ill", "well"),
+        }
+    )
+
+
+def hospitals(file, overrides=None, **keys):
+    """A market in which each hospital of `patients` gives all its rows."""
+    dataset = {"file": file, "label": "outcome", "owner": "hospital", "ignore": ["id"]}
+    document = {
+        "rounds": 1,
+        "devices": {"all": {"owners": "all", "cost": 1e-4, "strategy": EVERYTHING}},
+        "mechanism": "equal_share",
+        "curve": SQRT,
+        "training": QUICK | {"dataset": dataset},
+    }
+    return load_scenario(load_scenario(document | keys), overrides)

@@ -34,11 +34,8 @@ class _Part:
 
 def read_objects(source: Any) -> Samples:
     """One part, of which a fifth becomes the test set, or a (train, test) pair of parts."""
-    if (
-        isinstance(source, Mapping)
-        and names_arrays(source)
-        and _is_array(next(iter(source.values())))
-    ):
+    has_arrays = isinstance(source, Mapping) and any(map(_is_array, source.values()))
+    if has_arrays and names_arrays(source):
         return from_named(source, lambda name: _array(source[name]))
     if isinstance(source, Mapping) and source.keys() & {"train", "test"}:
         require(

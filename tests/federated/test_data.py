@@ -1,18 +1,22 @@
 """Data sets and partitions."""
 
+import json
+import random
 import urllib.error
 
 import numpy as np
 import pytest
 import torch
 import torchvision
-from fedmarket.federated.data.datasets import load_data
+from fedmarket.federated.data.datasets import load_data, read_samples
+from fedmarket.federated.data.splits import within_owners
 from fedmarket.federated.errors import TrainingError
 from fedmarket.federated.partitions import IID, Dirichlet, Shards, noisy_labels, redeal
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from torch.utils.data import TensorDataset
+from sklearn.datasets import load_digits
+from torch.utils.data import DataLoader, TensorDataset, random_split
 
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.normal(1e6, [1, 50, 0], (40, 3)), np.array(["ill", "well"] * 20)
@@ -155,3 +159,156 @@ def test_label_noise_keeps_labels_with_their_probability():
     assert (noisy == labels).reshape(2, -1).mean(axis=1) == pytest.approx(
         [1, 0.4 + 0.6 / 10], abs=0.015
     )
+
+
+def test_numbers_with_decimals_are_not_classes():
+    targets = RANDOM.normal(50, 3, 2000).round(1)
+    with pytest.raises(TrainingError, match="Labels must be classes"):
+        read_samples((targets, targets))
+    assert "each is taken for a class" in read_samples((X, np.arange(40) % 4 / 2)).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [("test/B/1.png", "'B' in test is called 'b'"), ("train/c/deep/1.png", "'c' has its images")],
+)
+def test_a_misplaced_class_is_named(tmp_path, last, message):
+    def put(*places):
+        for place in places:
+            (tmp_path / place).parent.mkdir(parents=True, exist_ok=True)
+            Image.new("L", (4, 4)).save(tmp_path / place)
+
+    put("train/a/1.png", "train/a/more/1.png", "train/b/1.png", "test/a/1.png", "test/z/1.png")
+    said = " ".join(read_samples(tmp_path).warnings)
+    assert "train/a/more are left out" in said
+    assert "no model can learn the class 'z'" in said
+    assert "says nothing of the class 'b'" in said
+    put(last)
+    with pytest.raises(TrainingError, match=message):
+        read_samples(tmp_path)
+
+
+def test_every_way_to_hand_over_arrays_gives_the_same_samples(tmp_path):
+    y = np.arange(40) % 2
+    pairs = TensorDataset(torch.tensor(X), torch.tensor(y))
+    entries = [{"image": x, "Label": label} for x, label in pairs]
+    np.savez(tmp_path / "one.npz", X=X, y=y)
+    whole = [pairs, (X, y), [torch.tensor(X), list(y)], entries, {"x": X, "y": y}]
+    whole += [tmp_path / "one.npz", lambda: (X, y)]
+    assert len({read_samples(each).fingerprint for each in whole}) == 1
+    medmnist = {f"{part}_images": X for part in ("train", "val", "test")}
+    medmnist |= {f"{part}_labels": y[:, None] for part in ("train", "val", "test")}
+    np.savez(tmp_path / "med.npz", **medmnist)
+    split = [
+        (pairs, pairs),
+        ((X, y), entries),
+        {"train": pairs, "test": pairs},
+        tmp_path / "med.npz",
+    ]
+    assert len({read_samples(each).fingerprint for each in split}) == 1
+    assert "'val_images'" in read_samples(tmp_path / "med.npz").warnings[0]
+    masked = [each | {"mask": 1} for each in entries]
+    assert "not their 'mask'" in read_samples(masked).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ([{"a": 1, "b": 2}] * 3, "call one of them 'label'"),
+        ([{"a": 1, "b": 2, "y": 0}] * 3, "call exactly one of them 'input'"),
+        ([([1], 0), ([1, 2], 1), ([1], 0)], "pad"),
+        (X, "this is a ndarray"),
+        (DataLoader([1]), "DataLoader's .dataset"),
+        ({"train": (X, Y), "val": (X, Y)}, "exactly train and test"),
+        ({"a": (X[:1], Y[:1]), "b": (X[:1], Y[1:2])}, "every owner has a single sample"),
+        (lambda: {}["gone"], r"KeyError: 'gone' \(in .*test_data.py, line \d+"),
+    ],
+)
+def test_unusable_objects_get_a_message(source, message):
+    with pytest.raises(TrainingError, match=message):
+        read_samples(source)
+
+
+def test_the_seed_decides_what_a_data_function_draws():
+    class Shaken(TensorDataset):
+        def __getitem__(self, index):
+            x, y = super().__getitem__(index)
+            return x + torch.rand(1) + np.random.rand() + random.random(), y  # noqa: NPY002
+
+    def make():
+        return random_split(Shaken(torch.tensor(X), torch.arange(40) % 2), [30, 10])
+
+    before = torch.get_rng_state(), random.getstate()
+    first, again, other = (read_samples(make, seed) for seed in (1, 1, 2))
+    assert first.fingerprint == again.fingerprint != other.fingerprint
+    assert "not drawn afresh in each pass" in first.warnings[0]
+    assert torch.equal(before[0], torch.get_rng_state())
+    assert before[1] == random.getstate()
+
+
+def test_every_way_to_name_owners_gives_the_same_samples(tmp_path):
+    x, y = X.astype(np.float32), np.arange(40) % 2
+    rows = {"0": slice(25), "1": slice(25, 39), "2": slice(39, 40)}
+    owner = np.repeat([0, 1, 2], [25, 14, 1])
+    sets = {
+        name: TensorDataset(torch.tensor(x[at]), torch.tensor(y[at])) for name, at in rows.items()
+    }
+    users = {name: {"x": x[at].tolist(), "y": y[at].tolist()} for name, at in rows.items()}
+    np.savez(tmp_path / "one.npz", x=x, y=y, owner=owner)
+    np.savez(
+        tmp_path / "two.npz",
+        x_train=x,
+        y_train=y,
+        x_test=x,
+        y_test=y,
+        owner_train=owner,
+        owner_test=owner,
+    )
+    for part in ("train", "test"):
+        (tmp_path / part).mkdir()
+        for name, own in users.items():
+            (tmp_path / part / f"{name}.json").write_text(json.dumps({"user_data": {name: own}}))
+    (tmp_path / "all.json").write_text(json.dumps({"users": list(users), "user_data": users}))
+
+    whole = [
+        sets,
+        list(sets.values()),
+        tmp_path / "one.npz",
+        tmp_path / "all.json",
+        tmp_path / "train",
+    ]
+    assert len({read_samples(each).fingerprint for each in whole}) == 1
+    owners = read_samples(sets).owners
+    assert (owners.names, np.bincount(owners.test).tolist()) == (("0", "1", "2"), [5, 3])
+    split = [(sets, sets), tmp_path / "two.npz", tmp_path]
+    assert len({read_samples(each).fingerprint for each in split}) == 1
+    assert set(read_samples((sets, (x, y))).owners.test) == {-1}
+    (tmp_path / "all.json").write_text('{"user_data": {"a": {"x": ["to be"], "y": ["o"]}}}')
+    with pytest.raises(TrainingError, match="inputs of a are not numbers; turn text into tokens"):
+        read_samples(tmp_path / "all.json")
+
+
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=8), st.floats(0, 1), st.integers(0, 99))
+def test_each_owner_gives_up_its_part_and_keeps_a_sample(sizes, part, seed):
+    random = np.random.default_rng(seed)
+    owner = random.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    labels, spare = random.integers(3, size=len(owner)), np.array(sizes) - 1
+    count = round(part * spare.sum())
+    given_up = [
+        np.bincount(owner, within_owners(owner, labels, count, random.permutation(len(owner))))
+        for _ in range(2)
+    ]
+    assert given_up[0].tolist() == given_up[1].tolist()
+    assert given_up[0].sum() == count
+    assert (given_up[0] <= spare).all()
+    assert given_up[0] == pytest.approx(spare * count / max(spare.sum(), 1), abs=1)
+
+
+@pytest.mark.parametrize("axis", [1, 2])
+def test_sensors_are_scaled_one_by_one_and_grey_images_as_a_whole(axis):
+    windows = RANDOM.normal([0, 101_325, 0], [1, 300, 2], (40, 12, 3)).swapaxes(2, axis)
+    scaled = load_data((windows, Y)).x_train[:, 0].swapaxes(2, axis)
+    assert scaled.std((0, 1)).tolist() == pytest.approx([1, 1, 1], abs=0.01)
+    digits = load_digits()
+    for images in (digits.images, digits.images + RANDOM.normal(0, 1, digits.images.shape)):
+        assert load_data((images, digits.target)).scaling.mean.size == 1

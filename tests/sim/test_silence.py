@@ -42,6 +42,9 @@ OTHER_VALUES = {
     },
     "training": {
         "model": "mlp",
+        "scale": False,
+        "loss": "torch.nn:MultiMarginLoss",
+        "metric": "balanced_accuracy",
         "partition": "shards",
         "algorithm": {"name": "fedprox", "mu": 5},
         "optimizer": "adam",
@@ -67,7 +70,8 @@ NOT_RESULTS = ["quality", "capacity", "cost", "strategy", "reported_cost"]
 
 
 def test_every_key_is_tried_below():
-    assert Group.model_fields.keys() - OTHER_VALUES["devices.all"].keys() == {"file", "attributes"}
+    others = {"file", "attributes", "owners"}
+    assert Group.model_fields.keys() - OTHER_VALUES["devices.all"].keys() == others
     others = {"dataset", "individual_curves", "log_accuracy", "hardware", "engine"}
     assert Training.model_fields.keys() - OTHER_VALUES["training"].keys() == others
 

@@ -2,10 +2,15 @@
 
 import shutil
 
+import openpyxl
 import pandas as pd
 import pytest
 from fedmarket.analysis import FolderError
 from fedmarket.sim import Market, MarketWarning, ScenarioError, load_scenario, run
+from fedmarket.sim.scenario.tables.delimited import Delimited
+from fedmarket.sim.scenario.tables.grid import Header, columns_under
+from hypothesis import given
+from hypothesis import strategies as st
 from markets import assert_same_tables, last, stop_after
 
 SCENARIO = """\
@@ -80,10 +85,10 @@ def test_parquet_gives_the_same_run(tmp_path):
         ("cost,Cost\n1,2\n", "two columns called cost"),
         ("name,cost\nA,1\nTotal,1\n", r"row 3 \(Total\) sums up"),
         ("cost,strategy\n1,fixd\n", "row 2, column strategy: .*did you mean 'fixed'"),
-        ("price\n1\n", "no header row"),
+        ("1,2\n3,4\n", "no header row"),
         ("", "no header row"),
         ("cost\n", "no rows"),
-        (b"PK\x03\x04", "save its sheet as CSV"),
+        (b"PK\x03\x04", "cannot be read as a workbook"),
     ],
 )
 def test_a_bad_or_ambiguous_cell_is_pointed_at(tmp_path, table, message):
@@ -118,3 +123,55 @@ def test_the_folder_carries_its_table_and_a_key_overrides_a_column(tmp_path):
         )
     shutil.rmtree(home)
     assert_same_tables(run(tmp_path / "run", tmp_path / "run", resume=True), whole)
+
+
+def workbook(file, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(file)
+    return file.read_bytes()
+
+
+def test_a_workbook_gives_the_same_run_and_its_rows_keep_their_numbers(tmp_path):
+    clean = run(scenario(tmp_path, CLEAN))
+    frame = pd.read_csv(tmp_path / "d.csv")
+    rows = [["Our hospitals"], [], list(frame), *frame.to_numpy().tolist()]
+    content = workbook(tmp_path / "d.xlsx", notes=[["Ask Ana"]], empty=[], hospitals=rows)
+    assert_same_tables(run(scenario(tmp_path, content)), clean)
+    with pytest.warns(MarketWarning, match="only the sheet 'a' is read, and not 'b'"):
+        load_scenario(scenario(tmp_path, workbook(tmp_path / "d.xlsx", a=rows, b=rows[2:])))
+    rows[4][1] = "cheap"
+    with pytest.raises(ScenarioError, match="row 5, column cost: 'cheap'"):
+        load_scenario(scenario(tmp_path, workbook(tmp_path / "d.xlsx", a=rows)))
+
+
+@pytest.mark.parametrize(
+    "table",
+    ["ward,beds\nA,1.5\nB,7\n", "Wards, 2020\n\nward;beds\nA;1,5\nB;7\n", "beds\n1.5\n7\n"],
+)
+def test_a_table_may_have_only_the_users_own_columns(tmp_path, table):
+    with pytest.warns(MarketWarning, match="is the header"):
+        settings = load_scenario(scenario(tmp_path, table), {"devices.all.cost": 0.001})
+    assert settings.devices["all"].all_attributes()["beds"].tolist() == [1.5, 7]
+
+
+@given(st.lists(st.text(' ",\n\rab1é', max_size=4), max_size=12), st.sampled_from([",", "\n"]))
+def test_the_fast_reader_of_text_equals_the_plain_one(tmp_path_factory, cells, last):
+    file = tmp_path_factory.getbasetemp() / "twin.csv"
+    body = "".join(cell + ",\n"[place % 2] for place, cell in enumerate(cells))
+    file.write_bytes(f"title\na,b\n{body}x,y{last}".encode())
+    text, header = Delimited(file), Header(2, True, -1)
+
+    def read(columns):
+        try:
+            cells, lines = columns()
+        except ValueError as error:
+            return str(error)
+        return {key: each.to_pylist() for key, each in cells.items()}, lines.tolist()
+
+    plain = read(lambda: columns_under(text.rows(","), header))
+    assert read(lambda: text.columns(",", header)) == plain

@@ -103,6 +103,7 @@ def column_for(sheet: Sheet, key: str, is_categorical: bool) -> Column:
     numbers, row = np.count_nonzero(np.isfinite(values)), _first_word(sheet, key, values)
     if numbers and row is None:
         sheet.require_unambiguous(key)
+        sheet.keep_as_numbers(key, values)
         return Numbers(key, values)
     names, codes = categories(sheet, key)
     if len(names) == 1:
@@ -163,7 +164,7 @@ def _first_word(sheet: Sheet, key: str, values: Floats) -> int | None:
 
 def _counts_rows(key: str, values: Floats) -> bool:
     """Whole numbers that are called an identifier, mostly go up by one, or never repeat."""
-    if len(values) < _FEW or (values % 1).any():
+    if len(values) < _FEW or (values != np.rint(values)).any():
         return False
     is_named = re.fullmatch(r"(.*_)?(id|index|rownames)|unnamed:_0", key)
     if is_named or np.mean(np.diff(values) == 1) > 0.9 or (np.diff(values) > 0).all():

@@ -14,7 +14,7 @@ from .sheet import compute, is_number, is_text, key_for
 
 TITLE_ROWS = 50
 """The header is looked for among so many rows."""
-_CELLS_PER_BATCH = 2**19
+_CELLS_PER_BATCH = 2**16
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
@@ -72,9 +72,8 @@ def tidied(names: Iterable[str], columns: list[Any], first: int) -> tuple[dict[s
     keys, cells = [key_for(name) for name in names], {}
     is_kept = np.zeros(len(columns[0]), dtype=bool)
     for place, (key, column) in enumerate(zip(keys, columns, strict=True)):
-        is_filled = (
-            compute.not_equal(column, "") if is_text(column) else column.is_valid()
-        ).to_numpy()
+        filled = compute.not_equal(column, "") if is_text(column) else column.is_valid()
+        is_filled = filled.to_numpy()
         if key in cells:
             raise ValueError(f"has two columns called {key}")
         if key:

@@ -12,13 +12,11 @@ import pyarrow as pa
 
 from ....agents.base import unknown
 from ...limits import MOST_TABLE_BYTES
-from ..text import encoding_of
+from .delimited import SEPARATORS, Delimited
 from .grid import TITLE_ROWS, Header, columns_under, find_header, require_size, tidied
 from .sheet import Sheet, compute, decimal_mark, key_for
 
-_SEPARATORS = (";", ",", "\t", "|")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_BLOCK = 2**20
 
 
 @dataclass(frozen=True)
@@ -27,8 +25,8 @@ class Expected:
 
     columns: Collection[str]
     """Keys that its header may have."""
-    numeric: Collection[str] | None = None
-    """The columns that tell the decimal mark. None stands for all but `columns`."""
+    numeric: Collection[str] = ()
+    """The columns that tell the decimal mark. If it has none of them, all but `columns` do."""
     sheet: str | None = None
     """Which of a workbook's."""
 
@@ -57,20 +55,10 @@ def _file(path: Path, expected: Expected) -> Sheet:
 
 
 def _text(path: Path, expected: Expected) -> Sheet:
-    with path.open("rb") as file:
-        blocks = iter(lambda: file.read(_BLOCK), b"")
-        require_size(sum(block.count(b"\n") for block in blocks) - TITLE_ROWS, 1)
-        file.seek(0)
-        encoding = encoding_of(iter(lambda: file.read(_BLOCK), b""))
-
-    def rows(separator: str) -> Iterator[list[str]]:
-        with path.open(encoding=encoding, errors="replace", newline="") as file:
-            lines = itertools.chain([file.readline().removeprefix("\ufeff")], file)
-            yield from csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-    headers = {separator: _header_with(rows(separator), expected) for separator in _SEPARATORS}
+    file = Delimited(path)
+    headers = {each: _header_with(file.rows(each), expected) for each in SEPARATORS}
     separator, header = _likeliest(headers, expected)
-    cells, lines = columns_under(rows(separator), header)
+    cells, lines = file.columns(separator, header)
     mark = _decimal_mark(cells, expected) or ("." if separator == "," else "")
     return Sheet("", cells, lines, mark, _doubts(header, cells))
 
@@ -182,7 +170,7 @@ def _doubts(header: Header, cells: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _decimal_mark(cells: dict[str, Any], expected: Expected) -> str:
-    telling = cells.keys() - set(expected.columns) if expected.numeric is None else expected.numeric
+    telling = cells.keys() & set(expected.numeric) or cells.keys() - set(expected.columns)
     return decimal_mark(column for key, column in cells.items() if key in telling)
 
 

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute
 
@@ -18,7 +20,8 @@ _EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _THOUSANDS = {".": "[, '’\xa0\u202f]", ",": "[. '’\xa0\u202f]"}
 """What may stand between thousands, for each decimal mark."""
 _NUMBER = {
-    mark: rf"[+-]?((\d+|[1-9]\d{{0,2}}({between}\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
+    mark: rf"[+-]?((\d+|[1-9]\d{{0,2}}({between}\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
+    r"([eE][+-]?\d+)?"
     for mark, between in _THOUSANDS.items()
 }
 
@@ -67,14 +70,20 @@ class Sheet:
         cells, mark = self.cells[column], self.decimal_mark or "."
         if not is_text(cells):
             return cells.cast(pa.float64(), safe=False).to_numpy()
-        numbers = compute.if_else(_matching(cells, _NUMBER[mark]), cells, None)
-        if (
-            mark == ","
-            or compute.any(compute.match_substring_regex(numbers, _THOUSANDS[mark])).as_py()
-        ):
-            numbers = compute.replace_substring_regex(numbers, _THOUSANDS[mark], "")
-            numbers = compute.replace_substring(numbers, mark, ".")
+        plain = cells
+        if compute.any(compute.match_substring_regex(cells, _THOUSANDS[mark])).as_py():
+            plain = compute.replace_substring_regex(cells, _THOUSANDS[mark], "")
+        is_plain = plain is cells
+        plain = compute.replace_substring(plain, ",", ".") if mark == "," else plain
+        with suppress(pa.ArrowInvalid):  # a column of bare numbers needs no slow look at each
+            if is_plain and np.isfinite(values := plain.cast(pa.float64()).to_numpy()).all():
+                return values
+        numbers = compute.if_else(_matching(cells, _NUMBER[mark]), plain, None)
         return numbers.cast(pa.float64()).to_numpy()
+
+    def keep_as_numbers(self, column: str, values: Floats) -> None:
+        """Let a column's values replace its text, which is larger and slow to read again."""
+        self.cells[column] = pa.chunked_array([values])
 
     def require_unambiguous(self, column: str) -> None:
         """Refuse a number such as 1.500, if nothing tells what the point means."""
@@ -97,9 +106,8 @@ class Sheet:
         """`refuse`, with a hint if the cell has the wrong decimal mark."""
         other, mark = (".", "comma") if self.decimal_mark == "," else (",", "point")
         is_mixed_up = other in _as_text(self.cells[column].slice(row, 1))[0]
-        self.refuse(
-            row, column, f"{problem}; this file has a decimal {mark}" if is_mixed_up else problem
-        )
+        hint = f"; this file has a decimal {mark}" if is_mixed_up else ""
+        self.refuse(row, column, problem + hint)
 
 
 def key_for(text: str) -> str:

@@ -1,0 +1,212 @@
+"""Training on a table with a row for each sample."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from fedmarket.analysis import FolderError
+from fedmarket.sim import Market, MarketWarning, ScenarioError, delivered_model, load_scenario, run
+from fedmarket.sim.scenario.tables.samples import SampleTable
+from markets import SQRT, assert_same_tables, hospitals, patients, stepped, stop_after, trained
+from sklearn.metrics import balanced_accuracy_score
+
+FRAME = patients()
+
+
+def read(file, **keys):
+    return SampleTable(
+        **{"file": file, "label": "outcome", "owner": "hospital", "ignore": "id"} | keys
+    ).read()
+
+
+def test_each_column_is_encoded_and_accounted_for():
+    samples = read(FRAME)
+    assert samples.labels == ("ill", "well")
+    assert sorted(samples.columns.names) == [
+        "age", "dose", "dose = (missing)", "ward = heart", "ward = lung", "ward = skin",
+    ]  # fmt: skip
+    x = pd.DataFrame(
+        np.concatenate([samples.x_train, samples.x_test]), columns=samples.columns.names
+    )
+    x["ill"] = np.concatenate([samples.y_train, samples.y_test]) == 0
+    ill_hearts = FRAME.query("ward == 'heart' and outcome == 'ill'")
+    assert x["age"][x["ill"] & (x["ward = heart"] == 1)].sum() == pytest.approx(
+        ill_hearts["age"].sum()
+    )
+    assert x["dose"].isna().equals(x["dose = (missing)"] == 1)
+    assert [note.split(":")[0] for note in samples.notes[1:]] == [f"column {key}" for key in FRAME]
+    assert "34 missing ones get the mean" in str(samples.notes)
+    assert not samples.warnings
+
+
+SAVERS = {
+    "european": lambda f: FRAME.to_csv(f, sep=";", decimal=",", encoding="cp1252", na_rep="NA"),
+    "unicode text": lambda f: FRAME.to_csv(f, sep="\t", index=False, encoding="utf-16"),
+    "titled": lambda f: f.write_bytes(
+        b"Outcome\r\n\r\n"
+        + FRAME.rename(columns=str.title).to_csv(index=False).replace("\n", "\n\n").encode()
+    ),
+    "spaced": lambda f: f.write_bytes(
+        FRAME.to_csv(index=False, quoting=1).replace(",", ", ").encode()
+    ),
+    "parquet": lambda f: FRAME.astype({"ward": "category"}).to_parquet(f),
+    "workbook": lambda f: FRAME.to_excel(f, startrow=3, startcol=2, index=False),
+}
+
+
+@pytest.mark.parametrize("saver", SAVERS)
+def test_a_file_as_people_save_it_gives_the_same_samples(tmp_path, saver):
+    SAVERS[saver](tmp_path / "p.xlsx")
+    assert read(tmp_path / "p.xlsx").fingerprint == read(FRAME).fingerprint
+
+
+def with_cell(column, value, row=5):
+    frame = FRAME.astype({column: object})
+    frame.loc[row, column] = value
+    return frame
+
+
+@pytest.mark.parametrize(
+    ("frame", "keys", "warning"),
+    [
+        (FRAME, {"ignore": []}, "column id looks like a row number"),
+        (
+            FRAME.assign(ticket=np.random.default_rng(0).permutation(300)),
+            {},
+            "ticket looks like a row",
+        ),
+        (FRAME.assign(who=[f"P-{n}" for n in range(300)]), {}, "who is left out, as it is text"),
+        (
+            FRAME.assign(day=[f"2020-03-{n % 30 + 1}" for n in range(300)]),
+            {},
+            "day has text such as",
+        ),
+        (FRAME.assign(grade=["1", "2", "K"] * 100), {}, "grade has text such as 'K'"),
+        (with_cell("outcome", None), {}, "row 6, column outcome: an empty cell is no label"),
+        (with_cell("outcome", "WELL", 299), {}, "'well' and 'WELL', which are taken as one"),
+        (with_cell("hospital", "NA"), {}, "'NA' is taken for an owner's name"),
+    ],
+)
+def test_a_doubtful_column_gets_a_warning(frame, keys, warning):
+    (said,) = read(frame, **keys).warnings
+    assert warning in said
+
+
+@pytest.mark.parametrize(
+    ("frame", "keys", "message"),
+    [
+        (FRAME, {"label": "outcom"}, "label: .*did you mean 'outcome'"),
+        (FRAME, {"ignore": ["Outcome"]}, "both as label and as ignore"),
+        (FRAME, {"label": "age"}, "must be classes"),
+        (FRAME, {"ignore": ["id", "age", "ward", "dose"]}, "no column left"),
+        (with_cell("age", ">90"), {}, "row 6, column age: '>90' is not a number"),
+        (with_cell("hospital", ""), {}, "row 6, column hospital: an empty cell names no owner"),
+        (
+            FRAME.assign(age=FRAME["age"].replace(FRAME["age"][0], np.inf)),
+            {},
+            "'inf' is not a number",
+        ),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_cause(frame, keys, message):
+    with pytest.raises(ValueError, match=message):
+        read(frame, **keys)
+
+
+def test_codes_can_be_declared_as_categories_and_rare_ones_share_an_input():
+    samples = read(FRAME.assign(zip=np.arange(300) % 150), categorical="ZIP")
+    made = [name for name in samples.columns.names if name.startswith("zip")]
+    assert (len(made), made[-1]) == (100, "zip = (rare)")
+
+
+@pytest.mark.parametrize(
+    "limit", ["grid.MOST_TABLE_CELLS", "samples.MOST_TABLE_INPUTS", "reader.MOST_TABLE_BYTES"]
+)
+def test_a_table_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
+    FRAME.to_csv(tmp_path / "p.csv")
+    monkeypatch.setattr(f"fedmarket.sim.scenario.tables.{limit}", 1000)
+    with pytest.raises(ValueError, match="over|limit"):
+        read(tmp_path / "p.csv")
+
+
+def test_a_bare_table_is_told_to_name_its_label():
+    for dataset in ("patients.csv", FRAME):
+        with pytest.raises(ScenarioError, match="needs its label named"):
+            trained({"training.dataset": dataset})
+
+
+def test_the_command_says_what_was_done_and_the_folder_knows_its_data(cli, tmp_path):
+    FRAME.to_csv("p.csv", index=False)
+    scenario = hospitals("p.csv", rounds=2)
+    (tmp_path / "s.toml").write_text(scenario.to_toml(), encoding="utf-8")
+    assert "column ward: 3 categories" in cli("run", "s.toml").output
+    whole = run(scenario)
+    assert "column id: left out, as ignore says" in whole.manifest["data"]
+
+    stop_after(scenario, "stopped", 1)
+    with_cell("age", 1).to_csv("p.csv", index=False)
+    with pytest.raises(FolderError, match="training.dataset: is not the one"):
+        run(scenario, "stopped", resume=True)
+    FRAME.to_parquet("moved.parquet")
+    moved = load_scenario("stopped", {"training.dataset.file": "moved.parquet"})
+    assert_same_tables(run(moved, "stopped", resume=True), whole)
+
+
+def test_a_dataframe_can_be_pickled_and_resumed(tmp_path):
+    scenario = hospitals(FRAME, rounds=2)
+    stop_after(scenario, tmp_path, 1)
+    copied = pickle.loads(pickle.dumps(scenario))
+    assert_same_tables(run(copied, tmp_path, resume=True), run(scenario))
+    with pytest.raises(ScenarioError, match="pass it again from Python"):
+        load_scenario(tmp_path)
+
+
+def test_balanced_accuracy_is_scikit_learns_on_the_delivered_model():
+    changes = {
+        "training.metric": "balanced_accuracy",
+        "mechanism": {"name": "realfm", "deliver": True},
+    }
+    frame = FRAME.drop(FRAME.query("outcome == 'ill'").index[::2])
+    market = stepped(hospitals(frame, changes, curve=SQRT | {"k": 9}), 1)
+    model, samples = delivered_model(market, 0), read(frame)
+    predicted = model(torch.from_numpy(samples.x_test)).argmax(1)
+    logged = market.agents.select(lambda each: each is not market.server)[0].delivered_accuracy
+    assert logged == pytest.approx(balanced_accuracy_score(samples.y_test, predicted))
+    assert logged != pytest.approx(np.mean(samples.y_test == predicted.numpy()))
+    guesses = np.array(model.labels)[model(model.encode(frame.drop(columns="outcome"))).argmax(1)]
+    assert np.mean(guesses == frame["outcome"]) > 0.75
+
+
+def lopsided(signal, share):
+    random = np.random.default_rng(0)
+    y = random.random(2000) < share
+    return random.normal(signal * y[:, None], 1, (2000, 3)), y
+
+
+def test_chance_is_always_guessing_the_largest_class():
+    with pytest.warns(MarketWarning, match="near chance: always guessing .* 0.9"):
+        Market(trained({"training.dataset": lopsided(0, 0.95)}))
+    fair = stepped(trained({"training.dataset": lopsided(0.65, 0.5), "devices.all.cost": 1e-5}), 1)
+    assert 0.65 < fair.history[0]["accuracy"] < 0.75
+    assert "chance" not in str(fair.warnings)
+
+
+def test_training_alone_uses_nothing_of_the_others():
+    def accuracy(*given):
+        strategies = [{"name": "fixed", "contribution": each} for each in (*given, *[0] * 6)][:6]
+        changes = {"training.dataset": lopsided(3, 0.5), "devices.all.strategy": strategies}
+        changes |= {"detector": "shapley", "detector.threshold": -1, "mechanism.deliver": True}
+        return run(trained(changes, rounds=1, curve=SQRT)).rounds["accuracy"][0]
+
+    assert accuracy(1) == pytest.approx(0.5, abs=0.05)
+    assert min(accuracy(30), accuracy(15, 15)) > 0.95
+
+    trainer = Market(hospitals(FRAME)).core.world.source.trainer
+    own = trainer.shares[0]
+    mine = trainer.learner_for(own).data
+    others = np.setdiff1d(np.arange(len(trainer.samples.y_train)), own)
+    trainer.samples.x_train[others, 0] *= 7
+    assert torch.equal(trainer.learner_for(own).data.x_test, mine.x_test)
+    assert mine.x_train[own].mean(0).abs().max() < 1e-5
