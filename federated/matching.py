@@ -9,7 +9,7 @@ import torch
 
 from .data.arrays import Data, Form
 from .data.samples import Samples
-from .engines.dropout import borrowed_global_stream
+from .dropout import borrowed_global_stream
 from .engines.threads import one_thread_each
 from .errors import require
 from .models import MODELS

@@ -4,19 +4,21 @@ import dataclasses
 import re
 import runpy
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from fedmarket import analysis
 from fedmarket.agents.dynamics.play import Dynamics
 from fedmarket.agents.game.mechanism import Stackelberg
 from fedmarket.agents.mechanisms import MECHANISMS
-from fedmarket.sim import Market, Scenario
+from fedmarket.sim import Market, Scenario, load_scenario
 from fedmarket.sim.scenario import sections
 from fedmarket.sim.scenario.components import FAMILIES
 from fedmarket.sim.scenario.groups import Group
-from markets import trained
+from markets import SQRT, trained
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -118,8 +120,9 @@ def script(cli, tmp_path, monkeypatch):
         sys.modules.pop(file.stem, None)
 
 
-@pytest.mark.parametrize("page", ["extending.md", "analysis.md", "sweeps.md"])
+@pytest.mark.parametrize("page", ["extending.md", "analysis.md", "sweeps.md", "own-data.md"])
 def test_the_examples_run(page, cli, script):
+    shutil.copy(DOCS / "study/patients.csv", ".")
     commands = 0
     for language, title, text in blocks(page):
         if title:
@@ -133,6 +136,15 @@ def test_the_examples_run(page, cli, script):
                 assert done.exit_code == 0, done.output
                 commands += 1
     assert commands >= 2
+
+
+def test_the_worked_study_gives_each_hospital_its_own_patients():
+    market = Market(load_scenario(DOCS / "study/hospitals.toml", {"curve": SQRT}))
+    patients = pd.read_csv(DOCS / "study/patients.csv")["hospital"].value_counts()
+    devices = [each for each in market.agents if each is not market.server]
+    assert len(devices) == len(patients) == 40
+    for device in devices:
+        assert device.capacity == pytest.approx(0.72 * patients[device.name], abs=2)
 
 
 def test_the_mesa_tutorial_runs(script):

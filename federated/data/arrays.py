@@ -114,7 +114,10 @@ class Classifier(nn.Module):
 
     mean: Tensor
     spread: Tensor
-    fill: Tensor | None
+    # A network that 0.1 saved has none of these.
+    _fill: Tensor | None = None
+    _integers: torch.dtype | None = None
+    _columns: Columns | None = None
 
     def __init__(self, network: nn.Module, data: Data) -> None:
         super().__init__()
@@ -122,7 +125,7 @@ class Classifier(nn.Module):
         self._integers, self._columns, scaling = data.form.integers, data.columns, data.scaling
         self.register_buffer("mean", torch.as_tensor(scaling.mean, dtype=torch.float64))
         self.register_buffer("spread", torch.as_tensor(scaling.spread, dtype=torch.float32))
-        self.register_buffer("fill", None if scaling.fill is None else torch.tensor(scaling.fill))
+        self._fill = None if scaling.fill is None else torch.tensor(scaling.fill)
 
     def encode(self, rows: Any) -> Tensor:
         """The inputs for a DataFrame or a file with the columns of the table that was learnt."""
@@ -134,6 +137,6 @@ class Classifier(nn.Module):
         inputs = inputs.reshape(-1, *self._shape)
         if self._integers:
             return self.network(inputs.to(self._integers))
-        if self.fill is not None:
-            inputs = torch.where(inputs.isnan(), self.fill, inputs)
+        if self._fill is not None:
+            inputs = torch.where(inputs.isnan(), self._fill.to(inputs.device), inputs)
         return self.network((inputs - self.mean).float() / self.spread)

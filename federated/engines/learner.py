@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ..data.arrays import Data
+from ..dropout import adopt_dropout, borrowed_global_stream, own_stream
 from ..errors import TrainingError, require
 from ..frozen import frozen_layers, set_training
 from ..metrics import score
@@ -18,7 +19,6 @@ from ..models import build
 from ..readout import Readout
 from ..recipe import Recipe
 from ..weights import Layout, Weights
-from .dropout import adopt_dropout, borrowed_global_stream, own_stream
 from .threads import one_thread_each, spread
 
 CPU = torch.device("cpu")

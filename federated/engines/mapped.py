@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.func import functional_call
 
+from ..dropout import borrowed_global_stream
 from .base import Engine, Job, Stepper, Updates
-from .dropout import borrowed_global_stream
 from .learner import Learner
 
 _VALUES_PER_CHUNK = 2**26

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 def delivered_model(run: Market | Run | str | os.PathLike[str], device: int) -> "nn.Module":
     """The network that a device received in the latest round, under `deliver = true`.
 
-    It takes raw inputs, as [samples, columns] or [samples, channels, height, width], and
-    standardises them itself. Its `labels` are the data set's labels, in the order of its outputs.
+    It takes raw inputs in the shape that the network got, and scales them itself. For a table,
+    its `encode` makes those from a DataFrame. Its `labels` name its outputs, in order.
     """
     if isinstance(run, Market):
         return run.core.world.source.delivered_model(device)

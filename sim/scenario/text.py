@@ -11,6 +11,7 @@ from ..errors import ScenarioError
 from ..limits import MOST_NESTING
 
 _ENCODINGS = ("utf-8", "windows-1252")
+_PIECE = 64
 _TOO_DEEP = f"has tables or lists nested more than {MOST_NESTING} deep"
 
 
@@ -20,8 +21,10 @@ def decode(content: bytes) -> str:
 
 
 def encoding_of(blocks: Iterable[bytes]) -> str:
-    """The same choice for a large file. Blocks of plain ASCII tell nothing, and are not kept."""
-    telling = b"".join(block for block in blocks if not block.isascii()) or b" "
+    """The same choice for a large file. Pieces of plain ASCII tell nothing, and are not kept."""
+    mixed = (block for block in blocks if not block.isascii())
+    pieces = (block[at : at + _PIECE] for block in mixed for at in range(0, len(block), _PIECE))
+    telling = b"".join(piece for piece in pieces if not piece.isascii()) or b" "
     return UnicodeDammit(telling, user_encodings=_ENCODINGS).original_encoding or "utf-8"
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 from fedmarket.analysis import intervals, load_run, load_sweep
 from fedmarket.sim import audit, run, sweep
 
@@ -70,3 +71,8 @@ def test_a_stopped_sweep_opens_and_resumes(tmp_path):
     stored = load_run(folder / "cell-001-seed-2")
     assert_as_recorded(stored.agents, recorded("economics", "agents"))
     assert audit(stored).mechanism == "economics:Lots"
+
+
+def test_a_delivered_model_that_was_saved_still_works():
+    model = torch.load(RELEASE / "delivered.pt", weights_only=False)
+    assert (model(torch.tensor([[8.0]])).tolist(), model.labels) == ([[-3, 3]], ("a", "b"))

@@ -43,18 +43,18 @@ def test_each_owner_is_a_device_with_its_own_rows():
 
 @pytest.mark.parametrize("mechanism", ["realfm", "posted_price", {"name": "uniform", "budget": 1}])
 def test_tiny_owners_and_owners_of_one_class_play(mechanism):
-    frame = patients((150, 40, 1, 2, 3))
+    frame = patients((600, 40, 1, 2, 3))
     frame.loc[frame["hospital"] == "Süd 1", "outcome"] = "ill"
     changes = {"curve": "none", "devices.all.strategy": "best_response", "mechanism": mechanism}
     changes |= {"devices.all.payoff": "linear" if mechanism == "realfm" else "none"}
-    market = Market(hospitals(frame, changes, rounds=2))
+    market = Market(hospitals(frame, changes | {"training.learning_rate": 1}, rounds=2))
     assert_sound(run(market))
     assert [len(own) for own in market.core.world.source.trainer.shares.values()][2] == 1
     if mechanism == "realfm":
         alone = market.core.world.truth.curve(np.array([100, 25, 1, 1, 1]))
         share_ill = np.mean(market.core.world.source.trainer.samples.y_test == 0)
         assert alone[1] == pytest.approx(share_ill, abs=0.05)
-        assert alone[0] > alone[1] + 0.05
+        assert alone[0] > alone[1] + 0.1
 
 
 def test_all_means_those_that_no_other_group_names():

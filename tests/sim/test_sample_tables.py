@@ -169,7 +169,7 @@ def test_balanced_accuracy_is_scikit_learns_on_the_delivered_model():
         "mechanism": {"name": "realfm", "deliver": True},
     }
     frame = FRAME.drop(FRAME.query("outcome == 'ill'").index[::2])
-    market = stepped(hospitals(frame, changes, curve=SQRT | {"k": 9}), 1)
+    market = stepped(hospitals(frame, changes, curve=SQRT | {"k": 9, "a_opt": 0.6}), 1)
     model, samples = delivered_model(market, 0), read(frame)
     predicted = model(torch.from_numpy(samples.x_test)).argmax(1)
     logged = market.agents.select(lambda each: each is not market.server)[0].delivered_accuracy

@@ -84,6 +84,7 @@ class Sheet:
     def keep_as_numbers(self, column: str, values: Floats) -> None:
         """Let a column's values replace its text, which is larger and slow to read again."""
         self.cells[column] = pa.chunked_array([values])
+        pa.default_memory_pool().release_unused()
 
     def require_unambiguous(self, column: str) -> None:
         """Refuse a number such as 1.500, if nothing tells what the point means."""
