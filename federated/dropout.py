@@ -1,13 +1,10 @@
 """Dropout whose masks come from the device's own random stream."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
-
-_global_stream = threading.RLock()
 
 
 class SeededDropout(nn.Dropout):
@@ -42,15 +39,3 @@ def own_stream(network: nn.Module, seed: int, hardware: torch.device) -> Iterato
     finally:
         for layer in layers:
             layer.generator = None
-
-
-@contextmanager
-def borrowed_global_stream(seed: int, hardware: torch.device) -> Iterator[None]:
-    """Seed torch's global generators for code that knows no other, and restore them after."""
-    cuda = hardware.type == "cuda"
-    with _global_stream, torch.random.fork_rng(devices=[hardware] if cuda else []):
-        torch.default_generator.manual_seed(seed)
-        if cuda:
-            with torch.cuda.device(hardware):
-                torch.cuda.manual_seed(seed)
-        yield

@@ -29,14 +29,6 @@ def set_training(network: nn.Module, frozen: Sequence[str]) -> nn.Module:
     return network
 
 
-def has_been_trained_or_frozen(network: nn.Module) -> bool:
-    """Whether a matrix of weights is frozen, or a normalisation has seen batches."""
-    norms = (each for each in network.modules() if isinstance(each, _NORMS))
-    return any(bool(each.num_batches_tracked) for each in norms) or any(
-        each.ndim > 1 and not each.requires_grad for each in network.parameters()
-    )
-
-
 def _is_frozen_norm(layer: nn.Module) -> bool:
     if not isinstance(layer, _NORMS):
         return False

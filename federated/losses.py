@@ -15,7 +15,7 @@ from .parameters import Parameters
 Criterion = Callable[[Any, Tensor], Tensor]
 """From a model's output and a batch's labels to the batch's loss."""
 _TENSOR_KEYS = ("weight", "pos_weight")
-"""torch's losses take these as tensors, which a scenario writes as lists."""
+"""torch's losses take these as tensors, which a scenario writes as lists or numbers."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Custom(Loss):
     def criterion(self, hardware: torch.device) -> Criterion:
         keywords = {
             key: torch.tensor(value, dtype=torch.float32, device=hardware)
-            if key in _TENSOR_KEYS and isinstance(value, list | tuple)
+            if key in _TENSOR_KEYS and isinstance(value, list | tuple | int | float)
             else value
             for key, value in self.keywords.items()
         }

@@ -1,7 +1,7 @@
 """Deciding in which form a model gets its inputs and labels. docs/own-data.md has the rules."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -9,13 +9,14 @@ import torch
 
 from .data.arrays import Data, Form
 from .data.samples import Samples
-from .dropout import borrowed_global_stream
 from .engines.threads import one_thread_each
 from .errors import require
 from .models import MODELS
+from .streams import borrowed_global_stream
 from .trial import Trial
 
-Scale = bool | Literal["auto"]
+Scale = bool | Literal["auto", "features"]
+_PRETRAINED = "it seems to be pretrained"
 
 
 @dataclass(frozen=True)
@@ -38,21 +39,35 @@ class Match:
         elif scaling.by_feature:
             done = "standardised feature by feature"
         else:
-            done = (
-                "standardised channel by channel" if len(shape) > 2 else "standardised as a whole"
-            )
+            done = "standardised " + ("channel by channel" if len(shape) > 2 else "as a whole")
         why = f", since {self.reason}" if self.reason else ""
         return f"the model gets inputs of shape {shape}, {done}{why}"
+
+    @property
+    def is_a_guess(self) -> bool:
+        """Whether the form rests on what the model's weights look like."""
+        return self.reason == _PRETRAINED
+
+    @property
+    def scales_alone(self) -> bool:
+        """Whether a device that trains alone must fit a scale of its own.
+
+        The mean of each of everyone's columns says much about where the classes lie, unlike the
+        mean brightness of their images. But a pretrained model knows one scale only.
+        """
+        data = self.data
+        has_means = data.scaling.by_feature or data.scaling.fill is not None
+        return has_means and not self.is_pretrained and data.form.integers is None
 
 
 def match(model: Any, samples: Samples, scale: Scale, own_loss: bool = False) -> Match:
     """A built-in model gets the usual form. A user's is tried, to see what it expects."""
     numbered = np.arange(len(samples.labels))
-    if samples.kind == "prepared":
-        return Match(Data.of(samples, Form(usual=False, scaled=False)), numbered)
+    if data := samples.prepared:
+        return Match(replace(data, scaling=replace(data.scaling, by_feature=False)), numbered)
     if type(model) in MODELS.values():
-        images = type(model).needs_images and samples.x_train.ndim == 3
-        return Match(Data.of(samples, Form(scaled=scale is not False, images=images)), numbered)
+        form = Form(scaled=False) if scale is False else _scaled_form(scale, model.needs_images)
+        return Match(Data.of(samples, form), numbered)
     with one_thread_each(), borrowed_global_stream(0, torch.device("cpu")):
         trial, reason, is_pretrained = _choose(model, samples, scale)
     data = Data.of(samples, trial.form)
@@ -67,19 +82,27 @@ def _choose(model: Any, samples: Samples, scale: Scale) -> tuple[Trial, str, boo
     is_pretrained = raw.is_built_on_a_trained_one or raw.beats_guessing
     if scale is False:
         return raw, "", is_pretrained
-    if scale == "auto" and (raw.form.integers or raw.looks_inputs_up):
+    if raw.takes_whole_numbers:
+        require(
+            scale == "auto",
+            "it takes whole numbers, so they cannot be standardised; leave training.scale out",
+        )
         return raw, "it takes whole numbers", is_pretrained
-    require(
-        not raw.looks_inputs_up,
-        "it looks its inputs up in an embedding, so they cannot be standardised; leave "
-        "training.scale out",
-    )
-    scaled = Trial.first_to_fit(model, samples, [Form(), Form(usual=False)])
+    if scale == "auto" and raw.shrinks_bytes:
+        return raw, "it scales them itself", is_pretrained
+    form = _scaled_form(scale, are_images=False)
+    scaled = Trial.first_to_fit(model, samples, [form, replace(form, usual=False)])
     # A model that was trained on standardised inputs often beats guessing on raw ones too.
     knows_scaled = scaled.beats_guessing and (not raw.beats_guessing or scaled.loss < raw.loss / 2)
     if scale == "auto" and is_pretrained and not knows_scaled:
-        return raw, "it is pretrained", True
+        return raw, _PRETRAINED, True
     return scaled, "", is_pretrained or knows_scaled
+
+
+def _scaled_form(scale: Scale, are_images: bool) -> Form:
+    if scale == "features":
+        return Form(units="features")
+    return Form(units="channels" if are_images else "guess")
 
 
 def _raw_forms(samples: Samples) -> Iterator[Form]:

@@ -1,5 +1,6 @@
 """The networks, by the names that scenarios use."""
 
+import copy
 import inspect
 import math
 from abc import ABC, abstractmethod
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, ClassVar
 
-from torch import nn
+from torch import Tensor, nn
 
 from .errors import TrainingError, require, users_code
 from .parameters import Parameters
@@ -147,12 +148,16 @@ MODELS: dict[str, type[Architecture]] = {
 
 
 def build(model: Any, shape: Shape, classes: int) -> nn.Module:
-    """The network that an `Architecture` makes. One that is already made is not copied."""
+    """A network of its own: the one that an `Architecture` makes, or a copy of a finished one."""
     if isinstance(model, Architecture):
         with users_code("making the model failed"):
             model = model.build(shape, classes)
     require(isinstance(model, nn.Module), f"the model is not an nn.Module: {model!r}")
-    return model
+    # torch copies no tensor that was computed from others, such as `weight_norm` leaves in a layer.
+    attributes = (each for layer in model.modules() for each in vars(layer).values())
+    computed = (each for each in attributes if isinstance(each, Tensor) and not each.is_leaf)
+    with users_code("the model cannot be copied"):
+        return copy.deepcopy(model, {id(each): each.detach().clone() for each in computed})
 
 
 def _image(shape: Shape, model: str) -> Shape:

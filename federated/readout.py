@@ -1,6 +1,6 @@
 """From what a network returns to predictions and a loss."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,9 +15,9 @@ Forward = Callable[[Tensor], Any]
 """A network, or anything that is called like one."""
 
 _OUTPUT_KEYS = ("logits", "logit", "out", "output", "scores")
-_RESHAPING = ("Squeeze", "Unsqueeze", "View", "UnsafeView", "Reshape", "Select", "Slice", "Alias")
-_KEEPING_RANGE = (*_RESHAPING, "Clone", "Clamp", "ToCopy", "Mean")
-"""Operations after which a probability is still one, as autograd names them."""
+_SQUASHING = ("Sigmoid", "Softmax")
+_UNBOUNDED = ("Log", "torch::autograd::AccumulateGrad")
+"""Autograd's names of the steps that make a probability, and of those that end a search for one."""
 
 
 @dataclass(frozen=True)
@@ -28,40 +28,65 @@ class Readout:
     """How many numbers it gives for each sample."""
     is_probability: bool = False
     """Whether a single number has been through a sigmoid."""
+    cut: float = 0.0
+    """Above this, a single number means the second class."""
+    is_signed: bool = False
+    """Whether the user's labels are −1 and 1, which their loss then gets for a single number."""
     criterion: Criterion | None = None
     """The user's own loss."""
     takes_whole_output: bool = True
     """Whether that gets all of a tuple or a dictionary, and not only the logits in it."""
 
     @classmethod
-    def of(cls, network: Forward, x: Tensor, classes: int) -> "Readout":
+    def of(cls, network: Forward, x: Tensor, labels: Sequence[Any]) -> "Readout":
         """Find out by trying the network on a batch of two or more, and check that it fits."""
         with users_code(f"the model cannot take samples of shape {tuple(x.shape[1:])}"):
-            output = _main_tensor(network(x))
-        shape = tuple(output.shape)
+            output = _main_tensor(network(x.clone()))
+        shape, classes = tuple(output.shape), len(labels)
         is_single = classes == 2 and shape in ((len(x),), (len(x), 1))
         require(
             is_single or (len(shape) == 2 and shape[0] == len(x) and shape[1] >= classes),
             f"the model must return a tensor [samples, {classes}], with one logit for each class, "
             f"but for {len(x)} samples it gave {list(shape)}",
         )
-        return cls(1, _ends_in_sigmoid(output)) if is_single else cls(shape[1])
+        if not is_single:
+            return cls(shape[1])
+        is_probability = _is_probability(output)
+        return cls(1, is_probability, 0.5 if is_probability else 0.0, tuple(labels) == (-1, 1))
 
     def with_loss(
         self, criterion: Criterion | None, network: Forward, x: Tensor, labels: Tensor
     ) -> "Readout":
         """The same with a loss, once that has given gradients on this batch."""
         whole = replace(self, criterion=criterion)
-        try:
+        if criterion is None:
             return whole.checked(network, x, labels)
+        try:
+            fitting = whole.checked(network, x, labels)
         except TrainingError:
-            if criterion is None:
-                raise
-            return replace(whole, takes_whole_output=False).checked(network, x, labels)
+            fitting = replace(whole, takes_whole_output=False).checked(network, x, labels)
+        return fitting.with_cut_of_loss() if self.width == 1 else fitting
+
+    def with_cut_of_loss(self) -> "Readout":
+        """A squared error on one output puts the classes at 0 and 1, and so the cut halfway."""
+
+        def is_neutral(value: float) -> bool:
+            output = torch.full((2, 1), value)
+            first, second = (
+                self.loss(lambda _: output, output, torch.full((2,), y)) for y in (0, 1)
+            )
+            return bool(torch.isclose(first, second))
+
+        try:
+            is_halfway, is_blind = is_neutral(0.5), is_neutral(0.25)
+        except TrainingError:  # it needs the rest of the model's output
+            return self
+        require(not is_blind, "with one output, this loss is the same for both labels")
+        return replace(self, cut=0.5) if is_halfway else self
 
     def checked(self, network: Forward, x: Tensor, labels: Tensor) -> "Readout":
         """Itself, if its loss can be trained on."""
-        loss = self.loss(network, x, labels)
+        loss = self.loss(network, x.clone(), labels)
         require(
             isinstance(loss, Tensor) and loss.numel() == 1,
             "the loss must return one number as a tensor, such as the mean over the batch",
@@ -78,10 +103,11 @@ class Readout:
 
     def predict(self, network: Forward, x: Tensor) -> Tensor:
         """Each sample's class."""
-        scores = self._scores(self._output(network, x), len(x))
+        copied = x.clone()  # a model may normalise in place, and the test set is used again
+        scores = self._scores(self._output(network, copied), len(x))
         if self.width > 1:
             return scores.argmax(dim=1)
-        return (scores[:, 0] > (0.5 if self.is_probability else 0)).long()
+        return (scores[:, 0] > self.cut).long()
 
     def loss(self, network: Forward, x: Tensor, labels: Tensor) -> Tensor:
         """The loss of one batch."""
@@ -103,6 +129,7 @@ class Readout:
         given = _main_tensor(output)
         if self.width == 1:  # the two have one shape, or a loss could broadcast them in silence
             scores, labels = given, labels.reshape(given.shape)
+            labels = 2 * labels - 1 if self.is_signed else labels
         is_whole = self.takes_whole_output and output is not given
         with users_code("the loss failed"):
             return criterion(output if is_whole else scores, labels)
@@ -144,8 +171,15 @@ def _main_tensor(output: Any) -> Tensor:
     return main
 
 
-def _ends_in_sigmoid(output: torch.Tensor) -> bool:
-    step = output.grad_fn
-    while step is not None and step.name().startswith(_KEEPING_RANGE):
-        step = step.next_functions[0][0]
-    return step is not None and step.name().startswith("Sigmoid")
+def _is_probability(output: Tensor) -> bool:
+    """Whether all that is learnt goes through a sigmoid or a softmax on its way out."""
+    waiting, seen = [output.grad_fn], set()
+    while waiting:
+        step = waiting.pop()
+        if step is None or step in seen or step.name().startswith(_SQUASHING):
+            continue
+        if step.name().startswith(_UNBOUNDED):
+            return False
+        seen.add(step)
+        waiting += [earlier for earlier, _ in step.next_functions]
+    return bool(((output >= 0) & (output <= 1)).all())

@@ -1,6 +1,5 @@
 """Trying a user's model on a few samples, to see what it takes and what it already knows."""
 
-import copy
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -12,15 +11,16 @@ from torch import Tensor, nn
 from .data.arrays import Form
 from .data.samples import Samples
 from .errors import TrainingError
-from .frozen import has_been_trained_or_frozen
+from .loaded import EMBEDDINGS, WEIGHTED, TwoBuilds, redrawn
 from .metrics import score
 from .models import build
 from .readout import Readout
 
 _SAMPLES_TRIED = 256
 _BATCH = 32
-_EMBEDDINGS = (nn.Embedding, nn.EmbeddingBag)
-_LINEAR = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
+_RIVALS = 50
+_SIZES_WITH_RIVALS = range(30, 200_000)
+"""With fewer parameters, luck does as well as training. With more, the rivals take too long."""
 
 
 class Trial:
@@ -35,7 +35,7 @@ class Trial:
         self._network = self._built()
         # With one size of batch only, another axis of that size could pass for the batch's.
         for size in (2, 3):
-            self._readout = Readout.of(self._network, self._x[:size], len(samples.labels))
+            self._readout = Readout.of(self._network, self._x[:size], samples.labels)
 
     @classmethod
     def first_to_fit(cls, model: Any, samples: Samples, forms: Iterable[Form]) -> "Trial":
@@ -50,40 +50,45 @@ class Trial:
                     faults.setdefault(form.usual, str(error))
         raise TrainingError("\n  Also, ".join(dict.fromkeys(faults.values())))
 
-    @cached_property
-    def looks_inputs_up(self) -> bool:
-        """Whether what an embedding gets depends on the sample, as a position does not."""
-        seen: list[Any] = []
-        embeddings = (each for each in self._network.modules() if isinstance(each, _EMBEDDINGS))
-        hooks = [
-            each.register_forward_pre_hook(lambda _, given: seen.extend(x.tolist() for x in given))
-            for each in embeddings
-        ]
-        size, passes = min(len(self._x) // 2, _BATCH), []
-        for batch in (self._x[:size], self._x[size : 2 * size]) if hooks else ():
-            self._readout.predict(self._network, batch)
-            passes.append(seen.copy())
-            seen.clear()
-        for hook in hooks:
-            hook.remove()
-        return bool(passes) and passes[0] != passes[1]
-
     @property
     def has_an_output_for_each_label(self) -> bool:
         """Whether the labels are whole numbers that can be places among the model's outputs."""
         labels, width = self._samples.labels, self._readout.width
         return all(type(each) in (int, float) and each in range(width) for each in labels)
 
+    @cached_property
+    def takes_whole_numbers(self) -> bool:
+        """Whether it looks its inputs up, refuses fractions, or rounds them away."""
+        one, other = self._x.split(min(len(self._x) // 2, _BATCH))[:2]
+        if not _same(self._seen_by(EMBEDDINGS, one), self._seen_by(EMBEDDINGS, other)):
+            return True  # unlike an embedding of positions, which gets the same in every batch
+        try:
+            shifted = self._seen_by(WEIGHTED, one + 0.25)
+        except TrainingError:
+            return True
+        first, another = (self._seen_by(WEIGHTED, each) for each in (one, other))
+        is_lost_in_float32 = one.double().abs().max() > 2**20
+        return _same(first, shifted) and not _same(first, another) and not is_lost_in_float32
+
+    @property
+    def shrinks_bytes(self) -> bool:
+        """Whether the inputs are bytes, and the model divides them by about 255 itself."""
+        batch = self._x[:_BATCH]
+        if self._samples.x_train.dtype != np.uint8 or self._samples.kind != "arrays":
+            return False
+        first = self._seen_by(WEIGHTED, batch)[:1]
+        return any(each.abs().max() * 10 < batch.max() for each in first)
+
     @property
     def is_built_on_a_trained_one(self) -> bool:
         """Whether it has loaded layers that are frozen, have seen batches, or got a new head."""
-        has_history = self._has_new_head or has_been_trained_or_frozen(self._network)
-        return self._has_loaded_layers and has_history
+        builds = self._builds
+        return builds.has_loaded_layers and (builds.has_new_head or builds.has_history)
 
     @cached_property
     def beats_guessing(self) -> bool:
-        """Whether loaded weights do so by more than luck, in the mean over the classes."""
-        if not self._has_loaded_layers or self._has_new_head:
+        """Whether loaded weights do so, in the mean over the classes, and not by luck."""
+        if not self._builds.has_loaded_layers or self._builds.has_new_head:
             return False
         with torch.no_grad():
             each = [self._readout.predict(self._network, x) for x in self._x.split(_BATCH)]
@@ -93,33 +98,48 @@ class Trial:
         counts = counts[counts > 0]
         chance = 1 / len(counts)
         standard_error = np.sqrt(chance * (1 - chance) * (1 / counts).sum()) * chance
-        return reached > chance + max(3 * standard_error, 0.1 * (1 - chance))
+        is_better = reached > chance + max(3 * standard_error, 0.1 * (1 - chance))
+        return is_better and not self._may_be_lucky()
 
     @cached_property
     def loss(self) -> float:
         """The cross-entropy, as the model stands."""
-        batches = zip(self._x.split(_BATCH), self._targets.split(_BATCH), strict=True)
+        return self._loss_of(self._network)
+
+    def _may_be_lucky(self) -> bool:
+        """Random weights often part two clusters, so see whether some do as well."""
+        size = sum(each.numel() for each in self._network.parameters())
+        rivals = redrawn(self._network, _RIVALS if size in _SIZES_WITH_RIVALS else 0)
+        return any(self._loss_of(rival) <= self.loss for rival in rivals)
+
+    def _loss_of(self, network: nn.Module) -> float:
+        batches = zip(self._x.clone().split(_BATCH), self._targets.split(_BATCH), strict=True)
         with torch.no_grad():
-            return float(np.mean([self._readout.loss(self._network, *each) for each in batches]))
+            return float(np.mean([float(self._readout.loss(network, *each)) for each in batches]))
 
-    @property
-    def _has_new_head(self) -> bool:
-        """Whether its last layer is drawn afresh each time that it is built."""
-        return bool(self._twins) and not torch.equal(*(each.weight for each in self._twins[-1]))
+    def _seen_by(self, kinds: tuple[type, ...], batch: Tensor) -> list[Tensor]:
+        """What the first layer of these kinds is called with, or of embeddings, each."""
+        seen: list[Tensor] = []
+
+        def note(_: nn.Module, given: tuple[Any, ...]) -> None:
+            if not seen or kinds is EMBEDDINGS:  # all of a deep network's would be large
+                seen.extend(each.double() for each in given if isinstance(each, Tensor))
+
+        layers = (each for each in self._network.modules() if isinstance(each, kinds))
+        hooks = [each.register_forward_pre_hook(note) for each in layers]
+        try:
+            with torch.no_grad():
+                self._readout.predict(self._network, batch)
+        finally:
+            for hook in hooks:
+                hook.remove()
+        return seen
 
     @cached_property
-    def _has_loaded_layers(self) -> bool:
-        """Whether some layer was given its weights, and did not draw them at random."""
-        same = (one for one, two in self._twins if torch.equal(one.weight, two.weight))
-        return not all(map(_looks_fresh, same))
-
-    @cached_property
-    def _twins(self) -> list[tuple[Any, Any]]:
-        """Each layer with weights that vary, and the same layer in a second build."""
+    def _builds(self) -> TwoBuilds:
         other = self._built()
         self._readout.predict(other, self._x[:2])  # lazy layers draw their weights now
-        pairs = zip(_weighted(self._network), _weighted(other), strict=False)
-        return [(one, two) for one, two in pairs if one.weight.min() < one.weight.max()]
+        return TwoBuilds(self._network, other)
 
     @cached_property
     def _targets(self) -> Tensor:
@@ -129,23 +149,8 @@ class Trial:
 
     def _built(self) -> nn.Module:
         network = build(self._model, tuple(self._x.shape[1:]), len(self._samples.labels))
-        return copy.deepcopy(network).to("cpu", torch.float32).eval()
+        return network.to("cpu", torch.float32).eval()
 
 
-def _weighted(network: nn.Module) -> list[Any]:
-    layers = (each for each in network.modules() if isinstance(each, _LINEAR + _EMBEDDINGS))
-    return [each for each in layers if not nn.parameter.is_lazy(each.weight)]
-
-
-def _looks_fresh(layer: Any) -> bool:
-    """torch draws a linear layer's weights uniformly, up to one over the root of its inputs.
-
-    Training soon takes some beyond that, or makes them uneven. This is the Kolmogorov–Smirnov test
-    of that, at the 1% level.
-    """
-    if not isinstance(layer, _LINEAR):
-        return False
-    weight = layer.weight.detach()
-    sizes = (weight.abs().flatten() * weight[0].numel() ** 0.5).sort().values
-    even = (torch.arange(len(sizes)) + 0.5) / len(sizes)
-    return bool(sizes[-1] <= 1 + 1e-6 and (sizes - even).abs().max() < 1.63 / len(sizes) ** 0.5)
+def _same(first: list[Tensor], second: list[Tensor]) -> bool:
+    return len(first) == len(second) and all(map(torch.equal, first, second))

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ..errors import require
 from .samples import Columns, Samples, usual_layout
-from .scaling import Scaling
+from .scaling import Scaling, Units
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,7 @@ class Form:
     scaled: bool = True
     integers: torch.dtype | None = None
     """The type of inputs that stay whole numbers, such as tokens. All others become float32."""
-    images: bool = False
-    """Whether the model shows that samples with two axes are grey images, and not sequences."""
+    units: Units = "guess"
 
     def layout(self, x: np.ndarray) -> np.ndarray:
         """A view of raw inputs in this form's shape."""
@@ -33,7 +32,7 @@ class Form:
         """Fitted to the training set."""
         x = self.layout(samples.x_train)
         if self.scaled:
-            return Scaling.standardising(x, samples, self.images)
+            return Scaling.standardising(x, samples, self.units)
         # Image files hold no array of the user's, so they get torchvision's range, from 0 to 1.
         return Scaling(spread=255.0 if samples.kind == "pixels" else 1.0).fitted(x, samples, 1.0)
 
@@ -73,6 +72,11 @@ class Data:
             scaling=scaling,
             columns=samples.columns,
         )
+
+    @classmethod
+    def from_arrays(cls, x_train: Any, y_train: Any, x_test: Any, y_test: Any) -> "Data":
+        """Arrays as the built-in models get them."""
+        return cls.of(Samples.from_arrays(x_train, y_train, x_test, y_test), Form())
 
     def with_own_labels(self) -> "Data":
         """The same, with the label 7 at output 7. The labels must be whole numbers from 0."""
@@ -128,7 +132,7 @@ class Classifier(nn.Module):
         self._fill = None if scaling.fill is None else torch.tensor(scaling.fill)
 
     def encode(self, rows: Any) -> Tensor:
-        """The inputs for a DataFrame or a file with the columns of the table that was learnt."""
+        """The inputs for a DataFrame with the columns of the table that was learnt."""
         require(self._columns, "only a model that was trained on a table encodes rows")
         assert self._columns
         return torch.from_numpy(self._columns.encode(rows))

@@ -1,17 +1,14 @@
 """Which reader a source of data needs."""
 
 import codecs
-import random
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from ..errors import TrainingError, require, users_code
+from ..streams import borrowed_global_stream
 from .arrays import Data, Form
 from .built_in import BUILT_IN, read_built_in
 from .images import read_images
@@ -33,12 +30,12 @@ def read_samples(source: Any, seed: int = 0) -> Samples:
             name: getattr(source, name) for name in ("x_train", "y_train", "x_test", "y_test")
         }
         arrays: dict[str, Any] = {name: each.numpy(force=True) for name, each in tensors.items()}
-        return Samples(**arrays, labels=source.labels, kind="prepared")
+        return Samples(**arrays, labels=source.labels, prepared=source)
     if isinstance(source, str) and source in BUILT_IN:
         return read_built_in(source)
     if isinstance(source, str | Path):
         return _read_path(Path(source))
-    with _seeded_globally(seed):
+    with borrowed_global_stream(seed, torch.device("cpu")):
         if not callable(source):
             return read_objects(source)
         with users_code("the function failed"):
@@ -75,18 +72,3 @@ def _read_folder(path: Path) -> Samples:
     if leaf_files(train) and leaf_files(test) and not any(train.glob("[!.]*/")):
         return read_leaf(leaf_files(train), leaf_files(test))
     return read_images(train, test)
-
-
-@contextmanager
-def _seeded_globally(seed: int) -> Iterator[None]:
-    """Seed the global generators of torch, numpy and Python, and put them back afterwards."""
-    before = random.getstate(), np.random.get_state()  # noqa: NPY002
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        random.seed(seed)
-        np.random.seed(seed % 2**32)  # noqa: NPY002
-        try:
-            yield
-        finally:
-            random.setstate(before[0])
-            np.random.set_state(before[1])  # noqa: NPY002

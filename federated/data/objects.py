@@ -1,7 +1,7 @@
 """Data from Python: torch data sets, pairs of arrays, or one of these for each owner."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,10 @@ from .samples import Samples, some_of
 _INPUT_KEYS = ("x", "input", "inputs", "image", "img", "pixel_values", "input_ids", "features")
 _LABEL_KEYS = ("y", "label", "labels", "target", "targets", "class")
 _ITEMS_READ_AGAIN = 16
+_THREE = (
+    "the three data sets are taken for three owners; if they are for training, validation and "
+    "testing, give only (train, test), and else a dictionary with the owners' names"
+)
 _DRAWN_ONCE = (
     "the data set gives other samples each time that it is read, but it is read only once, so its "
     "augmentation is not drawn afresh in each pass; for that, augment in the model's forward while "
@@ -56,7 +60,8 @@ def _part(source: Any) -> _Part:
     if isinstance(source, Mapping):
         return _owned(source)
     if isinstance(source, list) and source and isinstance(source[0], Dataset):
-        return _owned(dict(enumerate(source)))
+        part = _owned(dict(enumerate(source)))
+        return replace(part, warnings=(*part.warnings, _THREE)) if len(source) == 3 else part
     if _is_pair(source) and _is_array(source[0]):
         return _Part(_array(source[0]), _array(source[1]))
     require(not isinstance(source, DataLoader), "give the DataLoader's .dataset, and not itself")
@@ -95,8 +100,8 @@ def _owned(by_owner: Mapping[Any, Any]) -> _Part:
 
 def _stacked(dataset: Any) -> _Part:
     with users_code("reading the data set failed"):
-        items = [_copied(dataset[index]) for index in range(len(dataset))]
-        again = [_copied(dataset[index]) for index in range(min(len(items), _ITEMS_READ_AGAIN))]
+        items = [_as_arrays(dataset[index]) for index in range(len(dataset))]
+        again = [_as_arrays(dataset[index]) for index in range(min(len(items), _ITEMS_READ_AGAIN))]
     require(items, "the data set is empty")
     input_key, label_key, warnings = _keys(items[0])
     try:
@@ -132,7 +137,7 @@ def _keys(item: Any) -> tuple[Any, Any, list[str]]:
     return named[0], label, [warning] if unused else []
 
 
-def _copied(item: Any) -> Any:
+def _as_arrays(item: Any) -> Any:
     """An item whose entries are arrays."""
     if isinstance(item, Mapping):
         return {key: _array(value) for key, value in item.items()}

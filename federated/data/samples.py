@@ -11,9 +11,9 @@ import numpy as np
 from ..errors import TrainingError, require
 from .splits import fifth_for_testing
 
-Kind = Literal["arrays", "images", "pixels", "table", "prepared"]
+Kind = Literal["arrays", "images", "pixels", "table"]
 """What is known of the inputs: nothing; that they are images; that they are images with values
-from 0 to 255; that they are encoded rows, in which NaN is a gap; or that they need no scaling."""
+from 0 to 255; or that they are encoded rows, in which NaN is a gap."""
 
 _FEW_LABELS = 20
 _MOST_NAMED = 5
@@ -64,6 +64,8 @@ class Samples:
     kind: Kind = "arrays"
     owners: Owners | None = None
     columns: Columns | None = None
+    prepared: Any = None
+    """The `Data` that these came as, which a model then gets unchanged."""
     notes: tuple[str, ...] = ()
     """What was done in reading it."""
     warnings: tuple[str, ...] = ()

@@ -1,11 +1,15 @@
 """Standardising inputs, and filling the gaps in a table."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 import torch
 
 from .samples import Samples
+
+Units = Literal["guess", "channels", "features"]
+"""Which values of a sample with several axes share a unit: those of a channel, none, or unknown."""
 
 _VALUES_PER_SLICE = 2**20
 _SAMPLES_LOOKED_AT = 2000
@@ -27,12 +31,13 @@ class Scaling:
     """Those over which the means were taken. Empty if nothing is standardised."""
 
     @classmethod
-    def standardising(cls, x: np.ndarray, samples: Samples, images: bool) -> "Scaling":
+    def standardising(cls, x: np.ndarray, samples: Samples, units: Units) -> "Scaling":
         """Fitted to `x`, which is the training inputs of `samples` in some layout."""
-        may_be_sequences = samples.kind == "arrays" and samples.x_train.ndim == 3 and not images
-        sensors = _sensor_axes(x) if may_be_sequences else ()
-        if sensors or x.ndim <= 2:
-            own_axes, by_feature = sensors or (1,), True
+        may_be_sequences = samples.kind == "arrays" and samples.x_train.ndim == 3
+        if x.ndim <= 2 or units == "features":
+            own_axes, by_feature = range(1, x.ndim), True
+        elif units == "guess" and may_be_sequences and (sensors := _sensor_axes(x)):
+            own_axes, by_feature = sensors, True
         else:
             own_axes, by_feature = (() if x.ndim == 3 else (1,)), False
         axes = tuple(axis for axis in range(x.ndim) if axis not in own_axes)
@@ -56,11 +61,6 @@ class Scaling:
         if samples.columns:  # scaled, a rare category would be a huge input
             spread = np.where(samples.columns.indicators, 1.0, spread)
         return replace(self, mean=mean, spread=np.where(varies, spread, constant_spread), fill=fill)
-
-    @property
-    def tells_of_the_classes(self) -> bool:
-        """Whether it holds a mean for each feature."""
-        return self.by_feature or self.fill is not None
 
     def apply(self, x: np.ndarray) -> torch.Tensor:
         """Inputs as float32."""
@@ -88,14 +88,19 @@ def _sensor_axes(x: np.ndarray) -> tuple[int, ...]:
     """Which of the last two axes lists sensors in unlike units. In a grey image, neither does.
 
     An image changes smoothly, so neighbouring rows or columns have a similar mean and spread. Only
-    its border is different, where it is blank in most samples, and so that is left out.
+    its border is different, where it is blank in most samples, and so that is left out. And most
+    of an image's lines reach about as far as its brightest, which a sensor's need not.
     """
     some = x[:: 1 + len(x) // _SAMPLES_LOOKED_AT]
-    return tuple(axis for axis in (x.ndim - 2, x.ndim - 1) if _has_unlike_neighbours(some, axis))
+    return tuple(axis for axis in (x.ndim - 2, x.ndim - 1) if _has_unlike_lines(some, axis))
 
 
-def _has_unlike_neighbours(x: np.ndarray, axis: int) -> bool:
+def _has_unlike_lines(x: np.ndarray, axis: int) -> bool:
     lines = np.moveaxis(x, axis, 0).reshape(x.shape[axis], -1).astype(np.float64)
+    reach = np.sort(np.ptp(lines, axis=1))
+    reach = reach[reach > 0]
+    if len(reach) and reach[-1] > _UNLIKE * reach[(len(reach) - 1) // 2]:
+        return True
     low, high = np.quantile(lines, [0.25, 0.75], axis=1)
     lines = lines[low < high]
     mean, variance = lines.mean(axis=1), lines.var(axis=1)

@@ -11,13 +11,15 @@ import torch
 from torch import Tensor, nn
 
 from ..data.arrays import Data
-from ..dropout import adopt_dropout, borrowed_global_stream, own_stream
+from ..dropout import adopt_dropout, own_stream
 from ..errors import TrainingError, require
 from ..frozen import frozen_layers, set_training
+from ..losses import Criterion
 from ..metrics import score
 from ..models import build
 from ..readout import Readout
 from ..recipe import Recipe
+from ..streams import borrowed_global_stream, global_state
 from ..weights import Layout, Weights
 from .threads import one_thread_each, spread
 
@@ -42,19 +44,17 @@ class Learner:
     ) -> None:
         x, labels = data.x_train[[0, -1]], data.y_train[[0, -1]]
         with borrowed_global_stream(seed, CPU):
-            network = copy.deepcopy(build(model, tuple(x.shape[1:]), len(data.labels)))
+            network = build(model, tuple(x.shape[1:]), len(data.labels))
             network.to(CPU, x.dtype if x.is_floating_point() else torch.float32)
             self._frozen = frozen_layers(network)
             adopt_dropout(network)
             tried = self.in_training(copy.deepcopy(network))
-            readout, self.draws_globally = _try_out(tried, x, len(data.labels))
-            """Whether the network has randomness that only the global generator can seed."""
+            readout, self.draws_globally = _try_out(tried, data, recipe.loss.criterion(CPU))
+            """Whether the network or the loss has randomness that only global generators seed."""
             with torch.no_grad():
-                network.eval()(x)  # gives lazy layers their shapes
-            self.layout = Layout(network)
-            require(self.layout.trainable, "the model has no trainable parameters")
-            readout = readout.with_loss(recipe.loss.criterion(CPU), tried, x, labels)
+                network.eval()(x.clone())  # gives lazy layers their shapes
             self.channels_last = _takes_channels_last(copy.deepcopy(network), readout, x, labels)
+        self.layout = Layout(network)
         self.readout = replace(readout, criterion=recipe.loss.criterion(hardware))
         self.recipe, self.hardware = recipe, hardware
         self.network, self.data = self.in_training(network).to(hardware), data.to(hardware)
@@ -130,13 +130,16 @@ class Learner:
         return network.to(CPU).eval()
 
 
-def _try_out(network: nn.Module, x: Tensor, classes: int) -> tuple[Readout, bool]:
-    """How to read the network's output, and whether it drew from the global generator."""
+def _try_out(network: nn.Module, data: Data, criterion: Criterion | None) -> tuple[Readout, bool]:
+    """How to read the network's output, and whether a step draws from a global generator."""
+    x, labels = data.x_train[[0, -1]], data.y_train[[0, -1]]
     with own_stream(network, 0, CPU):
-        Readout.of(network, x, classes)  # lazy layers draw their weights in the first pass
-        before = torch.get_rng_state()
-        readout = Readout.of(network, x, classes)
-    return readout, not torch.equal(before, torch.get_rng_state())
+        readout = Readout.of(network, x, data.labels)  # lazy layers draw their weights now
+        trains = any(each.requires_grad for each in network.parameters())
+        require(trains, "the model has no trainable parameters")
+        before = global_state()
+        readout = readout.with_loss(criterion, network, x, labels)
+    return readout, before != global_state()
 
 
 def _takes_channels_last(network: nn.Module, readout: Readout, x: Tensor, labels: Tensor) -> bool:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.func import functional_call
 
-from ..dropout import borrowed_global_stream
+from ..streams import borrowed_global_stream
 from .base import Engine, Job, Stepper, Updates
 from .learner import Learner
 

@@ -122,8 +122,8 @@ class Calibration:
             self._luck.seed,
             self._described,
             trainer.fingerprints,
-            trainer.match.outputs.tolist(),
-            trainer.match.note,
+            trainer.match.data.form,
+            trainer.match.scales_alone,
             trainer.learner.hardware.type,
         )
         return hashlib.blake2b(repr(setting).encode(), digest_size=16)

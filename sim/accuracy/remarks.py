@@ -1,5 +1,7 @@
 """What a user should know of the data before reading any result."""
 
+from collections.abc import Iterator
+
 from ...federated.data.samples import some_of
 from ..scenario.scenario import Scenario
 from .trainer import Trainer
@@ -16,25 +18,39 @@ def notes_on(trainer: Trainer) -> list[str]:
 
 def cautions_on(trainer: Trainer, scenario: Scenario) -> list[str]:
     """Warnings of what may not be meant."""
-    samples, found = trainer.samples, list(trainer.samples.warnings)
+    return [*trainer.samples.warnings, *_on_the_model(trainer), *_on_owners(trainer, scenario)]
+
+
+def _on_the_model(trainer: Trainer) -> Iterator[str]:
+    match, width = trainer.match, trainer.learner.readout.width
+    if match.is_a_guess:
+        yield f"{match.note}; set training.scale = false to confirm that, or true to standardise"
+    if width > len(match.data.labels) and not match.is_pretrained:
+        yield (
+            f"the model has {width} outputs for {len(match.data.labels)} classes; if it returns a "
+            "tuple, the logits must come first"
+        )
     if trainer.guessing >= _LOPSIDED:
-        found.append(
+        yield (
             f"always guessing the largest class gives an accuracy of {trainer.guessing:.2f}, so a "
             "high one says little; consider training.metric = 'balanced_accuracy'"
         )
+
+
+def _on_owners(trainer: Trainer, scenario: Scenario) -> Iterator[str]:
+    samples = trainer.samples
     if not samples.owners:
-        return found
+        return
     if not scenario.has_owners:
-        return [
-            *found,
+        yield (
             "the data set has owners, but no group names them, so its rows are dealt out without "
-            'regard to them; give a group owners = "all"',
-        ]
+            'regard to them; give a group owners = "all"'
+        )
+        return
     groups = (group for stage in scenario.stages for group in stage.changed_groups.values())
     playing = {name for group in groups for name in (group.owner_names or ())[: group.size]}
     if absent := [name for name in samples.owners.names if name not in playing]:
-        found.append(
+        yield (
             f"no device is the owner {some_of(absent)}, so those rows are tested on, but never "
             "trained on"
         )
-    return found

@@ -16,7 +16,7 @@ from ...federated.data.splits import spare_samples, within_owners
 from ...federated.engines.learner import Learner, choose_hardware
 from ...federated.federation import Federation
 from ...federated.losses import CrossEntropy
-from ...federated.matching import match
+from ...federated.matching import Match, match
 from ...federated.metrics import guessing
 from ...federated.partitions import noisy_labels, redeal, wrong_labels
 from ...federated.recipe import Recipe
@@ -52,8 +52,8 @@ class Trainer:
         self.shares: dict[int, np.ndarray] = {}
 
         recipe = Recipe(**{key: getattr(settings, key) for key in Recipe.__dataclass_fields__})
-        with blame("training.model"):
-            own_loss = settings.loss != CrossEntropy()
+        own_loss = settings.loss != CrossEntropy()
+        with blame("training.model, with training.loss" if own_loss else "training.model"):
             self.match = match(settings.model, self.samples, settings.scale, own_loss)
             data, model_seed = self.match.data, self._luck.key("model")
             self.learner = Learner(settings.model, data, recipe, model_seed, hardware)
@@ -63,7 +63,7 @@ class Trainer:
         """The accuracy of always naming the largest class."""
         self.fingerprints = {
             "dataset": self.samples.fingerprint,
-            "model": _fingerprint(self.learner.network, self.match.is_pretrained),
+            "model": _fingerprint(self.learner.network, self.match),
         }
 
     def _set_validation_aside(self, by_owner: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -76,10 +76,11 @@ class Trainer:
             limit = f"at most {most}, so that each owner keeps a sample"
             limit = limit if owners else f"below the {count} training samples"
             raise ValueError(f"training.validation_size: must be {limit}")
-        shuffled = np.random.default_rng(self._luck.key("split")).permutation(count)
+        random = np.random.default_rng(self._luck.key("split"))
+        shuffled = random.permutation(count)
         if not owners:
             return shuffled[:size], shuffled[size:]
-        is_aside = within_owners(owners.train, labels, size, shuffled)[shuffled]
+        is_aside = within_owners(owners.train, labels, size, random)[shuffled]
         return shuffled[is_aside], shuffled[~is_aside]
 
     @cached_property
@@ -150,15 +151,10 @@ class Trainer:
         return Federation(self.learner_for(rows_of_one(assignment)), assignment, rounds, seed)
 
     def learner_for(self, alone: np.ndarray | None) -> Learner:
-        """`alone` are the rows of a device that trains by itself, if it does.
-
-        The mean of each of everyone's columns says much about where the classes lie, so such a
-        device scales by its own rows. The mean brightness of everyone's images says nothing.
-        """
-        data = self.learner.data
-        if alone is None or not data.scaling.tells_of_the_classes:
+        """`alone` are the rows of a device that trains by itself, if it does."""
+        if alone is None or not self.match.scales_alone:
             return self.learner
-        return self.learner.on(data.scaled_by(self.samples, alone, self.validation))
+        return self.learner.on(self.learner.data.scaled_by(self.samples, alone, self.validation))
 
     def validator(self, learner: Learner) -> Callable[..., float]:
         """A function for the validation accuracy of some weights, with an update added."""
@@ -177,9 +173,13 @@ def rows_of_one(assignment: Assignment) -> np.ndarray | None:
     return held[0] if len(held) == 1 else None
 
 
-def _fingerprint(network: nn.Module, is_pretrained: bool) -> str:
-    """Of the layers, and of pretrained weights that are frozen, since no checkpoint holds those."""
+def _fingerprint(network: nn.Module, match: Match) -> str:
+    """Of all that a checkpoint does not hold: the layers, frozen weights, and what they are fed."""
     shapes = [list(each.shape) for each in network.state_dict().values()]
     layers = [type(each).__name__ for each in network.modules()]
-    frozen = [each for each in network.parameters() if is_pretrained and not each.requires_grad]
-    return fingerprint_of(np.array(f"{layers} {shapes}"), *(each.cpu().numpy() for each in frozen))
+    parts = [np.array(f"{layers} {shapes}")]
+    parts += [each.cpu().numpy() for each in network.parameters() if not each.requires_grad]
+    is_usual = match.data.form.scaled and match.outputs[-1] == len(match.outputs) - 1
+    if not is_usual:
+        parts += [np.array(match.data.form.scaled), match.outputs]
+    return fingerprint_of(*parts)

@@ -38,7 +38,7 @@ def run_command(source: str, out: Path | None, settings: list[str], resume: bool
     with whole_file(out / "overview.png") as file:
         plot_overview(result).savefig(file, format="png", dpi=130)
     if scenario.training and not isinstance(scenario.training.dataset, str):
-        _say_of_data(result.manifest)
+        _say_of_data(result.manifest, "Data")
     say("\n".join(run_findings(result)))
     say(f"\nLog:  {out}\nPlot: {out / 'overview.png'}")
 
@@ -72,18 +72,18 @@ def sweep_command(
         )
     if scenario.training and not isinstance(scenario.training.dataset, str):
         for _, first in itertools.islice(result.runs(), 1):
-            _say_of_data(first.manifest)
+            _say_of_data(first.manifest, "Data of the first run")
     for line in sweep_findings(result):
         say(line, error=line.startswith("Failed: "))
     say(f"\nSummary: {out / 'summary.parquet'}")
     return len(result.finished) == len(result.summary)
 
 
-def _say_of_data(manifest: dict[str, Any]) -> None:
+def _say_of_data(manifest: dict[str, Any], title: str) -> None:
     notes = manifest.get("data", [])
     if len(notes) > _MOST_NOTES:
         notes = [*notes[: _MOST_NOTES - 3], "… (manifest.json has them all)", *notes[-2:]]
-    say("".join(["Data:\n", *(f"  {note}\n" for note in notes)]) if notes else "")
+    say("".join([f"{title}:\n", *(f"  {note}\n" for note in notes)]) if notes else "")
 
 
 def overrides(settings: list[str]) -> dict[str, Any]:

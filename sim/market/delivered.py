@@ -18,6 +18,8 @@ def delivered_model(run: Market | Run | str | os.PathLike[str], device: int) -> 
     It takes raw inputs in the shape that the network got, and scales them itself. For a table,
     its `encode` makes those from a DataFrame. Its `labels` name its outputs, in order.
     """
+    if isinstance(device, str):
+        raise ValueError(f"give the device's number, which is beside {device!r} in the log")
     if isinstance(run, Market):
         return run.core.world.source.delivered_model(device)
     run = run if isinstance(run, Run) else load_run(run)

@@ -120,12 +120,16 @@ class Group(Settings):
         group.require_one_value_each()
         return group
 
+    def lists(self) -> dict[str, Any]:
+        """The keys and attributes that have a value for each device."""
+        keys = sorted(type(self).model_fields.keys() - {"owners"})
+        values = {key: self.value(key) for key in keys} | self.all_attributes()
+        return {key: each for key, each in values.items() if isinstance(each, tuple | np.ndarray)}
+
     def require_one_value_each(self) -> None:
         """Refuse a list that is not as long as the group."""
-        keys = type(self).model_fields.keys() - {"owners"}
-        values = {key: self.value(key) for key in sorted(keys)} | self.all_attributes()
-        for key, value in values.items():
-            if isinstance(value, tuple | np.ndarray) and len(value) != self.size:
+        for key, value in self.lists().items():
+            if len(value) != self.size:
                 raise ValueError(
                     f"{key} has {len(value)} values, but the group has {self.size} devices; "
                     "give one value, or one for each device"

@@ -17,7 +17,7 @@ from .documents import as_written, event_table, files_needed
 from .groups import Group
 from .merging import as_table, merge
 from .messages import describe
-from .ownership import with_owners
+from .ownership import require_lists_restated, with_owners
 from .places import Places
 from .sizes import check_sizes
 from .top_level import TopLevel
@@ -114,6 +114,12 @@ class Scenario(TopLevel):
                         f"the mechanism buys {settings.mechanism.buys}, but the devices' costs are "
                         f"for {self.mechanism.buys}; make it a run of its own"
                     )
+                for name in stages[-1].settings.devices.keys() & changes.get("devices", {}):
+                    with blame(f"devices.{name}"):
+                        groups = stages[-1].settings.devices[name], settings.devices[name]
+                        require_lists_restated(
+                            *groups, as_table(changes["devices"][name], "") or ()
+                        )
             stages.append(Stage(event["round"], settings, changes))
         return stages
 

@@ -91,7 +91,7 @@ class Training(Settings):
 
     dataset: Annotated[Any, validator(parse_dataset), PlainSerializer(dump_dataset)] = "digits"
     model: Annotated[Any, *MODEL.field()] = "mlp"
-    scale: bool | Literal["auto"] = "auto"
+    scale: bool | Literal["auto", "features"] = "auto"
     loss: Annotated[Any, *LOSS.field()] = "cross_entropy"
     metric: Literal["accuracy", "balanced_accuracy"] = "accuracy"
     partition: Annotated[Any, *PARTITION.field()] = "iid"

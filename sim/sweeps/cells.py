@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from ..limits import MOST_SWEEP_RUNS
 from ..market.world import check_start
 from ..scenario.documents import as_written
 from ..scenario.loading import load_scenario
+from ..scenario.plugins import is_placeholder
 from ..scenario.scenario import Scenario
 from .confounds import moved_costs, moved_shares, overridden, picked_anyway
 
@@ -41,10 +42,13 @@ def make_cells(scenario: Scenario) -> list[Cell]:
         raise ScenarioError(f"the sweep has {runs:,} runs; the limit is {MOST_SWEEP_RUNS:,}")
 
     cells: dict[str, Cell] = {}
+    shown = {key: [_shown(key, value) for value in values] for key, values in grid.items()}
     for listed, point in itertools.product(plan.cells or [{}], itertools.product(*grid.values())):
         own, varied = dict(dotted(listed)), dict(zip(grid, point, strict=True))
         name, changes = own.pop("name", None), own | varied
         keys = {key: _shown(key, value) for key, value in changes.items()}
+        for key, value in varied.items():
+            keys[key] = _told_apart(keys[key], value, shown[key], grid[key])
         parts = [f"{key}={value}" for key, value in keys.items() if name is None or key in varied]
         label = ", ".join(parts if name is None else [str(name), *parts]) or "base"
         with blame(f"the cell {label}"):
@@ -100,6 +104,14 @@ def dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield from dotted(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def _told_apart(label: Any, value: Any, labels: list[Any], values: Sequence[Any]) -> Any:
+    """Python objects of one class have one label, so each gets its place in the list."""
+    if not is_placeholder(label) and "python-object:" not in str(label):
+        return label
+    place = next(place for place, each in enumerate(values, 1) if each is value)
+    return f"{label} #{place}" if labels.count(label) > 1 else label
 
 
 def _shown(key: str, value: Any) -> Any:

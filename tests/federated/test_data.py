@@ -9,7 +9,7 @@ import pytest
 import torch
 import torchvision
 from fedmarket.federated.data.datasets import load_data, read_samples
-from fedmarket.federated.data.splits import within_owners
+from fedmarket.federated.data.splits import fifth_for_testing, within_owners
 from fedmarket.federated.errors import TrainingError
 from fedmarket.federated.partitions import IID, Dirichlet, Shards, noisy_labels, redeal
 from hypothesis import given
@@ -294,10 +294,7 @@ def test_each_owner_gives_up_its_part_and_keeps_a_sample(sizes, part, seed):
     owner = random.permutation(np.repeat(np.arange(len(sizes)), sizes))
     labels, spare = random.integers(3, size=len(owner)), np.array(sizes) - 1
     count = round(part * spare.sum())
-    given_up = [
-        np.bincount(owner, within_owners(owner, labels, count, random.permutation(len(owner))))
-        for _ in range(2)
-    ]
+    given_up = [np.bincount(owner, within_owners(owner, labels, count, random)) for _ in range(2)]
     assert given_up[0].tolist() == given_up[1].tolist()
     assert given_up[0].sum() == count
     assert (given_up[0] <= spare).all()
@@ -312,3 +309,19 @@ def test_sensors_are_scaled_one_by_one_and_grey_images_as_a_whole(axis):
     digits = load_digits()
     for images in (digits.images, digits.images + RANDOM.normal(0, 1, digits.images.shape)):
         assert load_data((images, digits.target)).scaling.mean.size == 1
+
+
+@pytest.mark.parametrize("size", [2, 5, 10, 25])
+def test_no_class_is_favoured_for_testing_when_owners_are_of_one_size(size):
+    random = np.random.default_rng(0)
+    labels = random.choice(4, 40_000, p=[0.1, 0.4, 0.4, 0.1])
+    is_test = fifth_for_testing(labels, np.arange(40_000) // size)
+    assert np.bincount(labels, is_test) / np.bincount(labels) == pytest.approx(0.2, abs=0.02)
+
+
+def test_sensors_that_are_mostly_silent_or_graded_are_scaled_one_by_one():
+    graded = RANDOM.normal(0, [1, 4, 16, 64], (400, 12, 4))
+    rain = RANDOM.normal(size=(400, 12, 3))
+    rain[..., 1] = 5000 * (rain[..., 1] > 1.3)
+    scalings = [load_data((each, np.tile(Y, 10))).scaling for each in (graded, rain)]
+    assert [each.mean.size for each in scalings] == [4, 3]

@@ -1,16 +1,20 @@
 """A user's model gets what it expects, and trains as it would in plain PyTorch."""
 
 import copy
+import random
 from functools import cache
 
 import numpy as np
 import pytest
 import torch
 from federations import assert_close, order_of, train
+from fedmarket.analysis import FolderError
+from fedmarket.federated.data.datasets import read_samples
 from fedmarket.federated.engines import Mapped, Reference
-from fedmarket.sim import Market, ScenarioError, delivered_model, run
+from fedmarket.federated.matching import match
+from fedmarket.sim import Market, ScenarioError, delivered_model, load_scenario, run, sweep
 from markets import EVERYTHING, SQRT, assert_same_tables, stepped, trained
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_blobs
 from sklearn.linear_model import LogisticRegression
 from torch import nn
 from torch.nn import functional
@@ -182,7 +186,7 @@ def test_a_loaded_body_under_a_new_head_is_pretrained():
     market = market_of(
         lambda: nn.Sequential(copy.deepcopy(pretrained()), nn.Linear(10, 10)), (DIGITS, DIGIT)
     )
-    assert "as they are, since it is pretrained" in trainer_of(market).match.note
+    assert "as they are, since it seems to be pretrained" in str(market.warnings)
 
 
 def test_a_fresh_model_gets_what_the_built_in_ones_get_even_if_it_guesses_well():
@@ -234,6 +238,8 @@ OUTPUTS = {
     "logit": (1, lambda z: z),
     "sigmoid": (1, lambda z: z.sigmoid()),
     "squeezed sigmoid": (1, lambda z: z.sigmoid().squeeze()),
+    "complement": (1, lambda z: 1 - (-z).sigmoid()),
+    "softmax": (1, lambda z: torch.cat([0 * z, z], 1).softmax(1)[:, 1]),
 }
 TABLE = WINDOWS[:, 0], WINDOWS[:, 0, 0] > 0
 
@@ -292,6 +298,129 @@ def test_a_delivered_model_takes_the_users_tokens():
     changes |= {"devices.all": {"capacity": 20, "strategy": EVERYTHING}}
     model = delivered_model(stepped(trained(changes, curve=SQRT | {"k": 5}), 1), 0)
     assert torch.equal(model(torch.tensor(x)), model.network(torch.tensor(x)))
+
+
+@pytest.mark.parametrize(
+    ("loss", "labels"),
+    [
+        (nn.MSELoss, TABLE[1]),
+        (nn.SoftMarginLoss, 2 * TABLE[1] - 1),
+        ({"name": nn.BCEWithLogitsLoss, "pos_weight": 1}, TABLE[1]),
+    ],
+)
+def test_one_output_is_cut_where_its_loss_puts_the_boundary(loss, labels):
+    model = seeded(lambda: nn.Linear(3, 1))
+    market = market_of(model, (TABLE[0], labels), loss=loss, communication_rounds=30)
+    assert accuracy_of(market) > 0.9
+    with pytest.raises(ScenarioError, match="the same for both labels"):
+        market_of(model, TABLE, loss=nn.CrossEntropyLoss)
+
+
+def linear(prepare, inputs=64):
+    return seeded(lambda: Net(lambda x, a: a(prepare(x)), nn.Linear(inputs, 10)))
+
+
+@pytest.mark.parametrize(
+    ("model", "kind", "said"),
+    [
+        (linear(lambda x: x.float()), np.uint8, "standardised"),
+        (linear(lambda x: x.float()), np.int64, "standardised"),
+        (linear(lambda x: x / 255), np.uint8, "scales them itself"),
+        (linear(lambda x: functional.one_hot(x[:, 9].long(), 256).float(), 256), float, "whole"),
+        (Net(lambda x, a: a(x, None), nn.EmbeddingBag(256, 10)), np.int64, "whole numbers"),
+        (lambda: nn.utils.weight_norm(nn.Linear(64, 10)), float, "standardised"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+def test_whole_numbers_stay_whole_only_for_a_model_that_needs_them(model, kind, said):
+    market = market_of(model, ((15 * DIGITS).astype(kind), DIGIT))
+    assert said in trainer_of(market).match.note
+    assert accuracy_of(market) > 0
+
+
+def test_a_lucky_start_or_a_fixed_pattern_is_not_training():
+    x, y = make_blobs(300, centers=2, random_state=0)
+
+    def xavier():
+        model = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, 2))
+        for layer in model[::2]:
+            nn.init.xavier_uniform_(layer.weight)
+        return model
+
+    def with_identity():
+        model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+        nn.init.eye_(model[0].weight)
+        return model
+
+    samples = read_samples((x, y))
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        guesses = [match(xavier(), samples, "auto").is_a_guess for _ in range(40)]
+    assert sum(guesses) <= 1
+    assert not trainer_of(market_of(with_identity, (x, y))).match.is_pretrained
+
+
+def test_a_resume_notices_other_frozen_weights_or_labels(tmp_path):
+    body = seeded(lambda: nn.LSTM(3, 8, batch_first=True)).requires_grad_(False)
+    body.weight_ih_l0 *= 3
+    labels = np.where(TABLE[1], 3, 4)
+    model = Net(lambda x, a, b: b(a(x)[0][:, -1]), body, nn.Linear(8, 5))
+    market = market_of(model, lambda: (WINDOWS, labels))
+    assert trainer_of(market).match.is_pretrained
+    run(market, tmp_path)
+    longer = load_scenario(market.settings, {"rounds": 2})
+    labels -= 1
+    with pytest.raises(FolderError, match="training.model: is not the one"):
+        run(longer, tmp_path, resume=True)
+    labels += 1
+    body.weight_hh_l0 *= 2
+    with pytest.raises(FolderError, match="training.model: is not the one"):
+        run(longer, tmp_path, resume=True)
+
+
+def test_a_pretrained_model_keeps_its_scale_for_a_device_alone():
+    results = [
+        accuracy_of(market_of(pretrained(True), (DIGITS, DIGIT), sizes, learning_rate=1e-12))
+        for sizes in ([3, 0, 0], [3, 3, 3])
+    ]
+    assert results[0] == results[1] > 0.7
+
+
+def test_a_model_that_normalises_in_place_leaves_the_test_set_alone():
+    results = [
+        accuracy_of(market_of(linear(prepare), (DIGITS, DIGIT), scale=False, log_accuracy=True))
+        for prepare in (lambda x: x.sub_(5).div_(6), lambda x: (x - 5) / 6)
+    ]
+    assert results[0] == results[1]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"model": linear(lambda x: x * random.random() * np.random.rand())},  # noqa: NPY002
+        {"loss": lambda z, y: functional.cross_entropy(z + 5 * torch.randn_like(z), y)},
+    ],
+)
+def test_the_seed_decides_what_a_model_or_a_loss_draws(keys):
+    markets = [market_of(data=(DIGITS, DIGIT), **{"model": "mlp"} | keys) for _ in range(2)]
+    first, second = (train(trainer_of(each).learner, None).values for each in markets)
+    assert torch.equal(first, second)
+
+
+def test_every_feature_can_be_scaled_by_itself():
+    windows, flat = (
+        accuracy_of(market_of("mlp", (x, DIGIT), scale="features"))
+        for x in (DIGITS.reshape(-1, 8, 8), DIGITS)
+    )
+    assert windows == flat != accuracy_of(market_of("mlp", (DIGITS.reshape(-1, 8, 8), DIGIT)))
+
+
+def test_a_sweep_tells_objects_of_one_class_apart(tmp_path):
+    models = [linear(lambda x: x), linear(lambda x: 0 * x)]
+    scenario = market_of("mlp", (DIGITS, DIGIT)).settings
+    result = sweep(scenario, tmp_path, vary={"training.model": models}, workers=1)
+    assert result.summary["training.model"].str[-2:].tolist() == ["#1", "#2"]
+    assert result.summary["accuracy"][0] > 0.5 > result.summary["accuracy"][1]
 
 
 NETS = """\

@@ -27,7 +27,7 @@ def present(result):
 
 
 def test_each_owner_is_a_device_with_its_own_rows():
-    market = Market(hospitals(FRAME.sample(frac=1, random_state=1)))
+    market = Market(hospitals(FRAME.sample(frac=1, random_state=1), {"training.learning_rate": 1}))
     result, trainer = run(market), market.core.world.source.trainer
     owners = trainer.samples.owners
     sizes = dict(zip(last(result, "name"), last(result, "capacity"), strict=True))
@@ -38,7 +38,7 @@ def test_each_owner_is_a_device_with_its_own_rows():
         held_out = (owners.train[trainer.validation] == place).sum(), (owners.test == place).sum()
         assert len(share) + sum(held_out) == (FRAME["hospital"] == name).sum()
         assert held_out[1] / (FRAME["hospital"] == name).sum() == pytest.approx(0.2, abs=0.02)
-    assert result.rounds["accuracy"][0] > 0.75
+    assert result.rounds["accuracy"][0] > trainer.guessing + 0.15
 
 
 @pytest.mark.parametrize("mechanism", ["realfm", "posted_price", {"name": "uniform", "budget": 1}])
@@ -69,7 +69,7 @@ def test_all_means_those_that_no_other_group_names():
     ]  # fmt: skip
 
 
-@pytest.mark.parametrize("column", ["owner", "Hospital", "name"])
+@pytest.mark.parametrize("column", ["owner", "Hospital", "name", "Site"])
 @pytest.mark.parametrize("key", [{}, {"owners": "all"}])
 def test_a_device_table_names_owners_in_its_own_order(tmp_path, column, key):
     (tmp_path / "d.csv").write_text(f"{column},cost\nSüd 3,3\nSüd 1,1\nSüd 0,0\nSüd 2,2\n", "utf-8")
@@ -78,6 +78,24 @@ def test_a_device_table_names_owners_in_its_own_order(tmp_path, column, key):
     assert last(result, "name").tolist() == [f"Süd {cost:.0f}" for cost in last(result, "cost")]
     assert last(result, "capacity").tolist() == pytest.approx([22, 65, 86, 43], abs=1)
     assert audit(tmp_path / "run") == audit(result)
+
+
+def test_a_device_table_is_never_matched_to_all_owners_by_place(tmp_path):
+    (tmp_path / "d.csv").write_text("name,cost\nD,3\nB,1\nA,0\nC,2\n")
+    with pytest.raises(ScenarioError, match="says which owner each row is"):
+        hospitals(FRAME, devices={"all": {"file": tmp_path / "d.csv", "owners": "all"}})
+
+
+def test_new_owners_need_their_lists_anew():
+    def changed(**keys):
+        events = [{"round": 2, "devices": {"all": {"owners": NAMES[1:3]} | keys}}]
+        group = {"devices.all.owners": NAMES[:2], "devices.all.cost": [0, 1]}
+        return hospitals(FRAME, group | {"events": events}, rounds=2)
+
+    with pytest.raises(ScenarioError, match="cost: has a value for each device"):
+        changed()
+    agents = run(changed(cost=[1, 2])).agents
+    assert agents["name"].tolist() == [f"Süd {cost:.0f}" for cost in agents["cost"]]
 
 
 def test_a_column_called_owner_stays_an_attribute_where_the_data_has_none(tmp_path):
@@ -153,6 +171,18 @@ def test_under_turnover_an_owner_comes_back_and_is_never_there_twice(turnover):
     assert all(len(set(names)) == len(names) for names in present(result))
     assert result.agents["device"].max() > 6
     assert (result.agents.groupby("name")["capacity"].nunique() == 1).all()
+
+
+def test_a_table_travels_to_a_cluster(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    FRAME.to_excel(tmp_path / "p.xlsx")
+    scenario = hospitals(tmp_path / "p.xlsx")
+    keys = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=1, processes=False, **keys) as cluster:
+        result = sweep(scenario, tmp_path / "out", scheduler=cluster.scheduler_address)
+    ((_, played),) = result.runs()
+    assert_same_tables(played, run(scenario))
+    assert played.scenario["training"]["dataset"]["file"] == str(tmp_path / "p.xlsx")
 
 
 def split_at_random():

@@ -11,6 +11,7 @@ from fedmarket.sim import Market, MarketWarning, ScenarioError, delivered_model,
 from fedmarket.sim.scenario.tables.samples import SampleTable
 from markets import SQRT, assert_same_tables, hospitals, patients, stepped, stop_after, trained
 from sklearn.metrics import balanced_accuracy_score
+from sklearn.preprocessing import LabelEncoder
 
 FRAME = patients()
 
@@ -86,6 +87,7 @@ def with_cell(column, value, row=5):
         (FRAME.assign(grade=["1", "2", "K"] * 100), {}, "grade has text such as 'K'"),
         (with_cell("outcome", None), {}, "row 6, column outcome: an empty cell is no label"),
         (with_cell("outcome", "WELL", 299), {}, "'well' and 'WELL', which are taken as one"),
+        (with_cell("hospital", "Süd 0."), {}, "'Süd 0' and 'Süd 0.', which are taken as two"),
         (with_cell("hospital", "NA"), {}, "'NA' is taken for an owner's name"),
     ],
 )
@@ -175,8 +177,41 @@ def test_balanced_accuracy_is_scikit_learns_on_the_delivered_model():
     logged = market.agents.select(lambda each: each is not market.server)[0].delivered_accuracy
     assert logged == pytest.approx(balanced_accuracy_score(samples.y_test, predicted))
     assert logged != pytest.approx(np.mean(samples.y_test == predicted.numpy()))
-    guesses = np.array(model.labels)[model(model.encode(frame.drop(columns="outcome"))).argmax(1)]
-    assert np.mean(guesses == frame["outcome"]) > 0.75
+    everything = torch.from_numpy(np.concatenate([samples.x_train, samples.x_test]))
+    encoded = model.encode(frame.drop(columns="outcome"))
+    torch.testing.assert_close(*(model(x).sort(0).values for x in (encoded, everything)))
+
+
+def test_encoding_keeps_every_row_and_names_a_new_category():
+    samples = read(FRAME.assign(day=["2020-01-01", "2020-06-01"] * 150))
+    rows = FRAME.head(4).assign(day=pd.to_datetime(["2020-06-01"] * 4))
+    known = samples.columns.encode(rows)
+    assert known[:, -1].tolist() == [1] * 4
+    rows.loc[1], rows.loc[3, "ward"] = np.nan, "average"
+    with pytest.warns(MarketWarning, match=r"column (ward|day) has categories that were not"):
+        encoded = samples.columns.encode(rows.drop(columns="id"))
+    np.testing.assert_array_equal(encoded[::2], known[::2])
+    assert np.isnan(encoded[3, 1:4]).all()
+
+
+def test_what_only_looks_different_gives_the_same_samples():
+    clean = read(FRAME).fingerprint
+    assert read(with_cell("hospital", "Su\u0308d\xa0 0")).fingerprint == clean
+    assert read(FRAME.set_index("hospital")).fingerprint == clean
+    footer = pd.DataFrame({"id": ["Source: invented"], "age": ["years"]})
+    assert read(pd.concat([FRAME, footer], ignore_index=True)).fingerprint == clean
+
+
+def test_classes_are_in_scikit_learns_order():
+    frame = FRAME.replace({"ill": "COVID", "well": "cold"})
+    assert list(read(frame).labels) == LabelEncoder().fit(frame["outcome"]).classes_.tolist()
+
+
+def test_codes_in_a_table_reach_an_embedding_for_a_device_alone():
+    frame = FRAME.assign(code=FRAME["outcome"].eq("ill") + 3)[["id", "hospital", "code", "outcome"]]
+    changes = {"training.model": lambda: torch.nn.EmbeddingBag(5, 2), "training.learning_rate": 3}
+    changes |= {"devices.all.count": 1}
+    assert run(hospitals(frame, changes)).rounds["accuracy"][0] > 0.99
 
 
 def lopsided(signal, share):

@@ -1,11 +1,14 @@
 """How one column of a table becomes a model's inputs: as numbers, or as categories."""
 
 import re
+import warnings
 from abc import ABC, abstractmethod
 
 import numpy as np
 
 from ....agents.base import Floats, Integers
+from ...errors import MarketWarning
+from .names import folded, tidy
 from .sheet import Sheet, is_number
 
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "?")
@@ -74,11 +77,11 @@ class Categories(Column):
         from sklearn.preprocessing import OneHotEncoder
 
         super().__init__(key)
-        self._places = {name.casefold(): place for place, name in enumerate(names)}
+        self._names = names
+        self._places = {folded(name): place for place, name in enumerate(names)}
         self._encoder = OneHotEncoder(
             drop="if_binary",
             max_categories=_MOST_CATEGORIES,
-            handle_unknown="infrequent_if_exist",
             sparse_output=False,
             dtype=np.float32,  # pyright: ignore[reportArgumentType]
         ).fit(codes[:, None])
@@ -91,8 +94,17 @@ class Categories(Column):
 
     def encode(self, sheet: Sheet) -> np.ndarray:
         names, codes = categories(sheet, self.key)
-        places = np.array([self._places.get(name.casefold(), -1) for name in names])
-        return np.asarray(self._encoder.transform(places[:, None]))[codes]
+        places = np.array([self._places.get(folded(name), -1) for name in names])
+        inputs = np.array(self._encoder.transform(np.maximum(places, 0)[:, None]))
+        if new := [name for name, place in zip(names, places, strict=True) if place < 0]:
+            inputs[places < 0] = np.nan
+            warnings.warn(
+                f"the column {self.key} has categories that were not trained on ({listed(new)}), "
+                f"so they count as unknown; it knows {listed(self._names)}",
+                MarketWarning,
+                stacklevel=2,
+            )
+        return inputs[codes]
 
 
 def column_for(sheet: Sheet, key: str, is_categorical: bool) -> Column:
@@ -136,17 +148,14 @@ def categories(
 ) -> tuple[list[str], Integers]:
     """A column's categories as they first appear, and each row's place among them.
 
-    Letter case makes no difference, 7.0 is 7, and the words in `gaps` are one category.
+    Spellings that fold alike are one category, and so are the words in `gaps`.
     """
     cells, codes = sheet.distinct(key)
-    names: dict[str, str] = {}
-    folded = []
-    for cell in cells:
-        name = _GAP if cell.lower() in gaps else re.sub(r"^([+-]?\d+)[.,]0{1,2}$", r"\1", cell)
-        names.setdefault(name.casefold(), name)
-        folded.append(name.casefold())
-    places = {name: place for place, name in enumerate(names)}
-    return list(names.values()), np.array([places[name] for name in folded])[codes]
+    spelt = [_GAP if cell.lower() in gaps else tidy(cell) for cell in cells]
+    places: dict[str, int] = {}
+    numbered = np.array([places.setdefault(folded(name), len(places)) for name in spelt])
+    first = np.unique(numbered, return_index=True)[1]
+    return [spelt[place] for place in first], numbered[codes]
 
 
 def listed(names: list[str]) -> str:

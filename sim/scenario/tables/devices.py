@@ -43,7 +43,7 @@ class DeviceTable:
 
 def read_table(path: Path, folder: Path) -> DeviceTable:
     """Read and check a table. Plug-ins that it names are looked for in `folder`."""
-    sheet = read_sheet(path, Expected((*_KEYS, "name", "owner", "owners"), SPANS))
+    sheet = read_sheet(path, Expected((*_KEYS, "name"), SPANS))
     for warning in sheet.warnings:
         warnings.warn(warning, MarketWarning, stacklevel=2)
     columns: dict[str, Any] = {}

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ....agents.base import unknown
@@ -41,6 +42,14 @@ def read_sheet(source: Any, expected: Expected) -> Sheet:
     except (ValueError, OSError, csv.Error, pa.ArrowException) as error:
         raise ValueError(f"{name}: {error}") from None
     return replace(sheet, name=name, warnings=tuple(f"{name}: {each}" for each in sheet.warnings))
+
+
+def whole_frame(frame: Any) -> Sheet:
+    """A DataFrame with every one of its rows, even an empty one."""
+    names, columns = _arrow_columns(frame)
+    cells = dict(zip(map(key_for, names), map(_numbers_or_text, columns), strict=True))
+    mark = decimal_mark(cells.values()) or "."
+    return Sheet("the DataFrame", cells, np.arange(len(frame)) + 1, mark)
 
 
 def _file(path: Path, expected: Expected) -> Sheet:
@@ -124,6 +133,13 @@ def _parquet(path: Path, expected: Expected) -> Sheet:
 
 def _frame(frame: Any, expected: Expected) -> Sheet:
     require_size(*frame.shape)
+    return _typed(*_arrow_columns(frame), expected)
+
+
+def _arrow_columns(frame: Any) -> tuple[list[str], list[Any]]:
+    """An index with a name counts as a column, as it does in Parquet."""
+    named = [name for name in frame.index.names if name is not None and name not in frame]
+    frame = frame.reset_index(named) if named else frame
     columns = []
     for _, series in frame.items():
         if series.dtype == object:  # it may mix numbers and text
@@ -132,7 +148,7 @@ def _frame(frame: Any, expected: Expected) -> Sheet:
         columns.append(
             column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
         )
-    return _typed(list(map(str, frame.columns)), columns, expected)
+    return list(map(str, frame.columns)), columns
 
 
 def _typed(names: list[str], columns: list[Any], expected: Expected) -> Sheet:
@@ -163,7 +179,7 @@ def _likeliest(headers: dict[str, Header | None], expected: Expected) -> tuple[s
 
 
 def _doubts(header: Header, cells: dict[str, Any]) -> tuple[str, ...]:
-    if header.known:
+    if header.known or "owner" in cells:
         return ()
     names = ", ".join(itertools.islice(cells, 3))
     return (f"no column has a known name, so row {1 - header.earliness} is the header: {names}",)

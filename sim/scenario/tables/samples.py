@@ -7,14 +7,15 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BeforeValidator, model_validator
 
-from ....agents.base import Booleans, Integers, Settings, unknown
+from ....agents.base import Integers, Settings, unknown
 from ....federated.data.samples import Columns, Owners, Samples, check_classes
 from ....federated.data.splits import fifth_for_testing
 from ...limits import MOST_TABLE_INPUTS
 from .. import plugins
 from ..components import validator
 from .columns import NO_VALUE, Column, LeftOut, Numbers, categories, column_for, listed
-from .reader import Expected, read_sheet
+from .names import lookalikes, tidy
+from .reader import Expected, read_sheet, whole_frame
 from .sheet import Sheet, key_for
 
 
@@ -48,6 +49,8 @@ Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v
 
 class SampleTable(Settings):
     """Which column is what. All the others are inputs."""
+
+    model_config = Settings.model_config | {"coerce_numbers_to_str": True}
 
     file: Annotated[Any, validator(_file)]
     label: str
@@ -98,11 +101,12 @@ class _Reading:
         self._warnings = list(sheet.warnings)
 
     def samples(self) -> Samples:
-        labels, classes, has_label = self._labels(key_for(self._table.label))
-        rows = np.flatnonzero(has_label)
-        names, owner = self._owners(rows)
-        is_test = fifth_for_testing(classes[rows], owner)
-        train, test = rows[~is_test], rows[is_test]
+        label = key_for(self._table.label)
+        self._leave_out_unlabelled(label)
+        labels, classes = self._labels(label)
+        names, owner = self._owners()
+        is_test = fifth_for_testing(classes, owner)
+        train, test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
         self._warnings += check_classes(labels, classes[train], classes[test])
         columns = self._columns()
         x = _encoded(self._sheet, columns, np.concatenate([train, test]))
@@ -124,55 +128,58 @@ class _Reading:
             warnings=tuple(self._warnings),
         )
 
-    def _labels(self, key: str) -> tuple[list[Any], Integers, Booleans]:
-        """The classes in rising order, each row's place among them, and which rows have one."""
+    def _leave_out_unlabelled(self, key: str) -> None:
         sheet = self._sheet
-        has_label, values = ~sheet.is_among(key, NO_VALUE), sheet.values(key)
-        if not has_label.any():
+        is_gap = sheet.is_among(key, NO_VALUE)
+        if is_gap.all():
             raise ValueError(f"label: the column {key} of {sheet.name} is empty")
-        if not has_label.all():
-            place = sheet.point_at(int(has_label.argmin()), key)
-            count = np.count_nonzero(~has_label)
+        if is_gap.any():
+            place, count = sheet.point_at(int(is_gap.argmax()), key), is_gap.sum()
             self._warnings.append(f"{place} is no label, so the row is left out; {count:,} in all")
-        if np.isfinite(values[has_label]).all():
-            numbers = np.unique(values[has_label])
-            labels = [int(each) if each % 1 == 0 else each for each in numbers.tolist()]
-            classes = np.searchsorted(numbers, values)
-        else:
-            names, codes = self._names(key, NO_VALUE)
-            labels = sorted((names[code] for code in np.unique(codes[has_label])), key=str.casefold)
-            places = {label: place for place, label in enumerate(labels)}
-            classes = np.array([places.get(name, -1) for name in names])[codes]
-        self._notes[key] = (
-            f"the label, with {len(labels):,} classes ({listed(list(map(str, labels)))})"
-        )
-        return labels, classes.astype(np.int64), has_label
+            self._sheet = sheet.only(~is_gap)
 
-    def _owners(self, rows: Integers) -> tuple[tuple[str, ...], Integers | None]:
-        """The owners as they first appear, and the place of each of these rows' among them."""
+    def _labels(self, key: str) -> tuple[list[Any], Integers]:
+        """The classes as numpy and scikit-learn sort them, and each row's place among them."""
+        values = self._sheet.values(key)
+        if np.isfinite(values).all():
+            numbers, classes = np.unique(values, return_inverse=True)
+            labels = [int(each) if each % 1 == 0 else each for each in numbers.tolist()]
+            if len(labels) < len(categories(self._sheet, key)[0]):
+                self._warn(key, "has one number in two spellings, which are taken as one class")
+        else:
+            names, codes = self._names(key)
+            in_order, places = np.unique(names, return_inverse=True)
+            labels, classes = in_order.tolist(), places[codes]
+        shown = listed(list(map(str, labels)))
+        self._notes[key] = f"the label, with {len(labels):,} classes ({shown})"
+        return labels, classes.astype(np.int64)
+
+    def _owners(self) -> tuple[tuple[str, ...], Integers | None]:
+        """The owners as they first appear, and each row's place among them."""
         if self._table.owner is None:
             return (), None
         key, sheet = key_for(self._table.owner), self._sheet
-        if (is_empty := sheet.is_among(key, [""])[rows]).any():
-            sheet.refuse(int(rows[is_empty.argmax()]), key, "names no owner; fill it in")
-        if (is_doubtful := sheet.is_among(key, NO_VALUE)[rows]).any():
-            place = sheet.point_at(int(rows[is_doubtful.argmax()]), key)
+        if (is_empty := sheet.is_among(key, [""])).any():
+            sheet.refuse(int(is_empty.argmax()), key, "names no owner; fill it in")
+        if (is_doubtful := sheet.is_among(key, NO_VALUE)).any():
+            place = sheet.point_at(int(is_doubtful.argmax()), key)
             self._warnings.append(f"{place} is taken for an owner's name")
-        names, codes = self._names(key, ())
-        present, owner, sizes = np.unique(codes[rows], return_inverse=True, return_counts=True)
-        self._notes[key] = f"{len(present):,} owners, with {sizes.min():,} to {sizes.max():,} rows"
-        return tuple(names[code] for code in present), owner
+        names, owner = self._names(key)
+        sizes = np.bincount(owner)
+        self._notes[key] = f"{len(names):,} owners, with {sizes.min():,} to {sizes.max():,} rows"
+        return tuple(names), owner
 
-    def _names(self, key: str, gaps: tuple[str, ...]) -> tuple[list[str], Integers]:
-        """`categories`, with a warning if two spellings were taken for one."""
-        first: dict[str, str] = {}
-        for cell in self._sheet.distinct(key)[0]:
-            if first.setdefault(cell.casefold(), cell) != cell and cell.lower() not in gaps:
-                self._warn(
-                    key, f"has {first[cell.casefold()]!r} and {cell!r}, which are taken as one"
-                )
+    def _names(self, key: str) -> tuple[list[str], Integers]:
+        """`categories`, with a warning if two spellings are taken for one, or perhaps should be."""
+        names, codes = categories(self._sheet, key, gaps=())
+        first = {name.casefold(): name for name in names}
+        for cell in map(tidy, self._sheet.distinct(key)[0]):
+            if (other := first.get(cell.casefold(), cell)) != cell:
+                self._warn(key, f"has {other!r} and {cell!r}, which are taken as one")
                 break
-        return categories(self._sheet, key, gaps)
+        if pair := lookalikes(names):
+            self._warn(key, f"has {pair[0]!r} and {pair[1]!r}, which are taken as two")
+        return names, codes
 
     def _columns(self) -> list[Column]:
         roles, columns = self._table.roles, []
@@ -210,12 +217,11 @@ def _encoded(sheet: Sheet, columns: list[Column], rows: Integers) -> np.ndarray:
     return x
 
 
-def _encode_more(columns: list[Column], source: Any) -> np.ndarray:
-    """The inputs for another table with the same columns."""
-    keys = [column.key for column in columns]
-    sheet = read_sheet(source if is_frame(source) else Path(source), Expected(keys, keys))
-    if missing := [key for key in keys if key not in sheet.cells]:
-        raise ValueError(f"{sheet.name} lacks the column {missing[0]}")
-    for column in (each for each in columns if isinstance(each, Numbers)):
-        sheet.require_unambiguous(column.key)
-    return _encoded(sheet, columns, np.arange(len(sheet.lines)))
+def _encode_more(columns: list[Column], frame: Any) -> np.ndarray:
+    """The inputs for each row of a DataFrame with the same columns."""
+    if not is_frame(frame):
+        raise ValueError(f"encode takes a DataFrame, not {type(frame).__name__}")
+    sheet = whole_frame(frame)
+    if missing := [column.key for column in columns if column.key not in sheet.cells]:
+        raise ValueError(f"the DataFrame lacks the column {missing[0]}")
+    return _encoded(sheet, columns, np.arange(len(frame)))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -80,6 +80,11 @@ class Sheet:
                 return values
         numbers = compute.if_else(_matching(cells, _NUMBER[mark]), plain, None)
         return numbers.cast(pa.float64()).to_numpy()
+
+    def only(self, is_kept: Booleans) -> "Sheet":
+        """A sheet with some of the rows. This one is emptied on the way, to spare memory."""
+        cells = {key: self.cells.pop(key).filter(is_kept) for key in list(self.cells)}
+        return replace(self, cells=cells, lines=self.lines[is_kept])
 
     def keep_as_numbers(self, column: str, values: Floats) -> None:
         """Let a column's values replace its text, which is larger and slow to read again."""
