@@ -10,6 +10,8 @@ from torch import Tensor, nn
 EMBEDDINGS = (nn.Embedding, nn.EmbeddingBag)
 WEIGHTED = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.RNNBase, *EMBEDDINGS)
 """The layers that are looked at. A bare parameter may be a formula, such as a code of positions."""
+_ENOUGH_WEIGHTS = 30
+"""Fewer trained ones would too often pass for one of several random starts."""
 _BATCHES_OF_TRAINING = 10
 """Fewer may have been passed through only to check the shapes."""
 
@@ -64,14 +66,21 @@ def _matrices(network: nn.Module) -> list[tuple[nn.Module, Tensor]]:
 
 
 def _looks_fresh(layer: Any, weight: Tensor) -> bool:
-    """torch draws weights uniformly, up to one over the root of a layer's inputs or hidden units.
+    """Whether the weights are uniform up to torch's own bound, or to Glorot's or He's.
 
-    Training soon takes some beyond that, or makes them uneven. This is the Kolmogorov–Smirnov test
-    of that, at the 1% level.
+    Training soon takes some beyond the bound, or makes them uneven.
     """
-    width = layer.hidden_size if isinstance(layer, nn.RNNBase) else weight[0].numel()
-    sizes = weight.detach().abs().flatten() * width**0.5
-    if sizes.max() > 1 + 1e-6:
+    inputs, outputs = weight[0].numel(), weight[:, 0].numel()
+    bounds = [(layer.hidden_size if isinstance(layer, nn.RNNBase) else inputs) ** -0.5]
+    if weight.numel() >= _ENOUGH_WEIGHTS:
+        bounds += [(6 / (inputs + outputs)) ** 0.5, (6 / inputs) ** 0.5]
+    sizes = weight.detach().abs().flatten()
+    return any(_is_uniform(sizes / bound) for bound in bounds)
+
+
+def _is_uniform(values: Tensor) -> bool:
+    """Between 0 and 1, by the Kolmogorov–Smirnov test at the 1% level."""
+    if values.max() > 1 + 1e-6:
         return False
-    even = (torch.arange(len(sizes)) + 0.5) / len(sizes)
-    return bool((sizes.sort().values - even).abs().max() < 1.63 / len(sizes) ** 0.5)
+    even = (torch.arange(len(values)) + 0.5) / len(values)
+    return bool((values.sort().values - even).abs().max() < 1.63 / len(values) ** 0.5)

@@ -344,7 +344,7 @@ def test_a_lucky_start_or_a_fixed_pattern_is_not_training():
     def xavier():
         model = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, 2))
         for layer in model[::2]:
-            nn.init.xavier_uniform_(layer.weight)
+            nn.init.xavier_normal_(layer.weight)
         return model
 
     def with_identity():
