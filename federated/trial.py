@@ -18,7 +18,7 @@ from .readout import Readout
 
 _SAMPLES_TRIED = 256
 _BATCH = 32
-_RIVALS = 50
+_RIVALS = 100
 _SIZES_WITH_RIVALS = range(30, 200_000)
 """With fewer parameters, luck does as well as training. With more, the rivals take too long."""
 
@@ -107,10 +107,10 @@ class Trial:
         return self._loss_of(self._network)
 
     def _may_be_lucky(self) -> bool:
-        """Random weights often part two clusters, so see whether some do as well."""
+        """Random weights often part two clusters, so see whether some do about as well."""
         size = sum(each.numel() for each in self._network.parameters())
         rivals = redrawn(self._network, _RIVALS if size in _SIZES_WITH_RIVALS else 0)
-        return any(self._loss_of(rival) <= self.loss for rival in rivals)
+        return any(self._loss_of(rival) <= 1.2 * self.loss for rival in rivals)
 
     def _loss_of(self, network: nn.Module) -> float:
         batches = zip(self._x.clone().split(_BATCH), self._targets.split(_BATCH), strict=True)

@@ -107,7 +107,7 @@ def test_a_delivered_model_has_the_accuracy_in_the_log(tmp_path):
     }
     result, data = run(trained(changes), tmp_path), digits()
     raw, top = (
-        data.x_test * torch.tensor(data.spread) + torch.tensor(data.mean),
+        data.x_test * torch.tensor(data.scaling.spread) + torch.tensor(data.scaling.mean),
         result.rounds["accuracy"][1],
     )
     assert len(set(last(result, "delivered_accuracy"))) > 2
