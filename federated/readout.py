@@ -26,6 +26,8 @@ class Readout:
 
     width: int
     """How many numbers it gives for each sample."""
+    writes_inputs: bool = False
+    """Whether it changes its inputs in place, and so must get a copy of the test set."""
     is_probability: bool = False
     """Whether a single number has been through a sigmoid."""
     cut: float = 0.0
@@ -41,7 +43,8 @@ class Readout:
     def of(cls, network: Forward, x: Tensor, labels: Sequence[Any]) -> "Readout":
         """Find out by trying the network on a batch of two or more, and check that it fits."""
         with users_code(f"the model cannot take samples of shape {tuple(x.shape[1:])}"):
-            output = _main_tensor(network(x.clone()))
+            output = _main_tensor(network(copied := x.clone()))
+        writes = copied._version > 0  # noqa: SLF001  (torch counts the changes in place)
         shape, classes = tuple(output.shape), len(labels)
         is_single = classes == 2 and shape in ((len(x),), (len(x), 1))
         require(
@@ -50,9 +53,10 @@ class Readout:
             f"but for {len(x)} samples it gave {list(shape)}",
         )
         if not is_single:
-            return cls(shape[1])
+            return cls(shape[1], writes)
         is_probability = _is_probability(output)
-        return cls(1, is_probability, 0.5 if is_probability else 0.0, tuple(labels) == (-1, 1))
+        cut, is_signed = 0.5 if is_probability else 0.0, tuple(labels) == (-1, 1)
+        return cls(1, writes, is_probability, cut, is_signed)
 
     def with_loss(
         self, criterion: Criterion | None, network: Forward, x: Tensor, labels: Tensor
@@ -103,8 +107,7 @@ class Readout:
 
     def predict(self, network: Forward, x: Tensor) -> Tensor:
         """Each sample's class."""
-        copied = x.clone()  # a model may normalise in place, and the test set is used again
-        scores = self._scores(self._output(network, copied), len(x))
+        scores = self._scores(self._output(network, x.clone() if self.writes_inputs else x), len(x))
         if self.width > 1:
             return scores.argmax(dim=1)
         return (scores[:, 0] > self.cut).long()

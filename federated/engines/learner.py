@@ -51,11 +51,13 @@ class Learner:
             tried = self.in_training(copy.deepcopy(network))
             readout, self.draws_globally = _try_out(tried, data, recipe.loss.criterion(CPU))
             """Whether the network or the loss has randomness that only global generators seed."""
-            with torch.no_grad():
-                network.eval()(x.clone())  # gives lazy layers their shapes
+            with torch.no_grad():  # this pass also gives lazy layers their shapes
+                tested = Readout.of(network.eval(), x, data.labels)
             self.channels_last = _takes_channels_last(copy.deepcopy(network), readout, x, labels)
         self.layout = Layout(network)
-        self.readout = replace(readout, criterion=recipe.loss.criterion(hardware))
+        self.readout = replace(
+            readout, writes_inputs=tested.writes_inputs, criterion=recipe.loss.criterion(hardware)
+        )
         self.recipe, self.hardware = recipe, hardware
         self.network, self.data = self.in_training(network).to(hardware), data.to(hardware)
         self.initial = self.layout.read(self.network)
