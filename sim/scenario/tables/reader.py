@@ -103,7 +103,7 @@ def _workbook(path: Path, expected: Expected) -> Sheet:
     def rows(name: str) -> Iterator[list[str]]:
         return ([_cell_text(cell) for cell in row] for row in sheets[name].iter_rows())
 
-    headers = {name: _header_with(rows(name), expected) for name in sheets}
+    headers = {name: _header_with(rows(name), expected) for name in sheets if sheets[name].height}
     # Where a sheet's header starts says nothing of which sheet is meant.
     fits = {name: header and header._replace(earliness=0) for name, header in headers.items()}
     name, fit = _likeliest(fits, expected)
@@ -111,7 +111,7 @@ def _workbook(path: Path, expected: Expected) -> Sheet:
     assert header
     cells, lines = columns_under(rows(name), header)
     warnings = _doubts(header, cells)
-    if rivals := [other for other in sheets if other != name and fits[other] == fit]:
+    if rivals := [other for other in fits if other != name and fits[other] == fit]:
         warnings += (f"only the sheet {name!r} is read, and not {', '.join(map(repr, rivals))}",)
     return Sheet("", cells, lines, ".", warnings)
 
