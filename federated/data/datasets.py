@@ -23,8 +23,6 @@ def read_samples(source: Any, seed: int = 0) -> Samples:
 
     `seed` decides whatever the user's code draws from the global generators.
     """
-    if isinstance(source, Samples):
-        return source
     if isinstance(source, Data):
         tensors = {
             name: getattr(source, name) for name in ("x_train", "y_train", "x_test", "y_test")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import TrainingError, require
-from .samples import Samples
+from .samples import Samples, join_owners
 
 MOST_BYTES_PER_FILE = 2**30
 
@@ -26,18 +26,11 @@ def read_leaf(train: Sequence[Path], test: Sequence[Path] = ()) -> Samples:
     return Samples.from_arrays(x, y, x_test, y_test, owner, owner_test)
 
 
-def _joined(files: Sequence[Path]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _joined(files: Sequence[Path]) -> tuple[np.ndarray, ...]:
     """The inputs, labels and owners in some files."""
     users = [user for file in files for user in _users(file)]
     require(users, f"{files[0].name} has no user with a sample")
-    names, inputs, labels = zip(*users, strict=True)
-    for name, x in zip(names, inputs, strict=True):
-        require(
-            x.shape[1:] == inputs[0].shape[1:],
-            f"the samples of {name} have shape {x.shape[1:]}, and those of {names[0]} "
-            f"{inputs[0].shape[1:]}; pad them to one shape",
-        )
-    return np.concatenate(inputs), np.concatenate(labels), np.repeat(names, list(map(len, inputs)))
+    return join_owners(users)
 
 
 def _users(file: Path) -> list[tuple[str, np.ndarray, np.ndarray]]:
@@ -68,5 +61,4 @@ def _arrays(name: str, inputs: list, labels: list) -> tuple[np.ndarray, np.ndarr
         f"the inputs of {name} are not numbers; turn text into tokens, or file names into images, "
         "in a function that returns a Dataset for each user",
     )
-    require(len(x) == len(y), f"{name} has {len(x)} inputs, but {len(y)} labels")
     return x.astype(np.float32) if x.dtype.kind == "f" else x, y

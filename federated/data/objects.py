@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from ..errors import TrainingError, require, users_code
 from .named_arrays import from_named, names_arrays
-from .samples import Samples, some_of
+from .samples import Samples, join_owners, some_of
 
 _INPUT_KEYS = ("x", "input", "inputs", "image", "img", "pixel_values", "input_ids", "features")
 _LABEL_KEYS = ("y", "label", "labels", "target", "targets", "class")
@@ -80,22 +80,11 @@ def _owned(by_owner: Mapping[Any, Any]) -> _Part:
     held = {str(name): own for name, own in by_owner.items() if not _is_empty(own)}
     require(held, "no owner has a sample")
     parts = {name: _part(own) for name, own in held.items()}
-    shape = next(iter(parts.values())).x.shape[1:]
-    for name, part in parts.items():
-        require(len(part.x) == len(part.y), f"{name} needs one label for each of its samples")
-        require(
-            part.x.shape[1:] == shape,
-            f"the samples of {name} have shape {part.x.shape[1:]}, and the first owner's {shape}",
-        )
+    x, y, owner = join_owners([(name, part.x, part.y) for name, part in parts.items()])
     warnings = [warning for part in parts.values() for warning in part.warnings]
     if empty := [str(name) for name in by_owner if str(name) not in held]:
         warnings.append(f"the owner {some_of(empty)} has no samples, and is left out")
-    return _Part(
-        x=np.concatenate([part.x for part in parts.values()]),
-        y=np.concatenate([part.y for part in parts.values()]),
-        owner=np.repeat(list(parts), [len(part.x) for part in parts.values()]),
-        warnings=tuple(dict.fromkeys(warnings)),
-    )
+    return _Part(x, y, owner, tuple(dict.fromkeys(warnings)))
 
 
 def _stacked(dataset: Any) -> _Part:

@@ -137,6 +137,19 @@ class Samples:
         return fingerprint_of(*parts)
 
 
+def join_owners(held: Sequence[tuple[str, np.ndarray, np.ndarray]]) -> tuple[np.ndarray, ...]:
+    """From each owner's name, inputs and labels to the inputs, labels and owners of all."""
+    names, inputs, labels = zip(*held, strict=True)
+    for name, x, y in held:
+        require(len(x) == len(y), f"{name} has {len(x)} inputs, but {len(y)} labels")
+        require(
+            x.shape[1:] == inputs[0].shape[1:],
+            f"the samples of {name} have shape {x.shape[1:]}, and those of {names[0]} "
+            f"{inputs[0].shape[1:]}; pad them to one shape",
+        )
+    return np.concatenate(inputs), np.concatenate(labels), np.repeat(names, list(map(len, inputs)))
+
+
 def usual_layout(x: np.ndarray) -> np.ndarray:
     """[samples, columns] or [samples, channels, height, width], as the built-in models take."""
     if x.ndim in (1, 3):

@@ -73,7 +73,7 @@ class Learner:
         return other
 
     def in_training(self, network: nn.Module) -> nn.Module:
-        """A copy of the network, put into training mode but for what its author froze."""
+        """Put one of the network's copies into training mode, but for what its author froze."""
         return set_training(network, self._frozen)
 
     def send(self, array: np.ndarray) -> Tensor:

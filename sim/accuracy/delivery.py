@@ -6,10 +6,9 @@ import numpy as np
 from torch import nn
 
 from ...agents.base import Floats, Integers
-from ...federated.federation import Federation
 from ...federated.ladder import Ladder
 from ...federated.weights import Weights
-from .trainer import Trainer, rows_of_one
+from .trainer import Trainer
 
 
 class Delivery:
@@ -21,10 +20,19 @@ class Delivery:
         """The last delivery, as a checkpoint holds it."""
 
     def deliver(
-        self, trained: Federation, accuracy: float, seed: int, devices: Integers, entitled: Floats
+        self,
+        weights: Weights,
+        alone: np.ndarray | None,
+        accuracy: float,
+        seed: int,
+        devices: Integers,
+        entitled: Floats,
     ) -> Floats:
-        """The test accuracy of each device's model, capped at A. It is 0 where none is owed."""
-        learner, weights, owed = trained.learner, trained.weights, entitled > 0
+        """The test accuracy of each device's model, capped at A. It is 0 where none is owed.
+
+        `alone` are the rows that were trained on, if they were all one device's.
+        """
+        learner, owed = self._trainer.learner_for(alone), entitled > 0
         ladder = Ladder(weights, learner.layout.trainable, seed)
         multiples = ladder.assign(entitled[owed], accuracy, self._trainer.validator(learner))
         used, rung = np.unique(multiples, return_inverse=True)
@@ -36,7 +44,7 @@ class Delivery:
             "devices": devices[owed],
             "multiples": multiples,
         }
-        if (alone := rows_of_one(trained.assignment)) is not None:
+        if alone is not None:
             self.latest["alone"] = alone
         delivered = np.zeros(len(entitled))
         delivered[owed] = np.minimum(tested[rung], accuracy)

@@ -21,7 +21,7 @@ from .delivery import Delivery
 from .remarks import cautions_on, notes_on
 from .round_training import train_on
 from .source import AccuracySource, Holders, Measurement, Work
-from .trainer import Trainer
+from .trainer import Trainer, rows_of_one
 
 
 class MeasuredAccuracy(AccuracySource):
@@ -86,7 +86,8 @@ class MeasuredAccuracy(AccuracySource):
         if measured.diverged or not work.delivers:
             return measured
         seed, devices = work.luck.key("ladder"), work.holders.device
-        deliver = partial(self._delivery.deliver, federation, measured.accuracy, seed, devices)
+        weights, alone = federation.weights, rows_of_one(federation.assignment)
+        deliver = partial(self._delivery.deliver, weights, alone, measured.accuracy, seed, devices)
         return replace(measured, deliver=deliver)
 
     def delivered_model(self, device: int) -> Any:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ....agents.base import Integers
 from ...limits import MOST_TABLE_CELLS, MOST_TABLE_ROWS
-from .sheet import compute, is_number, is_text, key_for
+from .sheet import compute, is_number, is_text, kept_rows, key_for
 
 TITLE_ROWS = 50
 """The header is looked for among so many rows."""
@@ -42,7 +42,7 @@ def find_header(rows: Sequence[list[str]], known: Collection[str]) -> Header | N
     ]
     if not named or max(named).known:
         return max(named, default=None)
-    usual = median_low(len(cells) for cells in reversed(filled) if cells)
+    usual = median_low(len(cells) for cells in filled if cells)
     place = next(place for place, cells in enumerate(filled) if len(cells) >= usual)
     return None if any(map(is_number, filled[place])) else Header(0, usual > 1, -place)
 
@@ -85,8 +85,7 @@ def tidied(names: Iterable[str], columns: list[Any], first: int) -> tuple[dict[s
         raise ValueError("has no rows under its header")
     if not is_kept.all():
         del columns[:]  # so that each column's memory is free once it has been filtered
-        for key in cells:
-            cells[key] = cells[key].filter(is_kept)
+        cells = kept_rows(cells, is_kept)
     lines = first + np.flatnonzero(is_kept)
     _refuse_a_total(next(iter(cells.values())), lines[-1])
     return cells, lines

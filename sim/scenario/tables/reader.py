@@ -4,6 +4,7 @@ import csv
 import itertools
 import zipfile
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -74,11 +75,8 @@ def _text(path: Path, expected: Expected) -> Sheet:
 
 def _header_with(rows: Iterator[list[str]], expected: Expected) -> Header | None:
     early: list[list[str]] = []
-    try:
+    with suppress(csv.Error):  # with the wrong separator, a wide row is one cell that is too long
         early.extend(itertools.islice(rows, TITLE_ROWS))
-    except csv.Error:  # with the wrong separator, a wide row is one cell that is too long
-        if not early:
-            return None
     return find_header(early, expected.columns)
 
 

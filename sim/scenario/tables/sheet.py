@@ -61,7 +61,7 @@ class Sheet:
 
     def point_at(self, row: int, column: str) -> str:
         """Where a cell is, and what it holds."""
-        cell = _as_text(self.cells[column].slice(row, 1))[0]
+        cell = self._cell(row, column)
         shown = repr(cell[:40]) if cell else "an empty cell"
         return f"{self.name}, row {self.lines[row]}, column {column}: {shown}"
 
@@ -82,9 +82,8 @@ class Sheet:
         return numbers.cast(pa.float64()).to_numpy()
 
     def only(self, is_kept: Booleans) -> "Sheet":
-        """A sheet with some of the rows. This one is emptied on the way, to spare memory."""
-        cells = {key: self.cells.pop(key).filter(is_kept) for key in list(self.cells)}
-        return replace(self, cells=cells, lines=self.lines[is_kept])
+        """A sheet with some of the rows. This one is left empty."""
+        return replace(self, cells=kept_rows(self.cells, is_kept), lines=self.lines[is_kept])
 
     def keep_as_numbers(self, column: str, values: Floats) -> None:
         """Let a column's values replace its text, which is larger and slow to read again."""
@@ -111,9 +110,17 @@ class Sheet:
     def refuse_number(self, row: int, column: str, problem: str) -> NoReturn:
         """`refuse`, with a hint if the cell has the wrong decimal mark."""
         other, mark = (".", "comma") if self.decimal_mark == "," else (",", "point")
-        is_mixed_up = other in _as_text(self.cells[column].slice(row, 1))[0]
+        is_mixed_up = other in self._cell(row, column)
         hint = f"; this file has a decimal {mark}" if is_mixed_up else ""
         self.refuse(row, column, problem + hint)
+
+    def _cell(self, row: int, column: str) -> str:
+        return _as_text(self.cells[column].slice(row, 1))[0]
+
+
+def kept_rows(cells: dict[str, Any], is_kept: Booleans) -> dict[str, Any]:
+    """Columns with some of their rows. `cells` is emptied on the way, to spare memory."""
+    return {key: cells.pop(key).filter(is_kept) for key in list(cells)}
 
 
 def key_for(text: str) -> str:
