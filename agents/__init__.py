@@ -1,6 +1,7 @@
-"""The economics: what a mechanism, strategy or payoff of your own is made from."""
+"""The economics: what a mechanism, strategy, payoff or belief of your own is made from."""
 
 from .base import MarketError
+from .beliefs import Belief, Evidence
 from .devices.profiles import Profiles
 from .game.equilibrium import equilibrium
 from .game.options import STAY_OUT, Menu, Range
@@ -11,8 +12,10 @@ from .strategies import Situation, Strategy
 
 __all__ = [
     "STAY_OUT",
+    "Belief",
     "Context",
     "Device",
+    "Evidence",
     "MarketError",
     "Mechanism",
     "Menu",

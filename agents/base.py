@@ -1,7 +1,7 @@
 """What every module of the economics shares: array types, the settings class and the error."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ Integers = NDArray[np.int64]
 Booleans = NDArray[np.bool_]
 Numbers = Any
 """A number, or an array that broadcasts against the devices, which are the last axis."""
+Totals = Mapping[str, Numbers]
+"""Sums over the joined devices: `contribution`, `devices`, and whatever else is added up."""
 
 
 class MarketError(ValueError):

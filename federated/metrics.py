@@ -15,6 +15,17 @@ def score(metric: Metric, right: np.ndarray, counts: np.ndarray) -> float:
     return float(np.mean(right[counts > 0] / counts[counts > 0]))
 
 
+def score_rows(metric: Metric, is_right: np.ndarray, labels: np.ndarray) -> float:
+    """From whether each sample was classified correctly, and its class."""
+    return score(metric, np.bincount(labels, is_right), np.bincount(labels))
+
+
+def class_weights(metric: Metric, counts: np.ndarray) -> np.ndarray:
+    """How much each class's accuracy counts in the score, given its samples. Classes come last."""
+    weights = counts if metric == "accuracy" else counts > 0
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
 def guessing(metric: Metric, labels: np.ndarray) -> float:
     """The score of always naming the largest class."""
     counts = np.bincount(labels)

@@ -10,6 +10,7 @@ from .. import search
 from ..base import Booleans, Floats, Integers, Numbers
 from ..payoffs import Payoffs
 from .curves import Curve
+from .holdings import Holdings
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,12 @@ class Profiles:
     """The user's own columns."""
     linear_costs: bool = False
     """Whether every `cost_exponent` is known to be 1, which saves taking powers."""
+    falls_back: Booleans | bool = True
+    """Whether it uses its own model when that beats the one it is given. A bool holds for all."""
+    tests_on_own: Booleans | bool = False
+    """Whether it values a model by its own accuracy, and not by the common one. Likewise."""
+    holdings: Holdings | None = None
+    """Its data. None unless the belief or a device's own accuracy depends on that."""
 
     def __post_init__(self) -> None:
         # Plug-ins get these very arrays, and an in-place sort there would swap true costs.
@@ -70,6 +77,7 @@ class Profiles:
         }
         taken["payoff"], taken["curve"] = self.payoff.take(rows), self.curve.take(rows)
         taken["attributes"] = {name: values[rows] for name, values in self.attributes.items()}
+        taken["holdings"] = self.holdings and self.holdings.take(rows)
         return Profiles(**taken)
 
     def solved(self, rows: Integers | None = None) -> "Profiles":

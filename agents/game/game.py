@@ -72,8 +72,17 @@ class Game:
         return float(accuracy)
 
     def expected_outcome(self, total: Numbers) -> Floats:
-        """The A that is expected of any totals. Some never come about, so it is clipped."""
-        trained = self.context.expected_accuracy(total)
+        """The A that is expected when all give the same part of their capacity."""
+        return self.outcomes(self.context.expected_accuracy(total))
+
+    def expected(self, choice: Floats) -> tuple[float, Floats]:
+        """The A that is expected of all devices' choices, and that model's accuracy for each."""
+        belief = self.context.belief
+        common, each = belief.accuracies(belief.totals_of(self.truth, choice), self.truth)
+        return float(self.outcomes(common)), self.outcomes(each)
+
+    def outcomes(self, trained: Floats) -> Floats:
+        """`outcome`, elementwise. Some accuracies never come about, so it is clipped."""
         if type(self.mechanism).outcome is Mechanism.outcome:
             return trained
         distinct, place = np.unique(trained, return_inverse=True)
@@ -137,10 +146,18 @@ class Game:
         return given, payment
 
     def enjoyed(self, given: Numbers, collected: Floats, accuracy: Numbers) -> Floats:
-        """A joined device's accuracy: it keeps the best model that it can lay its hands on."""
-        if self.truth.keeps_model.any():
-            given = np.where(self.truth.keeps_model, accuracy, given)
-        return np.maximum(given, self.truth.curve(collected))
+        """A joined device's accuracy: that of the better of the model it has, and its own.
+
+        One that cannot fall back uses its own only if the trained model was withheld from it.
+        """
+        truth = self.truth
+        if truth.keeps_model.any():
+            given = np.where(truth.keeps_model, accuracy, given)
+        best = np.maximum(given, truth.curve(collected))
+        if truth.falls_back is True:
+            return best
+        is_withheld = np.equal(given, 0) & np.greater(accuracy, 0)
+        return np.where(truth.falls_back | is_withheld, best, given)
 
     def utility(self, enjoyed: Floats, payment: Numbers, collected: Floats) -> Floats:
         """φ(a) + R − c·m, less the joining cost, at the true cost."""
@@ -151,12 +168,15 @@ class Game:
         self, claimed: Floats, others: Totals, collected: Floats | None = None
     ) -> Floats:
         """The expected utility of joining. A device that `collected` less knows that it did."""
+        belief = self.context.belief
+        others = belief.completed(others)
         totals = {name: others[name] + own for name, own in self._summands(claimed).items()}
         if collected is None:
-            collected, pooled = claimed, totals["contribution"]
+            collected, (common, trained) = claimed, belief.accuracies(totals, self.truth)
         else:
-            pooled = others["contribution"] + collected
-        accuracy = self.expected_outcome(pooled)
+            common, trained = belief.joining(self.truth, collected, others)
+        accuracy = self.outcomes(trained)
+        totals.setdefault("accuracy", accuracy if common is trained else self.outcomes(common))
         given, payment = self.reward(self._forecast, claimed, totals, accuracy)
         return self.utility(self.enjoyed(given, collected, accuracy), payment, collected)
 
@@ -210,7 +230,8 @@ class Game:
         own = self.mechanism.summands(self.terms, self.reports, contribution)
         if "contribution" in own or "devices" in own:
             raise self.broken("has a summand called contribution or devices, which are taken")
-        return {**own, "contribution": contribution, "devices": 1.0}
+        believed = self.context.belief.summands(self.truth, contribution)
+        return {**own, **believed, "contribution": contribution, "devices": 1.0}
 
     def broken(self, fault: str) -> MarketError:
         """The error for a mechanism that does not keep to the interface."""

@@ -4,28 +4,27 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import model_validator
 
-from ..base import Floats, Numbers, Settings
-from ..devices.curves import Curve
+from ..base import Floats, Numbers, Settings, Totals
 from ..devices.profiles import Profiles
+from .expectation import Expectation, as_expectation
 from .options import Options, Range
 
 Terms = Mapping[str, Any]
 """What the server posted. Index an array over all devices with `own.row`."""
-
-Totals = Mapping[str, Numbers]
-"""Sums over the joined devices: `contribution`, `devices`, and the mechanism's summands."""
 
 
 @dataclass(frozen=True)
 class Context:
     """What the server knows when it posts, besides the reports."""
 
-    expected_accuracy: Curve
-    """The belief about the federation's accuracy, as a function of the total contribution."""
+    expected_accuracy: Callable[[Numbers], Floats]
+    """The belief about the federation's accuracy at a total, of which each device gives the same
+    part of its capacity."""
     server_value: Callable[[Numbers], Floats]
     """φ_C."""
     history: Sequence[Mapping[str, Any]] = ()
@@ -36,6 +35,11 @@ class Context:
     """Each device's latest claim, or `STAY_OUT`: where this round's play will start from."""
     stackelberg: "Stackelberg | None" = None
     """The parameter that the server picks before it posts, if there is one."""
+
+    @cached_property
+    def belief(self) -> Expectation:
+        """The same belief, for any contributions."""
+        return as_expectation(self.expected_accuracy)
 
 
 class Stackelberg(Settings):
@@ -74,7 +78,8 @@ class Mechanism(Settings):
     ) -> tuple[Numbers, Numbers]:
         """The accuracy and the payment that a joined device gets, elementwise.
 
-        `totals` include the device itself. `accuracy` is A: expected while devices choose, and
+        `totals` include the device itself. `accuracy` is the model's, as each device tests it,
+        and `totals["accuracy"]` is the common one, A. Both are expected while devices choose, and
         measured at settlement.
         """
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..base import Booleans, Floats
+from ..base import Booleans, Floats, Numbers
+from ..search import Rows
 from .game import Game
 from .mechanism import Totals
 
@@ -33,24 +34,30 @@ def settle(
     accuracy: float,
     flagged: Booleans,
     deliver: Callable[[Floats], Floats] | None = None,
+    as_tested: Floats | None = None,
 ) -> Settlement:
     """Apply the rule to the claims in `choice`, at the measured accuracy.
 
     A flagged device gets nothing, and the rest are settled as if it had not joined. `deliver`
-    maps the accuracy that is owed to that of a real model.
+    maps the accuracy that is owed to that of a real model. `as_tested` is the model's accuracy for
+    each device, where that is not the common one.
     """
+
+    def seen(rows: Rows) -> Numbers:
+        return accuracy if as_tested is None else as_tested[rows]
+
     truth, joined = game.truth, choice >= 0
     rewarded = joined & ~flagged
     totals = {name: float(part[rewarded].sum()) for name, part in game.parts(choice).items()}
     entitled, payment = np.zeros(len(choice)), np.zeros(len(choice))
     if len(rows := np.flatnonzero(rewarded)):
         paid = game if rewarded.all() else game.take(rows)
-        entitled[rows], payment[rows] = paid.reward(game.terms, choice[rows], totals, accuracy)
+        told = {"accuracy": accuracy, **totals}
+        entitled[rows], payment[rows] = paid.reward(game.terms, choice[rows], told, seen(rows))
         # Asking twice at once about one device exposes a rule that sums over its arrays.
         row = rows[choice[rows].argmax()]
-        probe = game.take(np.array([row])).reward(
-            game.terms, np.full((2, 1), choice[row]), totals, accuracy
-        )
+        one = np.array([row])
+        probe = game.take(one).reward(game.terms, np.full((2, 1), choice[row]), told, seen(one))
         settled = entitled[row], payment[row]
         if not all(np.allclose(a, b, 1e-9, 1e-12) for a, b in zip(probe, settled, strict=True)):
             raise game.broken(
@@ -58,7 +65,10 @@ def settle(
                 "average over its arrays, so use totals, summands or post for that"
             )
     delivered = deliver(entitled) if deliver else entitled
-    enjoyed = game.enjoyed(delivered, collected, accuracy)
+    enjoyed = game.enjoyed(delivered, collected, seen(slice(None)))
+    if flagged.any():  # they are given no model, so even those that cannot fall back use their own
+        is_left_alone = flagged & ~truth.keeps_model
+        enjoyed = np.where(is_left_alone, truth.curve(collected), enjoyed)
     gains = (truth.payoff(enjoyed) > truth.payoff(truth.curve(collected))) | (payment > 0)
     return Settlement(
         totals=totals,

@@ -1,7 +1,8 @@
 """The Stackelberg price. The equilibrium solver says what each price would bring.
 
-Two things are particular to a price, and make this faster than `[stackelberg]`: many prices can
-be solved side by side, and a higher price buys no less, which rules out whole ranges of them.
+Two things are particular to a price, and make this faster than `[stackelberg]`. Many prices can
+be solved side by side. And where only the total matters, a higher price buys no less, which rules
+out whole ranges of them.
 """
 
 from dataclasses import replace
@@ -15,13 +16,15 @@ from ..game.equilibrium import side_by_side
 from ..game.game import Game
 from ..game.mechanism import Context, Mechanism, Terms, Totals
 from ..game.stackelberg import POINTS, starting_choices
-from ..game.zooming import Tries, best_value
+from ..game.zooming import Tries, beside_peaks, best_value
 
 _FEW_DEVICES = 16
 """Up to so many, each device's own break-even price is tried."""
 _MANY_DEVICES, _SLACK = 64, 1e-4
 """In a crowd, the work creeps from device to device long after the total, which is all that the
 server pays for, has settled."""
+_SCAN = 64
+"""How many more prices are tried at first, where no range of them can be ruled out."""
 HIGHEST_PRICE = 1e15
 
 
@@ -36,13 +39,17 @@ class _PriceByRow(Mechanism):
 
 def best_price(reports: Profiles, context: Context) -> float:
     """The price that is best for the server once the devices have come to rest."""
-    return best_value(
-        partial(try_prices, reports, context),
-        first_prices(reports),
-        partial(_ceilings, context),
-        _at_once(reports),
-        incumbent=context.last_terms.get("price"),
-    )
+    first, ceilings = first_prices(reports), partial(_ceilings, context)
+    if not (context.belief.goes_by_total and np.all(reports.falls_back)):
+        first, ceilings = wider_prices(first, _SCAN), beside_peaks
+    attempt, last = partial(try_prices, reports, context), context.last_terms.get("price")
+    return best_value(attempt, first, ceilings, _at_once(reports), last)
+
+
+def wider_prices(first: Floats, between: int = 0) -> Floats:
+    """`first_prices` where more may be needed to move a device, with so many even steps added."""
+    higher = np.minimum(first.max() * np.geomspace(1.5, 1e3, 10), HIGHEST_PRICE)
+    return np.concatenate([first, higher, np.linspace(0, first.max(), between)])
 
 
 def first_prices(reports: Profiles) -> Floats:
@@ -58,21 +65,25 @@ def first_prices(reports: Profiles) -> Floats:
 
 def try_prices(reports: Profiles, context: Context, prices: Floats) -> Tries:
     """What the server expects of each price: `stackelberg.try_values`, side by side."""
-    batches = np.array_split(prices, 1 + len(prices) * len(reports) // 100_000)
-    total = np.concatenate([_totals_at_rest(reports, context, each) for each in batches])
-    worth = context.server_value(context.expected_accuracy(total))
+    classes = reports.holdings.label_mix.shape[1] if reports.holdings else 1
+    batches = min(1 + len(prices) * len(reports) * classes // 100_000, len(prices))
+    choice = np.concatenate(
+        [_choices_at_rest(reports, context, each) for each in np.array_split(prices, batches)]
+    )
+    totals = context.belief.totals_of(reports, choice)
+    worth, total = context.server_value(context.belief.accuracy(totals)), totals["contribution"]
     return Tries(prices, worth - prices * total, total)
 
 
-def _totals_at_rest(reports: Profiles, context: Context, prices: Floats) -> Floats:
+def _choices_at_rest(reports: Profiles, context: Context, prices: Floats) -> Floats:
+    """As [prices, devices]."""
     count, markets = len(reports), len(prices)
     copies = reports.take(np.tile(np.arange(count), markets))
     copies = replace(copies, row=np.arange(count * markets))
     game = Game(_PriceByRow(), context, {"prices": np.repeat(prices, count)}, copies, copies)
     start = game.options.nearest(np.tile(starting_choices(reports, context), markets))
     slack = _SLACK if count > _MANY_DEVICES else None
-    choice, _ = side_by_side(game, start.reshape(markets, count), POINTS, slack)
-    return np.maximum(choice, 0).sum(axis=1)
+    return side_by_side(game, start.reshape(markets, count), POINTS, slack)[0]
 
 
 def _ceilings(context: Context, tries: Tries) -> Floats:

@@ -21,16 +21,21 @@ class Penalty(Mechanism):
     alpha: float = Field(default=2 - 1e-6, ge=0, lt=2)
 
     def post(self, reports: Profiles, context: Context) -> Terms:
-        optimum, total = reports.local_optimum, reports.local_optimum.sum()
+        optimum, belief = reports.local_optimum, context.belief
+        added = belief.added(reports, optimum)
+        others = {
+            name: total - added[name] for name, total in belief.totals_of(reports, optimum).items()
+        }
 
-        def worth(samples: float) -> Floats:
-            return reports.payoff(context.expected_accuracy(samples))
+        def worth(own: Floats) -> Floats:
+            return reports.payoff(belief.joining(reports, own, others)[1])
 
-        step = 1e-4 * max(total, 1)
+        step = 1e-4 * max(optimum.sum(), 1)
+        less = optimum - step if belief.goes_by_total else np.maximum(optimum - step, 0)
+        slope = (worth(optimum + step) - worth(less)) / (optimum + step - less)
         exponent = reports.cost_exponent
-        marginal_cost = reports.cost * exponent * np.maximum(optimum, 1) ** (exponent - 1)
-        gap = marginal_cost - (worth(total + step) - worth(total - step)) / (2 * step)
-        gain = worth(total) - reports.payoff(reports.accuracy_alone)
+        gap = reports.cost * exponent * np.maximum(optimum, 1) ** (exponent - 1) - slope
+        gain = worth(optimum) - reports.payoff(reports.accuracy_alone)
         weight = gap**2 / (2 * (2 - self.alpha) * np.where(gain > 0, gain, np.inf))
         target = optimum + gap / np.where(weight > 0, 2 * weight, np.inf)
         return {"weight": weight, "target": target, "admitted": gain > 0}

@@ -4,7 +4,6 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Annotated, ClassVar, Literal
 
-import numpy as np
 from pydantic import Field
 
 from ..base import Floats, MarketError, Numbers
@@ -12,7 +11,7 @@ from ..devices.profiles import Profiles
 from ..game.mechanism import Context, Mechanism, Terms, Totals
 from ..game.stackelberg import MOST_DEVICES, try_values
 from ..game.zooming import beside_peaks, best_value
-from .best_price import HIGHEST_PRICE, best_price, first_prices
+from .best_price import HIGHEST_PRICE, best_price, first_prices, wider_prices
 from .price_trials import PriceTrial
 
 _THE_RULES = ("rule", "options", "outcome", "forecast", "summands", "breakpoints", "exhaustive")
@@ -54,9 +53,7 @@ class PostedPrice(Mechanism):
         # A subclass has other rules, so the shortcuts for a plain price do not hold.
         attempt = partial(try_values, self, "price", reports, context)
         last = context.last_terms.get("price")
-        first = first_prices(reports)
-        higher = np.minimum(first.max() * np.geomspace(1.5, 1e3, 10), HIGHEST_PRICE)
-        return best_value(attempt, np.append(first, higher), beside_peaks, 1, last)
+        return best_value(attempt, wider_prices(first_prices(reports)), beside_peaks, 1, last)
 
     def _next_trial(self, context: Context) -> Terms:
         if not context.last_terms:

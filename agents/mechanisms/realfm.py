@@ -8,6 +8,7 @@ from pydantic import Field
 
 from ..base import Floats, MarketError, Numbers
 from ..devices.profiles import Profiles
+from ..game.expectation import as_expectation
 from ..game.mechanism import Context, Mechanism, Terms, Totals
 from ..search import first_true
 
@@ -53,38 +54,44 @@ class RealFM(Mechanism):
     def rule(
         self, terms: Terms, own: Profiles, contribution: Floats, totals: Totals, accuracy: Numbers
     ) -> tuple[Numbers, Numbers]:
-        total = totals["contribution"]
-        rate = self._rate(terms, total, accuracy)
+        rate = self._rate(terms, totals["contribution"], totals.get("accuracy", accuracy))
         extra = np.maximum(contribution - own.local_optimum, 0)
         shaped = self._shaping(own)
         promised = shaped(extra, rate)
         paid_for = extra
         if self.payment == "paper":
             # m* by bisection, on the believed curve shifted to pass through A.
-            expected = terms["expected"]
-            shift, base = accuracy - expected(total), total - extra
+            belief = as_expectation(terms["expected"])
+            added, totals = belief.added(own, contribution), belief.completed(totals)
+            others = {name: totals[name] - each for name, each in added.items()}
+            shift, base = accuracy - belief.accuracies(totals, own)[1], contribution - extra
             low, high = 0 * promised, extra + 0 * promised
             for _ in range(50):
                 middle = (low + high) / 2
-                reached = shaped(middle, rate) >= expected(base + middle) + shift
+                expected = belief.joining(own, base + middle, others)[1]
+                reached = shaped(middle, rate) >= expected + shift
                 low, high = np.where(reached, low, middle), np.where(reached, middle, high)
             paid_for = np.where(promised > accuracy, extra - high, extra)
         return np.minimum(promised, accuracy) * (extra > 0), rate * paid_for
 
     def breakpoints(self, terms: Terms, own: Profiles, others: Totals) -> Sequence[Numbers]:
         shaped, base = self._shaping(own), others["contribution"] + own.local_optimum
+        belief = as_expectation(terms["expected"])
+
+        def expected(extra: Floats) -> tuple[Floats, Numbers]:
+            """The model's accuracy for the device, and the rate."""
+            common, accuracy = belief.joining(own, own.local_optimum + extra, others)
+            return accuracy, self._rate(terms, base + extra, common)
 
         def reaches_model(extra: Floats) -> np.ndarray:
-            accuracy = terms["expected"](base + extra)
-            return shaped(extra, self._rate(terms, base + extra, accuracy)) > accuracy
+            accuracy, rate = expected(extra)
+            return shaped(extra, rate) > accuracy
 
         def money_falls_short(extra: Floats) -> np.ndarray:
-            rate = self._rate(terms, base + extra, terms["expected"](base + extra))
-            return own.cost_of(own.local_optimum + extra) - sunk > rate * extra
+            return own.cost_of(own.local_optimum + extra) - sunk > expected(extra)[1] * extra
 
         def beats_own_data(extra: Floats) -> np.ndarray:
-            rate = self._rate(terms, base + extra, terms["expected"](base + extra))
-            return shaped(extra, rate) >= own.curve(own.local_optimum + extra)
+            return shaped(extra, expected(extra)[1]) >= own.curve(own.local_optimum + extra)
 
         room, sunk = own.capacity - own.local_optimum, own.cost_of(own.local_optimum)
         capped = first_true(reaches_model, np.minimum(room, 1), room)

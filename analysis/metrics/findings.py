@@ -1,12 +1,14 @@
 """A run in a few sentences, computed from its log."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from ..store.runs import Run, stretches_of
 from ..store.stretches import last_quarter, spoken_rounds
 from ..store.sweeps import Sweep
 from .comparisons import intervals
-from .measures import contribution_unit, headline_measures, outcome_column
+from .measures import buys_updates, contribution_unit, headline_measures, outcome_column
 
 _MOST_CELLS = 24
 _CHEATING = ("shirker_share", "forged_share")
@@ -51,6 +53,7 @@ def run_findings(run: Run) -> list[str]:
         lines.append(
             f"At the end, capacity held back {amount(result['at_capacity'])} of the devices."
         )
+    lines += _on_beliefs(run)
     if diverged := rounds["diverged"].sum():
         lines.append(f"Training diverged in {diverged} rounds, which count with accuracy 0.")
     if interventions := run.manifest.get("interventions"):
@@ -64,6 +67,28 @@ def run_findings(run: Run) -> list[str]:
             f"This covers {len(rounds)} of the scenario's {run.scenario['rounds']} rounds."
         )
     return lines
+
+
+def _on_beliefs(run: Run) -> Iterator[str]:
+    """How well the devices predicted training, in the rounds in which anything was trained."""
+    if "training" not in run.scenario or buys_updates(run):
+        return
+    trained = run.rounds[run.rounds["total_claimed"] > 0]
+    if trained.empty:
+        return
+    too_high = 100 * (trained["expected_accuracy"] - trained["accuracy"])
+    names = trained["beliefs"].dropna().unique() if "beliefs" in trained else ()
+    named = f" ({', then '.join(names)})" if len(names) else ""
+    yield (
+        f"The devices' beliefs{named} missed the accuracy by {too_high.abs().mean():.1f} points a "
+        f"round, and on balance were {abs(too_high.mean()):.1f} too "
+        f"{'high' if too_high.mean() > 0 else 'low'}."
+    )
+    if "own_belief_error" in trained and trained["own_belief_error"].notna().any():
+        yield (
+            "They missed the accuracy on a device's own data by "
+            f"{100 * trained['own_belief_error'].mean():.1f} points."
+        )
 
 
 def sweep_findings(sweep: Sweep) -> list[str]:

@@ -21,8 +21,15 @@ from .files import DamageError, naming, whole_file
 MOST_ROUNDS_PER_PART = 250
 _MOST_ROWS_PER_PART = 10_000
 """A part is written again in every round, so it must stay small. One large round may exceed it."""
-_BLANK_IN_OLD_ROUNDS = ("shirker_share", "forged_share", "communication_rounds")
-"""Columns of `rounds` that format 1 lacks. They are unknown there, which is not the same as 0."""
+_BLANK_IN_OLD_ROUNDS = (
+    "shirker_share",
+    "forged_share",
+    "communication_rounds",
+    "beliefs",
+    "belief_error",
+    "own_belief_error",
+)
+"""Columns of `rounds` that are unknown in the rounds that lack them, which is not the same as 0."""
 
 Seals = dict[int, tuple[int, int]]
 """By a part's first round: its last round, and the CRC-32 of its file."""

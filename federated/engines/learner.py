@@ -15,7 +15,7 @@ from ..dropout import adopt_dropout, own_stream
 from ..errors import TrainingError, require
 from ..frozen import frozen_layers, set_training
 from ..losses import Criterion
-from ..metrics import score
+from ..metrics import score_rows
 from ..models import build
 from ..readout import Readout
 from ..recipe import Recipe
@@ -107,6 +107,10 @@ class Learner:
         """How well the weights classify, by the recipe's metric: by default, the test set."""
         if x is None or y is None:
             x, y = self.data.x_test, self.data.y_test
+        return score_rows(self.recipe.metric, self.is_right(weights, x, y), y.cpu().numpy())
+
+    def is_right(self, weights: Weights, x: Tensor, y: Tensor) -> np.ndarray:
+        """Which of these samples the weights classify correctly."""
 
         def correct(part: tuple[Tensor, Tensor]) -> Tensor:
             with self.replica(weights) as network, self.seeded(network, 0), torch.no_grad():
@@ -116,9 +120,7 @@ class Learner:
         size = 256 if self.channels_last or is_sequence else 2048
         parts = list(zip(x.split(size), y.split(size), strict=True))
         with one_thread_each():
-            is_right = torch.cat(list(spread(correct, parts, self.parallel))).cpu().numpy()
-        labels = y.cpu().numpy()
-        return score(self.recipe.metric, np.bincount(labels, is_right), np.bincount(labels))
+            return torch.cat(list(spread(correct, parts, self.parallel))).cpu().numpy()
 
     @property
     def parallel(self) -> bool:

@@ -97,6 +97,11 @@ def are_owners(holders: Holders) -> bool:
     return any(holders.owner[:1])
 
 
+def is_skewed(trainer: Trainer, holders: Holders) -> bool:
+    """Whether the devices' samples may differ in kind."""
+    return are_owners(holders) or trainer.settings.partition.skewed
+
+
 def _best_stated_quality(scenario: Scenario) -> float:
     """The highest quality that any group has by round 1, leaving out those that are drawn."""
     early = (stage.settings for stage in scenario.stages if stage.round <= 1)

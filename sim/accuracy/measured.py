@@ -1,5 +1,6 @@
 """The source of accuracy that really trains: it joins dealing, training, beliefs and delivery."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,18 +10,21 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...agents.base import Booleans
+from ...agents.base import Booleans, Floats, Numbers, Totals
 from ...agents.devices.curves import Curve
+from ...agents.devices.profiles import Profiles
+from ...agents.luck import Luck
 from ...federated.metrics import largest_step
 from ...federated.weights import Weights
 from ..scenario.scenario import Scenario
-from .beliefs import FittedBeliefs
+from .alone import CurvesAlone
 from .calibration import Calibration
 from .dealing import Dealer
 from .delivery import Delivery
-from .remarks import cautions_on, notes_on
-from .round_training import train_on
+from .remarks import cautions_on, notes_on, on_own_tests
+from .round_training import as_tested, train_on
 from .source import AccuracySource, Holders, Measurement, Work
+from .together import BeliefTogether
 from .trainer import Trainer, rows_of_one
 
 
@@ -43,13 +47,10 @@ class MeasuredAccuracy(AccuracySource):
         self.hardware = torch.cuda.get_device_name(hardware) if hardware.type == "cuda" else "cpu"
         self.dealer = Dealer(self.trainer, scenario, warn)
         calibration = Calibration(self.trainer, scenario.seed, cache)
-        self.beliefs = FittedBeliefs(self.trainer, calibration, warn, scenario.size)
+        self.curves = CurvesAlone(self.trainer, calibration, warn, scenario.size)
+        self.belief = BeliefTogether(self.trainer, calibration, warn, scenario)
         self._delivery, self._warn = Delivery(self.trainer), warn
         self._buys_samples = scenario.mechanism.buys == "samples"
-
-    @property
-    def together(self) -> Curve:
-        return self.curve or self.beliefs.together
 
     @property
     def fingerprints(self) -> dict[str, str]:
@@ -60,22 +61,46 @@ class MeasuredAccuracy(AccuracySource):
         return len(self.trainer.validation) > 0
 
     def deal(self, holders: Holders) -> Holders:
-        return super().deal(self.dealer.deal(holders))
+        dealt = super().deal(self.dealer.deal(holders))
+        for caution in on_own_tests(self.trainer, dealt):
+            self._warn(caution)
+        return dealt
 
     def alone(self, holders: Holders) -> Curve:
-        if self.curve or not self._buys_samples:
+        if not self.belief.is_calibrated:
             return super().alone(holders)
-        curve = self.beliefs.alone(holders, self.dealer.labelling(holders))
-        self.beliefs.calibrate_together(holders)
-        return curve
+        return self.curves.of(holders, self.dealer.labelling(holders))
+
+    def calibrated(self, holders: Holders, truth: Profiles) -> Profiles:
+        if not self.belief.is_calibrated:
+            return truth
+        return self.belief.calibrated(holders, self.dealer.labelling(holders), truth)
+
+    def together(self, everyone: Profiles) -> Callable[[Numbers], Floats]:
+        return self.curve or self.belief.expectation(everyone)
 
     def admits(self, holders: Holders) -> Booleans:
         return self.dealer.admits(holders)
 
     def measure(self, work: Work) -> Measurement:
+        beliefs = "curve" if self.curve else self.belief.name
+        return replace(self._trained(work), beliefs=beliefs if self._buys_samples else "")
+
+    def redrawn(self, luck: Luck) -> "MeasuredAccuracy":
+        other = copy.copy(self)
+        other.trainer = self.trainer.redrawn(luck)
+        other._delivery = Delivery(other.trainer)  # noqa: SLF001
+        return other
+
+    def _trained(self, work: Work) -> Measurement:
         self._delivery.latest = {}
         if not (work.claimed > 0).any():
-            return replace(Measurement.plain(0.0, len(work.holders)), communication_rounds=0)
+            none_right = np.zeros(len(self.trainer.test.labels), dtype=bool)
+            return replace(
+                Measurement.plain(0.0, len(work.holders)),
+                as_tested=as_tested(self.trainer, work.holders, none_right),
+                communication_rounds=0,
+            )
         federation, measured = train_on(work, self.trainer, self._buys_samples, self._warn)
         if measured.diverged:
             rate = self.trainer.settings.learning_rate
@@ -94,12 +119,12 @@ class MeasuredAccuracy(AccuracySource):
         model = self._delivery.model(device)
         return super().delivered_model(device) if model is None else model
 
-    def learn(self, total: float, accuracy: float) -> None:
-        if total > 0 and not self.curve:
-            self.beliefs.refit([*self.beliefs.points, (total, accuracy)])
+    def learn(self, totals: Totals, measured: Measurement, round_number: int) -> None:
+        if totals["contribution"] > 0 and not self.curve:
+            self.belief.learn(totals, measured, round_number)
 
     def state(self) -> dict[str, Any]:
-        shares, initial, beliefs = self.trainer.shares, self.trainer.learner.initial, self.beliefs
+        shares, initial, curves = self.trainer.shares, self.trainer.learner.initial, self.curves
         owners = self.trainer.samples.owners
         return {
             "fingerprints": self.fingerprints,
@@ -108,10 +133,10 @@ class MeasuredAccuracy(AccuracySource):
             "sizes": np.array([len(share) for share in shares.values()], dtype=np.int64),
             "samples": np.concatenate([np.arange(0), *shares.values()]).astype(np.int32),
             "initial": {name: each.cpu().numpy() for name, each in vars(initial).items()},
-            "points": np.array(beliefs.points).reshape(-1, 2),
-            "curves": dict(beliefs.curves),
+            "belief": self.belief.state(),
+            "curves": dict(curves.curves),
             "delivery": self._delivery.latest,
-            "fixed": {"best_quality": self.dealer.best_quality, "individual": beliefs.individual},
+            "fixed": {"best_quality": self.dealer.best_quality, "individual": curves.individual},
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -120,7 +145,10 @@ class MeasuredAccuracy(AccuracySource):
         self.trainer.shares = dict(zip(state["holders"].tolist(), shares, strict=False))
         learner.initial = Weights(**{k: learner.send(v) for k, v in state["initial"].items()})
         self.dealer.best_quality = state["fixed"]["best_quality"]
-        self.beliefs.individual = state["fixed"]["individual"]
-        self.beliefs.curves = dict(state["curves"])
-        self.beliefs.refit([(size, accuracy) for size, accuracy in state["points"].tolist()])
+        self.curves.individual = state["fixed"]["individual"]
+        self.curves.curves = dict(state["curves"])
+        if "belief" in state:
+            self.belief.restore(state["belief"])
+        else:
+            self.belief.restore_points(state["points"])
         self._delivery.latest = state["delivery"]

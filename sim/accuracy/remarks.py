@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from ...federated.data.samples import some_of
 from ..scenario.scenario import Scenario
+from .source import Holders
+from .testing import ENOUGH_OWN_ROWS
 from .trainer import Trainer
 
 _LOPSIDED = 0.9
@@ -19,6 +21,16 @@ def notes_on(trainer: Trainer) -> list[str]:
 def cautions_on(trainer: Trainer, scenario: Scenario) -> list[str]:
     """Warnings of what may not be meant."""
     return [*trainer.samples.warnings, *_on_the_model(trainer), *_on_owners(trainer, scenario)]
+
+
+def on_own_tests(trainer: Trainer, holders: Holders) -> Iterator[str]:
+    """A warning if owners that would test on their own rows have too few."""
+    on_own = holders.tests_on & (holders.owner != "")
+    if on_own.any() and not all(map(trainer.test.has_rows_of, holders.owner[on_own].tolist())):
+        yield (
+            f"some owners have fewer than {ENOUGH_OWN_ROWS} test rows, so their own accuracy is "
+            "that on everyone's test rows, weighted by their mix of labels"
+        )
 
 
 def _on_the_model(trainer: Trainer) -> Iterator[str]:

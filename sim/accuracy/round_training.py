@@ -9,8 +9,8 @@ from ...federated.assignment import Assignment
 from ...federated.detectors import Screening
 from ...federated.engines.threads import one_thread_each
 from ...federated.federation import Federation
-from .source import Measurement, Work
-from .trainer import Trainer
+from .source import Holders, Measurement, Work
+from .trainer import Trainer, rows_right
 
 Warn = Callable[[str], None]
 _STRETCH = 1.5
@@ -39,13 +39,15 @@ def train_on(
             else:
                 federation.communicate()
             if trainer.settings.log_accuracy:
-                progress.append(_accuracy(federation))
-        accuracy = _accuracy(federation) if work.collected.any() else 0.0
+                progress.append(_accuracy(trainer, rows_right(federation)))
+        is_right = rows_right(federation) & work.collected.any()
     if screening and screening.is_cut_short:
         warn("detector.rounds has no effect beyond the communication rounds that there are")
 
     return federation, Measurement(
-        accuracy=accuracy,
+        accuracy=_accuracy(trainer, is_right),
+        recall=trainer.test.recall(is_right),
+        as_tested=as_tested(trainer, work.holders, is_right),
         score=score,
         flagged=flagged,
         diverged=not federation.weights.values.isfinite().all(),
@@ -85,8 +87,14 @@ def _usual_rounds(trainer: Trainer, sizes: Floats, steps: Floats) -> float:
     return min(median, trainer.rounds_for(sizes, np.full_like(steps, steps.max())))
 
 
-def _accuracy(federation: Federation) -> float:
-    learner, weights = federation.learner, federation.weights
-    if not weights.values.isfinite().all():
-        return 0.0
-    return min(learner.accuracy(weights), learner.data.ceiling)
+def as_tested(trainer: Trainer, holders: Holders, is_right: np.ndarray) -> Floats | None:
+    """A model's accuracy for each device, if any tests on its own data."""
+    if not (own := holders.tests_on).any():
+        return None
+    accuracy = np.full(len(holders), _accuracy(trainer, is_right))
+    accuracy[own] = trainer.own_tests(holders.device[own], holders.owner[own]).accuracy(is_right)
+    return accuracy
+
+
+def _accuracy(trainer: Trainer, is_right: np.ndarray) -> float:
+    return min(trainer.test.accuracy(is_right), trainer.ceiling)

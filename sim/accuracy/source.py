@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...agents.base import Booleans, Floats, Integers
+from ...agents.base import Booleans, Floats, Integers, Numbers, Totals
 from ...agents.devices.curves import Curve, PowerLaw
+from ...agents.devices.profiles import Profiles
 from ...agents.luck import Luck
 from ..scenario.scenario import Scenario
 
@@ -27,6 +28,8 @@ class Holders:
     quality: Floats
     right_labels: Floats
     local_steps: Floats
+    tests_on: Booleans
+    """Whether each tests on its own data."""
 
     def __len__(self) -> int:
         return len(self.device)
@@ -55,6 +58,12 @@ class Measurement:
     accuracy: float
     score: Floats
     flagged: Booleans
+    recall: Floats | None = None
+    """The accuracy on each class, if anything was trained."""
+    as_tested: Floats | None = None
+    """The accuracy for each device, if any tests on its own data."""
+    beliefs: str = ""
+    """The name of those that this is measured against, where samples are bought and trained on."""
     diverged: bool = False
     communication_rounds: int | None = None
     """How many were run. None without training."""
@@ -87,11 +96,6 @@ class AccuracySource:
         """The scenario's own curve, if it has one that applies."""
 
     @property
-    def together(self) -> Curve:
-        """The belief about the federation's accuracy."""
-        return self.curve or NO_ACCURACY
-
-    @property
     def fingerprints(self) -> dict[str, str]:
         """Digests of what is trained, and on what."""
         return {}
@@ -109,6 +113,14 @@ class AccuracySource:
         """The belief about each device's accuracy by itself, once it has been dealt its data."""
         return self.curve or NO_ACCURACY
 
+    def calibrated(self, holders: Holders, truth: Profiles) -> Profiles:
+        """Get the belief ready for these devices. Returns them with what it knows of their data."""
+        return truth
+
+    def together(self, everyone: Profiles) -> Callable[[Numbers], Floats]:
+        """The belief about the federation's accuracy."""
+        return self.curve or NO_ACCURACY
+
     def admits(self, holders: Holders) -> Booleans:
         """Which devices there is data for, the earliest first."""
         return np.ones(len(holders), dtype=bool)
@@ -122,10 +134,15 @@ class AccuracySource:
 
     def measure(self, work: Work) -> Measurement:
         """Train, or work out what training would give."""
-        return Measurement.plain(float(self.together(work.collected.sum())), len(work.holders))
+        curve = self.curve or NO_ACCURACY
+        return Measurement.plain(float(curve(work.collected.sum())), len(work.holders))
 
-    def learn(self, total: float, accuracy: float) -> None:
-        """Refit the belief after a round with this claimed total."""
+    def redrawn(self, luck: Luck) -> "AccuracySource":
+        """A source for what-ifs, with other luck wherever there is any. This one stays as it is."""
+        return self
+
+    def learn(self, totals: Totals, measured: Measurement, round_number: int) -> None:
+        """Refit the belief after a round with these claimed totals."""
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint needs."""

@@ -1,5 +1,6 @@
 """A scenario's training set-up: the data, who holds which samples, and how long to train."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor, nn
 
-from ...agents.base import Floats, Numbers, rows_by_kind
+from ...agents.base import Floats, Integers, Numbers, rows_by_kind
 from ...agents.luck import Luck
 from ...federated.assignment import Assignment
 from ...federated.data.samples import fingerprint_of
@@ -25,6 +26,7 @@ from ..errors import blame
 from ..limits import MOST_COMMUNICATION_ROUNDS
 from ..scenario.datasets import samples_of
 from ..scenario.sections import Training
+from .testing import CommonTest, OwnTests
 
 _MOST_VALIDATION = 5000
 
@@ -37,6 +39,10 @@ class Labelling:
     """From `quality`: the chance that a label is not drawn afresh from all the classes."""
     right: Numbers
     """From `right_labels`: the chance that it is not replaced by a wrong one."""
+
+    def true_part(self, classes: int) -> Numbers:
+        """q: the same noise as a chance that a label is true, and else drawn from all classes."""
+        return self.kept * (self.right * classes - 1) / (classes - 1)
 
 
 class Trainer:
@@ -59,6 +65,7 @@ class Trainer:
             self.learner = Learner(settings.model, data, recipe, model_seed, hardware)
         self.ceiling = data.ceiling
         """The highest accuracy that may enter a payoff."""
+        self.test = CommonTest(self.samples, settings.metric)
         self.guessing = guessing(settings.metric, self.samples.y_test)
         """The accuracy of always naming the largest class."""
         self.fingerprints = {
@@ -156,6 +163,25 @@ class Trainer:
             return self.learner
         return self.learner.on(self.learner.data.scaled_by(self.samples, alone, self.validation))
 
+    def own_tests(self, devices: Integers, owners: np.ndarray) -> OwnTests:
+        """How these devices test a model on their own data."""
+        return self.test.own_tests(
+            [self.shares[each] for each in devices.tolist()], owners.tolist()
+        )
+
+    def redrawn(self, luck: Luck) -> "Trainer":
+        """The same devices with other initial weights, and with their samples in another order."""
+        other, learner = copy.copy(self), self.learner
+        data = replace(self.match.data, y_train=learner.data.y_train.cpu())
+        other.learner = Learner(
+            self.settings.model, data, learner.recipe, luck.key("model"), learner.hardware
+        )
+        other.shares = {
+            device: np.random.default_rng([luck.key("order"), device]).permutation(share)
+            for device, share in self.shares.items()
+        }
+        return other
+
     def validator(self, learner: Learner) -> Callable[..., float]:
         """A function for the validation accuracy of some weights, with an update added."""
         rows = learner.send(self.validation)
@@ -165,6 +191,14 @@ class Trainer:
             return learner.accuracy(Weights(weights.values + update, weights.counters), x, y)
 
         return validate
+
+
+def rows_right(federation: Federation) -> np.ndarray:
+    """Which test rows its model classifies correctly. One that has diverged gets none right."""
+    learner, weights = federation.learner, federation.weights
+    if not weights.values.isfinite().all():
+        return np.zeros(len(learner.data.y_test), dtype=bool)
+    return learner.is_right(weights, learner.data.x_test, learner.data.y_test)
 
 
 def rows_of_one(assignment: Assignment) -> np.ndarray | None:

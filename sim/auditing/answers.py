@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass
 
 from ...analysis.metrics.findings import amount
 
+_MOST_NAMED = 8
+
 
 @dataclass(frozen=True)
 class Audit:
@@ -38,28 +40,66 @@ class Audit:
     window: tuple[int, int] = (0, 0)
     """The first and the last of the rounds that the log's figures are means over."""
     buys: str = "samples"
+    beliefs: str | None = None
+    """What devices planned with, where that can differ from what training gives."""
+    best_plan: dict[int, float] | None = None
+    """What the planner has each device give, by number, where it weighs their data."""
+    measured_regret: float | None = None
+    measured_regret_low: float | None = None
+    measured_regret_high: float | None = None
+    measured_gains: tuple[dict[str, float], ...] = ()
+    """Each tried `device`, its `choice` and best `deviation`, and the `gain`, `low` and `high`."""
 
     def to_json(self) -> str:
         """Every figure, as one JSON object."""
-        return json.dumps(asdict(self), indent=2, allow_nan=False)
+        return json.dumps(
+            asdict(self) | {"conditions": self.conditions()}, indent=2, allow_nan=False
+        )
 
     def answers(self) -> list[tuple[str, str, str]]:
-        """Each question, its short answer, and the figures behind it."""
+        """Each question, its short answer, and the figures behind it with their conditions."""
+        conditions = self.conditions()
         return [
-            ("Did play settle?", *self._settling()),
-            ("Is it an equilibrium?", *self._regret()),
-            ("Is it the only one?", *self._uniqueness()),
-            ("Is it individually rational?", *self._rationality()),
-            ("Is it truthful?", *self._truthfulness()),
-            ("Can the server pay?", *self._budget()),
-            ("What does selfishness cost?", *self._efficiency()),
+            (question, short, f"{figures} ({', '.join(conditions[question])})")
+            for question, (short, figures), _ in self._questions()
         ]
+
+    def conditions(self) -> dict[str, list[str]]:
+        """For each question, the conditions under which its answer holds."""
+        return {question: conditions for question, _, conditions in self._questions()}
+
+    def _questions(self) -> list[tuple[str, tuple[str, str], list[str]]]:
+        believed = ["under the devices' beliefs"] if self.beliefs else []
+        held = ["for one round", "with the others' choices held"]
+        logged = ["as this seed played"]
+        questions = [
+            ("Did play settle?", self._settling(), logged),
+            ("Is it an equilibrium?", self._regret(), believed + held),
+            (
+                "Is it the only one?",
+                self._uniqueness(),
+                [*believed, "under the last round's terms"],
+            ),
+            ("Is it individually rational?", self._rationality(), [*logged, *self._alone_is()]),
+            ("Is it truthful?", self._truthfulness(), believed + held),
+            ("Can the server pay?", self._budget(), logged),
+            ("What does selfishness cost?", self._efficiency(), [*believed, "for one round"]),
+        ]
+        if self.measured_regret is not None:
+            tried = [*held, "among the choices tried"]
+            questions.append(("Does training find regret?", self._measured(), tried))
+        return questions
+
+    def _alone_is(self) -> list[str]:
+        return ["against what each believes it gets alone"] if self.beliefs else []
 
     def __str__(self) -> str:
         width = max(len(short) for _, short, _ in self.answers())
+        conditions, indent = self.conditions(), " " * (width + 32)
         rows = [
-            f"{question:<29} {short:<{width}}  {detail}"
-            for question, short, detail in self.answers()
+            f"{question:<29} {short:<{width}}  {figures}\n"
+            f"{indent}({', '.join(conditions[question])})"
+            for question, (short, figures), _ in self._questions()
         ]
         title = f"Audit of {self.mechanism} after {self.rounds} rounds"
         return "\n".join([title, "", *rows, "", *self.notes]).rstrip()
@@ -76,6 +116,20 @@ class Audit:
             return "yes", "no device has any regret"
         figures = f"regrets sum to {amount(self.total_regret)}, largest {amount(self.max_regret)}"
         return "no", figures + _naming("most for", self.most_regretful_device)
+
+    def _measured(self) -> tuple[str, str]:
+        low, high = self.measured_regret_low or 0.0, self.measured_regret_high or 0.0
+        figures = (
+            f"largest gain {amount(self.measured_regret or 0.0)}, 95% interval {amount(low)} to "
+            f"{amount(high)}"
+        )
+        if not low:
+            return "none shown", figures
+        surest = max(self.measured_gains, key=lambda each: each["low"])
+        return "yes", (
+            f"{figures}; device {surest['device']} gains {amount(surest['gain'])} by "
+            f"{_doing(surest['deviation'])} in place of {_doing(surest['choice'])}"
+        )
 
     def _uniqueness(self) -> tuple[str, str]:
         ends = (
@@ -120,10 +174,20 @@ class Audit:
         sides = f"server {amount(self.server_utility)}, devices {amount(self.device_utility)}"
         welfare = f"welfare {amount(self.welfare)} ({sides})"
         if self.best_welfare is None:
-            return "not defined", f"{welfare}; the planner needs samples, φ_C, and A as trained"
+            return "not defined", f"{welfare}; the planner does not cover this market"
         lost = 1 - self.welfare / self.best_welfare if self.best_welfare > 0 else math.nan
         short = "not defined" if math.isnan(lost) else f"{lost:.1%}"
-        return short, f"{welfare}, against the planner's {amount(self.best_welfare)}"
+        figures = f"{welfare}, against the planner's {amount(self.best_welfare)}"
+        unused = [device for device, given in (self.best_plan or {}).items() if not given]
+        if unused:
+            named = ", ".join(map(str, unused[:_MOST_NAMED]))
+            more = f" and {len(unused) - _MOST_NAMED} more" if unused[_MOST_NAMED:] else ""
+            figures += f"; it takes nothing from device{'s' if unused[1:] else ''} {named}{more}"
+        return short, figures
+
+
+def _doing(choice: float) -> str:
+    return "staying out" if choice < 0 else f"giving {amount(choice)}"
 
 
 def _naming(words: str, device: int | None) -> str:

@@ -1,7 +1,8 @@
-"""The audit: what papers prove by theorem, measured on a run. It never trains."""
+"""The audit: what papers prove by theorem, measured on a run."""
 
 import os
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,22 +11,21 @@ import numpy as np
 from ...agents.base import Floats, Integers
 from ...agents.game.equilibrium import equilibrium
 from ...agents.game.game import Game
-from ...agents.game.last_terms import LastTerms
 from ...agents.game.options import STAY_OUT
 from ...agents.game.planner import best_welfare
+from ...agents.game.planner_by_device import MOST_DEVICES as MOST_PLANNED
+from ...agents.game.planner_by_device import best_plan
 from ...agents.game.settlement import below
 from ...agents.game.stackelberg import post, starting_choices
-from ...agents.luck import Luck
-from ...agents.mechanisms import Context
+from ...analysis.metrics.measures import buys_updates
 from ...analysis.metrics.settling import TOLERANCE, settling
 from ...analysis.store.files import FolderError
 from ...analysis.store.runs import Run, load_run
 from ...analysis.store.stretches import spoken_rounds
-from ..market.people.population import Population
-from ..market.people.true_types import true_types
-from ..market.records.checkpoints import curve_from, last_checkpoint, scenario_of
-from ..scenario.datasets import OwnerList
 from .answers import Audit
+from .keeping import keep_measured, kept_measured
+from .last_round import last_round
+from .measured_regret import MOST_RETRAINED, REPLICATES, measure_regret
 from .truthfulness import Progress, best_lie, suspects
 
 MOST_AUDITED = 100
@@ -34,16 +34,27 @@ _ROUNDS_FOR_LIES = 6
 _MOST_LIARS_TO_A_STACKELBERG_SERVER = 8
 
 
-def audit(run: Run | str | os.PathLike[str], *, progress: Progress | None = None) -> Audit:
+def audit(
+    run: Run | str | os.PathLike[str],
+    *,
+    train: bool = False,
+    replicates: int | None = None,
+    progress: Progress | None = None,
+) -> Audit:
     """Audit a run, or its folder. This runs the scenario's plug-ins.
 
     Figures from the log are means over the run's window. What-ifs use the last round's devices,
-    terms and beliefs. `progress` gets how many lies have been tried, and how many will be at most.
+    terms and beliefs. With `train`, regret is also measured by real training, over 16 `replicates`
+    by default. The run keeps those figures for later audits and reports. `progress` gets how many
+    choices have been trained, and then how many lies tried, and how many will be at most.
     """
     run = run if isinstance(run, Run) else load_run(run)
     if run.rounds.empty:
         raise FolderError(f"{run.path} has no finished round to audit")
-    game, choice, groups, luck = _last_game(run)
+    if replicates is not None and not train:
+        raise ValueError("replicates has no effect without train")
+    last = last_round(run)
+    game, choice, groups, luck = last.game, last.choice, last.group, last.luck
     result, count = run.result(), len(game.truth)
     notes = [f"Figures from the log are over {spoken_rounds(run.window[0], run.window[-1])}."]
     order = np.argsort(luck.uniform("audit", game.truth.device))
@@ -53,30 +64,19 @@ def audit(run: Run | str | os.PathLike[str], *, progress: Progress | None = None
         notes.append(f"Lies were tried on a sample of {len(liars)} of the {count:,} devices.")
     if len(sample) < count:
         notes.append(f"Other equilibria were sought in a market of {len(sample)} sampled devices.")
-    if "devices" in run.scenario.get("log", {}):
-        notes.append("Devices are named from the logged sample. The figures cover them all.")
-    if "training" in run.scenario:
-        notes.append(
-            f"With training, rounds count as alike within {TOLERANCE:.0%} of their total. "
-            "The planner goes by the fitted belief, which measured welfare can exceed."
-        )
-    if run.rounds["total_claimed"].iloc[-1] != run.rounds["total_contribution"].iloc[-1]:
-        notes.append("Regrets and equilibria weigh honest choices only, not a switch to forging.")
-    if game.truth.joining_cost.any() or (game.truth.cost_exponent < 1).any():
-        notes.append("With joining costs or concave costs, the planner's best is an upper bound.")
-    if run.manifest.get("interventions"):
-        notes.append(
-            "Python code changed this run. What-ifs take the last round's devices and mechanism "
-            "as they were, let every device best-respond, and do not run your agents."
-        )
+    notes += _notes(run, game)
+    notes += (obstacles := list(_why_no_planner(run, game, choice)))
+    has_planner = game.mechanism.buys == "samples" and not obstacles
 
-    has_planner = game.mechanism.buys == "samples"
-    if _has_own_utility(run, game):
-        has_planner = False
-        notes.append("The server has a utility of its own, which the planner does not know.")
-    if _improves_on_training(game, choice):
-        has_planner = False
-        notes.append("The mechanism's outcome exceeds training's, which the planner goes by.")
+    if train:
+        replicates = REPLICATES if replicates is None else replicates
+        tried = suspects(game, choice, groups, order, MOST_RETRAINED)
+        keep_measured(run, measure_regret(run, last, tried, replicates, progress))
+    measured = kept_measured(run)
+    if measured:
+        notes += measured.notes(count)
+    elif _beliefs(run):
+        notes.append("Real training may not bear out the devices' beliefs; audit --train checks.")
 
     lie = best_lie(game, _late_choices(run, game, choice), liars, progress)
     return Audit(
@@ -91,7 +91,9 @@ def audit(run: Run | str | os.PathLike[str], *, progress: Progress | None = None
         misreport_factor=lie.factor if lie else None,
         server_value=float(result["server_utility"] + result["payments"]),
         devices_charged=float(result["charged"]),
-        best_welfare=best_welfare(game.truth, game.context) if has_planner else None,
+        **(_planned(game, choice) if has_planner else {"best_welfare": None}),
+        **(measured.fields() if measured else {}),
+        beliefs=_beliefs(run),
         notes=tuple(notes),
         window=(run.window[0], run.window[-1]),
         buys=game.mechanism.buys,
@@ -110,32 +112,52 @@ _MEANS = (
 )
 
 
-def _last_game(run: Run) -> tuple[Game, Floats, Integers, Luck]:
-    """The last round's game, and each device's choice and group, from the checkpoint."""
-    state = last_checkpoint(run, needed=("payoff", "mechanism"))
-    # Neither the network nor the data matters here, and either may be out of reach.
-    table = run.scenario.get("training", {}).get("dataset")
-    names = tuple(map(str, state.get("source", {}).get("owners", ())))
-    owners = OwnerList(names, table.get("owner") if isinstance(table, dict) else None)
-    unused = {"training.model": "mlp", "training.loss": "cross_entropy", "training.dataset": owners}
-    scenario = scenario_of(run, unused if "training" in run.scenario else {})
-    population, played, now = Population(scenario), state["played"], scenario.at(state["round"])
-    population.restore(state["population"])
-    population.kinds.restore(state["objects"])
-    (mechanism,) = state["objects"].get("mechanism", [now.mechanism])
-    alone, together = curve_from(played["alone"]), curve_from(played["together"])
-    history = run.rounds[run.rounds["round"] < state["round"]].to_dict("records")
-    context = Context(
-        expected_accuracy=together,
-        server_value=now.server.value,
-        history=history,  # pyright: ignore[reportArgumentType]
-        last_terms=LastTerms(played["last_terms"]),
-        last_choices=played.get("last_choices", played["choice"]),  # format 1 lacks them
-        stackelberg=now.stackelberg,
-    )
-    truth = true_types(population, alone, now)
-    game = post(mechanism, context, truth, truth.with_cost(played["reported_cost"]))
-    return game, played["choice"], population["group"], Luck(scenario.seed)
+def _planned(game: Game, choice: Floats) -> dict[str, Any]:
+    """The planner's welfare, and where it goes device by device, what each gives."""
+    if not _plans_by_device(game):
+        return {"best_welfare": best_welfare(game.truth, game.context)}
+    truth = game.truth
+    starts = choice, truth.capacity, truth.local_optimum, 0 * truth.capacity
+    plan, welfare = best_plan(game, starts)
+    return {
+        "best_welfare": welfare,
+        "best_plan": dict(zip(truth.device.tolist(), plan.tolist(), strict=True)),
+    }
+
+
+def _plans_by_device(game: Game) -> bool:
+    return not game.context.belief.goes_by_total or bool(np.any(game.truth.tests_on_own))
+
+
+def _why_no_planner(run: Run, game: Game, choice: Floats) -> Iterator[str]:
+    if _has_own_utility(run, game):
+        yield "The server has a utility of its own, which the planner does not know."
+    if _improves_on_training(game, choice):
+        yield "The mechanism's outcome exceeds training's, which the planner goes by."
+    if _plans_by_device(game) and len(choice) > MOST_PLANNED:
+        yield f"A planner that weighs each device's data takes up to {MOST_PLANNED} devices."
+
+
+def _notes(run: Run, game: Game) -> Iterator[str]:
+    """What a reader should know, whichever devices were tried."""
+    if "devices" in run.scenario.get("log", {}):
+        yield "Devices are named from the logged sample. The figures cover them all."
+    if "training" in run.scenario:
+        yield (
+            f"With training, rounds count as alike within {TOLERANCE:.0%} of their total. "
+            "The planner goes by the fitted belief, which measured welfare can exceed."
+        )
+    if run.rounds["total_claimed"].iloc[-1] != run.rounds["total_contribution"].iloc[-1]:
+        yield "Regrets and equilibria weigh honest choices only, not a switch to forging."
+    if _plans_by_device(game):
+        yield "The planner improves one contribution at a time, and can miss a better plan."
+    elif game.truth.joining_cost.any() or (game.truth.cost_exponent < 1).any():
+        yield "With joining costs or concave costs, the planner's best is an upper bound."
+    if run.manifest.get("interventions"):
+        yield (
+            "Python code changed this run. What-ifs take the last round's devices and mechanism "
+            "as they were, let every device best-respond, and do not run your agents."
+        )
 
 
 def _has_own_utility(run: Run, game: Game) -> bool:
@@ -150,6 +172,16 @@ def _improves_on_training(game: Game, choice: Floats) -> bool:
     total = np.maximum(choice, 0).sum()
     better = game.expected_outcome(total) > game.context.expected_accuracy(total)
     return bool(better and (choice >= 0).any())
+
+
+def _beliefs(run: Run) -> str | None:
+    """The name of those that devices planned with, where samples were bought and trained on."""
+    if "training" not in run.scenario or buys_updates(run):
+        return None
+    logged = run.rounds["beliefs"].iloc[-1] if "beliefs" in run.rounds else None
+    if isinstance(logged, str):
+        return logged
+    return "curve" if "curve" in run.scenario else "pooled"  # in format 1
 
 
 def _most_liars(game: Game) -> int:

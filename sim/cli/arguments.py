@@ -93,13 +93,25 @@ def sweep(
 def audit(
     folder: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    train: Annotated[
+        bool, typer.Option("--train", help="Also measure regret by real training, and save it.")
+    ] = False,
+    replicates: Annotated[
+        int | None, typer.Option(metavar="N", help="With --train: draws of luck. Default: 16.")
+    ] = None,
 ) -> None:
     """Check a run for equilibrium, rationality, truthfulness and efficiency."""
     with guarded():
         from ..auditing.audit import audit
 
+        label = "choices trained, then lies tried" if train else "lies tried"
         with progress_bar(1, "posing the last round") as show:
-            result = audit(folder, progress=lambda done, total: show(done, "lies tried", total))
+            result = audit(
+                folder,
+                train=train,
+                replicates=replicates,
+                progress=lambda done, total: show(done, label, total),
+            )
         say(result.to_json() if as_json else str(result))
 
 

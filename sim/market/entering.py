@@ -7,7 +7,7 @@ import numpy as np
 
 from ..accuracy.source import AccuracySource
 from .core import Core
-from .records.columns import EVERY_AGENTS_COLUMN
+from .records.columns import EVERY_AGENTS_COLUMN, OWN_TESTS
 from .records.figures import figures
 from .records.outcome import ByDevice, Outcome
 from .records.parts import Part, logged_devices
@@ -20,6 +20,8 @@ Attribute = Callable[[str], Mapping[int, Any]]
 def enter_row(core: Core, outcome: Outcome) -> None:
     """Add the round to `rounds`."""
     row = figures(outcome, core.logbook.warn)
+    if "own_belief_error" in row:
+        core.logbook.add_columns(OWN_TESTS)
     core.logbook.add_rows([row])
     core.round = outcome.round
     if row["at_capacity"] and not outcome.game.mechanism.fixed_menu:

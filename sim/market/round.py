@@ -121,7 +121,10 @@ class Round:
         with self._phase("settle"):
             game, choice, collected = self.game, self._choice, self._collected
             measured, accuracy = self._measured, self._accuracy
-            settled = settle(game, choice, collected, accuracy, measured.flagged, measured.deliver)
+            as_tested = None if measured.as_tested is None else game.outcomes(measured.as_tested)
+            settled = settle(
+                game, choice, collected, accuracy, measured.flagged, measured.deliver, as_tested
+            )
             expected_utility, regret = expectations(game, choice, collected)
             paid = float(settled.payment.sum())
             self._outcome = self._core.latest = Outcome(
@@ -133,6 +136,7 @@ class Round:
                 collected=collected,
                 measurement=replace(measured, deliver=None),  # which holds the whole data set
                 accuracy=accuracy,
+                as_tested=as_tested,
                 settlement=settled,
                 server_utility=self._host.roster.server.utility(accuracy, paid),
                 expected_utility=expected_utility,
@@ -203,7 +207,7 @@ class Round:
         """The server posts. If strategies then pick their reports, it posts again."""
         core, world, server = self._core, self._core.world, self._host.roster.server
         context = Context(
-            expected_accuracy=world.source.together,
+            expected_accuracy=world.source.together(world.truth),
             server_value=server.value,
             history=core.logbook.history[:],
             last_terms=LastTerms(core.last_terms),
@@ -228,8 +232,8 @@ class Round:
         self._play.learn(self.game, outcome.choice, settled.utility)
         core.world.population.take_choices(outcome.choice)
         if not measured.diverged:
-            believed = settled.totals["contribution"]  # the claims that were not flagged
-            core.world.source.learn(believed, measured.accuracy)
+            believed = settled.totals  # the claims that were not flagged
+            core.world.source.learn(believed, measured, self.number)
         core.last_terms = kept(self.game.terms)
 
     @contextmanager

@@ -14,7 +14,7 @@ from ...agents.mechanisms import Mechanism
 from ..accuracy.fingerprints import fingerprints_in, require_same_fingerprints
 from ..accuracy.source import NO_ACCURACY, AccuracySource
 from ..errors import blame
-from ..scenario.coherence import check_pairs, check_stackelberg
+from ..scenario.coherence import check_own_tests, check_pairs, check_stackelberg
 from ..scenario.hooks import misspelt_hooks
 from ..scenario.idle import idle_keys
 from ..scenario.scenario import Scenario, Stage
@@ -183,6 +183,7 @@ class World:
             places += mutants(people, self.now)
         check_pairs("strategy", [people.kinds["strategy"][at] for at in places], self.mechanism)
         check_stackelberg(self.now.stackelberg, self.mechanism)
+        check_own_tests("tests_on", bool(people["tests_on"].any()), self.mechanism)
         _ask_mechanism(self.mechanism, self.reports)
         if self.mechanism.exhaustive and self.truth.capacity.sum() > _SLOW_SCAN:
             self._warn(
@@ -213,7 +214,7 @@ class World:
         curve = self.source.alone(people.holders())
         if exact_optima is not None and len(exact_optima):
             fit_costs(people, curve, exact_optima)
-        self.truth = true_types(people, curve, self.now)
+        self.truth = self.source.calibrated(people.holders(), true_types(people, curve, self.now))
         self._update_reports()
         from_optimum = self.now.dynamics.start == "local_optimum"
         people.start_choices(self.truth.local_optimum if from_optimum else np.zeros(len(people)))

@@ -40,6 +40,9 @@ def check_settings(settings: TopLevel) -> None:
     check_stackelberg(settings.stackelberg, mechanism)
     for name, group in settings.devices.items():
         check_pairs(f"devices.{name}.strategy", group.members("strategy"), mechanism)
+        check_own_tests(
+            f"devices.{name}.tests_on", "own" in np.ravel(group.value("tests_on")), mechanism
+        )
         if not settings.turnover:
             continue
         sizes = [group.value(key) for key in ("local_optimum", "capacity")]
@@ -86,6 +89,15 @@ def check_stackelberg(plan: Stackelberg | None, mechanism: Any) -> None:
             raise ValueError(
                 f"stackelberg: must fit {name} from low to high; {describe(error)}"
             ) from None
+
+
+def check_own_tests(key: str, any_on_own: bool, mechanism: Any) -> None:
+    """Refuse devices that test on their own data, if the mechanism cannot serve them."""
+    if any_on_own and mechanism.delivers():
+        raise ValueError(
+            f"{key}: cannot be 'own' with mechanism.deliver, since the delivered models are made "
+            "to reach an accuracy on the common data"
+        )
 
 
 def check_pairs(key: str, strategies: list[Any], mechanism: Any) -> None:

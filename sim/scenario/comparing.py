@@ -6,11 +6,14 @@ came later, and is no difference as long as it keeps its default.
 
 import dataclasses
 import json
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ...agents.base import Settings
+from ...agents.beliefs import Auto
+from ..errors import MarketWarning
 from .components import FAMILIES
 from .groups import Group
 from .scenario import Scenario
@@ -19,13 +22,31 @@ from .scenario import Scenario
 def differences(stored: dict[str, Any], scenario: Scenario) -> list[str]:
     """One line for each key in which the scenario departs from a stored `document()`."""
     document = scenario.document()
-    before = dict(_leaves(_brought_up_to_date(stored, document, scenario)))
+    before = dict(_leaves(_brought_up_to_date(with_beliefs_stated(stored), document, scenario)))
     after = dict(_leaves(document))
     return [
         f"{key}: was {before.get(key, 'not set')}, is now {after.get(key, 'not set')}"
         for key in before | after
         if before.get(key) != after.get(key)
     ]
+
+
+def as_begun(stored: dict[str, Any], scenario: Scenario) -> Scenario:
+    """The scenario with which stored work goes on: `beliefs = "auto"` leaves pooled ones pooled."""
+    training, began = scenario.training, with_beliefs_stated(stored).get("training", {})
+    if not (training and type(training.beliefs) is Auto and began.get("beliefs") == "pooled"):
+        return scenario
+    if "beliefs" in stored["training"]:
+        message = "training.beliefs: the folder began with 'pooled', and goes on so under 'auto'"
+        warnings.warn(message, MarketWarning, stacklevel=2)
+    return scenario.model_copy(update={"training": {"beliefs": "pooled"}})
+
+
+def with_beliefs_stated(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 knew only pooled beliefs, and had no key for them."""
+    if not isinstance(stored.get("training"), dict):
+        return stored
+    return stored | {"training": {"beliefs": "pooled"} | stored["training"]}
 
 
 def differences_until(round_number: int, first: Scenario, second: Scenario) -> list[str]:

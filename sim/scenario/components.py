@@ -127,6 +127,7 @@ class _Models(_OrAnyCallable):
 MECHANISM = Family("mechanism", ".agents.mechanisms", "MECHANISMS", "Mechanism")
 STRATEGY = Family("strategy", ".agents.strategies", "STRATEGIES", "Strategy")
 PAYOFF = Family("payoff", ".agents.payoffs", "PAYOFFS", "Payoff")
+BELIEFS = Family("beliefs", ".agents.beliefs", "BELIEFS", "Belief")
 MODEL = _Models("model", ".federated.models", "MODELS", "Architecture")
 LOSS = _OrAnyCallable("loss", ".federated.losses", "LOSSES", "Loss")
 PARTITION = Family("partition", ".federated.partitions", "PARTITIONS", "Partition")
@@ -141,6 +142,7 @@ FAMILIES = {
         MECHANISM,
         STRATEGY,
         PAYOFF,
+        BELIEFS,
         MODEL,
         LOSS,
         PARTITION,

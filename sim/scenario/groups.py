@@ -20,6 +20,7 @@ from ...agents.strategies import BestResponse
 from ..limits import MOST_DEVICES
 from .components import FAMILIES, PAYOFF, STRATEGY, Family, validator
 from .distributions import ANY_NUMBER, SPANS
+from .own_tests import parse_test
 from .tables.devices import DeviceTable, read_table
 
 PRICING = ("cost", "local_optimum")
@@ -85,6 +86,8 @@ class Group(Settings):
     cost_exponent: Annotated[Any, *SPANS["cost_exponent"].field()] = 1.0
     joining_cost: Annotated[Any, *SPANS["joining_cost"].field()] = 0.0
     keeps_model: bool | tuple[bool, ...] = False
+    falls_back: bool | tuple[bool, ...] = True
+    tests_on: Annotated[Any, PlainValidator(_one_or_each(parse_test))] = "common"
     quality: Annotated[Any, *SPANS["quality"].field()] = 1.0
     right_labels: Annotated[Any, *SPANS["right_labels"].field()] = None
     local_steps: Annotated[Any, *SPANS["local_steps"].field()] = None

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...agents.base import Settings
+from ...agents.beliefs import Auto, Pooled
 from ...agents.mechanisms import MECHANISMS
 from ...agents.mechanisms.contract import Contract
 from ...agents.mechanisms.pricing import PostedPrice
@@ -43,11 +44,15 @@ def _of_group(group: Group, settings: Scenario, built_in: bool) -> Reasons:
     for_samples, strategies = settings.mechanism.buys == "samples", group.members("strategy")
     idle = {}
     if not settings.training:
-        idle |= dict.fromkeys(("right_labels", "local_steps", "samples"), "it needs [training]")
+        needing = ("right_labels", "local_steps", "samples", "tests_on")
+        idle |= dict.fromkeys(needing, "it needs [training]")
     if for_samples:
         idle["samples"] = "where samples are bought, capacity is the size of a device's data"
     else:
         idle["local_steps"] = "where updates are bought, they are the steps"
+        idle["falls_back"] = "where updates are bought, no device has a model of its own"
+    if not for_samples and built_in and settings.training:
+        idle["tests_on"] = "this mechanism pays in money alone"
     if not (for_samples or settings.training):
         idle["keeps_model"] = "without [training] this market makes no model"
     if for_samples and built_in and not settings.training:
@@ -121,11 +126,14 @@ def _of_training(settings: Scenario) -> Reasons:
     training, for_samples = settings.training, settings.mechanism.buys == "samples"
     if not training:
         return
+    of_beliefs = _changed(training, "individual_curves", "calibration_federations")
+    if type(training.beliefs) not in (Auto, Pooled):
+        of_beliefs.append("beliefs")
     if not for_samples:
-        for key in _changed(training, "local_steps", "epochs", "individual_curves"):
+        for key in _changed(training, "local_steps", "epochs") + of_beliefs:
             yield f"training.{key}", "where updates are bought, they decide the training"
-    elif settings.curve and _changed(training, "individual_curves"):
-        yield "training.individual_curves", "devices believe the [curve]"
+    elif settings.curve:
+        yield from ((f"training.{key}", "devices believe the [curve]") for key in of_beliefs)
     if settings.has_owners and PARTITION.name(training.partition) != "iid":
         yield "training.partition", "each device holds the rows that it owns"
     if training.keep_optimizer_state and type(training.optimizer).__name__ == "SGD":

@@ -11,6 +11,7 @@ from ...agents.base import unknown
 from ..errors import ScenarioError, blame
 from ..limits import MOST_SCENARIO_BYTES
 from ..presets import presets
+from .comparing import with_beliefs_stated
 from .merging import merge, nest
 from .scenario import Scenario
 from .text import decode, parse_toml, require_shallow
@@ -80,6 +81,8 @@ def _read(name: str) -> tuple[dict[str, Any], str, Path]:
         if path.stat().st_size > MOST_SCENARIO_BYTES:
             raise ValueError(f"is over {MOST_SCENARIO_BYTES >> 20} MB; put long lists in a table")
         try:
-            return parse_toml(decode(path.read_bytes())), name, folder
+            document = parse_toml(decode(path.read_bytes()))
         except tomllib.TOMLDecodeError as error:
             raise ValueError(f"is not valid TOML: {error}") from None
+    is_stored = path.name == "scenario.toml" and holds_results(folder)
+    return with_beliefs_stated(document) if is_stored else document, name, folder

@@ -9,7 +9,17 @@ from ...agents.devices.curves import CURVES, Curve
 from ...agents.dynamics.imitation import Imitation
 from ...agents.payoffs import Power
 from ..limits import MOST_COMMUNICATION_ROUNDS, MOST_SWEEP_RUNS
-from .components import ALGORITHM, LOSS, MODEL, NETWORK, OPTIMIZER, PARTITION, PAYOFF, validator
+from .components import (
+    ALGORITHM,
+    BELIEFS,
+    LOSS,
+    MODEL,
+    NETWORK,
+    OPTIMIZER,
+    PARTITION,
+    PAYOFF,
+    validator,
+)
 from .datasets import dump_dataset, parse_dataset
 
 
@@ -104,6 +114,8 @@ class Training(Settings):
     communication_rounds: int = Field(default=20, ge=1, le=MOST_COMMUNICATION_ROUNDS)
     epochs: float = Field(default=1.0, ge=1, le=10**4)
     validation_size: int | None = Field(default=None, ge=0)
+    beliefs: Annotated[Any, *BELIEFS.field()] = "auto"
+    calibration_federations: int = Field(default=48, ge=0, le=10_000)
     individual_curves: PositiveInt = 64
     log_accuracy: bool = False
     hardware: Literal["auto", "cpu", "cuda"] = "auto"

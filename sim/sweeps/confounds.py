@@ -8,7 +8,9 @@ from ..scenario.documents import as_written
 from ..scenario.merging import as_table
 from ..scenario.scenario import Scenario
 
-_SHAPE_THE_CURVE = ("quality", "right_labels", "capacity", "local_steps")
+_SHAPE_THE_CURVE = ("quality", "right_labels", "capacity", "local_steps", "tests_on")
+_OF_THE_FEDERATION = ("beliefs", "calibration_federations")
+"""Keys of `[training]` that leave a device's curve alone as it is."""
 
 
 def moved_shares(shares: dict[str, set[float]]) -> Iterator[str]:
@@ -30,7 +32,8 @@ def moved_costs(cells: list[Scenario]) -> Iterator[str]:
                 own = document["devices"][name]
                 inputs = [own.get(key) for key in ("payoff", "payoff_scale", "cost_exponent")]
                 trained = [own.get(key) for key in _SHAPE_THE_CURVE]
-                curve = document.get("curve", (document.get("training"), trained))
+                training = document.get("training", {}) | dict.fromkeys(_OF_THE_FEDERATION)
+                curve = document.get("curve", (training, trained))
                 target = name, repr(own.get("local_optimum"))
                 derivations.setdefault(target, set()).add(repr((inputs, curve)))
     for name, _ in (target for target, ways in derivations.items() if len(ways) > 1):

@@ -10,9 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ...analysis.store.files import DamageError
 from ...analysis.store.folder import Folder
 from ...analysis.store.sweeps import Sweep, load_sweep
 from ..errors import MarketWarning
+from ..scenario.comparing import as_begun
 from ..scenario.documents import python_objects
 from ..scenario.loading import ScenarioLike, load_scenario
 from ..scenario.plugins import is_placeholder
@@ -51,7 +53,10 @@ def sweep(
         raise ValueError("workers must be at least 1, and cannot be combined with a scheduler")
     folder = Folder(Path(out).absolute())
     resuming = resume and folder.holds_run()
-    if not resuming:
+    if resuming:
+        with suppress(DamageError):
+            base = as_begun(folder.scenario(), base)
+    else:
         folder.require_vacant()
     plan = make_cells(base)
 

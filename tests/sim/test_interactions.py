@@ -63,7 +63,10 @@ def test_flagged_claims_stay_out_of_the_belief():
     fakers = {"count": 1, "cost": 0.01, "capacity": 9, "strategy": {"name": "faker", "claim": 5000}}
     market = Market(trained({"devices.fakers": fakers, "detector": "cosine"}))
     market.step()
-    assert market.core.world.source.beliefs.points[-1][0] == market.history[0]["total_contribution"]
+    assert (
+        market.core.world.source.belief.evidence.totals["contribution"][-1]
+        == market.history[0]["total_contribution"]
+    )
 
 
 def test_nothing_but_forgeries_gives_no_accuracy():

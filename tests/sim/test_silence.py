@@ -35,6 +35,8 @@ OTHER_VALUES = {
         "cost_exponent": 1.2,
         "joining_cost": 0.1,
         "keeps_model": True,
+        "falls_back": False,
+        "tests_on": "own",
         "quality": 0.3,
         "right_labels": 0.3,
         "local_steps": 1,
@@ -55,6 +57,8 @@ OTHER_VALUES = {
         "communication_rounds": 1,
         "epochs": 30,
         "validation_size": 500,
+        "beliefs": "by_class",
+        "calibration_federations": 10,
     },
 }
 FOR_UPDATES = {"mechanism": {"name": "uniform", "budget": 0.3}, "devices.all.payoff": "none"}
@@ -90,8 +94,9 @@ def test_every_key_changes_a_result_or_gets_a_message(market):
             same = plain.rounds.equals(changed.rounds) and next(agents).equals(next(agents))
             if same and key not in str(changed.manifest["warnings"]):
                 silent.append(key)
-    # One item leaves a strategy no choice.
-    assert set(silent) <= ({"strategy"} if "updates" in market else set())
+    # One item leaves a strategy no choice, and realfm never gives a model that is worse than
+    # a device's own.
+    assert set(silent) <= ({"strategy"} if "updates" in market else {"falls_back"})
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from ...scenario.components import FAMILIES, MECHANISM
 from ...scenario.distributions import ANY_NUMBER, SPANS, Span
 from ...scenario.merging import merge
 from ...scenario.messages import describe
+from ...scenario.own_tests import parse_test
 from ...scenario.plugins import Name
 from ..people.kinds import KINDS
 from ..records.columns import mechanism_columns
@@ -23,10 +24,14 @@ def checked_setting(world: World, key: str, value: Any) -> Any:
     if key in KINDS:
         read_from_a_device = isinstance(value, Name) and FAMILIES[key].holds(value.target)
         return value.target if read_from_a_device else _member(world, key, value)
-    if key == "keeps_model":
+    if key == "falls_back" and scenario.share_key == "samples":
+        raise ValueError("has no effect where the mechanism buys updates")
+    if key in ("keeps_model", "falls_back"):
         return _flag(value)
-    if key in ("local_steps", "samples", "right_labels") and not scenario.training:
+    if key in ("local_steps", "samples", "right_labels", "tests_on") and not scenario.training:
         raise ValueError("has no effect without [training]")
+    if key == "tests_on":
+        return parse_test(value)
     if key == "samples" and scenario.share_key != key:
         raise ValueError("has no effect where the mechanism buys samples; set capacity")
     if key == "local_steps" and scenario.share_key == "samples":

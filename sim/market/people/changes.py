@@ -10,7 +10,7 @@ from ....agents.mechanisms import Mechanism
 from ...scenario.components import MECHANISM
 from ...scenario.groups import PRICING
 from .kinds import KINDS
-from .population import ATTRIBUTE, Population
+from .population import ATTRIBUTE, Population, as_stored
 
 
 @dataclass
@@ -53,7 +53,7 @@ class Changes:
                 values = [people.kinds.place_of(column, each) for each in values]
             if column in PRICING:
                 people.change(rows, dict.fromkeys(PRICING, np.full(len(rows), np.nan)))
-            people.change(rows, {column: np.array(values)})
+            people.change(rows, {column: np.array(as_stored(column, values))})
 
     def described(self) -> list[str]:
         """Each kind of change, in the manifest's words."""

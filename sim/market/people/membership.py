@@ -12,9 +12,9 @@ from ...scenario.groups import PRICING, Group
 from ...scenario.merging import as_table
 from ...scenario.scenario import Scenario, Stage
 from .kinds import KINDS
-from .population import ATTRIBUTE, Population
+from .population import ATTRIBUTE, Population, as_stored
 
-SETTINGS = (*SPANS, "keeps_model", *KINDS)
+SETTINGS = (*SPANS, "keeps_model", "falls_back", "tests_on", *KINDS)
 """The keys of a group that each become a column."""
 _KEYS = (*SETTINGS, "attributes")
 
@@ -132,5 +132,5 @@ def _draw(
             listed = value if isinstance(value, tuple) else (value,)
             drawn[key] = column(key, np.array([places[id(kind)] for kind in listed], np.int64))
         else:
-            drawn[key] = column(key, value)
+            drawn[key] = column(key, as_stored(key, value))
     return drawn

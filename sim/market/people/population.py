@@ -13,6 +13,12 @@ from .kinds import Kinds
 ATTRIBUTE = "attribute/"
 """What the column of one of the user's own attributes starts with."""
 Columns = Mapping[str, np.ndarray]
+_NOT_IN_FORMAT_1 = {"right_labels": np.nan, "owner": "", "falls_back": True, "tests_on": False}
+
+
+def as_stored(key: str, values: Any) -> Any:
+    """A key's values for its column. `tests_on` is true for "own", since text takes 24 bytes."""
+    return np.asarray(values) == "own" if key == "tests_on" else values
 
 
 class Population:
@@ -152,8 +158,7 @@ class Population:
         """Go back to a checkpoint. Attributes that only a later event brings are blank."""
         count = len(state["columns"]["device"])
         blank = {ATTRIBUTE + name: np.full(count, value) for name, value in self.blanks.items()}
-        blank["right_labels"] = np.full(count, np.nan)  # which format 1 lacks
-        blank["owner"] = np.full(count, "")  # and this
+        blank |= {key: np.full(count, value) for key, value in _NOT_IN_FORMAT_1.items()}
         self._columns = blank | state["columns"]
         self.memory = _shared(state["memory"])
         self._next_number = state["next"]

@@ -6,6 +6,7 @@ import numpy as np
 
 from ....agents.base import Floats, Integers, rows_by_kind
 from ....agents.devices.curves import Curve
+from ....agents.devices.holdings import Holdings
 from ....agents.devices.profiles import Profiles
 from ....agents.devices.targets import can_be_optimum, cost_for_optimum, smallest_optimum
 from ....agents.luck import Luck
@@ -16,7 +17,9 @@ from ...scenario.scenario import Scenario
 from .population import ATTRIBUTE, Population
 
 
-def true_types(people: Population, curve: Curve, settings: Scenario) -> Profiles:
+def true_types(
+    people: Population, curve: Curve, settings: Scenario, holdings: Holdings | None = None
+) -> Profiles:
     """The devices with their local optima solved. A cost that is still NaN is derived, once."""
     devices = _unsolved(people, curve)
     unpriced = np.flatnonzero(np.isnan(people["cost"]))
@@ -27,7 +30,7 @@ def true_types(people: Population, curve: Curve, settings: Scenario) -> Profiles
             if isinstance(drawn := settings.devices[name].value("local_optimum"), Distribution):
                 target = _possible(drawn, own, target, Luck(settings.seed))
             people.change(rows, {"cost": cost_for_optimum(own, target)})
-    return replace(devices, cost=people["cost"]).solved()
+    return replace(devices, cost=people["cost"], holdings=holdings).solved()
 
 
 def fit_costs(people: Population, curve: Curve, rows: Integers) -> None:
@@ -55,6 +58,8 @@ def _unsolved(people: Population, curve: Curve) -> Profiles:
         utility_alone=blank,
         attributes={name: people[ATTRIBUTE + name] for name in people.blanks},
         linear_costs=bool((people["cost_exponent"] == 1).all()),
+        falls_back=bool(people["falls_back"].all()) or people["falls_back"],
+        tests_on_own=bool(people["tests_on"].any()) and people["tests_on"],
     )
 
 

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ....agents.devices.curves import CURVES, Curve
+from ....agents.devices.profiles import Profiles
+from ....agents.game.expectation import FittedBelief
 from ....analysis.store.folder import RunFolder
 from ....analysis.store.runs import Run
 from ...errors import blame
@@ -24,7 +26,9 @@ def played(outcome: Outcome) -> dict[str, Any]:
     game = outcome.game
     return {
         "alone": _curve_table(game.truth.curve),
-        "together": _curve_table(game.context.expected_accuracy),
+        "together": _belief_table(game.context.expected_accuracy),
+        "holdings": dict(vars(game.truth.holdings)) if game.truth.holdings else {},
+        "strategy": outcome.standing["strategy"].indices.to_numpy(),
         "choice": outcome.choice,
         "reported_cost": game.reports.cost,
         "last_terms": outcome.last_terms,
@@ -35,6 +39,14 @@ def played(outcome: Outcome) -> dict[str, Any]:
 def curve_from(table: dict[str, Any]) -> Curve:
     """One of the curves in `played`."""
     return CURVES[table["form"]](**table["parameters"])
+
+
+def belief_from(table: dict[str, Any], scenario: Scenario, everyone: Profiles) -> Any:
+    """`together` in `played`, as `Context.expected_accuracy`."""
+    if "form" in table:
+        return curve_from(table)
+    assert scenario.training
+    return FittedBelief(scenario.training.beliefs, table["fitted"], table["ceiling"], everyone)
 
 
 def for_disk(checkpoint: Checkpoint) -> Checkpoint:
@@ -82,6 +94,12 @@ def _parsed(tables: dict[str, list[Any]], needed: Collection[str], folder: Path)
             for key in tables
             if key in needed
         }
+
+
+def _belief_table(belief: Any) -> dict[str, Any]:
+    if isinstance(belief, FittedBelief):
+        return {"fitted": dict(belief.fitted), "ceiling": belief.ceiling}
+    return _curve_table(belief)
 
 
 def _curve_table(curve: Curve) -> dict[str, Any]:

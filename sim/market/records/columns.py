@@ -62,7 +62,13 @@ TRAINING = {"round": _WHOLE, "communication_round": _WHOLE, "accuracy": NUMBER}
 
 DETECTION = {"score": NUMBER, "flagged": _FLAG}
 DELIVERY = {"entitled_accuracy": NUMBER, "delivered_accuracy": NUMBER}
-EVERY_AGENTS_COLUMN = AGENTS | DETECTION | DELIVERY
+BELIEFS = {"beliefs": TEXT, "belief_error": NUMBER}
+OWN_TESTS = {
+    "rounds": {"own_belief_error": NUMBER},
+    "agents": {"model_accuracy": NUMBER, "expected_model_accuracy": NUMBER},
+}
+"""What comes with the first round in which a device tests on its own data."""
+EVERY_AGENTS_COLUMN = AGENTS | DETECTION | DELIVERY | OWN_TESTS["agents"]
 
 
 def scenario_columns(scenario: Scenario, people: Population) -> dict[str, Columns]:
@@ -75,6 +81,8 @@ def scenario_columns(scenario: Scenario, people: Population) -> dict[str, Column
         tables["agents"] |= DETECTION
     if scenario.training:
         tables["rounds"]["communication_rounds"] = _WHOLE
+    if scenario.training and scenario.mechanism.buys == "samples":
+        tables["rounds"] |= BELIEFS
     if any(stage.stackelberg for stage in stages):
         tables["rounds"][CHOSEN] = NUMBER
     for stage in stages:

@@ -34,7 +34,7 @@ def figures(outcome: Outcome, warn: Callable[[str], None]) -> Row:
         "total_contribution": float(collected.sum()),
         "total_claimed": claimed,
         "accuracy": outcome.accuracy,
-        "expected_accuracy": float(game.expected_outcome(claimed)),
+        "expected_accuracy": outcome.expected[0],
         "free_rider_share": float(settled.free_riding.sum() / max(len(truth), 1)),
         "shirker_share": float(shirking(game, outcome.choice, collected).mean()),
         "forged_share": (claimed - float(collected.sum())) / claimed if claimed else 0.0,
@@ -59,6 +59,12 @@ def _occasional_figures(outcome: Outcome) -> Row:
     row: Row = {}
     if outcome.measurement.communication_rounds is not None:
         row["communication_rounds"] = outcome.measurement.communication_rounds
+    if outcome.measurement.beliefs:
+        row["beliefs"] = outcome.measurement.beliefs
+        row["belief_error"] = abs(outcome.expected[0] - outcome.accuracy)
+    if outcome.as_tested is not None and outcome.measurement.beliefs:
+        misses = np.abs(outcome.expected[1] - outcome.as_tested)
+        row["own_belief_error"] = float(misses[outcome.game.truth.tests_on_own].mean())
     if outcome.game.context.stackelberg:
         row[CHOSEN] = outcome.game.terms[CHOSEN]
     return row

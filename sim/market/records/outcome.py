@@ -12,6 +12,7 @@ from ....agents.game.game import Game
 from ....agents.game.settlement import Settlement
 from ...accuracy.source import Measurement
 from ...scenario.components import PAYOFF
+from ...scenario.own_tests import TESTS
 from ..people.membership import SETTINGS
 from ..people.population import ATTRIBUTE
 from ..world import World
@@ -33,6 +34,7 @@ def standing(world: World) -> ByDevice:
         "group": pa.DictionaryArray.from_arrays(people["group"], people.groups),
         "strategy": pa.DictionaryArray.from_arrays(people["strategy"], people.kinds.labels),
         "payoff": pa.DictionaryArray.from_arrays(people["payoff"], payoffs),
+        "tests_on": pa.DictionaryArray.from_arrays(people["tests_on"].view(np.int8), TESTS),
         "cost": truth.cost,
         "reported_cost": world.reports.cost,
         "quality": truth.quality,
@@ -55,16 +57,23 @@ class Outcome:
     collected: Floats
     measurement: Measurement
     accuracy: float
+    as_tested: Floats | None
+    """The model's accuracy as each device tests it. None where that is A for all."""
     settlement: Settlement
     server_utility: float
     expected_utility: Floats
     regret: Floats
 
     @cached_property
+    def expected(self) -> tuple[float, Floats]:
+        """What `accuracy` and `as_tested` were expected to be, at the claims."""
+        return self.game.expected(self.choice)
+
+    @cached_property
     def agents(self) -> ByDevice:
         """The round's columns of `agents`, and a few that only some runs log."""
         settled = self.settlement
-        return self.standing | {
+        columns = self.standing | {
             "round": np.full(len(self.choice), self.round),
             "joined": self.choice >= 0,
             "contribution": self.collected,
@@ -80,3 +89,7 @@ class Outcome:
             "entitled_accuracy": settled.entitled,
             "delivered_accuracy": settled.delivered,
         }
+        if self.as_tested is not None:
+            columns["model_accuracy"] = self.as_tested
+            columns["expected_model_accuracy"] = self.expected[1] + np.zeros(len(self.choice))
+        return columns

@@ -8,7 +8,7 @@ from typing import Any
 from ....analysis.store.files import DamageError, FolderError
 from ....analysis.store.folder import RunFolder, digest, logged_rounds, scenario_in, seals_in
 from ...accuracy.fingerprints import fingerprints_in
-from ...scenario.comparing import differences
+from ...scenario.comparing import as_begun, differences
 from ...scenario.scenario import Scenario
 from .checkpoints import Checkpoint
 from .figures import Row
@@ -35,7 +35,7 @@ class StoredRun:
 
     def __init__(self, folder: RunFolder, scenario: Scenario) -> None:
         """`scenario` is the one with which the run is to go on."""
-        self.folder, self._scenario = folder, scenario
+        self.folder = folder
         self.manifest: dict[str, Any] = {}
         self.checkpoint: Checkpoint = {}
         self.document: dict[str, Any] = {}
@@ -47,6 +47,7 @@ class StoredRun:
         with suppress(DamageError):
             self.document = folder.scenario()
         self._damaged_parts = self._check_tables()
+        self.scenario = as_begun(self._began, scenario)
 
     @property
     def interventions(self) -> list[dict[str, Any]]:
@@ -60,7 +61,7 @@ class StoredRun:
 
     def require_same(self) -> None:
         """Refuse other settings or input files. `rounds` may be any from those played on."""
-        sealed, scenario = self.checkpoint.get("origins"), self._scenario
+        sealed, scenario = self.checkpoint.get("origins"), self.scenario
         inputs = scenario.inputs()
         digests = sealed["inputs"] if sealed else self.folder.digests_of_copies(inputs)
         began = self._began | {"rounds": scenario.rounds}
@@ -78,7 +79,7 @@ class StoredRun:
 
     def is_finished(self) -> bool:
         """Whether all of the scenario is here, with nothing to repair."""
-        scenario, inputs = self._scenario, self._scenario.inputs()
+        scenario, inputs = self.scenario, self.scenario.inputs()
         return (
             self.manifest.get("status") == "finished"
             and self.checkpoint.get("round") == scenario.rounds == self._whole_rounds
@@ -141,7 +142,7 @@ class StoredRun:
         """How many rounds, from the first on, every table has."""
         whole = len(self._rows)
         claims = {row["round"]: row["total_claimed"] for row in self._rows}
-        ending = self._began | {"rounds": self._scenario.rounds}
+        ending = self._began | {"rounds": self.scenario.rounds}
         for name, table in self.folder.tables.items():
             spans = (range(first, last + 1) for first, (last, _) in table.seals.items())
             lost = set(logged_rounds(name, ending, claims)).difference(*spans)

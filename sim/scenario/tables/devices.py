@@ -14,12 +14,13 @@ from ...errors import MarketWarning
 from ..components import FAMILIES
 from ..distributions import SPANS
 from ..messages import describe
+from ..own_tests import parse_test
 from ..plugins import is_import_path
 from ..text import parse_value
 from .reader import Expected, read_sheet
 from .sheet import Sheet, key_for
 
-_KEYS = (*SPANS, "payoff", "strategy", "keeps_model")
+_KEYS = (*SPANS, "payoff", "strategy", "keeps_model", "falls_back", "tests_on")
 _TRUTH = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(
     ["false", "no", "n", "0"], False
 )
@@ -64,6 +65,8 @@ def read_table(path: Path, folder: Path) -> DeviceTable:
 
 def _reader(key: str, folder: Path) -> Callable[[str], Any]:
     def read(cell: str) -> Any:
+        if key == "tests_on":
+            return parse_test(cell.lower())
         if key not in FAMILIES:
             if cell.lower() not in _TRUTH:
                 raise ValueError("write true or false")

@@ -1,4 +1,4 @@
-"""The curves that devices plan with, fitted to real training."""
+"""The curves by which devices judge training alone, fitted to real training."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ...agents.devices.curves import PowerLaw
-from ...agents.devices.fitting import Fit, fit_power_law
-from .calibration import Calibration, Points
-from .dealing import are_owners
+from ...agents.devices.fitting import fit_power_law
+from .calibration import Calibration
+from .dealing import are_owners, is_skewed
 from .source import NO_ACCURACY, Holders
 from .trainer import Labelling, Trainer
 
-_POOR_FIT = 0.25
+POOR_FIT = 0.25
 """The miss in log(1 − accuracy) above which a fit is reported: errors that are off by a quarter."""
-_BETTER_THAN_CHANCE = 0.1
-"""The part of guessing's errors that training must avoid."""
+_POOR_OWN_FIT = 0.15
+"""The same on a device's own test, in accuracy."""
 _DEVICES_PER_CURVE = 3
 
 
@@ -28,6 +28,7 @@ class _Kind(NamedTuple):
     right: float
     steps: float
     """Its own local steps, or 0 for the scenario's."""
+    tests_on_own: bool
 
     @property
     def key(self) -> str:
@@ -35,11 +36,13 @@ class _Kind(NamedTuple):
         rest = (
             "" if (self.right, self.steps) == (1, 0) else f" right {self.right} steps {self.steps}"
         )
-        return f"device {self.owner} quality {self.kept}{rest}"
+        return f"device {self.owner} quality {self.kept}{rest}" + (
+            " own" if self.tests_on_own else ""
+        )
 
 
-class FittedBeliefs:
-    """Curves alone, which stay as calibrated, and the curve together, which every round moves."""
+class CurvesAlone:
+    """They stay as calibrated, so that the local optima stand still."""
 
     def __init__(
         self, trainer: Trainer, calibration: Calibration, warn: Callable[[str], None], devices: int
@@ -50,11 +53,8 @@ class FittedBeliefs:
         """Whether devices with unlike data each get a curve of their own."""
         self.curves: dict[str, list[float]] = {}
         """The parameters `a_opt`, `b` and `beta` of each curve alone, by its key."""
-        self.points: Points = []
-        """All that was measured of the federation."""
-        self.together = NO_ACCURACY
 
-    def alone(self, holders: Holders, labelling: Labelling) -> PowerLaw:
+    def of(self, holders: Holders, labelling: Labelling) -> PowerLaw:
         """Each device's curve. Those that are not known yet are calibrated now."""
         kinds = self._kinds(holders, labelling)
         rows_of: dict[_Kind, list[int]] = {}
@@ -75,24 +75,6 @@ class FittedBeliefs:
         shared_by_all = len(self.curves) == 1
         return PowerLaw(*(parameters[:, 0] if shared_by_all else parameters.copy()))
 
-    def calibrate_together(self, holders: Holders) -> None:
-        """Measure the federation at a few sizes, unless something is known of it already."""
-        if self.points:
-            return
-        self.points = list(self._calibration.together(holders.device, holders.local_steps))
-        self.together = self._fit_calibration(self.points, "federated training")
-        best = max((accuracy for _, accuracy in self.points), default=1.0)
-        guessing = self._trainer.guessing
-        if best < guessing + _BETTER_THAN_CHANCE * (1 - guessing):
-            self._warn(
-                f"calibration reached an accuracy of only {best:.2f}, near chance: always guessing "
-                f"the largest class gives {guessing:.2f}; check the learning_rate and the labels"
-            )
-
-    def refit(self, points: Points) -> None:
-        """Fit the curve together to these measurements, in place of the earlier ones."""
-        self.points, self.together = points, self._fit(points).curve
-
     def _kinds(self, holders: Holders, labelling: Labelling) -> list[_Kind]:
         """Each device's kind. Groups play no part, so splitting or reordering them changes none."""
         settings = self._trainer.settings
@@ -111,36 +93,52 @@ class FittedBeliefs:
                 "there are more owners than training.individual_curves, so each believes that "
                 "alone it would do as the largest ones do; raise that key to measure each"
             )
-        own_curves = self._is_skewed(holders) and self.individual
-        owners = holders.device.tolist() if own_curves else ["any"] * len(holders)
-        return [_Kind(owner, *own) for owner, own in zip(owners, traits.tolist(), strict=True)]
+        is_apart = (is_skewed(self._trainer, holders) | holders.tests_on) & self.individual
+        each = (
+            holders.device.tolist(),
+            is_apart.tolist(),
+            traits.tolist(),
+            holders.tests_on.tolist(),
+        )
+        return [
+            _Kind(device if apart else "any", kept, right, steps, on_own)
+            for device, apart, (kept, right, steps), on_own in zip(*each, strict=True)
+        ]
 
     def _calibrate(self, kind: _Kind, holders: Holders, rows: list[int]) -> PowerLaw:
         """Measure a kind on its largest devices. With IID data any samples stand for theirs."""
-        trainer, devices, capacity = self._trainer, holders.device[rows], holders.capacity[rows]
-        largest = devices[np.argsort(-capacity, kind="stable")][:_DEVICES_PER_CURVE].tolist()
-        shares = {device: trainer.shares[device] for device in largest}
-        if not self._is_skewed(holders):
+        trainer = self._trainer
+        largest = np.take(rows, np.argsort(-holders.capacity[rows], kind="stable"))
+        largest = largest[:_DEVICES_PER_CURVE]
+        shares = {device: trainer.shares[device] for device in holders.device[largest].tolist()}
+        if not (is_skewed(trainer, holders) or kind.tests_on_own):
             ends = np.cumsum([len(share) for share in shares.values()])
             shares = dict(enumerate(np.split(trainer.pool[: ends[-1]], ends[:-1])))
+        own = trainer.own_tests(holders.device[largest], holders.owner[largest])
+        sizes, accuracies = [], []
         with trainer.all_labelled(Labelling(kind.kept, kind.right)):
-            points = self._calibration.alone(shares, kind.steps or np.nan)
-        return self._fit_calibration(points, "training alone")
-
-    def _is_skewed(self, holders: Holders) -> bool:
-        return are_owners(holders) or self._trainer.settings.partition.skewed
-
-    def _fit_calibration(self, points: Points, subject: str) -> PowerLaw:
-        fit = self._fit(points)
-        if fit.miss > _POOR_FIT:
-            self._warn(
-                f"a power law fits the calibration of {subject} poorly, so devices plan with a "
-                "rough belief; compare accuracy with expected_accuracy"
-            )
+            for place, (device, share) in enumerate(shares.items()):
+                for size, is_right in self._calibration.alone(device, share, kind.steps or np.nan):
+                    sizes.append(size)
+                    accuracies.append(
+                        own.accuracy(is_right)[place]
+                        if kind.tests_on_own
+                        else trainer.test.accuracy(is_right)
+                    )
+        if not sizes:
+            return NO_ACCURACY
+        ceiling = float(own.ceiling.min()) if kind.tests_on_own else trainer.ceiling
+        fit = fit_power_law(sizes, accuracies, ceiling)
+        # A device's own test is often all but solved, and there a single row doubles the error.
+        miss = np.sqrt(np.mean((fit.curve(sizes) - accuracies) ** 2))
+        if miss > _POOR_OWN_FIT if kind.tests_on_own else fit.miss > POOR_FIT:
+            self._warn(poor_fit("training alone"))
         return fit.curve
 
-    def _fit(self, points: Points) -> Fit:
-        if not points:
-            return Fit(NO_ACCURACY, miss=0.0)
-        samples, accuracy = np.array(points).T
-        return fit_power_law(samples, accuracy, self._trainer.ceiling)
+
+def poor_fit(subject: str) -> str:
+    """The warning."""
+    return (
+        f"a power law fits the calibration of {subject} poorly, so devices plan with a rough "
+        "belief; compare accuracy with expected_accuracy"
+    )

@@ -1,0 +1,153 @@
+"""A belief that knows which classes each device holds, and how good its labels are."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import least_squares, minimize_scalar
+from scipy.special import expit
+
+from ..base import Floats, Numbers, Totals
+from ..devices.profiles import Profiles
+from .base import Belief, Evidence, Fitted
+
+MOST_CLASSES = 200
+
+_USUAL = np.array([3.0, -1.0, 0.7, 0.5, -2.0])
+"""Where the fit starts, and stays if the evidence is silent: the logit of θ0, then θ1 to θ4."""
+_PULL_TO_USUAL, _PULL_TO_EQUAL_CLASSES = 0.05, 0.15
+_WEIGHT_OF_COMMON = 2.0
+"""A miss of the common accuracy counts so many times as much as the mean miss of a class."""
+_REMEMBERED_ROUNDS = 40
+_FADING = 0.75
+"""For the level, a round counts so much of the one after it."""
+_USUAL_LEVEL = 0.5
+"""The standard deviation that is expected of the level before any round."""
+_NOTHING = 1e-6
+"""Taking a device's part from a total can leave a rounding error in place of 0."""
+
+
+class ByClass(Belief):
+    """Each class's recall follows from how many true labels it has, and how many random ones.
+
+    With K classes and the total M, let n_k = Σ m·q·p_k and w = Σ m·(1 − q) / K. Then
+
+        learnt_k = θ0 · logistic(θ1 + θ2·ln n_k + θ3·ln(K·n_k / M) + θ4·w / (n_k + w) + b_k + level)
+        recall_k = learnt_k + (1 − learnt_k) · w / M
+
+    Nothing is learnt where n_k = 0. The last term is for lucky guesses, and b_k is how easy the
+    class is. The level follows the latest rounds, and takes up what the formula does not know of,
+    such as fakers.
+    """
+
+    def summands(self, own: Profiles, contribution: Floats) -> Totals:
+        assert own.holdings
+        true = contribution * own.holdings.kept_labels.clip(min=0)
+        by_class = {f"class {k}": true * part for k, part in enumerate(own.holdings.label_mix.T)}
+        return by_class | {"random": contribution * (1 - own.holdings.kept_labels)}
+
+    def fit(self, evidence: Evidence) -> Fitted:
+        calibration = evidence.take(evidence.round == 0)
+        rounds = evidence.take(np.flatnonzero(evidence.round)[-_REMEMBERED_ROUNDS:])
+        formula = _fit_formula(calibration, rounds)
+        level = _fit_level(formula, calibration, rounds) if len(rounds) else 0.0
+        return {**vars(formula), "level": level, "test_mix": evidence.test_mix}
+
+    def accuracy(self, fitted: Fitted, totals: Totals) -> Numbers:
+        return _common(self._recall(fitted, totals), fitted["test_mix"])
+
+    def own_accuracy(self, fitted: Fitted, totals: Totals, own: Profiles) -> Numbers:
+        assert own.holdings
+        on_mix = np.einsum("...k,...k->...", self._recall(fitted, totals), own.holdings.test_mix)
+        eased = on_mix * own.holdings.test_ease
+        return eased / (1 - on_mix + eased)
+
+    def _recall(self, fitted: Fitted, totals: Totals) -> Floats:
+        formula = _Formula(fitted["theta"], fitted["easiness"])
+        return formula.recall(_Labels.of(totals, len(formula.easiness)), fitted["level"])
+
+
+class Auto(ByClass):
+    """Pooled while all devices hold IID data of one quality, and by class once they do not."""
+
+
+@dataclass(frozen=True)
+class _Labels:
+    """What the formula needs of some totals. Classes are the last axis."""
+
+    is_present: np.ndarray
+    log_true: Floats
+    """ln n_k."""
+    log_even_part: Floats
+    """ln(M / K)."""
+    noise: Floats
+    """w / (n_k + w)."""
+    lucky: Floats
+    """w / M."""
+
+    @classmethod
+    def of(cls, totals: Totals, classes: int) -> "_Labels":
+        counted = np.stack([totals[f"class {k}"] for k in range(classes)], axis=-1)
+        true = np.maximum(counted, _NOTHING)
+        even_part = np.maximum(totals["contribution"], _NOTHING)[..., None] / classes
+        random = np.maximum(totals["random"], 0)[..., None] / classes
+        return cls(
+            is_present=counted > _NOTHING,
+            log_true=np.log(true),
+            log_even_part=np.log(even_part),
+            noise=random / (true + random),
+            lucky=np.minimum(random / even_part, 1) / classes,
+        )
+
+
+@dataclass(frozen=True)
+class _Formula:
+    theta: Floats
+    """The logit of θ0, then θ1 to θ4."""
+    easiness: Floats
+    """b_k."""
+
+    def recall(self, labels: _Labels, level: Numbers) -> Floats:
+        top, base, of_count, of_balance, of_noise = self.theta
+        logit = (of_count + of_balance) * labels.log_true + of_noise * labels.noise
+        logit += (base + level - of_balance * labels.log_even_part) + self.easiness
+        learnt = expit(top) * expit(logit) * labels.is_present
+        return learnt + (1 - learnt) * labels.lucky
+
+
+def _common(recall: Floats, test_mix: Floats) -> Floats:
+    """No model is expected to do worse than a blind guess."""
+    return np.maximum(np.einsum("...k,k->...", recall, test_mix), 1 / len(test_mix))
+
+
+def _fit_formula(calibration: Evidence, rounds: Evidence) -> _Formula:
+    """Least squares on every class's recall, and on the common accuracy.
+
+    The rounds get a level of their own, so that fakers in them do not bend the formula.
+    """
+    seen, mix = calibration.joined(rounds), calibration.test_mix
+    labels, is_round = _Labels.of(seen.totals, len(mix)), seen.round[:, None] > 0
+    start = np.concatenate([_USUAL, np.zeros(len(mix) + 1)])
+    pull = np.repeat([_PULL_TO_USUAL, _PULL_TO_EQUAL_CLASSES, _PULL_TO_USUAL], [5, len(mix), 1])
+
+    def misses(point: Floats) -> Floats:
+        off = _Formula(point[:5], point[5:-1]).recall(labels, point[-1] * is_round) - seen.recall
+        of_common = _WEIGHT_OF_COMMON * (off * mix).sum(axis=1)
+        return np.concatenate([(off * np.sqrt(mix)).ravel(), of_common, pull * (point - start)])
+
+    # Unlike the default method, this one calls no BLAS, so no digit depends on the cores.
+    point = least_squares(misses, start, method="lm", x_scale=1.0, ftol=1e-6).x
+    return _Formula(point[:5], point[5:-1])
+
+
+def _fit_level(formula: _Formula, calibration: Evidence, rounds: Evidence) -> float:
+    """The most likely level, if the rounds are as noisy as the calibration was."""
+    mix = calibration.test_mix
+    calibrated, played = (_Labels.of(each.totals, len(mix)) for each in (calibration, rounds))
+    noise = np.mean((_common(formula.recall(calibrated, 0.0), mix) - calibration.accuracy) ** 2)
+    weight = _FADING ** (rounds.round[-1] - rounds.round)
+
+    def misfit(level: float) -> float:
+        off = (formula.recall(played, level) * mix).sum(axis=1) - rounds.accuracy
+        return float((weight * off**2).sum() + noise * (level / _USUAL_LEVEL) ** 2)
+
+    return float(minimize_scalar(misfit, bounds=(-12, 12), method="bounded").x)  # pyright: ignore[reportAttributeAccessIssue]

@@ -1,0 +1,32 @@
+"""What is known of the data that devices hold, and of the tests by which they judge a model."""
+
+from dataclasses import dataclass
+
+from ..base import Floats, Integers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Holdings:
+    """Every array has one entry per device, along its first axis."""
+
+    label_mix: Floats
+    """p, as [devices, classes]: the part of its samples that truly is of each class."""
+    kept_labels: Floats
+    """q: the chance that a label is true, and not drawn at random from all the classes.
+
+    It is below 0 where labels are wrong more often than random ones would be.
+    """
+    test_mix: Floats
+    """As [devices, classes]: how much each class counts in the accuracy that it cares for."""
+    test_ease: Floats
+    """The odds that a model is right on its own test rows, over those for others of that mix."""
+    test_ceiling: Floats
+    """The highest accuracy that its test can vouch for."""
+
+    def __post_init__(self) -> None:
+        for values in vars(self).values():
+            values.setflags(write=False)
+
+    def take(self, rows: Integers | slice) -> "Holdings":
+        """Those of some of the devices."""
+        return Holdings(**{name: values[rows] for name, values in vars(self).items()})

@@ -1,0 +1,56 @@
+"""A run's last round, posed again from its checkpoint."""
+
+from dataclasses import dataclass
+
+from ...agents.base import Floats, Integers
+from ...agents.devices.holdings import Holdings
+from ...agents.game.game import Game
+from ...agents.game.last_terms import LastTerms
+from ...agents.game.stackelberg import post
+from ...agents.luck import Luck
+from ...agents.mechanisms import Context
+from ...analysis.store.runs import Run
+from ..market.people.population import Population
+from ..market.people.true_types import true_types
+from ..market.records.checkpoints import belief_from, curve_from, last_checkpoint, scenario_of
+from ..scenario.datasets import OwnerList
+
+
+@dataclass(frozen=True)
+class LastRound:
+    """Arrays have one entry for each device in the game."""
+
+    number: int
+    game: Game
+    choice: Floats
+    group: Integers
+    luck: Luck
+
+
+def last_round(run: Run) -> LastRound:
+    """It needs neither the network nor the data, which may be out of reach."""
+    state = last_checkpoint(run, needed=("payoff", "mechanism"))
+    table = run.scenario.get("training", {}).get("dataset")
+    names = tuple(map(str, state.get("source", {}).get("owners", ())))
+    owners = OwnerList(names, table.get("owner") if isinstance(table, dict) else None)
+    unused = {"training.model": "mlp", "training.loss": "cross_entropy", "training.dataset": owners}
+    scenario = scenario_of(run, unused if "training" in run.scenario else {})
+    population, played, now = Population(scenario), state["played"], scenario.at(state["round"])
+    population.restore(state["population"])
+    population.kinds.restore(state["objects"])
+    (mechanism,) = state["objects"].get("mechanism", [now.mechanism])
+    holdings = Holdings(**played["holdings"]) if played.get("holdings") else None
+    truth = true_types(population, curve_from(played["alone"]), now, holdings)
+    history = run.rounds[run.rounds["round"] < state["round"]].to_dict("records")
+    context = Context(
+        expected_accuracy=belief_from(played["together"], scenario, truth),
+        server_value=now.server.value,
+        history=history,  # pyright: ignore[reportArgumentType]
+        last_terms=LastTerms(played["last_terms"]),
+        last_choices=played.get("last_choices", played["choice"]),  # format 1 lacks them
+        stackelberg=now.stackelberg,
+    )
+    game = post(mechanism, context, truth, truth.with_cost(played["reported_cost"]))
+    return LastRound(
+        state["round"], game, played["choice"], population["group"], Luck(scenario.seed)
+    )

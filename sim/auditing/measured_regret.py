@@ -1,0 +1,137 @@
+"""Regret as real training measures it, with an interval.
+
+Each device's best deviation is picked on half of the replicates, and its gain is estimated on the
+other half. Picking and estimating on the same ones would report the luckiest as the best.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from ...agents.base import Floats, Integers
+from ...agents.game.game import take_totals
+from ...agents.game.options import STAY_OUT
+from ...analysis.store.runs import Run
+from .last_round import LastRound
+from .retraining import Retraining
+from .truthfulness import Progress
+
+MOST_RETRAINED = 16
+"""So many devices are tried at most."""
+REPLICATES = 16
+_MOST_REPLICATES = 10_000
+_CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class Gain:
+    """What one device gets from its best deviation."""
+
+    device: int
+    choice: float
+    deviation: float
+    gain: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class MeasuredRegret:
+    """The gains of the devices that were tried. All their intervals hold at once, with 95%."""
+
+    gains: tuple[Gain, ...]
+    replicates: int
+
+    def fields(self) -> dict[str, Any]:
+        """Those of `Audit`. Regret is never below 0, since a device can keep its choice."""
+        return {
+            "measured_regret": max([0.0, *(each.gain for each in self.gains)]),
+            "measured_regret_low": max([0.0, *(each.low for each in self.gains)]),
+            "measured_regret_high": max([0.0, *(each.high for each in self.gains)]),
+            "measured_gains": tuple(vars(each) for each in self.gains),
+        }
+
+    def notes(self, devices: int) -> Iterator[str]:
+        """How it was measured, in a market of so many."""
+        picking = self.replicates // 2
+        yield (
+            f"By training, {len(self.gains)} of the {devices:,} devices tried a few other choices "
+            f"in the last round. Each one's best was picked on {picking} replicates and measured "
+            f"on {self.replicates - picking} others. A choice that was not tried may gain more."
+        )
+
+
+def measure_regret(
+    run: Run, last: LastRound, rows: Integers, replicates: int, progress: Progress | None
+) -> MeasuredRegret:
+    """Try the deviations of the devices in `rows`."""
+    if "training" not in run.scenario:
+        raise ValueError("an audit by training needs a run with [training]; this one has a curve")
+    if not isinstance(replicates, int | np.integer) or not 4 <= replicates <= _MOST_REPLICATES:
+        raise ValueError(f"replicates must be a whole number from 4 to {_MOST_REPLICATES:,}")
+    retraining, picking = Retraining(run, last), int(replicates) // 2
+    tries = {
+        row: deviations(last, row, bool(retraining.forgery[row])) for row in sorted(rows.tolist())
+    }
+    tries = {row: each for row, each in tries.items() if each}
+    steps = picking * sum(map(len, tries.values())) + (replicates - picking) * len(tries)
+    count = _counter(progress, steps)
+
+    first = _gains(retraining, tries, range(picking), count)
+    best = {row: [tries[row][first[row].mean(axis=0).argmax()]] for row in tries}
+    second = _gains(retraining, best, range(picking, replicates), count)
+    gains = (
+        Gain(
+            int(last.game.truth.device[row]),
+            float(last.choice[row]),
+            best[row][0],
+            *estimate(second[row][:, 0], len(tries)),
+        )
+        for row in tries
+    )
+    return MeasuredRegret(tuple(gains), int(replicates))
+
+
+def deviations(last: LastRound, row: int, forges: bool) -> list[float]:
+    """Staying out, 0, half, double, the capacity and the believed best response, as allowed.
+
+    For a device that gives nothing, half and double are of its local optimum.
+    """
+    rows, choice = np.array([row]), last.choice[row]
+    own = last.game.take(rows)
+    believed = own.best_response(take_totals(last.game.others(last.choice), rows))[0][0]
+    amount = choice if choice > 0 else max(own.truth.local_optimum[0], 1)
+    wishes = STAY_OUT, 0.0, amount / 2, 2 * amount, own.truth.capacity[0], believed
+    allowed = {float(own.options.nearest(np.array([wish]))[0]) for wish in wishes}
+    return sorted(allowed if forges and choice > 0 else allowed - {choice})
+
+
+def estimate(gains: Floats, devices: int) -> tuple[float, float, float]:
+    """The mean, and Student's interval with Bonferroni's allowance for so many devices."""
+    quantile = stdtrit(len(gains) - 1, 1 - (1 - _CONFIDENCE) / (2 * devices))
+    mean, margin = float(gains.mean()), float(quantile * gains.std(ddof=1) / np.sqrt(len(gains)))
+    return mean, mean - margin, mean + margin
+
+
+def _gains(
+    retraining: Retraining, tries: dict[int, list[float]], numbers: range, count: Callable[[], None]
+) -> dict[int, Floats]:
+    """For each row, its gains as [replicates, deviations]."""
+    gains = {row: np.empty((len(numbers), len(each))) for row, each in tries.items()}
+    for place, number in enumerate(numbers):
+        replicate = retraining.replicate(number)
+        for row, choices in tries.items():
+            played = replicate.utility(row)
+            for column, deviation in enumerate(choices):
+                gains[row][place, column] = replicate.utility(row, deviation) - played
+                count()
+    rounding = 1e-12 * np.abs(retraining.last.game.truth.utility_alone).max(initial=1)
+    return {row: np.where(np.abs(each) > rounding, each, 0.0) for row, each in gains.items()}
+
+
+def _counter(progress: Progress | None, steps: int) -> Callable[[], None]:
+    done = iter(range(1, steps + 1))
+    return lambda: progress(next(done), steps) if progress else None
