@@ -57,7 +57,7 @@ class ByClass(Belief):
 
     def own_accuracy(self, fitted: Fitted, totals: Totals, own: Profiles) -> Numbers:
         assert own.holdings
-        on_mix = np.einsum("...k,...k->...", self._recall(fitted, totals), own.holdings.test_mix)
+        on_mix = np.einsum("k...,...k->...", self._recall(fitted, totals), own.holdings.test_mix)
         eased = on_mix * own.holdings.test_ease
         return eased / (1 - on_mix + eased)
 
@@ -72,7 +72,7 @@ class Auto(ByClass):
 
 @dataclass(frozen=True)
 class _Labels:
-    """What the formula needs of some totals. Classes are the last axis."""
+    """What the formula needs of some totals. Classes are the first axis."""
 
     is_present: np.ndarray
     log_true: Floats
@@ -86,12 +86,13 @@ class _Labels:
 
     @classmethod
     def of(cls, totals: Totals, classes: int) -> "_Labels":
-        counted = np.stack([totals[f"class {k}"] for k in range(classes)], axis=-1)
-        true = np.maximum(counted, _NOTHING)
-        even_part = np.maximum(totals["contribution"], _NOTHING)[..., None] / classes
-        random = np.maximum(totals["random"], 0)[..., None] / classes
+        true = np.array([totals[f"class {k}"] for k in range(classes)])
+        is_present = true > _NOTHING
+        np.maximum(true, _NOTHING, out=true)
+        even_part = np.maximum(totals["contribution"], _NOTHING) / classes
+        random = np.maximum(totals["random"], 0) / classes
         return cls(
-            is_present=counted > _NOTHING,
+            is_present=is_present,
             log_true=np.log(true),
             log_even_part=np.log(even_part),
             noise=random / (true + random),
@@ -107,16 +108,31 @@ class _Formula:
     """b_k."""
 
     def recall(self, labels: _Labels, level: Numbers) -> Floats:
+        """This is where a search spends its time, so one array is worked on in place."""
         top, base, of_count, of_balance, of_noise = self.theta
-        logit = (of_count + of_balance) * labels.log_true + of_noise * labels.noise
-        logit += (base + level - of_balance * labels.log_even_part) + self.easiness
-        learnt = expit(top) * expit(logit) * labels.is_present
-        return learnt + (1 - learnt) * labels.lucky
+        value = (of_count + of_balance) * labels.log_true
+        value += of_noise * labels.noise
+        value += base + level - of_balance * labels.log_even_part
+        value += self.easiness.reshape(-1, *[1] * (value.ndim - 1))
+        _logistic_in_place(value)
+        value *= labels.is_present
+        value *= expit(top) * (1 - labels.lucky)
+        value += labels.lucky
+        return value
+
+
+def _logistic_in_place(value: Floats) -> None:
+    """Several times as fast as scipy's `expit`."""
+    np.negative(value, out=value)
+    with np.errstate(over="ignore"):
+        np.exp(value, out=value)
+    value += 1
+    np.reciprocal(value, out=value)
 
 
 def _common(recall: Floats, test_mix: Floats) -> Floats:
     """No model is expected to do worse than a blind guess."""
-    return np.maximum(np.einsum("...k,k->...", recall, test_mix), 1 / len(test_mix))
+    return np.maximum(np.einsum("k...,k->...", recall, test_mix), 1 / len(test_mix))
 
 
 def _fit_formula(calibration: Evidence, rounds: Evidence) -> _Formula:
@@ -125,12 +141,12 @@ def _fit_formula(calibration: Evidence, rounds: Evidence) -> _Formula:
     The rounds get a level of their own, so that fakers in them do not bend the formula.
     """
     seen, mix = calibration.joined(rounds), calibration.test_mix
-    labels, is_round = _Labels.of(seen.totals, len(mix)), seen.round[:, None] > 0
+    labels, is_round = _Labels.of(seen.totals, len(mix)), seen.round > 0
     start = np.concatenate([_USUAL, np.zeros(len(mix) + 1)])
     pull = np.repeat([_PULL_TO_USUAL, _PULL_TO_EQUAL_CLASSES, _PULL_TO_USUAL], [5, len(mix), 1])
 
     def misses(point: Floats) -> Floats:
-        off = _Formula(point[:5], point[5:-1]).recall(labels, point[-1] * is_round) - seen.recall
+        off = _Formula(point[:5], point[5:-1]).recall(labels, point[-1] * is_round).T - seen.recall
         of_common = _WEIGHT_OF_COMMON * (off * mix).sum(axis=1)
         return np.concatenate([(off * np.sqrt(mix)).ravel(), of_common, pull * (point - start)])
 
@@ -147,7 +163,7 @@ def _fit_level(formula: _Formula, calibration: Evidence, rounds: Evidence) -> fl
     weight = _FADING ** (rounds.round[-1] - rounds.round)
 
     def misfit(level: float) -> float:
-        off = (formula.recall(played, level) * mix).sum(axis=1) - rounds.accuracy
+        off = (formula.recall(played, level).T * mix).sum(axis=1) - rounds.accuracy
         return float((weight * off**2).sum() + noise * (level / _USUAL_LEVEL) ** 2)
 
     return float(minimize_scalar(misfit, bounds=(-12, 12), method="bounded").x)  # pyright: ignore[reportAttributeAccessIssue]

@@ -25,6 +25,7 @@ _MANY_DEVICES, _SLACK = 64, 1e-4
 server pays for, has settled."""
 _SCAN = 64
 """How many more prices are tried at first, where no range of them can be ruled out."""
+_NARROW = 0.01
 HIGHEST_PRICE = 1e15
 
 
@@ -41,7 +42,7 @@ def best_price(reports: Profiles, context: Context) -> float:
     """The price that is best for the server once the devices have come to rest."""
     first, ceilings = first_prices(reports), partial(_ceilings, context)
     if not (context.belief.goes_by_total and np.all(reports.falls_back)):
-        first, ceilings = wider_prices(first, _SCAN), beside_peaks
+        first, ceilings = wider_prices(first, _SCAN), _ceilings_at_peaks
     attempt, last = partial(try_prices, reports, context), context.last_terms.get("price")
     return best_value(attempt, first, ceilings, _at_once(reports), last)
 
@@ -65,8 +66,8 @@ def first_prices(reports: Profiles) -> Floats:
 
 def try_prices(reports: Profiles, context: Context, prices: Floats) -> Tries:
     """What the server expects of each price: `stackelberg.try_values`, side by side."""
-    classes = reports.holdings.label_mix.shape[1] if reports.holdings else 1
-    batches = min(1 + len(prices) * len(reports) * classes // 100_000, len(prices))
+    numbers = reports.holdings.label_mix.size if reports.holdings else len(reports)
+    batches = min(1 + len(prices) * numbers // 100_000, len(prices))
     choice = np.concatenate(
         [_choices_at_rest(reports, context, each) for each in np.array_split(prices, batches)]
     )
@@ -93,6 +94,18 @@ def _ceilings(context: Context, tries: Tries) -> Floats:
     return (worth - tries.value[:-1] * totals).max(axis=0)
 
 
+def _ceilings_at_peaks(tries: Tries) -> Floats:
+    """Only the best peaks are looked into, and each only until it is seen to be too low.
+
+    A narrow gap is taken to hide no better model than its ends have, and no smaller total.
+    """
+    low, high, worth = tries.value[:-1], tries.value[1:], tries.utility + tries.value * tries.total
+    at_best = np.maximum(worth[:-1], worth[1:]) - low * np.minimum(
+        tries.total[:-1], tries.total[1:]
+    )
+    return np.minimum(beside_peaks(tries), np.where(high - low < _NARROW * high, at_best, np.inf))
+
+
 def _at_once(reports: Profiles) -> int:
     """Small markets are solved for many prices in the time of one."""
-    return int(np.clip(512 // len(reports), 4, 64))
+    return int(np.clip(512 // len(reports), 4, 16 if reports.holdings else 64))

@@ -26,7 +26,7 @@ from .answers import Audit
 from .keeping import keep_measured, kept_measured
 from .last_round import last_round
 from .measured_regret import MOST_RETRAINED, REPLICATES, measure_regret
-from .truthfulness import Progress, best_lie, suspects
+from .truthfulness import Progress, best_lie, looks_ahead, suspects
 
 MOST_AUDITED = 100
 """Lies and other equilibria are tried on at most so many devices."""
@@ -185,8 +185,7 @@ def _beliefs(run: Run) -> str | None:
 
 
 def _most_liars(game: Game) -> int:
-    """Each lie makes the server post again, which is far slower where it looks ahead."""
-    if game.context.stackelberg or getattr(game.mechanism, "price", None) == "stackelberg":
+    if looks_ahead(game):
         return min(_MOST_LIARS_TO_A_STACKELBERG_SERVER, MOST_AUDITED)
     return int(np.clip(2e6 // len(game.truth), 10, MOST_AUDITED))
 

@@ -57,7 +57,8 @@ def best_lie(
     All try a few factors. If none gains, the first liars try many more. Then the best are refined.
     """
     rows = liars.tolist()
-    closer = {row: [*_BETWEEN, *_beside_rivals(game, row)] for row in rows[:_CLOSER_LOOKS]}
+    looks = 1 if looks_ahead(game) and not game.context.belief.goes_by_total else _CLOSER_LOOKS
+    closer = {row: [*_BETWEEN, *_beside_rivals(game, row)] for row in rows[:looks]}
     zooming = 2 * _ZOOMS * _ZOOMED_LIARS
     steps = len(rows) * (len(_FIRST_FACTORS) + 1) + sum(map(len, closer.values())) + zooming
     search = _Search(game, profiles, progress, steps)
@@ -72,6 +73,11 @@ def best_lie(
             search.attempt(lie.row, search.around_best(lie.row))
     search.expect(0)
     return next(iter(search.gainful()), None)
+
+
+def looks_ahead(game: Game) -> bool:
+    """Whether the server solves for equilibria whenever it posts, which each lie makes it do."""
+    return bool(game.context.stackelberg) or getattr(game.mechanism, "price", None) == "stackelberg"
 
 
 def _beside_rivals(game: Game, row: int) -> list[float]:
