@@ -31,6 +31,7 @@ def scenarios(draw):
         draw(pick(["free"] * 4 + ["auction", "updates"])),
         draw(pick([False, False, True])),
     )
+    delivers = trains and draw(st.booleans())
     mechanisms = {
         "free": pick(["local", "equal_share", "penalty", "cost_sharing"])
         | table(
@@ -41,7 +42,7 @@ def scenarios(draw):
             profit_margin=st.floats(0.1, 1),
             payment=st.just("paper"),
             rate_forecast=st.just("last_round"),
-            deliver=st.just(trains),
+            deliver=st.just(delivers),
         ),
         "auction": table({"name": st.just("auction"), "budget": st.floats(0.001, 5)}),
         "updates": table(
@@ -80,6 +81,8 @@ def scenarios(draw):
             "cost_exponent": number(0.7, 1.6),
             "joining_cost": number(0, 0.1),
             "keeps_model": st.booleans(),
+            "falls_back": st.booleans(),
+            "tests_on": pick(["common", "common" if delivers else "own"]),
         }
     groups = st.dictionaries(pick("ab"), table(required, **optional), min_size=1)
     devices = draw(groups)
@@ -118,9 +121,12 @@ def scenarios(draw):
             partition=pick(["dirichlet", "shards"]),
             algorithm=pick(["fedprox", "fednova"]),
             optimizer=pick(["momentum", "adam"]),
+            beliefs=pick(["pooled", "by_class"]),
         )
         document |= {
-            "training": QUICK | {"communication_rounds": 2} | draw(options),
+            "training": QUICK
+            | {"communication_rounds": 2, "calibration_federations": 6}
+            | draw(options),
             "detector": draw(pick(["none", "cosine", "shapley"])),
         }
     if not trains or draw(st.booleans()):
@@ -140,15 +146,18 @@ def test_any_valid_scenario_keeps_the_invariants_and_resumes(scenario):
             record.game.truth.curve(record.collected),
             record.game.truth.accuracy_alone,
         )
-        assert (record.settlement.accuracy <= np.maximum(record.accuracy, own)).all()
+        trained = record.accuracy if record.as_tested is None else record.as_tested
+        assert (record.settlement.accuracy <= np.maximum(trained, own)).all()
     with tempfile.TemporaryDirectory() as folder:
         stop_after(scenario, folder, 2)
         resumed = run(folder, folder, resume=True)
         assert_sound(resumed)
-        assert resumed.rounds.to_dict("records") == market.history
+        rows = [row.dropna().to_dict() for _, row in resumed.rounds.iterrows()]
+        assert rows == market.history
         if scenario.seed < 10:
             assert_same_tables(resumed, run(scenario))
             assert audit(folder).to_json()
+            assert not scenario.training or audit(folder, train=True, replicates=4).to_json()
 
 
 GOOD = tomllib.loads(
