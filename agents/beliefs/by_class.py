@@ -20,8 +20,10 @@ _WEIGHT_OF_COMMON = 2.0
 _REMEMBERED_ROUNDS = 40
 _FADING = 0.75
 """For the level, a round counts so much of the one after it."""
-_USUAL_LEVEL = 0.5
-"""The standard deviation that is expected of the level before any round."""
+_USUAL_LEVEL, _TAILS = 0.1, 2
+"""The scale, and the degrees of freedom, of the Student's t that is expected of the level. Its
+heavy tails hold the level near 0 against noise, and yet let it follow a real change in full."""
+_LEVELS = np.linspace(-12, 12, 97)
 _NOTHING = 1e-6
 """Taking a device's part from a total can leave a rounding error in place of 0."""
 
@@ -164,6 +166,8 @@ def _fit_level(formula: _Formula, calibration: Evidence, rounds: Evidence) -> fl
 
     def misfit(level: float) -> float:
         off = (formula.recall(played, level).T * mix).sum(axis=1) - rounds.accuracy
-        return float((weight * off**2).sum() + noise * (level / _USUAL_LEVEL) ** 2)
+        surprise = (_TAILS + 1) * np.log1p((level / _USUAL_LEVEL) ** 2 / _TAILS)
+        return float((weight * off**2).sum() + noise * surprise)
 
-    return float(minimize_scalar(misfit, bounds=(-12, 12), method="bounded").x)  # pyright: ignore[reportAttributeAccessIssue]
+    near, step = min(_LEVELS, key=misfit), _LEVELS[1] - _LEVELS[0]  # there can be two minima
+    return float(minimize_scalar(misfit, bounds=(near - step, near + step), method="bounded").x)  # pyright: ignore[reportAttributeAccessIssue]
