@@ -15,6 +15,7 @@ from fedmarket.agents.dynamics.play import Dynamics
 from fedmarket.agents.game.mechanism import Stackelberg
 from fedmarket.agents.mechanisms import MECHANISMS
 from fedmarket.sim import Market, Scenario, load_scenario
+from fedmarket.sim.market.records.columns import OWN_TESTS
 from fedmarket.sim.scenario import sections
 from fedmarket.sim.scenario.components import FAMILIES
 from fedmarket.sim.scenario.groups import Group
@@ -78,7 +79,7 @@ def test_every_column_is_in_the_reference():
     }
     terms = {column for kind in MECHANISMS.values() for column in kind.columns}
     for table, schema in Market(trained(everything)).core.logbook.schemas.items():
-        columns = set(schema.names) | (terms if table == "rounds" else set())
+        columns = {*schema.names, *OWN_TESTS.get(table, ()), *(terms if table == "rounds" else ())}
         assert {row[0] for row in rows("log.md", f"`{table}`")} == columns
 
 

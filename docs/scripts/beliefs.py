@@ -11,7 +11,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from fedmarket.agents import STAY_OUT, Strategy
+from fedmarket.agents import STAY_OUT, Situation, Strategy
 from fedmarket.sim import MarketWarning, load_scenario, run
 
 DATA = {
@@ -26,12 +26,14 @@ SEEDS, ROUNDS = range(3), 40
 class Wandering(Strategy):
     """Joins in 7 rounds out of 10, with anything from a thirtieth of its capacity to all of it."""
 
-    def choose(self, situation):
+    def choose(self, situation: Situation) -> np.ndarray:
         size = situation.game.truth.capacity / 30 ** situation.random("size")
         return np.where(situation.random("joins") < 0.7, size, STAY_OUT)
 
 
-def misses(dataset, data, beliefs, seed, rounds=ROUNDS):
+def misses(
+    dataset: str, data: str, beliefs: str, seed: int, rounds: int = ROUNDS
+) -> tuple[float, float]:
     """The mean squared error on the common test set, and on the devices' own label mixes."""
     devices = {"count": 8, "cost": 0.002, "capacity": 100, "tests_on": "own"}
     scenario = {
@@ -47,7 +49,7 @@ def misses(dataset, data, beliefs, seed, rounds=ROUNDS):
     return (common**2).mean(), (own**2).mean()
 
 
-def row(dataset, data):
+def row(dataset: str, data: str) -> dict[str, str]:
     """Root mean square errors in points of accuracy, and their ratio."""
     pooled, by_class = (
         100 * np.sqrt(np.mean([misses(dataset, data, beliefs, seed) for seed in SEEDS], axis=0))

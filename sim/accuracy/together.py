@@ -1,6 +1,7 @@
 """The belief about the federation: which one holds, the evidence for it, and its fit."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -214,10 +215,11 @@ class BeliefTogether:
     def _fit(self, evidence: Evidence) -> Fitted:
         belief: Belief = Pooled() if self.is_pooled else self._stated
         fitted = belief.fit(evidence)
-        try:
-            return {name + "": np.array(each, dtype=np.float64) for name, each in fitted.items()}
-        except (AttributeError, TypeError, ValueError):
-            raise ValueError(
-                f"the belief {type(belief).__name__} must return a dictionary from fit, of "
-                "numbers or arrays of them by name"
-            ) from None
+        with suppress(AttributeError, TypeError, ValueError):
+            arrays = {name: np.array(each, dtype=np.float64) for name, each in fitted.items()}
+            if all(isinstance(name, str) for name in arrays):
+                return arrays
+        raise ValueError(
+            f"the belief {type(belief).__name__} must return a dictionary from fit, of numbers or "
+            "arrays of them by name"
+        )

@@ -84,6 +84,7 @@ def theory(out: Output) -> list[Claim]:
             verdict(market["below_alone_share"].max() == 0) + " when accuracy follows the curve",
         ),
         _uniqueness(),
+        _money(),
     ]
 
 
@@ -105,6 +106,30 @@ def _uniqueness() -> Claim:
         f"and at {choice[0]:.0f}",
         "50 linear devices, cost 0.005, sqrt curve, a_opt 0.95, k 10",
         verdict(not two),
+    )
+
+
+def _money() -> Claim:
+    """The paper's devices use the model that they are given. Ours may use their own."""
+    margins = 1, 0.9999, 0.999
+
+    def totals(falls_back: bool) -> list[float]:
+        changes = {"mechanism": "realfm", "devices.all.falls_back": falls_back}
+        base = load_scenario("cost_sharing", changes)
+        results = (run(load_scenario(base, {"mechanism.profit_margin": each})) for each in margins)
+        return [each.result()["total_contribution"] for each in results]
+
+    def spoken(samples: list[float]) -> str:
+        return " / ".join(f"{each:,.0f}" for each in samples)
+
+    bound, free = totals(falls_back=False), totals(falls_back=True)
+    unless = "" if free == sorted(free) else " only if devices cannot use their own model"
+    return Claim(
+        "Sharing the server's profit brings no less data",
+        "devices use the model that they are given",
+        f"{spoken(bound)} samples if they must, and {spoken(free)} if they may use their own",
+        f"preset cost_sharing under realfm; margins {' / '.join(map(str, margins))}",
+        f"holds{unless}" if bound == sorted(bound) else verdict(False),
     )
 
 

@@ -16,6 +16,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
     [
         (1, "curve", 3, [1100, 1000, 6000, 6300, 5800], 0.9237),
         (1, "training", 2, [163, 180, 180], 0.8222),
+        (1, "skewed", 2, [17, 19, 19], 0.2556),
         (2, "curve", 3, [2329, 2229, 6000, 6300, 5800], 0.9237),
         (2, "training", 2, [177, 180, 180], 0.8472),
     ],
@@ -36,6 +37,13 @@ def test_each_format_opens_and_resumes(tmp_path, version, name, saved, contribut
     pd.testing.assert_frame_equal(after.agents.head(len(agents)), agents)
     assert after.rounds["total_contribution"].tolist() == contributions
     assert after.rounds["accuracy"].iloc[-1] == pytest.approx(accuracy, abs=0.006)
+
+
+def test_a_skewed_run_of_format_1_keeps_its_pooled_beliefs(tmp_path):
+    folder = shutil.copytree(FIXTURES / "format_1/skewed", tmp_path / "run")
+    assert audit(folder, train=True, replicates=4).beliefs == "pooled"
+    after = run(load_scenario(folder, {"rounds": 4}), folder, resume=True)
+    assert after.rounds["beliefs"].dropna().tolist() == ["pooled"] * 2
 
 
 def test_format_1_is_repaired_and_extended(tmp_path):

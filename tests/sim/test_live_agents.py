@@ -31,6 +31,8 @@ def as_event(make, change, **keys):
         (trained, "capacity", 20),
         (trained, "local_steps", 2),
         (trained, "strategy", "faker"),
+        (trained, "falls_back", False),
+        (trained, "tests_on", "own"),
     ],
 )
 def test_setting_a_key_is_an_event_of_the_next_round(make, key, value):
@@ -40,7 +42,7 @@ def test_setting_a_key_is_an_event_of_the_next_round(make, key, value):
     assert_same_tables(result, expected)
     assert result.manifest["interventions"] == [{"round": 3, "what": f"{key} was set"}]
     assert not result.manifest["repeatable"]
-    if key != "keeps_model":  # which matters only to a device that stays out
+    if key not in ("keeps_model", "falls_back"):  # which do not matter in these markets
         assert not result.agents.equals(run(make(rounds=4)).agents)
 
 

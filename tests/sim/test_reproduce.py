@@ -38,6 +38,8 @@ def test_realfm_in_theory_and_from_published_accuracies(cli):
     verdicts = pd.read_csv("out/claims.csv", index_col="claim")["verdict"]
     assert verdicts["The equilibrium is unique"] == "does not hold"
     assert verdicts["The experiments on mnist"] == "not run"
+    assert "only if devices cannot" in verdicts["Sharing the server's profit brings no less data"]
+    assert "7,700 / 3,086 / 3,799 if they may" in Path("out/claims.md").read_text(encoding="utf-8")
     assert {"figure2_local_optimum.png", "figure6_utility.csv"} <= {
         f.name for f in Path("out").iterdir()
     }
