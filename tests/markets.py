@@ -87,9 +87,9 @@ def stop_after(scenario, folder, last_round):
 def assert_sound(result):
     """What holds in every run whose log is complete."""
     agents, rounds = result.agents, result.rounds.set_index("round")
-    of_own_tests = ["own_belief_error", "model_accuracy", "expected_model_accuracy"]
+    may_be_blank = ["belief_error", "own_belief_error", "model_accuracy", "expected_model_accuracy"]
     for table in agents, rounds:
-        assert not table.drop(columns=of_own_tests, errors="ignore").isna().any().any()
+        assert not table.drop(columns=may_be_blank, errors="ignore").isna().any().any()
     sums = agents.groupby("round")[["payment", "utility", "contribution", "joined"]].sum()
     totals = rounds[["payments", "device_utility", "total_contribution", "participants"]]
     np.testing.assert_allclose(sums.to_numpy(float), totals.to_numpy(float), rtol=1e-9, atol=1e-9)

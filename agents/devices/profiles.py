@@ -46,7 +46,7 @@ class Profiles:
     tests_on_own: Booleans | bool = False
     """Whether it values a model by its own accuracy, and not by the common one. Likewise."""
     holdings: Holdings | None = None
-    """Its data. None unless the belief or a device's own accuracy depends on that."""
+    """Its data. None where beliefs are pooled or a curve, which do not ask about it."""
 
     def __post_init__(self) -> None:
         # Plug-ins get these very arrays, and an in-place sort there would swap true costs.

@@ -13,7 +13,9 @@ from ..devices.profiles import Profiles
 
 PREFIX = "belief/"
 """What a belief's summands start with among the totals, so that no mechanism's can clash."""
-_COUNTED = PREFIX + "contribution"
+COUNTED = PREFIX + "contribution"
+"""The total that a belief's summands belong to. It equals `contribution`, unless a strategy has
+made that up."""
 _EVEN_PARTS = np.append(0, 2.0 ** np.arange(-24, 24.5, 0.5))
 
 
@@ -81,7 +83,7 @@ class FittedBelief(Expectation):
 
     def completed(self, others: Totals) -> Totals:
         """A total that is not the one that was counted is taken to come evenly from all."""
-        is_real = np.equal(others.get(_COUNTED, np.nan), others["contribution"])
+        is_real = np.equal(others.get(COUNTED, np.nan), others["contribution"])
         if is_real.all():
             return others
         even = self._evenly(np.asarray(others["contribution"], dtype=np.float64))
@@ -117,7 +119,7 @@ class FittedBelief(Expectation):
     def _evenly(self, total: Floats) -> Totals:
         """The totals when all give the same part of their capacity."""
         knots = self._even_totals
-        return {name: np.interp(total, knots[_COUNTED], each) for name, each in knots.items()}
+        return {name: np.interp(total, knots[COUNTED], each) for name, each in knots.items()}
 
     @cached_property
     def _even_totals(self) -> dict[str, Floats]:

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from ..base import Floats, Numbers
+from ..game.expectation import COUNTED
 from ..game.game import Game, take_totals
 from ..game.lying import FACTORS, first_best
 from ..game.mechanism import Totals
@@ -39,16 +40,27 @@ class FictitiousPlay(Strategy):
     """The best choice against the mean of the others' totals in the past rounds."""
 
     def choose(self, situation: Situation) -> Numbers:
-        believed = {}
-        for name, latest in situation.others.items():
-            total, rounds = situation.memory.get(name, 2)
-            believed[name] = np.where(rounds > 0, total / np.maximum(rounds, 1), latest)
+        believed = {
+            name: np.where(rounds > 0, total / np.maximum(rounds, 1), situation.others[name])
+            for name, (total, rounds) in self._past(situation).items()
+        }
         return situation.game.best_response(believed)[0]
 
     def learn(self, situation: Situation, choice: Floats, utility: Floats) -> None:
-        for name, latest in situation.others.items():
-            total, rounds = situation.memory.get(name, 2)
-            situation.memory.set(name, np.stack([total + latest, rounds + 1]))
+        for name, (total, rounds) in self._past(situation).items():
+            situation.memory.set(name, np.stack([total + situation.others[name], rounds + 1]))
+
+    def _past(self, situation: Situation) -> dict[str, Floats]:
+        """Each total's sum over the past rounds, and the number of those.
+
+        Totals by class must describe the same rounds as the rest. So when beliefs turn from pooled
+        to by class, all start again.
+        """
+        past = {name: situation.memory.get(name, 2) for name in situation.others}
+        if COUNTED not in past:
+            return past
+        has_seen_classes = past[COUNTED][1] > 0
+        return {name: each * has_seen_classes for name, each in past.items()}
 
 
 class Logit(Strategy):

@@ -29,6 +29,8 @@ class _Kind(NamedTuple):
     steps: float
     """Its own local steps, or 0 for the scenario's."""
     tests_on_own: bool
+    tested_share: int
+    """The size of the share whose classes make its own test, or 0 if the curve is not its own."""
 
     @property
     def key(self) -> str:
@@ -36,9 +38,8 @@ class _Kind(NamedTuple):
         rest = (
             "" if (self.right, self.steps) == (1, 0) else f" right {self.right} steps {self.steps}"
         )
-        return f"device {self.owner} quality {self.kept}{rest}" + (
-            " own" if self.tests_on_own else ""
-        )
+        own = f" own {self.tested_share}" if self.tests_on_own else ""
+        return f"device {self.owner} quality {self.kept}{rest}{own}"
 
 
 class CurvesAlone:
@@ -93,6 +94,12 @@ class CurvesAlone:
                 "there are more owners than training.individual_curves, so each believes that "
                 "alone it would do as the largest ones do; raise that key to measure each"
             )
+        elif holders.tests_on.any() and not self.individual:
+            self._warn(
+                "there are more devices than training.individual_curves, so each believes that "
+                "alone it would do as the largest ones do on their own data, and utility_alone "
+                "says so too; raise that key to measure each"
+            )
         is_apart = (is_skewed(self._trainer, holders) | holders.tests_on) & self.individual
         each = (
             holders.device.tolist(),
@@ -100,10 +107,11 @@ class CurvesAlone:
             traits.tolist(),
             holders.tests_on.tolist(),
         )
-        return [
-            _Kind(device if apart else "any", kept, right, steps, on_own)
-            for device, apart, (kept, right, steps), on_own in zip(*each, strict=True)
-        ]
+        kinds = []
+        for device, apart, (kept, right, steps), on_own in zip(*each, strict=True):
+            tested = len(self._trainer.shares[device]) if apart and on_own else 0
+            kinds.append(_Kind(device if apart else "any", kept, right, steps, on_own, tested))
+        return kinds
 
     def _calibrate(self, kind: _Kind, holders: Holders, rows: list[int]) -> PowerLaw:
         """Measure a kind on its largest devices. With IID data any samples stand for theirs."""
@@ -131,7 +139,8 @@ class CurvesAlone:
         fit = fit_power_law(sizes, accuracies, ceiling)
         # A device's own test is often all but solved, and there a single row doubles the error.
         miss = np.sqrt(np.mean((fit.curve(sizes) - accuracies) ** 2))
-        if miss > _POOR_OWN_FIT if kind.tests_on_own else fit.miss > POOR_FIT:
+        is_poor = miss > _POOR_OWN_FIT if kind.tests_on_own else fit.miss > POOR_FIT
+        if is_poor:
             self._warn(poor_fit("training alone"))
         return fit.curve
 

@@ -62,17 +62,17 @@ class MeasuredAccuracy(AccuracySource):
 
     def deal(self, holders: Holders) -> Holders:
         dealt = super().deal(self.dealer.deal(holders))
-        for caution in on_own_tests(self.trainer, dealt):
+        for caution in on_own_tests(self.trainer, dealt, bool(self.curve)):
             self._warn(caution)
         return dealt
 
     def alone(self, holders: Holders) -> Curve:
-        if not self.belief.is_calibrated:
+        if not self.belief.uses_calibration:
             return super().alone(holders)
         return self.curves.of(holders, self.dealer.labelling(holders))
 
     def calibrated(self, holders: Holders, truth: Profiles) -> Profiles:
-        if not self.belief.is_calibrated:
+        if not self.belief.uses_calibration:
             return truth
         return self.belief.calibrated(holders, self.dealer.labelling(holders), truth)
 

@@ -23,8 +23,13 @@ def cautions_on(trainer: Trainer, scenario: Scenario) -> list[str]:
     return [*trainer.samples.warnings, *_on_the_model(trainer), *_on_owners(trainer, scenario)]
 
 
-def on_own_tests(trainer: Trainer, holders: Holders) -> Iterator[str]:
-    """A warning if owners that would test on their own rows have too few."""
+def on_own_tests(trainer: Trainer, holders: Holders, has_curve: bool) -> Iterator[str]:
+    """Warnings where a device's own accuracy is not all that it seems."""
+    if has_curve and holders.tests_on.any():
+        yield (
+            "with tests_on = 'own' beside a [curve], only the shared model is tested on a device's "
+            "own data; its own model and utility_alone follow the curve"
+        )
     on_own = holders.tests_on & (holders.owner != "")
     if on_own.any() and not all(map(trainer.test.has_rows_of, holders.owner[on_own].tolist())):
         yield (

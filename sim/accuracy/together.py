@@ -46,12 +46,12 @@ class BeliefTogether:
         self._trainer, self._calibration, self._warn = trainer, calibration, warn
         self._luck, self._stated = Luck(scenario.seed), trainer.settings.beliefs
         self._classes = len(trainer.samples.labels)
-        self.is_calibrated = scenario.mechanism.buys == "samples" and not scenario.curve
+        self.uses_calibration = scenario.mechanism.buys == "samples" and not scenario.curve
         """Else devices believe the `[curve]`, or sell updates and have only the rounds to go by."""
         is_by_class = isinstance(self._stated, ByClass) and not self._is_auto
-        if self.is_calibrated and is_by_class and self._classes > MOST_CLASSES:
+        if self.uses_calibration and is_by_class and self._classes > MOST_CLASSES:
             raise ValueError(f"training.beliefs: by_class takes up to {MOST_CLASSES} classes")
-        self.is_pooled = type(self._stated) in (Pooled, Auto) or not self.is_calibrated
+        self.is_pooled = type(self._stated) in (Pooled, Auto) or not self.uses_calibration
         self.evidence: Evidence | None = None
         self._covered: dict[str, Any] = {}
         """Of the calibrations so far: the `noisiest` labels, the `largest` total, and each test

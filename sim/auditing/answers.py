@@ -48,7 +48,8 @@ class Audit:
     measured_regret_low: float | None = None
     measured_regret_high: float | None = None
     measured_gains: tuple[dict[str, float], ...] = ()
-    """Each tried `device`, its `choice` and best `deviation`, and the `gain`, `low` and `high`."""
+    """Each tried `device`, its `choice`, whether that was `forged`, its best `deviation`, and the
+    `gain` from that, from `low` to `high`."""
 
     def to_json(self) -> str:
         """Every figure, as one JSON object."""
@@ -118,6 +119,8 @@ class Audit:
         return "no", figures + _naming("most for", self.most_regretful_device)
 
     def _measured(self) -> tuple[str, str]:
+        if not self.measured_gains:
+            return "none shown", "no device had another choice"
         low, high = self.measured_regret_low or 0.0, self.measured_regret_high or 0.0
         figures = (
             f"largest gain {amount(self.measured_regret or 0.0)}, 95% interval {amount(low)} to "
@@ -126,9 +129,10 @@ class Audit:
         if not low:
             return "none shown", figures
         surest = max(self.measured_gains, key=lambda each: each["low"])
+        played = _doing(surest["choice"], "forging" if surest["forged"] else "giving")
         return "yes", (
             f"{figures}; device {surest['device']} gains {amount(surest['gain'])} by "
-            f"{_doing(surest['deviation'])} in place of {_doing(surest['choice'])}"
+            f"{_doing(surest['deviation'])} in place of {played}"
         )
 
     def _uniqueness(self) -> tuple[str, str]:
@@ -186,8 +190,8 @@ class Audit:
         return short, figures
 
 
-def _doing(choice: float) -> str:
-    return "staying out" if choice < 0 else f"giving {amount(choice)}"
+def _doing(choice: float, verb: str = "giving") -> str:
+    return "staying out" if choice < 0 else f"{verb} {amount(choice)}"
 
 
 def _naming(words: str, device: int | None) -> str:

@@ -32,6 +32,8 @@ class Gain:
 
     device: int
     choice: float
+    forged: bool
+    """Whether its choice was only a claim."""
     deviation: float
     gain: float
     low: float
@@ -83,12 +85,14 @@ def measure_regret(
     first = _gains(retraining, tries, range(picking), count)
     best = {row: [tries[row][first[row].mean(axis=0).argmax()]] for row in tries}
     second = _gains(retraining, best, range(picking, replicates), count)
+    resolution = retraining.resolution()
     gains = (
         Gain(
             int(last.game.truth.device[row]),
             float(last.choice[row]),
+            bool(retraining.forgery[row]),
             best[row][0],
-            *estimate(second[row][:, 0], len(tries)),
+            *estimate(second[row][:, 0], len(tries), resolution[row]),
         )
         for row in tries
     )
@@ -109,10 +113,15 @@ def deviations(last: LastRound, row: int, forges: bool) -> list[float]:
     return sorted(allowed if forges and choice > 0 else allowed - {choice})
 
 
-def estimate(gains: Floats, devices: int) -> tuple[float, float, float]:
-    """The mean, and Student's interval with Bonferroni's allowance for so many devices."""
+def estimate(gains: Floats, devices: int, resolution: float) -> tuple[float, float, float]:
+    """The mean, and Student's interval with Bonferroni's allowance for so many devices.
+
+    Accuracy moves in whole test rows, so a few gains can tie by chance. Their spread is therefore
+    taken to be at least the `resolution`.
+    """
+    spread = max(gains.std(ddof=1), resolution)
     quantile = stdtrit(len(gains) - 1, 1 - (1 - _CONFIDENCE) / (2 * devices))
-    mean, margin = float(gains.mean()), float(quantile * gains.std(ddof=1) / np.sqrt(len(gains)))
+    mean, margin = float(gains.mean()), float(quantile * spread / np.sqrt(len(gains)))
     return mean, mean - margin, mean + margin
 
 

@@ -32,6 +32,14 @@ class Retraining:
         played = state["played"].get("strategy", people["strategy"])
         self.forgery: list[Any] = [people.kinds["strategy"][each].forges() for each in played]
 
+    def resolution(self) -> Floats:
+        """What half a test row is worth to each device, at the accuracy that it expects."""
+        game = self.last.game
+        half_row = self.world.source.test_row_step / 2
+        if game.truth.holdings:
+            half_row = np.maximum(half_row, 1 - game.truth.holdings.test_ceiling)
+        return half_row * game.truth.payoff.slope(game.expected(self.last.choice)[1])
+
     def replicate(self, number: int) -> "Replicate":
         """One draw of the initial weights, of the samples that devices give, and of batches."""
         return Replicate(self, Luck(self.last.luck.key(f"replicate {number}")))

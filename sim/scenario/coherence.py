@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from ...agents.base import unknown
-from ...agents.game.mechanism import Stackelberg
+from ...agents.game.mechanism import Mechanism, Stackelberg
 from ...agents.game.stackelberg import with_value
 from ..errors import blame
 from ..limits import MOST_DEVICES, MOST_TRAINED_DEVICES
@@ -97,6 +97,12 @@ def check_own_tests(key: str, any_on_own: bool, mechanism: Any) -> None:
         raise ValueError(
             f"{key}: cannot be 'own' with mechanism.deliver, since the delivered models are made "
             "to reach an accuracy on the common data"
+        )
+    if any_on_own and type(mechanism).outcome is not Mechanism.outcome:
+        raise ValueError(
+            f"{key}: cannot be 'own' under a mechanism that sets the accuracy itself, as 'local' "
+            "does, since the server would be credited with accuracies on the devices' own data; "
+            "under any other mechanism, the column utility_alone has what each would get alone"
         )
 
 

@@ -16,6 +16,7 @@ from markets import (
     assert_sound,
     game_of,
     last,
+    stepped,
     stop_after,
     trained,
 )
@@ -53,6 +54,21 @@ def test_auto_goes_by_class_once_an_event_spoils_some_labels(tmp_path):
     for stop in 2, 3:
         stop_after(scenario, tmp_path / str(stop), stop)
         assert_same_tables(run(scenario, tmp_path / str(stop), resume=True), whole)
+
+
+def test_fictitious_players_see_classes_once_auto_goes_by_class():
+    event = {"round": 2, "devices": {"all": {"quality": [1] * 3 + [0.1] * 3}}}
+    changes = {"devices.all.strategy": "fictitious_play", "dynamics.order": "simultaneous"}
+    market = stepped(trained(changes, events=[event], mechanism="equal_share"), 1)
+    game = market.open_round().game
+    start = game.context.last_choices
+    result = run(trained(changes, events=[event], mechanism="equal_share", rounds=2))
+    response = game.best_response(game.others(start))[0]
+    assert last(result).tolist() == np.maximum(response, 0).tolist()
+
+
+def test_a_round_with_no_training_has_no_error():
+    assert run(trained(mechanism="local", rounds=1)).rounds["belief_error"].isna().all()
 
 
 def test_a_run_by_class_in_a_sweep_equals_the_same_run_alone(tmp_path):

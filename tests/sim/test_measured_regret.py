@@ -1,6 +1,7 @@
 """The audit by training."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -63,9 +64,24 @@ def test_it_repeats_and_shows_its_progress():
 
 def test_the_intervals_of_many_devices_hold_at_once():
     noise = np.random.default_rng(0).normal(size=(2000, 16, 8))
-    ends = np.array([[estimate(gains, 16)[1:] for gains in trial] for trial in noise])
+    ends = np.array([[estimate(gains, 16, 0)[1:] for gains in trial] for trial in noise])
     hold = ((ends[..., 0] < 0) & (ends[..., 1] > 0)).all(axis=1)
     assert hold.mean() == pytest.approx(0.95, abs=0.015)
+
+
+def test_gains_that_tie_by_chance_are_not_certain():
+    gain, low, high = estimate(np.array([0.02, 0.02]), 3, resolution=0.01)
+    assert low < 0 < gain < high
+    found = audit(run(deluded()), train=True, replicates=4)
+    assert all(each["high"] - each["low"] > 1 / 360 for each in found.measured_gains)
+
+
+def test_a_faker_is_said_to_forge():
+    changes = {"devices.all.strategy": ["faker", "best_response"]}
+    found = audit(run(load_scenario(deluded(), changes)), train=True, replicates=8)
+    assert [each["forged"] for each in found.measured_gains] == [True, False]
+    of_faker = replace(found, measured_gains=found.measured_gains[:1], measured_regret_low=0.1)
+    assert "in place of forging 100" in str(of_faker)
 
 
 def test_figures_of_an_earlier_round_are_not_reported(tmp_path):

@@ -6,7 +6,7 @@ from fedmarket.agents import Mechanism
 from fedmarket.federated.data.samples import Samples
 from fedmarket.sim import MarketWarning, ScenarioError, run
 from fedmarket.sim.accuracy.testing import CommonTest
-from markets import EVERYTHING, four, hospitals, last, patients, trained
+from markets import EVERYTHING, SQRT, by_round, four, hospitals, last, patients, trained
 
 OWN = {"training.partition": "shards", "devices.all.tests_on": "own"}
 
@@ -70,9 +70,36 @@ def test_an_owner_is_tested_on_its_own_rows(tmp_path):
     assert contrary < 0.4 < 0.6 < min(usual, small)
 
 
-def test_own_tests_are_refused_beside_delivered_models():
-    with pytest.raises(ScenarioError, match=r"tests_on: cannot be 'own' with mechanism.deliver"):
-        trained(OWN | {"mechanism.deliver": True})
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"mechanism.deliver": True}, "with mechanism.deliver"),
+        ({"mechanism": "local"}, "under a mechanism that sets the accuracy"),
+        ({"events": [{"round": 2, "mechanism": "local"}]}, "under a mechanism that sets"),
+    ],
+)
+def test_own_tests_are_refused_where_the_common_accuracy_is_meant(changes, reason):
+    with pytest.raises(ScenarioError, match=f"tests_on: cannot be 'own' {reason}"):
+        trained(OWN | changes)
+
+
+@pytest.mark.parametrize(
+    ("changes", "warning"),
+    [
+        ({"training.individual_curves": 2}, "as the largest ones do on their own data"),
+        ({"curve": SQRT}, "utility_alone follow the curve"),
+    ],
+)
+def test_a_curve_that_is_not_the_devices_own_gets_a_warning(changes, warning):
+    with pytest.warns(MarketWarning, match=warning):
+        run(trained(OWN | changes | {"training.calibration_federations": 0}, rounds=1))
+
+
+def test_a_share_that_grows_gets_a_curve_for_its_new_test():
+    changes = {"devices.all.tests_on": "own", "devices.all.capacity": 2, "devices.all.count": 2}
+    growing = [{"round": 2, "devices": {"all": {"capacity": 100}}}]
+    before, after = by_round(run(trained(changes, events=growing, rounds=2)), "utility_alone")
+    assert (after < before - 0.1).all()  # it had two classes to tell apart, and now has ten
 
 
 class Poor(Mechanism):

@@ -32,8 +32,11 @@ def scenarios(draw):
         draw(pick([False, False, True])),
     )
     delivers = trains and draw(st.booleans())
+    may_test_own = not delivers and draw(st.booleans())
     mechanisms = {
-        "free": pick(["local", "equal_share", "penalty", "cost_sharing"])
+        "free": pick(
+            ["equal_share" if may_test_own else "local", "equal_share", "penalty", "cost_sharing"]
+        )
         | table(
             {"name": st.just("posted_price"), "price": pick([0, 0.004, "learn", "stackelberg"])}
         )
@@ -82,7 +85,7 @@ def scenarios(draw):
             "joining_cost": number(0, 0.1),
             "keeps_model": st.booleans(),
             "falls_back": st.booleans(),
-            "tests_on": pick(["common", "common" if delivers else "own"]),
+            "tests_on": pick(["common", "own" if may_test_own else "common"]),
         }
     groups = st.dictionaries(pick("ab"), table(required, **optional), min_size=1)
     devices = draw(groups)

@@ -61,8 +61,10 @@ def _occasional_figures(outcome: Outcome) -> Row:
         row["communication_rounds"] = outcome.measurement.communication_rounds
     if outcome.measurement.beliefs:
         row["beliefs"] = outcome.measurement.beliefs
+    was_predicted = outcome.measurement.beliefs and (outcome.choice > 0).any()
+    if was_predicted:
         row["belief_error"] = abs(outcome.expected[0] - outcome.accuracy)
-    if outcome.as_tested is not None and outcome.measurement.beliefs:
+    if was_predicted and outcome.as_tested is not None:
         misses = np.abs(outcome.expected[1] - outcome.as_tested)
         row["own_belief_error"] = float(misses[outcome.game.truth.tests_on_own].mean())
     if outcome.game.context.stackelberg:
