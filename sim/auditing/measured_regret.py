@@ -92,7 +92,7 @@ def measure_regret(
             float(last.choice[row]),
             bool(retraining.forgery[row]),
             best[row][0],
-            *estimate(second[row][:, 0], len(tries), resolution[row]),
+            *estimate(second[row][:, 0], len(tries), float(resolution[row])),
         )
         for row in tries
     )

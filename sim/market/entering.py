@@ -20,7 +20,7 @@ Attribute = Callable[[str], Mapping[int, Any]]
 def enter_row(core: Core, outcome: Outcome) -> None:
     """Add the round to `rounds`."""
     row = figures(outcome, core.logbook.warn)
-    if "own_belief_error" in row:
+    if outcome.as_tested is not None:
         core.logbook.add_columns(OWN_TESTS)
     core.logbook.add_rows([row])
     core.round = outcome.round

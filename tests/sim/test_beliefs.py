@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from fedmarket import analysis
 from fedmarket.agents import Belief
+from fedmarket.agents.game.expectation import COUNTED, FittedBelief
 from fedmarket.federated import Partition
 from fedmarket.sim import MarketWarning, ScenarioError, audit, load_scenario, run, sweep
 from markets import (
@@ -24,6 +25,7 @@ from markets import (
 SCRIPTS = Path(__file__).parents[2] / "docs/scripts"
 SHARDS = {"training.partition": "shards"}
 NOISY = {"devices.all.quality": [1, 1, 1, 0.1, 0.1, 0.1]}
+NOTHING = {"name": "fixed", "contribution": 0}
 
 
 @pytest.mark.parametrize(
@@ -56,19 +58,27 @@ def test_auto_goes_by_class_once_an_event_spoils_some_labels(tmp_path):
         assert_same_tables(run(scenario, tmp_path / str(stop), resume=True), whole)
 
 
-def test_fictitious_players_see_classes_once_auto_goes_by_class():
-    event = {"round": 2, "devices": {"all": {"quality": [1] * 3 + [0.1] * 3}}}
-    changes = {"devices.all.strategy": "fictitious_play", "dynamics.order": "simultaneous"}
-    market = stepped(trained(changes, events=[event], mechanism="equal_share"), 1)
-    game = market.open_round().game
-    start = game.context.last_choices
-    result = run(trained(changes, events=[event], mechanism="equal_share", rounds=2))
-    response = game.best_response(game.others(start))[0]
-    assert last(result).tolist() == np.maximum(response, 0).tolist()
+def test_fictitious_players_see_classes_once_auto_goes_by_class(monkeypatch):
+    event = {"round": 3, "devices": {"all": {"quality": [1] * 3 + [0.1] * 3}}}
+    changes = {"devices.all.strategy": "fictitious_play"}
+    market = stepped(trained(changes, events=[event], mechanism="equal_share", rounds=4), 3)
+    completed, were_real = FittedBelief.completed, []
+
+    def watched(belief, others):
+        were_real.append(np.array_equal(others[COUNTED], others["contribution"]))
+        return completed(belief, others)
+
+    monkeypatch.setattr(FittedBelief, "completed", watched)
+    market.step()
+    assert set(were_real) == {True}
 
 
 def test_a_round_with_no_training_has_no_error():
     assert run(trained(mechanism="local", rounds=1)).rounds["belief_error"].isna().all()
+    idle = {"devices.all.tests_on": "own", "devices.all.strategy": NOTHING}
+    result = run(trained(idle, mechanism="equal_share", rounds=1))
+    assert result.rounds["own_belief_error"].isna().all()
+    assert (last(result, "model_accuracy") == 0).all()
 
 
 def test_a_run_by_class_in_a_sweep_equals_the_same_run_alone(tmp_path):

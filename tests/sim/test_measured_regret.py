@@ -6,9 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from fedmarket.agents.luck import Luck
 from fedmarket.analysis import load_run
 from fedmarket.sim import MarketWarning, audit, load_scenario, report, run
+from fedmarket.sim.accuracy.measured import MeasuredAccuracy
 from fedmarket.sim.auditing.measured_regret import estimate
+from fedmarket.sim.auditing.retraining import Replicate, Retraining
 from markets import SQRT, four, last, trained
 
 PAIR = {"all": {"count": 2, "cost": 0.002, "capacity": 100}}
@@ -39,19 +42,25 @@ def test_training_finds_a_false_belief(cli):
     assert figures.split(";")[0] in Path("page.html").read_text(encoding="utf-8")
 
 
-def test_a_measured_gain_is_that_of_playing_the_deviation():
-    played = run(deluded())
-    gain = audit(played, train=True).measured_gains[0]
+def test_under_the_runs_own_luck_a_gain_is_that_of_playing_the_deviation(monkeypatch):
+    first_round = Luck(seed=0, round=1)
+    monkeypatch.setattr(Retraining, "replicate", lambda self, _: Replicate(self, first_round))
+    monkeypatch.setattr(MeasuredAccuracy, "redrawn", lambda self, _: self)
 
-    def utility(own, seed):
-        choices = own, last(played)[1]
+    def played(choices):
         strategy = [{"name": "fixed", "contribution": each} for each in choices]
-        changes = {"devices.all.strategy": strategy, "seed": seed, "rounds": 1}
+        changes = {"devices.all.strategy": strategy, "rounds": 1}
         changes["devices.all.falls_back"] = False  # else it would enjoy the false curve
-        return last(run(load_scenario(deluded(), changes)), "utility")[0]
+        return run(load_scenario(deluded(), changes))
 
-    gains = [utility(gain["deviation"], seed) - utility(gain["choice"], seed) for seed in range(6)]
-    assert gain["gain"] == pytest.approx(np.mean(gains), abs=0.05)
+    before = played([0, 3])
+    first, second = audit(before, train=True, replicates=4).measured_gains
+    deviating = [
+        last(played([first["deviation"], 3]), "utility")[0],
+        last(played([0, second["deviation"]]), "utility")[1],
+    ]
+    assert [first["gain"], second["gain"]] == pytest.approx(deviating - last(before, "utility"))
+    assert min(first["gain"], second["gain"]) > 0.2
 
 
 def test_it_repeats_and_shows_its_progress():

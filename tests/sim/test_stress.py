@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from fedmarket.agents.strategies import STRATEGIES
 from fedmarket.sim import Market, ScenarioError, audit, load_scenario, run
 from hypothesis import given, settings
@@ -156,7 +157,7 @@ def test_any_valid_scenario_keeps_the_invariants_and_resumes(scenario):
         resumed = run(folder, folder, resume=True)
         assert_sound(resumed)
         rows = [row.dropna().to_dict() for _, row in resumed.rounds.iterrows()]
-        assert rows == market.history
+        assert rows == [pd.Series(row).dropna().to_dict() for row in market.history]
         if scenario.seed < 10:
             assert_same_tables(resumed, run(scenario))
             assert audit(folder).to_json()
