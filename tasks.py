@@ -49,7 +49,7 @@ def main(task: str = "", *arguments: str) -> None:
         install(".[test]")
     elif task == "test":
         install(".[test]")
-        call("pytest", *(arguments or ["-q", "-n", "2"]))
+        call("pytest", *(arguments or ["-q", "-n", "2", "--dist", "worksteal"]))
     elif task == "lint":
         install(".[test]")
         call("ruff", "check", ".")
