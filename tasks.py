@@ -49,7 +49,7 @@ def main(task: str = "", *arguments: str) -> None:
         install(".[test]")
     elif task == "test":
         install(".[test]")
-        call("pytest", *(arguments or ["-q", "-n", "2", "--dist", "worksteal"]))
+        call("pytest", *(arguments or ["-q", "-n", "2"]))
     elif task == "lint":
         install(".[test]")
         call("ruff", "check", ".")

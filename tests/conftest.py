@@ -51,9 +51,3 @@ def cli(tmp_path, monkeypatch):
 def short_parts(monkeypatch):
     """Two rounds to a file, so that a short run has several."""
     monkeypatch.setattr("fedmarket.analysis.store.tables.MOST_ROUNDS_PER_PART", 2)
-
-
-@pytest.fixture
-def few_lies(monkeypatch):
-    """The audit tries only its first factors, for a test that is not about lies."""
-    monkeypatch.setattr("fedmarket.sim.auditing.truthfulness._CLOSER_LOOKS", 0)

@@ -71,7 +71,7 @@ def test_it_finds_the_auction_truthful_rational_and_within_budget():
     assert found.payments <= 1.5 + 1e-12
 
 
-def test_a_large_population_is_sampled_and_it_says_so(monkeypatch, few_lies):
+def test_a_large_population_is_sampled_and_it_says_so(monkeypatch):
     monkeypatch.setattr("fedmarket.sim.auditing.audit.MOST_AUDITED", 10)
     found = audit(run(load_scenario("contract", {"rounds": 2})))
     assert "sample of 10 of the 1,000 devices" in str(found)

@@ -67,7 +67,7 @@ def test_the_report_stands_alone_and_names_stay_text(cli, page):
     assert min(widths) > 0
 
 
-def test_a_report_needs_results_and_an_html_name(cli, few_lies):
+def test_a_report_needs_results_and_an_html_name(cli):
     run("contract", "one")
     assert "must end in .html" in cli("report", "one", "--out", "one/manifest.json").stderr
     assert "no manifest.json" in cli("report", "nothing").stderr
