@@ -22,6 +22,8 @@ class Assignment:
     """Its weight in the average."""
     forgery: Sequence[str | Forgery] = ()
     """What it uploads in place of training, or "". Empty when all are honest."""
+    earlier_rounds: int = 0
+    """The communication rounds that the model has behind it, which carry fractions of a step."""
 
     @classmethod
     def of(cls, samples: Sequence[np.ndarray], steps: float | np.ndarray) -> "Assignment":
@@ -37,4 +39,5 @@ class Assignment:
 
     def steps_before(self, communication_round: int) -> np.ndarray:
         """How many steps each device has taken when this round, counted from 0, begins."""
-        return np.floor(self.steps * communication_round + 1e-9).astype(np.int64)
+        carried = (self.steps * self.earlier_rounds + 1e-9) % 1
+        return np.floor(self.steps * communication_round + carried).astype(np.int64)

@@ -1,22 +1,19 @@
 """Telling forged uploads from real ones, early in training, when the two differ most."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import normalize
 
 from .errors import require
 from .federation import Uploads
 from .parameters import Parameters
-from .shapley import exact_shapley, sampled_shapley
-
-Validate = Callable[[Tensor], float]
-"""The validation accuracy of the global weights with an update added."""
+from .scoring.checks import checked_scores
+from .scoring.coalitions import coalitions
+from .scoring.directions import agreement, novelty
+from .scoring.shapley import arrival_gains, exact_shapley
+from .scoring.validation import Validate, Validation
 
 
 @dataclass(frozen=True)
@@ -40,10 +37,7 @@ class Detector(Parameters, ABC):
 
 @dataclass(frozen=True)
 class Cosine(Detector):
-    """The cosine between an update and the weighted sum of the others' normalised updates.
-
-    A zero update scores 0. The only nonzero one has nothing to disagree with, and scores 1.
-    """
+    """Flags updates that do not point the way that the others do."""
 
     threshold: float = 0.05
     rounds: int = 5
@@ -51,19 +45,20 @@ class Cosine(Detector):
     def score(
         self, uploads: Uploads, validate: Validate, random: np.random.Generator
     ) -> np.ndarray:
-        values, size = uploads.start.values, uploads.trainable
-        share = torch.from_numpy(uploads.share).to(values)
-        lengths, scores, consensus = 0 * share, 0 * share, torch.zeros_like(values[:size])
-        for rows, updates in uploads.chunks():
-            lengths[rows] = updates[:, :size].norm(dim=1)
-            consensus += (share / lengths).where(lengths > 0, 0)[rows] @ updates[:, :size]
-        if lengths.count_nonzero() < 2:
-            return (lengths > 0).cpu().numpy().astype(np.float64)
-        for rows, updates in uploads.chunks():
-            for row, update in zip(rows, updates[:, :size], strict=True):
-                own = update / lengths[row].clamp(min=1e-30)
-                scores[row] = own @ normalize(consensus - share[row] * own, dim=0)
-        return scores.cpu().numpy().astype(np.float64)
+        return agreement(uploads)
+
+
+@dataclass(frozen=True)
+class Novelty(Detector):
+    """Flags updates that add nothing but noise to the last global step."""
+
+    threshold: float = 0.1
+    rounds: int = 5
+
+    def score(
+        self, uploads: Uploads, validate: Validate, random: np.random.Generator
+    ) -> np.ndarray:
+        return novelty(uploads)
 
 
 @dataclass(frozen=True)
@@ -83,35 +78,24 @@ class Shapley(Detector):
     def score(
         self, uploads: Uploads, validate: Validate, random: np.random.Generator
     ) -> np.ndarray:
-        parts = list(uploads.chunks())
-        rows = np.concatenate([rows for rows, _ in parts])
-        updates = torch.cat([each for _, each in parts])[np.argsort(rows)]
-        rows = np.sort(rows)
-
-        def worth(members: np.ndarray) -> float:
-            weight = uploads.share[rows] * members
-            return validate(torch.from_numpy(weight / (weight.sum() or 1)).to(updates) @ updates)
-
-        scores = np.zeros(len(uploads.share))
-        if len(rows) <= 10:
-            scores[rows] = exact_shapley(worth, len(rows), uploads.parallel)
+        game = coalitions(uploads, validate, "accuracy", averaged=True)
+        scores, players = np.zeros(len(uploads.share)), len(game.rows)
+        if players <= 10:
+            scores[game.rows] = exact_shapley(game, players)
         else:
-            orders = [random.permutation(len(rows)) for _ in range(self.permutations)]
-            scores[rows] = sampled_shapley(worth, orders, uploads.parallel)
+            places = np.array([random.permutation(players) for _ in range(self.permutations)])
+            scores[game.rows] = arrival_gains(game, places).mean(axis=0)
         return scores
 
 
-DETECTORS: dict[str, type[Detector]] = {"cosine": Cosine, "shapley": Shapley}
+DETECTORS: dict[str, type[Detector]] = {"cosine": Cosine, "novelty": Novelty, "shapley": Shapley}
 
 
 class Screening:
     """A detector at work on one federation."""
 
-    def __init__(
-        self, detector: Detector, devices: int, validate: Callable[..., float], seed: int
-    ) -> None:
-        """`validate` takes the round's starting weights and an update."""
-        self._detector, self._validate = detector, validate
+    def __init__(self, detector: Detector, devices: int, validation: Validation, seed: int) -> None:
+        self._detector, self._validation = detector, validation
         self._random, self._rounds = np.random.default_rng(seed), 0
         self._total, self._seen = np.zeros(devices), np.zeros(devices)
 
@@ -128,18 +112,11 @@ class Screening:
 
     def observe(self, uploads: Uploads) -> None:
         """Score one communication round."""
-        scores = np.asarray(
-            self._detector.score(
-                uploads, lambda step: self._validate(uploads.start, step), self._random
-            )
-        )
-        uploaded, name = uploads.share > 0, type(self._detector).__name__
-        require(scores.shape == uploaded.shape, f"the detector {name} must score every device")
-        if not np.isfinite(scores[uploaded]).all():
-            diverged = not all(each.isfinite().all() for _, each in uploads.chunks())
-            require(diverged, f"the detector {name} gave a score of NaN or infinity")
-        self._total += np.where(uploaded & np.isfinite(scores), scores, 0)
-        self._seen += uploaded
+        validate = Validate(self._validation, uploads.start)
+        scores = self._detector.score(uploads, validate, self._random)
+        name = f"the detector {type(self._detector).__name__}"
+        self._total += checked_scores(scores, uploads, name)
+        self._seen += uploads.share > 0
         self._rounds += 1
 
     def verdict(self) -> tuple[np.ndarray, np.ndarray]:

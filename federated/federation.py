@@ -14,7 +14,8 @@ from .engines import Chunk, Engine, Job, Updates, make_chunks
 from .engines.batches import Batches, mix
 from .engines.learner import Learner
 from .engines.threads import one_thread_each, spread
-from .forgeries import Forger
+from .forgeries import forged_update
+from .global_model import GlobalModel
 from .weights import Weights
 
 Result = TypeVar("Result")
@@ -40,10 +41,14 @@ class Uploads:
     """A fresh pass over (rows of the assignment, their updates [devices, values])."""
     parallel: bool
     """Whether the network may be evaluated on several threads at once."""
+    last_step: Tensor | None = None
+    """How the global weights moved in the last communication round. It is 0 before the first."""
+    factors: np.ndarray | None = None
+    """What each update's parameters are multiplied by in the global step, if not by its share."""
 
 
 class Federation:
-    """Trains an assignment from the learner's initial weights.
+    """Trains an assignment from the learner's initial weights, or from the model `start`.
 
     Only devices that upload in a communication round count in its average.
     """
@@ -55,9 +60,10 @@ class Federation:
         rounds: int,
         seed: int,
         engine: type[Engine] | None = None,
+        start: GlobalModel | None = None,
     ) -> None:
         self.learner, self.assignment, self.rounds = learner, assignment, rounds
-        self.weights, self.round = learner.initial, 0
+        self.model, self.round = start or GlobalModel.untrained(learner.initial), 0
         self.dropped = np.zeros(len(assignment.device), dtype=bool)
         """Set a device's entry to leave out its uploads from now on."""
         self.states: dict[int, Any] = {}
@@ -65,10 +71,14 @@ class Federation:
         self._seed, self._engine = seed, engine
         self._forges = assignment.forgers()
         self._trains = np.array([len(own) > 0 for own in assignment.samples], bool) & ~self._forges
-        self._forger = Forger(self.weights.values, learner.layout.trainable)
         self._batches = Batches(assignment, learner.recipe.batch_size, seed, learner.has_batch_norm)
         self._chunks: list[Chunk] = []
         self._chunked_steps = np.empty(0)
+
+    @property
+    def weights(self) -> Weights:
+        """The global ones, as they are now."""
+        return self.model.weights
 
     def finish(self) -> Weights:
         """Run the communication rounds that are left."""
@@ -89,15 +99,16 @@ class Federation:
             if uploading.any():
                 share = assignment.weight * uploading / assignment.weight[uploading].sum()
                 tasks = self._tasks(steps * uploading)
+                factors = self._factors(share, steps)
                 if observe:
-                    tasks = self._observed(tasks, share, observe)
-                total = partial(self._total, share, self._factors(share, steps))
+                    tasks = self._observed(tasks, share, factors, observe)
+                total = partial(self._total, share, factors)
                 for rows, (part, largest, states) in self._each(tasks, total):
                     step += part
                     counters = torch.maximum(counters, largest)
                     self.states.update(zip(rows.tolist(), states, strict=False))
-            self.weights, self.round = Weights(self.weights.values + step, counters), self.round + 1
-            self._forger.see(step, self.weights.values)
+            self.model = self.model.after(step, counters, self.learner.layout.trainable)
+            self.round += 1
 
     def _tasks(self, steps: np.ndarray) -> list[Task]:
         honest = steps * self._trains
@@ -121,8 +132,9 @@ class Federation:
             )
 
         def forge(rows: np.ndarray) -> Updates:
+            trainable = self.learner.layout.trainable
             each = [
-                self._forger.update(self.assignment.forgery[row], int(seeds[row]))
+                forged_update(self.assignment.forgery[row], self.model, trainable, int(seeds[row]))
                 for row in map(int, rows)
             ]
             return Updates([torch.stack(each)], self.weights.counters)
@@ -146,6 +158,7 @@ class Federation:
         self,
         tasks: list[Task],
         share: np.ndarray,
+        factors: np.ndarray,
         observe: Callable[[Uploads], None],
     ) -> list[Task]:
         """Show the uploads. Returns tasks that reuse them, if they were small enough to keep."""
@@ -157,7 +170,13 @@ class Federation:
         chunks = partial(self._each, tasks, lambda _, updates: updates.each())
         observe(
             Uploads(
-                self.weights, share, self.learner.layout.trainable, chunks, self.learner.parallel
+                start=self.weights,
+                share=share,
+                trainable=self.learner.layout.trainable,
+                chunks=chunks,
+                parallel=self.learner.parallel,
+                last_step=self.model.last_step,
+                factors=None if factors is share else factors,
             )
         )
         return tasks

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .errors import require
+from .global_model import GlobalModel
 
 _FIRST_NOISE = 1e-3
 
@@ -53,36 +54,21 @@ def _delta(sight: Sight) -> Tensor:
 FORGERIES: dict[str, Forgery] = {"plain": _plain, "noise": _noise, "delta": _delta}
 
 
-class Forger:
-    """Follows the global weights over time, and makes forged updates from them."""
-
-    def __init__(self, like: Tensor, trainable: int) -> None:
-        """`like` are the first weights."""
-        self._trainable, self._round = trainable, 0
-        self._weights, self._last_step = like, torch.zeros_like(like)
-        self._first_step_size: float | Tensor = _FIRST_NOISE
-
-    def see(self, step: Tensor, weights: Tensor) -> None:
-        """Take note of a communication round's global step, and of the weights after it."""
-        if self._round == 0:
-            self._first_step_size = step[: self._trainable].abs().mean()
-        self._weights, self._last_step, self._round = weights, step, self._round + 1
-
-    def update(self, forgery: str | Forgery, seed: int) -> Tensor:
-        """The forged change to the global weights. BatchNorm's statistics are left as they are."""
-        size, update = self._trainable, torch.zeros_like(self._last_step)
-        hardware = "cpu" if update.is_meta else update.device
-        sight = Sight(
-            weights=self._weights[:size].clone(),  # so that no forgery can write to them
-            last_step=self._last_step[:size].clone(),
-            first_step_size=self._first_step_size,
-            round=self._round,
-            generator=torch.Generator(hardware).manual_seed(seed),
-        )
-        forged = (FORGERIES[forgery] if isinstance(forgery, str) else forgery)(sight)
-        require(
-            isinstance(forged, Tensor) and forged.shape == (size,),
-            f"a forgery must return a tensor like sight.weights, with {size:,} entries",
-        )
-        update[:size] = forged
-        return update
+def forged_update(forgery: str | Forgery, model: GlobalModel, trainable: int, seed: int) -> Tensor:
+    """The forged change to the global weights. BatchNorm's statistics are left as they are."""
+    update = torch.zeros_like(model.last_step)
+    hardware = "cpu" if update.is_meta else update.device
+    sight = Sight(
+        weights=model.weights.values[:trainable].clone(),  # so that no forgery can write to them
+        last_step=model.last_step[:trainable].clone(),
+        first_step_size=model.first_step_size if model.rounds else _FIRST_NOISE,
+        round=model.rounds,
+        generator=torch.Generator(hardware).manual_seed(seed),
+    )
+    forged = (FORGERIES[forgery] if isinstance(forgery, str) else forgery)(sight)
+    require(
+        isinstance(forged, Tensor) and forged.shape == (trainable,),
+        f"a forgery must return a tensor like sight.weights, with {trainable:,} entries",
+    )
+    update[:trainable] = forged
+    return update

@@ -29,7 +29,7 @@ class Readout:
     writes_inputs: bool = False
     """Whether it changes its inputs in place, and so must get a copy of the test set."""
     is_probability: bool = False
-    """Whether a single number has been through a sigmoid."""
+    """Whether the numbers have been through a sigmoid or a softmax."""
     cut: float = 0.0
     """Above this, a single number means the second class."""
     is_signed: bool = False
@@ -52,9 +52,9 @@ class Readout:
             f"the model must return a tensor [samples, {classes}], with one logit for each class, "
             f"but for {len(x)} samples it gave {list(shape)}",
         )
-        if not is_single:
-            return cls(shape[1], writes)
         is_probability = _is_probability(output)
+        if not is_single:
+            return cls(shape[1], writes, is_probability)
         cut, is_signed = 0.5 if is_probability else 0.0, tuple(labels) == (-1, 1)
         return cls(1, writes, is_probability, cut, is_signed)
 
@@ -107,10 +107,22 @@ class Readout:
 
     def predict(self, network: Forward, x: Tensor) -> Tensor:
         """Each sample's class."""
-        scores = self._scores(self._output(network, x.clone() if self.writes_inputs else x), len(x))
+        scores = self._tested(network, x)
         if self.width > 1:
             return scores.argmax(dim=1)
         return (scores[:, 0] > self.cut).long()
+
+    def chance_right(self, network: Forward, x: Tensor, labels: Tensor) -> Tensor:
+        """The probability that the network gives to each sample's own class."""
+        scores = self._tested(network, x)
+        if self.width == 1:
+            second = scores[:, 0].clamp(0, 1) if self.cut else scores[:, 0].sigmoid()
+            return second.where(labels == 1, 1 - second)
+        chances = functional.normalize(scores, p=1) if self.is_probability else scores.softmax(1)
+        return chances.gather(1, labels[:, None])[:, 0]
+
+    def _tested(self, network: Forward, x: Tensor) -> Tensor:
+        return self._scores(self._output(network, x.clone() if self.writes_inputs else x), len(x))
 
     def loss(self, network: Forward, x: Tensor, labels: Tensor) -> Tensor:
         """The loss of one batch."""

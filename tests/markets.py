@@ -88,6 +88,7 @@ def assert_sound(result):
     """What holds in every run whose log is complete."""
     agents, rounds = result.agents, result.rounds.set_index("round")
     may_be_blank = ["belief_error", "own_belief_error", "model_accuracy", "expected_model_accuracy"]
+    may_be_blank += ["value", "value_error", "expected_value", "reputation"]
     for table in agents, rounds:
         assert not table.drop(columns=may_be_blank, errors="ignore").isna().any().any()
     sums = agents.groupby("round")[["payment", "utility", "contribution", "joined"]].sum()

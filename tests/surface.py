@@ -89,7 +89,7 @@ def scenario_keys():
     found = dict(_leaves(load_scenario(base).document(), ""))
     for key, names in named.items():
         for name in names:
-            required = {"budget": 1} if name in ("auction", "uniform") else {}
+            required = {"budget": 1} if name in ("auction", "reputation_auction", "uniform") else {}
             table = load_scenario(base, {key: {"name": name} | required}).document()
             for part in key.split("."):
                 table = table[part]

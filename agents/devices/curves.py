@@ -9,8 +9,19 @@ import numpy as np
 from ..base import Floats, Integers, Numbers
 
 
-@dataclass(frozen=True)
 class Curve(ABC):
+    """Call it with a number of samples."""
+
+    @abstractmethod
+    def __call__(self, samples: Numbers) -> Floats: ...
+
+    @abstractmethod
+    def take(self, rows: Integers | slice) -> Self:
+        """The curve of some of the devices."""
+
+
+@dataclass(frozen=True)
+class Formula(Curve):
     """a(m) = max(a_opt − shortfall(m), 0), and a(0) = 0.
 
     A parameter is one number, or an array with one number per device.
@@ -28,14 +39,13 @@ class Curve(ABC):
         return np.maximum(accuracy, 0.0) * (samples > 0)
 
     def take(self, rows: Integers | slice) -> Self:
-        """The curve of some of the devices."""
         if np.ndim(self.a_opt) == 0:
             return self
         return type(self)(**{name: values[rows] for name, values in vars(self).items()})
 
 
 @dataclass(frozen=True)
-class Bound(Curve):
+class Bound(Formula):
     """The generalisation bound (sqrt(2k(2 + ln(m/k))) + 4) / sqrt(m). It gives 0 up to m = k."""
 
     k: Numbers
@@ -47,7 +57,7 @@ class Bound(Curve):
 
 
 @dataclass(frozen=True)
-class SquareRoot(Curve):
+class SquareRoot(Formula):
     """A shortfall of 2·sqrt(k/m)."""
 
     k: Numbers
@@ -57,7 +67,7 @@ class SquareRoot(Curve):
 
 
 @dataclass(frozen=True)
-class PowerLaw(Curve):
+class PowerLaw(Formula):
     """A shortfall of b·m^(−beta): the form that is fitted to real training."""
 
     b: Numbers
@@ -67,4 +77,22 @@ class PowerLaw(Curve):
         return self.b * samples**-self.beta
 
 
-CURVES: dict[str, type[Curve]] = {"bound": Bound, "sqrt": SquareRoot, "power_law": PowerLaw}
+@dataclass(frozen=True)
+class Continued(Curve):
+    """A device that goes on from the best model it has had. It never ends with a worse one."""
+
+    plateau: Curve
+    """Where long training on so many samples leads."""
+    kept: Floats
+    """The accuracy of each device's model."""
+    pace: float
+    """The part of the way to the plateau that one round covers."""
+
+    def __call__(self, samples: Numbers) -> Floats:
+        return self.kept + self.pace * np.maximum(self.plateau(samples) - self.kept, 0)
+
+    def take(self, rows: Integers | slice) -> Self:
+        return type(self)(self.plateau.take(rows), self.kept[rows], self.pace)
+
+
+CURVES: dict[str, type[Formula]] = {"bound": Bound, "sqrt": SquareRoot, "power_law": PowerLaw}

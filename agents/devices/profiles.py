@@ -1,13 +1,13 @@
 """Devices as the economics sees them: their true types, or what they report."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from .. import search
-from ..base import Booleans, Floats, Integers, Numbers
+from ..base import Booleans, Floats, Integers, MarketError, Numbers
 from ..payoffs import Payoffs
 from .curves import Curve
 from .holdings import Holdings
@@ -47,6 +47,8 @@ class Profiles:
     """Whether it values a model by its own accuracy, and not by the common one. Likewise."""
     holdings: Holdings | None = None
     """Its data. None where beliefs are pooled or a curve, which do not ask about it."""
+    valued: Callable[[], Floats] | None = None
+    """What gives `value`, within a rule."""
 
     def __post_init__(self) -> None:
         # Plug-ins get these very arrays, and an in-place sort there would swap true costs.
@@ -56,6 +58,16 @@ class Profiles:
 
     def __len__(self) -> int:
         return len(self.row)
+
+    @property
+    def value(self) -> Floats:
+        """In a rule: what each upload is worth, with the shape of the contributions."""
+        if self.valued is None:
+            raise MarketError(
+                "own.value is known only in a rule, and only where the scenario has a valuation "
+                "or the mechanism sets needs_values = True"
+            )
+        return self.valued()
 
     def cost_of(self, contribution: Numbers) -> Floats:
         """c·m^e."""

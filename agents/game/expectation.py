@@ -17,6 +17,7 @@ COUNTED = PREFIX + "contribution"
 """The total that a belief's summands belong to. It equals `contribution`, unless a strategy has
 made that up."""
 _EVEN_PARTS = np.append(0, 2.0 ** np.arange(-24, 24.5, 0.5))
+_STAGES, _NUDGE, _NEXT_TO_NOTHING = 12, 0.01, 1e-12
 
 
 class Expectation:
@@ -26,10 +27,10 @@ class Expectation:
     """Whether M is all that matters, and more of it never hurts."""
 
     def __init__(self, curve: Callable[[Numbers], Floats]) -> None:
-        self._curve = curve
+        self.curve = curve
 
     def __call__(self, total: Numbers) -> Floats:
-        return self._curve(total)
+        return self.curve(total)
 
     def summands(self, own: Profiles, contribution: Floats) -> Totals:
         """What else each device adds to the totals."""
@@ -62,6 +63,14 @@ class Expectation:
         added = self.added(everyone, np.maximum(choice, 0))
         return {name: np.where(choice >= 0, each, 0.0).sum(axis=-1) for name, each in added.items()}
 
+    def credit(self, totals: Totals, part: Totals) -> Floats:
+        """The Aumann–Shapley value of a part of the totals, such as one device's.
+
+        That is its marginal effect on the accuracy, integrated as all contributions grow from 0 to
+        what they are. Where all samples are alike, it is a(M)·m / M.
+        """
+        return share_of(totals, part) * self.accuracy(totals)
+
 
 @dataclass(frozen=True, eq=False)
 class FittedBelief(Expectation):
@@ -92,8 +101,7 @@ class FittedBelief(Expectation):
         }
 
     def accuracy(self, totals: Totals) -> Floats:
-        seen = unprefixed(totals)
-        return self._held(self.belief.accuracy(self.fitted, seen), seen, self.ceiling)
+        return self._believed(unprefixed(totals))
 
     def accuracies(self, totals: Totals, own: Profiles) -> tuple[Floats, Floats]:
         common, seen = self.accuracy(totals), unprefixed(totals)
@@ -103,6 +111,27 @@ class FittedBelief(Expectation):
         believed = self.belief.own_accuracy(self.fitted, seen, own)
         on_own = self._held(believed, seen, own.holdings.test_ceiling)
         return common, np.where(own.tests_on_own, on_own, common)
+
+    def credit(self, totals: Totals, part: Totals) -> Floats:
+        """Its share of the gain over a blind guess, plus its edge over average samples."""
+        share, seen = share_of(totals, part), unprefixed(totals)
+        least = {name: _NEXT_TO_NOTHING * each for name, each in seen.items()}
+        gain = self._believed(seen) - self._believed(least)
+        return share * gain + self._edge(seen, unprefixed(part), share)
+
+    def _edge(self, seen: Totals, own: Totals, share: Floats) -> Floats:
+        """By the midpoint rule, over totals that grow geometrically. All edges sum to 0."""
+        span = np.log(np.maximum(seen["contribution"], 1)) + 0 * share
+        stages = np.exp(np.multiply.outer(-(np.arange(_STAGES) + 0.5) / _STAGES, span))
+
+        def nudged(by: float) -> Floats:
+            mix = {name: each + by * (own[name] - share * each) for name, each in seen.items()}
+            return self._believed({name: stages * each for name, each in mix.items()})
+
+        return span * (nudged(_NUDGE) - nudged(-_NUDGE)).mean(axis=0) / (2 * _NUDGE)
+
+    def _believed(self, seen: Totals) -> Floats:
+        return self._held(self.belief.accuracy(self.fitted, seen), seen, self.ceiling)
 
     def _held(self, accuracy: Numbers, totals: Totals, ceiling: Numbers) -> Floats:
         try:
@@ -127,6 +156,11 @@ class FittedBelief(Expectation):
         capacity = self.everyone.capacity
         knots = [self.totals_of(self.everyone, part * capacity) for part in _EVEN_PARTS]
         return {name: np.array([each[name] for each in knots]) for name in knots[0]}
+
+
+def share_of(totals: Totals, part: Totals) -> Floats:
+    """m / M, and 0 where nothing is given."""
+    return part["contribution"] / np.maximum(totals["contribution"], _NEXT_TO_NOTHING)
 
 
 def as_expectation(belief: Callable[[Numbers], Floats]) -> Expectation:

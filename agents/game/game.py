@@ -1,16 +1,20 @@
 """One round as a game: posted terms, and what each choice is expected to be worth under them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from .. import search
-from ..base import Floats, MarketError, Numbers
+from ..base import Booleans, Floats, MarketError, Numbers
 from ..devices.profiles import Profiles
-from .mechanism import Context, Mechanism, Terms, Totals
+from .mechanism import Context, Mechanism, Terms, Totals, defines_hook
 from .options import STAY_OUT, Menu, Options, Range
+from .values import WithValue
+
+Valued = tuple[Callable[[], Floats], Callable[[], Numbers]]
+"""What gives `own.value`, and what gives `totals["value"]`."""
 
 _MENU_TIE = 1e-9
 _ROUNDING = 1e-12
@@ -37,6 +41,8 @@ class Game:
     reports: Profiles
     everyone: Profiles | None = None
     """All the devices, where `truth` holds only some."""
+    selected: Booleans | None = None
+    """By row, who may join, if the mechanism says."""
 
     @classmethod
     def posted(
@@ -46,13 +52,19 @@ class Game:
         game = cls(mechanism, context, mechanism.post(reports, context), truth, reports)
         if not isinstance(game.terms, Mapping):
             raise game.broken("must return a dictionary of terms from post")
-        return game
+        if not defines_hook(type(mechanism), "select"):
+            return game
+        selected = np.asarray(mechanism.select(game.terms, reports, context))
+        if selected.dtype != bool or selected.shape not in ((), (len(reports),)):
+            raise game.broken("must return true or false for each device from select")
+        return replace(game, selected=selected | np.zeros(len(reports), dtype=bool))
 
     def take(self, rows: search.Rows) -> "Game":
         """The same game, as seen by some of the devices."""
         truth = self.truth.take(rows)
         reports = truth if self.reports is self.truth else self.reports.take(rows)
-        return Game(self.mechanism, self.context, self.terms, truth, reports, self._everyone)
+        posted = self.mechanism, self.context, self.terms
+        return Game(*posted, truth, reports, self._everyone, self.selected)
 
     @property
     def _everyone(self) -> Profiles:
@@ -81,6 +93,26 @@ class Game:
         common, each = belief.accuracies(belief.totals_of(self.truth, choice), self.truth)
         return float(self.outcomes(common)), self.outcomes(each)
 
+    def expected_values(self, choice: Floats) -> Floats | None:
+        """The values that all devices' choices are expected to be given, if any are measured."""
+        belief, forecast = self.context.belief, self.context.values
+        if forecast is None:
+            return None
+        totals = belief.totals_of(self.truth, choice)
+        return forecast.own(belief, self.truth, np.maximum(choice, 0), totals)
+
+    def weights(self, samples: Floats) -> Floats | None:
+        """The averaging weights of devices that would usually have these, if the mechanism says."""
+        if not defines_hook(type(self.mechanism), "weigh"):
+            return None
+        given = self.mechanism.weigh(self.terms, self.reports, samples.copy())
+        weights = np.asarray(given, dtype=np.float64)
+        if weights.shape in ((), samples.shape):
+            weights = np.where(samples > 0, weights, 0.0)
+            if (np.isfinite(weights) & (weights >= 0)).all():
+                return weights
+        raise self.broken("must return a finite weight of 0 or more for each device from weigh")
+
     def outcomes(self, trained: Floats) -> Floats:
         """`outcome`, elementwise. Some accuracies never come about, so it is clipped."""
         if type(self.mechanism).outcome is Mechanism.outcome:
@@ -97,6 +129,8 @@ class Game:
     def options_within(self, limit: Floats) -> Options:
         """What each device could choose with another capacity."""
         options = self.mechanism.options(self.terms, self.reports)
+        if self.selected is not None:
+            limit = np.where(self.selected[self.reports.row], limit, STAY_OUT)
         try:
             return options.within(limit)
         except (AttributeError, TypeError, ValueError):
@@ -112,7 +146,9 @@ class Game:
     def parts(self, choice: Floats) -> Totals:
         """What each device adds to the totals with this choice."""
         joined = choice >= 0
-        summands = self._summands(np.maximum(choice, 0))
+        summands = self._summands(given := np.maximum(choice, 0))
+        if self.context.values:
+            summands |= self.context.values.summands(self.context.belief, self.truth, given)
         return {name: np.where(joined, values, 0.0) for name, values in summands.items()}
 
     def others(self, choice: Floats) -> Totals:
@@ -120,12 +156,20 @@ class Game:
         return {name: part.sum() - part for name, part in self.parts(choice).items()}
 
     def reward(
-        self, terms: Terms, claimed: Floats, totals: Totals, accuracy: Numbers
+        self,
+        terms: Terms,
+        claimed: Floats,
+        totals: Totals,
+        accuracy: Numbers,
+        valued: Valued | None = None,
     ) -> tuple[Numbers, Numbers]:
         """The mechanism's rule, with its result checked."""
         claimed = claimed.view()
         claimed.setflags(write=False)
-        result = self.mechanism.rule(terms, self.reports, claimed, totals, accuracy)
+        own = self.reports
+        if valued:
+            own, totals = replace(own, valued=valued[0]), WithValue(totals, valued[1])
+        result = self.mechanism.rule(terms, own, claimed, totals, accuracy)
         try:
             given, payment = result
             if np.broadcast(given, payment, claimed).shape != claimed.shape:
@@ -177,7 +221,9 @@ class Game:
             common, trained = belief.joining(self.truth, collected, others)
         accuracy = self.outcomes(trained)
         totals.setdefault("accuracy", accuracy if common is trained else self.outcomes(common))
-        given, payment = self.reward(self._forecast, claimed, totals, accuracy)
+        values = self.context.values
+        valued = values and values.if_joining(belief, self.truth, claimed, others)
+        given, payment = self.reward(self._forecast, claimed, totals, accuracy, valued)
         return self.utility(self.enjoyed(given, collected, accuracy), payment, collected)
 
     def value(self, choice: Floats, others: Totals) -> Floats:
@@ -226,7 +272,7 @@ class Game:
             kinks.append(self.truth.local_optimum)
         return search.maximise(objective, low, high, kinks, points)
 
-    def _summands(self, contribution: Floats) -> Totals:
+    def _summands(self, contribution: Floats) -> dict[str, Numbers]:
         own = self.mechanism.summands(self.terms, self.reports, contribution)
         if "contribution" in own or "devices" in own:
             raise self.broken("has a summand called contribution or devices, which are taken")

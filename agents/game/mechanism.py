@@ -1,18 +1,23 @@
 """What a mechanism is: one rule, and a few optional hooks around it."""
 
+import inspect
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import model_validator
 
-from ..base import Floats, Numbers, Settings, Totals
+from ..base import Floats, Integers, Numbers, Settings, Totals
 from ..devices.profiles import Profiles
+from ..luck import Luck
 from .expectation import Expectation, as_expectation
+from .observed import Observed
 from .options import Options, Range
+from .values import ValueForecast
 
 Terms = Mapping[str, Any]
 """What the server posted. Index an array over all devices with `own.row`."""
@@ -35,6 +40,28 @@ class Context:
     """Each device's latest claim, or `STAY_OUT`: where this round's play will start from."""
     stackelberg: "Stackelberg | None" = None
     """The parameter that the server picks before it posts, if there is one."""
+    memory: Mapping[str, Floats] = field(default_factory=dict)
+    """What the mechanism remembers of each device: see `Mechanism.first_memory`."""
+    last_outcome: Observed = field(default_factory=lambda: Observed.nothing(0))
+    """What the server saw of each device in the last round."""
+    values: ValueForecast | None = None
+    """How devices foresee their values, if those are measured."""
+    devices: Integers = field(default_factory=lambda: np.arange(0))
+    luck: Luck = field(default_factory=lambda: Luck(0))
+
+    def random(self, purpose: str) -> Floats:
+        """One uniform number in (0, 1) per device, fixed by the seed, round and purpose."""
+        return self.luck.uniform("mechanism/" + purpose, self.devices)
+
+    def among(self, rows: Integers) -> "Context":
+        """The same, for a market of only some of the devices."""
+        return replace(
+            self,
+            last_choices=None if self.last_choices is None else self.last_choices[rows],
+            memory={name: values[rows] for name, values in self.memory.items()},
+            last_outcome=self.last_outcome.take(rows),
+            devices=self.devices[rows],
+        )
 
     @cached_property
     def belief(self) -> Expectation:
@@ -71,6 +98,8 @@ class Mechanism(Settings):
     """Whether best responses try every whole number: for rules with steps or narrow peaks."""
     fixed_menu: ClassVar[bool] = False
     """Whether devices must take a posted item, which rules out strategies that name a number."""
+    needs_values: ClassVar[bool] = False
+    """Whether uploads are valued, by `shapley`, even where the scenario names no `valuation`."""
 
     @abstractmethod
     def rule(
@@ -80,7 +109,8 @@ class Mechanism(Settings):
 
         `totals` include the device itself. `accuracy` is the model's, as each device tests it,
         and `totals["accuracy"]` is the common one, A. Both are expected while devices choose, and
-        measured at settlement.
+        measured at settlement. So are `own.value`, and `totals["value"]`, the sum of the positive
+        values.
         """
 
     def check(self, reports: Profiles) -> None:
@@ -88,6 +118,27 @@ class Mechanism(Settings):
 
     def post(self, reports: Profiles, context: Context) -> Terms:
         """The round's terms, such as a price, a menu or an auction's winners."""
+        return {}
+
+    def select(self, terms: Terms, reports: Profiles, context: Context) -> Numbers:
+        """Which devices may join in this round, as a mask. The others stay out."""
+        return True
+
+    def weigh(self, terms: Terms, own: Profiles, samples: Floats) -> Numbers:
+        """Each device's weight in the average of the uploads. Devices do not foresee its effect."""
+        return samples
+
+    def first_memory(self) -> Mapping[str, float]:
+        """The numbers to keep for each device, by name, as they are for a newcomer.
+
+        They are in `context.memory`, and each becomes a column of `agents`.
+        """
+        return {}
+
+    def remember(
+        self, memory: Mapping[str, Floats], own: Profiles, outcome: Observed
+    ) -> Mapping[str, Numbers]:
+        """The entries of the memory that a settled round changes. It gets all the devices."""
         return {}
 
     def forecast(self, terms: Terms, context: Context) -> Terms:
@@ -120,3 +171,17 @@ class Mechanism(Settings):
     def figures(self, terms: Terms, totals: Totals, accuracy: float, paid: float) -> Terms:
         """More values for `columns`, which are only known after settlement."""
         return {}
+
+
+SIGNED_HOOKS = ("select", "weigh", "remember")
+"""A plug-in may have helpers of its own by these names. So a method is taken for the hook only if
+its arguments have the hook's names."""
+
+
+@lru_cache(maxsize=256)
+def defines_hook(kind: type[Mechanism], name: str) -> bool:
+    """Whether a class has its own version of one of `SIGNED_HOOKS`."""
+    own, ours = getattr(kind, name), getattr(Mechanism, name)
+    if own is ours or name in kind.model_fields or not callable(own):
+        return False
+    return list(inspect.signature(own).parameters) == list(inspect.signature(ours).parameters)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..base import Booleans, Floats, Numbers
 from ..search import Rows
-from .game import Game
+from .game import Game, Valued
 from .mechanism import Totals
 
 
@@ -35,16 +35,23 @@ def settle(
     flagged: Booleans,
     deliver: Callable[[Floats], Floats] | None = None,
     as_tested: Floats | None = None,
+    value: Floats | None = None,
 ) -> Settlement:
     """Apply the rule to the claims in `choice`, at the measured accuracy.
 
     A flagged device gets nothing, and the rest are settled as if it had not joined. `deliver`
     maps the accuracy that is owed to that of a real model. `as_tested` is the model's accuracy for
-    each device, where that is not the common one.
+    each device, where that is not the common one. `value` is what each upload was worth.
     """
 
     def seen(rows: Rows) -> Numbers:
         return accuracy if as_tested is None else as_tested[rows]
+
+    def valued(rows: Rows, claims: Floats) -> Valued | None:
+        if value is None:
+            return None
+        own, total = value[rows] + 0 * claims, np.maximum(value[rewarded], 0).sum()
+        return lambda: own, lambda: total
 
     truth, joined = game.truth, choice >= 0
     rewarded = joined & ~flagged
@@ -53,11 +60,13 @@ def settle(
     if len(rows := np.flatnonzero(rewarded)):
         paid = game if rewarded.all() else game.take(rows)
         told = {"accuracy": accuracy, **totals}
-        entitled[rows], payment[rows] = paid.reward(game.terms, choice[rows], told, seen(rows))
+        entitled[rows], payment[rows] = paid.reward(
+            game.terms, choice[rows], told, seen(rows), valued(rows, choice[rows])
+        )
         # Asking twice at once about one device exposes a rule that sums over its arrays.
         row = rows[choice[rows].argmax()]
-        one = np.array([row])
-        probe = game.take(one).reward(game.terms, np.full((2, 1), choice[row]), told, seen(one))
+        one, twice = np.array([row]), np.full((2, 1), choice[row])
+        probe = game.take(one).reward(game.terms, twice, told, seen(one), valued(one, twice))
         settled = entitled[row], payment[row]
         if not all(np.allclose(a, b, 1e-9, 1e-12) for a, b in zip(probe, settled, strict=True)):
             raise game.broken(

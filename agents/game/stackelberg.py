@@ -72,13 +72,18 @@ def try_values(
         game = Game.posted(with_value(mechanism, parameter, value), context, reports, reports)
         start = game.options.nearest(starting_choices(reports, context))
         (choice,), _ = side_by_side(game, start[None], POINTS)
-        collected = np.maximum(choice, 0)
-        accuracy, for_each = game.expected(choice)
-        as_tested, flagged = for_each if np.ndim(for_each) else None, np.zeros(len(choice), bool)
-        paid = settle(game, choice, collected, accuracy, flagged, None, as_tested).payment.sum()
-        utilities.append(context.server_value(accuracy) - paid)
-        totals.append(collected.sum())
+        utilities.append(expected_server_utility(game, choice))
+        totals.append(np.maximum(choice, 0).sum())
     return Tries(values, np.array(utilities), np.array(totals))
+
+
+def expected_server_utility(game: Game, choice: Floats) -> float:
+    """If these choices are honest, and training goes as believed."""
+    accuracy, for_each = game.expected(choice)
+    as_tested, flagged = for_each if np.ndim(for_each) else None, np.zeros(len(choice), bool)
+    collected, values = np.maximum(choice, 0), game.expected_values(choice)
+    settled = settle(game, choice, collected, accuracy, flagged, None, as_tested, values)
+    return float(game.context.server_value(accuracy) - settled.payment.sum())
 
 
 def starting_choices(reports: Profiles, context: Context) -> Floats:

@@ -6,8 +6,10 @@ from .contract import Contract, Uniform
 from .cost_sharing import CostSharing
 from .penalty import Penalty
 from .plain import EqualShare, Local
+from .pots import PayByValue, SharedPot
 from .pricing import PostedPrice
 from .realfm import RealFM
+from .reputation import ReputationAuction
 
 MECHANISMS: dict[str, type[Mechanism]] = {
     "local": Local,
@@ -19,6 +21,9 @@ MECHANISMS: dict[str, type[Mechanism]] = {
     "auction": Auction,
     "penalty": Penalty,
     "cost_sharing": CostSharing,
+    "shared_pot": SharedPot,
+    "pay_by_value": PayByValue,
+    "reputation_auction": ReputationAuction,
 }
 
 __all__ = ["MECHANISMS", "Context", "Mechanism", "Terms", "Totals"]

@@ -9,13 +9,11 @@ from pydantic import Field
 from ..base import Floats, MarketError, Numbers
 from ..devices.profiles import Profiles
 from ..game.mechanism import Context, Mechanism, Terms, Totals
+from ..game.one_term import keeps_rules_of
 from ..game.stackelberg import MOST_DEVICES, try_values
 from ..game.zooming import beside_peaks, best_value
 from .best_price import HIGHEST_PRICE, best_price, first_prices, wider_prices
 from .price_trials import PriceTrial
-
-_THE_RULES = ("rule", "options", "outcome", "forecast", "summands", "breakpoints", "exhaustive")
-"""What decides how devices answer a price."""
 
 
 class PostedPrice(Mechanism):
@@ -48,8 +46,8 @@ class PostedPrice(Mechanism):
         return accuracy, terms["price"] * contribution
 
     def _best_price(self, reports: Profiles, context: Context) -> float:
-        if all(getattr(type(self), name) is getattr(PostedPrice, name) for name in _THE_RULES):
-            return best_price(reports, context)
+        if keeps_rules_of(PostedPrice, self):
+            return best_price(self, reports, context)
         # A subclass has other rules, so the shortcuts for a plain price do not hold.
         attempt = partial(try_values, self, "price", reports, context)
         last = context.last_terms.get("price")

@@ -1,7 +1,7 @@
 """What stays the same through a run: the network, its initial weights, the data and the recipe."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -17,7 +17,7 @@ from ..frozen import frozen_layers, set_training
 from ..losses import Criterion
 from ..metrics import score_rows
 from ..models import build
-from ..readout import Readout
+from ..readout import Forward, Readout
 from ..recipe import Recipe
 from ..streams import borrowed_global_stream, global_state
 from ..weights import Layout, Weights
@@ -111,16 +111,29 @@ class Learner:
 
     def is_right(self, weights: Weights, x: Tensor, y: Tensor) -> np.ndarray:
         """Which of these samples the weights classify correctly."""
+        predict = self.readout.predict
+        return self._by_row(weights, x, y, lambda network, x, y: predict(network, x) == y)
 
-        def correct(part: tuple[Tensor, Tensor]) -> Tensor:
+    def chance_right(self, weights: Weights, x: Tensor, y: Tensor) -> np.ndarray:
+        """The probability that the weights give to each of these samples' classes."""
+        return self._by_row(weights, x, y, self.readout.chance_right)
+
+    def _by_row(
+        self,
+        weights: Weights,
+        x: Tensor,
+        y: Tensor,
+        measure: Callable[[Forward, Tensor, Tensor], Tensor],
+    ) -> np.ndarray:
+        def measured(part: tuple[Tensor, Tensor]) -> Tensor:
             with self.replica(weights) as network, self.seeded(network, 0), torch.no_grad():
-                return self.readout.predict(network.eval(), part[0]) == part[1]
+                return measure(network.eval(), *part)
 
         is_sequence = x.ndim == 3 or not x.is_floating_point()
         size = 256 if self.channels_last or is_sequence else 2048
         parts = list(zip(x.split(size), y.split(size), strict=True))
         with one_thread_each():
-            return torch.cat(list(spread(correct, parts, self.parallel))).cpu().numpy()
+            return torch.cat(list(spread(measured, parts, self.parallel))).cpu().numpy()
 
     @property
     def parallel(self) -> bool:

@@ -1,7 +1,7 @@
 """Training before round 1, so that devices have something to plan with."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,8 @@ from ...agents.luck import Luck
 from ...analysis.store.files import write_whole
 from ...federated.assignment import Assignment
 from ...federated.engines.threads import one_thread_each
+from ...federated.federation import Federation
+from ...federated.global_model import GlobalModel
 from ..scenario.documents import as_written, python_objects
 from .trainer import Trainer, rows_right
 
@@ -52,6 +54,26 @@ class Calibration:
         held = {device: self._trainer.shares[device] for device in devices.tolist()}
         return self._measure([self._assignment(held, each, own_steps) for each in sizes])
 
+    def course(
+        self, devices: Integers, sizes: Floats, own_steps: Floats, stops: Sequence[Sequence[int]]
+    ) -> Booleans:
+        """[all stops, test rows]: one model, trained on with one row of `sizes` after the other.
+
+        Each row has its `stops`: the communication rounds after which the model is tested.
+        """
+        held = {device: self._trainer.shares[device] for device in devices.tolist()}
+        assignments = [self._assignment(held, each, own_steps) for each in sizes]
+
+        def train() -> list[Booleans]:
+            tests, model = [], GlobalModel.untrained(self._trainer.learner.initial)
+            for assignment, own in zip(assignments, stops, strict=True):
+                federation = self._federation(assignment, own[-1], model)
+                tests += [self._tested(federation, stop) for stop in own]
+                model = federation.model
+            return tests
+
+        return self._once(assignments, f"course {stops}", sum(map(len, stops)), train)
+
     def _sizes(self, most: int) -> Integers:
         """From one sample per class, or a sixteenth of `most` if that is less, up to `most`."""
         least = max(min(len(self._trainer.samples.labels), most / 16), most / 200, 1)
@@ -70,9 +92,22 @@ class Calibration:
         )
 
     def _measure(self, assignments: list[Assignment]) -> Booleans:
+        return self._once(
+            assignments, "", len(assignments), lambda: [*map(self._train, assignments)]
+        )
+
+    def _once(
+        self,
+        assignments: list[Assignment],
+        purpose: str,
+        tests: int,
+        train: Callable[[], list[Booleans]],
+    ) -> Booleans:
+        """What `train` gives, unless these assignments were already trained for this purpose."""
         rows, digest = len(self._trainer.test.labels), self._setting.copy()
         if not assignments:
             return np.zeros((0, rows), dtype=bool)
+        digest.update(purpose.encode())
         for assignment in assignments:
             samples = np.concatenate(list(assignment.samples))
             for part in (
@@ -85,13 +120,9 @@ class Calibration:
                 digest.update(part.tobytes())
         key = digest.hexdigest()
         if key not in self._known:
-            self._known[key] = self._shared(
-                key, lambda: np.packbits([self._train(each) for each in assignments]).tobytes()
-            )
-        bits = np.unpackbits(
-            np.frombuffer(self._known[key], np.uint8), count=len(assignments) * rows
-        )
-        return bits.reshape(len(assignments), rows).astype(bool)
+            self._known[key] = self._shared(key, lambda: np.packbits(train()).tobytes())
+        bits = np.unpackbits(np.frombuffer(self._known[key], np.uint8), count=tests * rows)
+        return bits.reshape(tests, rows).astype(bool)
 
     def _shared(self, key: str, work: Callable[[], bytes]) -> bytes:
         if self._cache is None:
@@ -104,18 +135,30 @@ class Calibration:
         return file.read_bytes()
 
     def _train(self, assignment: Assignment) -> Booleans:
+        """For one round, or to its plateau where training continues."""
         trainer = self._trainer
-        rounds = trainer.rounds_for(assignment.weight, assignment.steps)
+        if trainer.settings.continues:
+            rounds = trainer.settings.long_training
+        else:
+            rounds = trainer.rounds_for(assignment.weight, assignment.steps)
+        return self._tested(self._federation(assignment, rounds), rounds)
+
+    def _federation(
+        self, assignment: Assignment, rounds: int, start: GlobalModel | None = None
+    ) -> Federation:
+        return self._trainer.federation(assignment, rounds, self._luck.key("calibration"), start)
+
+    def _tested(self, federation: Federation, after_round: int) -> Booleans:
         with one_thread_each():
-            federation = trainer.federation(assignment, rounds, self._luck.key("calibration"))
-            weights = federation.finish()
-            if not weights.values.isfinite().all():
+            while federation.round < after_round:
+                federation.communicate()
+            if not federation.weights.values.isfinite().all():
                 raise ValueError(
                     f"training.learning_rate: training diverged to NaN or infinity on "
-                    f"{assignment.weight.sum():.0f} samples during calibration; try a lower rate "
-                    f"than {trainer.settings.learning_rate:g}"
+                    f"{federation.assignment.weight.sum():.0f} samples during calibration; try a "
+                    f"lower rate than {self._trainer.settings.learning_rate:g}"
                 )
-            return rows_right(federation)
+            return rows_right(federation.learner, federation.weights)
 
     @cached_property
     def _setting(self) -> "hashlib.blake2b":

@@ -7,6 +7,7 @@ from torch import nn
 
 from ...agents.base import Floats, Integers
 from ...federated.ladder import Ladder
+from ...federated.scoring.validation import Validation
 from ...federated.weights import Weights
 from .trainer import Trainer
 
@@ -34,7 +35,8 @@ class Delivery:
         """
         learner, owed = self._trainer.learner_for(alone), entitled > 0
         ladder = Ladder(weights, learner.layout.trainable, seed)
-        multiples = ladder.assign(entitled[owed], accuracy, self._trainer.validator(learner))
+        validation = Validation(learner, self._trainer.validation)
+        multiples = ladder.assign(entitled[owed], accuracy, validation.accuracy)
         used, rung = np.unique(multiples, return_inverse=True)
         tested = np.array([learner.accuracy(ladder.rung(float(multiple))) for multiple in used])
         arrays = {name: each.cpu().numpy() for name, each in vars(weights).items()}

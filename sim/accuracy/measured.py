@@ -13,6 +13,8 @@ import torch
 from ...agents.base import Booleans, Floats, Numbers, Totals
 from ...agents.devices.curves import Curve
 from ...agents.devices.profiles import Profiles
+from ...agents.game.continuing import Continuing
+from ...agents.game.expectation import Expectation, as_expectation
 from ...agents.luck import Luck
 from ...federated.metrics import largest_step
 from ...federated.weights import Weights
@@ -21,8 +23,9 @@ from .alone import CurvesAlone
 from .calibration import Calibration
 from .dealing import Dealer
 from .delivery import Delivery
+from .lasting import LastingModel
 from .remarks import cautions_on, notes_on, on_own_tests
-from .round_training import as_tested, train_on
+from .round_training import train_on
 from .source import AccuracySource, Holders, Measurement, Work
 from .together import BeliefTogether
 from .trainer import Trainer, rows_of_one
@@ -36,7 +39,9 @@ class MeasuredAccuracy(AccuracySource):
         assert scenario.training
         self.trainer = Trainer(scenario.training, scenario.seed, scenario.has_owners)
         if scenario.needs_validation and not len(self.trainer.validation):
-            raise ValueError("training.validation_size: detectors and delivery need at least 1")
+            raise ValueError(
+                "training.validation_size: detectors, values and delivery need at least 1"
+            )
         samples = self.trainer.samples
         self.test_rows = len(samples.y_test)
         self.test_row_step = largest_step(scenario.training.metric, samples.y_test)
@@ -49,6 +54,7 @@ class MeasuredAccuracy(AccuracySource):
         calibration = Calibration(self.trainer, scenario.seed, cache)
         self.curves = CurvesAlone(self.trainer, calibration, warn, scenario.size)
         self.belief = BeliefTogether(self.trainer, calibration, warn, scenario)
+        self.lasting = LastingModel(self.trainer, calibration, warn) if scenario.continues else None
         self._delivery, self._warn = Delivery(self.trainer), warn
         self._buys_samples = scenario.mechanism.buys == "samples"
 
@@ -61,15 +67,21 @@ class MeasuredAccuracy(AccuracySource):
         return len(self.trainer.validation) > 0
 
     def deal(self, holders: Holders) -> Holders:
-        dealt = super().deal(self.dealer.deal(holders))
+        self._holders = dealt = super().deal(self.dealer.deal(holders))
         for caution in on_own_tests(self.trainer, dealt, bool(self.curve)):
             self._warn(caution)
         return dealt
 
     def alone(self, holders: Holders) -> Curve:
-        if not self.belief.uses_calibration:
-            return super().alone(holders)
-        return self.curves.of(holders, self.dealer.labelling(holders))
+        if self.belief.uses_calibration:
+            curve = self.curves.of(holders, self.dealer.labelling(holders))
+        else:
+            curve = super().alone(holders)
+        if not self.lasting:
+            return curve
+        if self.belief.uses_calibration:
+            self.lasting.calibrate(holders)
+        return self.lasting.alone(curve, holders)
 
     def calibrated(self, holders: Holders, truth: Profiles) -> Profiles:
         if not self.belief.uses_calibration:
@@ -77,7 +89,10 @@ class MeasuredAccuracy(AccuracySource):
         return self.belief.calibrated(holders, self.dealer.labelling(holders), truth)
 
     def together(self, everyone: Profiles) -> Callable[[Numbers], Floats]:
-        return self.curve or self.belief.expectation(everyone)
+        belief = self.curve or self.belief.expectation(everyone)
+        if not self.lasting:
+            return belief
+        return self.lasting.expectation(as_expectation(belief), self._holders)
 
     def admits(self, holders: Holders) -> Booleans:
         return self.dealer.admits(holders)
@@ -86,32 +101,44 @@ class MeasuredAccuracy(AccuracySource):
         beliefs = "curve" if self.curve else self.belief.name
         return replace(self._trained(work), beliefs=beliefs if self._buys_samples else "")
 
+    def trial_values(self, holders: Holders, valuation: Any, luck: Luck) -> Floats | None:
+        if not self.belief.uses_calibration:
+            return None
+        work = Work(
+            holders=holders,
+            collected=holders.capacity,
+            claimed=holders.capacity,
+            luck=luck,
+            has_values=True,
+            valuation=valuation,
+        )
+        start = self.lasting and self.lasting.start()
+        return train_on(work, self.trainer, True, lambda message: None, start)[1].value
+
     def redrawn(self, luck: Luck) -> "MeasuredAccuracy":
         other = copy.copy(self)
-        other.trainer = self.trainer.redrawn(luck)
+        if self.lasting:  # other samples would be new to the model, so only the batches differ
+            other.lasting = self.lasting.before_last_round()
+        else:
+            other.trainer = self.trainer.redrawn(luck)
         other._delivery = Delivery(other.trainer)  # noqa: SLF001
         return other
 
     def _trained(self, work: Work) -> Measurement:
         self._delivery.latest = {}
-        if not (work.claimed > 0).any():
-            none_right = np.zeros(len(self.trainer.test.labels), dtype=bool)
-            return replace(
-                Measurement.plain(0.0, len(work.holders)),
-                as_tested=as_tested(self.trainer, work.holders, none_right),
-                communication_rounds=0,
-            )
-        federation, measured = train_on(work, self.trainer, self._buys_samples, self._warn)
+        start = self.lasting and self.lasting.start()
+        federation, measured = train_on(work, self.trainer, self._buys_samples, self._warn, start)
         if measured.diverged:
             rate = self.trainer.settings.learning_rate
             self._warn(
                 "training diverged to NaN or infinity. Such rounds have accuracy 0 and diverged = "
                 f"true in the log; try a learning_rate below {rate:g}"
             )
-        if measured.diverged or not work.delivers:
+        has_model = start or federation.rounds
+        if measured.diverged or not (work.delivers and has_model):
             return measured
         seed, devices = work.luck.key("ladder"), work.holders.device
-        weights, alone = federation.weights, rows_of_one(federation.assignment)
+        weights, alone = federation.weights, None if start else rows_of_one(federation.assignment)
         deliver = partial(self._delivery.deliver, weights, alone, measured.accuracy, seed, devices)
         return replace(measured, deliver=deliver)
 
@@ -119,8 +146,15 @@ class MeasuredAccuracy(AccuracySource):
         model = self._delivery.model(device)
         return super().delivered_model(device) if model is None else model
 
-    def learn(self, totals: Totals, measured: Measurement, round_number: int) -> None:
-        if totals["contribution"] > 0 and not self.curve:
+    def learn(
+        self, totals: Totals, measured: Measurement, round_number: int, expected: Expectation
+    ) -> None:
+        if self.lasting:
+            assert isinstance(expected, Continuing)
+            self.lasting.advance(measured, totals, expected)
+        # A round of a model that continues is no evidence of a plateau, unless there is no other.
+        is_evidence = not (self.curve or measured.diverged or (self.lasting and self._buys_samples))
+        if is_evidence and totals["contribution"] > 0:
             self.belief.learn(totals, measured, round_number)
 
     def state(self) -> dict[str, Any]:
@@ -137,6 +171,7 @@ class MeasuredAccuracy(AccuracySource):
             "curves": dict(curves.curves),
             "delivery": self._delivery.latest,
             "fixed": {"best_quality": self.dealer.best_quality, "individual": curves.individual},
+            "lasting": self.lasting.state() if self.lasting else {},
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -152,3 +187,5 @@ class MeasuredAccuracy(AccuracySource):
         else:
             self.belief.restore_points(state["points"])
         self._delivery.latest = state["delivery"]
+        if self.lasting:
+            self.lasting.restore(state["lasting"])

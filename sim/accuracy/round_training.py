@@ -1,6 +1,7 @@
-"""Training on one round's work, with a detector watching if there is one."""
+"""Training on one round's work, with a detector and a valuation watching if there are any."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,10 @@ from ...agents.base import Floats, Integers
 from ...federated.assignment import Assignment
 from ...federated.detectors import Screening
 from ...federated.engines.threads import one_thread_each
-from ...federated.federation import Federation
+from ...federated.federation import Federation, Uploads
+from ...federated.global_model import GlobalModel
+from ...federated.scoring.validation import Validation
+from ...federated.valuations import Appraisal
 from .source import Holders, Measurement, Work
 from .trainer import Trainer, rows_right
 
@@ -17,68 +21,128 @@ _STRETCH = 1.5
 """Training is stretched if it takes so many times as long as it usually would."""
 
 
+def rows_in_training(work: Work) -> Integers:
+    """The devices whose uploads the server uses."""
+    has_weight = True if work.weight is None else work.weight > 0
+    return np.flatnonzero((work.claimed > 0) & has_weight)
+
+
 def train_on(
-    work: Work, trainer: Trainer, buys_samples: bool, warn: Warn
+    work: Work, trainer: Trainer, buys_samples: bool, warn: Warn, start: GlobalModel | None
 ) -> tuple[Federation, Measurement]:
-    """The finished federation, and what was measured. At least one device must claim something."""
-    rows = np.flatnonzero(work.claimed > 0)
-    federation = _federation(work, rows, trainer, buys_samples, warn)
-    score, flagged = np.zeros(len(work.holders)), np.zeros(len(work.holders), dtype=bool)
-    screening, progress = None, []
-    if work.detector:
-        validate = trainer.validator(federation.learner)
-        screening = Screening(work.detector, len(rows), validate, work.luck.key("detector"))
+    """The finished federation, and what was measured. It goes on from `start`, if that is given."""
+    rows, settings = rows_in_training(work), trainer.settings
+    assignment = _assignment(work, rows, trainer, buys_samples)
+    rounds = settings.communication_rounds
+    if not len(rows):
+        rounds = 0
+    elif buys_samples:
+        rounds = _rounds_for(work.collected[rows], assignment.steps, trainer, warn)
+    federation = trainer.federation(assignment, rounds, work.luck.key("training"), start)
+    learner, watchers, progress = federation.learner, _Watchers(work, federation, trainer), []
 
     with one_thread_each():
         while federation.round < federation.rounds:
-            if screening and screening.watching:
-                federation.communicate(screening.observe)
-                score[rows], flagged[rows] = screening.verdict()
-                if not screening.watching:  # its verdict is final
-                    federation.dropped = flagged[rows]
-            else:
-                federation.communicate()
-            if trainer.settings.log_accuracy:
-                progress.append(_accuracy(trainer, rows_right(federation)))
-        is_right = rows_right(federation) & work.collected.any()
-    if screening and screening.is_cut_short:
+            watchers.communicate()
+            if settings.log_accuracy:
+                progress.append(trainer.accuracy(rows_right(learner, federation.weights)))
+        if start or work.collected[rows].any():
+            is_right = rows_right(learner, federation.weights)
+        else:  # a model that has seen no data is no model
+            is_right = np.zeros(len(trainer.test.labels), dtype=bool)
+    if rounds and watchers.screening and watchers.screening.is_cut_short:
         warn("detector.rounds has no effect beyond the communication rounds that there are")
 
-    return federation, Measurement(
-        accuracy=_accuracy(trainer, is_right),
+    diverged = not federation.weights.values.isfinite().all()
+    measured = replace(
+        Measurement.plain(trainer.accuracy(is_right), work),
         recall=trainer.test.recall(is_right),
         as_tested=as_tested(trainer, work.holders, is_right),
-        score=score,
-        flagged=flagged,
-        diverged=not federation.weights.values.isfinite().all(),
-        communication_rounds=federation.rounds,
+        model=federation.model.as_arrays() | {"is_right": is_right} if start else None,
+        diverged=diverged,
+        communication_rounds=rounds,
         progress=progress,
     )
+    return federation, watchers.added_to(measured, rows)
 
 
-def _federation(
-    work: Work, rows: Integers, trainer: Trainer, buys_samples: bool, warn: Warn
-) -> Federation:
-    """A claim is samples to train on and be weighted by, or local steps on all that is held."""
-    holders, claimed, collected = work.holders, work.claimed[rows], work.collected[rows]
+class _Watchers:
+    """The detector and the valuation of one federation. They read the same uploads."""
+
+    def __init__(self, work: Work, federation: Federation, trainer: Trainer) -> None:
+        self._federation, devices = federation, len(federation.assignment.device)
+        self.screening: Screening | None = None
+        self.appraisal: Appraisal | None = None
+        if not (work.detector or work.valuation):
+            return
+        validation, seed = Validation(federation.learner, trainer.validation), work.luck.key
+        if work.detector:
+            self.screening = Screening(work.detector, devices, validation, seed("detector"))
+        if work.valuation:
+            self.appraisal = Appraisal(work.valuation, devices, validation, seed("valuation"))
+
+    def communicate(self) -> None:
+        """One communication round. A detector's final verdict drops those that it flags."""
+        screening = self.screening if self.screening and self.screening.watching else None
+        watching = [each for each in (screening, self.appraisal) if each]
+
+        def observe(uploads: Uploads) -> None:
+            for each in watching:
+                each.observe(uploads)
+
+        self._federation.communicate(observe if watching else None)
+        if screening and not screening.watching:
+            self._federation.dropped = screening.verdict()[1]
+
+    def added_to(self, measured: Measurement, rows: Integers) -> Measurement:
+        """With what they found of the devices in `rows`. A ruined model gives nobody a value."""
+
+        def for_all(values: np.ndarray) -> np.ndarray:
+            whole = np.zeros(len(measured.score), dtype=values.dtype)
+            whole[rows] = values
+            return whole
+
+        if self.screening:
+            score, flagged = map(for_all, self.screening.verdict())
+            measured = replace(measured, score=score, flagged=flagged)
+        if self.appraisal and not measured.diverged:
+            value, error = for_all(self.appraisal.values), for_all(self.appraisal.errors)
+            measured = replace(measured, value=value, value_error=error)
+        return measured
+
+
+def _assignment(work: Work, rows: Integers, trainer: Trainer, buys_samples: bool) -> Assignment:
+    """A claim is samples to train on, or local steps on all that is held."""
+    holders, steps = work.holders, work.claimed[rows]
     devices = holders.device[rows]
     samples = [trainer.shares[device] for device in devices.tolist()]
     if buys_samples:
-        samples = [share[: int(size)] for share, size in zip(samples, collected, strict=True)]
-        steps, weight = trainer.steps(claimed, holders.local_steps[rows]), claimed
-        rounds = trainer.rounds_for(collected, steps)
-        if rounds > _STRETCH * _usual_rounds(trainer, collected, steps):
-            warn(
-                "a device with few local_steps for its samples makes everyone train for more "
-                "communication rounds, which can itself improve the model; see the column "
-                "communication_rounds, and raise that key to hold it still"
-            )
-    else:
-        steps, weight = claimed, holders.samples[rows]
-        rounds = trainer.settings.communication_rounds
+        sizes = work.collected[rows]
+        samples = [share[: int(size)] for share, size in zip(samples, sizes, strict=True)]
+        steps = trainer.steps(work.claimed[rows], holders.local_steps[rows])
+    weight = holders.weights(work.claimed, buys_samples) if work.weight is None else work.weight
     forgery = [work.forgery[row] for row in map(int, rows)] if len(work.forgery) else ()
-    assignment = Assignment(devices, samples, steps=steps, weight=weight, forgery=forgery)
-    return trainer.federation(assignment, rounds, work.luck.key("training"))
+    return Assignment(devices, samples, steps=steps, weight=weight[rows], forgery=forgery)
+
+
+def _rounds_for(sizes: Floats, steps: Floats, trainer: Trainer, warn: Warn) -> int:
+    """How many communication rounds to train on so many samples."""
+    settings = trainer.settings
+    if settings.continues:
+        if (steps * settings.communication_rounds * settings.batch_size < sizes).any():
+            warn(
+                "a device gives more samples than its steps reach in one round, so it trains on a "
+                'random part of them each time; training.local_steps = "epoch" uses them all'
+            )
+        return settings.communication_rounds
+    rounds = trainer.rounds_for(sizes, steps)
+    if rounds > _STRETCH * _usual_rounds(trainer, sizes, steps):
+        warn(
+            "a device with few local_steps for its samples makes everyone train for more "
+            "communication rounds, which can itself improve the model; see the column "
+            "communication_rounds, and raise that key to hold it still"
+        )
+    return rounds
 
 
 def _usual_rounds(trainer: Trainer, sizes: Floats, steps: Floats) -> float:
@@ -91,10 +155,6 @@ def as_tested(trainer: Trainer, holders: Holders, is_right: np.ndarray) -> Float
     """A model's accuracy for each device, if any tests on its own data."""
     if not (own := holders.tests_on).any():
         return None
-    accuracy = np.full(len(holders), _accuracy(trainer, is_right))
+    accuracy = np.full(len(holders), trainer.accuracy(is_right))
     accuracy[own] = trainer.own_tests(holders.device[own], holders.owner[own]).accuracy(is_right)
     return accuracy
-
-
-def _accuracy(trainer: Trainer, is_right: np.ndarray) -> float:
-    return min(trainer.test.accuracy(is_right), trainer.ceiling)

@@ -9,6 +9,7 @@ import numpy as np
 from ...agents.base import Booleans, Floats, Integers, Numbers, Totals
 from ...agents.devices.curves import Curve, PowerLaw
 from ...agents.devices.profiles import Profiles
+from ...agents.game.expectation import Expectation
 from ...agents.luck import Luck
 from ..scenario.scenario import Scenario
 
@@ -34,6 +35,10 @@ class Holders:
     def __len__(self) -> int:
         return len(self.device)
 
+    def weights(self, claimed: Floats, buys_samples: bool) -> Floats:
+        """The usual ones in the average: the claimed samples, or else the size of one's data."""
+        return claimed if buys_samples else np.where(claimed > 0, self.samples, 0.0)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Work:
@@ -42,13 +47,18 @@ class Work:
     holders: Holders
     collected: Floats
     claimed: Floats
-    forgery: Sequence[Any]
+    forgery: Sequence[Any] = ()
     """Each device's forgery, or "". Empty when all are honest."""
-    detector: Any
+    detector: Any = None
     """The detector that reads the uploads, or None."""
-    delivers: bool
+    delivers: bool = False
     """Whether the rewards will be real networks."""
     luck: Luck
+    has_values: bool = False
+    valuation: Any = None
+    """What measures those values, where there is training."""
+    weight: Floats | None = None
+    """Each device's weight in the average, if not the usual one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +68,12 @@ class Measurement:
     accuracy: float
     score: Floats
     flagged: Booleans
+    value: Floats | None = None
+    """What each device's uploads were worth, if that was asked."""
+    value_error: Floats | None = None
+    """Its standard error from sampling."""
+    model: dict[str, Any] | None = None
+    """What the next round goes on from, where training continues."""
     recall: Floats | None = None
     """The accuracy on each class, if anything was trained."""
     as_tested: Floats | None = None
@@ -73,9 +89,13 @@ class Measurement:
     """From the accuracy that is owed to that of a real model, if models are delivered."""
 
     @classmethod
-    def plain(cls, accuracy: float, devices: int) -> "Measurement":
-        """An accuracy, with nobody scored or flagged."""
-        return cls(accuracy=accuracy, score=np.zeros(devices), flagged=np.zeros(devices, bool))
+    def plain(cls, accuracy: float, work: Work) -> "Measurement":
+        """An accuracy, with nobody scored or flagged, and nothing of any value."""
+        zeros = np.zeros(len(work.holders))
+        value = zeros if work.has_values else None
+        return cls(
+            accuracy=accuracy, score=zeros, flagged=zeros > 0, value=value, value_error=value
+        )
 
 
 class AccuracySource:
@@ -134,15 +154,24 @@ class AccuracySource:
 
     def measure(self, work: Work) -> Measurement:
         """Train, or work out what training would give."""
-        curve = self.curve or NO_ACCURACY
-        return Measurement.plain(float(curve(work.collected.sum())), len(work.holders))
+        total = work.collected.sum()
+        measured = Measurement.plain(float((self.curve or NO_ACCURACY)(total)), work)
+        if not (work.has_values and total):
+            return measured
+        return replace(measured, value=measured.accuracy * work.collected / total)
+
+    def trial_values(self, holders: Holders, valuation: Any, luck: Luck) -> Floats | None:
+        """The values if all gave their whole capacity, where devices are calibrated by training."""
+        return None
 
     def redrawn(self, luck: Luck) -> "AccuracySource":
-        """A source for what-ifs, with other luck wherever there is any. This one stays as it is."""
+        """A source for playing the last round again with other luck. This one stays as it is."""
         return self
 
-    def learn(self, totals: Totals, measured: Measurement, round_number: int) -> None:
-        """Refit the belief after a round with these claimed totals."""
+    def learn(
+        self, totals: Totals, measured: Measurement, round_number: int, expected: Expectation
+    ) -> None:
+        """Take in a round with these claimed totals, which was played under that expectation."""
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint needs."""

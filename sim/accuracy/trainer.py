@@ -1,13 +1,13 @@
 """A scenario's training set-up: the data, who holds which samples, and how long to train."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from torch import Tensor, nn
+from torch import nn
 
 from ...agents.base import Floats, Integers, Numbers, rows_by_kind
 from ...agents.luck import Luck
@@ -16,6 +16,7 @@ from ...federated.data.samples import fingerprint_of
 from ...federated.data.splits import spare_samples, within_owners
 from ...federated.engines.learner import Learner, choose_hardware
 from ...federated.federation import Federation
+from ...federated.global_model import GlobalModel
 from ...federated.losses import CrossEntropy
 from ...federated.matching import Match, match
 from ...federated.metrics import guessing
@@ -153,9 +154,14 @@ class Trainer:
             )
         return np.maximum(needed, self.settings.communication_rounds)
 
-    def federation(self, assignment: Assignment, rounds: int, seed: int) -> Federation:
-        """A federation that starts from the run's initial weights."""
-        return Federation(self.learner_for(rows_of_one(assignment)), assignment, rounds, seed)
+    def federation(
+        self, assignment: Assignment, rounds: int, seed: int, start: GlobalModel | None = None
+    ) -> Federation:
+        """From the run's initial weights, or on from `start`, whose inputs keep their scale."""
+        if start is None:
+            return Federation(self.learner_for(rows_of_one(assignment)), assignment, rounds, seed)
+        assignment = replace(assignment, earlier_rounds=start.rounds)
+        return Federation(self.learner, assignment, rounds, seed, start=start)
 
     def learner_for(self, alone: np.ndarray | None) -> Learner:
         """`alone` are the rows of a device that trains by itself, if it does."""
@@ -182,20 +188,13 @@ class Trainer:
         }
         return other
 
-    def validator(self, learner: Learner) -> Callable[..., float]:
-        """A function for the validation accuracy of some weights, with an update added."""
-        rows = learner.send(self.validation)
-        x, y = learner.data.x_train[rows], learner.data.y_train[rows]
-
-        def validate(weights: Weights, update: Tensor | float = 0.0) -> float:
-            return learner.accuracy(Weights(weights.values + update, weights.counters), x, y)
-
-        return validate
+    def accuracy(self, is_right: np.ndarray) -> float:
+        """The common accuracy of a model that gets these test rows right, within the ceiling."""
+        return min(self.test.accuracy(is_right), self.ceiling)
 
 
-def rows_right(federation: Federation) -> np.ndarray:
-    """Which test rows its model classifies correctly. One that has diverged gets none right."""
-    learner, weights = federation.learner, federation.weights
+def rows_right(learner: Learner, weights: Weights) -> np.ndarray:
+    """Which test rows a model classifies correctly. One that has diverged gets none right."""
     if not weights.values.isfinite().all():
         return np.zeros(len(learner.data.y_test), dtype=bool)
     return learner.is_right(weights, learner.data.x_test, learner.data.y_test)

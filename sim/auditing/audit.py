@@ -16,7 +16,7 @@ from ...agents.game.planner import best_welfare
 from ...agents.game.planner_by_device import MOST_DEVICES as MOST_PLANNED
 from ...agents.game.planner_by_device import best_plan
 from ...agents.game.settlement import below
-from ...agents.game.stackelberg import post, starting_choices
+from ...agents.game.stackelberg import post
 from ...analysis.metrics.measures import buys_updates
 from ...analysis.metrics.settling import TOLERANCE, settling
 from ...analysis.store.files import FolderError
@@ -147,6 +147,13 @@ def _notes(run: Run, game: Game) -> Iterator[str]:
             f"With training, rounds count as alike within {TOLERANCE:.0%} of their total. "
             "The planner goes by the fitted belief, which measured welfare can exceed."
         )
+    if run.scenario.get("training", {}).get("continues"):
+        yield (
+            "The model continues, but devices, the planner and every what-if look one round ahead. "
+            "What a device could train alone is taken from its belief."
+        )
+    if game.context.memory:
+        yield "What-ifs leave out how a choice or a lie would change the server's memory."
     if run.rounds["total_claimed"].iloc[-1] != run.rounds["total_contribution"].iloc[-1]:
         yield "Regrets and equilibria weigh honest choices only, not a switch to forging."
     if _plans_by_device(game):
@@ -227,8 +234,7 @@ def _other_equilibria(game: Game, sample: Integers) -> dict[str, Any]:
             replace(each.take(sample), row=np.arange(len(sample)))
             for each in (game.truth, game.reports)
         )
-        start = starting_choices(game.reports, game.context)[sample]
-        game = post(game.mechanism, replace(game.context, last_choices=start), truth, reports)
+        game = post(game.mechanism, game.context.among(sample), truth, reports)
     truth = game.truth
     starts = {
         "zero": 0 * truth.capacity,

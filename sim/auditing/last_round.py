@@ -7,10 +7,12 @@ from ...agents.devices.holdings import Holdings
 from ...agents.game.game import Game
 from ...agents.game.last_terms import LastTerms
 from ...agents.game.stackelberg import post
+from ...agents.game.values import ValueForecast
 from ...agents.luck import Luck
 from ...agents.mechanisms import Context
 from ...analysis.store.runs import Run
 from ..market.people.population import Population
+from ..market.people.records import last_outcome, server_memory
 from ..market.people.true_types import true_types
 from ..market.records.checkpoints import belief_from, curve_from, last_checkpoint, scenario_of
 from ..scenario.datasets import OwnerList
@@ -42,6 +44,7 @@ def last_round(run: Run) -> LastRound:
     holdings = Holdings(**played["holdings"]) if played.get("holdings") else None
     truth = true_types(population, curve_from(played["alone"]), now, holdings)
     history = run.rounds[run.rounds["round"] < state["round"]].to_dict("records")
+    records = played.get("records", {})
     context = Context(
         expected_accuracy=belief_from(played["together"], scenario, truth),
         server_value=now.server.value,
@@ -49,6 +52,11 @@ def last_round(run: Run) -> LastRound:
         last_terms=LastTerms(played["last_terms"]),
         last_choices=played.get("last_choices", played["choice"]),  # format 1 lacks them
         stackelberg=now.stackelberg,
+        memory=server_memory(records, mechanism, len(truth)),
+        last_outcome=last_outcome(records, len(truth)),
+        values=ValueForecast(**played["values"]) if played.get("values") else None,
+        devices=truth.device,
+        luck=Luck(scenario.seed, state["round"]),
     )
     game = post(mechanism, context, truth, truth.with_cost(played["reported_cost"]))
     return LastRound(

@@ -53,7 +53,8 @@ class Replicate:
         self._source = world.source.redrawn(luck)
         self._holders, self._detector = world.population.holders(), world.now.detector
         self._game, self._choice = retraining.last.game, retraining.last.choice
-        self._forgery = retraining.forgery
+        self._forgery, self._valuation = retraining.forgery, world.valuation
+        self._continues = world.scenario.continues
         self._alone: dict[tuple[int, float], float] = {}
 
     def utility(self, row: int, deviation: float | None = None) -> float:
@@ -62,6 +63,8 @@ class Replicate:
         if deviation is not None:
             choice[row], forgery[row] = deviation, ""
         truth = self._game.truth
+        if choice[row] < 0 and self._continues:  # no checkpoint has its own model's weights
+            return float(truth.utility_alone[row])
         if choice[row] < 0:
             own = truth.take(np.array([row]))
             accuracy = self._accuracy_alone(row, own.local_optimum[0])
@@ -76,19 +79,36 @@ class Replicate:
 
     def _settled(self, row: int, choice: Floats, collected: Floats, measured: Measurement) -> float:
         """The market's own settlement, with the device's own model in place of its curve."""
-        own_model = PowerLaw(a_opt=self._accuracy_alone(row, collected[row]), b=0.0, beta=1.0)
-        game = replace(self._game, truth=replace(self._game.truth, curve=own_model))
+        game = self._game
+        if not self._continues:
+            own_model = PowerLaw(a_opt=self._accuracy_alone(row, collected[row]), b=0.0, beta=1.0)
+            game = replace(game, truth=replace(game.truth, curve=own_model))
         accuracy = game.outcome(measured.accuracy)
         as_tested = None if measured.as_tested is None else game.outcomes(measured.as_tested)
         settled = settle(
-            game, choice, collected, accuracy, measured.flagged, measured.deliver, as_tested
+            game,
+            choice,
+            collected,
+            accuracy,
+            measured.flagged,
+            measured.deliver,
+            as_tested,
+            measured.value,
         )
         return float(settled.utility[row])
 
     def _federated(self, choice: Floats, forgery: list[Any]) -> Measurement:
-        work = self._work(choice, forgery)
-        delivers = self._game.mechanism.delivers()
-        return self._source.measure(replace(work, detector=self._detector, delivers=delivers))
+        work, game = self._work(choice, forgery), self._game
+        usual = self._holders.weights(work.claimed, game.mechanism.buys == "samples")
+        watched = replace(
+            work,
+            detector=self._detector,
+            delivers=game.mechanism.delivers(),
+            has_values=self._valuation is not None,
+            valuation=self._valuation,
+            weight=game.weights(usual),
+        )
+        return self._source.measure(watched)
 
     def _accuracy_alone(self, row: int, samples: float) -> float:
         if self._game.mechanism.buys != "samples":
@@ -106,8 +126,6 @@ class Replicate:
             collected=_collected(choice, forgery),
             claimed=np.maximum(choice, 0),
             forgery=forgery if any(forgery) else (),
-            detector=None,
-            delivers=False,
             luck=self._luck,
         )
 

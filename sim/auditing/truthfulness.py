@@ -77,7 +77,9 @@ def best_lie(
 
 def looks_ahead(game: Game) -> bool:
     """Whether the server solves for equilibria whenever it posts, which each lie makes it do."""
-    return bool(game.context.stackelberg) or getattr(game.mechanism, "price", None) == "stackelberg"
+    return bool(game.context.stackelberg) or any(
+        isinstance(each, str) and each == "stackelberg" for each in vars(game.mechanism).values()
+    )
 
 
 def _beside_rivals(game: Game, row: int) -> list[float]:

@@ -39,8 +39,8 @@ class LiveMarket(Market):
         """Post another mechanism. One that needs a budget gets half of what all supply costs."""
         truth = self.core.world.truth
         table: dict[str, Any] = {"name": name}
-        if name in ("auction", "uniform"):
-            supply = truth.capacity if name == "auction" else 1.0
+        if name in ("auction", "reputation_auction", "uniform"):
+            supply = 1.0 if name == "uniform" else truth.capacity
             table["budget"] = float(f"{truth.cost_of(supply).sum() / 2:.3g}")
         self.change({"mechanism": table})
 

@@ -10,6 +10,7 @@ import numpy as np
 from ...agents import Context, Device
 from ...agents.base import Floats, Integers, MarketError
 from ...agents.dynamics.play import Play
+from ...agents.game.expectation import as_expectation
 from ...agents.game.game import Game
 from ...agents.game.last_terms import LastTerms, kept
 from ...agents.game.settlement import Settlement, expectations, settle
@@ -21,8 +22,10 @@ from .bridge.turns import Turns
 from .core import Core
 from .entering import enter_devices, enter_row
 from .people.changes import Changes
+from .people.records import last_outcome, note_outcome, server_memory
 from .records.columns import mechanism_columns
 from .records.outcome import Outcome, standing
+from .valuing import forget_values, learn_values, value_forecast
 
 _PHASES = ("choose", "train", "settle", "close")
 _SHORT_SIGHTED = (
@@ -104,14 +107,19 @@ class Round:
             world, mechanism = self._core.world, self.game.mechanism
             claimed = np.maximum(self._choice, 0)
             self._collected = np.where(self._play.forgers(), 0.0, claimed)
+            holders = world.population.holders()
+            usual = holders.weights(claimed, mechanism.buys == "samples")
             work = Work(
-                holders=world.population.holders(),
+                holders=holders,
                 collected=self._collected,
                 claimed=claimed,
                 forgery=self._play.forgeries(),
                 detector=world.now.detector,
                 delivers=mechanism.delivers(),
                 luck=self._luck,
+                has_values=self.game.context.values is not None,
+                valuation=world.valuation,
+                weight=self.game.weights(usual) if world.now.training else None,
             )
             self._measured = world.source.measure(work)
             self._accuracy = self.game.outcome(self._measured.accuracy)
@@ -123,7 +131,14 @@ class Round:
             measured, accuracy = self._measured, self._accuracy
             as_tested = None if measured.as_tested is None else game.outcomes(measured.as_tested)
             settled = settle(
-                game, choice, collected, accuracy, measured.flagged, measured.deliver, as_tested
+                game,
+                choice,
+                collected,
+                accuracy,
+                measured.flagged,
+                measured.deliver,
+                as_tested,
+                measured.value,
             )
             expected_utility, regret = expectations(game, choice, collected)
             paid = float(settled.payment.sum())
@@ -132,6 +147,7 @@ class Round:
                 standing=self._core.standing,
                 game=game,
                 last_terms=self._core.last_terms,
+                records=self._core.world.population.records,
                 choice=choice,
                 collected=collected,
                 measurement=replace(measured, deliver=None),  # which holds the whole data set
@@ -156,6 +172,7 @@ class Round:
             host.roster.react()
             enter_devices(core, outcome, host.roster.attribute)
             surplus = outcome.settlement.utility - self.game.truth.utility_alone
+            core.world.keep_models(outcome.settlement.accuracy)
             core.world.imitate(surplus, self._luck)
             core.is_open = False
         del self._before
@@ -181,7 +198,7 @@ class Round:
     def _bring_on(self) -> None:
         """Let events, changes from Python and turnover happen."""
         core, world = self._core, self._core.world
-        last_mechanism = world.mechanism
+        last_mechanism, last_valuation = world.mechanism, world.valuation
         with blame(f"{core.scenario.origin}: round {self.number}"):
             world.advance(self._luck, self._changes())
         core.standing = standing(world)
@@ -192,7 +209,14 @@ class Round:
             core.standing = standing(world)
         if world.mechanism != last_mechanism:
             core.last_terms = {}
+        if world.valuation != last_valuation:
+            forget_values(world)
         core.logbook.add_columns(mechanism_columns(world.mechanism))
+        for name in sorted(world.mechanism.first_memory().keys() & world.population.blanks.keys()):
+            core.logbook.warn(
+                f"the mechanism keeps a {name} of its own for each device, which does not start "
+                "from the devices' attribute of that name"
+            )
         for what in self._host.roster.described():
             core.logbook.note(self.number, what)
 
@@ -206,13 +230,19 @@ class Round:
     def _post(self, play: Play) -> Game:
         """The server posts. If strategies then pick their reports, it posts again."""
         core, world, server = self._core, self._core.world, self._host.roster.server
+        belief, people = world.source.together(world.truth), world.population
         context = Context(
-            expected_accuracy=world.source.together(world.truth),
+            expected_accuracy=belief,
             server_value=server.value,
             history=core.logbook.history[:],
             last_terms=LastTerms(core.last_terms),
             last_choices=_read_only(play.last_choice),
             stackelberg=world.now.stackelberg,
+            memory=server_memory(people.records, world.mechanism, len(people)),
+            last_outcome=last_outcome(people.records, len(people)),
+            values=value_forecast(world, as_expectation(belief), self._luck),
+            devices=world.truth.device,
+            luck=self._luck,
         )
         with self._host.link.posting():
             game = server.post(context, world.truth, world.reports)
@@ -231,9 +261,10 @@ class Round:
         core, settled, measured = self._core, outcome.settlement, outcome.measurement
         self._play.learn(self.game, outcome.choice, settled.utility)
         core.world.population.take_choices(outcome.choice)
-        if not measured.diverged:
-            believed = settled.totals  # the claims that were not flagged
-            core.world.source.learn(believed, measured, self.number)
+        believed = settled.totals  # the claims that were not flagged
+        core.world.source.learn(believed, measured, self.number, self.game.context.belief)
+        learn_values(core.world, self.game, outcome.choice, measured)
+        note_outcome(core.world.population, self.game, outcome.observed)
         core.last_terms = kept(self.game.terms)
 
     @contextmanager

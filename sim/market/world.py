@@ -9,18 +9,21 @@ import numpy as np
 from ...agents.base import Floats, Integers
 from ...agents.devices.profiles import Profiles
 from ...agents.dynamics.play import Play
+from ...agents.game.mechanism import defines_hook
+from ...agents.game.value_record import ValueScale
 from ...agents.luck import Luck
 from ...agents.mechanisms import Mechanism
 from ..accuracy.fingerprints import fingerprints_in, require_same_fingerprints
 from ..accuracy.source import NO_ACCURACY, AccuracySource
 from ..errors import blame
-from ..scenario.coherence import check_own_tests, check_pairs, check_stackelberg
+from ..scenario.coherence import check_own_tests, check_pairs, check_stackelberg, check_valuation
 from ..scenario.hooks import misspelt_hooks
 from ..scenario.idle import idle_keys
 from ..scenario.scenario import Scenario, Stage
 from .people.changes import Changes
 from .people.membership import apply_stage, turn_over
 from .people.population import Population
+from .people.records import keep_best_models, with_kept_models
 from .people.spreading import mutants, spread_strategies
 from .people.true_types import fit_costs, true_types
 
@@ -41,6 +44,7 @@ class World:
         """The scenario with the events so far applied."""
         self.population = Population(scenario)
         self.source = _source_of_accuracy(scenario, warn, cache)
+        self.value_scale = ValueScale()
         self._replacement: Mechanism | None = None
         self._first_newcomer = 0
         """The lowest number of a device that has not played."""
@@ -49,6 +53,11 @@ class World:
     def mechanism(self) -> Mechanism:
         """The one in force: the scenario's, unless Python has replaced it since its last event."""
         return self.now.mechanism if self._replacement is None else self._replacement
+
+    @property
+    def valuation(self) -> Any:
+        """What measures the values of real uploads now, or None."""
+        return self.now.valuation_under(self.mechanism)
 
     def start(self) -> None:
         """Set up round 1, then rehearse the events, so that a bad one fails now and not midway."""
@@ -122,6 +131,13 @@ class World:
             luck=luck,
         )
 
+    def keep_models(self, enjoyed: Floats) -> None:
+        """Let devices keep the models of these accuracies, where training continues."""
+        if self.scenario.continues:
+            keep_best_models(self.population, self.truth, enjoyed)
+            self.truth = with_kept_models(self.truth, self.population)
+            self._update_reports()
+
     def imitate(self, surplus: Floats, luck: Luck) -> None:
         """Let devices copy each other's strategies, if the scenario has imitation."""
         if self.now.imitation:
@@ -138,6 +154,7 @@ class World:
         return {
             "population": self.population.state(),
             "source": self.source.state(),
+            "value_scale": dict(vars(self.value_scale)),
             "objects": objects,
         }
 
@@ -152,6 +169,7 @@ class World:
         self.population.restore(state["population"])
         self.population.kinds.restore(state["objects"])
         self.source.restore(state["source"])
+        self.value_scale = ValueScale(**state.get("value_scale", {}))
         self._refresh()
 
     def _begin(self, stage: Stage) -> None:
@@ -183,8 +201,11 @@ class World:
             places += mutants(people, self.now)
         check_pairs("strategy", [people.kinds["strategy"][at] for at in places], self.mechanism)
         check_stackelberg(self.now.stackelberg, self.mechanism)
+        check_valuation(self.now, self.mechanism)
         check_own_tests("tests_on", bool(people["tests_on"].any()), self.mechanism)
         _ask_mechanism(self.mechanism, self.reports)
+        if defines_hook(type(self.mechanism), "weigh") and not self.now.training:
+            self._warn("the mechanism's weigh has no effect: it needs [training]")
         if self.mechanism.exhaustive and self.truth.capacity.sum() > _SLOW_SCAN:
             self._warn(
                 "an exhaustive mechanism tries every whole number up to each device's capacity, "
@@ -193,6 +214,7 @@ class World:
         members = (
             self.mechanism,
             self.now.detector,
+            self.now.valuation,
             *people.kinds["strategy"],
             *people.kinds["payoff"],
         )
@@ -214,7 +236,8 @@ class World:
         curve = self.source.alone(people.holders())
         if exact_optima is not None and len(exact_optima):
             fit_costs(people, curve, exact_optima)
-        self.truth = self.source.calibrated(people.holders(), true_types(people, curve, self.now))
+        as_new = self.source.calibrated(people.holders(), true_types(people, curve, self.now))
+        self.truth = with_kept_models(as_new, people)
         self._update_reports()
         from_optimum = self.now.dynamics.start == "local_optimum"
         people.start_choices(self.truth.local_optimum if from_optimum else np.zeros(len(people)))

@@ -10,6 +10,7 @@ from ...analysis.store.files import whole_file
 from ...federated.assignment import Assignment
 from ...federated.engines.learner import Learner
 from ...federated.federation import Federation
+from ...federated.global_model import GlobalModel
 from ...federated.weights import Weights
 
 
@@ -55,7 +56,8 @@ def _save(federation: Federation, accuracy: list[float], file: Path) -> None:
 def _restore(federation: Federation, file: Path) -> None:
     send = federation.learner.send
     with np.load(file, allow_pickle=False) as saved:
-        federation.weights = Weights(send(saved["values"]), send(saved["counters"]))
+        weights = Weights(send(saved["values"]), send(saved["counters"]))
+        federation.model = GlobalModel.untrained(weights)  # no forger here asks about its past
         federation.round = int(saved["round"])
         for name in (name for name in saved.files if name.startswith("state_")):
             federation.states.setdefault(int(name.split("_")[1]), []).append(send(saved[name]))

@@ -12,7 +12,7 @@ from ...agents.game.mechanism import Mechanism, Stackelberg
 from ...agents.game.stackelberg import with_value
 from ..errors import blame
 from ..limits import MOST_DEVICES, MOST_TRAINED_DEVICES
-from .components import DETECTOR, MECHANISM, STRATEGY
+from .components import DETECTOR, MECHANISM, STRATEGY, VALUATION
 from .distributions import Distribution
 from .hooks import check_forgery
 from .messages import describe
@@ -38,6 +38,7 @@ def check_settings(settings: TopLevel) -> None:
     if mechanism.buys not in ("samples", "updates"):
         raise ValueError(f"mechanism: buys must be 'samples' or 'updates', not {mechanism.buys!r}")
     check_stackelberg(settings.stackelberg, mechanism)
+    check_valuation(settings, mechanism)
     for name, group in settings.devices.items():
         check_pairs(f"devices.{name}.strategy", group.members("strategy"), mechanism)
         check_own_tests(
@@ -89,6 +90,18 @@ def check_stackelberg(plan: Stackelberg | None, mechanism: Any) -> None:
             raise ValueError(
                 f"stackelberg: must fit {name} from low to high; {describe(error)}"
             ) from None
+
+
+def check_valuation(settings: TopLevel, mechanism: Mechanism) -> None:
+    """Refuse values that cannot be worked out."""
+    if settings.has_values(mechanism) and mechanism.buys != "samples" and not settings.training:
+        raise ValueError("valuation: needs [training] where updates are bought")
+    valuation = settings.valuation_under(mechanism)
+    if valuation and settings.size > valuation.most_devices:
+        raise ValueError(
+            f"valuation: {VALUATION.name(valuation)} takes up to {valuation.most_devices} devices; "
+            'valuation = "cosine" takes any number'
+        )
 
 
 def check_own_tests(key: str, any_on_own: bool, mechanism: Any) -> None:

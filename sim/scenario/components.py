@@ -54,6 +54,11 @@ class Family:
             raise ValueError(f"{unknown(self.noun, name, known)} (name your own as module:Class)")
         return self.make(kind, keys)
 
+    def parse_optional(self, value: Any, folder: Path) -> Any:
+        """The same, where "none" stands for no member."""
+        name = value.get("name") if isinstance(value, dict) else value
+        return None if value is None or name == "none" else self.parse(value, folder)
+
     def make(self, kind: Any, keys: dict[str, Any]) -> Any:
         """A member of this class, with its parameters checked."""
         if not (isinstance(kind, type) and issubclass(kind, self._get(self.base))):
@@ -134,6 +139,7 @@ PARTITION = Family("partition", ".federated.partitions", "PARTITIONS", "Partitio
 OPTIMIZER = Family("optimizer", ".federated.optimizers", "OPTIMIZERS", "Optimizer")
 ALGORITHM = Family("algorithm", ".federated.algorithms", "ALGORITHMS", "FedAvg")
 DETECTOR = Family("detector", ".federated.detectors", "DETECTORS", "Detector")
+VALUATION = Family("valuation", ".federated.valuations", "VALUATIONS", "Valuation")
 NETWORK = Family("network", ".agents.dynamics.networks", "NETWORKS", "Network")
 
 FAMILIES = {
@@ -149,6 +155,7 @@ FAMILIES = {
         OPTIMIZER,
         ALGORITHM,
         DETECTOR,
+        VALUATION,
         NETWORK,
     )
 }

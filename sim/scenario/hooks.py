@@ -1,10 +1,12 @@
 """Mistakes in a plug-in's class that would otherwise pass in silence."""
 
 import difflib
+import inspect
 from functools import lru_cache
 from typing import Any, get_args
 
 from ...agents.base import unknown
+from ...agents.game.mechanism import SIGNED_HOOKS, Mechanism, defines_hook
 from ...agents.strategies.faker import Forgery
 
 
@@ -16,10 +18,16 @@ def misspelt_hooks(kind: type) -> list[str]:
     hooks = {name for each in ours for name in vars(each) if not name.startswith(("_", "model_"))}
     theirs = kinds[: kinds.index(ours[0])] if ours else []
     own = {name for each in theirs for name in vars(each) if not name.startswith("_")}
-    return [
+    misnamed = [
         f"the market makes no use of {kind.__name__}.{name}; did you mean {meant}?"
         for name in sorted(own - hooks)
         for meant in difflib.get_close_matches(name.lower(), hooks - own, n=1, cutoff=0.85)
+    ]
+    return misnamed + [
+        f"the market does not call {kind.__name__}.{name}; as a hook, its arguments must be "
+        f"({', '.join(inspect.signature(getattr(Mechanism, name)).parameters)})"
+        for name in SIGNED_HOOKS
+        if issubclass(kind, Mechanism) and name in own and not defines_hook(kind, name)
     ]
 
 

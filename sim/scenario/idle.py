@@ -13,7 +13,7 @@ from ...agents.mechanisms.pricing import PostedPrice
 from ...agents.mechanisms.realfm import RealFM
 from ...agents.payoffs import NoPayoff
 from ...agents.strategies import STRATEGIES, Bandit, Faker, Logit, Misreporter
-from .components import PARTITION
+from .components import PARTITION, VALUATION
 from .distributions import Distribution
 from .groups import Group
 from .scenario import Scenario
@@ -125,8 +125,18 @@ def _of_server(settings: Scenario, built_in: bool) -> Reasons:
 def _of_training(settings: Scenario) -> Reasons:
     training, for_samples = settings.training, settings.mechanism.buys == "samples"
     if not training:
+        if settings.valuation and settings.valuation != VALUATION.built_in()["shapley"]():
+            yield "the kind of valuation", "without [training], a value is a(M)·m / M"
         return
+    if not training.continues:
+        for key in _changed(training, "plateau_rounds"):
+            yield f"training.{key}", "it is for continues = true"
+    elif for_samples:
+        for key in _changed(training, "epochs"):
+            yield f"training.{key}", "a model that continues runs exactly communication_rounds"
     of_beliefs = _changed(training, "individual_curves", "calibration_federations")
+    if training.continues:
+        of_beliefs += _changed(training, "plateau_rounds")
     if type(training.beliefs) not in (Auto, Pooled):
         of_beliefs.append("beliefs")
     if not for_samples:

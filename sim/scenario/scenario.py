@@ -85,7 +85,10 @@ class Scenario(TopLevel):
     @property
     def needs_validation(self) -> bool:
         """Whether any round scores models on the validation set."""
-        return any(s.settings.detector or s.settings.mechanism.delivers() for s in self.stages)
+        return any(
+            each.detector or each.mechanism.delivers() or each.has_values(each.mechanism)
+            for each in (stage.settings for stage in self.stages)
+        )
 
     def _data_owners(self) -> OwnerList:
         """The owners in the data set, which is read the first time that they are asked for."""

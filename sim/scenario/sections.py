@@ -112,6 +112,8 @@ class Training(Settings):
     batch_size: int = Field(default=16, ge=1, le=10**9)
     local_steps: Annotated[int, Field(ge=1, le=10**6)] | Literal["epoch"] = 5
     communication_rounds: int = Field(default=20, ge=1, le=MOST_COMMUNICATION_ROUNDS)
+    continues: bool = False
+    plateau_rounds: int = Field(default=60, ge=1, le=MOST_COMMUNICATION_ROUNDS)
     epochs: float = Field(default=1.0, ge=1, le=10**4)
     validation_size: int | None = Field(default=None, ge=0)
     beliefs: Annotated[Any, *BELIEFS.field()] = "auto"
@@ -120,3 +122,8 @@ class Training(Settings):
     log_accuracy: bool = False
     hardware: Literal["auto", "cpu", "cuda"] = "auto"
     engine: Literal["fast", "reference"] = "fast"
+
+    @property
+    def long_training(self) -> int:
+        """The communication rounds after which a model that continues is taken to have levelled."""
+        return max(self.plateau_rounds, self.communication_rounds)

@@ -1,15 +1,14 @@
 """The keys at the top of a scenario, each checked by itself."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
 from ...agents.base import Settings, unknown
 from ...agents.dynamics.play import Dynamics
-from ...agents.game.mechanism import Stackelberg
+from ...agents.game.mechanism import Mechanism, Stackelberg
 from ..limits import MOST_ROUNDS
-from .components import DETECTOR, MECHANISM, validator
+from .components import DETECTOR, MECHANISM, VALUATION, validator
 from .groups import Group
 from .sections import (
     CurveSettings,
@@ -29,14 +28,10 @@ _CHANGEABLE = (
     "imitation",
     "turnover",
     "detector",
+    "valuation",
     "stackelberg",
 )
 _OPTIONAL = ("curve", "training", "imitation", "turnover", "stackelberg", "sweep")
-
-
-def _detector(value: Any, folder: Path) -> Any:
-    name = value.get("name") if isinstance(value, dict) else value
-    return None if value is None or name == "none" else DETECTOR.parse(value, folder)
 
 
 class TopLevel(Settings):
@@ -53,7 +48,8 @@ class TopLevel(Settings):
     training: Training | None = None
     imitation: ImitationSettings | None = None
     turnover: Turnover | None = None
-    detector: Annotated[Any, validator(_detector), DETECTOR.field()[1]] = None
+    detector: Annotated[Any, validator(DETECTOR.parse_optional), DETECTOR.field()[1]] = None
+    valuation: Annotated[Any, validator(VALUATION.parse_optional), VALUATION.field()[1]] = None
     log: LogSettings = LogSettings()
     sweep: SweepSettings | None = None
     events: list[dict[str, Any]] = Field(default=[])
@@ -72,6 +68,21 @@ class TopLevel(Settings):
     def share_key(self) -> str:
         """The key of a group that says how much of the data set each device holds."""
         return "capacity" if self.mechanism.buys == "samples" else "samples"
+
+    @property
+    def continues(self) -> bool:
+        """Whether one model is trained on from round to round."""
+        return bool(self.training and self.training.continues)
+
+    def has_values(self, mechanism: Mechanism) -> bool:
+        """Whether uploads are valued under this mechanism, be it only by the curve."""
+        return self.valuation is not None or mechanism.needs_values
+
+    def valuation_under(self, mechanism: Mechanism) -> Any:
+        """What measures real uploads under this mechanism, or None."""
+        if not (self.training and self.has_values(mechanism)):
+            return None
+        return self.valuation or VALUATION.built_in()["shapley"]()
 
     @field_validator(*_OPTIONAL, mode="before")
     @classmethod

@@ -12,6 +12,7 @@ from fedmarket.agents.game.expectation import FittedBelief, unprefixed
 from fedmarket.agents.game.game import Game
 from fedmarket.agents.game.planner_by_device import best_plan, welfare_of
 from fedmarket.agents.mechanisms.best_price import best_price, try_prices
+from fedmarket.agents.mechanisms.pricing import PostedPrice
 from markets import brute_force, four, game_of
 from scipy.special import expit
 
@@ -150,6 +151,8 @@ def test_the_planner_finds_the_best_of_all_plans(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_no_fixed_price_beats_the_stackelberg_price(seed):
     game = at_random(seed, 4)
-    prices = np.append(best_price(game.reports, game.context), np.linspace(0, 0.025, 300))
-    utility = try_prices(game.reports, game.context, prices).utility
+    market = PostedPrice(), game.reports, game.context
+    utility = try_prices(
+        *market, np.append(best_price(*market), np.linspace(0, 0.025, 300))
+    ).utility
     assert utility[0] >= utility.max() - 0.005 * abs(utility.max())

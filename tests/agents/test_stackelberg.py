@@ -67,13 +67,17 @@ def test_no_fixed_price_beats_the_stackelberg_price(scenario):
     """A fine grid names the strongest rivals, and each is then really played."""
     game = game_of(scenario)
     top = first_prices(game.reports).max()
-    grid = try_prices(game.reports, game.context, np.append(0, np.geomspace(top / 1e7, top, 600)))
+    grid = try_prices(
+        game.mechanism, game.reports, game.context, np.append(0, np.geomspace(top / 1e7, top, 600))
+    )
     ours = run(scenario).rounds.iloc[-1]
     for price in (0, *grid.value[np.argsort(-grid.utility, kind="stable")[:2]]):
         rival = run(load_scenario(scenario, {"mechanism.price": float(price)})).rounds.iloc[-1]
         if rival["max_regret"] == ours["max_regret"] == 0:
             assert rival["server_utility"] <= ours["server_utility"] * (1 + TOLERANCE) + 1e-9
-    expected = try_prices(game.reports, game.context, np.array([game.terms["price"]])).utility[0]
+    expected = try_prices(
+        game.mechanism, game.reports, game.context, np.array([game.terms["price"]])
+    ).utility[0]
     assert grid.utility.max() <= expected * (1 + TOLERANCE) + 1e-9
 
 
@@ -81,7 +85,7 @@ def test_no_fixed_price_beats_the_stackelberg_price(scenario):
 @given(markets(), st.lists(st.floats(0, 0.02), min_size=3, max_size=3))
 def test_prices_side_by_side_agree_with_the_solver(scenario, prices):
     game = game_of(scenario)
-    fast = try_prices(game.reports, game.context, np.array(prices))
+    fast = try_prices(game.mechanism, game.reports, game.context, np.array(prices))
     plain = try_values(game.mechanism, "price", game.reports, game.context, np.array(prices))
     assert fast.utility == pytest.approx(plain.utility)
     for price, total in zip(prices, fast.total, strict=True):
@@ -98,7 +102,7 @@ def test_in_a_crowd_stopping_early_agrees_with_the_solver(keys):
     )
     prices = game.terms["price"] * np.array([0, 0.5, 0.9, 1, 1.1, 2])
     plain = try_values(game.mechanism, "price", game.reports, game.context, prices).utility
-    fast = try_prices(game.reports, game.context, prices).utility
+    fast = try_prices(game.mechanism, game.reports, game.context, prices).utility
     assert fast == pytest.approx(plain, abs=TOLERANCE * plain.max())
     assert plain.argmax() == 3
 

@@ -18,10 +18,13 @@ from markets import (
 
 BUDGETS = {
     "auction": {"budget": 0.15},
+    "reputation_auction": {"budget": 0.15},
+    "shared_pot": {"pot": 0.1},
+    "pay_by_value": {"pot": 0.1},
     "uniform": {"budget": 0.01},
     "posted_price": {"price": 5e-5},
 }
-MENUS = ("contract", "uniform", "auction")
+MENUS = ("contract", "uniform", "auction", "reputation_auction")
 SENSELESS = {(s, m) for s in ("fixed", "reciprocator") for m in MENUS} | {
     ("faker", "contract"),
     ("faker", "uniform"),

@@ -10,7 +10,6 @@ from federations import learner_for, order_of, train
 from fedmarket.federated.detectors import Cosine
 from fedmarket.federated.federation import Federation, Uploads
 from fedmarket.federated.models import MLP
-from fedmarket.federated.shapley import exact_shapley, sampled_shapley
 from fedmarket.federated.weights import Weights
 from fedmarket.sim import run
 from markets import last, trained
@@ -55,30 +54,6 @@ def test_cosine_by_hand():
     scores = cosines([[5, 0, 9], [0, 2, 9], [1, 0, 9], [0, 0, 9]], [0.1, 0.3, 0.4, 0.2])
     assert scores == pytest.approx([0.8, 0, 0.1 / np.hypot(0.1, 0.3), 0], abs=1e-6)
     assert cosines([[1, 1, 0], [0, 0, 0]], [0.5, 0.5]).tolist() == [1, 0]
-
-
-def gloves(members):
-    """Player 0 has a left glove, 1 and 2 a right one each, and 3 has nothing."""
-    return 7 + float(members[0] and (members[1] or members[2]))
-
-
-def test_exact_shapley_is_efficient_and_symmetric_and_ignores_the_null_player():
-    assert exact_shapley(gloves, 4) == pytest.approx([2 / 3, 1 / 6, 1 / 6, 0])
-
-
-def test_sampled_shapley_converges():
-    random = np.random.default_rng(0)
-    table = random.random(2**6)
-
-    def worth(members):
-        return table[members @ 2 ** np.arange(6)]
-
-    def error(orders):
-        sampled = sampled_shapley(worth, [random.permutation(6) for _ in range(orders)])
-        assert sampled.sum() == pytest.approx(table[-1] - table[0])
-        return np.abs(sampled - exact_shapley(worth, 6)).max()
-
-    assert error(10_000) < 0.012 < error(30)
 
 
 def with_fakers(detector, forgery="plain", **changes):

@@ -60,6 +60,8 @@ def checked_mechanism(world: World, last: Mechanism, value: Any) -> Mechanism:
         )
     if mechanism.delivers() and not world.source.can_deliver:
         raise ValueError("deliver needs [training] with a validation set")
+    if world.now.valuation_under(mechanism) and not world.source.can_deliver:
+        raise ValueError("its values need a validation set, but training.validation_size is 0")
     mechanism_columns(mechanism)
     return mechanism
 

@@ -42,7 +42,7 @@ class MarketLink:
             return self._read_server(name)
         core, number = self._core, agent.number
         column = name if name in SETTINGS else ATTRIBUTE + name
-        if name in _OUTCOMES and core.latest:
+        if core.latest and (name in _OUTCOMES or self._is_occasional(name)):
             return self._look_up(core.latest.agents, number, name)
         if number in core.changes.settings.get(column, ()):
             value = core.changes.settings[column][number]
@@ -57,7 +57,8 @@ class MarketLink:
         if isinstance(agent, Server):
             return self._write_server(agent, name, value)
         world = self._core.world
-        if name in DEVICE_NAMES and name not in SETTINGS:
+        is_outcome = self._is_occasional(name) and type(agent) is Device
+        if is_outcome or (name in DEVICE_NAMES and name not in SETTINGS):
             raise AttributeError(f"{agent!r}: {_why_fixed(name)}")
         if name not in SETTINGS and name not in world.population.blanks:
             self._check_own_name(agent, name)
@@ -117,6 +118,11 @@ class MarketLink:
             yield
         finally:
             self._posting = False
+
+    def _is_occasional(self, name: str) -> bool:
+        """Whether the latest round has a column such as `value`, and no attribute has that name."""
+        latest, attributes = self._core.latest, self._core.world.population.blanks
+        return bool(latest and name in latest.occasional and name not in attributes)
 
     def _turn_of(self, number: int) -> OpenTurn:
         if self._turn is None or self._turn.number != number:

@@ -12,6 +12,8 @@ from .kinds import Kinds
 
 ATTRIBUTE = "attribute/"
 """What the column of one of the user's own attributes starts with."""
+VALUE_RECORD = "value/"
+"""What the records start with from which a device foresees its value."""
 Columns = Mapping[str, np.ndarray]
 _NOT_IN_FORMAT_1 = {"right_labels": np.nan, "owner": "", "falls_back": True, "tests_on": False}
 
@@ -19,6 +21,13 @@ _NOT_IN_FORMAT_1 = {"right_labels": np.nan, "owner": "", "falls_back": True, "te
 def as_stored(key: str, values: Any) -> Any:
     """A key's values for its column. `tests_on` is true for "own", since text takes 24 bytes."""
     return np.asarray(values) == "own" if key == "tests_on" else values
+
+
+def under(prefix: str, arrays: Columns) -> dict[str, np.ndarray]:
+    """The arrays whose names start so, by the rest of their names."""
+    return {
+        key.removeprefix(prefix): each for key, each in arrays.items() if key.startswith(prefix)
+    }
 
 
 class Population:
@@ -41,10 +50,14 @@ class Population:
         groups = (name for stage in scenario.stages for name in stage.settings.devices)
         self.groups = list(dict.fromkeys(groups))
         self.kinds = Kinds(scenario)
+        self._keeps_models = scenario.continues
         self.blanks = _blank_attributes(scenario)
         """Each attribute's value for the devices that lack it."""
         self.memory: dict[str, np.ndarray] = {}
         """The strategies' arrays. Devices are the last axis."""
+        self.records: dict[str, Floats] = {}
+        """What else is known of each device's past, with NaN for a newcomer. Unlike `memory`, it
+        outlasts a change of strategy. The dictionary is replaced, and never changed."""
         self._columns: dict[str, np.ndarray] = {}
         self._next_number = 0
 
@@ -69,9 +82,7 @@ class Population:
 
     def remembered(self, place: int) -> dict[str, np.ndarray]:
         """The arrays of the strategy at this place in `kinds`, by name."""
-        prefix = f"{place}/"
-        own = (key for key in self.memory if key.startswith(prefix))
-        return {key.removeprefix(prefix): self.memory[key] for key in own}
+        return under(f"{place}/", self.memory)
 
     def holders(self) -> Holders:
         """The columns that decide what the devices train on."""
@@ -107,15 +118,23 @@ class Population:
             key: np.concatenate([values, np.zeros((*values.shape[:-1], count))], axis=-1)
             for key, values in self.memory.items()
         }
+        unknown = np.full(count, np.nan)
+        self.records = {key: np.append(values, unknown) for key, values in self.records.items()}
 
     def keep(self, stays: Booleans) -> None:
         """Let the other devices leave."""
         self._columns = {key: values[stays] for key, values in self._columns.items()}
         self.memory = {key: values[..., stays] for key, values in self.memory.items()}
+        self.records = {key: values[stays] for key, values in self.records.items()}
 
     def change(self, rows: Integers, settings: Columns) -> None:
         """Give some devices other settings."""
         for key, values in settings.items():
+            if key == "tests_on" and self._keeps_models and (self[key][rows] != values).any():
+                raise ValueError(
+                    "tests_on: cannot change while training continues, since a device knows the "
+                    "model that it keeps by one test only"
+                )
             if key == "strategy":
                 self._adopt(rows, values)
             else:
@@ -132,6 +151,11 @@ class Population:
     def take_lies(self, lies: Floats) -> None:
         """Note the factors that strategies put on their devices' costs."""
         self._columns["lie"] = lies
+
+    def take_records(self, prefix: str, records: Mapping[str, Floats]) -> None:
+        """Put these in the place of all the records that start with `prefix`."""
+        others = {key: each for key, each in self.records.items() if not key.startswith(prefix)}
+        self.records = others | {prefix + name: values for name, values in records.items()}
 
     def forget_choices(self, first_number: int = 0) -> None:
         """Make the devices from this number on ones that have not chosen yet."""
@@ -151,6 +175,7 @@ class Population:
         return {
             "columns": self.columns(),
             "memory": _shared(self.memory),
+            "records": self.records,
             "next": self._next_number,
         }
 
@@ -161,6 +186,7 @@ class Population:
         blank |= {key: np.full(count, value) for key, value in _NOT_IN_FORMAT_1.items()}
         self._columns = blank | state["columns"]
         self.memory = _shared(state["memory"])
+        self.records = state.get("records", {})
         self._next_number = state["next"]
 
     def _write(self, key: str, rows: Integers, values: np.ndarray | float) -> None:
@@ -177,6 +203,12 @@ class Population:
         forges = np.array([bool(each.forges()) for each in self.kinds["strategy"]])
         # What a faker really gave is 0, and that is the choice that it keeps until it revises.
         self._write("choice", rows[forges[self["strategy"][rows]] & (self["choice"][rows] > 0)], 0)
+        turned = np.zeros(len(self), dtype=bool)  # a forger's values say nothing of honest work
+        turned[rows] = forges[self["strategy"][rows]] != forges[strategy]
+        of_values = under(VALUE_RECORD, self.records).items()
+        self.take_records(
+            VALUE_RECORD, {key: np.where(turned, np.nan, each) for key, each in of_values}
+        )
         self._write("strategy", rows, strategy)
         self._write("lie", rows, np.nan)
         for name, values in self.memory.items():

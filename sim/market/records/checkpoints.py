@@ -4,9 +4,11 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from ....agents.devices.curves import CURVES, Curve
+from ....agents.beliefs.pace import Pace
+from ....agents.devices.curves import CURVES, Continued, Curve
 from ....agents.devices.profiles import Profiles
-from ....agents.game.expectation import FittedBelief
+from ....agents.game.continuing import Continuing
+from ....agents.game.expectation import FittedBelief, as_expectation
 from ....analysis.store.folder import RunFolder
 from ....analysis.store.runs import Run
 from ...errors import blame
@@ -33,16 +35,23 @@ def played(outcome: Outcome) -> dict[str, Any]:
         "reported_cost": game.reports.cost,
         "last_terms": outcome.last_terms,
         "last_choices": game.context.last_choices,
+        "records": outcome.records,
+        "values": dict(vars(game.context.values)) if game.context.values else {},
     }
 
 
 def curve_from(table: dict[str, Any]) -> Curve:
     """One of the curves in `played`."""
+    if "plateau" in table:
+        return Continued(curve_from(table["plateau"]), table["kept"], table["pace"])
     return CURVES[table["form"]](**table["parameters"])
 
 
 def belief_from(table: dict[str, Any], scenario: Scenario, everyone: Profiles) -> Any:
     """`together` in `played`, as `Context.expected_accuracy`."""
+    if "plateau" in table:
+        plateau = as_expectation(belief_from(table["plateau"], scenario, everyone))
+        return Continuing(**table | {"plateau": plateau, "pace": Pace(**table["pace"])})
     if "form" in table:
         return curve_from(table)
     assert scenario.training
@@ -97,11 +106,16 @@ def _parsed(tables: dict[str, list[Any]], needed: Collection[str], folder: Path)
 
 
 def _belief_table(belief: Any) -> dict[str, Any]:
+    if isinstance(belief, Continuing):
+        parts = {"plateau": _belief_table(belief.plateau), "pace": dict(vars(belief.pace))}
+        return vars(belief) | parts
     if isinstance(belief, FittedBelief):
         return {"fitted": dict(belief.fitted), "ceiling": belief.ceiling}
-    return _curve_table(belief)
+    return _curve_table(as_expectation(belief).curve)
 
 
-def _curve_table(curve: Curve) -> dict[str, Any]:
+def _curve_table(curve: Any) -> dict[str, Any]:
+    if isinstance(curve, Continued):
+        return vars(curve) | {"plateau": _curve_table(curve.plateau)}
     forms = {kind: form for form, kind in CURVES.items()}
     return {"form": forms[type(curve)], "parameters": dict(vars(curve))}

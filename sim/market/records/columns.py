@@ -1,10 +1,15 @@
 """The columns of the log's tables. docs/log.md says what each means."""
 
+import math
+from collections.abc import Mapping
+from numbers import Real
+
 import pyarrow as pa
 
 from ....agents.game.stackelberg import CHOSEN
 from ....agents.mechanisms import Mechanism
 from ...scenario.scenario import Scenario
+from ..people.membership import SETTINGS
 from ..people.population import Population
 
 Columns = dict[str, pa.DataType]
@@ -62,6 +67,7 @@ TRAINING = {"round": _WHOLE, "communication_round": _WHOLE, "accuracy": NUMBER}
 
 DETECTION = {"score": NUMBER, "flagged": _FLAG}
 DELIVERY = {"entitled_accuracy": NUMBER, "delivered_accuracy": NUMBER}
+VALUES = {"value": NUMBER, "value_error": NUMBER, "expected_value": NUMBER}
 BELIEFS = {"beliefs": TEXT, "belief_error": NUMBER}
 OWN_TESTS = {
     "rounds": {"own_belief_error": NUMBER},
@@ -79,6 +85,8 @@ def scenario_columns(scenario: Scenario, people: Population) -> dict[str, Column
         tables["agents"]["name"] = TEXT
     if any(stage.detector for stage in stages):
         tables["agents"] |= DETECTION
+    if any(stage.valuation for stage in stages):
+        tables["agents"] |= VALUES
     if scenario.training:
         tables["rounds"]["communication_rounds"] = _WHOLE
     if scenario.training and scenario.mechanism.buys == "samples":
@@ -99,7 +107,22 @@ def mechanism_columns(mechanism: Mechanism) -> dict[str, Columns]:
         raise ValueError('mechanism: its columns must be a tuple, such as ("price",)')
     if taken := ROUNDS.keys() & mechanism.columns:
         raise ValueError(f"mechanism: the log already has a column called {min(taken)}")
+    agents = dict(DELIVERY) if mechanism.delivers() else {}
+    if mechanism.needs_values:
+        agents |= VALUES
     return {
         "rounds": dict.fromkeys(mechanism.columns, NUMBER),
-        "agents": DELIVERY if mechanism.delivers() else {},
+        "agents": agents | _remembered(mechanism),
     }
+
+
+def _remembered(mechanism: Mechanism) -> Columns:
+    memory = mechanism.first_memory()
+    if not isinstance(memory, Mapping) or not all(
+        isinstance(name, str) and isinstance(first, Real) and math.isfinite(first)
+        for name, first in memory.items()
+    ):
+        raise ValueError("mechanism: first_memory must return a dictionary of numbers by name")
+    if taken := memory.keys() & {*EVERY_AGENTS_COLUMN, *VALUES, *SETTINGS, "name"}:
+        raise ValueError(f"mechanism: cannot remember {min(taken)}, which every device has already")
+    return dict.fromkeys(memory, NUMBER)

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from ....agents.base import Floats
 from ....agents.game.game import Game
+from ....agents.game.observed import Observed
 from ....agents.game.settlement import Settlement
 from ...accuracy.source import Measurement
 from ...scenario.components import PAYOFF
@@ -53,6 +54,8 @@ class Outcome:
     game: Game
     last_terms: dict[str, Any]
     """What was kept of the round before."""
+    records: dict[str, Floats]
+    """The population's, as the round found them."""
     choice: Floats
     collected: Floats
     measurement: Measurement
@@ -68,6 +71,32 @@ class Outcome:
     def expected(self) -> tuple[float, Floats]:
         """What `accuracy` and `as_tested` were expected to be, at the claims."""
         return self.game.expected(self.choice)
+
+    @property
+    def observed(self) -> Observed:
+        """What the server saw."""
+        measured, settled = self.measurement, self.settlement
+        return Observed(
+            joined=self.choice >= 0,
+            contribution=np.maximum(self.choice, 0),
+            accuracy=settled.delivered,
+            payment=settled.payment,
+            value=np.zeros(len(self.choice)) if measured.value is None else measured.value,
+            score=measured.score,
+            flagged=measured.flagged,
+        )
+
+    @cached_property
+    def occasional(self) -> ByDevice:
+        """The columns whose names are free for the user's own while their feature is off."""
+        measured, columns = self.measurement, dict(self.game.context.memory)
+        if measured.value is None:
+            return columns
+        return columns | {
+            "value": measured.value,
+            "value_error": measured.value_error,
+            "expected_value": self.game.expected_values(self.choice),
+        }
 
     @cached_property
     def agents(self) -> ByDevice:
@@ -92,4 +121,4 @@ class Outcome:
         if self.as_tested is not None:
             columns["model_accuracy"] = self.as_tested
             columns["expected_model_accuracy"] = self.expected[1] + np.zeros(len(self.choice))
-        return columns
+        return columns | self.occasional

@@ -1,0 +1,39 @@
+"""What the server saw of each device in a round."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..base import Booleans, Floats, Integers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observed:
+    """Every array has one entry per device. All are 0 or false for one that was not there."""
+
+    joined: Booleans
+    contribution: Floats
+    """As claimed."""
+    accuracy: Floats
+    """What the server handed over."""
+    payment: Floats
+    value: Floats
+    """0 without a valuation."""
+    score: Floats
+    """0 without a detector."""
+    flagged: Booleans
+
+    def __post_init__(self) -> None:
+        for values in vars(self).values():
+            values.setflags(write=False)
+
+    @classmethod
+    def nothing(cls, devices: int) -> "Observed":
+        """Before the first round."""
+        no, zero = np.zeros(devices, dtype=bool), np.zeros(devices)
+        numbers = dict.fromkeys(("contribution", "accuracy", "payment", "value", "score"), zero)
+        return cls(joined=no, flagged=no, **numbers)
+
+    def take(self, rows: Integers) -> "Observed":
+        """That of some of the devices."""
+        return Observed(**{name: values[rows] for name, values in vars(self).items()})

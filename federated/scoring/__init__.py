@@ -1,0 +1,1 @@
+"""The measurements of uploads that detectors and valuations are made from."""

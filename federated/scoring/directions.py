@@ -1,0 +1,72 @@
+"""Scores that compare uploads with each other, and need no data."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from ..federation import Uploads
+
+_ROUNDING = 1e-4
+"""What is left of an exact copy, as a part of its length."""
+
+
+def agreement(uploads: Uploads) -> np.ndarray:
+    """The cosine between each update and the weighted sum of the others' normalised updates.
+
+    A zero update scores 0. The only nonzero one has nothing to disagree with, and scores 1.
+    """
+    values, size = uploads.start.values, uploads.trainable
+    share = torch.from_numpy(uploads.share).to(values)
+    lengths, scores, consensus = 0 * share, 0 * share, torch.zeros_like(values[:size])
+    for rows, updates in uploads.chunks():
+        lengths[rows] = updates[:, :size].norm(dim=1)
+        consensus += (share / lengths).where(lengths > 0, 0)[rows] @ updates[:, :size]
+    if lengths.count_nonzero() < 2:
+        return _as_scores(lengths > 0)
+    for rows, updates in uploads.chunks():
+        own = updates[:, :size] / lengths[rows, None].clamp(min=1e-30)
+        scores[rows] = (own * normalize(consensus - share[rows, None] * own, dim=1)).sum(dim=1)
+    return _as_scores(scores)
+
+
+def novelty(uploads: Uploads) -> np.ndarray:
+    """How far the new part of each update looks like training, and not like noise.
+
+    The new part is what is left once the direction of the last global step is taken out. Training
+    moves some weights far more than others, and much the same ones on every device, while noise
+    moves all alike. So the score is a correlation over the weights: between the sizes of the new
+    part's entries, and those of the others' new parts and the last step.
+
+    An update with no new part scores 0. One with nothing to be compared with scores 1.
+    """
+    size = uploads.trainable
+    last_step = uploads.start.values[:size] * 0 if uploads.last_step is None else uploads.last_step
+    direction = normalize(last_step[:size], dim=0)
+
+    def new_pattern(updates: Tensor) -> Tensor:
+        whole = updates[:, :size]
+        new = whole - (whole @ direction)[:, None] * direction
+        is_new = new.norm(dim=1) > _ROUNDING * whole.norm(dim=1)
+        return _pattern(new) * is_new[:, None]
+
+    usual = _pattern(direction)
+    for _, updates in uploads.chunks():
+        usual += new_pattern(updates).sum(dim=0)
+    scores = usual.new_zeros(len(uploads.share))
+    for rows, updates in uploads.chunks():
+        own = new_pattern(updates)
+        others = usual - own
+        correlation = (own * normalize(others, dim=1)).sum(dim=1)
+        scores[rows] = correlation.where(others.norm(dim=1) > _ROUNDING, own.norm(dim=1))
+    return _as_scores(scores)
+
+
+def _pattern(values: Tensor) -> Tensor:
+    """The entries' sizes, centred and of length 1: the dot product of two is their correlation."""
+    sizes = values.abs()
+    return normalize(sizes - sizes.mean(dim=-1, keepdim=True), dim=-1)
+
+
+def _as_scores(values: Tensor) -> np.ndarray:
+    return values.cpu().numpy().astype(np.float64)

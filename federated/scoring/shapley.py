@@ -1,0 +1,64 @@
+"""Shapley and leave-one-out values of a game, given what each coalition is worth."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+Worths = Callable[[np.ndarray], np.ndarray]
+"""From masks of the members [coalitions, players] to each coalition's worth."""
+
+_FIRST_PAIRS = 8
+_MOST_AT_ONCE = 2**22
+
+
+def exact_shapley(worths: Worths, players: int) -> np.ndarray:
+    """From all 2^n coalitions."""
+    codes = np.arange(2**players)
+    members = (codes[:, None] >> np.arange(players)) & 1 == 1
+    values = worths(members)
+    weight = np.array([1 / (players * math.comb(players - 1, size)) for size in range(players)])
+    shares = []
+    for player in range(players):
+        without = codes[~members[:, player]]
+        gains = values[without + 2**player] - values[without]
+        shares.append(weight[members[without].sum(axis=1)] @ gains)
+    return np.array(shares)
+
+
+def arrival_gains(worths: Worths, places: np.ndarray) -> np.ndarray:
+    """What each player adds as it arrives. `places` [orders, players] are those in each queue."""
+    players = places.shape[1]
+    nobody, everybody = worths(np.repeat([[False], [True]], players, axis=1))
+    gains = []
+    for some in np.array_split(places, 1 + places.size * players // _MOST_AT_ONCE):
+        arrived = some[:, None] < np.arange(1, players)[:, None]
+        between = worths(arrived.reshape(-1, players)).reshape(len(some), players - 1)
+        steps = np.diff(between, axis=1, prepend=nobody, append=everybody)
+        gains.append(np.take_along_axis(steps, some, axis=1))
+    return np.concatenate(gains)
+
+
+def sampled_shapley(
+    worths: Worths, players: int, random: np.random.Generator, tolerance: float, most_orders: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Estimates that add up exactly, and their standard errors.
+
+    Each order is paired with its reverse, which cancels the luck of coming early or late. The
+    pairs are doubled until no error exceeds `tolerance` times the mean size of a value.
+    """
+    pairs = np.empty((0, players))
+    while True:
+        more = min(max(len(pairs), _FIRST_PAIRS), most_orders // 2 - len(pairs))
+        places = random.permuted(np.tile(np.arange(players), (more, 1)), axis=1)
+        gains = arrival_gains(worths, np.vstack([places, players - 1 - places]))
+        pairs = np.vstack([pairs, (gains[:more] + gains[more:]) / 2])
+        values, errors = pairs.mean(axis=0), pairs.std(axis=0, ddof=1) / np.sqrt(len(pairs))
+        if len(pairs) == most_orders // 2 or not errors.max() > tolerance * np.abs(values).mean():
+            return values, errors
+
+
+def leave_one_out(worths: Worths, players: int) -> np.ndarray:
+    """What is lost without each player."""
+    values = worths(~np.eye(players + 1, players, dtype=bool))
+    return values[-1] - values[:-1]

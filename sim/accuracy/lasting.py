@@ -1,0 +1,123 @@
+"""The one model of a run whose training continues, and how fast it is expected to move."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...agents.base import Floats, Totals
+from ...agents.beliefs.pace import Pace
+from ...agents.devices.curves import Continued, Curve
+from ...agents.game.continuing import Continuing
+from ...agents.game.expectation import Expectation
+from ...federated.global_model import GlobalModel
+from .calibration import Calibration
+from .round_training import as_tested
+from .source import Holders, Measurement
+from .trainer import Trainer, rows_right
+
+_WATCHED_ROUNDS, _REMEMBERED_ROUNDS = 5, 20
+_STILL_CLIMBING = 0.03
+_AT_ONCE = Pace(1.0, 1.0)
+
+
+class LastingModel:
+    """Models are held as `Measurement.model`, and {} stands for the untrained one."""
+
+    def __init__(
+        self, trainer: Trainer, calibration: Calibration, warn: Callable[[str], None]
+    ) -> None:
+        self._trainer, self._calibration, self._warn = trainer, calibration, warn
+        self._now: dict[str, Any] = {}
+        self._before: dict[str, Any] = {}
+        """What the last round began with, which an audit trains from."""
+        self._pace: Pace | None = None
+        self._rounds = np.empty((0, 2))
+        """Each recent round's gap to its plateau, and the step that it took."""
+
+    def start(self) -> GlobalModel:
+        """What the next round goes on from."""
+        learner = self._trainer.learner
+        if not self._now:
+            return GlobalModel.untrained(learner.initial)
+        return GlobalModel.from_arrays(self._now, learner.send)
+
+    def calibrate(self, holders: Holders) -> None:
+        """Find the pace from a climb on little data, a climb on all, and a fall back to little."""
+        if self._pace or not holders.capacity.any():
+            return
+        step, long = (
+            self._trainer.settings.communication_rounds,
+            self._trainer.settings.long_training,
+        )
+        watched, earlier = list(range(0, long + 1, step))[: _WATCHED_ROUNDS + 1], 2 * long // 3
+        stops = sorted({*watched, earlier, long})
+        even = self._calibration.even_sizes(holders.capacity)
+        little, everything = even[len(even) // 3], even[-1]
+
+        low = self._course(holders, [little], [stops])
+        high, fall = np.split(
+            self._course(holders, [everything, little], [stops, watched]), [len(stops)]
+        )
+        in_rounds = np.isin(stops, watched)
+        paths = (low[in_rounds], low[-1]), (high[in_rounds], high[-1]), (fall, low[-1])
+        gaps = np.concatenate([plateau - path[:-1] for path, plateau in paths])
+        steps = np.concatenate([np.diff(path) for path, _ in paths])
+        self._pace = Pace(0.0, 0.0).calibrated(gaps, steps)
+        if high[-1] - high[stops.index(earlier)] > _STILL_CLIMBING:
+            self._warn(
+                f"the model is still improving after {long} communication rounds, so devices "
+                "expect too little of it; raise training.plateau_rounds"
+            )
+
+    def alone(self, plateau: Curve, holders: Holders) -> Continued:
+        """For devices that have only the untrained model, which everyone can have."""
+        return Continued(plateau, self._for_each({}, holders), (self._pace or _AT_ONCE).up)
+
+    def expectation(self, plateau: Expectation, holders: Holders) -> Continuing:
+        """With no calibration, a round is expected to reach what `plateau` says."""
+        pace = self._pace.following(*self._rounds.T) if self._pace else _AT_ONCE
+        start = self._trainer.accuracy(self._right(self._now))
+        return Continuing(plateau, pace, start, holders.device, self._for_each(self._now, holders))
+
+    def advance(self, measured: Measurement, totals: Totals, expected: Continuing) -> None:
+        """Keep a round's model. After one that diverged, go on from the last sound one."""
+        self._before = self._now
+        if measured.diverged:
+            return
+        assert measured.model
+        self._now = measured.model
+        if totals["contribution"] > 0:
+            ends = np.array([expected.plateau.accuracy(totals), measured.accuracy])
+            self._rounds = np.vstack([self._rounds, ends - expected.start])[-_REMEMBERED_ROUNDS:]
+
+    def before_last_round(self) -> "LastingModel":
+        """For playing that round again."""
+        other = LastingModel(self._trainer, self._calibration, self._warn)
+        other.restore(self.state() | {"now": self._before})
+        return other
+
+    def state(self) -> dict[str, Any]:
+        """What a checkpoint needs."""
+        pace = dict(vars(self._pace)) if self._pace else {}
+        return {"now": self._now, "before": self._before, "pace": pace, "rounds": self._rounds}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Go back to a checkpoint."""
+        self._now, self._before, self._rounds = state["now"], state["before"], state["rounds"]
+        self._pace = Pace(**state["pace"]) if state["pace"] else None
+
+    def _course(self, holders: Holders, sizes: list[Floats], stops: list[list[int]]) -> Floats:
+        tests = self._calibration.course(
+            holders.device, np.array(sizes), holders.local_steps, stops
+        )
+        return np.array([self._trainer.accuracy(each) for each in tests])
+
+    def _right(self, model: dict[str, Any]) -> np.ndarray:
+        learner = self._trainer.learner
+        return model["is_right"] if model else rows_right(learner, learner.initial)
+
+    def _for_each(self, model: dict[str, Any], holders: Holders) -> Floats:
+        is_right = self._right(model)
+        tested = as_tested(self._trainer, holders, is_right)
+        return np.full(len(holders), self._trainer.accuracy(is_right)) if tested is None else tested

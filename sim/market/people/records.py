@@ -1,0 +1,73 @@
+"""What is kept of each device's past: for the server, and for the device itself."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ....agents.base import Floats
+from ....agents.devices.curves import Continued
+from ....agents.devices.profiles import Profiles
+from ....agents.game.game import Game
+from ....agents.game.mechanism import Mechanism, defines_hook
+from ....agents.game.observed import Observed
+from ....agents.game.value_record import ValueRecord
+from .population import VALUE_RECORD, Population, under
+
+Records = Mapping[str, Floats]
+_SERVER, _LAST, _MODEL = "server/", "last/", "model/"
+
+
+def server_memory(records: Records, mechanism: Mechanism, devices: int) -> dict[str, Floats]:
+    """What this mechanism remembers. It takes over what an earlier one kept by the same name."""
+    kept, memory = under(_SERVER, records), {}
+    for name, first in mechanism.first_memory().items():
+        memory[name] = np.nan_to_num(kept.get(name, np.full(devices, np.nan)), nan=first)
+        memory[name].setflags(write=False)
+    return memory
+
+
+def last_outcome(records: Records, devices: int) -> Observed:
+    """What the server saw in the last round."""
+    seen = {name: np.nan_to_num(each) for name, each in under(_LAST, records).items()}
+    flags = {name: seen[name] > 0 for name in seen.keys() & {"joined", "flagged"}}
+    return replace(Observed.nothing(devices), **seen | flags)
+
+
+def note_outcome(people: Population, game: Game, outcome: Observed) -> None:
+    """Keep what the server saw, and let the mechanism bring its memory up to date."""
+    people.take_records(_LAST, {name: each for name, each in vars(outcome).items() if each.any()})
+    memory = dict(game.context.memory)
+    if defines_hook(type(game.mechanism), "remember"):
+        changed = game.mechanism.remember(dict(memory), game.reports, outcome)
+        if not isinstance(changed, Mapping) or changed.keys() - memory.keys():
+            raise game.broken(
+                "must return a dictionary from remember, with names from first_memory"
+            )
+        for name, given in changed.items():
+            values = np.asarray(given, dtype=np.float64)
+            if values.shape not in ((), (len(people),)) or not np.isfinite(values).all():
+                raise game.broken(f"must remember one finite number for each device as {name!r}")
+            memory[name] = values + np.zeros(len(people))
+    people.take_records(_SERVER, memory)
+
+
+def value_record(people: Population) -> ValueRecord:
+    """How each device's values have differed from the believed ones."""
+    blank = dict.fromkeys(ValueRecord.__dataclass_fields__, np.zeros(len(people)))
+    kept = blank | under(VALUE_RECORD, people.records)
+    return ValueRecord(**{name: np.nan_to_num(each) for name, each in kept.items()})
+
+
+def keep_best_models(people: Population, truth: Profiles, enjoyed: Floats) -> None:
+    """Where training continues, a device keeps the best model that it has had."""
+    if isinstance(truth.curve, Continued):
+        people.take_records(_MODEL, {"accuracy": np.maximum(truth.curve.kept, enjoyed)})
+
+
+def with_kept_models(truth: Profiles, people: Population) -> Profiles:
+    """The devices as they stand alone, now that they have those models."""
+    best = people.records.get(_MODEL + "accuracy")
+    if best is None or not isinstance(truth.curve, Continued):
+        return truth
+    return replace(truth, curve=replace(truth.curve, kept=np.fmax(truth.curve.kept, best))).solved()
