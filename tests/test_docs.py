@@ -74,6 +74,13 @@ def test_every_column_is_in_the_reference():
         "mechanism.deliver": True,
         "stackelberg": {"parameter": "profit_margin", "low": 0.5, "high": 1},
         "detector": "cosine",
+        "events": [
+            {
+                "round": 2,
+                "mechanism": {"name": "reputation_auction", "budget": 1},
+                "stackelberg": "none",
+            }
+        ],
         "training.log_accuracy": True,
         "devices.all.attributes.name": "x",
     }

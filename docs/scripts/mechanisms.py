@@ -13,6 +13,9 @@ CASES = {
     "`auction`": {"mechanism": {"name": "auction", "budget": 1.5}} | MONEY_ALONE,
     "`penalty`": {"mechanism": "penalty"},
     "`cost_sharing`": {"mechanism": "cost_sharing"},
+    "`shared_pot`": {"mechanism": {"name": "shared_pot", "pot": 1.5}},
+    "`reputation_auction`": {"mechanism": {"name": "reputation_auction", "budget": 1.5}}
+    | MONEY_ALONE,
     "`contract`": {"mechanism": "contract", "curve": "none"} | MONEY_ALONE,
     "`uniform`": {"mechanism": {"name": "uniform", "budget": 1.5}, "curve": "none"} | MONEY_ALONE,
 }

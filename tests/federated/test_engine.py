@@ -147,7 +147,9 @@ def test_the_result_ignores_the_order_of_devices_and_the_cores():
         assert torch.get_num_threads() == cores
     torch.set_num_threads(threads)
     assert torch.equal(results[0].values, results[1].values)
-    backwards = Assignment(*(field[::-1] for field in vars(order).values()))
+    backwards = Assignment(
+        order.device[::-1], order.samples[::-1], order.steps[::-1], order.weight[::-1]
+    )
     assert_close(train(learner, None, backwards), results[0], learner)
 
 

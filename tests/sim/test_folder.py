@@ -93,6 +93,9 @@ def test_chosen_columns_and_rounds_are_read_alone(tmp_path, short_parts):
 def test_a_killed_run_with_everything_on_resumes_exactly(tmp_path, how):
     changes = {
         "rounds": 14,
+        "training.continues": how == "kill",
+        "training.plateau_rounds": 10,
+        "valuation": "shapley",
         "events": EVENTS,
         "devices.all.strategy": [
             "bandit",

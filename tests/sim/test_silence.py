@@ -56,6 +56,8 @@ OTHER_VALUES = {
         "local_steps": 1,
         "communication_rounds": 1,
         "epochs": 30,
+        "continues": True,
+        "plateau_rounds": 7,
         "validation_size": 500,
         "beliefs": "by_class",
         "calibration_federations": 10,

@@ -41,6 +41,7 @@ def scenarios(draw):
         | table(
             {"name": st.just("posted_price"), "price": pick([0, 0.004, "learn", "stackelberg"])}
         )
+        | table({"name": pick(["shared_pot", "pay_by_value"]), "pot": pick([0, 0.5, 3])})
         | table(
             {"name": st.just("realfm")},
             profit_margin=st.floats(0.1, 1),
@@ -48,7 +49,9 @@ def scenarios(draw):
             rate_forecast=st.just("last_round"),
             deliver=st.just(delivers),
         ),
-        "auction": table({"name": st.just("auction"), "budget": st.floats(0.001, 5)}),
+        "auction": table(
+            {"name": pick(["auction", "reputation_auction"]), "budget": st.floats(0.001, 5)}
+        ),
         "updates": table(
             {"name": st.just("contract"), "error_weight": st.just(0.01)},
             returns=st.just(0.6),
@@ -126,12 +129,14 @@ def scenarios(draw):
             algorithm=pick(["fedprox", "fednova"]),
             optimizer=pick(["momentum", "adam"]),
             beliefs=pick(["pooled", "by_class"]),
+            continues=st.just(not may_test_own),
         )
         document |= {
             "training": QUICK
-            | {"communication_rounds": 2, "calibration_federations": 6}
+            | {"communication_rounds": 2, "calibration_federations": 6, "plateau_rounds": 4}
             | draw(options),
-            "detector": draw(pick(["none", "cosine", "shapley"])),
+            "detector": draw(pick(["none", "cosine", "novelty", "shapley"])),
+            "valuation": draw(pick(["none", "none", "cosine", "leave_one_out"])),
         }
     if not trains or draw(st.booleans()):
         document["curve"] = SQRT | {"k": draw(st.floats(0.05, 3))}

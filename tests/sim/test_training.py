@@ -60,7 +60,7 @@ def test_training_sees_exactly_the_contributed_samples(monkeypatch):
     start = trainer.federation
     monkeypatch.setattr(trainer, "federation", lambda *given: orders.append(given) or start(*given))
     market.step()
-    order, rounds, _ = orders[0]
+    order, rounds, *_ = orders[0]
     assert order.weight.tolist() == [100, 37, 1, 5, 5]
     for device, samples in zip(order.device, order.samples, strict=True):
         assert (samples == trainer.shares[device][: len(samples)]).all()

@@ -55,11 +55,12 @@ def small(preset, **changes):
 
 @pytest.mark.parametrize("beliefs", ["pooled", "by_class"])
 def test_pay_by_value_keeps_random_labels_out(beliefs):
-    result = run(small("pay_by_value", **{"rounds": 12, "training.beliefs": beliefs}))
+    scenario = load_scenario("pay_by_value") if beliefs == "pooled" else small("pay_by_value")
+    result = run(load_scenario(scenario, {"rounds": 12, "training.beliefs": beliefs}))
     given = by_round(result)
     assert given[2:, :4].min() >= 40
-    assert not given[3:8, 4:].any()
-    assert given[8:, 4:].sum() < 0.05 * given[8:].sum()  # as their records fade, they try again
+    assert not given[3:10, 4:].any()
+    assert given[10:, 4:].sum() < 0.05 * given[10:].sum()  # as their records fade, they try again
     assert given[0, 4:].any() or beliefs == "by_class"
     assert result.rounds["payments"].tolist() == pytest.approx([6] * 12)
     expected, measured = (last(result, each)[:4] for each in ("expected_value", "value"))

@@ -1,0 +1,43 @@
+"""What the scripts that compare a preset's variants share."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+from fedmarket import analysis
+from fedmarket.analysis.plots.style import finish, pen
+from fedmarket.sim import sweep
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+IMAGES = Path(__file__).resolve().parents[1] / "images"
+
+
+@contextmanager
+def compared(
+    preset: str, cells: dict[str, dict], seeds: int = 5, panels: int = 3
+) -> Iterator[tuple[analysis.Sweep, list[Axes]]]:
+    """Play the variants, and save what is drawn of them under the preset's name."""
+    with tempfile.TemporaryDirectory() as folder:
+        named = [{"name": name} | changes for name, changes in cells.items()]
+        figure = Figure((10, 2.8), layout="constrained")
+        print(f"\n{preset}")
+        yield sweep(preset, folder, cells=named, seeds=seeds), list(figure.subplots(1, panels))
+        figure.savefig(IMAGES / f"{preset}.png", dpi=80)
+
+
+def draw(axes: Axes, table: pd.DataFrame, x: str, y: str, hue: str, label: str) -> None:
+    """A line for each value of `hue`: the mean over the seeds, in its 95% interval."""
+    means = analysis.intervals(table, y, [hue, x])
+    for number, (name, own) in enumerate(means.groupby(hue, sort=False)):
+        own = own.sort_values(x)
+        axes.plot(own[x], own["mean"], label=name, **pen(number))
+        colour = pen(number)["color"]
+        axes.fill_between(own[x], own["low"].clip(0), own["high"], color=colour, alpha=0.15, lw=0)
+    finish(axes, x, label, legend=True)
+
+
+def show(table: pd.DataFrame) -> None:
+    print(table.round(4).to_string(index=False), flush=True)
