@@ -38,6 +38,12 @@ def trained(overrides=None, **keys):
     return load_scenario(load_scenario(document | keys), overrides)
 
 
+def delta_forgers(count, capacity=100):
+    """A group to add to `trained`."""
+    strategy = {"name": "faker", "forgery": "delta"}
+    return {"count": count, "cost": 0.006, "capacity": capacity, "strategy": strategy}
+
+
 def stepped(scenario, rounds):
     """A market that has played so many rounds."""
     market = Market(scenario)

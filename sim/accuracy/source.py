@@ -10,6 +10,8 @@ from ...agents.base import Booleans, Floats, Integers, Numbers, Totals
 from ...agents.devices.curves import Curve, PowerLaw
 from ...agents.devices.profiles import Profiles
 from ...agents.game.expectation import Expectation
+from ...agents.game.game import Game
+from ...agents.game.settlement import Settlement, settle
 from ...agents.luck import Luck
 from ..scenario.scenario import Scenario
 
@@ -95,6 +97,17 @@ class Measurement:
         value = zeros if work.has_values else None
         return cls(
             accuracy=accuracy, score=zeros, flagged=zeros > 0, value=value, value_error=value
+        )
+
+    def for_each(self, game: Game) -> Floats | None:
+        """`as_tested`, as the mechanism makes it."""
+        return None if self.as_tested is None else game.outcomes(self.as_tested)
+
+    def settled(self, game: Game, choice: Floats, collected: Floats, accuracy: float) -> Settlement:
+        """The game's rule applied to what was measured. `accuracy` is A, the game's outcome."""
+        as_tested = self.for_each(game)
+        return settle(
+            game, choice, collected, accuracy, self.flagged, self.deliver, as_tested, self.value
         )
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from ...agents.base import Floats
 from ...agents.devices.curves import PowerLaw
-from ...agents.game.settlement import settle
 from ...agents.luck import Luck
 from ...analysis.store.runs import Run
 from ..accuracy.source import Measurement, Work
@@ -83,18 +82,7 @@ class Replicate:
         if not self._continues:
             own_model = PowerLaw(a_opt=self._accuracy_alone(row, collected[row]), b=0.0, beta=1.0)
             game = replace(game, truth=replace(game.truth, curve=own_model))
-        accuracy = game.outcome(measured.accuracy)
-        as_tested = None if measured.as_tested is None else game.outcomes(measured.as_tested)
-        settled = settle(
-            game,
-            choice,
-            collected,
-            accuracy,
-            measured.flagged,
-            measured.deliver,
-            as_tested,
-            measured.value,
-        )
+        settled = measured.settled(game, choice, collected, game.outcome(measured.accuracy))
         return float(settled.utility[row])
 
     def _federated(self, choice: Floats, forgery: list[Any]) -> Measurement:

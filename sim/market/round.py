@@ -13,7 +13,7 @@ from ...agents.dynamics.play import Play
 from ...agents.game.expectation import as_expectation
 from ...agents.game.game import Game
 from ...agents.game.last_terms import LastTerms, kept
-from ...agents.game.settlement import Settlement, expectations, settle
+from ...agents.game.settlement import Settlement, expectations
 from ...agents.luck import Luck
 from ..accuracy.source import Work
 from ..errors import blame
@@ -129,17 +129,7 @@ class Round:
         with self._phase("settle"):
             game, choice, collected = self.game, self._choice, self._collected
             measured, accuracy = self._measured, self._accuracy
-            as_tested = None if measured.as_tested is None else game.outcomes(measured.as_tested)
-            settled = settle(
-                game,
-                choice,
-                collected,
-                accuracy,
-                measured.flagged,
-                measured.deliver,
-                as_tested,
-                measured.value,
-            )
+            settled = measured.settled(game, choice, collected, accuracy)
             expected_utility, regret = expectations(game, choice, collected)
             paid = float(settled.payment.sum())
             self._outcome = self._core.latest = Outcome(
@@ -152,7 +142,7 @@ class Round:
                 collected=collected,
                 measurement=replace(measured, deliver=None),  # which holds the whole data set
                 accuracy=accuracy,
-                as_tested=as_tested,
+                as_tested=measured.for_each(game),
                 settlement=settled,
                 server_utility=self._host.roster.server.utility(accuracy, paid),
                 expected_utility=expected_utility,

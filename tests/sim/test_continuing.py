@@ -19,6 +19,7 @@ from markets import (
     assert_same_tables,
     assert_sound,
     by_round,
+    delta_forgers,
     last,
     stepped,
     stop_after,
@@ -98,12 +99,7 @@ def test_rewards_in_accuracy_lose_their_hold():
 
 
 def eventful():
-    faker = {
-        "count": 2,
-        "cost": 0.006,
-        "capacity": 50,
-        "strategy": {"name": "faker", "forgery": "delta"},
-    }
+    faker = delta_forgers(2, capacity=50)
     changes = {
         "devices.fakers": faker,
         "devices.all.tests_on": "own",
@@ -147,12 +143,7 @@ def test_the_audit_trains_from_the_weights_that_the_round_began_with():
 
 
 def test_novelty_catches_the_delta_forgers_that_shapley_and_cosine_miss():
-    faker = {
-        "count": 2,
-        "cost": 0.006,
-        "capacity": 100,
-        "strategy": {"name": "faker", "forgery": "delta"},
-    }
+    faker = delta_forgers(2)
 
     def flagged(detector):
         events = [{"round": 3, "detector": detector}]

@@ -11,6 +11,7 @@ from markets import (
     assert_same_tables,
     assert_sound,
     by_round,
+    delta_forgers,
     four,
     last,
     stepped,
@@ -134,12 +135,7 @@ def test_losers_are_never_measured_and_a_cheat_comes_back_clean():
 
 
 def test_the_flagged_are_left_out_of_the_pot():
-    faker = {
-        "count": 1,
-        "cost": 0.006,
-        "capacity": 100,
-        "strategy": {"name": "faker", "forgery": "delta"},
-    }
+    faker = delta_forgers(1)
     scenario = trained({"devices.faker": faker}, mechanism=BY_VALUE, rounds=1, detector="novelty")
     result = run(scenario)
     value, paid = last(result, "value"), last(result, "payment")
