@@ -3,6 +3,7 @@
 from .base import MarketError
 from .beliefs import Belief, Evidence
 from .devices.profiles import Profiles
+from .game.choice import Choice
 from .game.equilibrium import equilibrium
 from .game.options import STAY_OUT, Menu, Range
 from .mechanisms import Context, Mechanism
@@ -13,6 +14,7 @@ from .strategies import Situation, Strategy
 __all__ = [
     "STAY_OUT",
     "Belief",
+    "Choice",
     "Context",
     "Device",
     "Evidence",

@@ -7,6 +7,7 @@ import mesa
 
 from .base import Floats, MarketError, Numbers
 from .devices.profiles import Profiles
+from .game.choice import Choice
 from .game.game import Game
 from .game.stackelberg import post
 from .mechanisms import Context, Mechanism
@@ -33,7 +34,7 @@ class Link(Protocol):
         """What a device sees in its turn."""
         ...
 
-    def choose(self, number: int, contribution: float) -> None:
+    def choose(self, number: int, contribution: float | Choice) -> None:
         """Take a device's choice in its turn."""
 
 
@@ -131,8 +132,14 @@ class Device(_Agent):
         situation = self.situation
         return float(situation.game.best_response(situation.others)[0][0])
 
-    def choose(self, contribution: float) -> None:
-        """In `step`: give this much, or `STAY_OUT`. Without a call, its strategy chooses."""
+    def best_choice(self) -> Choice:
+        """In `step`: the same over all its modes, and not in its first alone."""
+        situation = self.situation
+        best, modes = situation.game.best_choice(situation.others)[0][0], situation.game.truth.modes
+        return Choice(float(best.amount), modes.names(0)[best.mode] if modes else 0)
+
+    def choose(self, contribution: float | Choice) -> None:
+        """In `step`: give this much, `STAY_OUT`, or make a `Choice`. Else its strategy chooses."""
         self._market.choose(self.number, contribution)
 
     @property

@@ -24,6 +24,10 @@ class Assignment:
     """What it uploads in place of training, or "". Empty when all are honest."""
     earlier_rounds: int = 0
     """The communication rounds that the model has behind it, which carry fractions of a step."""
+    rho: np.ndarray | None = None
+    """The privacy that it spends on the whole federation. Infinity, or None for all, is no DP."""
+    clip: np.ndarray | None = None
+    """With a finite `rho`: the length to which each sample's gradient is cut."""
 
     @classmethod
     def of(cls, samples: Sequence[np.ndarray], steps: float | np.ndarray) -> "Assignment":
@@ -36,6 +40,15 @@ class Assignment:
         if not len(self.forgery):
             return np.zeros(len(self.device), dtype=bool)
         return np.array([bool(each) for each in self.forgery])
+
+    def private(self) -> np.ndarray:
+        """Which devices train by DP-SGD, if they train."""
+        return np.zeros(len(self.device), dtype=bool) if self.rho is None else np.isfinite(self.rho)
+
+    def passes(self, rounds: int, batch_size: int) -> np.ndarray:
+        """How many passes over its samples each device begins in so many communication rounds."""
+        batches = np.ceil(np.array([len(own) for own in self.samples]) / batch_size)
+        return np.ceil(self.steps_before(rounds) / np.maximum(batches, 1))
 
     def steps_before(self, communication_round: int) -> np.ndarray:
         """How many steps each device has taken when this round, counted from 0, begins."""

@@ -1,7 +1,7 @@
 """Telling forged uploads from real ones, early in training, when the two differ most."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -24,6 +24,9 @@ class Detector(Parameters, ABC):
     threshold: float = 0.0
     rounds: int = 1
     """How many communication rounds it reads."""
+    foreseen: bool | None = field(default=None, kw_only=True)
+    fine: float = field(default=0.0, kw_only=True)
+    """These two are for the market, which decides what a flag costs."""
 
     def __post_init__(self) -> None:
         require(self.rounds >= 1, "rounds must be at least 1")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from .assignment import Assignment
 from .engines import Chunk, Engine, Job, Updates, make_chunks
 from .engines.batches import Batches, mix
 from .engines.learner import Learner
+from .engines.privacy import Privacy, noise_multipliers, require_no_batch_norm
 from .engines.threads import one_thread_each, spread
 from .forgeries import forged_update
 from .global_model import GlobalModel
@@ -74,6 +75,9 @@ class Federation:
         self._batches = Batches(assignment, learner.recipe.batch_size, seed, learner.has_batch_norm)
         self._chunks: list[Chunk] = []
         self._chunked_steps = np.empty(0)
+        self._private = assignment.private()
+        if self._private.any():
+            require_no_batch_norm(learner)
 
     @property
     def weights(self) -> Weights:
@@ -115,9 +119,11 @@ class Federation:
         if not np.array_equal(honest, self._chunked_steps):
             steady = (self.assignment.steps % 1 == 0).all()
             lasting = max(self.rounds - self.round, 1) if steady else 1
-            self._chunks = make_chunks(
-                self.learner, self.assignment.samples, honest, lasting, self._engine
-            )
+            chunks = partial(make_chunks, self.learner, self.assignment.samples)
+            self._chunks = [
+                *chunks(honest * ~self._private, lasting, self._engine),
+                *chunks(honest * self._private, lasting, self._engine, private=True),
+            ]
             self._chunked_steps = honest
         self._batches.plan(self.round, self.rounds)
         done = self.assignment.steps_before(self.round)
@@ -127,8 +133,9 @@ class Federation:
             rows = chunk.rows
             positions = self._batches.positions(rows, done[rows], chunk.steps)
             states = [self.states.get(row) for row in rows.tolist()]
+            privacy = self._privacy(rows, seeds[rows]) if chunk.is_private else None
             return chunk.engine.train(
-                Job(chunk, self.weights, positions, seeds[rows].tolist(), states)
+                Job(chunk, self.weights, positions, seeds[rows].tolist(), states, privacy)
             )
 
         def forge(rows: np.ndarray) -> Updates:
@@ -145,6 +152,14 @@ class Federation:
         return [(chunk.rows, partial(train, chunk)) for chunk in self._chunks] + [
             (rows, partial(forge, rows)) for rows in groups
         ]
+
+    def _privacy(self, rows: np.ndarray, seeds: np.ndarray) -> Privacy:
+        assert self.assignment.clip is not None
+        return Privacy(self.learner, self.assignment.clip[rows], self._multipliers[rows], seeds)
+
+    @cached_property
+    def _multipliers(self) -> np.ndarray:
+        return noise_multipliers(self.assignment, self.rounds, self.learner.recipe.batch_size)
 
     def _each(
         self,

@@ -45,6 +45,12 @@ class Layout:
         values, counters = self._shapes
         return _views(weights.values, values), _views(weights.counters, counters)
 
+    def split_parameters(self, rows: Tensor) -> list[Tensor]:
+        """Views of [devices, trainable], as [devices, ...] for each parameter."""
+        shapes = self._shapes[0][: len(self.parameters)]
+        parts = rows.split([shape.numel() for shape in shapes], dim=1)
+        return [part.view(len(rows), *shape) for part, shape in zip(parts, shapes, strict=True)]
+
     def read(self, network: nn.Module) -> Weights:
         """The network's present state."""
         values, counters = self.tensors(network)

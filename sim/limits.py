@@ -5,6 +5,10 @@ MOST_TRAINED_DEVICES = 100_000
 MOST_ROUNDS = 100_000
 MOST_COMMUNICATION_ROUNDS = 1_000_000
 MOST_SWEEP_RUNS = 100_000
+MOST_MODES = 64
+"""In one group. Every best response tries each, and calibration trains each."""
+MOST_DEVICE_MODES = 100_000_000
+"""Devices times the modes of the group with the most."""
 MOST_BANDIT_ARMS = 100_000_000
 """Arms times devices. Each takes 16 bytes to remember, and several times that to choose among."""
 MOST_MISREPORT_PAIRS = 100_000_000

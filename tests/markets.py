@@ -44,6 +44,20 @@ def delta_forgers(count, capacity=100):
     return {"count": count, "cost": 0.006, "capacity": capacity, "strategy": strategy}
 
 
+def cheats(chance, fine, overrides=None, **keys):
+    """Devices that are paid 2 for a claim of 100, which costs 1 to collect, under a spot check."""
+    modes = {"honest": {}, "forged": {"forgery": "plain"}}
+    group = {"count": 4, "cost": 0.01, "capacity": 100, "payoff": "none", "modes": modes}
+    document = {
+        "rounds": 3,
+        "devices": {"all": group},
+        "mechanism": {"name": "posted_price", "price": 0.02},
+        "detector": {"name": "spot_check", "chance": chance, "fine": fine},
+        "curve": SQRT,
+    }
+    return load_scenario(load_scenario(document | keys), overrides)
+
+
 def stepped(scenario, rounds):
     """A market that has played so many rounds."""
     market = Market(scenario)
@@ -94,7 +108,7 @@ def assert_sound(result):
     """What holds in every run whose log is complete."""
     agents, rounds = result.agents, result.rounds.set_index("round")
     may_be_blank = ["belief_error", "own_belief_error", "model_accuracy", "expected_model_accuracy"]
-    may_be_blank += ["value", "value_error", "expected_value", "reputation"]
+    may_be_blank += ["value", "value_error", "expected_value", "reputation", "flag_chance"]
     for table in agents, rounds:
         assert not table.drop(columns=may_be_blank, errors="ignore").isna().any().any()
     sums = agents.groupby("round")[["payment", "utility", "contribution", "joined"]].sum()

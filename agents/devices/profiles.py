@@ -11,6 +11,7 @@ from ..base import Booleans, Floats, Integers, MarketError, Numbers
 from ..payoffs import Payoffs
 from .curves import Curve
 from .holdings import Holdings
+from .modes import Modes
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,10 @@ class Profiles:
     """Its data. None where beliefs are pooled or a curve, which do not ask about it."""
     valued: Callable[[], Floats] | None = None
     """What gives `value`, within a rule."""
+    modes: Modes | None = None
+    """None where no group has any, and no flag is foreseen."""
+    usual_steps: Floats | float = np.nan
+    """Its local steps where no mode sets them."""
 
     def __post_init__(self) -> None:
         # Plug-ins get these very arrays, and an in-place sort there would swap true costs.
@@ -68,6 +73,38 @@ class Profiles:
                 "or the mechanism sets needs_values = True"
             )
         return self.valued()
+
+    @property
+    def rho(self) -> Floats:
+        """The privacy that each device says it spends in a round. Without any, infinity."""
+        return self.modes.now.rho if self.modes else np.full(len(self), np.inf)
+
+    @property
+    def clip(self) -> Floats:
+        """The length to which it cuts each sample's gradient. Without privacy, infinity."""
+        return self.modes.now.clip if self.modes else np.full(len(self), np.inf)
+
+    @property
+    def local_steps(self) -> Floats:
+        """Its steps per communication round. NaN for "epoch", or without training or a mode's."""
+        stated = self.modes.now.local_steps if self.modes else np.full(len(self), np.nan)
+        return np.where(np.isnan(stated), self.usual_steps, stated)
+
+    def in_modes(self, mode: Numbers) -> "Profiles":
+        """The same devices, each in one of its modes."""
+        return replace(self, modes=self.modes.switched(mode)) if self.modes else self
+
+    def taken_for_honest(self) -> "Profiles":
+        """The same devices, with an honest mode in the place of each that cheats."""
+        return replace(self, modes=self.modes.taken_for_honest()) if self.modes else self
+
+    def collected(self, claimed: Floats) -> Floats:
+        """What their modes have them really collect of these claims."""
+        return claimed * ~self.modes.now.forges if self.modes else claimed
+
+    def own_model(self, collected: Floats) -> Floats:
+        """The accuracy that a joined device could reach by itself on what it collected."""
+        return self.curve(collected * self.modes.now.own_worth if self.modes else collected)
 
     def cost_of(self, contribution: Numbers) -> Floats:
         """c·m^e."""
@@ -90,6 +127,7 @@ class Profiles:
         taken["payoff"], taken["curve"] = self.payoff.take(rows), self.curve.take(rows)
         taken["attributes"] = {name: values[rows] for name, values in self.attributes.items()}
         taken["holdings"] = self.holdings and self.holdings.take(rows)
+        taken["modes"] = self.modes and self.modes.take(rows)
         return Profiles(**taken)
 
     def solved(self, rows: Integers | None = None) -> "Profiles":

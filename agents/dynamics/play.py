@@ -2,21 +2,22 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from ..base import Booleans, Floats, Integers, MarketError, Numbers, Settings, rows_by_kind
+from ..devices.modes import SCRIPTED
+from ..game.choice import Choice, Choices, as_choice, mode_numbers
 from ..game.equilibrium import in_turn
 from ..game.game import Game, take_totals
 from ..game.lying import worth_of_reports
 from ..game.mechanism import Totals
-from ..game.options import Options
 from ..luck import Luck
-from ..strategies.base import Memory, Situation, Strategy
+from ..strategies.base import Memory, Situation, Strategy, decides, scripted_forgeries
 
-Turn = Callable[[Situation], float | None]
+Turn = Callable[[Situation], Choice | None]
 """From what one device sees to what it wants to give, or None if it has no wish."""
 
 
@@ -36,15 +37,16 @@ class Play:
     strategies: Sequence[Strategy]
     strategy: Integers
     last_choice: Floats
+    last_mode: Integers
     memory: dict[str, np.ndarray]
     luck: Luck
 
-    def choose(self, game: Game, turns: Mapping[int, Turn] | None = None) -> Floats:
+    def choose(self, game: Game, turns: Mapping[int, Turn] | None = None) -> Choices:
         """Every device's choice for this round.
 
         The rows in `turns` are asked in every round. Their strategy chooses if they do not.
         """
-        kept = self._options(game, self.forgers()).nearest(self.last_choice)
+        kept = self._allowed(game, self.forgers(), self.last_choice, self.last_mode)
         if self.dynamics.order == "simultaneous":
             return self._at_once(game, kept, turns or {})
         return self._one_by_one(game, kept, turns or {})
@@ -54,7 +56,7 @@ class Play:
         picks = np.array([type(each).report is not Strategy.report for each in self.strategies])
         if not picks.any():
             return None
-        lies = lies.copy()
+        lies, game = lies.copy(), game.in_modes(self._mode(game, self.forgers(), self.last_mode))
         for number, rows in self._by_strategy(picks[self.strategy] & self.revising(game)):
 
             def worth(factors: Sequence[float], rows: Integers = rows) -> Floats:
@@ -74,13 +76,12 @@ class Play:
         """Which devices collect nothing of what they claim."""
         return np.array([bool(each.forges()) for each in self.strategies])[self.strategy]
 
-    def forgeries(self) -> list[Any]:
-        """Each device's forgery, or "". Empty when all are honest."""
-        kinds = [each.forges() for each in self.strategies]
-        return [kinds[number] for number in self.strategy.tolist()] if self.forgers().any() else []
+    def forgeries(self) -> np.ndarray:
+        """The forgery of each device's strategy, or ""."""
+        return scripted_forgeries(self.strategies)[self.strategy]
 
     def learn(self, game: Game, choice: Floats, utility: Floats) -> None:
-        """Show the settled round to the strategies that learn."""
+        """Show the settled round, in its modes, to the strategies that learn."""
         learns = np.array([type(each).learn is not Strategy.learn for each in self.strategies])
         if learns.any():
             others, peers = game.others(choice), self._peers_last_mean()
@@ -96,9 +97,9 @@ class Play:
         draw = self.luck.uniform("revision", game.truth.device)
         return always | (draw < self.dynamics.revision_rate)
 
-    def _at_once(self, game: Game, kept: Floats, turns: Mapping[int, Turn]) -> Floats:
+    def _at_once(self, game: Game, kept: Choices, turns: Mapping[int, Turn]) -> Choices:
         """Each device sees only what the others chose in the last round."""
-        choice, others = kept.copy(), game.others(kept)
+        choice, others = kept.copy(), game.in_modes(kept.mode).others(kept.amount)
         revising, peers = self.revising(game), self._peers_last_mean()
 
         def seen_by(number: int, rows: Integers) -> Situation:
@@ -108,12 +109,12 @@ class Play:
             number = int(self.strategy[row])
             seen = seen_by(number, np.array([row]))
             if (wish := turns[row](seen)) is not None:
-                choice[row], revising[row] = self._allowed(number, seen, wish)[0], False
+                choice[row], revising[row] = self._granted(number, seen, wish)[0], False
         for number, rows in self._by_strategy(revising):
             choice[rows] = self._ask(number, seen_by(number, rows))
         return choice
 
-    def _one_by_one(self, game: Game, kept: Floats, turns: Mapping[int, Turn]) -> Floats:
+    def _one_by_one(self, game: Game, kept: Choices, turns: Mapping[int, Turn]) -> Choices:
         """Each device sees what those before it have just chosen."""
         revising, peers = self.revising(game), self._peers_last_mean()
         moving = revising.copy()
@@ -122,21 +123,15 @@ class Play:
         if self.dynamics.order == "random":
             queue = queue[np.argsort(self.luck.uniform("order", game.truth.device[queue]))]
 
-        def decide(rows: Integers, own: Game, others: Totals) -> Floats:
+        def decide(rows: Integers, own: Game, others: Totals) -> Choices:
             row = int(rows[0])
             number = int(self.strategy[row])
             seen = self._situation(own, number, rows, others, peers)
             if row in turns and (wish := turns[row](seen)) is not None:
-                return self._allowed(number, seen, wish)
+                return self._granted(number, seen, wish)
             return self._ask(number, seen) if revising[row] else kept[rows]
 
         return in_turn(game, kept, queue, decide)
-
-    def _options(self, game: Game, forges: Booleans) -> Options:
-        """Capacity does not bind a claim that has no data behind it."""
-        if not forges.any():
-            return game.options
-        return game.options_within(np.where(forges, 1e15, game.truth.capacity))
 
     def _by_strategy(self, among: Booleans) -> Iterator[tuple[int, Integers]]:
         chosen = np.flatnonzero(among)
@@ -153,18 +148,34 @@ class Play:
         memory = Memory(self.memory, f"{number}/", rows, len(self.strategy))
         return Situation(game, others, peers[rows], memory, self.luck)
 
-    def _ask(self, number: int, situation: Situation) -> Floats:
-        strategy, count = self.strategies[number], len(situation.game.truth)
-        wish = np.asarray(strategy.choose(situation), dtype=np.float64)
-        if wish.shape not in ((), (count,)) or not np.isfinite(wish).all():
+    def _ask(self, number: int, situation: Situation) -> Choices:
+        strategy, devices = self.strategies[number], situation.game.truth
+        ask = strategy.decide if devices.modes and decides(type(strategy)) else strategy.choose
+        wish = as_choice(ask(situation))
+        amount = np.asarray(wish.amount, dtype=np.float64)
+        if amount.shape not in ((), (len(devices),)) or not np.isfinite(amount).all():
             raise MarketError(
                 f"the strategy {type(strategy).__name__} must choose one finite number, or one "
-                f"for each of the {count} devices that it is asked about"
+                f"for each of the {len(devices)} devices that it is asked about"
             )
-        return self._allowed(number, situation, wish)
+        return self._granted(number, situation, Choice(amount, wish.mode))
 
-    def _allowed(self, number: int, situation: Situation, wish: Numbers) -> Floats:
+    def _granted(self, number: int, situation: Situation, wish: Choice) -> Choices:
         """The choices nearest to a wish that devices with this strategy may make."""
-        forges = np.array(bool(self.strategies[number].forges()))
-        wishes = wish + np.zeros(len(situation.game.truth))
-        return self._options(situation.game, forges).nearest(wishes)
+        game, forges = situation.game, np.array(bool(self.strategies[number].forges()))
+        is_first = type(wish.mode) is int and wish.mode == 0
+        mode = 0 if is_first else mode_numbers(game.truth, wish.mode)
+        return self._allowed(game, forges, wish.amount + np.zeros(len(game.truth)), mode)
+
+    def _allowed(self, game: Game, forges: Booleans, amount: Floats, mode: Numbers) -> Choices:
+        """Capacity does not bind a faker's claim, which has no data behind it."""
+        mode = self._mode(game, forges, mode)
+        game = game.in_modes(mode)
+        if not forges.any():
+            return Choices.of(game.options.nearest(amount), mode)
+        options = game.options_within(np.where(forges, 1e15, game.truth.capacity))
+        return Choices.of(options.nearest(amount), mode)
+
+    def _mode(self, game: Game, forges: Booleans, wished: Numbers) -> Numbers:
+        """A faker's mode is not its to choose, and one that gives up faking starts in its first."""
+        return np.where(forges, SCRIPTED, np.maximum(wished, 0)) if game.truth.modes else 0

@@ -38,16 +38,21 @@ class Continuing(Expectation):
     def completed(self, others: Totals) -> Totals:
         return self.plateau.completed(others)
 
+    def as_plain(self, totals: Totals) -> Totals:
+        return self.plateau.as_plain(totals)
+
     def accuracy(self, totals: Totals) -> Floats:
-        return self._moved(self.start, self.plateau.accuracy(totals), totals["contribution"])
+        total = self.as_plain(totals)["contribution"]
+        return self._moved(self.start, self.plateau.accuracy(totals), total)
 
     def accuracies(self, totals: Totals, own: Profiles) -> tuple[Floats, Floats]:
         plateau, own_plateau = self.plateau.accuracies(totals, own)
-        common = self._moved(self.start, plateau, totals["contribution"])
+        total = self.as_plain(totals)["contribution"]
+        common = self._moved(self.start, plateau, total)
         if not np.any(own.tests_on_own):
             return common, common
         start = self.start_as_tested[self.devices.searchsorted(own.device)]
-        return common, self._moved(start, own_plateau, totals["contribution"])
+        return common, self._moved(start, own_plateau, total)
 
     def credit(self, totals: Totals, part: Totals) -> Floats:
         """The part's credit for the plateau, times how much of that is still to be climbed."""

@@ -40,6 +40,10 @@ class Expectation:
         """Totals that a strategy may have made up, with all that is needed of them."""
         return others
 
+    def as_plain(self, totals: Totals) -> Totals:
+        """The totals of honest samples with no privacy that would do as well as these."""
+        return totals
+
     def accuracy(self, totals: Totals) -> Floats:
         """The common accuracy at these totals."""
         return self(totals["contribution"])
@@ -58,9 +62,10 @@ class Expectation:
         """All that a joined device adds to the totals that are needed here."""
         return {"contribution": contribution, **self.summands(own, contribution)}
 
-    def totals_of(self, everyone: Profiles, choice: Floats) -> Totals:
-        """Those totals, for choices of shape [..., devices]."""
+    def totals_of(self, everyone: Profiles, choice: Floats, foreseen: bool = False) -> Totals:
+        """Those totals, for choices [..., devices]. If `foreseen`, less the expected flags."""
         added = self.added(everyone, np.maximum(choice, 0))
+        added = unless_flagged(everyone, choice, added) if foreseen else added
         return {name: np.where(choice >= 0, each, 0.0).sum(axis=-1) for name, each in added.items()}
 
     def credit(self, totals: Totals, part: Totals) -> Floats:
@@ -156,6 +161,14 @@ class FittedBelief(Expectation):
         capacity = self.everyone.capacity
         knots = [self.totals_of(self.everyone, part * capacity) for part in _EVEN_PARTS]
         return {name: np.array([each[name] for each in knots]) for name in knots[0]}
+
+
+def unless_flagged(own: Profiles, choice: Floats, parts: Totals) -> Totals:
+    """What each device is expected to add to the totals, since a flagged one adds nothing."""
+    if not own.modes:
+        return parts
+    counts = 1 - own.modes.now.flag_chance * (choice > 0)
+    return {name: each * counts for name, each in parts.items()}
 
 
 def share_of(totals: Totals, part: Totals) -> Floats:

@@ -7,8 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from .. import search
-from ..base import Booleans, Floats, MarketError, Numbers
+from ..base import Booleans, Floats, Integers, MarketError, Numbers
 from ..devices.profiles import Profiles
+from .choice import Choices
+from .expectation import unless_flagged
 from .mechanism import Context, Mechanism, Terms, Totals, defines_hook
 from .options import STAY_OUT, Menu, Options, Range
 from .values import WithValue
@@ -31,7 +33,8 @@ class Game:
     """Some devices, usually all, facing the posted terms.
 
     A *choice* is a contribution, or `STAY_OUT`. `others` holds, for each device, the totals over
-    all the other devices: the only way in which they matter to it.
+    all the other devices: the only way in which they matter to it. Where devices have modes, each
+    is in one, at first its first. Every method but `best_choice` leaves it there.
     """
 
     mechanism: Mechanism
@@ -66,6 +69,36 @@ class Game:
         posted = self.mechanism, self.context, self.terms
         return Game(*posted, truth, reports, self._everyone, self.selected)
 
+    def in_modes(self, mode: Numbers) -> "Game":
+        """The same game with the devices in these modes: one number for all, or one for each."""
+        return replace(self, truth=self.truth.in_modes(mode)) if self.truth.modes else self
+
+    @property
+    def mode(self) -> Integers:
+        """The one that each device is in."""
+        return self.truth.modes.mode if self.truth.modes else np.zeros(len(self.truth), np.int64)
+
+    @property
+    def most_modes(self) -> int:
+        """How many modes the device with the most has."""
+        return self.truth.modes.most if self.truth.modes else 1
+
+    def each_mode(self) -> list[tuple["Game", Booleans]]:
+        """For each number from 0: the game in that mode, and which devices have it."""
+        if not (modes := self.truth.modes):
+            return [(self, np.ones(len(self.truth), dtype=bool))]
+        return [(self.in_modes(mode), mode < modes.count) for mode in range(modes.most)]
+
+    def allowed(self, wish: Choices) -> Choices:
+        """The choices on offer that are nearest to these, in the same modes."""
+        return Choices.of(self.in_modes(wish.mode).options.nearest(wish.amount), wish.mode)
+
+    @cached_property
+    def shown(self) -> Profiles:
+        """The reports as a mechanism's hooks get them, with no more of a mode than it may see."""
+        modes = self.truth.modes
+        return replace(self.reports, modes=modes.shown()) if modes else self.reports
+
     @property
     def _everyone(self) -> Profiles:
         return self.truth if self.everyone is None else self.everyone
@@ -90,7 +123,7 @@ class Game:
     def expected(self, choice: Floats) -> tuple[float, Floats]:
         """The A that is expected of all devices' choices, and that model's accuracy for each."""
         belief = self.context.belief
-        common, each = belief.accuracies(belief.totals_of(self.truth, choice), self.truth)
+        common, each = belief.accuracies(belief.totals_of(self.truth, choice, True), self.truth)
         return float(self.outcomes(common)), self.outcomes(each)
 
     def expected_values(self, choice: Floats) -> Floats | None:
@@ -105,7 +138,7 @@ class Game:
         """The averaging weights of devices that would usually have these, if the mechanism says."""
         if not defines_hook(type(self.mechanism), "weigh"):
             return None
-        given = self.mechanism.weigh(self.terms, self.reports, samples.copy())
+        given = self.mechanism.weigh(self.terms, self.shown, samples.copy())
         weights = np.asarray(given, dtype=np.float64)
         if weights.shape in ((), samples.shape):
             weights = np.where(samples > 0, weights, 0.0)
@@ -128,7 +161,7 @@ class Game:
 
     def options_within(self, limit: Floats) -> Options:
         """What each device could choose with another capacity."""
-        options = self.mechanism.options(self.terms, self.reports)
+        options = self.mechanism.options(self.terms, self.shown)
         if self.selected is not None:
             limit = np.where(self.selected[self.reports.row], limit, STAY_OUT)
         try:
@@ -144,12 +177,22 @@ class Game:
         return self.mechanism.forecast(self.terms, self.context)
 
     def parts(self, choice: Floats) -> Totals:
-        """What each device adds to the totals with this choice."""
-        joined = choice >= 0
-        summands = self._summands(given := np.maximum(choice, 0))
+        """What each device is expected to add to the totals with this choice."""
+        return unless_flagged(self.truth, choice, self._parts(choice, self.truth))
+
+    def claimed_parts(self, choice: Floats) -> Totals:
+        """What the server counts for each device that is not flagged."""
+        return self._parts(choice, self._as_claimed)
+
+    @property
+    def _as_claimed(self) -> Profiles:
+        return self.shown if self.truth.modes else self.truth
+
+    def _parts(self, choice: Floats, believed_of: Profiles) -> Totals:
+        summands = self._summands(given := np.maximum(choice, 0), believed_of)
         if self.context.values:
-            summands |= self.context.values.summands(self.context.belief, self.truth, given)
-        return {name: np.where(joined, values, 0.0) for name, values in summands.items()}
+            summands |= self.context.values.summands(self.context.belief, believed_of, given)
+        return {name: np.where(choice >= 0, values, 0.0) for name, values in summands.items()}
 
     def others(self, choice: Floats) -> Totals:
         """For each device, the totals over the rest. The game must hold all the devices."""
@@ -166,7 +209,7 @@ class Game:
         """The mechanism's rule, with its result checked."""
         claimed = claimed.view()
         claimed.setflags(write=False)
-        own = self.reports
+        own = self.shown
         if valued:
             own, totals = replace(own, valued=valued[0]), WithValue(totals, valued[1])
         result = self.mechanism.rule(terms, own, claimed, totals, accuracy)
@@ -197,7 +240,7 @@ class Game:
         truth = self.truth
         if truth.keeps_model.any():
             given = np.where(truth.keeps_model, accuracy, given)
-        best = np.maximum(given, truth.curve(collected))
+        best = np.maximum(given, truth.own_model(collected))
         if truth.falls_back is True:
             return best
         is_withheld = np.equal(given, 0) & np.greater(accuracy, 0)
@@ -205,26 +248,43 @@ class Game:
 
     def utility(self, enjoyed: Floats, payment: Numbers, collected: Floats) -> Floats:
         """φ(a) + R − c·m, less the joining cost, at the true cost."""
-        truth = self.truth
-        return truth.payoff(enjoyed) - truth.cost_of(collected) + (payment - truth.joining_cost)
+        truth, cost = self.truth, self.truth.cost_of(collected)
+        cost = truth.modes.cost_of(cost, collected) if truth.modes else cost
+        return truth.payoff(enjoyed) - cost + (payment - truth.joining_cost)
+
+    def left_with(self, collected: Floats, accuracy: Numbers) -> Floats:
+        """A flagged device's accuracy. It is given no model, so it uses its own, or one it kept."""
+        own = self.truth.own_model(collected)
+        return np.where(self.truth.keeps_model, self.enjoyed(0.0, collected, accuracy), own)
+
+    def punished(self, left: Floats, enjoyed: Floats, payment: Numbers) -> tuple[Floats, Floats]:
+        """The accuracy and payment after a foreseen flag, from those that it would have had."""
+        return np.minimum(left, enjoyed), np.minimum(payment, 0) - self.context.fine
 
     def joining_utility(
         self, claimed: Floats, others: Totals, collected: Floats | None = None
     ) -> Floats:
         """The expected utility of joining. A device that `collected` less knows that it did."""
-        belief = self.context.belief
-        others = belief.completed(others)
-        totals = {name: others[name] + own for name, own in self._summands(claimed).items()}
-        if collected is None:
-            collected, (common, trained) = claimed, belief.accuracies(totals, self.truth)
-        else:
-            common, trained = belief.joining(self.truth, collected, others)
+        belief, truth = self.context.belief, self.truth
+        others, added = belief.completed(others), self._summands(claimed, self._as_claimed)
+        totals = {name: others[name] + own for name, own in added.items()}
+        if collected is None and not truth.modes:
+            collected, (common, trained) = claimed, belief.accuracies(totals, truth)
+        else:  # a belief in modes knows what a forged claim is worth
+            collected = truth.collected(claimed) if collected is None else collected
+            common, trained = belief.joining(truth, claimed if truth.modes else collected, others)
         accuracy = self.outcomes(trained)
         totals.setdefault("accuracy", accuracy if common is trained else self.outcomes(common))
         values = self.context.values
-        valued = values and values.if_joining(belief, self.truth, claimed, others)
+        valued = values and values.if_joining(belief, truth, claimed, others)
         given, payment = self.reward(self._forecast, claimed, totals, accuracy, valued)
-        return self.utility(self.enjoyed(given, collected, accuracy), payment, collected)
+        enjoyed = self.enjoyed(given, collected, accuracy)
+        utility = self.utility(enjoyed, payment, collected)
+        if not (truth.modes and truth.modes.now.flag_chance.any()):
+            return utility
+        punished = self.punished(self.left_with(collected, accuracy), enjoyed, payment)
+        loss = utility - self.utility(*punished, collected)
+        return utility - truth.modes.now.flag_chance * (claimed > 0) * loss
 
     def value(self, choice: Floats, others: Totals) -> Floats:
         """The expected utility of any choices. NaN, which pads menus, is worth −∞."""
@@ -243,6 +303,26 @@ class Game:
             rows = slice(start, start + search.BATCH)
             choice[rows], value[rows] = self.take(rows).respond(take_totals(others, rows), points)
         return choice, value
+
+    def best_choice(self, others: Totals) -> tuple[Choices, Floats]:
+        """The same over all of a device's modes. A tie goes to the earlier mode."""
+        return self.best_among_modes(lambda game: game.best_response(others))
+
+    def best_among_modes(
+        self, respond: Callable[["Game"], tuple[Floats, Floats]]
+    ) -> tuple[Choices, Floats]:
+        """`best_choice`, given the way to find the best amount in one mode."""
+        (first, _), *later = self.each_mode()
+        amount, value = respond(first)
+        best = Choices(amount, np.zeros(len(amount), dtype=np.int64))
+        for mode, (game, has_it) in enumerate(later, start=1):
+            if not has_it.any():
+                break
+            amount, worth = respond(game)
+            rounding = _ROUNDING * (np.abs(value) + self.truth.cost_of(np.maximum(amount, 0)))
+            wins = has_it & (amount >= 0) & ((best.amount < 0) | (worth > value + rounding))
+            best[wins], value = Choices(amount[wins], mode), np.where(wins, worth, value)
+        return best, value
 
     def respond(self, others: Totals, points: int) -> tuple[Floats, Floats]:
         """`best_response` for all these devices in one batch, with a scan of so many points."""
@@ -267,16 +347,16 @@ class Game:
         low, high = options.low, np.maximum(options.high, options.low)
         if self.mechanism.exhaustive:
             return search.maximise_exhaustively(objective, low, high)
-        kinks = list(self.mechanism.breakpoints(self._forecast, self.reports, others))
+        kinks = list(self.mechanism.breakpoints(self._forecast, self.shown, others))
         if not any(kink is self.truth.local_optimum for kink in kinks):
             kinks.append(self.truth.local_optimum)
         return search.maximise(objective, low, high, kinks, points)
 
-    def _summands(self, contribution: Floats) -> dict[str, Numbers]:
-        own = self.mechanism.summands(self.terms, self.reports, contribution)
+    def _summands(self, contribution: Floats, believed_of: Profiles) -> dict[str, Numbers]:
+        own = self.mechanism.summands(self.terms, self.shown, contribution)
         if "contribution" in own or "devices" in own:
             raise self.broken("has a summand called contribution or devices, which are taken")
-        believed = self.context.belief.summands(self.truth, contribution)
+        believed = self.context.belief.summands(believed_of, contribution)
         return {**own, **believed, "contribution": contribution, "devices": 1.0}
 
     def broken(self, fault: str) -> MarketError:

@@ -16,7 +16,7 @@ def worth_of_reports(game: Game, choice: Floats, row: int, factors: Sequence[flo
     """The utility of one device's best response after each report.
 
     The server posts again each time. The others keep their reports, and their choices as far as
-    the new terms allow.
+    the new terms allow. `game` has them in their modes.
     """
     return np.array([worth_after(after_report(game, row, each), choice, row) for each in factors])
 
@@ -33,7 +33,7 @@ def worth_after(lied: Game, choice: Floats, row: int) -> float:
     rows = np.array([row])
     allowed = lied.options_within(np.maximum(lied.truth.capacity, choice))  # fakers claim more
     others = take_totals(lied.others(allowed.nearest(choice)), rows)
-    return float(lied.take(rows).best_response(others)[1][0])
+    return float(lied.take(rows).best_choice(others)[1][0])
 
 
 def first_best(worth: Floats) -> np.ndarray:

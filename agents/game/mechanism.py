@@ -48,6 +48,8 @@ class Context:
     """How devices foresee their values, if those are measured."""
     devices: Integers = field(default_factory=lambda: np.arange(0))
     luck: Luck = field(default_factory=lambda: Luck(0))
+    fine: float | None = None
+    """What a flagged device pays. None where flags are not foreseen."""
 
     def random(self, purpose: str) -> Floats:
         """One uniform number in (0, 1) per device, fixed by the seed, round and purpose."""
@@ -110,7 +112,7 @@ class Mechanism(Settings):
         `totals` include the device itself. `accuracy` is the model's, as each device tests it,
         and `totals["accuracy"]` is the common one, A. Both are expected while devices choose, and
         measured at settlement. So are `own.value`, and `totals["value"]`, the sum of the positive
-        values.
+        values. Of a device's mode, it sees `own.rho`, `own.clip` and `own.local_steps`.
         """
 
     def check(self, reports: Profiles) -> None:

@@ -9,9 +9,11 @@ import numpy as np
 
 from ..base import Floats, Numbers, Totals
 from ..devices.profiles import Profiles
+from .choice import Choices
 from .equilibrium import side_by_side
 from .game import Game
 from .mechanism import Context, Mechanism, Terms
+from .options import Options
 from .stackelberg import POINTS, starting_choices
 
 _MANY_DEVICES, _SLACK = 64, 1e-4
@@ -41,6 +43,12 @@ class _ByRow(Mechanism):
         own_terms = {name: values[own.row] for name, values in terms.items()}
         return self.inner.rule(own_terms, own, contribution, totals, accuracy)
 
+    def options(self, terms: Terms, own: Profiles) -> Options:
+        return self.inner.options({}, own)
+
+    def summands(self, terms: Terms, own: Profiles, contribution: Floats) -> Totals:
+        return self.inner.summands({}, own, contribution)
+
 
 def keeps_rules_of(kind: type[Mechanism], mechanism: Mechanism) -> bool:
     """Whether a mechanism, which may be a user's subclass, plays just as that class does."""
@@ -54,18 +62,21 @@ def at_once(reports: Profiles) -> int:
 
 def choices_at_rest(
     mechanism: Mechanism, term: str, reports: Profiles, context: Context, values: Floats
-) -> Floats:
-    """As [values, devices]. Of the mechanism's hooks, only `rule` is asked."""
+) -> Choices:
+    """As [values, devices]. Beside `rule`, it asks only `options` and `summands`, with no terms."""
     count, by_row = len(reports), _ByRow(inner=mechanism)
     slack = _SLACK if count > _MANY_DEVICES else None
 
-    def solved(some: Floats) -> Floats:
-        copies = reports.take(np.tile(np.arange(count), len(some)))
-        copies = replace(copies, row=np.arange(len(copies)))
+    def solved(some: Floats) -> Choices:
+        rows = np.tile(np.arange(count), len(some))
+        copies = replace(reports.take(rows), row=np.arange(len(rows)))
         game = Game(by_row, context, {term: np.repeat(some, count)}, copies, copies)
-        start = game.options.nearest(np.tile(starting_choices(reports, context), len(some)))
+        start = game.allowed(starting_choices(reports, context)[rows])
         return side_by_side(game, start.reshape(len(some), count), POINTS, slack)[0]
 
     numbers = reports.holdings.label_mix.size if reports.holdings else count
     batches = min(1 + len(values) * numbers // 100_000, len(values))
-    return np.concatenate([solved(some) for some in np.array_split(values, batches)])
+    choices = Choices.of(np.zeros((len(values), count)))
+    for places in np.array_split(np.arange(len(values)), batches):
+        choices[places] = solved(values[places])
+    return choices

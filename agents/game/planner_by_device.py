@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import search
 from ..base import Floats, Totals
+from .choice import Choices
 from .game import Game
 from .options import STAY_OUT
 
@@ -15,14 +16,15 @@ _POINTS = 48
 _WORTH_A_PASS = 1e-9
 
 
-def best_plan(game: Game, starts: Iterable[Floats]) -> tuple[Floats, float]:
-    """The contributions with the highest welfare that was found, by the belief, and that welfare.
+def best_plan(game: Game, starts: Iterable[Floats]) -> tuple[Choices, float]:
+    """The choices with the highest welfare that was found, by the belief, and that welfare.
 
     Whoever joins gets the model, and one that gives nothing stays out if it likes that better.
     From each start, one device's contribution at a time is made the best for all. Welfare need not
     be concave, so a better plan can exist.
     """
-    ends = [_climb(game, np.clip(start, 0, game.truth.capacity)) for start in starts]
+    first = game.in_modes(np.maximum(game.mode, 0))
+    ends = [_climb(first, np.clip(start, 0, game.truth.capacity)) for start in starts]
     return max(ends, key=lambda end: end[1])
 
 
@@ -32,20 +34,34 @@ def welfare_of(game: Game, plans: Floats) -> Floats:
     return _welfare(game, plans, {name: each[:, None] for name, each in totals.items()})
 
 
-def _climb(game: Game, start: Floats) -> tuple[Floats, float]:
+def _climb(game: Game, start: Floats) -> tuple[Choices, float]:
     plan, welfare = start.copy(), float(welfare_of(game, start[None])[0])
     for _ in range(_MOST_PASSES):
         before, earlier = welfare, plan.copy()
         for row in range(len(plan)):
-            varying, most = _varying(game, plan, row), game.truth.capacity[row : row + 1]
-            best, value = search.maximise(
-                lambda _, f=varying: f, 0 * most, most, [plan[row]], _POINTS
-            )
-            plan[row], welfare = best[0], float(value[0])
+            tries = [(each, *_best_for_all(each, plan, row)) for each in _in_its_modes(game, row)]
+            game, plan[row], welfare = max(tries, key=lambda each: each[2])
         if welfare - before <= _WORTH_A_PASS * abs(welfare):
             break
         plan, welfare = _further(game, plan, plan - earlier)
-    return plan, welfare
+    return Choices.of(plan, game.mode), welfare
+
+
+def _in_its_modes(game: Game, row: int) -> list[Game]:
+    """The game with one device in each of its modes. A planner has no use for a forgery."""
+    if not (modes := game.truth.modes):
+        return [game]
+    forges = modes.table.forges[modes.entry[: modes.count[row], row]]
+    is_row = np.arange(len(game.truth)) == row
+    numbers = [0] if forges.all() else np.flatnonzero(~forges)
+    return [game.in_modes(np.where(is_row, number, game.mode)) for number in numbers]
+
+
+def _best_for_all(game: Game, plan: Floats, row: int) -> tuple[float, float]:
+    """One device's contribution with the highest welfare, and that welfare."""
+    varying, most = _varying(game, plan, row), game.truth.capacity[row : row + 1]
+    best, value = search.maximise(lambda _: varying, 0 * most, most, [plan[row]], _POINTS)
+    return float(best[0]), float(value[0])
 
 
 def _further(game: Game, plan: Floats, step: Floats) -> tuple[Floats, float]:
@@ -74,7 +90,8 @@ def _varying(game: Game, plan: Floats, row: int) -> Callable[[Floats], Floats]:
 
 def _welfare(game: Game, plans: Floats, totals: Totals) -> Floats:
     common, accuracy = game.context.belief.accuracies(totals, game.truth)
-    joined = game.utility(game.enjoyed(accuracy, plans, accuracy), 0.0, plans)
+    collected = game.truth.collected(plans)
+    joined = game.utility(game.enjoyed(accuracy, collected, accuracy), 0.0, collected)
     utility = np.where(plans > 0, joined, np.maximum(joined, game.truth.utility_alone))
     return utility.sum(axis=1) + game.context.server_value(common[:, 0])
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..base import Booleans, Floats, Numbers
+from ..base import Booleans, Floats, Integers, Numbers
 from ..search import Rows
 from .game import Game, Valued
 from .mechanism import Totals
@@ -25,6 +25,8 @@ class Settlement:
     payment: Floats
     utility: Floats
     free_riding: Booleans
+    gains_by_flag: Booleans
+    """Who is better off for being flagged. That can happen only where flags are not foreseen."""
 
 
 def settle(
@@ -39,9 +41,10 @@ def settle(
 ) -> Settlement:
     """Apply the rule to the claims in `choice`, at the measured accuracy.
 
-    A flagged device gets nothing, and the rest are settled as if it had not joined. `deliver`
-    maps the accuracy that is owed to that of a real model. `as_tested` is the model's accuracy for
-    each device, where that is not the common one. `value` is what each upload was worth.
+    A flagged device gets nothing, and the rest are settled as if it had not joined. Where flags are
+    foreseen, it also owes its charges and the fine. `deliver` maps the accuracy that is owed to
+    that of a real model. `as_tested` is the model's accuracy for each device, where that is not the
+    common one. `value` is what each upload was worth.
     """
 
     def seen(rows: Rows) -> Numbers:
@@ -51,11 +54,20 @@ def settle(
         if value is None:
             return None
         own, total = value[rows] + 0 * claims, np.maximum(value[rewarded], 0).sum()
-        return lambda: own, lambda: total
+        return lambda: own, lambda: total + np.maximum(own, 0) * flagged[rows]
+
+    def unflagged(rows: Integers) -> tuple[Floats, Numbers]:
+        """The accuracy and the payment that each of these would have had, had it been spared."""
+        own, told = game.take(rows), {name: totals[name] + parts[name][rows] for name in parts}
+        told = {"accuracy": accuracy, **told}
+        given, paid = own.reward(
+            game.terms, choice[rows], told, seen(rows), valued(rows, choice[rows])
+        )
+        return own.enjoyed(given, collected[rows], seen(rows)), paid
 
     truth, joined = game.truth, choice >= 0
-    rewarded = joined & ~flagged
-    totals = {name: float(part[rewarded].sum()) for name, part in game.parts(choice).items()}
+    rewarded, parts = joined & ~flagged, game.claimed_parts(choice)
+    totals = {name: float(part[rewarded].sum()) for name, part in parts.items()}
     entitled, payment = np.zeros(len(choice)), np.zeros(len(choice))
     if len(rows := np.flatnonzero(rewarded)):
         paid = game if rewarded.all() else game.take(rows)
@@ -75,10 +87,12 @@ def settle(
             )
     delivered = deliver(entitled) if deliver else entitled
     enjoyed = game.enjoyed(delivered, collected, seen(slice(None)))
-    if flagged.any():  # they are given no model, so even those that cannot fall back use their own
-        is_left_alone = flagged & ~truth.keeps_model
-        enjoyed = np.where(is_left_alone, truth.curve(collected), enjoyed)
-    gains = (truth.payoff(enjoyed) > truth.payoff(truth.curve(collected))) | (payment > 0)
+    gains_by_flag = np.zeros(len(choice), dtype=bool)
+    if len(rows := np.flatnonzero(flagged)):
+        enjoyed[rows], payment[rows], gains_by_flag[rows] = _after_flag(
+            game.take(rows), collected[rows], seen(rows), *unflagged(rows)
+        )
+    gains = (truth.payoff(enjoyed) > truth.payoff(truth.own_model(collected))) | (payment > 0)
     return Settlement(
         totals=totals,
         entitled=entitled,
@@ -87,7 +101,19 @@ def settle(
         payment=payment,
         utility=np.where(joined, game.utility(enjoyed, payment, collected), truth.utility_alone),
         free_riding=shirking(game, choice, collected) & gains,
+        gains_by_flag=gains_by_flag,
     )
+
+
+def _after_flag(
+    game: Game, collected: Floats, accuracy: Numbers, spared: Floats, pay: Numbers
+) -> tuple[Floats, Numbers, Booleans]:
+    """Flagged devices' accuracy and payment, and whether those beat what they would have had."""
+    left, owed = game.left_with(collected, accuracy), 0.0
+    if game.context.fine is not None:
+        left, owed = game.punished(left, spared, pay)
+    utility = game.utility(left, owed, collected)
+    return left, owed, below(game.utility(spared, pay, collected), utility)
 
 
 def shirking(game: Game, choice: Floats, collected: Floats) -> Booleans:
@@ -99,13 +125,14 @@ def shirking(game: Game, choice: Floats, collected: Floats) -> Booleans:
 def expectations(game: Game, choice: Floats, collected: Floats) -> tuple[Floats, Floats]:
     """Each device's expected utility and its regret, given the others' final choices.
 
-    Its report stays as made, and it bears its true cost.
+    Its report stays as made, and it bears its true cost. `game` has the devices in their modes.
     """
     others, alone = game.others(choice), game.truth.utility_alone
     joining = game.joining_utility(np.maximum(choice, 0), others, collected)
     expected = np.where(choice >= 0, joining, alone)
-    response, best = game.best_response(others)
-    plays_best = (response == choice) & (collected == np.maximum(choice, 0))
+    response, best = game.best_choice(others)
+    is_honest = collected == game.truth.collected(np.maximum(choice, 0))  # or forges by its mode
+    plays_best = (response.amount == choice) & (response.mode == game.mode) & is_honest
     return expected, np.where(plays_best, 0.0, np.maximum(np.maximum(best, alone) - expected, 0))
 
 

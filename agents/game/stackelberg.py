@@ -13,6 +13,7 @@ import numpy as np
 
 from ..base import Floats
 from ..devices.profiles import Profiles
+from .choice import Choices
 from .equilibrium import side_by_side
 from .game import Game
 from .mechanism import Context, Mechanism
@@ -70,15 +71,16 @@ def try_values(
     utilities, totals = [], []
     for value in values.tolist():
         game = Game.posted(with_value(mechanism, parameter, value), context, reports, reports)
-        start = game.options.nearest(starting_choices(reports, context))
-        (choice,), _ = side_by_side(game, start[None], POINTS)
+        start = game.allowed(starting_choices(reports, context))
+        choice = side_by_side(game, start[None], POINTS)[0][0]
         utilities.append(expected_server_utility(game, choice))
-        totals.append(np.maximum(choice, 0).sum())
+        totals.append(np.maximum(choice.amount, 0).sum())
     return Tries(values, np.array(utilities), np.array(totals))
 
 
-def expected_server_utility(game: Game, choice: Floats) -> float:
-    """If these choices are honest, and training goes as believed."""
+def expected_server_utility(game: Game, chosen: Choices) -> float:
+    """If these choices are honest, nobody is flagged, and training goes as believed."""
+    game, choice = game.in_modes(chosen.mode), chosen.amount
     accuracy, for_each = game.expected(choice)
     as_tested, flagged = for_each if np.ndim(for_each) else None, np.zeros(len(choice), bool)
     collected, values = np.maximum(choice, 0), game.expected_values(choice)
@@ -86,6 +88,7 @@ def expected_server_utility(game: Game, choice: Floats) -> float:
     return float(game.context.server_value(accuracy) - settled.payment.sum())
 
 
-def starting_choices(reports: Profiles, context: Context) -> Floats:
+def starting_choices(reports: Profiles, context: Context) -> Choices:
     """Where play starts from, which decides the equilibrium where there are several."""
-    return reports.local_optimum if context.last_choices is None else context.last_choices
+    amount = reports.local_optimum if context.last_choices is None else context.last_choices
+    return Choices.of(amount, reports.modes.mode if reports.modes else 0)

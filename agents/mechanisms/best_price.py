@@ -57,7 +57,7 @@ def try_prices(mechanism: Mechanism, reports: Profiles, context: Context, prices
     """What the server expects of each price."""
     context = replace(context, values=None)  # a price does not read them
     choice = choices_at_rest(mechanism, "price", reports, context, prices)
-    totals = context.belief.totals_of(reports, choice)
+    totals = context.belief.totals_of(reports.in_modes(choice.mode), choice.amount, foreseen=True)
     worth, total = context.server_value(context.belief.accuracy(totals)), totals["contribution"]
     return Tries(prices, worth - prices * total, total)
 

@@ -7,18 +7,20 @@ import numpy as np
 from pydantic import Field
 
 from ..base import Floats, MarketError, Numbers
+from ..devices.modes import lacks_rho
 from ..devices.profiles import Profiles
 from ..game.game import Game
 from ..game.mechanism import Context, Mechanism, Terms, Totals
 from ..game.one_term import at_once, choices_at_rest, keeps_rules_of
+from ..game.options import Menu, Options
 from ..game.stackelberg import MOST_DEVICES, expected_server_utility, try_values
 from ..game.zooming import Tries, beside_peaks, best_value
 
 _LARGEST_POT = 1e15
 
 
-class SharedPot(Mechanism):
-    """After Zhan et al. (2020): pot·m / M."""
+class _Pot(Mechanism):
+    """The size of the pot, whatever it is shared by."""
 
     columns: ClassVar[tuple[str, ...]] = ("pot",)
 
@@ -33,13 +35,45 @@ class SharedPot(Mechanism):
             return {"pot": _best_pot(self, reports, context)}
         return {"pot": self.pot}
 
+
+class SharedPot(_Pot):
+    """After Zhan et al. (2020): pot·m / M.
+
+    Or by privacy budget, after Hu and Gong (2020): a device gives its capacity, for pot·ρ / Σρ.
+    """
+
+    by: Literal["samples", "rho"] = "samples"
+
+    @property
+    def fixed_menu(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
+        """By privacy budget, the only amount on offer is a device's capacity."""
+        return self.by == "rho"
+
+    def check(self, reports: Profiles) -> None:
+        super().check(reports)
+        if self.by == "rho" and (lacks := lacks_rho(reports.modes, len(reports))).any():
+            raise MarketError(
+                f"by = 'rho' needs modes that each have a rho, which device "
+                f"{reports.device[lacks.argmax()]} lacks; it would spend an infinite one"
+            )
+
+    def options(self, terms: Terms, own: Profiles) -> Options:
+        if self.by == "rho":
+            return Menu(np.where(own.capacity > 0, own.capacity, np.nan)[None])
+        return super().options(terms, own)
+
+    def summands(self, terms: Terms, own: Profiles, contribution: Floats) -> Totals:
+        return {"rho": own.rho + 0 * contribution} if self.by == "rho" else {}
+
     def rule(
         self, terms: Terms, own: Profiles, contribution: Floats, totals: Totals, accuracy: Numbers
     ) -> tuple[Numbers, Numbers]:
+        if self.by == "rho":
+            return accuracy, terms["pot"] * own.rho / np.maximum(totals["rho"], own.rho)
         return accuracy, terms["pot"] * contribution / np.maximum(totals["contribution"], 1)
 
 
-class PayByValue(SharedPot):
+class PayByValue(_Pot):
     """The pot is shared by the positive values. If there is none, the server keeps it."""
 
     needs_values: ClassVar[bool] = True
@@ -51,7 +85,7 @@ class PayByValue(SharedPot):
         return accuracy, terms["pot"] * np.maximum(own.value, 0) / total
 
 
-def _best_pot(mechanism: SharedPot, reports: Profiles, context: Context) -> float:
+def _best_pot(mechanism: _Pot, reports: Profiles, context: Context) -> float:
     """No pot is worth offering that is larger than the worth of the best model."""
     totals = np.linspace(0, reports.capacity.sum(), 33)
     most = np.clip(context.server_value(context.expected_accuracy(totals)).max(), 0, _LARGEST_POT)
@@ -63,10 +97,12 @@ def _best_pot(mechanism: SharedPot, reports: Profiles, context: Context) -> floa
     return best_value(attempt, first, beside_peaks, together, context.last_terms.get("pot"))
 
 
-def _try_pots(mechanism: SharedPot, reports: Profiles, context: Context, pots: Floats) -> Tries:
+def _try_pots(mechanism: _Pot, reports: Profiles, context: Context, pots: Floats) -> Tries:
     choices = choices_at_rest(mechanism, "pot", reports, context, pots)
     utilities = [
-        expected_server_utility(Game(mechanism, context, {"pot": pot}, reports, reports), choice)
-        for pot, choice in zip(pots, choices, strict=True)
+        expected_server_utility(
+            Game(mechanism, context, {"pot": pot}, reports, reports), choices[at]
+        )
+        for at, pot in enumerate(pots)
     ]
-    return Tries(pots, np.array(utilities), np.maximum(choices, 0).sum(axis=1))
+    return Tries(pots, np.array(utilities), np.maximum(choices.amount, 0).sum(axis=1))

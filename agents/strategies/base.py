@@ -1,13 +1,16 @@
 """What a strategy is: a choice for any set of devices, given what they can see."""
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ..base import Floats, Integers, Numbers, Settings
+from ..game.choice import Choice, as_choice
 from ..game.game import Game
 from ..game.mechanism import Mechanism, Totals
 from ..luck import Luck
@@ -69,10 +72,14 @@ class Strategy(Settings):
 
     @abstractmethod
     def choose(self, situation: Situation) -> Numbers:
-        """Each device's contribution, or `STAY_OUT`. The nearest allowed one is taken."""
+        """Each device's contribution, `STAY_OUT` or a `Choice`. The nearest allowed is taken."""
+
+    def decide(self, situation: Situation) -> Choice:
+        """What is called in the place of `choose` where a market has modes."""
+        return as_choice(self.choose(situation))
 
     def learn(self, situation: Situation, choice: Floats, utility: Floats) -> None:
-        """Update `situation.memory` after settlement, given the realised utilities."""
+        """Update `situation.memory` after settlement. `situation.game.mode` has the modes."""
 
     def report(self, worth: Callable[[Sequence[float]], Floats]) -> Numbers:
         """The factor on its true cost that each device reports, before the server posts.
@@ -94,3 +101,16 @@ class Strategy(Settings):
         if self.names_a_number and mechanism.fixed_menu:
             return "it picks its own contribution, and the mechanism only offers set items"
         return None
+
+
+@lru_cache(maxsize=256)
+def decides(kind: type[Strategy]) -> bool:
+    """Whether `decide` speaks for a class: it is no helper, and no newer `choose` outdates it."""
+    newest = next(vars(each) for each in kind.__mro__ if vars(each).keys() & {"choose", "decide"})
+    hook = newest.get("decide")
+    return callable(hook) and list(inspect.signature(hook).parameters) == ["self", "situation"]
+
+
+def scripted_forgeries(strategies: Sequence[Strategy]) -> np.ndarray:
+    """Each one's forgery, or "", as an array of objects."""
+    return np.fromiter((each.forges() or "" for each in strategies), dtype=object)

@@ -5,10 +5,9 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from ..base import Numbers
+from ..devices.modes import Forgery
 from ..game.mechanism import Mechanism
 from .base import Situation, Strategy
-
-Forgery = Literal["plain", "noise", "delta"]
 
 
 class Faker(Strategy):

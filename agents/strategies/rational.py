@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from ..base import Floats, Numbers
+from ..base import Booleans, Floats, Numbers
+from ..game.choice import Choice, Choices
 from ..game.expectation import COUNTED
 from ..game.game import Game, take_totals
 from ..game.lying import FACTORS, first_best
 from ..game.mechanism import Totals
 from ..game.options import STAY_OUT
+from ..game.with_modes import COUNTED_IN_MODES
 from .base import Situation, Strategy
 
 _MOST_LOGIT_VALUES = 2**22
@@ -22,6 +24,9 @@ class BestResponse(Strategy):
 
     def choose(self, situation: Situation) -> Numbers:
         return situation.game.best_response(situation.others)[0]
+
+    def decide(self, situation: Situation) -> Choice:
+        return situation.game.best_choice(situation.others)[0]
 
 
 class Misreporter(BestResponse):
@@ -40,11 +45,16 @@ class FictitiousPlay(Strategy):
     """The best choice against the mean of the others' totals in the past rounds."""
 
     def choose(self, situation: Situation) -> Numbers:
-        believed = {
+        return situation.game.best_response(self._believed(situation))[0]
+
+    def decide(self, situation: Situation) -> Choice:
+        return situation.game.best_choice(self._believed(situation))[0]
+
+    def _believed(self, situation: Situation) -> Totals:
+        return {
             name: np.where(rounds > 0, total / np.maximum(rounds, 1), situation.others[name])
             for name, (total, rounds) in self._past(situation).items()
         }
-        return situation.game.best_response(believed)[0]
 
     def learn(self, situation: Situation, choice: Floats, utility: Floats) -> None:
         for name, (total, rounds) in self._past(situation).items():
@@ -53,21 +63,19 @@ class FictitiousPlay(Strategy):
     def _past(self, situation: Situation) -> dict[str, Floats]:
         """Each total's sum over the past rounds, and the number of those.
 
-        Totals by class must describe the same rounds as the rest. So when beliefs turn from pooled
-        to by class, all start again.
+        A belief's totals must describe the same rounds as the rest. So when beliefs turn from
+        pooled to by class, or modes come in, all start again.
         """
         past = {name: situation.memory.get(name, 2) for name in situation.others}
-        if COUNTED not in past:
-            return past
-        has_seen_classes = past[COUNTED][1] > 0
-        return {name: each * has_seen_classes for name, each in past.items()}
+        has_seen = [past[name][1] > 0 for name in past.keys() & {COUNTED, COUNTED_IN_MODES}]
+        return {name: each * np.all(has_seen, axis=0) for name, each in past.items()}
 
 
 class Logit(Strategy):
     """Draws from an even grid of contributions with weights exp(utility / temperature).
 
     The best response takes the place of its nearest grid point, or is one more point if it is to
-    stay out. So it is the limit as the temperature falls.
+    stay out. So it is the limit as the temperature falls. Each mode has a grid of its own.
     """
 
     temperature: float = Field(default=0.01, gt=0)
@@ -76,25 +84,38 @@ class Logit(Strategy):
     """The grid ends here, or at the capacity."""
 
     def choose(self, situation: Situation) -> Numbers:
-        game, draws = situation.game, situation.random("logit")
-        size = max(_MOST_LOGIT_VALUES // self.points, 1)
-        batches = (slice(start, start + size) for start in range(0, len(draws), size))
-        return np.concatenate(
-            [
-                self._draw(game.take(rows), take_totals(situation.others, rows), draws[rows])
-                for rows in batches
-            ]
-        )
+        return self._drawn(situation, 1).amount
 
-    def _draw(self, game: Game, others: Totals, draws: Floats) -> Floats:
-        grid, best = game.options.grid(self.points, self.maximum), game.best_response(others)[0]
-        devices = np.arange(len(best))
-        nearest = np.nan_to_num(np.abs(grid - best), nan=np.inf).argmin(axis=0)
-        allowed = (best >= 0) & (best <= self.maximum)
-        grid[nearest, devices] = np.where(allowed, best, grid[nearest, devices])
-        grid = np.vstack([grid, np.where(best < 0, STAY_OUT, np.nan)])
-        values = np.maximum(game.value(grid, others), -1e300)
+    def decide(self, situation: Situation) -> Choice:
+        return self._drawn(situation, situation.game.most_modes)
+
+    def _drawn(self, situation: Situation, modes: int) -> Choices:
+        """Among the first so many modes."""
+        game, draws = situation.game, situation.random("logit")
+        size, drawn = max(_MOST_LOGIT_VALUES // (self.points * modes), 1), Choices.of(0 * draws)
+        for rows in (slice(start, start + size) for start in range(0, len(draws), size)):
+            in_modes = game.take(rows).each_mode()[:modes]
+            drawn[rows] = self._draw(in_modes, take_totals(situation.others, rows), draws[rows])
+        return drawn
+
+    def _draw(self, modes: list[tuple[Game, Booleans]], others: Totals, draws: Floats) -> Choices:
+        grids, joins = [], np.zeros(len(draws), dtype=bool)
+        for game, has_it in modes:
+            best = game.best_response(others)[0]
+            grids.append(np.where(has_it, self._grid(game, best), np.nan))
+            joins |= has_it & (best >= 0)
+        grids[-1] = np.vstack([grids[-1], np.where(joins, np.nan, STAY_OUT)])
+        values = [game.value(grid, others) for (game, _), grid in zip(modes, grids, strict=True)]
+        values = np.maximum(np.vstack(values), -1e300)
         with np.errstate(over="ignore"):
             weights = np.exp((values - values.max(axis=0)) / self.temperature).cumsum(axis=0)
         drawn = (weights >= draws * weights[-1]).argmax(axis=0)
-        return np.nan_to_num(grid[drawn, devices], nan=STAY_OUT)
+        amount = np.nan_to_num(np.vstack(grids)[drawn, np.arange(len(draws))], nan=STAY_OUT)
+        return Choices.of(amount, np.repeat(range(len(grids)), list(map(len, grids)))[drawn])
+
+    def _grid(self, game: Game, best: Floats) -> Floats:
+        grid, devices = game.options.grid(self.points, self.maximum), np.arange(len(best))
+        nearest = np.nan_to_num(np.abs(grid - best), nan=np.inf).argmin(axis=0)
+        allowed = (best >= 0) & (best <= self.maximum)
+        grid[nearest, devices] = np.where(allowed, best, grid[nearest, devices])
+        return grid

@@ -6,10 +6,10 @@ import numpy as np
 
 from ..parameters import defined_after
 from .base import Chunk, Engine, Job, Updates
-from .dense import Dense
+from .dense import Dense, PrivateDense
 from .gram import Gram
 from .learner import Learner
-from .loop import Loop
+from .loop import Loop, PrivateLoop
 from .mapped import Mapped
 from .reference import Reference
 
@@ -26,6 +26,14 @@ __all__ = [
     "best_engine",
     "make_chunks",
 ]
+
+_FOR_PRIVACY: dict[type[Engine], type[Engine]] = {
+    Dense: PrivateDense,
+    Gram: PrivateDense,  # noise takes the first layer out of the samples' span
+    Loop: PrivateLoop,
+    Mapped: PrivateLoop,
+    Reference: Reference,
+}
 
 
 def best_engine(learner: Learner) -> type[Engine]:
@@ -46,17 +54,22 @@ def make_chunks(
     steps: np.ndarray,
     rounds: int,
     forced: type[Engine] | None = None,
+    private: bool = False,
 ) -> list[Chunk]:
     """Group the devices that have steps to take by engine and steps, the largest first.
 
-    `rounds` is how many communication rounds the chunks will serve.
+    `rounds` is how many communication rounds the chunks will serve. If `private`, they are for
+    DP-SGD.
     """
     rows = np.flatnonzero(steps)
+    if not len(rows):
+        return []
     sizes, steps = (
         np.array([len(samples[row]) for row in map(int, rows)], dtype=np.int64),
         steps[rows],
     )
     kind = forced or best_engine(learner)
+    kind = _FOR_PRIVACY[kind] if private else kind
     engines, gram = (kind(learner), Gram(learner)), np.zeros(len(rows), dtype=bool)
     if kind is Dense and not forced:
         gram = Gram.pays(learner, sizes, steps, rounds)
@@ -73,5 +86,5 @@ def make_chunks(
             padded = np.zeros((len(members), sizes[first]), dtype=np.int64)
             for target, member in zip(padded, members.tolist(), strict=True):
                 target[: sizes[member]] = samples[int(rows[member])]
-            chunks.append(Chunk(rows[members], padded, int(steps[first]), engine))
+            chunks.append(Chunk(rows[members], padded, int(steps[first]), engine, private))
     return chunks

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..weights import Weights
 from .learner import Learner
+from .privacy import Privacy
 
 
 @dataclass
@@ -23,6 +24,7 @@ class Chunk:
     """[devices, most samples] indices into the training set, padded with 0."""
     steps: int
     engine: "Engine"
+    is_private: bool = False
     kept: Any = None
     """What the engine works out once and reuses in later communication rounds."""
 
@@ -38,6 +40,8 @@ class Job:
     seeds: Sequence[int]
     states: Sequence[Any]
     """Each device's optimiser state, or None. An engine must not change them."""
+    privacy: Privacy | None = None
+    """Where the chunk trains by DP-SGD."""
 
     def indices(self) -> np.ndarray:
         """`positions` as indices into the training set. Padding points at a harmless sample."""
@@ -47,6 +51,13 @@ class Job:
     def lengths(self) -> np.ndarray:
         """[steps, devices] sizes of the batches."""
         return (self.positions >= 0).sum(axis=2)
+
+    def change_to(self, trained: Weights, trainable: int) -> tuple[Tensor, Tensor]:
+        """One device's update [1, values] and counters. Buffers get no noise, so DP drops them."""
+        update = trained.values - self.start.values
+        if self.privacy:
+            update[trainable:] = 0
+        return update[None], self.start.counters if self.privacy else trained.counters
 
 
 @dataclass(frozen=True)

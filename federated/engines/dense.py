@@ -9,8 +9,10 @@ from torch import Tensor, nn
 from ..optimizers import is_plain_sgd
 from .base import Engine, Job, Product, Stepper, Updates
 from .learner import Learner
+from .privacy import Privacy
 
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_ROOM_FOR_NOISE = 8
 
 
 class Layer:
@@ -46,6 +48,20 @@ class Layer:
     def changes(self) -> list[Tensor | Product]:
         """The weight and the bias, less their global values."""
         return [self.weight.sub_(self.start[0]), self.bias.sub_(self.start[1])]
+
+
+Pairs = list[tuple[Layer, Tensor]]
+"""Each layer with its error."""
+
+
+def _clip(pairs: Pairs, privacy: Privacy) -> None:
+    """Scale each sample's errors. Its gradient in a layer has the norm ‖(input, 1)‖·‖error‖."""
+    squares = [
+        error.square().sum(dim=2) * (layer.inputs.square().sum(dim=2) + 1) for layer, error in pairs
+    ]
+    factors = privacy.factors(torch.stack(squares).sum(dim=0).sqrt_())[..., None]
+    for _, error in pairs:
+        error.mul_(factors)
 
 
 class Dense(Engine):
@@ -97,8 +113,8 @@ class Dense(Engine):
             own = [each for layer in layers for each in (layer.weight, layer.bias)]
             stepper = Stepper(learner, job, own)
 
-        # A sample's part in its batch's mean loss, which is 0 for padding.
-        parts = ((job.positions >= 0) / job.lengths()[..., None])[..., None]
+        # A sample's part in its batch's loss, which is 0 for padding. DP scales it later.
+        parts = ((job.positions >= 0) / (1 if job.privacy else job.lengths()[..., None]))[..., None]
         parts = learner.send(parts.astype(np.float32))
         labels = learner.data.y_train[indices][..., None]
         for inputs, label, part, minus_part in zip(feed, labels, parts, -parts, strict=True):
@@ -108,15 +124,28 @@ class Dense(Engine):
             errors = [signal.softmax(dim=2).mul_(part).scatter_add_(2, label, minus_part)]
             for layer in layers[:0:-1]:
                 errors.insert(0, layer.backward(errors[0]))
-            pairs = zip(layers, errors, strict=True)
-            if stepper:
-                stepper.step([each for layer, error in pairs for each in layer.gradients(error)])
-            else:
-                for layer, error in pairs:
-                    layer.descend(error, recipe.learning_rate, recipe.algorithm.pull)
+            pairs = list(zip(layers, errors, strict=True))
+            if job.privacy:
+                _clip(pairs, job.privacy)
+            self._step(pairs, job.privacy.noise() if job.privacy else [], stepper)
 
         changes = [block for layer in layers for block in layer.changes()]
         return Updates(changes, job.start.counters, stepper.states() if stepper else [])
+
+    def _step(self, pairs: Pairs, noise: list[Tensor], stepper: Stepper | None) -> None:
+        """`noise` is for each weight and bias, or empty."""
+        recipe = self.learner.recipe
+        if stepper:
+            gradients = [each for layer, error in pairs for each in layer.gradients(error)]
+            for gradient, own in zip(gradients, noise, strict=False):
+                gradient += own
+            stepper.step(gradients)
+            return
+        for layer, error in pairs:
+            layer.descend(error, recipe.learning_rate, recipe.algorithm.pull)
+        for (layer, _), of_weight, of_bias in zip(pairs, noise[::2], noise[1::2], strict=False):
+            layer.weight.add_(of_weight, alpha=-recipe.learning_rate)
+            layer.bias.add_(of_bias, alpha=-recipe.learning_rate)
 
     def _first_layer(
         self, job: Job, starts: Sequence[Tensor], indices: Tensor
@@ -125,3 +154,10 @@ class Dense(Engine):
         rows = self.learner.data.x_train.flatten(1)
         feed = (rows.index_select(0, each.flatten()).view(*each.shape, -1) for each in indices)
         return Layer(starts[0], starts[1], len(job.chunk.rows)), feed
+
+
+class PrivateDense(Dense):
+    """`Dense` in the chunks that suit DP-SGD, where drawing the noise takes most of the time."""
+
+    def chunk_size(self, samples: int) -> int:
+        return max(super().chunk_size(samples) // _ROOM_FOR_NOISE, 1)

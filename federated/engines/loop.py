@@ -1,8 +1,13 @@
 """One device at a time on a reused network. It runs any model, and is best for CPU convolutions."""
 
+from collections.abc import Sequence
+
 import torch
+from torch import Tensor, nn
 
 from .base import Engine, Job, Stepper, Updates
+from .by_sample import at_once, one_by_one, runs_at_once
+from .learner import Learner
 
 
 class Loop(Engine):
@@ -18,9 +23,28 @@ class Loop(Engine):
             for padded, length in zip(indices, job.lengths()[:, 0], strict=True):
                 batch = padded[:length]
                 x, labels = data.x_train.index_select(0, batch), data.y_train.index_select(0, batch)
-                loss = learner.readout.loss(network, x, labels)
-                gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+                gradients = self._gradients(job, network, parameters, x, labels)
                 stepper.step([each.to_dense()[None] for each in gradients])
             trained = layout.read(network)
-        update = trained.values.sub_(job.start.values)[None]
-        return Updates([update], trained.counters, stepper.states())
+        update, counters = job.change_to(trained, layout.trainable)
+        return Updates([update], counters, stepper.states())
+
+    def _gradients(
+        self, job: Job, network: nn.Module, parameters: list[Tensor], x: Tensor, labels: Tensor
+    ) -> Sequence[Tensor]:
+        loss = self.learner.readout.loss(network, x, labels)
+        return torch.autograd.grad(loss, parameters, materialize_grads=True)
+
+
+class PrivateLoop(Loop):
+    """`Loop` for DP-SGD."""
+
+    def __init__(self, learner: Learner) -> None:
+        super().__init__(learner)
+        self._by_sample = at_once if runs_at_once(learner) else one_by_one
+
+    def _gradients(
+        self, job: Job, network: nn.Module, parameters: list[Tensor], x: Tensor, labels: Tensor
+    ) -> Sequence[Tensor]:
+        assert job.privacy
+        return job.privacy.gradients(self._by_sample(self.learner, network, parameters, x, labels))

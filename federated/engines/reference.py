@@ -2,7 +2,10 @@
 
 import copy
 
+import torch
+
 from .base import Engine, Job, Updates
+from .by_sample import one_by_one
 
 
 class Reference(Engine):
@@ -23,13 +26,16 @@ class Reference(Engine):
                 batch = learner.send(job.chunk.samples[0, positions[positions >= 0]])
                 optimizer.zero_grad()
                 x, labels = learner.data.x_train[batch], learner.data.y_train[batch]
-                loss = learner.readout.loss(network, x, labels)
+                if job.privacy:
+                    by_sample = one_by_one(learner, network, parameters, x, labels)
+                    torch.autograd.backward(parameters, job.privacy.gradients(by_sample))
+                else:
+                    learner.readout.loss(network, x, labels).backward()
                 if recipe.algorithm.pull:
                     for weight, anchor in zip(parameters, anchors, strict=True):
-                        loss = loss + recipe.algorithm.pull / 2 * (weight - anchor).square().sum()
-                loss.backward()
+                        (recipe.algorithm.pull / 2 * (weight - anchor).square().sum()).backward()
                 optimizer.step()
 
-        trained = layout.read(network)
+        update, counters = job.change_to(layout.read(network), layout.trainable)
         states = [optimizer.state_dict()] if recipe.keep_optimizer_state else []
-        return Updates([(trained.values - job.start.values)[None]], trained.counters, states)
+        return Updates([update], counters, states)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from ...agents.base import Booleans, Floats, Integers
+from ...agents.base import Booleans, Floats, Integers, Numbers
+from ...agents.devices.modes import Manner
 from ...agents.luck import Luck
 from ...analysis.store.files import write_whole
 from ...federated.assignment import Assignment
@@ -17,6 +19,7 @@ from ...federated.engines.threads import one_thread_each
 from ...federated.federation import Federation
 from ...federated.global_model import GlobalModel
 from ..scenario.documents import as_written, python_objects
+from .source import Holders
 from .trainer import Trainer, rows_right
 
 SIZES = 6
@@ -53,6 +56,32 @@ class Calibration:
         """[federations, test rows]: what is got right when the devices give these sizes."""
         held = {device: self._trainer.shares[device] for device in devices.tolist()}
         return self._measure([self._assignment(held, each, own_steps) for each in sizes])
+
+    def in_manner(
+        self, holders: Holders, sizes: Floats, manner: Manner, forgery: Sequence[Any]
+    ) -> Booleans:
+        """[test rows]: what is got right when the devices claim these sizes in these modes."""
+        trainer, holders = self._trainer, holders.in_manner(manner)
+        held = {device: trainer.shares[device] for device in holders.device.tolist()}
+        plain = self._assignment(held, sizes, holders.local_steps)
+        rho = manner.rho * self._budgets(plain)
+        assignment = replace(plain, forgery=forgery, rho=rho, clip=manner.clip)
+        purpose = repr([manner.rho.tolist(), manner.clip.tolist(), manner.forgery.tolist()])
+        with trainer.with_care(holders.device, manner.care):
+            if any(map(callable, forgery)):  # a name does not say what it does, so it is not kept
+                return self._train(assignment)
+            return self._once([assignment], purpose, 1, lambda: [self._train(assignment)])[0]
+
+    def _budgets(self, assignment: Assignment) -> Numbers:
+        """How many rounds' privacy a training spends, if it has the noise of one round."""
+        settings = self._trainer.settings
+        if not settings.continues:
+            return 1.0
+        long, one = (
+            np.maximum(assignment.passes(rounds, settings.batch_size), 1)
+            for rounds in (settings.long_training, settings.communication_rounds)
+        )
+        return long / one
 
     def course(
         self, devices: Integers, sizes: Floats, own_steps: Floats, stops: Sequence[Sequence[int]]

@@ -87,7 +87,7 @@ class LastingModel:
             return
         assert measured.model
         self._now = measured.model
-        if totals["contribution"] > 0:
+        if expected.as_plain(totals)["contribution"] > 0:
             ends = np.array([expected.plateau.accuracy(totals), measured.accuracy])
             self._rounds = np.vstack([self._rounds, ends - expected.start])[-_REMEMBERED_ROUNDS:]
 

@@ -1,7 +1,7 @@
 """The source of accuracy that really trains: it joins dealing, training, beliefs and delivery."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,21 +12,25 @@ import torch
 
 from ...agents.base import Booleans, Floats, Numbers, Totals
 from ...agents.devices.curves import Curve
+from ...agents.devices.modes import Manner
 from ...agents.devices.profiles import Profiles
 from ...agents.game.continuing import Continuing
 from ...agents.game.expectation import Expectation, as_expectation
 from ...agents.luck import Luck
+from ...federated.engines.privacy import require_no_batch_norm
 from ...federated.metrics import largest_step
 from ...federated.weights import Weights
+from ..errors import blame
 from ..scenario.scenario import Scenario
 from .alone import CurvesAlone
 from .calibration import Calibration
 from .dealing import Dealer
 from .delivery import Delivery
 from .lasting import LastingModel
+from .mode_effects import ModeEffects, Setting
 from .remarks import cautions_on, notes_on, on_own_tests
 from .round_training import train_on
-from .source import AccuracySource, Holders, Measurement, Work
+from .source import AccuracySource, Holders, Measurement, Work, in_modes
 from .together import BeliefTogether
 from .trainer import Trainer, rows_of_one
 
@@ -42,6 +46,9 @@ class MeasuredAccuracy(AccuracySource):
             raise ValueError(
                 "training.validation_size: detectors, values and delivery need at least 1"
             )
+        if scenario.has_privacy:
+            with blame("training.model"):
+                require_no_batch_norm(self.trainer.learner)
         samples = self.trainer.samples
         self.test_rows = len(samples.y_test)
         self.test_row_step = largest_step(scenario.training.metric, samples.y_test)
@@ -54,6 +61,7 @@ class MeasuredAccuracy(AccuracySource):
         calibration = Calibration(self.trainer, scenario.seed, cache)
         self.curves = CurvesAlone(self.trainer, calibration, warn, scenario.size)
         self.belief = BeliefTogether(self.trainer, calibration, warn, scenario)
+        self.effects = ModeEffects(self.trainer, calibration)
         self.lasting = LastingModel(self.trainer, calibration, warn) if scenario.continues else None
         self._delivery, self._warn = Delivery(self.trainer), warn
         self._buys_samples = scenario.mechanism.buys == "samples"
@@ -89,10 +97,16 @@ class MeasuredAccuracy(AccuracySource):
         return self.belief.calibrated(holders, self.dealer.labelling(holders), truth)
 
     def together(self, everyone: Profiles) -> Callable[[Numbers], Floats]:
-        belief = self.curve or self.belief.expectation(everyone)
+        belief = in_modes(self.curve or self.belief.expectation(everyone), everyone)
         if not self.lasting:
             return belief
         return self.lasting.expectation(as_expectation(belief), self._holders)
+
+    def mode_table(self, holders: Holders, truth: Profiles, forgeries: Mapping[str, Any]) -> Manner:
+        if not self.belief.uses_calibration:
+            return super().mode_table(holders, truth, forgeries)
+        plain = as_expectation(self.belief.expectation(truth))
+        return self.effects.table(Setting(holders, truth, plain, forgeries))
 
     def admits(self, holders: Holders) -> Booleans:
         return self.dealer.admits(holders)
@@ -100,6 +114,10 @@ class MeasuredAccuracy(AccuracySource):
     def measure(self, work: Work) -> Measurement:
         beliefs = "curve" if self.curve else self.belief.name
         return replace(self._trained(work), beliefs=beliefs if self._buys_samples else "")
+
+    def trial(self, work: Work) -> Measurement:
+        start = self.lasting and self.lasting.start()
+        return train_on(work, self.trainer, True, lambda message: None, start)[1]
 
     def trial_values(self, holders: Holders, valuation: Any, luck: Luck) -> Floats | None:
         if not self.belief.uses_calibration:
@@ -112,8 +130,7 @@ class MeasuredAccuracy(AccuracySource):
             has_values=True,
             valuation=valuation,
         )
-        start = self.lasting and self.lasting.start()
-        return train_on(work, self.trainer, True, lambda message: None, start)[1].value
+        return self.trial(work).value
 
     def redrawn(self, luck: Luck) -> "MeasuredAccuracy":
         other = copy.copy(self)
@@ -154,8 +171,11 @@ class MeasuredAccuracy(AccuracySource):
             self.lasting.advance(measured, totals, expected)
         # A round of a model that continues is no evidence of a plateau, unless there is no other.
         is_evidence = not (self.curve or measured.diverged or (self.lasting and self._buys_samples))
-        if is_evidence and totals["contribution"] > 0:
-            self.belief.learn(totals, measured, round_number)
+        plain = expected.as_plain(totals)
+        # Where modes leave next to nothing, the accuracy is their doing, and says nothing else.
+        least = self.belief.least_calibrated if plain is not totals else 0
+        if is_evidence and plain["contribution"] > least:
+            self.belief.learn(plain, measured, round_number)
 
     def state(self) -> dict[str, Any]:
         shares, initial, curves = self.trainer.shares, self.trainer.learner.initial, self.curves
@@ -169,6 +189,7 @@ class MeasuredAccuracy(AccuracySource):
             "initial": {name: each.cpu().numpy() for name, each in vars(initial).items()},
             "belief": self.belief.state(),
             "curves": dict(curves.curves),
+            "modes": dict(self.effects.known),
             "delivery": self._delivery.latest,
             "fixed": {"best_quality": self.dealer.best_quality, "individual": curves.individual},
             "lasting": self.lasting.state() if self.lasting else {},
@@ -186,6 +207,7 @@ class MeasuredAccuracy(AccuracySource):
             self.belief.restore(state["belief"])
         else:
             self.belief.restore_points(state["points"])
+        self.effects.known = dict(state.get("modes", {}))
         self._delivery.latest = state["delivery"]
         if self.lasting:
             self.lasting.restore(state["lasting"])

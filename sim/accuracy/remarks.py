@@ -20,7 +20,24 @@ def notes_on(trainer: Trainer) -> list[str]:
 
 def cautions_on(trainer: Trainer, scenario: Scenario) -> list[str]:
     """Warnings of what may not be meant."""
-    return [*trainer.samples.warnings, *_on_the_model(trainer), *_on_owners(trainer, scenario)]
+    on_data = [*trainer.samples.warnings, *_on_the_model(trainer), *_on_owners(trainer, scenario)]
+    return [*on_data, *_on_modes(trainer, scenario)]
+
+
+def _on_modes(trainer: Trainer, scenario: Scenario) -> Iterator[str]:
+    if scenario.has_privacy and "weight" in getattr(trainer.settings.loss, "keywords", ()):
+        yield (
+            "private devices take the loss of one sample at a time, and a weighted mean of one "
+            "sample cancels its weight; pass reduction = 'sum' if the weights should count"
+        )
+    stages = (stage.settings for stage in scenario.stages)
+    if any(mode.forgery for mode in scenario.all_modes) and any(
+        each.has_values(each.mechanism) for each in stages
+    ):
+        yield (
+            "devices that plan expect a forgery to have no value, though a delta forgery is given "
+            "one; a bandit finds that out by trying"
+        )
 
 
 def on_own_tests(trainer: Trainer, holders: Holders, has_curve: bool) -> Iterator[str]:

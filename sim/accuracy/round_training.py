@@ -24,13 +24,20 @@ _STRETCH = 1.5
 def rows_in_training(work: Work) -> Integers:
     """The devices whose uploads the server uses."""
     has_weight = True if work.weight is None else work.weight > 0
-    return np.flatnonzero((work.claimed > 0) & has_weight)
+    return np.flatnonzero((work.claimed > 0) & has_weight & np.logical_not(work.spotted))
 
 
 def train_on(
     work: Work, trainer: Trainer, buys_samples: bool, warn: Warn, start: GlobalModel | None
 ) -> tuple[Federation, Measurement]:
     """The finished federation, and what was measured. It goes on from `start`, if that is given."""
+    with trainer.with_care(work.holders.device, work.manner and work.manner.care):
+        return _train(work, trainer, buys_samples, warn, start)
+
+
+def _train(
+    work: Work, trainer: Trainer, buys_samples: bool, warn: Warn, start: GlobalModel | None
+) -> tuple[Federation, Measurement]:
     rows, settings = rows_in_training(work), trainer.settings
     assignment = _assignment(work, rows, trainer, buys_samples)
     rounds = settings.communication_rounds
@@ -122,7 +129,10 @@ def _assignment(work: Work, rows: Integers, trainer: Trainer, buys_samples: bool
         steps = trainer.steps(work.claimed[rows], holders.local_steps[rows])
     weight = holders.weights(work.claimed, buys_samples) if work.weight is None else work.weight
     forgery = [work.forgery[row] for row in map(int, rows)] if len(work.forgery) else ()
-    return Assignment(devices, samples, steps=steps, weight=weight[rows], forgery=forgery)
+    plain = Assignment(devices, samples, steps=steps, weight=weight[rows], forgery=forgery)
+    if not work.manner:
+        return plain
+    return replace(plain, rho=work.manner.rho[rows], clip=work.manner.clip[rows])
 
 
 def _rounds_for(sizes: Floats, steps: Floats, trainer: Trainer, warn: Warn) -> int:

@@ -1,6 +1,6 @@
 """Where accuracy comes from: the interface, and the source that is only a formula."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,10 +8,12 @@ import numpy as np
 
 from ...agents.base import Booleans, Floats, Integers, Numbers, Totals
 from ...agents.devices.curves import Curve, PowerLaw
+from ...agents.devices.modes import Manner
 from ...agents.devices.profiles import Profiles
-from ...agents.game.expectation import Expectation
+from ...agents.game.expectation import Expectation, as_expectation
 from ...agents.game.game import Game
 from ...agents.game.settlement import Settlement, settle
+from ...agents.game.with_modes import WithModes
 from ...agents.luck import Luck
 from ..scenario.scenario import Scenario
 
@@ -37,6 +39,11 @@ class Holders:
     def __len__(self) -> int:
         return len(self.device)
 
+    def in_manner(self, manner: Manner) -> "Holders":
+        """With the local steps that their modes set."""
+        stated = manner.local_steps
+        return replace(self, local_steps=np.where(np.isnan(stated), self.local_steps, stated))
+
     def weights(self, claimed: Floats, buys_samples: bool) -> Floats:
         """The usual ones in the average: the claimed samples, or else the size of one's data."""
         return claimed if buys_samples else np.where(claimed > 0, self.samples, 0.0)
@@ -49,8 +56,12 @@ class Work:
     holders: Holders
     collected: Floats
     claimed: Floats
-    forgery: Sequence[Any] = ()
+    forgery: Sequence[Any] | np.ndarray = ()
     """Each device's forgery, or "". Empty when all are honest."""
+    manner: Manner | None = None
+    """How each takes part, where there are modes."""
+    spotted: Booleans | bool = False
+    """Whom a spot check flags before any training."""
     detector: Any = None
     """The detector that reads the uploads, or None."""
     delivers: bool = False
@@ -92,12 +103,11 @@ class Measurement:
 
     @classmethod
     def plain(cls, accuracy: float, work: Work) -> "Measurement":
-        """An accuracy, with nobody scored or flagged, and nothing of any value."""
+        """An accuracy, with nobody scored, and nothing of any value."""
         zeros = np.zeros(len(work.holders))
         value = zeros if work.has_values else None
-        return cls(
-            accuracy=accuracy, score=zeros, flagged=zeros > 0, value=value, value_error=value
-        )
+        flagged = (zeros > 0) | work.spotted
+        return cls(accuracy=accuracy, score=zeros, flagged=flagged, value=value, value_error=value)
 
     def for_each(self, game: Game) -> Floats | None:
         """`as_tested`, as the mechanism makes it."""
@@ -109,6 +119,13 @@ class Measurement:
         return settle(
             game, choice, collected, accuracy, self.flagged, self.deliver, as_tested, self.value
         )
+
+
+def in_modes(
+    belief: Callable[[Numbers], Floats], everyone: Profiles
+) -> Callable[[Numbers], Floats]:
+    """A belief about plain samples, made fit for these devices."""
+    return WithModes(as_expectation(belief)) if everyone.modes else belief
 
 
 class AccuracySource:
@@ -152,7 +169,15 @@ class AccuracySource:
 
     def together(self, everyone: Profiles) -> Callable[[Numbers], Floats]:
         """The belief about the federation's accuracy."""
-        return self.curve or NO_ACCURACY
+        return in_modes(self.curve or NO_ACCURACY, everyone)
+
+    def mode_table(self, holders: Holders, truth: Profiles, forgeries: Mapping[str, Any]) -> Manner:
+        """The table of their modes, with what each is believed to do to accuracy.
+
+        `forgeries` has the function behind each name that is not a built-in one's.
+        """
+        assert truth.modes
+        return truth.modes.table
 
     def admits(self, holders: Holders) -> Booleans:
         """Which devices there is data for, the earliest first."""
@@ -167,11 +192,16 @@ class AccuracySource:
 
     def measure(self, work: Work) -> Measurement:
         """Train, or work out what training would give."""
-        total = work.collected.sum()
+        worth = work.collected * work.manner.worth if work.manner else work.collected
+        total = worth.sum()
         measured = Measurement.plain(float((self.curve or NO_ACCURACY)(total)), work)
         if not (work.has_values and total):
             return measured
-        return replace(measured, value=measured.accuracy * work.collected / total)
+        return replace(measured, value=measured.accuracy * worth / total)
+
+    def trial(self, work: Work) -> Measurement:
+        """The same, for work that no device has chosen. It leaves no trace."""
+        return self.measure(work)
 
     def trial_values(self, holders: Holders, valuation: Any, luck: Luck) -> Floats | None:
         """The values if all gave their whole capacity, where devices are calibrated by training."""

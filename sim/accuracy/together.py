@@ -65,6 +65,13 @@ class BeliefTogether:
             return "pooled" if self.is_pooled else "by_class"
         return BELIEFS.name(self._stated)
 
+    @property
+    def least_calibrated(self) -> float:
+        """The smallest total that was trained before the rounds."""
+        if self.evidence is None:
+            return np.inf
+        return float(self.evidence.totals["contribution"][self.evidence.round == 0].min())
+
     def calibrated(self, holders: Holders, labelling: Labelling, truth: Profiles) -> Profiles:
         """The devices with their holdings, once there is evidence on devices like them."""
         kept = labelling.true_part(self._classes)

@@ -122,6 +122,23 @@ class Trainer:
         finally:
             self._use_labels(before)
 
+    @contextmanager
+    def with_care(self, devices: Integers, care: Floats | None) -> Iterator[None]:
+        """Within this, each of these devices keeps a label with that chance, and else draws one."""
+        if care is None or (care == 1).all():
+            yield
+            return
+        before, kept = self.labels, np.ones(len(self.labels))
+        for device, own in zip(devices.tolist(), care, strict=True):
+            kept[self.shares[device]] = own
+        self._use_labels(
+            noisy_labels(before, kept, len(self.samples.labels), self._luck.key("care"))
+        )
+        try:
+            yield
+        finally:
+            self._use_labels(before)
+
     def _spoilt(self, labelling: Labelling) -> np.ndarray:
         classes, key = len(self.samples.labels), self._luck.key
         labels = noisy_labels(self.samples.y_train, labelling.kept, classes, key("labels"))

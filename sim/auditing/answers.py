@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from ...analysis.metrics.findings import amount
 
@@ -47,9 +48,11 @@ class Audit:
     measured_regret: float | None = None
     measured_regret_low: float | None = None
     measured_regret_high: float | None = None
-    measured_gains: tuple[dict[str, float], ...] = ()
+    measured_gains: tuple[dict[str, Any], ...] = ()
     """Each tried `device`, its `choice`, whether that was `forged`, its best `deviation`, and the
-    `gain` from that, from `low` to `high`."""
+    `gain` from that, from `low` to `high`. With modes, also `mode` and `deviation_mode`."""
+    best_modes: dict[int, str] | None = None
+    """The mode of each device that the planner takes anything from, where there are modes."""
 
     def to_json(self) -> str:
         """Every figure, as one JSON object."""
@@ -129,10 +132,10 @@ class Audit:
         if not low:
             return "none shown", figures
         surest = max(self.measured_gains, key=lambda each: each["low"])
-        played = _doing(surest["choice"], "forging" if surest["forged"] else "giving")
+        played = _doing(surest["choice"], surest.get("mode"), surest["forged"])
         return "yes", (
             f"{figures}; device {surest['device']} gains {amount(surest['gain'])} by "
-            f"{_doing(surest['deviation'])} in place of {played}"
+            f"{_doing(surest['deviation'], surest.get('deviation_mode'))} in place of {played}"
         )
 
     def _uniqueness(self) -> tuple[str, str]:
@@ -190,8 +193,12 @@ class Audit:
         return short, figures
 
 
-def _doing(choice: float, verb: str = "giving") -> str:
-    return "staying out" if choice < 0 else f"{verb} {amount(choice)}"
+def _doing(choice: float, mode: str | None, forged: bool = False) -> str:
+    if choice < 0:
+        return "staying out"
+    if mode:
+        return f"claiming {amount(choice)} in the mode {mode}"
+    return f"{'forging' if forged else 'giving'} {amount(choice)}"
 
 
 def _naming(words: str, device: int | None) -> str:

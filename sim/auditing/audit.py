@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...agents.base import Floats, Integers
+from ...agents.game.choice import Choice
 from ...agents.game.equilibrium import equilibrium
 from ...agents.game.game import Game
 from ...agents.game.options import STAY_OUT
@@ -22,6 +23,7 @@ from ...analysis.metrics.settling import TOLERANCE, settling
 from ...analysis.store.files import FolderError
 from ...analysis.store.runs import Run, load_run
 from ...analysis.store.stretches import spoken_rounds
+from ..market.records.outcome import mode_names
 from .answers import Audit
 from .keeping import keep_measured, kept_measured
 from .last_round import last_round
@@ -119,9 +121,12 @@ def _planned(game: Game, choice: Floats) -> dict[str, Any]:
     truth = game.truth
     starts = choice, truth.capacity, truth.local_optimum, 0 * truth.capacity
     plan, welfare = best_plan(game, starts)
+    names = mode_names(game.in_modes(plan.mode), np.where(plan.amount > 0, 0.0, STAY_OUT))
+    modes = zip(truth.device.tolist(), names.to_pylist(), strict=True)
     return {
         "best_welfare": welfare,
-        "best_plan": dict(zip(truth.device.tolist(), plan.tolist(), strict=True)),
+        "best_plan": dict(zip(truth.device.tolist(), plan.amount.tolist(), strict=True)),
+        "best_modes": {device: name for device, name in modes if name} or None,
     }
 
 
@@ -154,7 +159,11 @@ def _notes(run: Run, game: Game) -> Iterator[str]:
         )
     if game.context.memory:
         yield "What-ifs leave out how a choice or a lie would change the server's memory."
-    if run.rounds["total_claimed"].iloc[-1] != run.rounds["total_contribution"].iloc[-1]:
+    if modes := game.truth.modes:
+        yield "Regrets, lies and equilibria weigh a device's own modes, and no other cheating."
+        if modes.table.flag_chance.any():
+            yield "Regrets go by the foreseen chances of a flag. The planner flags nobody."
+    elif run.rounds["total_claimed"].iloc[-1] != run.rounds["total_contribution"].iloc[-1]:
         yield "Regrets and equilibria weigh honest choices only, not a switch to forging."
     if _plans_by_device(game):
         yield "The planner improves one contribution at a time, and can miss a better plan."
@@ -201,7 +210,10 @@ def _late_choices(run: Run, game: Game, final: Floats) -> Counter[bytes]:
     """How often each profile of choices was played in the latest rounds.
 
     Only a cycle or noise makes those differ. Devices that the log lacks keep their last choice.
+    Where there are modes, only the last round counts.
     """
+    if game.truth.modes:
+        return Counter([final.tobytes()])
     logged = run.read_agents(["joined", "claimed"], run.window[-_ROUNDS_FOR_LIES:])
     profiles: Counter[bytes] = Counter()
     for _, rows in logged[logged["device"].isin(game.truth.device)].groupby("round"):
@@ -228,7 +240,7 @@ def _named_devices(run: Run) -> dict[str, Any]:
 
 
 def _other_equilibria(game: Game, sample: Integers) -> dict[str, Any]:
-    """Where sequential best responses end from three starts."""
+    """Where sequential best responses end from three starts, and with modes from a fourth."""
     if len(sample) < len(game.truth):
         truth, reports = (
             replace(each.take(sample), row=np.arange(len(sample)))
@@ -237,17 +249,22 @@ def _other_equilibria(game: Game, sample: Integers) -> dict[str, Any]:
         game = post(game.mechanism, game.context.among(sample), truth, reports)
     truth = game.truth
     starts = {
-        "zero": 0 * truth.capacity,
-        "local_optimum": truth.local_optimum,
-        "capacity": truth.capacity,
+        "zero": Choice(0 * truth.capacity),
+        "local_optimum": Choice(truth.local_optimum),
+        "capacity": Choice(truth.capacity),
     }
+    if game.most_modes > 1 and truth.modes:
+        starts["capacity_in_the_last_mode"] = Choice(truth.capacity, truth.modes.count - 1)
     ends = {name: equilibrium(game, start) for name, start in starts.items()}
-    found = [np.maximum(end, 0) for end in ends.values() if end is not None]
+    found = [_by_mode(game, end) for end in ends.values() if end is not None]
     # Rounding to whole samples alone can leave two rests a sample or so apart.
-    apart = any(np.abs(end - found[0]).sum() > max(len(end), 0.01 * end.sum()) for end in found)
-    totals = {
-        name: None if end is None else float(np.maximum(end, 0).sum()) for name, end in ends.items()
-    }
+    apart = any(np.abs(end - found[0]).sum() > max(len(truth), 0.01 * end.sum()) for end in found)
+    totals = {name: end and float(_by_mode(game, end).sum()) for name, end in ends.items()}
     if not apart and len(found) < len(starts):
         return {"equilibria": totals, "unique": None}
     return {"equilibria": totals, "unique": not apart}
+
+
+def _by_mode(game: Game, choice: Choice) -> Floats:
+    """The claims as [modes, devices], so that the same amount in another mode is another rest."""
+    return np.maximum(choice.amount, 0) * (np.arange(game.most_modes)[:, None] == choice.mode)

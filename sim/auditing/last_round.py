@@ -1,6 +1,6 @@
 """A run's last round, posed again from its checkpoint."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...agents.base import Floats, Integers
 from ...agents.devices.holdings import Holdings
@@ -14,7 +14,13 @@ from ...analysis.store.runs import Run
 from ..market.people.population import Population
 from ..market.people.records import last_outcome, server_memory
 from ..market.people.true_types import true_types
-from ..market.records.checkpoints import belief_from, curve_from, last_checkpoint, scenario_of
+from ..market.records.checkpoints import (
+    belief_from,
+    curve_from,
+    last_checkpoint,
+    modes_from,
+    scenario_of,
+)
 from ..scenario.datasets import OwnerList
 
 
@@ -24,6 +30,7 @@ class LastRound:
 
     number: int
     game: Game
+    """With the devices in the modes that they played."""
     choice: Floats
     group: Integers
     luck: Luck
@@ -43,6 +50,7 @@ def last_round(run: Run) -> LastRound:
     (mechanism,) = state["objects"].get("mechanism", [now.mechanism])
     holdings = Holdings(**played["holdings"]) if played.get("holdings") else None
     truth = true_types(population, curve_from(played["alone"]), now, holdings)
+    truth = replace(truth, modes=modes_from(played["modes"]) if played.get("modes") else None)
     history = run.rounds[run.rounds["round"] < state["round"]].to_dict("records")
     records = played.get("records", {})
     context = Context(
@@ -57,8 +65,10 @@ def last_round(run: Run) -> LastRound:
         values=ValueForecast(**played["values"]) if played.get("values") else None,
         devices=truth.device,
         luck=Luck(scenario.seed, state["round"]),
+        fine=now.fine,
     )
-    game = post(mechanism, context, truth, truth.with_cost(played["reported_cost"]))
+    reports = truth.with_cost(played["reported_cost"]).in_modes(played.get("last_mode", 0))
+    game = post(mechanism, context, truth, reports.taken_for_honest())
     return LastRound(
         state["round"], game, played["choice"], population["group"], Luck(scenario.seed)
     )

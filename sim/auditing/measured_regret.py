@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ...agents.base import Floats, Integers
+from ...agents.game.choice import Choice, Choices
 from ...agents.game.game import take_totals
 from ...agents.game.options import STAY_OUT
 from ...analysis.store.runs import Run
@@ -38,6 +39,12 @@ class Gain:
     gain: float
     low: float
     high: float
+    mode: str = ""
+    deviation_mode: str = ""
+
+    def figures(self) -> dict[str, Any]:
+        """As `Audit` has them. Only a mode that has a name is among them."""
+        return {name: each for name, each in vars(self).items() if each != ""}
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,7 @@ class MeasuredRegret:
             "measured_regret": max([0.0, *(each.gain for each in self.gains)]),
             "measured_regret_low": max([0.0, *(each.low for each in self.gains)]),
             "measured_regret_high": max([0.0, *(each.high for each in self.gains)]),
-            "measured_gains": tuple(vars(each) for each in self.gains),
+            "measured_gains": tuple(each.figures() for each in self.gains),
         }
 
     def notes(self, devices: int) -> Iterator[str]:
@@ -76,7 +83,7 @@ def measure_regret(
         raise ValueError(f"replicates must be a whole number from 4 to {_MOST_REPLICATES:,}")
     retraining, picking = Retraining(run, last), int(replicates) // 2
     tries = {
-        row: deviations(last, row, bool(retraining.forgery[row])) for row in sorted(rows.tolist())
+        row: deviations(last, row, bool(retraining.scripted[row])) for row in sorted(rows.tolist())
     }
     tries = {row: each for row, each in tries.items() if each}
     steps = picking * sum(map(len, tries.values())) + (replicates - picking) * len(tries)
@@ -90,27 +97,44 @@ def measure_regret(
         Gain(
             int(last.game.truth.device[row]),
             float(last.choice[row]),
-            bool(retraining.forgery[row]),
-            best[row][0],
+            bool(retraining.forges[row]),
+            best[row][0].amount,
             *estimate(second[row][:, 0], len(tries), float(resolution[row])),
+            _mode_name(last, row, Choice(last.choice[row], last.game.mode[row])),
+            _mode_name(last, row, best[row][0]),
         )
         for row in tries
     )
     return MeasuredRegret(tuple(gains), int(replicates))
 
 
-def deviations(last: LastRound, row: int, forges: bool) -> list[float]:
+def deviations(last: LastRound, row: int, is_faker: bool) -> list[Choice]:
     """Staying out, 0, half, double, the capacity and the believed best response, as allowed.
 
-    For a device that gives nothing, half and double are of its local optimum.
+    For a device that gives nothing, half and double are of its local optimum. Each other mode is
+    tried with the same amount, and with its own believed best.
     """
-    rows, choice = np.array([row]), last.choice[row]
-    own = last.game.take(rows)
-    believed = own.best_response(take_totals(last.game.others(last.choice), rows))[0][0]
-    amount = choice if choice > 0 else max(own.truth.local_optimum[0], 1)
-    wishes = STAY_OUT, 0.0, amount / 2, 2 * amount, own.truth.capacity[0], believed
-    allowed = {float(own.options.nearest(np.array([wish]))[0]) for wish in wishes}
-    return sorted(allowed if forges and choice > 0 else allowed - {choice})
+    rows, choice = np.array([row]), float(last.choice[row])
+    own, others = last.game.take(rows), take_totals(last.game.others(last.choice), rows)
+    amount, played = choice if choice > 0 else max(own.truth.local_optimum[0], 1), int(own.mode[0])
+    tried = set()
+    for mode, (game, has_it) in enumerate(own.each_mode()):
+        wishes = [amount]
+        if mode == max(played, 0):
+            wishes = [STAY_OUT, 0.0, amount / 2, 2 * amount, own.truth.capacity[0]]
+        for wish in [*wishes, game.best_response(others)[0][0]] if has_it[0] else ():
+            allowed = own.allowed(Choices.of(np.array([wish]), mode))
+            tried.add((int(allowed.mode[0]), float(allowed.amount[0])))
+    if not (is_faker and choice > 0):
+        tried -= {(max(played, 0), choice)}
+    return [Choice(amount, mode) for mode, amount in sorted(tried)]
+
+
+def _mode_name(last: LastRound, row: int, choice: Choice) -> str:
+    modes = last.game.truth.modes
+    return (
+        str(modes.table.name[modes.entry[choice.mode, row]]) if modes and choice.amount >= 0 else ""
+    )
 
 
 def estimate(gains: Floats, devices: int, resolution: float) -> tuple[float, float, float]:
@@ -126,7 +150,10 @@ def estimate(gains: Floats, devices: int, resolution: float) -> tuple[float, flo
 
 
 def _gains(
-    retraining: Retraining, tries: dict[int, list[float]], numbers: range, count: Callable[[], None]
+    retraining: Retraining,
+    tries: dict[int, list[Choice]],
+    numbers: range,
+    count: Callable[[], None],
 ) -> dict[int, Floats]:
     """For each row, its gains as [replicates, deviations]."""
     gains = {row: np.empty((len(numbers), len(each))) for row, each in tries.items()}

@@ -29,6 +29,11 @@ def enter_row(core: Core, outcome: Outcome) -> None:
             "some devices give their whole capacity, so it shapes the result; the column "
             "at_capacity counts them"
         )
+    if outcome.settlement.gains_by_flag.any():
+        core.logbook.warn(
+            "a device was better off for being flagged, which spared it a charge or a worse model; "
+            "with detector.foreseen = true it never is"
+        )
     if _one_test_row_matters(outcome, core.world.source):
         core.logbook.warn(
             f"one of the {core.world.source.test_rows:,} test rows, more or less, moves the "

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...agents import Context, Device
+from ...agents import Choice, Context, Device
 from ...agents.base import Floats, Integers, MarketError
 from ...agents.dynamics.play import Play
 from ...agents.game.expectation import as_expectation
@@ -15,16 +15,17 @@ from ...agents.game.game import Game
 from ...agents.game.last_terms import LastTerms, kept
 from ...agents.game.settlement import Settlement, expectations
 from ...agents.luck import Luck
-from ..accuracy.source import Work
 from ..errors import blame
 from .bridge.host import Host
 from .bridge.turns import Turns
 from .core import Core
 from .entering import enter_devices, enter_row
+from .foreseeing import foresee_modes, learn_flags
+from .handing_in import work_for
 from .people.changes import Changes
-from .people.records import last_outcome, note_outcome, server_memory
+from .people.records import PRIVACY_RECORD, last_outcome, note_outcome, privacy_spent, server_memory
 from .records.columns import mechanism_columns
-from .records.outcome import Outcome, standing
+from .records.outcome import Outcome, mode_names, standing
 from .valuing import forget_values, learn_values, value_forecast
 
 _PHASES = ("choose", "train", "settle", "close")
@@ -59,6 +60,7 @@ class Round:
         with self._abandoned_on_error():
             core.is_open = True
             self._bring_on()
+            foresee_modes(core.world, self._luck)
             self._play = core.world.play(self._luck)
             self.game = self._post(self._play)
             self._posted = dict(self.game.terms)
@@ -76,6 +78,12 @@ class Round:
         return _read_only(self._choice)
 
     @property
+    def modes(self) -> list[str]:
+        """After `choose`: the name of each device's mode, or "" if it is in none."""
+        self._require_done("choose")
+        return mode_names(self._played, self._choice).to_pylist()
+
+    @property
     def accuracy(self) -> float:
         """After `train`: A."""
         self._require_done("train")
@@ -89,45 +97,32 @@ class Round:
         arrays = {name: each for name, each in vars(settled).items() if name != "totals"}
         return replace(settled, **{name: _read_only(each) for name, each in arrays.items()})
 
-    def choose(self, given: Mapping[int | Device, float] | None = None) -> None:
+    def choose(self, given: Mapping[int | Device, float | Choice] | None = None) -> None:
         """Let the devices choose, in the scenario's order of play.
 
-        `given` maps some devices, or their numbers, to a contribution or `STAY_OUT`. Each makes
-        that choice when its turn comes, or else the nearest that is allowed.
+        `given` maps some devices, or their numbers, to a contribution, `STAY_OUT` or a `Choice`.
+        Each makes that choice when its turn comes, or else the nearest that is allowed.
         """
         self._require_next("choose")
         turns = Turns(self.devices, {} if given is None else given, self._host.roster.choosers())
         with self._phase("choose"):
-            self._choice = self._play.choose(self.game, turns.by_row(self._host.link.give_turn))
+            chosen = self._play.choose(self.game, turns.by_row(self._host.link.give_turn))
+            self._choice, self._played = chosen.amount, self.game.in_modes(chosen.mode)
             turns.account_for(self._choice, self._core.logbook, self.number)
 
     def train(self) -> None:
         """Measure the accuracy of what was contributed."""
         with self._phase("train"):
-            world, mechanism = self._core.world, self.game.mechanism
-            claimed = np.maximum(self._choice, 0)
-            self._collected = np.where(self._play.forgers(), 0.0, claimed)
-            holders = world.population.holders()
-            usual = holders.weights(claimed, mechanism.buys == "samples")
-            work = Work(
-                holders=holders,
-                collected=self._collected,
-                claimed=claimed,
-                forgery=self._play.forgeries(),
-                detector=world.now.detector,
-                delivers=mechanism.delivers(),
-                luck=self._luck,
-                has_values=self.game.context.values is not None,
-                valuation=world.valuation,
-                weight=self.game.weights(usual) if world.now.training else None,
-            )
+            world, scripted = self._core.world, self._play.forgeries()
+            work = work_for(world, self._played, self._choice, scripted, self._luck)
+            self._collected = work.collected
             self._measured = world.source.measure(work)
             self._accuracy = self.game.outcome(self._measured.accuracy)
 
     def settle(self) -> None:
         """Apply the mechanism's rule at that accuracy, and work out the regrets."""
         with self._phase("settle"):
-            game, choice, collected = self.game, self._choice, self._collected
+            game, choice, collected = self._played, self._choice, self._collected
             measured, accuracy = self._measured, self._accuracy
             settled = measured.settled(game, choice, collected, accuracy)
             expected_utility, regret = expectations(game, choice, collected)
@@ -147,6 +142,9 @@ class Round:
                 server_utility=self._host.roster.server.utility(accuracy, paid),
                 expected_utility=expected_utility,
                 regret=regret,
+                last_mode=self._play.last_mode,
+                has_modes=bool(self._core.scenario.all_modes),
+                privacy=self._privacy(),
             )
 
     def close(self) -> None:
@@ -233,6 +231,7 @@ class Round:
             values=value_forecast(world, as_expectation(belief), self._luck),
             devices=world.truth.device,
             luck=self._luck,
+            fine=world.now.fine,
         )
         with self._host.link.posting():
             game = server.post(context, world.truth, world.reports)
@@ -246,15 +245,28 @@ class Round:
             world.report(lies)
             return server.post(context, world.truth, world.reports)
 
+    def _privacy(self) -> tuple[Floats, Floats] | None:
+        """The ρ that each device spent in this round, and in all so far."""
+        world = self._core.world
+        if not world.scenario.has_privacy:
+            return None
+        rho = np.where(self._collected > 0, self._played.truth.rho, 0.0)
+        return rho, privacy_spent(world.population, rho, world.first_newcomer)
+
     def _learn(self, outcome: Outcome) -> None:
         """Strategies, beliefs and the server take note of what happened."""
-        core, settled, measured = self._core, outcome.settlement, outcome.measurement
-        self._play.learn(self.game, outcome.choice, settled.utility)
-        core.world.population.take_choices(outcome.choice)
-        believed = settled.totals  # the claims that were not flagged
-        core.world.source.learn(believed, measured, self.number, self.game.context.belief)
-        learn_values(core.world, self.game, outcome.choice, measured)
-        note_outcome(core.world.population, self.game, outcome.observed)
+        core, game, choice, measured = self._core, outcome.game, outcome.choice, outcome.measurement
+        world, people = core.world, core.world.population
+        self._play.learn(game, choice, outcome.settlement.utility)
+        people.take_choices(choice)
+        if game.truth.modes:
+            people.take_modes(game.mode)
+        if outcome.privacy:
+            people.take_records(PRIVACY_RECORD, {"": outcome.privacy[1]})
+        world.source.learn(outcome.believed_totals, measured, self.number, game.context.belief)
+        learn_values(world, game, choice, measured)
+        learn_flags(world, game, choice, measured)
+        note_outcome(people, game, outcome.observed)
         core.last_terms = kept(self.game.terms)
 
     @contextmanager

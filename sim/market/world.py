@@ -1,14 +1,17 @@
 """What a market carries between rounds: the settings in force, the devices and their beliefs."""
 
 from collections.abc import Callable
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...agents.base import Floats, Integers
+from ...agents.devices.modes import Modes
 from ...agents.devices.profiles import Profiles
 from ...agents.dynamics.play import Play
+from ...agents.game.flags import FlagRecord
 from ...agents.game.mechanism import defines_hook
 from ...agents.game.value_record import ValueScale
 from ...agents.luck import Luck
@@ -21,7 +24,7 @@ from ..scenario.hooks import misspelt_hooks
 from ..scenario.idle import idle_keys
 from ..scenario.scenario import Scenario, Stage
 from .people.changes import Changes
-from .people.membership import apply_stage, turn_over
+from .people.membership import apply_stage, renumbered_modes, turn_over
 from .people.population import Population
 from .people.records import keep_best_models, with_kept_models
 from .people.spreading import mutants, spread_strategies
@@ -46,7 +49,9 @@ class World:
         self.source = _source_of_accuracy(scenario, warn, cache)
         self.value_scale = ValueScale()
         self._replacement: Mechanism | None = None
-        self._first_newcomer = 0
+        self.flag_records: dict[str, FlagRecord] = {}
+        """By detector and way of training. The dictionary is replaced, and never changed."""
+        self.first_newcomer = 0
         """The lowest number of a device that has not played."""
 
     @property
@@ -86,7 +91,7 @@ class World:
 
     def advance(self, luck: Luck, changes: Changes) -> None:
         """Bring on a round: its events, then the changes made from Python, then its turnover."""
-        self._first_newcomer = 0 if luck.round == 1 else int(self.population.next_numbers(1)[0])
+        self.first_newcomer = 0 if luck.round == 1 else int(self.population.next_numbers(1)[0])
         for stage in self.scenario.stages:
             if stage.round == luck.round:
                 self._begin(stage)
@@ -119,6 +124,11 @@ class World:
         self.population.take_lies(lies)
         self._update_reports()
 
+    def take_modes(self, modes: Modes | None) -> None:
+        """Give the devices their modes for a round, with what is believed of each."""
+        self.truth = replace(self.truth, modes=modes)
+        self._update_reports()
+
     def play(self, luck: Luck) -> Play:
         """The devices' side of the round."""
         people = self.population
@@ -127,6 +137,7 @@ class World:
             strategies=people.kinds["strategy"],
             strategy=people["strategy"],
             last_choice=people["choice"],
+            last_mode=people.last_modes(),
             memory=people.memory,
             luck=luck,
         )
@@ -155,6 +166,7 @@ class World:
             "population": self.population.state(),
             "source": self.source.state(),
             "value_scale": dict(vars(self.value_scale)),
+            "flags": {key: list(astuple(each)) for key, each in self.flag_records.items()},
             "objects": objects,
         }
 
@@ -170,10 +182,11 @@ class World:
         self.population.kinds.restore(state["objects"])
         self.source.restore(state["source"])
         self.value_scale = ValueScale(**state.get("value_scale", {}))
+        self.flag_records = {key: FlagRecord(*each) for key, each in state.get("flags", {}).items()}
         self._refresh()
 
     def _begin(self, stage: Stage) -> None:
-        self.now = stage.settings
+        before, self.now = self.now, stage.settings
         if "mechanism" in stage.changes and self._replacement is not None:
             self._warn(
                 f"the event at round {stage.round} replaces the mechanism that was set from "
@@ -183,6 +196,8 @@ class World:
         if stage.round > 1 and "devices" not in stage.changes:
             return
         apply_stage(self.population, stage)
+        for name in renumbered_modes(before, stage):
+            self.population.forget_modes(self.population.rows_of(name))
         if stage.round == 1:  # nothing has been played, so the start follows the event
             self.population.forget_choices()
         self._refresh()
@@ -190,7 +205,7 @@ class World:
     def _change_devices(self, changes: Changes) -> None:
         people = self.population
         changes.apply(people)
-        people.forget_choices(self._first_newcomer)
+        people.forget_choices(self.first_newcomer)
         self._refresh(exact_optima=changes.rows(people, "local_optimum"))
 
     def _check_mechanism(self) -> None:
@@ -243,7 +258,10 @@ class World:
         people.start_choices(self.truth.local_optimum if from_optimum else np.zeros(len(people)))
 
     def _update_reports(self) -> None:
-        self.reports = self.truth.with_cost(self.population.reported_cost())
+        people = self.population
+        self.reports = self.truth.with_cost(people.reported_cost())
+        if self.truth.modes:
+            self.reports = self.reports.in_modes(people.last_modes()).taken_for_honest()
 
 
 def too_late(round_number: int) -> str:

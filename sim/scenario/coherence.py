@@ -16,6 +16,7 @@ from .components import DETECTOR, MECHANISM, STRATEGY, VALUATION
 from .distributions import Distribution
 from .hooks import check_forgery
 from .messages import describe
+from .sanctions import sanction
 from .top_level import TopLevel
 
 
@@ -29,14 +30,17 @@ def check_settings(settings: TopLevel) -> None:
         raise ValueError("needs a [curve] or a [training] table, to decide the accuracy")
     if mechanism.delivers() and not training:
         raise ValueError("mechanism.deliver: needs [training], since it hands out real networks")
-    if detector and not training:
-        raise ValueError("detector: needs [training], since it reads real uploads")
+    if settings.screening and not training:
+        raise ValueError(
+            "detector: needs [training], since it reads real uploads; spot_check reads none"
+        )
     if detector and settings.size > detector.most_devices:
         raise ValueError(
             f"detector: {DETECTOR.name(detector)} takes up to {detector.most_devices} devices"
         )
     if mechanism.buys not in ("samples", "updates"):
         raise ValueError(f"mechanism: buys must be 'samples' or 'updates', not {mechanism.buys!r}")
+    _check_modes(settings)
     check_stackelberg(settings.stackelberg, mechanism)
     check_valuation(settings, mechanism)
     for name, group in settings.devices.items():
@@ -55,6 +59,18 @@ def check_settings(settings: TopLevel) -> None:
                 f"devices.{name}.{settings.share_key}: must be stated for training with turnover, "
                 "so that there is data left for newcomers"
             )
+
+
+def _check_modes(settings: TopLevel) -> None:
+    if not 0 <= sanction(settings.detector, "fine") <= 1e15:
+        raise ValueError("detector.fine: must be a number from 0 to 1e+15")
+    if settings.mechanism.buys == "samples":
+        return
+    for name, group in settings.devices.items():
+        if group.offered_modes:
+            raise ValueError(f"devices.{name}.modes: need a mechanism that buys samples")
+    if settings.fine is not None:
+        raise ValueError("detector: foreseen and fine need a mechanism that buys samples")
 
 
 def check_stages(stages: Sequence[TopLevel], strategies: list[Any]) -> None:

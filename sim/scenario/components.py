@@ -11,6 +11,7 @@ from typing import Any, get_type_hints
 from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo, create_model
 
 from ...agents.base import Settings, unknown
+from ...agents.game.flags import SpotCheck
 from . import plugins
 
 
@@ -129,6 +130,30 @@ class _Models(_OrAnyCallable):
         return super().holds(value) or isinstance(value, self._get("nn").Module)
 
 
+class _Detectors(Family):
+    """The spot check reads no upload, so it is one of the economics' and needs no torch."""
+
+    def built_in(self) -> dict[str, type]:
+        return super().built_in() | {_SPOT_CHECK: SpotCheck}
+
+    def holds(self, value: Any) -> bool:
+        if isinstance(value, str | dict | SpotCheck):
+            return isinstance(value, SpotCheck)
+        return super().holds(value)
+
+    def parse(self, value: Any, folder: Path) -> Any:
+        keys = dict(value) if isinstance(value, dict) else {"name": value}
+        if keys.pop("name", None) == _SPOT_CHECK:
+            return SpotCheck.model_validate(keys)
+        return super().parse(value, folder)
+
+    def table(self, member: Any) -> dict[str, Any]:
+        if isinstance(member, SpotCheck):
+            return {"name": _SPOT_CHECK, **vars(member)}
+        return super().table(member)
+
+
+_SPOT_CHECK = "spot_check"
 MECHANISM = Family("mechanism", ".agents.mechanisms", "MECHANISMS", "Mechanism")
 STRATEGY = Family("strategy", ".agents.strategies", "STRATEGIES", "Strategy")
 PAYOFF = Family("payoff", ".agents.payoffs", "PAYOFFS", "Payoff")
@@ -138,7 +163,7 @@ LOSS = _OrAnyCallable("loss", ".federated.losses", "LOSSES", "Loss")
 PARTITION = Family("partition", ".federated.partitions", "PARTITIONS", "Partition")
 OPTIMIZER = Family("optimizer", ".federated.optimizers", "OPTIMIZERS", "Optimizer")
 ALGORITHM = Family("algorithm", ".federated.algorithms", "ALGORITHMS", "FedAvg")
-DETECTOR = Family("detector", ".federated.detectors", "DETECTORS", "Detector")
+DETECTOR = _Detectors("detector", ".federated.detectors", "DETECTORS", "Detector")
 VALUATION = Family("valuation", ".federated.valuations", "VALUATIONS", "Valuation")
 NETWORK = Family("network", ".agents.dynamics.networks", "NETWORKS", "Network")
 

@@ -162,3 +162,6 @@ SPANS = {
 
 ANY_NUMBER = Span(-1e300, 1e300)
 """A number of the user's own."""
+
+PRIVACY_COST, PRIVACY_COSTS = "privacy_cost", Span(0)
+"""It is kept among the attributes, so the name is free for plug-ins where there are no modes."""

@@ -10,21 +10,26 @@ from pydantic import (
     PlainSerializer,
     PlainValidator,
     PrivateAttr,
+    WrapSerializer,
+    WrapValidator,
     model_serializer,
     model_validator,
 )
 
 from ...agents.base import Settings
+from ...agents.devices.modes import Mode
 from ...agents.payoffs import Linear
 from ...agents.strategies import BestResponse
-from ..limits import MOST_DEVICES
+from ..errors import blame
+from ..limits import MOST_DEVICES, MOST_MODES
 from .components import FAMILIES, PAYOFF, STRATEGY, Family, validator
-from .distributions import ANY_NUMBER, SPANS
+from .distributions import ANY_NUMBER, PRIVACY_COST, PRIVACY_COSTS, SPANS
 from .own_tests import parse_test
 from .tables.devices import DeviceTable, read_table
 
 PRICING = ("cost", "local_optimum")
 """A group gives exactly one of these."""
+NEEDS_RHO = "needs modes that each have a rho; training without one spends infinite privacy"
 
 
 def _one_or_each(convert: Callable[..., Any]) -> Callable[..., Any]:
@@ -70,6 +75,14 @@ def _owners(value: Any) -> Any:
     return tuple(map(str, names))
 
 
+def _or_none(value: Any, parse: Callable[[Any], Any]) -> Any:
+    """The word "none" is kept, so that a stored event still removes what it did."""
+    return value if isinstance(value, str) and value == "none" else parse(value)
+
+
+_OR_NONE = WrapValidator(_or_none), WrapSerializer(_or_none)
+
+
 class Group(Settings):
     """Devices that are described together. A key that is set here overrides the file's column."""
 
@@ -92,6 +105,8 @@ class Group(Settings):
     right_labels: Annotated[Any, *SPANS["right_labels"].field()] = None
     local_steps: Annotated[Any, *SPANS["local_steps"].field()] = None
     samples: Annotated[Any, *SPANS["samples"].field()] = None
+    modes: Annotated[dict[str, Annotated[Mode, *_OR_NONE]], *_OR_NONE] = Field(default={})
+    privacy_cost: Annotated[Any, *PRIVACY_COSTS.field()] = None
     attributes: dict[str, Annotated[Any, PlainValidator(_attribute), ANY_NUMBER.field()[1]]] = (
         Field(default={})
     )
@@ -110,6 +125,17 @@ class Group(Settings):
     def owner_names(self) -> tuple[str, ...] | None:
         """Its devices' owners, by seat, as the data spells them. None if rows are dealt to it."""
         return self._owner_names
+
+    @property
+    def offered_modes(self) -> dict[str, Mode]:
+        """Its modes, without those that were removed."""
+        stated = self.modes if isinstance(self.modes, dict) else {}
+        return {name: mode for name, mode in stated.items() if isinstance(mode, Mode)}
+
+    @property
+    def has_privacy_cost(self) -> bool:
+        """Whether the market gives that name its meaning."""
+        return self.privacy_cost is not None or bool(self.offered_modes)
 
     def owned_by(self, names: tuple[str, ...] | None) -> Self:
         """The same group, once its owners are known. A `count` takes the first so many."""
@@ -150,8 +176,11 @@ class Group(Settings):
         return self.file.columns[key] if self._from_file(key) else getattr(self, key)
 
     def all_attributes(self) -> dict[str, Any]:
-        """The user's own columns, from the file and from `attributes`."""
-        return {**(self.file.attributes if self.file else {}), **self.attributes}
+        """The user's own columns, from the file and from `attributes`, and `privacy_cost`."""
+        attributes = {**(self.file.attributes if self.file else {}), **self.attributes}
+        if self.privacy_cost is not None:
+            attributes[PRIVACY_COST] = self.privacy_cost
+        return {PRIVACY_COST: 0.0} | attributes if self.has_privacy_cost else attributes
 
     def members(self, key: str) -> list[Any]:
         """The distinct payoffs or strategies in the group."""
@@ -172,10 +201,23 @@ class Group(Settings):
             raise ValueError("needs a count, a file with one row per device, or owners")
         if sum(self.value(key) is not None for key in PRICING) != 1:
             raise ValueError("needs either a cost or a local_optimum, and not both")
+        self._check_modes()
         if self.owners is None:  # else its size is not known until the data has been read
             self.require_one_value_each()
         self._is_checked = True
         return self
+
+    def _check_modes(self) -> None:
+        if len(self.offered_modes) > MOST_MODES:
+            raise ValueError(f"modes: a group takes up to {MOST_MODES}")
+        if "" in self.offered_modes:
+            raise ValueError("modes: each needs a name")
+        if self.has_privacy_cost:
+            with blame(PRIVACY_COST):
+                cost = PRIVACY_COSTS.parse(self.all_attributes()[PRIVACY_COST])
+                rhos = [mode.rho for mode in self.offered_modes.values()]
+                if np.any(np.asarray(cost) != 0) and not (rhos and all(rhos)):
+                    raise ValueError(NEEDS_RHO)
 
     @model_serializer(mode="wrap")
     def _without_file_columns(self, dump: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:

@@ -6,8 +6,9 @@ from functools import lru_cache
 from typing import Any, get_args
 
 from ...agents.base import unknown
+from ...agents.devices.modes import Forgery
 from ...agents.game.mechanism import SIGNED_HOOKS, Mechanism, defines_hook
-from ...agents.strategies.faker import Forgery
+from .sanctions import own_sanction_keys
 
 
 @lru_cache(maxsize=256)
@@ -23,6 +24,12 @@ def misspelt_hooks(kind: type) -> list[str]:
         for name in sorted(own - hooks)
         for meant in difflib.get_close_matches(name.lower(), hooks - own, n=1, cutoff=0.85)
     ]
+    if any(each.__name__ == "Detector" for each in ours):
+        misnamed += [
+            f"{kind.__name__} declares a {key} of its own, so the market does not act on it; "
+            "leave it out of the class, and set it in [detector]"
+            for key in own_sanction_keys(kind)
+        ]
     return misnamed + [
         f"the market does not call {kind.__name__}.{name}; as a hook, its arguments must be "
         f"({', '.join(inspect.signature(getattr(Mechanism, name)).parameters)})"

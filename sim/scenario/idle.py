@@ -7,15 +7,18 @@ import numpy as np
 
 from ...agents.base import Settings
 from ...agents.beliefs import Auto, Pooled
+from ...agents.devices.modes import Mode
+from ...agents.game.flags import SpotCheck
 from ...agents.mechanisms import MECHANISMS
 from ...agents.mechanisms.contract import Contract
 from ...agents.mechanisms.pricing import PostedPrice
 from ...agents.mechanisms.realfm import RealFM
 from ...agents.payoffs import NoPayoff
-from ...agents.strategies import STRATEGIES, Bandit, Faker, Logit, Misreporter
+from ...agents.strategies import STRATEGIES, Bandit, Faker, Fixed, Logit, Misreporter, Reciprocator
 from .components import PARTITION, VALUATION
 from .distributions import Distribution
 from .groups import Group
+from .sanctions import sanction
 from .scenario import Scenario
 
 Reasons = Iterator[tuple[str, str]]
@@ -30,6 +33,7 @@ def idle_keys(scenario: Scenario) -> list[str]:
     for stage in stages:
         found += [*_of_mechanism(stage), *_of_server(stage, built_in), *_of_training(stage)]
     found += _picked_anyway(scenario)
+    found += _of_detector(scenario, built_in)
     for stage in scenario.stages:
         for name, group in stage.changed_groups.items():
             reasons = _of_group(group, stage.settings, built_in)
@@ -69,6 +73,36 @@ def _of_group(group: Group, settings: Scenario, built_in: bool) -> Reasons:
         yield "file's column count", why if built_in else f"only a plug-in can read it, since {why}"
     for strategy in strategies:
         yield from _of_strategy(strategy, settings)
+    for name, mode in group.offered_modes.items():
+        yield from ((f"modes.{name}.{key}", why) for key, why in _of_mode(mode, settings, built_in))
+    never_choose = set(map(type, strategies)) <= {Faker, Fixed, Reciprocator}
+    if len(group.offered_modes) > 1 and never_choose and not settings.imitation:
+        yield "modes, beyond the first,", "the group's strategy does not choose among them"
+
+
+def _of_mode(mode: Mode, settings: Scenario, built_in: bool) -> Reasons:
+    idle = {}
+    if built_in and not settings.training:
+        idle |= dict.fromkeys(("clip", "local_steps"), "it needs [training]")
+        if mode.rho is None and mode.worth is not None:
+            idle["care"] = "without [training], worth overrides it"
+    if not settings.curve:
+        idle["worth"] = "without a [curve], calibration measures it"
+    if mode.forgery:
+        idle |= dict.fromkeys(("care", "cost_factor", "worth"), "a forger collects nothing")
+    yield from ((key, idle[key]) for key in _changed(mode, *idle))
+    if mode.rho and mode.worth is None and settings.curve and not mode.forgery:
+        yield "rho", "not on the [curve], which knows nothing of noise; state the mode's worth"
+
+
+def _of_detector(scenario: Scenario, built_in: bool) -> Reasons:
+    forges = any(mode.forgery for mode in scenario.all_modes)
+    forges |= not built_in or any(each.forges() for each in scenario.members("strategy"))
+    for settings in (stage.settings for stage in scenario.stages):
+        if settings.fine is None and sanction(settings.detector, "fine"):
+            yield "detector.fine", "it is for foreseen flags, and foreseen is false"
+        if isinstance(settings.detector, SpotCheck) and not forges:
+            yield "spot_check", "no mode or strategy forges"
 
 
 def _of_strategy(strategy: Settings, settings: Scenario) -> Reasons:

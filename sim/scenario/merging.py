@@ -9,7 +9,7 @@ from .datasets import is_scenario_table
 from .groups import PRICING, Group
 
 _TAGS = ("name", "distribution")
-_USERS_NAMES = ("devices", "attributes")
+_USERS_NAMES = ("devices", "attributes", "modes")
 """Tables whose keys the user makes up, so that they mean nothing to us."""
 
 

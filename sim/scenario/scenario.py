@@ -9,6 +9,7 @@ from typing import Any, Self
 import tomli_w
 from pydantic import PrivateAttr, ValidationError, ValidationInfo, model_validator
 
+from ...agents.devices.modes import Mode
 from ..errors import ScenarioError, blame
 from ..limits import MOST_GROUP_EVENTS
 from .coherence import check_settings, check_stages
@@ -86,9 +87,20 @@ class Scenario(TopLevel):
     def needs_validation(self) -> bool:
         """Whether any round scores models on the validation set."""
         return any(
-            each.detector or each.mechanism.delivers() or each.has_values(each.mechanism)
+            each.screening or each.mechanism.delivers() or each.has_values(each.mechanism)
             for each in (stage.settings for stage in self.stages)
         )
+
+    @cached_property
+    def all_modes(self) -> list[Mode]:
+        """Those that any group ever has."""
+        groups = (group for stage in self.stages for group in stage.changed_groups.values())
+        return [mode for group in groups for mode in group.offered_modes.values()]
+
+    @property
+    def has_privacy(self) -> bool:
+        """Whether any of them has a `rho`."""
+        return any(mode.rho for mode in self.all_modes)
 
     def _data_owners(self) -> OwnerList:
         """The owners in the data set, which is read the first time that they are asked for."""

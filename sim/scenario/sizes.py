@@ -5,14 +5,21 @@ from collections.abc import Sequence
 from ...agents.dynamics.networks import Ring, ScaleFree, SmallWorld
 from ...agents.game.stackelberg import MOST_DEVICES as MOST_STACKELBERG_DEVICES
 from ...agents.strategies import Bandit, Misreporter
-from ..limits import MOST_BANDIT_ARMS, MOST_MISREPORT_PAIRS, MOST_NETWORK_TIES
+from ..limits import MOST_BANDIT_ARMS, MOST_DEVICE_MODES, MOST_MISREPORT_PAIRS, MOST_NETWORK_TIES
 from .top_level import TopLevel
 
 
 def check_sizes(stages: Sequence[TopLevel], strategies: list[object]) -> None:
     """Refuse a run with these stages and distinct strategies, if it is too large."""
     devices = max(stage.size for stage in stages)
-    arms = sum(each.arms for each in strategies if isinstance(each, Bandit))
+    groups = (group for stage in stages for group in stage.devices.values() if group.modes)
+    modes = max([1, *(len(group.offered_modes) for group in groups)])
+    if modes * devices > MOST_DEVICE_MODES:
+        raise ValueError(
+            f"modes: {modes} are kept for all {devices:,} devices, and the limit for modes × "
+            f"devices is {MOST_DEVICE_MODES:,}"
+        )
+    arms = modes * sum(each.arms for each in strategies if isinstance(each, Bandit))
     if arms * devices > MOST_BANDIT_ARMS:
         raise ValueError(
             f"strategy: the bandits' {arms:,} arms are remembered for all {devices:,} devices, and "

@@ -6,10 +6,12 @@ from pydantic import Field, field_validator
 
 from ...agents.base import Settings, unknown
 from ...agents.dynamics.play import Dynamics
+from ...agents.game.flags import SpotCheck
 from ...agents.game.mechanism import Mechanism, Stackelberg
 from ..limits import MOST_ROUNDS
 from .components import DETECTOR, MECHANISM, VALUATION, validator
 from .groups import Group
+from .sanctions import sanction
 from .sections import (
     CurveSettings,
     ImitationSettings,
@@ -73,6 +75,26 @@ class TopLevel(Settings):
     def continues(self) -> bool:
         """Whether one model is trained on from round to round."""
         return bool(self.training and self.training.continues)
+
+    @property
+    def has_modes(self) -> bool:
+        """Whether any group has."""
+        return any(group.modes and group.offered_modes for group in self.devices.values())
+
+    @property
+    def fine(self) -> float | None:
+        """What a flagged device pays. None where there is no flag, or devices foresee none."""
+        if not self.detector:
+            return None
+        foreseen, fine = sanction(self.detector, "foreseen"), sanction(self.detector, "fine")
+        if foreseen is None:
+            foreseen = fine > 0 or self.has_modes
+        return fine if foreseen else None
+
+    @property
+    def screening(self) -> Any:
+        """The detector, if it is one that reads uploads."""
+        return None if isinstance(self.detector, SpotCheck) else self.detector
 
     def has_values(self, mechanism: Mechanism) -> bool:
         """Whether uploads are valued under this mechanism, be it only by the curve."""

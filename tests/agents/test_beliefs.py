@@ -140,6 +140,7 @@ def test_the_planner_finds_the_best_of_all_plans(seed):
     capacity = game.truth.capacity
     plan, welfare = best_plan(game, [capacity, game.truth.local_optimum, 0 * capacity])
     assert welfare == pytest.approx(welfare_of(game, plans).max(), abs=1e-9)
+    plan = plan.amount
     choice = np.where(plan > 0, plan, -1.0)
     joined = game.value(plan, game.others(choice))
     utility = np.where(plan > 0, joined, np.maximum(joined, game.truth.utility_alone))

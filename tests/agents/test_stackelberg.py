@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from fedmarket.agents import Mechanism, equilibrium
 from fedmarket.agents.game import equilibrium as solver
+from fedmarket.agents.game.choice import Choices
 from fedmarket.agents.game.stackelberg import try_values, with_value
 from fedmarket.agents.mechanisms import PostedPrice
 from fedmarket.agents.mechanisms.best_price import first_prices, try_prices
@@ -115,11 +116,12 @@ def test_the_solver_equals_taking_turns_one_by_one(scenario, start):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(solver, "_BLOCK", 3)
         rest = equilibrium(game, start)
+    choice = Choices.of(choice)
     for _ in range(61):
         before = choice
-        choice = solver.in_turn(game, choice, rows, lambda _, own, seen: own.best_response(seen)[0])
-        if (choice == before).all():
-            assert rest.tolist() == choice.tolist()
+        choice = solver.in_turn(game, choice, rows, lambda _, own, seen: own.best_choice(seen)[0])
+        if not choice.differs(before).any():
+            assert rest.tolist() == choice.amount.tolist()
             return
     assert rest is None
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ....agents import Device, Server, Situation
+from ....agents import Choice, Device, Server, Situation
 from ....agents.base import MarketError
 from ...errors import blame
 from ...scenario.plugins import Name
@@ -94,11 +94,11 @@ class MarketLink:
         """What a device sees in its turn."""
         return self._turn_of(number).situation
 
-    def choose(self, number: int, contribution: float) -> None:
+    def choose(self, number: int, contribution: float | Choice) -> None:
         """Take a device's choice in its turn."""
         self._turn_of(number).choose(contribution)
 
-    def give_turn(self, device: Device, situation: Situation) -> float | None:
+    def give_turn(self, device: Device, situation: Situation) -> Choice | None:
         """Step a device. Returns what it chose, if it did."""
         self._turn = turn = OpenTurn(device.number, situation)
         try:

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ....agents import STAY_OUT, Device, Situation
+from ....agents import STAY_OUT, Choice, Device, Situation
 from ....agents.base import Floats, Integers, MarketError
 from ....agents.dynamics.play import Turn
+from ....agents.game.choice import as_choice
 from ..records.logbook import Logbook
 
-GiveTurn = Callable[[Device, Situation], float | None]
+GiveTurn = Callable[[Device, Situation], Choice | None]
 
 
 @dataclass
@@ -23,9 +24,9 @@ class OpenTurn:
 
     number: int
     situation: Situation
-    wish: float | None = None
+    wish: Choice | None = None
 
-    def choose(self, contribution: float) -> None:
+    def choose(self, contribution: float | Choice) -> None:
         """Note what the device wants. A later call replaces it."""
         self.wish = _checked(self.number, contribution)
 
@@ -34,14 +35,14 @@ class Turns:
     """One round's devices that Python chooses for. A given choice overrides a device's own."""
 
     def __init__(
-        self, devices: Integers, given: Mapping[Any, float], choosers: list[Device]
+        self, devices: Integers, given: Mapping[Any, float | Choice], choosers: list[Device]
     ) -> None:
         if not hasattr(given, "items"):
             raise MarketError("given must map devices to choices, as in {0: 100, 3: STAY_OUT}")
         self._devices = devices
         self._choosers = {self._row(device): device for device in choosers}
-        self._given: dict[int, float] = {}
-        self._wishes: dict[int, float] = {}
+        self._given: dict[int, Choice] = {}
+        self._wishes: dict[int, Choice] = {}
         for device, choice in given.items():
             if (row := self._row(device)) in self._given:
                 raise MarketError(f"device {devices[row]} is given two choices")
@@ -56,13 +57,13 @@ class Turns:
         if self._given:
             logbook.note(round_number, "choices were given")
         for row, wish in self._wishes.items():
-            if abs(choice[row] - wish) >= 1 or (choice[row] < 0) != (wish < 0):
+            if abs(choice[row] - wish.amount) >= 1 or (choice[row] < 0) != (wish.amount < 0):
                 logbook.warn(
                     "a choice made from Python was not on offer, or above the device's capacity, "
                     "so the nearest allowed one was taken; the column claimed shows it"
                 )
 
-    def _take(self, row: int, give_turn: GiveTurn, situation: Situation) -> float | None:
+    def _take(self, row: int, give_turn: GiveTurn, situation: Situation) -> Choice | None:
         own = give_turn(self._choosers[row], situation) if row in self._choosers else None
         if (wish := self._given.get(row, own)) is not None:
             self._wishes[row] = wish
@@ -77,7 +78,8 @@ class Turns:
         raise MarketError(f"there is no device {number!r} in this round")
 
 
-def _checked(number: int, choice: Any) -> float:
+def _checked(number: int, given: Any) -> Choice:
+    choice, mode = as_choice(given).amount, as_choice(given).mode
     if isinstance(choice, np.ndarray) and choice.size == 1:  # a situation's arrays are like this
         choice = choice.item()
     is_number = isinstance(choice, Real) and not isinstance(choice, bool)
@@ -85,4 +87,4 @@ def _checked(number: int, choice: Any) -> float:
         raise MarketError(
             f"device {number}: a choice must be a number from 0 up, or STAY_OUT, not {choice!r}"
         )
-    return float(choice)
+    return Choice(float(choice), mode)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ....agents.base import Integers
 from ....agents.luck import Luck
-from ...scenario.distributions import ANY_NUMBER, SPANS, Distribution
+from ...scenario.distributions import ANY_NUMBER, PRIVACY_COST, PRIVACY_COSTS, SPANS, Distribution
 from ...scenario.groups import PRICING, Group
 from ...scenario.merging import as_table
 from ...scenario.scenario import Scenario, Stage
@@ -16,7 +16,8 @@ from .population import ATTRIBUTE, Population, as_stored
 
 SETTINGS = (*SPANS, "keeps_model", "falls_back", "tests_on", *KINDS)
 """The keys of a group that each become a column."""
-_KEYS = (*SETTINGS, "attributes")
+_KEYS = (*SETTINGS, "attributes", PRIVACY_COST)
+_SPANS = SPANS | {PRIVACY_COST: PRIVACY_COSTS}
 
 
 def changed_keys(stage: Stage) -> dict[str, set[str]]:
@@ -41,6 +42,17 @@ def apply_stage(people: Population, stage: Stage) -> None:
             taken = people["seat"][rows] if len(rows) else []
             vacant = np.setdiff1d(np.arange(group.size), taken)
             _admit(people, name, group, vacant[: group.size - len(rows)], luck)
+
+
+def renumbered_modes(before: Scenario, stage: Stage) -> list[str]:
+    """The groups in which an event gives some mode another number, or removes it."""
+    return [
+        name
+        for name, group in stage.changed_groups.items()
+        if name in before.devices
+        and (old := list(before.devices[name].offered_modes))
+        and list(group.offered_modes)[: len(old)] != old
+    ]
 
 
 def turn_over(people: Population, settings: Scenario, luck: Luck) -> bool:
@@ -72,6 +84,7 @@ def _redrawn(keys: set[str]) -> Collection[str]:
     """The keys to draw again when these change. A cost and a local optimum replace each other."""
     if "file" in keys:
         return _KEYS
+    keys = keys | {PRIVACY_COST} if "attributes" in keys else keys
     return keys | set(PRICING) if keys & set(PRICING) else keys
 
 
@@ -115,9 +128,9 @@ def _draw(
     def column(name: str, value: Any) -> np.ndarray:
         if isinstance(value, Distribution):
             share = luck.uniform(f"devices/{name}", numbers)
-            return SPANS.get(name, ANY_NUMBER).draw(value, share)
+            return _SPANS.get(name, ANY_NUMBER).draw(value, share)
         values = np.atleast_1d(np.nan if value is None else value)
-        values = values.astype(np.float64) if name in SPANS else values
+        values = values.astype(np.float64) if name in _SPANS else values
         return values[seats % max(len(values), 1)]
 
     drawn = {}
@@ -127,6 +140,9 @@ def _draw(
             named = {"name": group.owner_names} if group.owner_names else {}
             for name, own in (people.blanks | named | group.all_attributes()).items():
                 drawn[ATTRIBUTE + name] = column(ATTRIBUTE + name, own)
+        elif key == PRIVACY_COST:
+            if group.has_privacy_cost:
+                drawn[ATTRIBUTE + key] = column(key, group.all_attributes()[key])
         elif key in KINDS:
             places = {id(kind): people.kinds.place_of(key, kind) for kind in group.members(key)}
             listed = value if isinstance(value, tuple) else (value,)

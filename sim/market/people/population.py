@@ -14,6 +14,7 @@ ATTRIBUTE = "attribute/"
 """What the column of one of the user's own attributes starts with."""
 VALUE_RECORD = "value/"
 """What the records start with from which a device foresees its value."""
+_MODE = "mode/"
 Columns = Mapping[str, np.ndarray]
 _NOT_IN_FORMAT_1 = {"right_labels": np.nan, "owner": "", "falls_back": True, "tests_on": False}
 
@@ -148,6 +149,21 @@ class Population:
         """Note every device's latest choice."""
         self._columns["choice"] = choice
 
+    def last_modes(self) -> Integers:
+        """The number of each device's latest mode. A newcomer is in its first."""
+        if _MODE not in self.records:
+            return np.zeros(len(self), dtype=np.int64)
+        return np.nan_to_num(self.records[_MODE]).astype(np.int64)
+
+    def take_modes(self, mode: Integers) -> None:
+        """Note every device's latest mode."""
+        self.take_records(_MODE, {"": mode.astype(np.float64)})
+
+    def forget_modes(self, rows: Integers) -> None:
+        """Put devices whose modes were renumbered in their first, with nothing learned of any."""
+        self.take_modes(np.where(np.isin(np.arange(len(self)), rows), 0, self.last_modes()))
+        self._forget_memory(rows)
+
     def take_lies(self, lies: Floats) -> None:
         """Note the factors that strategies put on their devices' costs."""
         self._columns["lie"] = lies
@@ -211,6 +227,9 @@ class Population:
         )
         self._write("strategy", rows, strategy)
         self._write("lie", rows, np.nan)
+        self._forget_memory(rows)
+
+    def _forget_memory(self, rows: Integers) -> None:
         for name, values in self.memory.items():
             self.memory[name] = values if values.flags.writeable else values.copy()
             self.memory[name][..., rows] = 0

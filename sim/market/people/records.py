@@ -16,6 +16,7 @@ from .population import VALUE_RECORD, Population, under
 
 Records = Mapping[str, Floats]
 _SERVER, _LAST, _MODEL = "server/", "last/", "model/"
+PRIVACY_RECORD = "privacy/"
 
 
 def server_memory(records: Records, mechanism: Mechanism, devices: int) -> dict[str, Floats]:
@@ -39,7 +40,7 @@ def note_outcome(people: Population, game: Game, outcome: Observed) -> None:
     people.take_records(_LAST, {name: each for name, each in vars(outcome).items() if each.any()})
     memory = dict(game.context.memory)
     if defines_hook(type(game.mechanism), "remember"):
-        changed = game.mechanism.remember(dict(memory), game.reports, outcome)
+        changed = game.mechanism.remember(dict(memory), game.shown, outcome)
         if not isinstance(changed, Mapping) or changed.keys() - memory.keys():
             raise game.broken(
                 "must return a dictionary from remember, with names from first_memory"
@@ -57,6 +58,13 @@ def value_record(people: Population) -> ValueRecord:
     blank = dict.fromkeys(ValueRecord.__dataclass_fields__, np.zeros(len(people)))
     kept = blank | under(VALUE_RECORD, people.records)
     return ValueRecord(**{name: np.nan_to_num(each) for name, each in kept.items()})
+
+
+def privacy_spent(people: Population, rho: Floats, first_newcomer: int) -> Floats:
+    """Each device's ρ so far, with this round's. Whoever played uncounted rounds had no privacy."""
+    uncounted = np.where(people["device"] < first_newcomer, np.inf, 0.0)
+    before = people.records.get(PRIVACY_RECORD, uncounted)
+    return np.where(np.isnan(before), 0.0, before) + rho
 
 
 def keep_best_models(people: Population, truth: Profiles, enjoyed: Floats) -> None:

@@ -14,6 +14,7 @@ from ....agents.payoffs import Payoffs
 from ...errors import blame
 from ...scenario.distributions import Distribution
 from ...scenario.scenario import Scenario
+from .mode_table import modes_of
 from .population import ATTRIBUTE, Population
 
 
@@ -30,7 +31,20 @@ def true_types(
             if isinstance(drawn := settings.devices[name].value("local_optimum"), Distribution):
                 target = _possible(drawn, own, target, Luck(settings.seed))
             people.change(rows, {"cost": cost_for_optimum(own, target)})
-    return replace(devices, cost=people["cost"], holdings=holdings).solved()
+    return replace(
+        devices,
+        cost=people["cost"],
+        holdings=holdings,
+        modes=modes_of(people, settings),
+        usual_steps=_usual_steps(people, settings),
+    ).solved()
+
+
+def _usual_steps(people: Population, settings: Scenario) -> Floats | float:
+    if not settings.training:
+        return np.nan
+    usual = np.nan if settings.training.local_steps == "epoch" else settings.training.local_steps
+    return np.where(np.isnan(people["local_steps"]), usual, people["local_steps"])
 
 
 def fit_costs(people: Population, curve: Curve, rows: Integers) -> None:

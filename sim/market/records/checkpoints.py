@@ -1,14 +1,17 @@
 """The state after a round, as a run's folder keeps it: arrays, numbers and text."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ....agents.beliefs.pace import Pace
 from ....agents.devices.curves import CURVES, Continued, Curve
+from ....agents.devices.modes import Manner, Modes
 from ....agents.devices.profiles import Profiles
 from ....agents.game.continuing import Continuing
 from ....agents.game.expectation import FittedBelief, as_expectation
+from ....agents.game.with_modes import WithModes
 from ....analysis.store.folder import RunFolder
 from ....analysis.store.runs import Run
 from ...errors import blame
@@ -36,8 +39,20 @@ def played(outcome: Outcome) -> dict[str, Any]:
         "last_terms": outcome.last_terms,
         "last_choices": game.context.last_choices,
         "records": outcome.records,
+        "modes": _modes_table(game.truth.modes) if game.truth.modes else {},
+        "last_mode": outcome.last_mode if game.truth.modes else 0,
         "values": dict(vars(game.context.values)) if game.context.values else {},
     }
+
+
+def modes_from(table: dict[str, Any]) -> Modes:
+    """`modes` in `played`."""
+    return replace(Modes(**table), table=Manner(**table["table"]))
+
+
+def _modes_table(modes: Modes) -> dict[str, Any]:
+    arrays = {name: getattr(modes, name) for name in Modes.__dataclass_fields__}
+    return arrays | {"table": dict(vars(modes.table))}
 
 
 def curve_from(table: dict[str, Any]) -> Curve:
@@ -52,6 +67,8 @@ def belief_from(table: dict[str, Any], scenario: Scenario, everyone: Profiles) -
     if "plateau" in table:
         plateau = as_expectation(belief_from(table["plateau"], scenario, everyone))
         return Continuing(**table | {"plateau": plateau, "pace": Pace(**table["pace"])})
+    if "plain" in table:
+        return WithModes(as_expectation(belief_from(table["plain"], scenario, everyone)))
     if "form" in table:
         return curve_from(table)
     assert scenario.training
@@ -109,6 +126,8 @@ def _belief_table(belief: Any) -> dict[str, Any]:
     if isinstance(belief, Continuing):
         parts = {"plateau": _belief_table(belief.plateau), "pace": dict(vars(belief.pace))}
         return vars(belief) | parts
+    if isinstance(belief, WithModes):
+        return {"plain": _belief_table(belief.plain)}
     if isinstance(belief, FittedBelief):
         return {"fitted": dict(belief.fitted), "ceiling": belief.ceiling}
     return _curve_table(as_expectation(belief).curve)

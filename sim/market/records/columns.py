@@ -85,6 +85,12 @@ def scenario_columns(scenario: Scenario, people: Population) -> dict[str, Column
         tables["agents"]["name"] = TEXT
     if any(stage.detector for stage in stages):
         tables["agents"] |= DETECTION
+    if scenario.all_modes:
+        tables["agents"]["mode"] = TEXT
+    if scenario.has_privacy:
+        tables["agents"] |= {"rho": NUMBER, "epsilon": NUMBER}
+    if any(stage.fine is not None for stage in stages):
+        tables["agents"]["flag_chance"] = NUMBER
     if any(stage.valuation for stage in stages):
         tables["agents"] |= VALUES
     if scenario.training:

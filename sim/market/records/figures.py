@@ -93,4 +93,6 @@ def _choices_digest(outcome: Outcome) -> str:
     choice, collected = outcome.choice + 0.0, outcome.collected + 0.0  # −0 becomes 0
     for part in (game.truth.device, choice, collected, game.reports.cost):
         digest.update(part.tobytes())
+    if game.mode.any():
+        digest.update(game.mode.tobytes())
     return digest.hexdigest()

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ....agents.base import Floats
+from ....agents.base import Floats, Integers, Totals
+from ....agents.devices.privacy import epsilon_of
 from ....agents.game.game import Game
 from ....agents.game.observed import Observed
+from ....agents.game.options import STAY_OUT
 from ....agents.game.settlement import Settlement
 from ...accuracy.source import Measurement
 from ...scenario.components import PAYOFF
@@ -45,6 +47,14 @@ def standing(world: World) -> ByDevice:
     }
 
 
+def mode_names(game: Game, choice: Floats) -> pa.DictionaryArray:
+    """The name of each device's mode. It is "" for one that has none, or stays out."""
+    modes = game.truth.modes
+    names, number = np.unique(np.append("", modes.table.name if modes else []), return_inverse=True)
+    own = number[1 + modes.places] if modes else 0
+    return pa.DictionaryArray.from_arrays(np.where(choice >= 0, own, 0), names.tolist())
+
+
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
     """Everything that happened in one round."""
@@ -52,6 +62,7 @@ class Outcome:
     round: int
     standing: ByDevice
     game: Game
+    """With the devices in the modes that they chose."""
     last_terms: dict[str, Any]
     """What was kept of the round before."""
     records: dict[str, Floats]
@@ -66,6 +77,21 @@ class Outcome:
     server_utility: float
     expected_utility: Floats
     regret: Floats
+    last_mode: Integers
+    """The modes that play started from."""
+    has_modes: bool
+    """Whether the scenario has any, in this round or another."""
+    privacy: tuple[Floats, Floats] | None
+    """The ρ that each device spent in this round, and so far. None if no mode ever has one."""
+
+    @property
+    def believed_totals(self) -> Totals:
+        """Of the claims that were not flagged, as the devices' belief counts them."""
+        game = self.game
+        if not game.truth.modes:
+            return self.settlement.totals
+        counted = np.where(self.measurement.flagged, STAY_OUT, self.choice)
+        return game.context.belief.totals_of(game.truth, counted)
 
     @cached_property
     def expected(self) -> tuple[float, Floats]:
@@ -90,6 +116,12 @@ class Outcome:
     def occasional(self) -> ByDevice:
         """The columns whose names are free for the user's own while their feature is off."""
         measured, columns = self.measurement, dict(self.game.context.memory)
+        if self.has_modes:
+            columns["mode"] = mode_names(self.game, self.choice)
+        if self.privacy:
+            columns |= {"rho": self.privacy[0], "epsilon": epsilon_of(self.privacy[1])}
+        if (modes := self.game.truth.modes) and self.game.context.fine is not None:
+            columns["flag_chance"] = modes.now.flag_chance * (self.choice > 0)
         if measured.value is None:
             return columns
         return columns | {

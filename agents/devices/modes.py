@@ -1,0 +1,218 @@
+"""Modes: the ways in which a device can take part, as a scenario states them and as arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from ..base import Booleans, Floats, Integers, Numbers, Settings
+
+Forgery = Literal["plain", "noise", "delta"]
+SCRIPTED = -1
+"""The mode of a device whose strategy forges. It looks like the first, and cannot be chosen."""
+_USUAL_CLIP = 1.0
+
+
+class Mode(Settings):
+    """One of a group's `modes`. docs/modes.md says what each key does."""
+
+    rho: float | None = Field(default=None, ge=1e-9, le=1e9)
+    clip: float = Field(default=_USUAL_CLIP, gt=0, le=1e9)
+    local_steps: float | None = Field(default=None, gt=0, le=1e6)
+    care: float = Field(default=1.0, ge=0, le=1)
+    forgery: Forgery | None = None
+    cost_factor: float = Field(default=1.0, ge=0, le=1e15)
+    fixed_cost: float = Field(default=0.0, ge=0, le=1e15)
+    worth: float | None = Field(default=None, ge=0, le=1e6)
+
+    @model_validator(mode="after")
+    def _clips_for_privacy(self) -> Self:
+        if self.rho is None and self.clip != _USUAL_CLIP:
+            raise ValueError("clip is part of private training, so it needs a rho")
+        return self
+
+    @property
+    def cheats(self) -> bool:
+        """Whether it gives less than the server takes it to."""
+        return bool(self.forgery) or self.care < 1
+
+    def looks_like(self, other: "Mode") -> bool:
+        """Whether the server sees the same of both."""
+        return (self.rho, self.clip, self.local_steps) == (other.rho, other.clip, other.local_steps)
+
+    def honest(self) -> "Mode":
+        """The plainest mode that looks like it."""
+        return Mode(rho=self.rho, clip=self.clip, local_steps=self.local_steps)
+
+
+class Way(NamedTuple):
+    """All of a mode that training and detectors can tell. The defaults make plain samples."""
+
+    rho: float = np.inf
+    clip: float = np.inf
+    local_steps: float = 0.0
+    """0 for the usual ones."""
+    care: float = 1.0
+    forgery: str = ""
+
+    @property
+    def key(self) -> str:
+        """Its name in a checkpoint."""
+        return " ".join(map(str, self))
+
+    def mode(self) -> Mode:
+        """One that trains this way. The forgery may be the name of a strategy's own."""
+        privacy = {"rho": self.rho, "clip": self.clip} if np.isfinite(self.rho) else {}
+        rest = {"local_steps": self.local_steps or None, "forgery": self.forgery or None}
+        return Mode(care=self.care).model_copy(update=privacy | rest)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manner:
+    """Some modes, such as the one that each device is in. Every array has an entry for each."""
+
+    name: np.ndarray
+    rho: Floats
+    """Infinite without privacy, as is `clip`."""
+    clip: Floats
+    local_steps: Floats
+    """NaN for the device's usual ones."""
+    care: Floats
+    forgery: np.ndarray
+    forges: Booleans
+    cost_factor: Floats
+    fixed_cost: Floats
+    worth: Floats
+    """What each sample is believed to count for in the federation."""
+    noise: Floats
+    """How much each is believed to disturb the others: see `game/with_modes.py`."""
+    own_worth: Floats
+    """What each is believed to count for in the device's own model."""
+    flag_chance: Floats
+    """0 where flags are not foreseen."""
+
+    def __post_init__(self) -> None:
+        for values in vars(self).values():
+            values.setflags(write=False)
+
+    @classmethod
+    def as_stated(cls, modes: Sequence[tuple[str, Mode]]) -> "Manner":
+        """Named modes, of which nothing has been measured."""
+
+        def column(key: str, default: Numbers = np.nan) -> Floats:
+            values = np.array([getattr(mode, key) for _, mode in modes], dtype=np.float64)
+            return np.where(np.isnan(values), default, values)
+
+        forgery = np.array([mode.forgery or "" for _, mode in modes])
+        rho, care, forges = column("rho", np.inf), column("care"), forgery != ""
+        worth = column("worth", care) * ~forges
+        return cls(
+            name=np.array([name for name, _ in modes]),
+            rho=rho,
+            clip=np.where(np.isfinite(rho), column("clip"), np.inf),
+            local_steps=column("local_steps"),
+            care=care,
+            forgery=forgery,
+            forges=forges,
+            cost_factor=column("cost_factor"),
+            fixed_cost=column("fixed_cost"),
+            worth=worth,
+            noise=np.zeros(len(modes)),
+            own_worth=np.where(np.isfinite(rho), care, worth),  # at home, a device adds no noise
+            flag_chance=np.zeros(len(modes)),
+        )
+
+    def ways(self) -> list[Way]:
+        """What each does to training. Modes that differ only in name and costs have one way."""
+        steps = np.nan_to_num(self.local_steps)
+        columns = self.rho, self.clip, steps, self.care, self.forgery
+        return [Way(*each) for each in zip(*(each.tolist() for each in columns), strict=True)]
+
+    def take(self, rows: Integers) -> "Manner":
+        """Some of them."""
+        return Manner(**{name: values[rows] for name, values in vars(self).items()})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Modes:
+    """The modes that some devices have. A device's are numbered from 0, in the scenario's order."""
+
+    table: Manner
+    """All that occur in the market."""
+    twin: Integers
+    """For each of those, the honest one that the server takes it for."""
+    entry: Integers
+    """[most modes + 1, devices] places in the table. The last row is for `SCRIPTED`."""
+    count: Integers
+    """How many modes each device has. Beyond that, `entry` repeats its first."""
+    privacy_cost: Floats
+    mode: Integers
+    """The one that each device is in. It may have more axes before the devices'."""
+
+    @property
+    def most(self) -> int:
+        """How many the device with the most has, among all in the market."""
+        return len(self.entry) - 1
+
+    @cached_property
+    def places(self) -> Integers:
+        """Where the mode that each device is in stands in the table."""
+        return self.entry[self.mode, np.arange(len(self.count))]
+
+    @cached_property
+    def now(self) -> Manner:
+        """How each device takes part."""
+        return self.table.take(self.places)
+
+    def names(self, row: int) -> list[str]:
+        """Those of one device's modes."""
+        return self.table.name[self.entry[: self.count[row], row]].tolist()
+
+    def take(self, rows: Integers | slice) -> "Modes":
+        """Those of some of the devices."""
+        return replace(
+            self,
+            entry=self.entry[:, rows],
+            count=self.count[rows],
+            privacy_cost=self.privacy_cost[rows],
+            mode=self.mode[..., rows],
+        )
+
+    def switched(self, mode: Numbers) -> "Modes":
+        """With the devices in other modes."""
+        return replace(self, mode=mode + np.zeros(len(self.count), dtype=np.int64))
+
+    def taken_for_honest(self) -> "Modes":
+        """As a server that looks ahead imagines them. Nothing in them tells who cheats."""
+        entry = self.twin[self.entry]
+        first_alike = (entry == self.twin[self.places]).argmax(axis=0)
+        return replace(self, entry=entry, mode=first_alike)
+
+    def shown(self) -> "Modes":
+        """As a rule sees them: one honest mode for each device, with no name and no costs."""
+        count, honest = len(self.count), self.table.take(self.twin[self.places])
+        zeros, places = np.zeros(count), np.arange(count)
+        return Modes(
+            table=replace(honest, name=honest.forgery, cost_factor=zeros + 1, fixed_cost=zeros),
+            twin=places,
+            entry=np.stack([places, places]),
+            count=np.ones(count, dtype=np.int64),
+            privacy_cost=zeros,
+            mode=np.zeros(count, dtype=np.int64),
+        )
+
+    def cost_of(self, collecting: Floats, collected: Floats) -> Floats:
+        """What joining costs in these modes, where `collecting` is the samples' usual cost."""
+        now = self.now
+        privacy = self.privacy_cost * np.nan_to_num(now.rho, posinf=0)
+        return now.cost_factor * collecting + now.fixed_cost + privacy * (collected > 0)
+
+
+def lacks_rho(modes: Modes | None, devices: int) -> Booleans:
+    """Which devices have a mode with no privacy, as those do that have no modes."""
+    if not modes:
+        return np.ones(devices, dtype=bool)
+    return np.isinf(modes.table.rho[modes.entry].max(axis=0))

@@ -1,0 +1,68 @@
+"""DP-SGD (Abadi et al., 2016): how far gradients are clipped, and the noise that is added.
+
+A sample is in one batch of each pass, and moves that batch's sum by at most `clip`. With noise of
+σ·clip, each pass is a Gaussian mechanism, and E passes spend ρ = E / (2σ²). The sum is divided by
+the batch size even in a short batch, whose few samples would otherwise magnify the noise.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..assignment import Assignment
+from ..errors import require
+from .batches import mix
+from .learner import Learner
+
+_NEVER_ZERO = 1e-6
+
+
+def require_no_batch_norm(learner: Learner) -> None:
+    """Refuse a network in which one sample changes the others' gradients."""
+    require(
+        not learner.has_batch_norm,
+        "private training cannot use BatchNorm, which mixes the samples of a batch; use GroupNorm "
+        "or LayerNorm, or freeze it",
+    )
+
+
+def noise_multipliers(assignment: Assignment, rounds: int, batch_size: int) -> np.ndarray:
+    """σ for each device, with which it spends its `rho` in so many communication rounds."""
+    assert assignment.rho is not None
+    return np.sqrt(assignment.passes(rounds, batch_size) / (2 * assignment.rho))
+
+
+class Privacy:
+    """Some private devices in one communication round. Each draws from a stream of its own."""
+
+    def __init__(
+        self, learner: Learner, clip: np.ndarray, multiplier: np.ndarray, seeds: np.ndarray
+    ) -> None:
+        self._learner, like = learner, learner.initial.values
+        self._clip = learner.send(clip).to(like.dtype)[:, None]
+        self._spreads = (multiplier * clip / learner.recipe.batch_size).tolist()
+        hardware = "cpu" if like.is_meta else like.device
+        own_seeds = (mix(seeds, 1) >> 1).tolist()  # dropout uses the seeds themselves
+        self._streams = [torch.Generator(hardware).manual_seed(seed) for seed in own_seeds]
+        self._noise = like.new_empty(len(seeds), learner.layout.trainable)
+
+    def factors(self, norms: Tensor) -> Tensor:
+        """What each sample's gradient is multiplied by, given their norms [devices, samples]."""
+        return (self._clip / (norms + _NEVER_ZERO)).clamp_(max=1) / self._learner.recipe.batch_size
+
+    def noise(self) -> list[Tensor]:
+        """One step's, as [devices, ...] for each parameter. The next call overwrites it."""
+        for row, spread, stream in zip(self._noise, self._spreads, self._streams, strict=True):
+            row.normal_(std=spread, generator=stream)
+        return self._learner.layout.split_parameters(self._noise)
+
+    def gradients(self, by_sample: Sequence[Tensor]) -> list[Tensor]:
+        """One device's private gradients, from its samples' own, each as [samples, ...]."""
+        norms = torch.stack([each.reshape(len(each), -1).norm(dim=1) for each in by_sample])
+        factors = self.factors(norms.norm(dim=0)[None])[0]
+        return [
+            torch.tensordot(factors, each, dims=1) + noise[0]
+            for each, noise in zip(by_sample, self.noise(), strict=True)
+        ]

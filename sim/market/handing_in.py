@@ -1,0 +1,39 @@
+"""From the devices' choices to the work that is trained on, for a round or for the audit."""
+
+import numpy as np
+
+from ...agents.base import Booleans, Floats
+from ...agents.game.flags import SpotCheck
+from ...agents.game.game import Game
+from ...agents.luck import Luck
+from ..accuracy.source import Work
+from .world import World
+
+
+def work_for(world: World, game: Game, choice: Floats, scripted: np.ndarray, luck: Luck) -> Work:
+    """`game` has the devices in their modes, and `scripted` is their strategies' forgeries."""
+    holders, claimed = world.population.holders(), np.maximum(choice, 0)
+    manner, forgery, forges = game.truth.modes and game.truth.modes.now, scripted, scripted != ""
+    if manner:
+        forgery, forges = np.where(forges, scripted, manner.forgery), forges | manner.forges
+    usual = holders.weights(claimed, game.mechanism.buys == "samples")
+    return Work(
+        holders=holders.in_manner(manner) if manner else holders,
+        collected=np.where(forges, 0.0, claimed),
+        claimed=claimed,
+        forgery=forgery if forges.any() else (),
+        manner=manner,
+        spotted=_spotted(world, forges & (claimed > 0), luck),
+        detector=world.now.screening,
+        delivers=game.mechanism.delivers(),
+        luck=luck,
+        has_values=game.context.values is not None,
+        valuation=world.valuation,
+        weight=game.weights(usual) if world.now.training else None,
+    )
+
+
+def _spotted(world: World, forges: Booleans, luck: Luck) -> Booleans | bool:
+    if not isinstance(check := world.now.detector, SpotCheck):
+        return False
+    return forges & (luck.uniform("spot check", world.population["device"]) < check.chance)

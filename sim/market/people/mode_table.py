@@ -1,0 +1,76 @@
+"""From the groups' modes, and the strategies that forge, to the arrays of `Modes`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ....agents.base import Floats, Integers, rows_by_kind
+from ....agents.devices.modes import Manner, Mode, Modes, lacks_rho
+from ...scenario.distributions import PRIVACY_COST
+from ...scenario.groups import NEEDS_RHO
+from ...scenario.scenario import Scenario
+from .population import ATTRIBUTE, Population
+
+Named = tuple[str, Mode]
+_NO_MODES: tuple[Named, ...] = (("", Mode()),)
+
+
+def modes_of(people: Population, settings: Scenario, scripted: Sequence[str] = ()) -> Modes | None:
+    """As they are stated, with every device in its first. None where nothing needs them.
+
+    `scripted` names the forgery of each of the population's strategies, or has "" for none.
+    """
+    if not settings.has_modes and settings.fine is None:
+        return None
+    table, count = _Table(), np.zeros(len(people), dtype=np.int64)
+    most = max(len(group.offered_modes) or 1 for group in settings.devices.values())
+    entry = np.zeros((most + 1, len(people)), dtype=np.int64)
+    for group, rows in rows_by_kind(people["group"]):
+        own = tuple(settings.devices[people.groups[group]].offered_modes.items()) or _NO_MODES
+        places = [table.place_of(each, own) for each in own]
+        entry[:, rows] = np.array(places + places[:1] * (most + 1 - len(own)))[:, None]
+        count[rows] = len(own)
+        for strategy, some in rows_by_kind(people["strategy"][rows]) if any(scripted) else ():
+            if scripted[strategy]:
+                forging = own[0][1].model_copy(update={"forgery": scripted[strategy]})
+                entry[-1, rows[some]] = table.place_of(("", forging), own)
+    modes = Modes(
+        table=Manner.as_stated([named for named, _ in table.places]),
+        twin=table.twins(),
+        entry=entry,
+        count=count,
+        privacy_cost=_privacy_costs(people, settings),
+        mode=np.zeros(len(people), dtype=np.int64),
+    )
+    if (unpriced := (modes.privacy_cost > 0) & lacks_rho(modes, len(people))).any():
+        raise ValueError(
+            f"device {people['device'][unpriced.argmax()]}: {PRIVACY_COST} {NEEDS_RHO}"
+        )
+    return modes
+
+
+class _Table:
+    """The distinct modes, each with the place of its honest twin if it is not its own."""
+
+    def __init__(self) -> None:
+        self.places: dict[tuple[Named, int | None], int] = {}
+
+    def place_of(self, named: Named, among: Sequence[Named]) -> int:
+        """The twin is the first honest mode of the same group that looks alike, or a plain one."""
+        mode, twin = named[1], None
+        if mode.cheats:
+            alike = (each for each in among if not each[1].cheats and each[1].looks_like(mode))
+            twin = self.place_of(next(alike, ("", mode.honest())), among)
+        return self.places.setdefault((named, twin), len(self.places))
+
+    def twins(self) -> Integers:
+        return np.array([own if twin is None else twin for (_, twin), own in self.places.items()])
+
+
+def _privacy_costs(people: Population, settings: Scenario) -> Floats:
+    if not settings.has_modes:
+        return np.zeros(len(people))
+    costs = np.nan_to_num(people[ATTRIBUTE + PRIVACY_COST].astype(np.float64))
+    if (costs < 0).any():
+        raise ValueError(f"{PRIVACY_COST}: must be 0 or more, not {costs.min():g}")
+    return costs
