@@ -86,11 +86,11 @@ class Manner:
     cost_factor: Floats
     fixed_cost: Floats
     worth: Floats
-    """What each sample is believed to count for in the federation."""
     noise: Floats
-    """How much each is believed to disturb the others: see `game/with_modes.py`."""
+    pace: Floats
+    """`game/with_modes.py` says how these three make a belief."""
     own_worth: Floats
-    """What each is believed to count for in the device's own model."""
+    """What each sample is believed to count for in the device's own model."""
     flag_chance: Floats
     """0 where flags are not foreseen."""
 
@@ -121,6 +121,7 @@ class Manner:
             fixed_cost=column("fixed_cost"),
             worth=worth,
             noise=np.zeros(len(modes)),
+            pace=np.ones(len(modes)),
             own_worth=np.where(np.isfinite(rho), care, worth),  # at home, a device adds no noise
             flag_chance=np.zeros(len(modes)),
         )

@@ -1,8 +1,10 @@
-"""What is expected of samples that are given in modes: as much as of so many plain ones.
+"""What is expected of samples that are given in modes, from what is expected of plain ones.
 
-Each sample has a worth w and a noise ν. With W = Σ m·w and N = Σ m·ν, the federation does as well
-as W / (1 + N / W) plain samples. That is how DP-SGD adds up: the average's sampling variance goes
-as 1 / W, and the noise adds a variance that goes as Σ (m / ρ) / W². A forgery has no worth.
+Each sample has a worth w, a noise ν and a pace p. With W = Σ m·w and N = Σ m·ν, the federation has
+as much to learn from as W / (1 + N / W) plain samples. That is how DP-SGD adds up: the average's
+sampling variance goes as 1 / W, and the noise adds one that goes as Σ (m / ρ) / W². Clipping, few
+steps and empty uploads also slow training down, however many samples there are. So the odds of a
+right answer are multiplied by the mean pace, Σ m·p / Σ m.
 """
 
 from dataclasses import dataclass
@@ -14,7 +16,9 @@ from ..base import Floats, Numbers, Totals
 from ..devices.profiles import Profiles
 from .expectation import PREFIX, Expectation
 
-COUNTED_IN_MODES, _WORTH, _NOISE = "modes/contribution", "modes/worth", "modes/noise"
+COUNTED_IN_MODES = "modes/contribution"
+"""The total that the other three belong to. A strategy may have made `contribution` up."""
+_WORTH, _NOISE, _PACE = "modes/worth", "modes/noise", "modes/pace"
 _NOTHING = 1e-6
 """Taking a device's part from a total can leave a rounding error in place of 0."""
 
@@ -32,9 +36,14 @@ class WithModes(Expectation):
 
     def summands(self, own: Profiles, contribution: Floats) -> Totals:
         assert own.modes
-        worth, noise = contribution * own.modes.now.worth, contribution * own.modes.now.noise
-        ours = {COUNTED_IN_MODES: contribution, _WORTH: worth, _NOISE: noise}
-        return {**self.plain.summands(own, worth), **ours}
+        now = own.modes.now
+        return {
+            **self.plain.summands(own, worth := contribution * now.worth),
+            COUNTED_IN_MODES: contribution,
+            _WORTH: worth,
+            _NOISE: contribution * now.noise,
+            _PACE: contribution * now.pace,
+        }
 
     def completed(self, others: Totals) -> Totals:
         """A total that is not the one that was counted is taken to be of plain samples."""
@@ -42,25 +51,37 @@ class WithModes(Expectation):
         is_real = np.equal(others.get(COUNTED_IN_MODES, np.nan), total)
         if is_real.all():
             return others
-        worth = np.where(is_real, others.get(_WORTH, 0.0), total)
-        ours = {COUNTED_IN_MODES: total, _WORTH: worth, _NOISE: others.get(_NOISE, 0.0) * is_real}
-        return {
-            **self.plain.completed({**others, "contribution": worth}),
-            **ours,
-            "contribution": total,
+        if_plain = {COUNTED_IN_MODES: total, _WORTH: total, _NOISE: 0.0, _PACE: total}
+        ours = {
+            name: np.where(is_real, others.get(name, 0), each) for name, each in if_plain.items()
         }
+        believed = self.plain.completed({**others, "contribution": ours[_WORTH]})
+        return {**believed, **ours, "contribution": total}
 
     def accuracy(self, totals: Totals) -> Floats:
-        return self.plain.accuracy(self.as_plain(totals))
+        return at_pace(self.plain.accuracy(self.as_plain(totals)), mean_pace(totals))
 
     def accuracies(self, totals: Totals, own: Profiles) -> tuple[Floats, Floats]:
-        return self.plain.accuracies(self.as_plain(totals), own)
+        (common, each), pace = self.plain.accuracies(self.as_plain(totals), own), mean_pace(totals)
+        paced = at_pace(common, pace)
+        return paced, paced if each is common else at_pace(each, pace)
 
     def credit(self, totals: Totals, part: Totals) -> Floats:
         return self.plain.credit(self.as_plain(totals), _scaled(part, _kept(totals)))
 
     def as_plain(self, totals: Totals) -> Totals:
         return _scaled(totals, _kept(totals))
+
+
+def mean_pace(totals: Totals) -> Floats:
+    """It is 1 where there are no modes."""
+    paced, counted = (totals.get(name, 0.0) for name in (_PACE, COUNTED_IN_MODES))
+    return np.maximum(paced, _NOTHING) / np.maximum(counted, _NOTHING)
+
+
+def at_pace(accuracy: Numbers, pace: Numbers) -> Floats:
+    """The accuracy whose odds are so many times as high."""
+    return accuracy * pace / (1 + accuracy * (pace - 1))
 
 
 def _kept(totals: Totals) -> Floats:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -58,19 +58,22 @@ class Calibration:
         return self._measure([self._assignment(held, each, own_steps) for each in sizes])
 
     def in_manner(
-        self, holders: Holders, sizes: Floats, manner: Manner, forgery: Sequence[Any]
+        self, holders: Holders, sizes: Floats, manner: Manner, forgery: Sequence[Any], draw: int
     ) -> Booleans:
-        """[test rows]: what is got right when the devices claim these sizes in these modes."""
+        """[test rows]: what is got right when the devices claim these sizes in these modes.
+
+        Each `draw` has other batches and other noise.
+        """
         trainer, holders = self._trainer, holders.in_manner(manner)
         held = {device: trainer.shares[device] for device in holders.device.tolist()}
         plain = self._assignment(held, sizes, holders.local_steps)
         rho = manner.rho * self._budgets(plain)
         assignment = replace(plain, forgery=forgery, rho=rho, clip=manner.clip)
-        purpose = repr([manner.rho.tolist(), manner.clip.tolist(), manner.forgery.tolist()])
+        train = partial(self._train, assignment, f"calibration of modes {draw}")
         with trainer.with_care(holders.device, manner.care):
             if any(map(callable, forgery)):  # a name does not say what it does, so it is not kept
-                return self._train(assignment)
-            return self._once([assignment], purpose, 1, lambda: [self._train(assignment)])[0]
+                return train()
+            return self._once([assignment], repr([draw, manner.ways()]), 1, lambda: [train()])[0]
 
     def _budgets(self, assignment: Assignment) -> Numbers:
         """How many rounds' privacy a training spends, if it has the noise of one round."""
@@ -96,7 +99,8 @@ class Calibration:
         def train() -> list[Booleans]:
             tests, model = [], GlobalModel.untrained(self._trainer.learner.initial)
             for assignment, own in zip(assignments, stops, strict=True):
-                federation = self._federation(assignment, own[-1], model)
+                seed = self._luck.key("calibration")
+                federation = self._trainer.federation(assignment, own[-1], seed, model)
                 tests += [self._tested(federation, stop) for stop in own]
                 model = federation.model
             return tests
@@ -163,19 +167,14 @@ class Calibration:
                 write_whole(file, work())
         return file.read_bytes()
 
-    def _train(self, assignment: Assignment) -> Booleans:
+    def _train(self, assignment: Assignment, purpose: str = "calibration") -> Booleans:
         """For one round, or to its plateau where training continues."""
         trainer = self._trainer
         if trainer.settings.continues:
             rounds = trainer.settings.long_training
         else:
             rounds = trainer.rounds_for(assignment.weight, assignment.steps)
-        return self._tested(self._federation(assignment, rounds), rounds)
-
-    def _federation(
-        self, assignment: Assignment, rounds: int, start: GlobalModel | None = None
-    ) -> Federation:
-        return self._trainer.federation(assignment, rounds, self._luck.key("calibration"), start)
+        return self._tested(trainer.federation(assignment, rounds, self._luck.key(purpose)), rounds)
 
     def _tested(self, federation: Federation, after_round: int) -> Booleans:
         with one_thread_each():

@@ -16,6 +16,7 @@ from ...agents.devices.modes import Manner
 from ...agents.devices.profiles import Profiles
 from ...agents.game.continuing import Continuing
 from ...agents.game.expectation import Expectation, as_expectation
+from ...agents.game.with_modes import at_pace, mean_pace
 from ...agents.luck import Luck
 from ...federated.engines.privacy import require_no_batch_norm
 from ...federated.metrics import largest_step
@@ -175,7 +176,13 @@ class MeasuredAccuracy(AccuracySource):
         # Where modes leave next to nothing, the accuracy is their doing, and says nothing else.
         least = self.belief.least_calibrated if plain is not totals else 0
         if is_evidence and plain["contribution"] > least:
-            self.belief.learn(plain, measured, round_number)
+            accuracy, recall = (
+                at_pace(each, 1 / mean_pace(totals))
+                for each in (measured.accuracy, measured.recall)
+            )
+            self.belief.learn(
+                plain, min(float(accuracy), self.trainer.ceiling), recall, round_number
+            )
 
     def state(self) -> dict[str, Any]:
         shares, initial, curves = self.trainer.shares, self.trainer.learner.initial, self.curves

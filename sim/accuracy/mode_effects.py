@@ -13,16 +13,19 @@ from ...agents.devices.modes import Manner, Mode, Way
 from ...agents.devices.profiles import Profiles
 from ...agents.game.expectation import Expectation
 from ...agents.game.options import STAY_OUT
-from ...agents.game.with_modes import WithModes
+from ...agents.game.with_modes import WithModes, at_pace
 from .calibration import Calibration
 from .source import Holders
 from .trainer import Trainer
 
-_FEDERATIONS = ((1, 0), (1, 1), (1, 2), (2, 0), (2, 1), (4, 0), (4, 1))
-"""In each, one device in so many is in the mode, and the sizes are so many steps below capacity."""
-_LOG_WORTHS, _LOG_NOISES = np.linspace(-5, 3, 9), np.linspace(-7, 9, 9)
-_PULL = 1e-5
-"""Where the trainings cannot tell, a sample keeps its worth."""
+_FEDERATIONS = ((4, 0), (4, 1), (4, 2), (3, 0), (3, 1), (3, 2), (2, 0), (2, 1), (1, 0), (1, 1))
+"""In each, so many quarters of the devices are in the mode, so many sizes below capacity."""
+_PLAIN = [1.0, 0.0, 1.0]
+_LOG_FIGURES = np.linspace(-4, 0, 5), np.linspace(-7, 9, 9), np.linspace(-5, 1, 7)
+"""The logarithms of the worths, noises and paces that a fit starts from."""
+_FASTEST = 4
+_PULL = np.array([1e-4, 0, 1e-5])
+"""Where the trainings cannot tell, a sample keeps its worth and its pace."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class ModeEffects:
     def __init__(self, trainer: Trainer, calibration: Calibration) -> None:
         self._trainer, self._calibration = trainer, calibration
         self.known: dict[str, list[float]] = {}
-        """The worth and the noise of each, by its key."""
+        """The worth, noise and pace of each, by its key."""
 
     def table(self, setting: Setting) -> Manner:
         """The devices' table of modes, with the measured figures in it."""
@@ -50,14 +53,25 @@ class ModeEffects:
         table = setting.truth.modes.table
         if not setting.holders.capacity.any():
             return table
-        worth, noise = np.transpose([self._of(way, setting) for way in table.ways()])
-        careless = [self._of(Way(care=care), setting) for care in table.care.tolist()]
-        own_worth = [min(each**2 / (each + its_noise), 1) for each, its_noise in careless]
-        return replace(table, worth=worth, noise=noise, own_worth=np.array(own_worth))
+        worth, noise, pace = np.transpose([self._of(way, setting) for way in table.ways()])
+        own_worth = np.array([self._at_home(care, setting) for care in table.care.tolist()])
+        return replace(table, worth=worth, noise=noise, pace=pace, own_worth=own_worth)
+
+    def _at_home(self, care: float, setting: Setting) -> float:
+        """The part of a device's samples, kept with full care, that would train as good a model."""
+        if care == 1:
+            return 1.0
+        worth, noise, pace = self._of(Way(care=care), setting)
+        usual, parts = (
+            np.median(setting.holders.capacity[setting.holders.capacity > 0]),
+            np.linspace(0, 1, 201),
+        )
+        careless = at_pace(setting.plain(usual * worth**2 / (worth + noise)), pace)
+        return float(parts[np.abs(setting.plain(usual * parts) - careless).argmin()])
 
     def _of(self, way: Way, setting: Setting) -> list[float]:
         if way == Way():
-            return [1.0, 0.0]
+            return _PLAIN
         if way.key not in self.known:
             self.known[way.key] = self._calibrate(way, setting)
         return self.known[way.key]
@@ -69,12 +83,12 @@ class ModeEffects:
         plain = self._calibration.together(holders.device, even, holders.local_steps)
         rank, accuracy = np.cumsum(holders.capacity > 0) - 1, self._trainer.test.accuracy
         sizes, among, change = [], [], []
-        for one_in, below in _FEDERATIONS:
-            step, is_in = max(len(even) - 1 - below, 0), (rank + below) % one_in == 0
+        for number, (quarters, below) in enumerate(_FEDERATIONS):
+            step, is_in = max(len(even) - 1 - below, 0), (rank + number) % 4 < quarters
             is_in = is_in if is_in.any() else ~is_in
             manner = pair.take(is_in.astype(np.int64))
             forgery = [setting.forgeries.get(each, each) for each in manner.forgery.tolist()]
-            is_right = self._calibration.in_manner(holders, even[step], manner, forgery)
+            is_right = self._calibration.in_manner(holders, even[step], manner, forgery, number)
             sizes.append(np.where(even[step] > 0, even[step], STAY_OUT))
             among.append(is_in)
             change.append(accuracy(is_right) - accuracy(plain[step]))
@@ -84,26 +98,33 @@ class ModeEffects:
 def _fit(
     setting: Setting, pair: Manner, sizes: Floats, among: Booleans, change: Floats
 ) -> list[float]:
-    """The worth and the noise of the second of the `pair`, with which the belief changes so."""
+    """The figures of the second of the `pair`, with which the belief changes so."""
     modes, belief = setting.truth.modes, WithModes(setting.plain)
     assert modes
     both = np.broadcast_to(np.arange(2)[:, None], (2, len(setting.truth)))
 
-    def believed(worth: float, noise: float) -> Floats:
-        table = replace(pair, worth=np.array([1, worth]), noise=np.array([0, noise]))
+    def believed(figures: list[float]) -> Floats:
+        worth, noise, pace = np.transpose([_PLAIN, figures])
+        table = replace(pair, worth=worth, noise=noise, pace=pace)
         tried = replace(modes, table=table, entry=both, mode=among.astype(np.int64))
         return belief.accuracy(belief.totals_of(replace(setting.truth, modes=tried), sizes))
 
-    def figures(logs: Floats) -> list[float]:
-        worth, noise = np.exp(logs).tolist()
-        return [0.0 if pair.forges[1] else worth, noise]
+    def figures_of(logs: Floats) -> list[float]:
+        return np.clip(np.exp(logs), *_limits(pair.ways()[1])).tolist()
 
     def misfit(logs: Floats) -> float:
-        return float(((believed(*figures(logs)) - target) ** 2).sum() + _PULL * logs[0] ** 2)
+        return float(((believed(figures_of(logs)) - target) ** 2).sum() + (_PULL * logs**2).sum())
 
-    target = believed(1, 0) + change
-    near = min(map(np.array, product(_LOG_WORTHS, _LOG_NOISES)), key=misfit)
-    bounds = [(each[0] - 2, each[-1] + 2) for each in (_LOG_WORTHS, _LOG_NOISES)]
-    simplex = near + np.array([[0, 0], [1, 0], [0, 1]])
-    options = {"initial_simplex": simplex, "xatol": 0.01, "fatol": 1e-8}
-    return figures(minimize(misfit, near, method="Nelder-Mead", bounds=bounds, options=options).x)
+    target = believed(_PLAIN) + change
+    near = min(map(np.array, product(*_LOG_FIGURES)), key=misfit)
+    options = {"initial_simplex": near - np.eye(4, 3), "xatol": 0.01, "fatol": 1e-8}
+    return figures_of(minimize(misfit, near, method="Nelder-Mead", options=options).x)
+
+
+def _limits(way: Way) -> tuple[list[float], list[float]]:
+    """The least and the most figures. Without them, a fit can offset more noise by more pace."""
+    if way.forgery:
+        return [0, 0, 0], [0, np.inf, 1]
+    is_lossless = way._replace(local_steps=0.0) == Way()
+    fastest = _FASTEST if way.local_steps else 1
+    return ([1, 0, 0], [1, 0, fastest]) if is_lossless else ([0, 0, 0], [1, np.inf, fastest])

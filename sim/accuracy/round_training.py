@@ -49,7 +49,7 @@ def _train(
     learner, watchers, progress = federation.learner, _Watchers(work, federation, trainer), []
 
     with one_thread_each():
-        while federation.round < federation.rounds:
+        while federation.round < federation.rounds and not (work.until_verdict and watchers.judged):
             watchers.communicate()
             if settings.log_accuracy:
                 progress.append(trainer.accuracy(rows_right(learner, federation.weights)))
@@ -87,6 +87,11 @@ class _Watchers:
             self.screening = Screening(work.detector, devices, validation, seed("detector"))
         if work.valuation:
             self.appraisal = Appraisal(work.valuation, devices, validation, seed("valuation"))
+
+    @property
+    def judged(self) -> bool:
+        """Whether a detector has seen all that it reads."""
+        return bool(self.screening and not self.screening.watching)
 
     def communicate(self) -> None:
         """One communication round. A detector's final verdict drops those that it flags."""

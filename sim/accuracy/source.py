@@ -64,6 +64,8 @@ class Work:
     """Whom a spot check flags before any training."""
     detector: Any = None
     """The detector that reads the uploads, or None."""
+    until_verdict: bool = False
+    """Whether training may stop once that has given its verdict."""
     delivers: bool = False
     """Whether the rewards will be real networks."""
     luck: Luck

@@ -23,7 +23,7 @@ from ..scenario.scenario import Scenario
 from .alone import POOR_FIT, poor_fit
 from .calibration import Calibration, varied_sizes
 from .dealing import is_skewed
-from .source import NO_ACCURACY, Holders, Measurement
+from .source import NO_ACCURACY, Holders
 from .trainer import Labelling, Trainer
 
 _BETTER_THAN_CHANCE = 0.1
@@ -96,11 +96,11 @@ class BeliefTogether:
             return PowerLaw(**{name: float(each) for name, each in self._fitted[1].items()})
         return FittedBelief(self._stated, self._fitted[1], self._trainer.ceiling, everyone)
 
-    def learn(self, totals: Totals, measured: Measurement, round_number: int) -> None:
+    def learn(self, totals: Totals, accuracy: float, recall: Floats, round_number: int) -> None:
         """Add a round to the evidence."""
         seen = {"contribution": totals["contribution"]} if self.is_pooled else unprefixed(totals)
         if seen:  # else nobody has any data, and the claims were all forged
-            self._add(seen, [measured.accuracy], [measured.recall], round_number)
+            self._add(seen, [accuracy], [recall], round_number)
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint needs."""

@@ -108,6 +108,7 @@ def _trial_work(
         forgery=[forgeries.get(name, name) for name in manner.forgery.tolist()],
         manner=manner,
         detector=world.now.screening,
+        until_verdict=True,
         luck=luck,
     )
 
