@@ -41,8 +41,12 @@ class Expectation:
         return others
 
     def as_plain(self, totals: Totals) -> Totals:
-        """The totals of honest samples with no privacy that would do as well as these."""
+        """The totals of honest samples with no privacy that hold as much as these."""
         return totals
+
+    def if_plain(self, totals: Totals, accuracy: Numbers) -> Floats | None:
+        """What a training at these totals would have reached with those, if that can be told."""
+        return accuracy
 
     def accuracy(self, totals: Totals) -> Floats:
         """The common accuracy at these totals."""

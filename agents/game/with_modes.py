@@ -1,10 +1,9 @@
 """What is expected of samples that are given in modes, from what is expected of plain ones.
 
-Each sample has a worth w, a noise ν and a pace p. With W = Σ m·w and N = Σ m·ν, the federation has
-as much to learn from as W / (1 + N / W) plain samples. That is how DP-SGD adds up: the average's
-sampling variance goes as 1 / W, and the noise adds one that goes as Σ (m / ρ) / W². Clipping, few
-steps and empty uploads also slow training down, however many samples there are. So the odds of a
-right answer are multiplied by the mean pace, Σ m·p / Σ m.
+Each sample has a worth w, a pace p and a noise ν. The federation has as much to learn from as
+Σ m·w plain samples. Clipping, few steps and empty uploads slow it down, however many samples there
+are, and DP-SGD's noise has a variance that goes as Σ m / ρ, beside a signal of S = Σ m·p. So the
+odds of what is learnt beyond a blind guess are multiplied by (S / Σ m) / (1 + Σ m·ν / S²).
 """
 
 from dataclasses import dataclass
@@ -14,13 +13,15 @@ import numpy as np
 
 from ..base import Floats, Numbers, Totals
 from ..devices.profiles import Profiles
-from .expectation import PREFIX, Expectation
+from .expectation import Expectation
 
 COUNTED_IN_MODES = "modes/contribution"
 """The total that the other three belong to. A strategy may have made `contribution` up."""
 _WORTH, _NOISE, _PACE = "modes/worth", "modes/noise", "modes/pace"
 _NOTHING = 1e-6
 """Taking a device's part from a total can leave a rounding error in place of 0."""
+_SWAMPED = 0.05
+"""Where modes leave less of the odds, a training says nothing about plain samples."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,8 @@ class WithModes(Expectation):
     goes_by_total: ClassVar[bool] = False
 
     plain: Expectation
+    guessing: float = 0.0
+    """The accuracy of a blind guess."""
 
     def __call__(self, total: Numbers) -> Floats:
         return self.plain(total)
@@ -59,40 +62,35 @@ class WithModes(Expectation):
         return {**believed, **ours, "contribution": total}
 
     def accuracy(self, totals: Totals) -> Floats:
-        return at_pace(self.plain.accuracy(self.as_plain(totals)), mean_pace(totals))
+        return self.with_odds(self.plain.accuracy(self.as_plain(totals)), _odds(totals))
 
     def accuracies(self, totals: Totals, own: Profiles) -> tuple[Floats, Floats]:
-        (common, each), pace = self.plain.accuracies(self.as_plain(totals), own), mean_pace(totals)
-        paced = at_pace(common, pace)
-        return paced, paced if each is common else at_pace(each, pace)
+        (plain, each), odds = self.plain.accuracies(self.as_plain(totals), own), _odds(totals)
+        common = self.with_odds(plain, odds)
+        return common, common if each is plain else self.with_odds(each, odds)
 
     def credit(self, totals: Totals, part: Totals) -> Floats:
-        return self.plain.credit(self.as_plain(totals), _scaled(part, _kept(totals)))
+        """That of its worth, times its pace beside the mean one."""
+        credit = self.plain.credit(self.as_plain(totals), self.as_plain(part))
+        return credit * _mean_pace(part) / _mean_pace(totals)
 
     def as_plain(self, totals: Totals) -> Totals:
-        return _scaled(totals, _kept(totals))
+        return {**totals, "contribution": totals[_WORTH] * (totals[_WORTH] > _NOTHING)}
+
+    def if_plain(self, totals: Totals, accuracy: Numbers) -> Floats | None:
+        odds = _odds(totals)
+        return self.with_odds(accuracy, 1 / odds) if odds > _SWAMPED else None
+
+    def with_odds(self, accuracy: Numbers, factor: Numbers) -> Floats:
+        """With the odds of its gain over a blind guess multiplied by a factor."""
+        gain = np.maximum(accuracy - self.guessing, 0)
+        return accuracy - gain + gain * factor / (1 + gain / (1 - self.guessing) * (factor - 1))
 
 
-def mean_pace(totals: Totals) -> Floats:
-    """It is 1 where there are no modes."""
-    paced, counted = (totals.get(name, 0.0) for name in (_PACE, COUNTED_IN_MODES))
-    return np.maximum(paced, _NOTHING) / np.maximum(counted, _NOTHING)
+def _mean_pace(totals: Totals) -> Floats:
+    return np.maximum(totals[_PACE], _NOTHING) / np.maximum(totals[COUNTED_IN_MODES], _NOTHING)
 
 
-def at_pace(accuracy: Numbers, pace: Numbers) -> Floats:
-    """The accuracy whose odds are so many times as high."""
-    return accuracy * pace / (1 + accuracy * (pace - 1))
-
-
-def _kept(totals: Totals) -> Floats:
-    """The part of the worth that the noise leaves."""
-    worth = np.maximum(totals[_WORTH], _NOTHING)
-    return (totals[_WORTH] > _NOTHING) * worth / (worth + np.maximum(totals[_NOISE], 0))
-
-
-def _scaled(totals: Totals, factor: Floats) -> Totals:
-    believed = {name: each for name, each in totals.items() if name.startswith(PREFIX)}
-    return {"contribution": factor * totals[_WORTH]} | {
-        name: each * (np.ones_like(factor) if name == PREFIX + "devices" else factor)
-        for name, each in believed.items()
-    }
+def _odds(totals: Totals) -> Floats:
+    noise_to_signal = np.maximum(totals[_NOISE], 0) / np.maximum(totals[_PACE], _NOTHING) ** 2
+    return _mean_pace(totals) / (1 + noise_to_signal)

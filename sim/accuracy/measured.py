@@ -16,7 +16,7 @@ from ...agents.devices.modes import Manner
 from ...agents.devices.profiles import Profiles
 from ...agents.game.continuing import Continuing
 from ...agents.game.expectation import Expectation, as_expectation
-from ...agents.game.with_modes import at_pace, mean_pace
+from ...agents.game.with_modes import WithModes
 from ...agents.luck import Luck
 from ...federated.engines.privacy import require_no_batch_norm
 from ...federated.metrics import largest_step
@@ -65,6 +65,7 @@ class MeasuredAccuracy(AccuracySource):
         self.effects = ModeEffects(self.trainer, calibration)
         self.lasting = LastingModel(self.trainer, calibration, warn) if scenario.continues else None
         self._delivery, self._warn = Delivery(self.trainer), warn
+        self._guessing = 0.0 if self.curve else min(self.trainer.guessing, self.trainer.ceiling)
         self._buys_samples = scenario.mechanism.buys == "samples"
 
     @property
@@ -98,7 +99,7 @@ class MeasuredAccuracy(AccuracySource):
         return self.belief.calibrated(holders, self.dealer.labelling(holders), truth)
 
     def together(self, everyone: Profiles) -> Callable[[Numbers], Floats]:
-        belief = in_modes(self.curve or self.belief.expectation(everyone), everyone)
+        belief = in_modes(self.curve or self.belief.expectation(everyone), everyone, self._guessing)
         if not self.lasting:
             return belief
         return self.lasting.expectation(as_expectation(belief), self._holders)
@@ -106,8 +107,8 @@ class MeasuredAccuracy(AccuracySource):
     def mode_table(self, holders: Holders, truth: Profiles, forgeries: Mapping[str, Any]) -> Manner:
         if not self.belief.uses_calibration:
             return super().mode_table(holders, truth, forgeries)
-        plain = as_expectation(self.belief.expectation(truth))
-        return self.effects.table(Setting(holders, truth, plain, forgeries))
+        belief = WithModes(as_expectation(self.belief.expectation(truth)), self._guessing)
+        return self.effects.table(Setting(holders, truth, belief, forgeries))
 
     def admits(self, holders: Holders) -> Booleans:
         return self.dealer.admits(holders)
@@ -172,14 +173,9 @@ class MeasuredAccuracy(AccuracySource):
             self.lasting.advance(measured, totals, expected)
         # A round of a model that continues is no evidence of a plateau, unless there is no other.
         is_evidence = not (self.curve or measured.diverged or (self.lasting and self._buys_samples))
-        plain = expected.as_plain(totals)
-        # Where modes leave next to nothing, the accuracy is their doing, and says nothing else.
-        least = self.belief.least_calibrated if plain is not totals else 0
-        if is_evidence and plain["contribution"] > least:
-            accuracy, recall = (
-                at_pace(each, 1 / mean_pace(totals))
-                for each in (measured.accuracy, measured.recall)
-            )
+        plain, accuracy = expected.as_plain(totals), expected.if_plain(totals, measured.accuracy)
+        if is_evidence and plain["contribution"] > 0 and accuracy is not None:
+            recall = expected.if_plain(totals, measured.recall)
             self.belief.learn(
                 plain, min(float(accuracy), self.trainer.ceiling), recall, round_number
             )

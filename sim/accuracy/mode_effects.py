@@ -11,9 +11,8 @@ from scipy.optimize import minimize
 from ...agents.base import Booleans, Floats
 from ...agents.devices.modes import Manner, Mode, Way
 from ...agents.devices.profiles import Profiles
-from ...agents.game.expectation import Expectation
 from ...agents.game.options import STAY_OUT
-from ...agents.game.with_modes import WithModes, at_pace
+from ...agents.game.with_modes import WithModes
 from .calibration import Calibration
 from .source import Holders
 from .trainer import Trainer
@@ -21,7 +20,7 @@ from .trainer import Trainer
 _FEDERATIONS = ((4, 0), (4, 1), (4, 2), (3, 0), (3, 1), (3, 2), (2, 0), (2, 1), (1, 0), (1, 1))
 """In each, so many quarters of the devices are in the mode, so many sizes below capacity."""
 _PLAIN = [1.0, 0.0, 1.0]
-_LOG_FIGURES = np.linspace(-4, 0, 5), np.linspace(-7, 9, 9), np.linspace(-5, 1, 7)
+_LOG_FIGURES = np.linspace(-4, 0, 5), np.linspace(-4, 12, 9), np.linspace(-5, 1, 7)
 """The logarithms of the worths, noises and paces that a fit starts from."""
 _FASTEST = 4
 _PULL = np.array([1e-4, 0, 1e-5])
@@ -34,8 +33,7 @@ class Setting:
 
     holders: Holders
     truth: Profiles
-    plain: Expectation
-    """The belief about plain samples."""
+    belief: WithModes
     forgeries: Mapping[str, Any]
 
 
@@ -61,13 +59,11 @@ class ModeEffects:
         """The part of a device's samples, kept with full care, that would train as good a model."""
         if care == 1:
             return 1.0
-        worth, noise, pace = self._of(Way(care=care), setting)
-        usual, parts = (
-            np.median(setting.holders.capacity[setting.holders.capacity > 0]),
-            np.linspace(0, 1, 201),
-        )
-        careless = at_pace(setting.plain(usual * worth**2 / (worth + noise)), pace)
-        return float(parts[np.abs(setting.plain(usual * parts) - careless).argmin()])
+        (worth, _, pace), belief = self._of(Way(care=care), setting), setting.belief
+        capacity, parts = setting.holders.capacity, np.linspace(0, 1, 201)
+        usual = np.median(capacity[capacity > 0])
+        careless = belief.with_odds(belief(usual * worth), pace)
+        return float(parts[np.abs(belief(usual * parts) - careless).argmin()])
 
     def _of(self, way: Way, setting: Setting) -> list[float]:
         if way == Way():
@@ -99,7 +95,7 @@ def _fit(
     setting: Setting, pair: Manner, sizes: Floats, among: Booleans, change: Floats
 ) -> list[float]:
     """The figures of the second of the `pair`, with which the belief changes so."""
-    modes, belief = setting.truth.modes, WithModes(setting.plain)
+    modes, belief = setting.truth.modes, setting.belief
     assert modes
     both = np.broadcast_to(np.arange(2)[:, None], (2, len(setting.truth)))
 
@@ -122,9 +118,8 @@ def _fit(
 
 
 def _limits(way: Way) -> tuple[list[float], list[float]]:
-    """The least and the most figures. Without them, a fit can offset more noise by more pace."""
+    """The least and the most figures. Only care lowers the worth, and only privacy adds noise."""
     if way.forgery:
-        return [0, 0, 0], [0, np.inf, 1]
-    is_lossless = way._replace(local_steps=0.0) == Way()
-    fastest = _FASTEST if way.local_steps else 1
-    return ([1, 0, 0], [1, 0, fastest]) if is_lossless else ([0, 0, 0], [1, np.inf, fastest])
+        return [0, 0, 0], [0, 0, 1]
+    most = [1, np.inf if np.isfinite(way.rho) else 0, _FASTEST if way.local_steps else 1]
+    return [0 if way.care < 1 else 1, 0, 0], most

@@ -124,10 +124,10 @@ class Measurement:
 
 
 def in_modes(
-    belief: Callable[[Numbers], Floats], everyone: Profiles
+    belief: Callable[[Numbers], Floats], everyone: Profiles, guessing: float = 0.0
 ) -> Callable[[Numbers], Floats]:
     """A belief about plain samples, made fit for these devices."""
-    return WithModes(as_expectation(belief)) if everyone.modes else belief
+    return WithModes(as_expectation(belief), guessing) if everyone.modes else belief
 
 
 class AccuracySource:

@@ -65,13 +65,6 @@ class BeliefTogether:
             return "pooled" if self.is_pooled else "by_class"
         return BELIEFS.name(self._stated)
 
-    @property
-    def least_calibrated(self) -> float:
-        """The smallest total that was trained before the rounds."""
-        if self.evidence is None:
-            return np.inf
-        return float(self.evidence.totals["contribution"][self.evidence.round == 0].min())
-
     def calibrated(self, holders: Holders, labelling: Labelling, truth: Profiles) -> Profiles:
         """The devices with their holdings, once there is evidence on devices like them."""
         kept = labelling.true_part(self._classes)
@@ -96,7 +89,7 @@ class BeliefTogether:
             return PowerLaw(**{name: float(each) for name, each in self._fitted[1].items()})
         return FittedBelief(self._stated, self._fitted[1], self._trainer.ceiling, everyone)
 
-    def learn(self, totals: Totals, accuracy: float, recall: Floats, round_number: int) -> None:
+    def learn(self, totals: Totals, accuracy: float, recall: Any, round_number: int) -> None:
         """Add a round to the evidence."""
         seen = {"contribution": totals["contribution"]} if self.is_pooled else unprefixed(totals)
         if seen:  # else nobody has any data, and the claims were all forged

@@ -5,7 +5,7 @@ other half. Picking and estimating on the same ones would report the luckiest as
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -93,14 +93,22 @@ def measure_regret(
     best = {row: [tries[row][first[row].mean(axis=0).argmax()]] for row in tries}
     second = _gains(retraining, best, range(picking, replicates), count)
     resolution = retraining.resolution()
+
+    def played(row: int) -> Choice:
+        return Choice(last.choice[row], last.game.mode[row])
+
+    def least_spread(row: int) -> float:
+        of_flags = (_spread_of_flags(last, row, each) for each in (played(row), best[row][0]))
+        return max(float(resolution[row]), *of_flags)
+
     gains = (
         Gain(
             int(last.game.truth.device[row]),
             float(last.choice[row]),
             bool(retraining.forges[row]),
             best[row][0].amount,
-            *estimate(second[row][:, 0], len(tries), float(resolution[row])),
-            _mode_name(last, row, Choice(last.choice[row], last.game.mode[row])),
+            *estimate(second[row][:, 0], len(tries), least_spread(row)),
+            _mode_name(last, row, played(row)),
             _mode_name(last, row, best[row][0]),
         )
         for row in tries
@@ -128,6 +136,19 @@ def deviations(last: LastRound, row: int, is_faker: bool) -> list[Choice]:
     if not (is_faker and choice > 0):
         tried -= {(max(played, 0), choice)}
     return [Choice(amount, mode) for mode, amount in sorted(tried)]
+
+
+def _spread_of_flags(last: LastRound, row: int, choice: Choice) -> float:
+    """How far foreseen flags scatter a choice's utility. A few replicates can miss them all."""
+    rows = np.array([row])
+    own = last.game.take(rows).in_modes(choice.mode)
+    if not (modes := own.truth.modes) or not (chance := modes.now.flag_chance[0]):
+        return 0.0
+    spared = replace(modes, table=replace(modes.table, flag_chance=0 * modes.table.flag_chance))
+    others, amount = take_totals(last.game.others(last.choice), rows), np.array([choice.amount])
+    never_flagged = replace(own, truth=replace(own.truth, modes=spared))
+    loss = (never_flagged.value(amount, others) - own.value(amount, others))[0] / chance
+    return float(loss * np.sqrt(chance * (1 - chance)))
 
 
 def _mode_name(last: LastRound, row: int, choice: Choice) -> str:

@@ -68,7 +68,8 @@ def belief_from(table: dict[str, Any], scenario: Scenario, everyone: Profiles) -
         plateau = as_expectation(belief_from(table["plateau"], scenario, everyone))
         return Continuing(**table | {"plateau": plateau, "pace": Pace(**table["pace"])})
     if "plain" in table:
-        return WithModes(as_expectation(belief_from(table["plain"], scenario, everyone)))
+        plain = as_expectation(belief_from(table["plain"], scenario, everyone))
+        return WithModes(plain, table["guessing"])
     if "form" in table:
         return curve_from(table)
     assert scenario.training
@@ -127,7 +128,7 @@ def _belief_table(belief: Any) -> dict[str, Any]:
         parts = {"plateau": _belief_table(belief.plateau), "pace": dict(vars(belief.pace))}
         return vars(belief) | parts
     if isinstance(belief, WithModes):
-        return {"plain": _belief_table(belief.plain)}
+        return {"plain": _belief_table(belief.plain), "guessing": belief.guessing}
     if isinstance(belief, FittedBelief):
         return {"fitted": dict(belief.fitted), "ceiling": belief.ceiling}
     return _curve_table(as_expectation(belief).curve)
