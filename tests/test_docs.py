@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from fedmarket import analysis
+from fedmarket.agents.devices.modes import Mode
 from fedmarket.agents.dynamics.play import Dynamics
 from fedmarket.agents.game.mechanism import Stackelberg
 from fedmarket.agents.mechanisms import MECHANISMS
@@ -55,6 +56,10 @@ def test_every_key_is_in_the_reference(heading, settings):
     assert {row[0] for row in rows("scenario.md", heading)} == set(settings.model_fields)
 
 
+def test_every_key_of_a_mode_is_in_its_page():
+    assert {row[0] for row in rows("modes.md", "The keys of a mode")} == set(Mode.model_fields)
+
+
 def test_every_name_and_parameter_is_in_the_reference():
     documented = {
         (key, name): set(rest)
@@ -74,6 +79,7 @@ def test_every_column_is_in_the_reference():
         "mechanism.deliver": True,
         "stackelberg": {"parameter": "profit_margin", "low": 0.5, "high": 1},
         "detector": "cosine",
+        "devices.all.modes.only.rho": 1,
         "events": [
             {
                 "round": 2,
@@ -128,7 +134,9 @@ def script(cli, tmp_path, monkeypatch):
         sys.modules.pop(file.stem, None)
 
 
-@pytest.mark.parametrize("page", ["extending.md", "analysis.md", "sweeps.md", "own-data.md"])
+@pytest.mark.parametrize(
+    "page", ["extending.md", "analysis.md", "sweeps.md", "own-data.md", "modes.md"]
+)
 def test_the_examples_run(page, cli, script):
     shutil.copy(DOCS / "study/patients.csv", ".")
     commands = 0

@@ -19,7 +19,13 @@ from ...agents.mechanisms import Mechanism
 from ..accuracy.fingerprints import fingerprints_in, require_same_fingerprints
 from ..accuracy.source import NO_ACCURACY, AccuracySource
 from ..errors import blame
-from ..scenario.coherence import check_own_tests, check_pairs, check_stackelberg, check_valuation
+from ..scenario.coherence import (
+    check_memory,
+    check_own_tests,
+    check_pairs,
+    check_stackelberg,
+    check_valuation,
+)
 from ..scenario.hooks import misspelt_hooks
 from ..scenario.idle import idle_keys
 from ..scenario.scenario import Scenario, Stage
@@ -219,6 +225,8 @@ class World:
         check_valuation(self.now, self.mechanism)
         check_own_tests("tests_on", bool(people["tests_on"].any()), self.mechanism)
         _ask_mechanism(self.mechanism, self.reports)
+        if self.scenario.all_modes or self.now.fine is not None:
+            check_memory(self.mechanism)
         if defines_hook(type(self.mechanism), "weigh") and not self.now.training:
             self._warn("the mechanism's weigh has no effect: it needs [training]")
         if self.mechanism.exhaustive and self.truth.capacity.sum() > _SLOW_SCAN:

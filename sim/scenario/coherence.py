@@ -120,6 +120,12 @@ def check_valuation(settings: TopLevel, mechanism: Mechanism) -> None:
         )
 
 
+def check_memory(mechanism: Mechanism) -> None:
+    """Refuse names for the server's memory that the log needs, where there are modes."""
+    if taken := {"mode", "rho", "epsilon", "flag_chance"}.intersection(mechanism.first_memory()):
+        raise ValueError(f"mechanism: cannot remember {min(taken)}, which is a column of the modes")
+
+
 def check_own_tests(key: str, any_on_own: bool, mechanism: Any) -> None:
     """Refuse devices that test on their own data, if the mechanism cannot serve them."""
     if any_on_own and mechanism.delivers():

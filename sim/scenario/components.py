@@ -13,6 +13,7 @@ from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo, cre
 from ...agents.base import Settings, unknown
 from ...agents.game.flags import SpotCheck
 from . import plugins
+from .sanctions import SANCTIONS, own_sanction_keys
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +70,10 @@ class Family:
             raise ValueError(f"{plugins.import_path(kind)} must define {missing}")
         if issubclass(kind, Settings):
             return kind.model_validate(keys)
-        return kind(**vars(_checker(kind).model_validate(keys)))
+        return kind(**self._arguments(kind, keys))
+
+    def _arguments(self, kind: Any, keys: dict[str, Any]) -> dict[str, Any]:
+        return vars(_checker(kind).model_validate(keys))
 
     def _base_path(self) -> str:
         """The shortest path from which a plug-in can import the base class."""
@@ -146,6 +150,13 @@ class _Detectors(Family):
         if keys.pop("name", None) == _SPOT_CHECK:
             return SpotCheck.model_validate(keys)
         return super().parse(value, folder)
+
+    def _arguments(self, kind: Any, keys: dict[str, Any]) -> dict[str, Any]:
+        """A plug-in's own `__init__` need not take the market's keys, unless they are set."""
+        checked = super()._arguments(kind, keys)
+        unset = {key for key, default in SANCTIONS.items() if checked[key] == default}
+        left_out = unset.difference(own_sanction_keys(kind))
+        return {key: each for key, each in checked.items() if key not in left_out}
 
     def table(self, member: Any) -> dict[str, Any]:
         if isinstance(member, SpotCheck):

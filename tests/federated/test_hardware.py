@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from federations import SIZES, STEPS, assert_close, learner_for, normalised, order_of, train
@@ -42,6 +43,27 @@ def test_nothing_stays_on_the_host_and_no_value_is_read_back(engine, model, reci
     with OneHardware():
         federation.communicate(lambda uploads: list(uploads.chunks()))
         assert federation.finish().values.is_meta
+
+
+def private(order):
+    each = np.ones(len(order.device))
+    return replace(order, rho=1e30 * each, clip=each)
+
+
+@pytest.mark.parametrize("model", [MLP((8,)), CNN()], ids=repr)
+def test_private_training_stays_off_the_host_too(model):
+    learner = learner_for(model, torch.device("meta"))
+    with OneHardware():
+        assert train(learner, None, private(order_of([5, 3], 2))).values.is_meta
+
+
+@needs_cuda
+@pytest.mark.parametrize("model", [MLP((8,)), CNN()], ids=repr)
+def test_clipping_on_cuda_equals_the_reference_on_the_cpu(model, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    learner, plain = learner_for(model, choose_hardware("auto")), learner_for(model)
+    order = private(order_of(SIZES, STEPS))
+    assert_close(train(learner, None, order), train(plain, Reference, order), plain, within=1e-2)
 
 
 def test_the_check_notices_a_host_tensor():

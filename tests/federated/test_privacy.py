@@ -146,12 +146,6 @@ def test_batch_norm_is_refused():
         train(learner_for(normalised()), None, private(order_of([8], 2), 1))
 
 
-def test_nothing_stays_on_the_host():
-    for model in MLP((8,)), CNN():
-        learner = learner_for(model, torch.device("meta"))
-        assert train(learner, None, private(order_of([5, 3], 2), 1)).values.is_meta
-
-
 def test_epsilon_agrees_with_dp_accounting():
     from dp_accounting import GaussianDpEvent, get_epsilon_gaussian
     from dp_accounting.pld import PLDAccountant

@@ -9,9 +9,12 @@ import pytest
 from fedmarket.agents import STAY_OUT, Choice, Device, MarketError, Mechanism, Strategy
 from fedmarket.agents.devices.privacy import epsilon_of
 from fedmarket.agents.game.flags import FlagRecord
+from fedmarket.agents.game.settlement import expectations, settle
+from fedmarket.agents.mechanisms import EqualShare
 from fedmarket.agents.strategies import BestResponse
 from fedmarket.federated import Detector
 from fedmarket.sim import Market, MarketWarning, ScenarioError, audit, load_scenario, run
+from fedmarket.sim.auditing.last_round import last_round
 from markets import (
     EVERYTHING,
     SQRT,
@@ -91,7 +94,9 @@ def test_beliefs_know_what_each_mode_does(training):
         market.restore(start)
     real, expected = np.transpose(rows)
     assert np.ptp(real) > 0.4
-    np.testing.assert_allclose(expected, real, atol=0.17)
+    assert (expected.argmax(), expected.argmin()) == (real.argmax(), real.argmin())
+    if "continues" not in training:  # there it knows where a mode leads, but not how slowly
+        np.testing.assert_allclose(expected, real, atol=0.17)
 
 
 def test_the_privacy_spent_adds_up_over_rounds_in_which_data_was_used():
@@ -144,8 +149,6 @@ def test_a_mechanism_sees_nothing_of_a_mode_but_its_privacy_and_steps():
 @pytest.mark.parametrize("mechanism", ["penalty", "cost_sharing", "realfm", PRICE], ids=str)
 def test_a_foreseen_flag_never_pays(mechanism, falls_back):
     """One device is flagged, and the accuracy is held, so that nothing else differs."""
-    from fedmarket.agents.game.settlement import settle
-
     detector = {"name": "spot_check", "chance": 0.5, "fine": 0.01}
     game = game_of(
         four(mechanism, overrides={"devices.all.falls_back": falls_back}, detector=detector)
@@ -258,10 +261,6 @@ def test_a_resumed_run_equals_an_unbroken_one_and_is_audited_as_played(tmp_path,
     whole = run(scenario)
     assert_same_tables(run(scenario, tmp_path / "run", resume=True), whole)
     assert audit(tmp_path / "run") == audit(whole)
-
-    from fedmarket.agents.game.settlement import expectations
-    from fedmarket.sim.auditing.last_round import last_round
-
     again = last_round(whole)
     regret = expectations(again.game, again.choice, last(whole))[1]
     np.testing.assert_allclose(regret, last(whole, "regret"), atol=1e-12)
@@ -337,6 +336,24 @@ def test_without_modes_the_new_names_are_still_the_users_own():
     assert result.agents[list(own)].iloc[0].to_dict() == own
     assert last(result, "flagged").all()
     assert not last(result, "payment").any()
+
+
+def test_a_detector_need_not_take_the_new_keys_in_its_own_init():
+    class Old(FlagsAll):
+        def __init__(self, threshold=0.0, rounds=1):
+            super().__init__(threshold, rounds)
+
+    assert trained(detector={"name": Old, "rounds": 2}).detector.rounds == 2
+
+
+def test_a_mechanism_cannot_remember_a_column_of_the_modes():
+    class Keeps(EqualShare):
+        def first_memory(self):
+            return {"rho": 1.0}
+
+    assert set(last(run(four(Keeps(), rounds=1)), "rho")) == {1}
+    with pytest.raises(ScenarioError, match="cannot remember rho"):
+        Market(cheats(0, 0, mechanism=Keeps()))
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,8 @@ OTHER_VALUES = {
         "right_labels": 0.3,
         "local_steps": 1,
         "samples": 20,
+        "modes": {"dear": {"cost_factor": 2}},
+        "privacy_cost": 0.1,
     },
     "training": {
         "model": "mlp",
@@ -308,7 +310,7 @@ class Remembering(Scoring):
 @pytest.mark.parametrize("kind", [Untyped, Mixed, OwnInit, Remembering])
 def test_a_default_takes_effect_wherever_it_is_written(kind):
     assert (kind().threshold, kind(threshold=0.0).threshold, Scoring().threshold) == (0.7, 0, 0)
-    assert [each.name for each in kind.declared()] == ["threshold", "rounds"]
+    assert [each.name for each in kind.declared()] == ["threshold", "rounds", "foreseen", "fine"]
     for detector in (kind, kind()):
         assert run(trained(detector=detector, curve=SQRT, rounds=1)).agents["flagged"].any()
 

@@ -26,6 +26,17 @@ def number(low, high):
     return st.floats(low, high) | st.just(spread)
 
 
+MODES = table(
+    rho=pick([0.1, 5]),
+    local_steps=pick([0.5, 3]),
+    care=pick([0, 0.6]),
+    forgery=pick(["plain", "delta"]),
+    cost_factor=pick([0, 0.5]),
+    fixed_cost=pick([0.01]),
+    worth=pick([0, 0.5, 2]),
+)
+
+
 @st.composite
 def scenarios(draw):
     kind, trains = (
@@ -90,6 +101,7 @@ def scenarios(draw):
             "keeps_model": st.booleans(),
             "falls_back": st.booleans(),
             "tests_on": pick(["common", "own" if may_test_own else "common"]),
+            "modes": st.dictionaries(pick("xyz"), MODES | st.just("none")),
         }
     groups = st.dictionaries(pick("ab"), table(required, **optional), min_size=1)
     devices = draw(groups)
@@ -138,6 +150,10 @@ def scenarios(draw):
             "detector": draw(pick(["none", "cosine", "novelty", "shapley"])),
             "valuation": draw(pick(["none", "none", "cosine", "leave_one_out"])),
         }
+    if kind != "updates" and draw(st.booleans()):
+        name = document.get("detector", "none")
+        check = {"name": "spot_check", "chance": 0.3} if name == "none" else {"name": name}
+        document["detector"] = check | draw(table(fine=st.just(0.1), foreseen=st.booleans()))
     if not trains or draw(st.booleans()):
         document["curve"] = SQRT | {"k": draw(st.floats(0.05, 3))}
     return load_scenario(document)
@@ -152,7 +168,7 @@ def test_any_valid_scenario_keeps_the_invariants_and_resumes(scenario):
         record = market.core.latest
         own = np.where(
             record.choice >= 0,
-            record.game.truth.curve(record.collected),
+            record.game.truth.own_model(record.collected),
             record.game.truth.accuracy_alone,
         )
         trained = record.accuracy if record.as_tested is None else record.as_tested
@@ -237,6 +253,8 @@ EXTRA = [
     ("detector",),
     ("sweep",),
     ("devices", "b", "file"),
+    ("devices", "b", "modes"),
+    ("devices", "b", "privacy_cost"),
     ("events", 0, "turnover"),
     ("events", 0, "detector"),
 ]
