@@ -31,6 +31,7 @@ class Layout:
         self.counters = [name for name, each in buffers.items() if not each.is_floating_point()]
         values, counters = self.tensors(network)
         self._shapes = [each.shape for each in values], [each.shape for each in counters]
+        self.parameter_shapes = self._shapes[0][: len(self.parameters)]
         self.trainable = sum(each.numel() for each in values[: len(self.parameters)])
         """How many of the leading values are parameters."""
 
@@ -44,12 +45,6 @@ class Layout:
         """Views of the weights in the shapes of `tensors`."""
         values, counters = self._shapes
         return _views(weights.values, values), _views(weights.counters, counters)
-
-    def split_parameters(self, rows: Tensor) -> list[Tensor]:
-        """Views of [devices, trainable], as [devices, ...] for each parameter."""
-        shapes = self._shapes[0][: len(self.parameters)]
-        parts = rows.split([shape.numel() for shape in shapes], dim=1)
-        return [part.view(len(rows), *shape) for part, shape in zip(parts, shapes, strict=True)]
 
     def read(self, network: nn.Module) -> Weights:
         """The network's present state."""

@@ -44,8 +44,10 @@ class Mode(Settings):
         return (self.rho, self.clip, self.local_steps) == (other.rho, other.clip, other.local_steps)
 
     def honest(self) -> "Mode":
-        """The plainest mode that looks like it."""
-        return Mode(rho=self.rho, clip=self.clip, local_steps=self.local_steps)
+        """The same with nothing left out, at the full cost of its samples."""
+        return self.model_copy(
+            update={"care": 1.0, "forgery": None, "cost_factor": 1.0, "worth": None}
+        )
 
 
 class Way(NamedTuple):
@@ -204,6 +206,11 @@ class Modes:
             privacy_cost=zeros,
             mode=np.zeros(count, dtype=np.int64),
         )
+
+    def least_cost(self, collecting: Floats, collected: Floats) -> Floats:
+        """`cost_of` in each device's cheapest mode."""
+        every_mode = self.switched(np.arange(self.most)[:, None])
+        return every_mode.cost_of(collecting, collected).min(axis=0)
 
     def cost_of(self, collecting: Floats, collected: Floats) -> Floats:
         """What joining costs in these modes, where `collecting` is the samples' usual cost."""

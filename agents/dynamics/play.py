@@ -152,11 +152,14 @@ class Play:
         strategy, devices = self.strategies[number], situation.game.truth
         ask = strategy.decide if devices.modes and decides(type(strategy)) else strategy.choose
         wish = as_choice(ask(situation))
-        amount = np.asarray(wish.amount, dtype=np.float64)
+        try:
+            amount = np.asarray(wish.amount, dtype=np.float64)
+        except (TypeError, ValueError):
+            amount = np.array(np.nan)
         if amount.shape not in ((), (len(devices),)) or not np.isfinite(amount).all():
             raise MarketError(
                 f"the strategy {type(strategy).__name__} must choose one finite number, or one "
-                f"for each of the {len(devices)} devices that it is asked about"
+                f"for each of the {len(devices)} devices that it is asked about, or a Choice"
             )
         return self._granted(number, situation, Choice(amount, wish.mode))
 

@@ -9,7 +9,7 @@ import numpy as np
 from .. import search
 from ..base import Booleans, Floats, Integers, MarketError, Numbers
 from ..devices.profiles import Profiles
-from .choice import Choices
+from .choice import Choices, mode_numbers
 from .expectation import unless_flagged
 from .mechanism import Context, Mechanism, Terms, Totals, defines_hook
 from .options import STAY_OUT, Menu, Options, Range
@@ -70,7 +70,11 @@ class Game:
         return Game(*posted, truth, reports, self._everyone, self.selected)
 
     def in_modes(self, mode: Numbers) -> "Game":
-        """The same game with the devices in these modes: one number for all, or one for each."""
+        """The same game with the devices in these modes: a name or number for all, or one each."""
+        if isinstance(mode, int) and not 0 <= mode < self.most_modes:
+            raise MarketError(f"there is no mode {mode}; they go from 0 to {self.most_modes - 1}")
+        if np.asarray(mode).dtype.kind != "i":
+            mode = mode_numbers(self.truth, mode)
         return replace(self, truth=self.truth.in_modes(mode)) if self.truth.modes else self
 
     @property

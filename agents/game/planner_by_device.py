@@ -48,12 +48,11 @@ def _climb(game: Game, start: Floats) -> tuple[Choices, float]:
 
 
 def _in_its_modes(game: Game, row: int) -> list[Game]:
-    """The game with one device in each of its modes. A planner has no use for a forgery."""
+    """The game with one device in each of its modes. Forgeries come last, so they win no tie."""
     if not (modes := game.truth.modes):
         return [game]
     forges = modes.table.forges[modes.entry[: modes.count[row], row]]
-    is_row = np.arange(len(game.truth)) == row
-    numbers = [0] if forges.all() else np.flatnonzero(~forges)
+    is_row, numbers = np.arange(len(game.truth)) == row, np.argsort(forges, kind="stable")
     return [game.in_modes(np.where(is_row, number, game.mode)) for number in numbers]
 
 

@@ -118,7 +118,8 @@ def _after_flag(
 
 def shirking(game: Game, choice: Floats, collected: Floats) -> Booleans:
     """Who joined, and really gave less than it would collect alone, or nothing at all."""
-    too_little = collected < np.maximum(game.truth.local_optimum, 1)
+    careful = collected * game.truth.modes.now.care if game.truth.modes else collected
+    too_little = careful < np.maximum(game.truth.local_optimum, 1)
     return (choice >= 0) & too_little & (game.mechanism.buys == "samples")
 
 

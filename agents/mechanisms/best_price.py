@@ -45,7 +45,9 @@ def wider_prices(first: Floats, between: int = 0) -> Floats:
 def first_prices(reports: Profiles) -> Floats:
     """From 0 to a price at which every device gives its whole capacity."""
     capacity = np.maximum(reports.capacity, 1)
-    break_even = (reports.cost_of(capacity) + reports.joining_cost) / capacity
+    cost = reports.cost_of(capacity)
+    cost = reports.modes.least_cost(cost, capacity) if reports.modes else cost
+    break_even = (cost + reports.joining_cost) / capacity
     top = 1.001 * float((break_even * np.maximum(reports.cost_exponent, 1)).max()) + 1e-12
     prices = [[0.0], np.geomspace(top / 1e3, top, at_once(reports))]
     if len(reports) <= _FEW_DEVICES:  # an indifferent device gives the least, so try both sides

@@ -67,8 +67,9 @@ class FictitiousPlay(Strategy):
         pooled to by class, or modes come in, all start again.
         """
         past = {name: situation.memory.get(name, 2) for name in situation.others}
-        has_seen = [past[name][1] > 0 for name in past.keys() & {COUNTED, COUNTED_IN_MODES}]
-        return {name: each * np.all(has_seen, axis=0) for name, each in past.items()}
+        counted = past.keys() & {COUNTED, COUNTED_IN_MODES}
+        in_step = np.all([past[name][1] == past["contribution"][1] for name in counted], axis=0)
+        return {name: each * in_step for name, each in past.items()}
 
 
 class Logit(Strategy):

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..parameters import defined_after
 from .base import Chunk, Engine, Job, Updates
+from .bridged import Bridged
 from .dense import Dense, PrivateDense
 from .gram import Gram
 from .learner import Learner
@@ -81,6 +82,8 @@ def make_chunks(
         while len(alike):
             first = int(alike[0])
             engine = engines[int(gram[first])]
+            if kind is PrivateDense and not forced and Bridged.pays(learner, int(steps[first])):
+                engine = Bridged(learner)
             pieces = -(-len(alike) // engine.chunk_size(sizes[first]))
             members, alike = np.split(alike, [-(-len(alike) // pieces)])
             padded = np.zeros((len(members), sizes[first]), dtype=np.int64)

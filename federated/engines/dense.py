@@ -127,13 +127,16 @@ class Dense(Engine):
             pairs = list(zip(layers, errors, strict=True))
             if job.privacy:
                 _clip(pairs, job.privacy)
-            self._step(pairs, job.privacy.noise() if job.privacy else [], stepper)
+            self._step(pairs, self._noise(job, first), stepper)
 
         changes = [block for layer in layers for block in layer.changes()]
         return Updates(changes, job.start.counters, stepper.states() if stepper else [])
 
+    def _noise(self, job: Job, first: Layer) -> list[Tensor]:
+        """One step's, for each weight and bias. It is empty without privacy."""
+        return job.privacy.noise() if job.privacy else []
+
     def _step(self, pairs: Pairs, noise: list[Tensor], stepper: Stepper | None) -> None:
-        """`noise` is for each weight and bias, or empty."""
         recipe = self.learner.recipe
         if stepper:
             gradients = [each for layer, error in pairs for each in layer.gradients(error)]

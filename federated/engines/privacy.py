@@ -46,17 +46,24 @@ class Privacy:
         hardware = "cpu" if like.is_meta else like.device
         own_seeds = (mix(seeds, 1) >> 1).tolist()  # dropout uses the seeds themselves
         self._streams = [torch.Generator(hardware).manual_seed(seed) for seed in own_seeds]
-        self._noise = like.new_empty(len(seeds), learner.layout.trainable)
 
     def factors(self, norms: Tensor) -> Tensor:
         """What each sample's gradient is multiplied by, given their norms [devices, samples]."""
         return (self._clip / (norms + _NEVER_ZERO)).clamp_(max=1) / self._learner.recipe.batch_size
 
-    def noise(self) -> list[Tensor]:
-        """One step's, as [devices, ...] for each parameter. The next call overwrites it."""
-        for row, spread, stream in zip(self._noise, self._spreads, self._streams, strict=True):
+    def draw(self, count: int) -> Tensor:
+        """[devices, count] numbers, each distributed as one step's noise on one weight."""
+        drawn = self._clip.new_empty(len(self._streams), count)
+        for row, spread, stream in zip(drawn, self._spreads, self._streams, strict=True):
             row.normal_(std=spread, generator=stream)
-        return self._learner.layout.split_parameters(self._noise)
+        return drawn
+
+    def noise(self, first: int = 0) -> list[Tensor]:
+        """One step's, as [devices, ...] for each parameter from the `first` on."""
+        shapes = self._learner.layout.parameter_shapes[first:]
+        sizes = [shape.numel() for shape in shapes]
+        parts = self.draw(sum(sizes)).split(sizes, dim=1)
+        return [part.view(len(part), *shape) for part, shape in zip(parts, shapes, strict=True)]
 
     def gradients(self, by_sample: Sequence[Tensor]) -> list[Tensor]:
         """One device's private gradients, from its samples' own, each as [samples, ...]."""

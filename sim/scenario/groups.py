@@ -212,6 +212,8 @@ class Group(Settings):
             raise ValueError(f"modes: a group takes up to {MOST_MODES}")
         if "" in self.offered_modes:
             raise ValueError("modes: each needs a name")
+        if self.privacy_cost is not None and PRIVACY_COST in self.attributes:
+            raise ValueError(f"{PRIVACY_COST}: is given twice, as a key and among the attributes")
         if self.has_privacy_cost:
             with blame(PRIVACY_COST):
                 cost = PRIVACY_COSTS.parse(self.all_attributes()[PRIVACY_COST])

@@ -9,7 +9,7 @@ from .datasets import is_scenario_table
 from .groups import PRICING, Group
 
 _TAGS = ("name", "distribution")
-_USERS_NAMES = ("devices", "attributes", "modes")
+_USERS_NAMES = ("devices", "attributes")
 """Tables whose keys the user makes up, so that they mean nothing to us."""
 
 
@@ -67,7 +67,19 @@ def merge(base: Any, changes: Any, key: str = "") -> Any:
         table = {each: value for each, value in table.items() if not Group.is_default(each, value)}
     if set(PRICING) & set(changes) and key not in FAMILIES:
         table = {each: table[each] for each in table if each not in set(PRICING) - set(changes)}
-    return table | {each: merge(table.get(each), changes[each], each) for each in changes}
+    merged = table | {each: merge(table.get(each), changes[each], each) for each in changes}
+    if not key and isinstance(changes.get("modes"), dict):  # a group's, and no plug-in's parameter
+        merged["modes"] = _merge_modes(as_table(table.get("modes"), "") or {}, changes["modes"])
+    return merged
+
+
+def _merge_modes(modes: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """A mode that was removed comes back as the last, wherever a file had it."""
+    for name, change in changes.items():
+        if isinstance(change, str) and name not in modes:
+            raise ValueError(f"modes: {unknown('mode', name, modes)}")
+    kept = {name: each for name, each in modes.items() if each != "none" or name not in changes}
+    return kept | {name: merge(kept.get(name), changes[name], "mode") for name in changes}
 
 
 def as_table(value: Any, key: str) -> dict[str, Any] | None:

@@ -176,6 +176,41 @@ def test_a_server_that_looks_ahead_takes_devices_for_honest():
     assert (set(last(tempted, "mode")), set(last(honest))) == ({"forged"}, {100})
 
 
+def test_a_server_that_looks_ahead_counts_on_no_mode_that_nobody_has():
+    keys = {"mechanism": "posted_price", "server": {"payoff": "linear", "payoff_scale": 100}}
+    modes = {"honest": {"fixed_cost": 5}, "forged": {"rho": 1}}
+    result = run(cheats(1, 0, {"devices.all.modes": modes}, rounds=1, **keys))
+    assert result.rounds["price"][0] == pytest.approx(0.06, rel=1e-3)
+
+
+@pytest.mark.parametrize("mode", [{"fixed_cost": 0.5}, {"rho": 0.5}, {"cost_factor": 5e5}], ids=str)
+def test_the_best_price_covers_a_mode_that_costs_far_more_than_its_samples(mode):
+    keys = {"mechanism": "posted_price", "server": {"payoff": "linear", "payoff_scale": 100}}
+    group = {"cost": 1e-8, "modes": {"honest": mode, "forged": "none"}}
+    group |= {"privacy_cost": 1} if "rho" in mode else {}
+    result = run(cheats(1, 0, {"devices.all": group}, rounds=1, detector="none", **keys))
+    assert result.rounds["price"][0] == pytest.approx(0.005, rel=1e-3)
+
+
+def test_the_planner_may_use_a_mode_that_only_saves_a_fixed_cost():
+    changes = {"devices.all.payoff": "linear", "devices.all.modes.honest.fixed_cost": 0.5}
+    found = audit(run(cheats(0, 0, changes | {"devices.all.cost": 1e-3}, mechanism="equal_share")))
+    assert found.best_welfare >= found.welfare - 1e-9 > 0
+
+
+def test_fictitious_play_starts_again_when_flags_are_foreseen_once_more():
+    group = {"count": 2, "payoff": "linear", "cost": 1e-3, "modes": "none"}
+    events = [{"round": 3 + fine, "detector": {"fine": fine}} for fine in (0, 1)]
+    changes = {"devices.all": group | {"strategy": ["fictitious_play", "faker"]}}
+    result = run(cheats(0.1, 1, changes, mechanism="equal_share", events=events, rounds=6))
+    assert (last(result)[0], last(result, "regret")[0]) == (100, 0)
+
+
+def test_a_device_that_takes_no_care_shirks():
+    modes = {"forged": "none", "sloppy": {"care": 0, "cost_factor": 0}}
+    assert run(cheats(0, 0, {"devices.all.modes": modes})).result()["free_rider_share"] == 1
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_the_planner_finds_the_best_modes_and_amounts(seed):
     scenario = at_random(2 * seed, "equal_share", 40, 1, server={"payoff": "linear"})

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,8 +12,9 @@ from fedmarket.agents.devices.privacy import epsilon_of
 from fedmarket.federated.algorithms import FedNova, FedProx
 from fedmarket.federated.engines import Dense, Loop, Reference
 from fedmarket.federated.engines.batches import Batches
+from fedmarket.federated.engines.bridged import Bridged, BridgedLayer
 from fedmarket.federated.engines.by_sample import runs_at_once
-from fedmarket.federated.engines.privacy import noise_multipliers
+from fedmarket.federated.engines.privacy import Privacy, noise_multipliers
 from fedmarket.federated.errors import TrainingError
 from fedmarket.federated.federation import Federation
 from fedmarket.federated.models import CNN, MLP
@@ -56,7 +58,8 @@ def small(*middle):
 @pytest.mark.filterwarnings("ignore:Full backward hook")
 @pytest.mark.parametrize("clip", [0.1, 6.0], ids=["all clipped", "some clipped"])
 @pytest.mark.parametrize(
-    ("engine", "model"), [(Dense, MLP((8, 6))), (Loop, CNN()), (Reference, MLP((8,)))]
+    ("engine", "model"),
+    [(Dense, MLP((8, 6))), (None, MLP((8,))), (Loop, CNN()), (Reference, MLP((8,)))],
 )
 def test_without_noise_the_steps_are_those_of_opacus(engine, model, clip):
     from opacus import GradSampleModule
@@ -85,7 +88,7 @@ def test_without_noise_the_steps_are_those_of_opacus(engine, model, clip):
     [
         (Dense, MLP((8,)), {"algorithm": FedProx(0.5)}),
         (Dense, MLP((8, 6)), {"optimizer": Adam(), "keep_optimizer_state": True}),
-        (None, MLP(()), {"algorithm": FedNova()}),
+        (Dense, MLP(()), {"algorithm": FedNova()}),
         (Loop, small(nn.GroupNorm(2, 4)), {"optimizer": Momentum(), "algorithm": FedProx(0.5)}),
         (Loop, small(nn.Dropout(0.3)), {}),
         (Loop, Recurrent(), {}),
@@ -103,7 +106,7 @@ def test_samples_are_batched_where_the_network_allows_it():
     assert not runs_at_once(learner_for(small(nn.Dropout(0.3))))
 
 
-@pytest.mark.parametrize("engine", [Dense, Loop])
+@pytest.mark.parametrize("engine", [None, Loop])
 def test_the_noise_has_the_stated_variance_and_is_each_devices_own(engine):
     """Four rounds of one step make 1, 2 and 4 passes. The last device's batch is short."""
     learner, rho, clip = learner_for(MLP((256,))), np.array([0.5, 2, 0.1]), np.array([1, 3, 0.5])
@@ -115,10 +118,41 @@ def test_the_noise_has_the_stated_variance_and_is_each_devices_own(engine):
     np.testing.assert_allclose(torch.corrcoef(noise), np.eye(3), atol=0.03)
 
 
-def test_the_noise_is_fresh_in_every_step_and_round():
+@pytest.mark.parametrize("engine", [None, Dense])
+def test_the_noise_is_fresh_in_every_step_and_round(engine):
     learner, order = learner_for(MLP((256,))), private(order_of([4], 3), 1e-4, 1e-3)
-    moved = train(learner, None, order, rounds=3).values - learner.initial.values
+    moved = train(learner, engine, order, rounds=3).values - learner.initial.values
     assert moved.std() == pytest.approx(3 * 0.02 * np.sqrt(9 / 2e-4) * 1e-3 / 4, rel=0.02)
+
+
+def test_noise_drawn_once_moves_outputs_and_weights_as_noise_drawn_in_each_step_does():
+    """With no gradient, a layer's outputs and its last weights are jointly Gaussian."""
+    learner, steps, copies = learner_for(MLP((8,))), 4, 200_000
+    batches = torch.randn(steps, 1, 3, 5, generator=torch.Generator().manual_seed(0))
+    batches[2, 0, 1:] = batches[1, 0, 0]  # a sample comes again, and twice
+    privacy = Privacy(learner, np.array([4.0]), np.array([1.0]), np.array([7]))
+    job, zeros = SimpleNamespace(privacy=privacy), torch.zeros(copies, 5)
+    layer, seen = BridgedLayer(zeros, zeros[:, 0], batches, job, rate=1), []
+    for batch in batches:
+        seen.append(layer.forward(batch)[0])
+        layer.weight -= layer.mean_noise
+    found = torch.cov(torch.cat([*seen, layer.weight[0].T]))
+
+    probes = torch.cat([batches.view(-1, 5), torch.eye(5)])
+    time = torch.tensor([0, 1, 2, 3]).repeat_interleave(3).tolist() + [steps] * 5
+    wanted = probes @ probes.T * torch.tensor(np.minimum.outer(time, time))
+    assert (found - wanted).abs().max() < 0.015 * wanted.max()
+
+
+def test_noise_drawn_once_trains_as_well():
+    learner, order = learner_for(MLP((8,)), learning_rate=0.5), private(order_of([8] * 400, 4), 0.3)
+    order = replace(order, samples=[np.arange(8)] * 400)
+    assert Bridged.pays(learner, 4)
+    once, each = (uploads_of(learner, order, 1, engine) for engine in (None, Dense))
+    assert not torch.allclose(once, each, atol=1e-3)
+    error = (once.mean(dim=0) - each.mean(dim=0)) / (2 * each.var(dim=0) / 400).sqrt()
+    assert error.square().mean() < 1.2
+    assert once.std(dim=0).mean() == pytest.approx(float(each.std(dim=0).mean()), rel=0.01)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tomllib
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,7 +37,10 @@ PRICE = {"name": "posted_price", "price": 0.02}
 
 def in_one_mode(mode, **changes):
     """Everyone gives everything, and believes a curve, which saves calibrating."""
-    group = {"devices.all.modes.only": mode, "devices.all.strategy": EVERYTHING}
+    group = {
+        "devices.all.modes": {"only": mode} if mode else "none",
+        "devices.all.strategy": EVERYTHING,
+    }
     return run(trained(group | changes, mechanism="equal_share", curve=SQRT, rounds=1))
 
 
@@ -57,13 +61,11 @@ def test_each_key_changes_the_training_and_a_plain_mode_does_not():
     def accuracy(mode, **changes):
         return in_one_mode(mode, **changes).rounds["accuracy"][0]
 
-    plain = accuracy("none")
+    plain = accuracy(None)
     assert accuracy({"cost_factor": 0.5}) == plain
     assert accuracy({"rho": 1e9, "clip": 100}) == pytest.approx(plain, abs=0.03)
     assert accuracy({"rho": 0.001}) + 0.1 < accuracy({"rho": 8}) < accuracy({"rho": 8, "clip": 4})
-    assert (
-        accuracy({"local_steps": 2}) == accuracy("none", **{"devices.all.local_steps": 2}) < plain
-    )
+    assert accuracy({"local_steps": 2}) == accuracy(None, **{"devices.all.local_steps": 2}) < plain
     assert accuracy({"care": 0.1}) < plain - 0.2
     assert accuracy({"forgery": "delta"}) == 0
 
@@ -248,6 +250,21 @@ def test_events_change_add_and_remove_modes():
     assert_same_tables(result, run(load_scenario(scenario.document())))
 
 
+def test_a_mode_that_comes_back_is_the_last_in_a_stored_scenario_too():
+    back = [{"round": 2, "devices": {"all": {"modes": {"forged": {}}}}}]
+    scenario = cheats(0, 0, {"devices.all.modes.forged": "none"}, events=back)
+    for each in scenario, load_scenario(tomllib.loads(scenario.to_toml())):
+        assert list(each.at(2).devices["all"].modes) == ["honest", "forged"]
+
+
+def test_a_game_takes_a_mode_by_name_and_refuses_one_that_it_lacks():
+    game = game_of(cheats(0, 0))
+    for mode in "forged", 1, np.array(["forged"] * 4, dtype=object):
+        assert game.in_modes(mode).mode.tolist() == [1] * 4
+    with pytest.raises(MarketError, match="no mode 2"):
+        game.in_modes(2)
+
+
 @pytest.mark.parametrize("with_training", [False, True])
 def test_a_resumed_run_equals_an_unbroken_one_and_is_audited_as_played(tmp_path, with_training):
     strategies = ["best_response", {"name": "bandit", "arms": 2}, "logit", "faker"]
@@ -368,6 +385,8 @@ def test_a_mechanism_cannot_remember_a_column_of_the_modes():
         ({"devices.all.modes.honest.care": 1.5}, "modes.honest.care"),
         ({"devices.all.modes.honest.cares": 1}, "did you mean 'care'"),
         ({"devices.all.modes.forged.forgery": "copy"}, "'plain', 'noise' or 'delta'"),
+        ({"devices.all.modes.forgd": "none"}, "did you mean 'forged'"),
+        ({"devices.all": {"privacy_cost": 0, "attributes": {"privacy_cost": 1}}}, "given twice"),
         ({"devices.all.modes": ["honest"]}, "modes: must be a table"),
         ({"devices.all.modes": {f"m{n}": {} for n in range(64)}}, "up to 64"),
         ({"detector": "spot_check", "detector.chance": 2}, "detector.chance"),

@@ -101,7 +101,7 @@ def scenarios(draw):
             "keeps_model": st.booleans(),
             "falls_back": st.booleans(),
             "tests_on": pick(["common", "own" if may_test_own else "common"]),
-            "modes": st.dictionaries(pick("xyz"), MODES | st.just("none")),
+            "modes": st.dictionaries(pick("xyz"), MODES) | st.just("none"),
         }
     groups = st.dictionaries(pick("ab"), table(required, **optional), min_size=1)
     devices = draw(groups)

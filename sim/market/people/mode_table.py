@@ -13,6 +13,7 @@ from .population import ATTRIBUTE, Population
 
 Named = tuple[str, Mode]
 _NO_MODES: tuple[Named, ...] = (("", Mode()),)
+_NEVER_WORTH_IT = 1e100
 
 
 def modes_of(people: Population, settings: Scenario, scripted: Sequence[str] = ()) -> Modes | None:
@@ -56,15 +57,22 @@ class _Table:
         self.places: dict[tuple[Named, int | None], int] = {}
 
     def place_of(self, named: Named, among: Sequence[Named]) -> int:
-        """The twin is the first honest mode of the same group that looks alike, or a plain one."""
-        mode, twin = named[1], None
-        if mode.cheats:
-            alike = (each for each in among if not each[1].cheats and each[1].looks_like(mode))
-            twin = self.place_of(next(alike, ("", mode.honest())), among)
+        """`among` are the modes of its group."""
+        twin = self.place_of(_twin(named[1], among), among) if named[1].cheats else None
         return self.places.setdefault((named, twin), len(self.places))
 
     def twins(self) -> Integers:
         return np.array([own if twin is None else twin for (_, twin), own in self.places.items()])
+
+
+def _twin(mode: Mode, among: Sequence[Named]) -> Named:
+    """The first honest mode that looks like a cheating one, or else its honest version.
+
+    No device has that version. So a server counts on it only if the group has no honest mode.
+    """
+    honest = [each for each in among if not each[1].cheats]
+    made_up = mode.honest().model_copy(update={"fixed_cost": _NEVER_WORTH_IT} if honest else {})
+    return next((each for each in honest if each[1].looks_like(mode)), ("", made_up))
 
 
 def _privacy_costs(people: Population, settings: Scenario) -> Floats:
