@@ -5,48 +5,77 @@ what it does to the outputs of later batches. After t of T steps, the noise so f
 whole, plus a Brownian bridge that is independent of it. On inputs x at step s and y at step t, the
 bridge's outputs have the covariance x·y · (min(s, t) − s·t/T). So the whole is drawn once, and the
 bridge only as its few outputs. The result is DP-SGD's in distribution, but not draw for draw.
+As in `gram.py`, the steps reach later outputs through the products x·y, with a 1 for the bias.
 """
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ..optimizers import is_plain_sgd
-from .base import Job
+from .base import Job, Product
 from .dense import Layer, PrivateDense
 from .learner import Learner
+from .privacy import Privacy
 
 _JITTER = 1e-4
 """Equal samples in a batch make the covariance singular."""
 
 
 class BridgedLayer(Layer):
-    """A first layer whose outputs stray in each step as fresh noise would have made them."""
+    """The first layer, with its own noise. `forward` takes a step's place among the samples."""
 
     def __init__(
-        self, weight: Tensor, bias: Tensor, batches: Tensor, job: Job, rate: float
+        self,
+        weight: Tensor,
+        bias: Tensor,
+        samples: Tensor,
+        steps: int,
+        privacy: Privacy,
+        rate: float,
     ) -> None:
-        """`batches` is [steps, devices, batch, inputs]."""
-        assert job.privacy
-        steps, devices, width, _ = batches.shape
-        super().__init__(weight, bias, devices)
-        self.mean_noise = job.privacy.draw(weight.numel()).view_as(self.weight).div_(steps**0.5)
-        normal = job.privacy.draw((steps - 1) * width * len(bias)).view(devices, -1, len(bias))
-        strays = (-rate * bridge_factor(batches) @ normal).split(width, dim=1)
-        self._strays = iter([0.0, *strays])
+        """`samples` is [devices, steps × batch, inputs], with the batches one after the other."""
+        devices, count, _ = samples.shape
+        self._samples, self._gram = samples, torch.bmm(samples, samples.mT).add_(1)
+        self._coefficients = samples.new_zeros(devices, count, len(bias))
+        self._weight_noise = privacy.draw(weight.numel()).view(devices, *weight.shape)
+        self._bias_noise, self._scale = privacy.draw(len(bias)), -rate * steps**0.5
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return super().forward(inputs).add_(next(self._strays))
+        width = count // steps
+        step = torch.arange(steps, dtype=samples.dtype, device=samples.device).repeat_interleave(
+            width
+        )
+        whole = torch.baddbmm(self._bias_noise[:, None], samples, self._weight_noise.mT)
+        self._outputs = functional.linear(samples, weight, bias)
+        self._outputs.addcmul_(whole, step[:, None], value=self._scale / steps)
+        root = _root_of_bridge(self._gram[:, width:, width:], step[width:], steps)
+        normal = privacy.draw((count - width) * len(bias)).view(devices, -1, len(bias))
+        self._outputs[:, width:] -= rate * (root @ normal)
+
+    def forward(self, inputs: Any) -> Tensor:
+        self._batch = inputs
+        return torch.baddbmm(self._outputs[:, inputs], self._gram[:, inputs], self._coefficients)
+
+    def input_squares(self) -> Tensor:
+        return self._gram.diagonal(dim1=1, dim2=2)[:, self._batch]
+
+    def descend(self, error: Tensor, rate: float, pull: float) -> None:
+        self._coefficients[:, self._batch] = -rate * error
+
+    def changes(self) -> list[Tensor | Product]:
+        return [
+            self._weight_noise.baddbmm_(self._coefficients.mT, self._samples, beta=self._scale),
+            self._coefficients.sum(dim=1).add_(self._bias_noise, alpha=self._scale),
+        ]
 
 
-def bridge_factor(batches: Tensor) -> Tensor:
-    """For each device, a root of the covariance among the samples of all steps but the first."""
-    steps, _, width, _ = batches.shape
-    later = batches[1:].transpose(0, 1).flatten(1, 2)
-    t = torch.arange(1, steps, dtype=later.dtype, device=later.device).repeat_interleave(width)
-    covariance = (later @ later.mT) * (torch.minimum(t, t[:, None]) - t * t[:, None] / steps)
-    covariance.diagonal(dim1=1, dim2=2).mul_(1 + _JITTER).add_(1e-20)
+def _root_of_bridge(gram: Tensor, step: Tensor, steps: int) -> Tensor:
+    """For each device, a root of the covariance of the bridge's outputs at these steps."""
+    covariance = gram * (torch.minimum(step, step[:, None]) - step * step[:, None] / steps)
+    covariance.diagonal(dim1=1, dim2=2).mul_(1 + _JITTER)
     return torch.linalg.cholesky_ex(covariance).L
 
 
@@ -62,14 +91,16 @@ class Bridged(PrivateDense):
 
     def _first_layer(
         self, job: Job, starts: Sequence[Tensor], indices: Tensor
-    ) -> tuple[Layer, Iterable[Tensor]]:
-        batches, rate = (
-            self.learner.data.x_train.flatten(1)[indices],
-            self.learner.recipe.learning_rate,
-        )
-        return BridgedLayer(starts[0], starts[1], batches, job, rate), batches
-
-    def _noise(self, job: Job, first: Layer) -> list[Tensor]:
+    ) -> tuple[Layer, Iterable[Any]]:
         assert job.privacy
-        assert isinstance(first, BridgedLayer)
-        return [first.mean_noise, *job.privacy.noise(first=1)]
+        (steps, devices, width), rate = indices.shape, self.learner.recipe.learning_rate
+        rows = self.learner.data.x_train.flatten(1).index_select(
+            0, indices.transpose(0, 1).flatten()
+        )
+        samples = rows.view(devices, steps * width, -1)
+        layer = BridgedLayer(starts[0], starts[1], samples, steps, job.privacy, rate)
+        return layer, (slice(at, at + width) for at in range(0, steps * width, width))
+
+    def _noise(self, job: Job) -> list[Tensor]:
+        assert job.privacy
+        return job.privacy.noise(first=2)

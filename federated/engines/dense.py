@@ -12,7 +12,7 @@ from .learner import Learner
 from .privacy import Privacy
 
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-_ROOM_FOR_NOISE = 8
+_ROOM_FOR_NOISE = 4
 
 
 class Layer:
@@ -28,6 +28,10 @@ class Layer:
         """[devices, batch, outputs]."""
         self.inputs = inputs
         return torch.baddbmm(self._bias_rows, inputs, self.weight.mT)
+
+    def input_squares(self) -> Tensor:
+        """[devices, batch] squared lengths of the last inputs, with a 1 for the bias."""
+        return self.inputs.square().sum(dim=2) + 1
 
     def backward(self, error: Tensor) -> Tensor:
         """The error of the layer below, whose ReLU gave this layer's inputs."""
@@ -56,9 +60,7 @@ Pairs = list[tuple[Layer, Tensor]]
 
 def _clip(pairs: Pairs, privacy: Privacy) -> None:
     """Scale each sample's errors. Its gradient in a layer has the norm ‖(input, 1)‖·‖error‖."""
-    squares = [
-        error.square().sum(dim=2) * (layer.inputs.square().sum(dim=2) + 1) for layer, error in pairs
-    ]
+    squares = [error.square().sum(dim=2) * layer.input_squares() for layer, error in pairs]
     factors = privacy.factors(torch.stack(squares).sum(dim=0).sqrt_())[..., None]
     for _, error in pairs:
         error.mul_(factors)
@@ -127,13 +129,13 @@ class Dense(Engine):
             pairs = list(zip(layers, errors, strict=True))
             if job.privacy:
                 _clip(pairs, job.privacy)
-            self._step(pairs, self._noise(job, first), stepper)
+            self._step(pairs, self._noise(job), stepper)
 
         changes = [block for layer in layers for block in layer.changes()]
         return Updates(changes, job.start.counters, stepper.states() if stepper else [])
 
-    def _noise(self, job: Job, first: Layer) -> list[Tensor]:
-        """One step's, for each weight and bias. It is empty without privacy."""
+    def _noise(self, job: Job) -> list[Tensor]:
+        """One step's, for the weights and biases of the last layers. Without privacy, of none."""
         return job.privacy.noise() if job.privacy else []
 
     def _step(self, pairs: Pairs, noise: list[Tensor], stepper: Stepper | None) -> None:
@@ -146,7 +148,8 @@ class Dense(Engine):
             return
         for layer, error in pairs:
             layer.descend(error, recipe.learning_rate, recipe.algorithm.pull)
-        for (layer, _), of_weight, of_bias in zip(pairs, noise[::2], noise[1::2], strict=False):
+        noisy = pairs[len(pairs) - len(noise) // 2 :]
+        for (layer, _), of_weight, of_bias in zip(noisy, noise[::2], noise[1::2], strict=True):
             layer.weight.add_(of_weight, alpha=-recipe.learning_rate)
             layer.bias.add_(of_bias, alpha=-recipe.learning_rate)
 
@@ -160,7 +163,7 @@ class Dense(Engine):
 
 
 class PrivateDense(Dense):
-    """`Dense` in the chunks that suit DP-SGD, where drawing the noise takes most of the time."""
+    """`Dense` in the chunks that suit DP-SGD, which holds each step's noise beside the weights."""
 
     def chunk_size(self, samples: int) -> int:
         return max(super().chunk_size(samples) // _ROOM_FOR_NOISE, 1)

@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -59,7 +58,13 @@ def small(*middle):
 @pytest.mark.parametrize("clip", [0.1, 6.0], ids=["all clipped", "some clipped"])
 @pytest.mark.parametrize(
     ("engine", "model"),
-    [(Dense, MLP((8, 6))), (None, MLP((8,))), (Loop, CNN()), (Reference, MLP((8,)))],
+    [
+        (Dense, MLP((8, 6))),
+        (None, MLP((8,))),
+        (None, MLP(())),
+        (Loop, CNN()),
+        (Reference, MLP((8,))),
+    ],
 )
 def test_without_noise_the_steps_are_those_of_opacus(engine, model, clip):
     from opacus import GradSampleModule
@@ -128,18 +133,16 @@ def test_the_noise_is_fresh_in_every_step_and_round(engine):
 def test_noise_drawn_once_moves_outputs_and_weights_as_noise_drawn_in_each_step_does():
     """With no gradient, a layer's outputs and its last weights are jointly Gaussian."""
     learner, steps, copies = learner_for(MLP((8,))), 4, 200_000
-    batches = torch.randn(steps, 1, 3, 5, generator=torch.Generator().manual_seed(0))
-    batches[2, 0, 1:] = batches[1, 0, 0]  # a sample comes again, and twice
+    samples = torch.randn(1, 3 * steps, 5, generator=torch.Generator().manual_seed(0))
+    samples[0, 7:9] = samples[0, 3]  # a sample comes again, and twice
     privacy = Privacy(learner, np.array([4.0]), np.array([1.0]), np.array([7]))
-    job, zeros = SimpleNamespace(privacy=privacy), torch.zeros(copies, 5)
-    layer, seen = BridgedLayer(zeros, zeros[:, 0], batches, job, rate=1), []
-    for batch in batches:
-        seen.append(layer.forward(batch)[0])
-        layer.weight -= layer.mean_noise
-    found = torch.cov(torch.cat([*seen, layer.weight[0].T]))
+    zeros = torch.zeros(copies, 5)
+    layer = BridgedLayer(zeros, zeros[:, 0], samples, steps, privacy, rate=1)
+    outputs, (weight, bias) = layer.forward(slice(None))[0], layer.changes()
+    found = torch.cov(torch.cat([outputs, weight[0].T, bias]))
 
-    probes = torch.cat([batches.view(-1, 5), torch.eye(5)])
-    time = torch.tensor([0, 1, 2, 3]).repeat_interleave(3).tolist() + [steps] * 5
+    probes = torch.cat([nn.functional.pad(samples[0], (0, 1), value=1), torch.eye(6)])
+    time = [*np.repeat(range(steps), 3), *[steps] * 6]
     wanted = probes @ probes.T * torch.tensor(np.minimum.outer(time, time))
     assert (found - wanted).abs().max() < 0.015 * wanted.max()
 
