@@ -24,4 +24,5 @@ class CostSharing(Mechanism):
     ) -> tuple[Numbers, Numbers]:
         spent, others = own.cost_of(contribution), totals["devices"] - 1
         mean = (totals["spent"] - spent) / np.where(others > 0, others, 1)
-        return accuracy, self.beta * (spent - mean) * (others > 0)
+        is_not_alone = np.clip(others, 0, 1)  # a chance, where the one other may be flagged
+        return accuracy, self.beta * (spent - mean) * is_not_alone

@@ -1,5 +1,6 @@
 """Keys that were changed from their default, but would do nothing in this market."""
 
+import difflib
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,7 +17,7 @@ from ...agents.mechanisms.realfm import RealFM
 from ...agents.payoffs import NoPayoff
 from ...agents.strategies import STRATEGIES, Bandit, Faker, Fixed, Logit, Misreporter, Reciprocator
 from .components import PARTITION, VALUATION
-from .distributions import Distribution
+from .distributions import PRIVACY_COST, Distribution
 from .groups import Group
 from .sanctions import sanction
 from .scenario import Scenario
@@ -75,6 +76,10 @@ def _of_group(group: Group, settings: Scenario, built_in: bool) -> Reasons:
         yield from _of_strategy(strategy, settings)
     for name, mode in group.offered_modes.items():
         yield from ((f"modes.{name}.{key}", why) for key, why in _of_mode(mode, settings, built_in))
+    if group.offered_modes and built_in:
+        others = sorted(group.all_attributes().keys() - {PRIVACY_COST})
+        for name in difflib.get_close_matches(PRIVACY_COST, others, cutoff=0.7):
+            yield f"attributes.{name}", f"only plug-ins read it; did you mean {PRIVACY_COST}?"
     never_choose = set(map(type, strategies)) <= {Faker, Fixed, Reciprocator}
     if len(group.offered_modes) > 1 and never_choose and not settings.imitation:
         yield "modes, beyond the first,", "the group's strategy does not choose among them"

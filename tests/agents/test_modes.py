@@ -206,6 +206,13 @@ def test_fictitious_play_starts_again_when_flags_are_foreseen_once_more():
     assert (last(result)[0], last(result, "regret")[0]) == (100, 0)
 
 
+def test_costs_are_shared_only_with_a_partner_that_is_not_flagged():
+    game = game_of(cheats(0.25, 0, {"devices.all.count": 2}, mechanism="cost_sharing"))
+    others = game.in_modes(["honest", "forged"]).others(np.array([100.0, 20]))
+    paid = 0.75 * 0.5 * (1 - 0.2)
+    assert game.value(np.full(2, 100.0), others)[0] == pytest.approx(paid - 1)
+
+
 def test_a_device_that_takes_no_care_shirks():
     modes = {"forged": "none", "sloppy": {"care": 0, "cost_factor": 0}}
     assert run(cheats(0, 0, {"devices.all.modes": modes})).result()["free_rider_share"] == 1

@@ -408,6 +408,7 @@ def test_what_cannot_work_is_refused_by_name(changes, words):
         ({"devices.all.modes.honest.rho": 2}, "state the mode's worth"),
         ({"devices.all.modes.forged.cost_factor": 2}, "a forger collects nothing"),
         ({"devices.all.modes.forged": "none"}, "no mode or strategy forges"),
+        ({"devices.all.attributes.privacy_costs": 1}, "did you mean privacy_cost"),
         ({"devices.all.strategy": "fixed"}, "does not choose among them"),
         ({"detector.foreseen": False, "detector.fine": 1}, "detector.fine has no effect"),
     ],
