@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +49,18 @@ class Settings(BaseModel):
             if isinstance(value, bool) and kind is not Any and "bool" not in str(kind):
                 raise ValueError(f"{key} cannot be true or false")
         return given
+
+
+class Arrays:
+    """A base for dataclasses of read-only arrays, which share their first axis."""
+
+    def __post_init__(self) -> None:
+        for values in vars(self).values():
+            values.setflags(write=False)
+
+    def take(self, rows: Integers | slice) -> Self:
+        """Some of the entries."""
+        return type(self)(**{name: values[rows] for name, values in vars(self).items()})
 
 
 def rows_by_kind(kind: Integers) -> Iterator[tuple[int, Integers]]:

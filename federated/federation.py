@@ -133,7 +133,7 @@ class Federation:
             rows = chunk.rows
             positions = self._batches.positions(rows, done[rows], chunk.steps)
             states = [self.states.get(row) for row in rows.tolist()]
-            privacy = self._privacy(rows, seeds[rows]) if chunk.is_private else None
+            privacy = self._privacy(rows, seeds[rows]) if self._private[rows[0]] else None
             return chunk.engine.train(
                 Job(chunk, self.weights, positions, seeds[rows].tolist(), states, privacy)
             )

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from ..base import Floats, Integers
+from ..base import Arrays, Floats
 
 
 @dataclass(frozen=True, kw_only=True)
-class Holdings:
+class Holdings(Arrays):
     """Every array has one entry per device, along its first axis."""
 
     label_mix: Floats
@@ -22,11 +22,3 @@ class Holdings:
     """The odds that a model is right on its own test rows, over those for others of that mix."""
     test_ceiling: Floats
     """The highest accuracy that its test can vouch for."""
-
-    def __post_init__(self) -> None:
-        for values in vars(self).values():
-            values.setflags(write=False)
-
-    def take(self, rows: Integers | slice) -> "Holdings":
-        """Those of some of the devices."""
-        return Holdings(**{name: values[rows] for name, values in vars(self).items()})

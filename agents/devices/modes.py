@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from ..base import Booleans, Floats, Integers, Numbers, Settings
+from ..base import Arrays, Booleans, Floats, Integers, Numbers, Settings
 
 Forgery = Literal["plain", "noise", "delta"]
 SCRIPTED = -1
@@ -73,7 +73,7 @@ class Way(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Manner:
+class Manner(Arrays):
     """Some modes, such as the one that each device is in. Every array has an entry for each."""
 
     name: np.ndarray
@@ -95,10 +95,6 @@ class Manner:
     """What each sample is believed to count for in the device's own model."""
     flag_chance: Floats
     """0 where flags are not foreseen."""
-
-    def __post_init__(self) -> None:
-        for values in vars(self).values():
-            values.setflags(write=False)
 
     @classmethod
     def as_stated(cls, modes: Sequence[tuple[str, Mode]]) -> "Manner":
@@ -133,10 +129,6 @@ class Manner:
         steps = np.nan_to_num(self.local_steps)
         columns = self.rho, self.clip, steps, self.care, self.forgery
         return [Way(*each) for each in zip(*(each.tolist() for each in columns), strict=True)]
-
-    def take(self, rows: Integers) -> "Manner":
-        """Some of them."""
-        return Manner(**{name: values[rows] for name, values in vars(self).items()})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -74,7 +74,7 @@ class Play:
 
     def forgers(self) -> Booleans:
         """Which devices collect nothing of what they claim."""
-        return np.array([bool(each.forges()) for each in self.strategies])[self.strategy]
+        return scripted_forgeries(self.strategies).astype(bool)[self.strategy]
 
     def forgeries(self) -> np.ndarray:
         """The forgery of each device's strategy, or ""."""

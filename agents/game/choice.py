@@ -56,7 +56,9 @@ def as_choice(given: Any) -> Choice:
 
 def mode_numbers(devices: Profiles, given: Any) -> Integers:
     """A user's names or numbers of modes, one for all or one for each, as checked numbers."""
-    mode, modes, count = np.array(np.asarray(given).tolist()), devices.modes, len(devices)
+    mode, modes, count = np.asarray(given), devices.modes, len(devices)
+    if mode.dtype == object:  # as pandas holds text
+        mode = np.array(mode.tolist())
     if mode.shape not in ((), (count,)) or mode.dtype.kind not in "iuU":
         raise MarketError(
             "a mode must be a name or a whole number: one for all devices, or one for each"

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..base import Booleans, Floats, Integers
+from ..base import Arrays, Booleans, Floats
 
 
 @dataclass(frozen=True, kw_only=True)
-class Observed:
+class Observed(Arrays):
     """Every array has one entry per device. All are 0 or false for one that was not there."""
 
     joined: Booleans
@@ -23,17 +23,9 @@ class Observed:
     """0 without a detector."""
     flagged: Booleans
 
-    def __post_init__(self) -> None:
-        for values in vars(self).values():
-            values.setflags(write=False)
-
     @classmethod
     def nothing(cls, devices: int) -> "Observed":
         """Before the first round."""
         no, zero = np.zeros(devices, dtype=bool), np.zeros(devices)
         numbers = dict.fromkeys(("contribution", "accuracy", "payment", "value", "score"), zero)
         return cls(joined=no, flagged=no, **numbers)
-
-    def take(self, rows: Integers) -> "Observed":
-        """That of some of the devices."""
-        return Observed(**{name: values[rows] for name, values in vars(self).items()})

@@ -89,5 +89,5 @@ def make_chunks(
             padded = np.zeros((len(members), sizes[first]), dtype=np.int64)
             for target, member in zip(padded, members.tolist(), strict=True):
                 target[: sizes[member]] = samples[int(rows[member])]
-            chunks.append(Chunk(rows[members], padded, int(steps[first]), engine, private))
+            chunks.append(Chunk(rows[members], padded, int(steps[first]), engine))
     return chunks

@@ -24,7 +24,6 @@ class Chunk:
     """[devices, most samples] indices into the training set, padded with 0."""
     steps: int
     engine: "Engine"
-    is_private: bool = False
     kept: Any = None
     """What the engine works out once and reuses in later communication rounds."""
 

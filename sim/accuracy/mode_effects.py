@@ -98,6 +98,7 @@ def _fit(
     modes, belief = setting.truth.modes, setting.belief
     assert modes
     both = np.broadcast_to(np.arange(2)[:, None], (2, len(setting.truth)))
+    least, most = _limits(pair.ways()[1])
 
     def believed(figures: list[float]) -> Floats:
         worth, noise, pace = np.transpose([_PLAIN, figures])
@@ -106,7 +107,7 @@ def _fit(
         return belief.accuracy(belief.totals_of(replace(setting.truth, modes=tried), sizes))
 
     def figures_of(logs: Floats) -> list[float]:
-        return np.clip(np.exp(logs), *_limits(pair.ways()[1])).tolist()
+        return np.clip(np.exp(logs), least, most).tolist()
 
     def misfit(logs: Floats) -> float:
         return float(((believed(figures_of(logs)) - target) ** 2).sum() + (_PULL * logs**2).sum())

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -112,28 +112,23 @@ class Trainer:
             kept[share], right[share] = labelling.kept[place], labelling.right[place]
         self._use_labels(self._spoilt(Labelling(kept, right)))
 
-    @contextmanager
-    def all_labelled(self, labelling: Labelling) -> Iterator[None]:
+    def all_labelled(self, labelling: Labelling) -> AbstractContextManager[None]:
         """Within this, every sample is labelled as by one and the same device."""
-        before = self.labels
-        self._use_labels(self._spoilt(labelling))
-        try:
-            yield
-        finally:
-            self._use_labels(before)
+        return self._relabelled(self._spoilt(labelling))
 
-    @contextmanager
-    def with_care(self, devices: Integers, care: Floats | None) -> Iterator[None]:
+    def with_care(self, devices: Integers, care: Floats | None) -> AbstractContextManager[None]:
         """Within this, each of these devices keeps a label with that chance, and else draws one."""
         if care is None or (care == 1).all():
-            yield
-            return
-        before, kept = self.labels, np.ones(len(self.labels))
+            return nullcontext()
+        kept, classes = np.ones(len(self.labels)), len(self.samples.labels)
         for device, own in zip(devices.tolist(), care, strict=True):
             kept[self.shares[device]] = own
-        self._use_labels(
-            noisy_labels(before, kept, len(self.samples.labels), self._luck.key("care"))
-        )
+        return self._relabelled(noisy_labels(self.labels, kept, classes, self._luck.key("care")))
+
+    @contextmanager
+    def _relabelled(self, labels: np.ndarray) -> Iterator[None]:
+        before = self.labels
+        self._use_labels(labels)
         try:
             yield
         finally:

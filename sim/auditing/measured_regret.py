@@ -16,6 +16,7 @@ from ...agents.game.choice import Choice, Choices
 from ...agents.game.game import take_totals
 from ...agents.game.options import STAY_OUT
 from ...analysis.store.runs import Run
+from ..market.records.outcome import mode_names
 from .last_round import LastRound
 from .retraining import Retraining
 from .truthfulness import Progress
@@ -152,10 +153,8 @@ def _spread_of_flags(last: LastRound, row: int, choice: Choice) -> float:
 
 
 def _mode_name(last: LastRound, row: int, choice: Choice) -> str:
-    modes = last.game.truth.modes
-    return (
-        str(modes.table.name[modes.entry[choice.mode, row]]) if modes and choice.amount >= 0 else ""
-    )
+    own = last.game.take(np.array([row])).in_modes(choice.mode)
+    return mode_names(own, np.array([choice.amount]))[0].as_py()
 
 
 def estimate(gains: Floats, devices: int, resolution: float) -> tuple[float, float, float]:

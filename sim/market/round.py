@@ -142,7 +142,6 @@ class Round:
                 server_utility=self._host.roster.server.utility(accuracy, paid),
                 expected_utility=expected_utility,
                 regret=regret,
-                last_mode=self._play.last_mode,
                 has_modes=bool(self._core.scenario.all_modes),
                 privacy=self._privacy(),
             )

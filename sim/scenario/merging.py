@@ -67,10 +67,13 @@ def merge(base: Any, changes: Any, key: str = "") -> Any:
         table = {each: value for each, value in table.items() if not Group.is_default(each, value)}
     if set(PRICING) & set(changes) and key not in FAMILIES:
         table = {each: table[each] for each in table if each not in set(PRICING) - set(changes)}
-    merged = table | {each: merge(table.get(each), changes[each], each) for each in changes}
-    if not key and isinstance(changes.get("modes"), dict):  # a group's, and no plug-in's parameter
-        merged["modes"] = _merge_modes(as_table(table.get("modes"), "") or {}, changes["modes"])
-    return merged
+
+    def merged(each: str) -> Any:
+        if each == "modes" and not key and isinstance(changes[each], dict):  # only a group's
+            return _merge_modes(as_table(table.get(each), "") or {}, changes[each])
+        return merge(table.get(each), changes[each], each)
+
+    return table | {each: merged(each) for each in changes}
 
 
 def _merge_modes(modes: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -40,7 +40,7 @@ def played(outcome: Outcome) -> dict[str, Any]:
         "last_choices": game.context.last_choices,
         "records": outcome.records,
         "modes": _modes_table(game.truth.modes) if game.truth.modes else {},
-        "last_mode": outcome.last_mode if game.truth.modes else 0,
+        "last_mode": game.reports.modes.mode if game.reports.modes else 0,
         "values": dict(vars(game.context.values)) if game.context.values else {},
     }
 

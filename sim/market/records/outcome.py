@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ....agents.base import Floats, Integers, Totals
+from ....agents.base import Floats, Totals
 from ....agents.devices.privacy import epsilon_of
 from ....agents.game.game import Game
 from ....agents.game.observed import Observed
@@ -77,8 +77,6 @@ class Outcome:
     server_utility: float
     expected_utility: Floats
     regret: Floats
-    last_mode: Integers
-    """The modes that play started from."""
     has_modes: bool
     """Whether the scenario has any, in this round or another."""
     privacy: tuple[Floats, Floats] | None
