@@ -1,11 +1,23 @@
 """What one federation is asked to do: who trains on which samples, and for how long."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from .forgeries import Forgery
+
+
+@dataclass(frozen=True)
+class Rota:
+    """Who takes part in each communication round, where not all do."""
+
+    present: Callable[[int], tuple[np.ndarray, np.ndarray]]
+    """From a round, counted from 0, to rows in rising order, and the chance that each had."""
+    unbiased: bool = False
+    """Whether an update counts as its share among all devices over that chance (Luo et al., 2023).
+    Else the shares are among those who are present."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +40,8 @@ class Assignment:
     """The privacy that it spends on the whole federation. Infinity, or None for all, is no DP."""
     clip: np.ndarray | None = None
     """With a finite `rho`: the length to which each sample's gradient is cut."""
+    rota: Rota | None = None
+    """A device that is absent skips its steps, and later goes on with the batch where it was."""
 
     @classmethod
     def of(cls, samples: Sequence[np.ndarray], steps: float | np.ndarray) -> "Assignment":
@@ -48,9 +62,29 @@ class Assignment:
     def passes(self, rounds: int, batch_size: int) -> np.ndarray:
         """How many passes over its samples each device begins in so many communication rounds."""
         batches = np.ceil(np.array([len(own) for own in self.samples]) / batch_size)
-        return np.ceil(self.steps_before(rounds) / np.maximum(batches, 1))
+        return np.ceil(self._steps_taken(rounds) / np.maximum(batches, 1))
+
+    def steps_in(self, communication_round: int) -> np.ndarray:
+        """How many steps each device takes in this round, counted from 0, if it is present."""
+        if self.has_whole_steps:
+            return self.steps.astype(np.int64)
+        return self.steps_before(communication_round + 1) - self.steps_before(communication_round)
+
+    @cached_property
+    def has_whole_steps(self) -> bool:
+        """Whether each device has the same number in every communication round."""
+        return bool((self.steps == np.floor(self.steps)).all())
+
+    def _steps_taken(self, rounds: int) -> np.ndarray:
+        if not self.rota:
+            return self.steps_before(rounds)
+        taken = np.zeros(len(self.device), dtype=np.int64)
+        for number in range(rounds):
+            rows = self.rota.present(number)[0]
+            taken[rows] += self.steps_in(number)[rows]
+        return taken
 
     def steps_before(self, communication_round: int) -> np.ndarray:
-        """How many steps each device has taken when this round, counted from 0, begins."""
+        """How many steps each device has taken when this round begins, if it missed none."""
         carried = (self.steps * self.earlier_rounds + 1e-9) % 1
         return np.floor(self.steps * communication_round + carried).astype(np.int64)

@@ -72,6 +72,9 @@ class Federation:
         self._seed, self._engine = seed, engine
         self._forges = assignment.forgers()
         self._trains = np.array([len(own) > 0 for own in assignment.samples], bool) & ~self._forges
+        self._can_upload = (assignment.weight > 0) & (self._trains | self._forges)
+        self._done = np.zeros(len(assignment.device), dtype=np.int64)
+        """How many steps each device has taken."""
         self._batches = Batches(assignment, learner.recipe.batch_size, seed, learner.has_batch_norm)
         self._chunks: list[Chunk] = []
         self._chunked_steps = np.empty(0)
@@ -91,43 +94,76 @@ class Federation:
                 self.communicate()
         return self.weights
 
-    def communicate(self, observe: Callable[[Uploads], None] | None = None) -> None:
-        """One communication round. `observe` may read the uploads, as often as it likes."""
-        assignment = self.assignment
-        steps = assignment.steps_before(self.round + 1) - assignment.steps_before(self.round)
-        uploading = (
-            (steps > 0) & (assignment.weight > 0) & (self._trains | self._forges) & ~self.dropped
-        )
+    def communicate(self, observe: Callable[[Uploads], None] | None = None) -> np.ndarray:
+        """One communication round. Returns the rows that uploaded.
+
+        `observe` may read the uploads, as often as it likes.
+        """
+        steps = self.assignment.steps_in(self.round)
+        is_due = (steps > 0) & self._can_upload & ~self.dropped
+        rows, chance = self._present(is_due)
         step, counters = torch.zeros_like(self.weights.values), self.weights.counters
         with one_thread_each():
-            if uploading.any():
-                share = assignment.weight * uploading / assignment.weight[uploading].sum()
-                tasks = self._tasks(steps * uploading)
-                factors = self._factors(share, steps)
+            if len(rows):
+                share, factors = self._weights(rows, chance, is_due, steps)
+                tasks = self._tasks(rows, steps[rows])
                 if observe:
                     tasks = self._observed(tasks, share, factors, observe)
                 total = partial(self._total, share, factors)
-                for rows, (part, largest, states) in self._each(tasks, total):
+                for members, (part, largest, states) in self._each(tasks, total):
                     step += part
                     counters = torch.maximum(counters, largest)
-                    self.states.update(zip(rows.tolist(), states, strict=False))
-            self.model = self.model.after(step, counters, self.learner.layout.trainable)
-            self.round += 1
+                    self.states.update(zip(members.tolist(), states, strict=False))
+            if len(rows) or not is_due.any():  # if all are away, the last step stays the last
+                self.model = self.model.after(step, counters, self.learner.layout.trainable)
+        moved_on = rows if self.assignment.rota else slice(None)
+        self._done[moved_on] += steps[moved_on]
+        self.round += 1
+        return rows
 
-    def _tasks(self, steps: np.ndarray) -> list[Task]:
-        honest = steps * self._trains
+    def _present(self, is_due: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
+        """The rows that upload, and the chance that each had to."""
+        if not self.assignment.rota:
+            return np.flatnonzero(is_due), 1.0
+        rows, chance = self.assignment.rota.present(self.round)
+        return rows[is_due[rows]], chance[is_due[rows]]
+
+    def _weights(
+        self, rows: np.ndarray, chance: np.ndarray | float, is_due: np.ndarray, steps: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`Uploads.share`, and each update's factor in the global step. They may be one array."""
+        weight, rota, share = self.assignment.weight, self.assignment.rota, np.zeros(len(steps))
+        share[rows] = weight[rows] / weight[rows].sum()
+        if not (rota and rota.unbiased):
+            return share, self._factors(share, steps)
+        if_all_came = self._factors(weight * is_due / weight[is_due].sum(), steps)
+        factors = np.zeros(len(steps))
+        factors[rows] = if_all_came[rows] / chance
+        return share, factors
+
+    def _prepare(self, rows: np.ndarray, steps: np.ndarray) -> None:
+        """Get the chunks and the batches ready for these honest rows and their steps."""
+        assignment, honest = self.assignment, np.zeros(len(self._done), dtype=np.int64)
+        honest[rows] = steps
         if not np.array_equal(honest, self._chunked_steps):
-            steady = (self.assignment.steps % 1 == 0).all()
+            steady = assignment.has_whole_steps and not assignment.rota
             lasting = max(self.rounds - self.round, 1) if steady else 1
-            chunks = partial(make_chunks, self.learner, self.assignment.samples)
+            chunks = partial(make_chunks, self.learner, assignment.samples)
             self._chunks = [
                 *chunks(honest * ~self._private, lasting, self._engine),
                 *chunks(honest * self._private, lasting, self._engine, private=True),
             ]
             self._chunked_steps = honest
-        self._batches.plan(self.round, self.rounds)
-        done = self.assignment.steps_before(self.round)
-        seeds = mix(self._seed, self.round, self.assignment.device, 0) >> 1
+        if assignment.rota:
+            self._batches.plan_steps(rows, self._done[rows], self._done[rows] + steps)
+        else:
+            self._batches.plan(self.round, self.rounds)
+
+    def _tasks(self, uploading: np.ndarray, steps: np.ndarray) -> list[Task]:
+        trains, done = self._trains[uploading], self._done.copy()  # a task may run again later
+        self._prepare(uploading[trains], steps[trains])
+        seeds = np.zeros(len(done), dtype=np.uint64)
+        seeds[uploading] = mix(self._seed, self.round, self.assignment.device[uploading], 0) >> 1
 
         def train(chunk: Chunk) -> Updates:
             rows = chunk.rows
@@ -146,7 +182,7 @@ class Federation:
             ]
             return Updates([torch.stack(each)], self.weights.counters)
 
-        fakers = np.flatnonzero(steps * self._forges)
+        fakers = uploading[~trains]
         size = max(_VALUES_PER_FORGED_CHUNK // len(self.weights.values), 1)
         groups = [fakers[at : at + size] for at in range(0, len(fakers), size)]
         return [(chunk.rows, partial(train, chunk)) for chunk in self._chunks] + [

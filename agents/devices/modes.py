@@ -14,6 +14,7 @@ Forgery = Literal["plain", "noise", "delta"]
 SCRIPTED = -1
 """The mode of a device whose strategy forges. It looks like the first, and cannot be chosen."""
 _USUAL_CLIP = 1.0
+_SEEN_BY_THE_SERVER = ("rho", "clip", "local_steps", "chance")
 
 
 class Mode(Settings):
@@ -22,6 +23,7 @@ class Mode(Settings):
     rho: float | None = Field(default=None, ge=1e-9, le=1e9)
     clip: float = Field(default=_USUAL_CLIP, gt=0, le=1e9)
     local_steps: float | None = Field(default=None, gt=0, le=1e6)
+    chance: float = Field(default=1.0, ge=0, le=1)
     care: float = Field(default=1.0, ge=0, le=1)
     forgery: Forgery | None = None
     cost_factor: float = Field(default=1.0, ge=0, le=1e15)
@@ -41,7 +43,7 @@ class Mode(Settings):
 
     def looks_like(self, other: "Mode") -> bool:
         """Whether the server sees the same of both."""
-        return (self.rho, self.clip, self.local_steps) == (other.rho, other.clip, other.local_steps)
+        return all(getattr(self, key) == getattr(other, key) for key in _SEEN_BY_THE_SERVER)
 
     def honest(self) -> "Mode":
         """The same with nothing left out, at the full cost of its samples."""
@@ -59,17 +61,18 @@ class Way(NamedTuple):
     """0 for the usual ones."""
     care: float = 1.0
     forgery: str = ""
+    chance: float = 1.0
 
     @property
     def key(self) -> str:
-        """Its name in a checkpoint."""
-        return " ".join(map(str, self))
+        """Its name in a checkpoint. Older ones knew no chance."""
+        return " ".join(map(str, self[:-1] if self.chance == 1 else self))
 
     def mode(self) -> Mode:
         """One that trains this way. The forgery may be the name of a strategy's own."""
         privacy = {"rho": self.rho, "clip": self.clip} if np.isfinite(self.rho) else {}
         rest = {"local_steps": self.local_steps or None, "forgery": self.forgery or None}
-        return Mode(care=self.care).model_copy(update=privacy | rest)
+        return Mode(care=self.care, chance=self.chance).model_copy(update=privacy | rest)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +85,7 @@ class Manner(Arrays):
     clip: Floats
     local_steps: Floats
     """NaN for the device's usual ones."""
+    chance: Floats
     care: Floats
     forgery: np.ndarray
     forges: Booleans
@@ -112,6 +116,7 @@ class Manner(Arrays):
             rho=rho,
             clip=np.where(np.isfinite(rho), column("clip"), np.inf),
             local_steps=column("local_steps"),
+            chance=column("chance"),
             care=care,
             forgery=forgery,
             forges=forges,
@@ -127,7 +132,7 @@ class Manner(Arrays):
     def ways(self) -> list[Way]:
         """What each does to training. Modes that differ only in name and costs have one way."""
         steps = np.nan_to_num(self.local_steps)
-        columns = self.rho, self.clip, steps, self.care, self.forgery
+        columns = self.rho, self.clip, steps, self.care, self.forgery, self.chance
         return [Way(*each) for each in zip(*(each.tolist() for each in columns), strict=True)]
 
 

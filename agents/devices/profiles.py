@@ -12,6 +12,7 @@ from ..payoffs import Payoffs
 from .curves import Curve
 from .holdings import Holdings
 from .modes import Modes
+from .timing import UNTIMED, Timing
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Profiles:
     """None where no group has any, and no flag is foreseen."""
     usual_steps: Floats | float = np.nan
     """Its local steps where no mode sets them."""
+    timing: Timing | None = None
+    """None where the market keeps no time."""
 
     def __post_init__(self) -> None:
         # Plug-ins get these very arrays, and an in-place sort there would swap true costs.
@@ -89,6 +92,58 @@ class Profiles:
         """Its steps per communication round. NaN for "epoch", or without training or a mode's."""
         stated = self.modes.now.local_steps if self.modes else np.full(len(self), np.nan)
         return np.where(np.isnan(stated), self.usual_steps, stated)
+
+    @property
+    def chance(self) -> Floats:
+        """The chance that it chooses to take part in a communication round, by its mode."""
+        return self.modes.now.chance if self.modes else np.ones(len(self))
+
+    @property
+    def speed(self) -> Floats:
+        """In samples per second. Infinity where none is stated."""
+        return self._of_timing("speed")
+
+    @property
+    def latency(self) -> Floats:
+        """In seconds per communication round."""
+        return self._of_timing("latency")
+
+    @property
+    def availability(self) -> Floats:
+        """The chance that it can be reached in a communication round."""
+        return self._of_timing("availability")
+
+    @property
+    def deadline(self) -> float:
+        """In seconds per communication round. Infinity where there is none."""
+        return self.timing.deadline if self.timing else np.inf
+
+    @property
+    def most_in_time(self) -> Floats:
+        """The largest whole contribution within its capacity that meets the deadline."""
+        most = self.timing.most_in_time(self.local_steps) if self.timing else np.inf
+        return np.minimum(most, self.capacity)
+
+    def upload_time(self, contribution: Numbers) -> Floats:
+        """The seconds that a communication round takes it with this contribution."""
+        if not self.timing:
+            return np.zeros(len(self)) * contribution
+        return self.timing.seconds(contribution, self.local_steps)
+
+    def with_deadline(self, deadline: float | None) -> "Profiles":
+        """The same devices under a mechanism's deadline, or with None under the server's."""
+        if not self.timing or self.timing.posted == deadline:
+            return self
+        return replace(self, timing=replace(self.timing, posted=deadline))
+
+    def received(self, claimed: Floats) -> Floats:
+        """What the server gets of these claims: all of one, or nothing of one that is late."""
+        if not self.timing or self.timing.deadline == np.inf:
+            return claimed
+        return np.where(self.timing.is_late(claimed, self.local_steps), 0.0, claimed)
+
+    def _of_timing(self, key: str) -> Floats:
+        return getattr(self.timing, key) if self.timing else np.full(len(self), UNTIMED[key])
 
     def in_modes(self, mode: Numbers) -> "Profiles":
         """The same devices, each in one of its modes."""
@@ -128,6 +183,7 @@ class Profiles:
         taken["attributes"] = {name: values[rows] for name, values in self.attributes.items()}
         taken["holdings"] = self.holdings and self.holdings.take(rows)
         taken["modes"] = self.modes and self.modes.take(rows)
+        taken["timing"] = self.timing and self.timing.take(rows)
         return Profiles(**taken)
 
     def solved(self, rows: Integers | None = None) -> "Profiles":

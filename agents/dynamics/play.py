@@ -1,7 +1,7 @@
 """The order of play: who revises its choice in a round, and what it sees when it does."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -80,15 +80,17 @@ class Play:
         """The forgery of each device's strategy, or ""."""
         return scripted_forgeries(self.strategies)[self.strategy]
 
-    def learn(self, game: Game, choice: Floats, utility: Floats) -> None:
+    def learn(self, game: Game, choice: Floats, utility: Floats, flagged: Booleans) -> None:
         """Show the settled round, in its modes, to the strategies that learn."""
         learns = np.array([type(each).learn is not Strategy.learn for each in self.strategies])
         if learns.any():
             others, peers = game.others(choice), self._peers_last_mean()
+            least = _least_of_others(game, choice, flagged)
             for number, rows in self._by_strategy(learns[self.strategy]):
                 seen = self._situation(
                     game.take(rows), number, rows, take_totals(others, rows), peers
                 )
+                seen = replace(seen, peers_least=least[rows])
                 self.strategies[number].learn(seen, choice[rows], utility[rows])
 
     def revising(self, game: Game) -> Booleans:
@@ -182,3 +184,11 @@ class Play:
     def _mode(self, game: Game, forges: Booleans, wished: Numbers) -> Numbers:
         """A faker's mode is not its to choose, and one that gives up faking starts in its first."""
         return np.where(forges, SCRIPTED, np.maximum(wished, 0)) if game.truth.modes else 0
+
+
+def _least_of_others(game: Game, choice: Floats, flagged: Booleans) -> Floats:
+    """`Situation.peers_least`. A claim that is late or flagged counts as 0."""
+    counted = game.truth.received(choice) * ~flagged
+    short = np.where((choice >= 0) & (counted < game.truth.capacity), counted, np.inf)
+    least, second = np.partition(np.append(short, np.inf), 1)[:2]
+    return np.where(short == least, second, least)

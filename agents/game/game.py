@@ -1,18 +1,19 @@
 """One round as a game: posted terms, and what each choice is expected to be worth under them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from .. import search
-from ..base import Booleans, Floats, Integers, MarketError, Numbers
+from ..base import Booleans, Floats, Numbers
 from ..devices.profiles import Profiles
-from .choice import Choices, mode_numbers
+from .choice import Choices
 from .expectation import unless_flagged
-from .mechanism import Context, Mechanism, Terms, Totals, defines_hook
-from .options import STAY_OUT, Menu, Options, Range
+from .mechanism import Mechanism, Terms, Totals
+from .offer import Offer
+from .options import STAY_OUT, Menu, Range
 from .values import WithValue
 
 Valued = tuple[Callable[[], Floats], Callable[[], Numbers]]
@@ -29,83 +30,13 @@ def take_totals(totals: Totals, rows: search.Rows) -> Totals:
 
 
 @dataclass(frozen=True)
-class Game:
-    """Some devices, usually all, facing the posted terms.
+class Game(Offer):
+    """What each choice is expected to be worth to devices that face the posted terms.
 
     A *choice* is a contribution, or `STAY_OUT`. `others` holds, for each device, the totals over
     all the other devices: the only way in which they matter to it. Where devices have modes, each
     is in one, at first its first. Every method but `best_choice` leaves it there.
     """
-
-    mechanism: Mechanism
-    context: Context
-    terms: Terms
-    truth: Profiles
-    reports: Profiles
-    everyone: Profiles | None = None
-    """All the devices, where `truth` holds only some."""
-    selected: Booleans | None = None
-    """By row, who may join, if the mechanism says."""
-
-    @classmethod
-    def posted(
-        cls, mechanism: Mechanism, context: Context, truth: Profiles, reports: Profiles
-    ) -> "Game":
-        """The game that follows from these reports."""
-        game = cls(mechanism, context, mechanism.post(reports, context), truth, reports)
-        if not isinstance(game.terms, Mapping):
-            raise game.broken("must return a dictionary of terms from post")
-        if not defines_hook(type(mechanism), "select"):
-            return game
-        selected = np.asarray(mechanism.select(game.terms, reports, context))
-        if selected.dtype != bool or selected.shape not in ((), (len(reports),)):
-            raise game.broken("must return true or false for each device from select")
-        return replace(game, selected=selected | np.zeros(len(reports), dtype=bool))
-
-    def take(self, rows: search.Rows) -> "Game":
-        """The same game, as seen by some of the devices."""
-        truth = self.truth.take(rows)
-        reports = truth if self.reports is self.truth else self.reports.take(rows)
-        posted = self.mechanism, self.context, self.terms
-        return Game(*posted, truth, reports, self._everyone, self.selected)
-
-    def in_modes(self, mode: Numbers) -> "Game":
-        """The same game with the devices in these modes: a name or number for all, or one each."""
-        if isinstance(mode, int) and not 0 <= mode < self.most_modes:
-            raise MarketError(f"there is no mode {mode}; they go from 0 to {self.most_modes - 1}")
-        if np.asarray(mode).dtype.kind != "i":
-            mode = mode_numbers(self.truth, mode)
-        return replace(self, truth=self.truth.in_modes(mode)) if self.truth.modes else self
-
-    @property
-    def mode(self) -> Integers:
-        """The one that each device is in."""
-        return self.truth.modes.mode if self.truth.modes else np.zeros(len(self.truth), np.int64)
-
-    @property
-    def most_modes(self) -> int:
-        """How many modes the device with the most has."""
-        return self.truth.modes.most if self.truth.modes else 1
-
-    def each_mode(self) -> list[tuple["Game", Booleans]]:
-        """For each number from 0: the game in that mode, and which devices have it."""
-        if not (modes := self.truth.modes):
-            return [(self, np.ones(len(self.truth), dtype=bool))]
-        return [(self.in_modes(mode), mode < modes.count) for mode in range(modes.most)]
-
-    def allowed(self, wish: Choices) -> Choices:
-        """The choices on offer that are nearest to these, in the same modes."""
-        return Choices.of(self.in_modes(wish.mode).options.nearest(wish.amount), wish.mode)
-
-    @cached_property
-    def shown(self) -> Profiles:
-        """The reports as a mechanism's hooks get them, with no more of a mode than it may see."""
-        modes = self.truth.modes
-        return replace(self.reports, modes=modes.shown()) if modes else self.reports
-
-    @property
-    def _everyone(self) -> Profiles:
-        return self.truth if self.everyone is None else self.everyone
 
     def outcome(self, trained: float) -> float:
         """A, as the mechanism makes it of the federation's accuracy."""
@@ -138,18 +69,6 @@ class Game:
         totals = belief.totals_of(self.truth, choice)
         return forecast.own(belief, self.truth, np.maximum(choice, 0), totals)
 
-    def weights(self, samples: Floats) -> Floats | None:
-        """The averaging weights of devices that would usually have these, if the mechanism says."""
-        if not defines_hook(type(self.mechanism), "weigh"):
-            return None
-        given = self.mechanism.weigh(self.terms, self.shown, samples.copy())
-        weights = np.asarray(given, dtype=np.float64)
-        if weights.shape in ((), samples.shape):
-            weights = np.where(samples > 0, weights, 0.0)
-            if (np.isfinite(weights) & (weights >= 0)).all():
-                return weights
-        raise self.broken("must return a finite weight of 0 or more for each device from weigh")
-
     def outcomes(self, trained: Floats) -> Floats:
         """`outcome`, elementwise. Some accuracies never come about, so it is clipped."""
         if type(self.mechanism).outcome is Mechanism.outcome:
@@ -157,24 +76,6 @@ class Game:
         distinct, place = np.unique(trained, return_inverse=True)
         outcomes = np.clip([self._any_outcome(each) for each in distinct.tolist()], 0, _NEARLY_ONE)
         return outcomes[place].reshape(np.shape(trained))
-
-    @cached_property
-    def options(self) -> Options:
-        """What each device may choose."""
-        return self.options_within(self.truth.capacity)
-
-    def options_within(self, limit: Floats) -> Options:
-        """What each device could choose with another capacity."""
-        options = self.mechanism.options(self.terms, self.shown)
-        if self.selected is not None:
-            limit = np.where(self.selected[self.reports.row], limit, STAY_OUT)
-        try:
-            return options.within(limit)
-        except (AttributeError, TypeError, ValueError):
-            raise self.broken(
-                "must return Range(low, high) or Menu(contributions) from options, with numbers or "
-                "one entry per device in own"
-            ) from None
 
     @cached_property
     def _forecast(self) -> Terms:
@@ -211,7 +112,7 @@ class Game:
         valued: Valued | None = None,
     ) -> tuple[Numbers, Numbers]:
         """The mechanism's rule, with its result checked."""
-        claimed = claimed.view()
+        claimed = self.truth.received(claimed).view()
         claimed.setflags(write=False)
         own = self.shown
         if valued:
@@ -288,7 +189,7 @@ class Game:
             return utility
         punished = self.punished(self.left_with(collected, accuracy), enjoyed, payment)
         loss = utility - self.utility(*punished, collected)
-        return utility - truth.modes.now.flag_chance * (claimed > 0) * loss
+        return utility - truth.modes.now.flag_chance * (truth.received(claimed) > 0) * loss
 
     def value(self, choice: Floats, others: Totals) -> Floats:
         """The expected utility of any choices. NaN, which pads menus, is worth −∞."""
@@ -333,7 +234,8 @@ class Game:
         alone, options = self.truth.utility_alone, self.options
         if isinstance(options, Menu):
             values = self.value(options.items, others)
-            tied = values >= np.maximum(values.max(axis=0), alone) - _MENU_TIE
+            ranks = values - 2 * _MENU_TIE * self._is_late(options.items)
+            tied = ranks >= np.maximum(ranks.max(axis=0), alone) - _MENU_TIE
             place, columns = tied.argmax(axis=0), np.arange(len(alone))
             best, value = options.items[place, columns], values[place, columns]
             joins = tied.any(axis=0)
@@ -341,7 +243,13 @@ class Game:
             best, value = self._search(options, others, points)
             rounding = _ROUNDING * (np.abs(alone) + self.truth.cost_of(best))
             joins = (value >= alone - rounding) & (options.low <= options.high)
+            if self.truth.timing:
+                joins &= ~self._is_late(best) | (value > alone + rounding)
         return np.where(joins, best, STAY_OUT), np.where(joins, value, alone)
+
+    def _is_late(self, choice: Floats) -> Booleans:
+        """Such a choice wins no tie: nobody keeps the server waiting for nothing."""
+        return self.truth.received(choice) < choice
 
     def _search(self, options: Range, others: Totals, points: int) -> tuple[Floats, Floats]:
         def objective(rows: search.Rows) -> Callable[[Floats], Floats]:
@@ -354,15 +262,14 @@ class Game:
         kinks = list(self.mechanism.breakpoints(self._forecast, self.shown, others))
         if not any(kink is self.truth.local_optimum for kink in kinks):
             kinks.append(self.truth.local_optimum)
+        if self.truth.deadline < np.inf:
+            kinks.append(self.truth.most_in_time)
         return search.maximise(objective, low, high, kinks, points)
 
     def _summands(self, contribution: Floats, believed_of: Profiles) -> dict[str, Numbers]:
-        own = self.mechanism.summands(self.terms, self.shown, contribution)
+        received = self.truth.received(contribution)
+        own = self.mechanism.summands(self.terms, self.shown, received)
         if "contribution" in own or "devices" in own:
             raise self.broken("has a summand called contribution or devices, which are taken")
         believed = self.context.belief.summands(believed_of, contribution)
-        return {**own, **believed, "contribution": contribution, "devices": 1.0}
-
-    def broken(self, fault: str) -> MarketError:
-        """The error for a mechanism that does not keep to the interface."""
-        return MarketError(f"the mechanism {type(self.mechanism).__name__} {fault}")
+        return {**own, **believed, "contribution": received, "devices": 1.0}

@@ -21,6 +21,8 @@ from .values import ValueForecast
 
 Terms = Mapping[str, Any]
 """What the server posted. Index an array over all devices with `own.row`."""
+DEADLINE = "deadline"
+"""The one term that the market itself acts on, where it keeps time."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Context:
     luck: Luck = field(default_factory=lambda: Luck(0))
     fine: float | None = None
     """What a flagged device pays. None where flags are not foreseen."""
+    time_cost: float = 0.0
+    """What the server bears for each simulated second."""
 
     def random(self, purpose: str) -> Floats:
         """One uniform number in (0, 1) per device, fixed by the seed, round and purpose."""
@@ -112,14 +116,15 @@ class Mechanism(Settings):
         `totals` include the device itself. `accuracy` is the model's, as each device tests it,
         and `totals["accuracy"]` is the common one, A. Both are expected while devices choose, and
         measured at settlement. So are `own.value`, and `totals["value"]`, the sum of the positive
-        values. Of a device's mode, it sees `own.rho`, `own.clip` and `own.local_steps`.
+        values. Of a device's mode, it sees `own.rho`, `own.clip`, `own.local_steps` and
+        `own.chance`. A device whose uploads are late has a `contribution` of 0.
         """
 
     def check(self, reports: Profiles) -> None:
         """Raise `ValueError` if the mechanism cannot serve these devices."""
 
     def post(self, reports: Profiles, context: Context) -> Terms:
-        """The round's terms, such as a price, a menu or an auction's winners."""
+        """The round's terms, such as a price, a menu, an auction's winners or a `deadline`."""
         return {}
 
     def select(self, terms: Terms, reports: Profiles, context: Context) -> Numbers:

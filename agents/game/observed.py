@@ -13,7 +13,7 @@ class Observed(Arrays):
 
     joined: Booleans
     contribution: Floats
-    """As claimed."""
+    """As claimed, or 0 if its uploads were late."""
     accuracy: Floats
     """What the server handed over."""
     payment: Floats

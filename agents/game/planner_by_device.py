@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import search
 from ..base import Floats, Totals
+from .attendance import cost_of_time
 from .choice import Choices
 from .game import Game
 from .options import STAY_OUT
@@ -59,7 +60,8 @@ def _in_its_modes(game: Game, row: int) -> list[Game]:
 def _best_for_all(game: Game, plan: Floats, row: int) -> tuple[float, float]:
     """One device's contribution with the highest welfare, and that welfare."""
     varying, most = _varying(game, plan, row), game.truth.capacity[row : row + 1]
-    best, value = search.maximise(lambda _: varying, 0 * most, most, [plan[row]], _POINTS)
+    kinks = [plan[row], game.truth.most_in_time[row]] if game.truth.timing else [plan[row]]
+    best, value = search.maximise(lambda _: varying, 0 * most, most, kinks, _POINTS)
     return float(best[0]), float(value[0])
 
 
@@ -92,7 +94,8 @@ def _welfare(game: Game, plans: Floats, totals: Totals) -> Floats:
     collected = game.truth.collected(plans)
     joined = game.utility(game.enjoyed(accuracy, collected, accuracy), 0.0, collected)
     utility = np.where(plans > 0, joined, np.maximum(joined, game.truth.utility_alone))
-    return utility.sum(axis=1) + game.context.server_value(common[:, 0])
+    waiting = cost_of_time(game.context, game.truth, plans)
+    return utility.sum(axis=1) + game.context.server_value(common[:, 0]) - waiting
 
 
 def _as_choices(plans: Floats) -> Floats:

@@ -31,7 +31,7 @@ class ValueForecast:
         place = self.devices.searchsorted(own.device)
         counts, added = self.counts[place], belief.added(own, contribution)
         left_out = {_LEFT_OUT + name: each * ~counts for name, each in added.items()}
-        return left_out | {_CORRECTION: self.correction[place] * counts * contribution}
+        return left_out | {_CORRECTION: self.correction[place] * counts * added["contribution"]}
 
     def own(
         self, belief: Expectation, own: Profiles, contribution: Floats, totals: Totals

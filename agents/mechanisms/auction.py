@@ -27,7 +27,7 @@ class Auction(Mechanism):
         capacity = np.maximum(reports.capacity, 1)
         bid = reports.cost if reports.linear_costs else reports.cost_of(capacity) / capacity
         queue = np.argsort(bid, kind="stable")
-        queue = queue[reports.capacity[queue] > 0]
+        queue = queue[reports.received(reports.capacity)[queue] > 0]
         bids, offered = bid[queue], np.cumsum(capacity[queue])
         winners = int((bids * offered <= self.budget * (1 + 1e-14)).sum())
         wins = np.zeros(len(reports), dtype=bool)

@@ -63,13 +63,14 @@ class SharedPot(_Pot):
         return super().options(terms, own)
 
     def summands(self, terms: Terms, own: Profiles, contribution: Floats) -> Totals:
-        return {"rho": own.rho + 0 * contribution} if self.by == "rho" else {}
+        return {"rho": own.rho * (contribution > 0)} if self.by == "rho" else {}
 
     def rule(
         self, terms: Terms, own: Profiles, contribution: Floats, totals: Totals, accuracy: Numbers
     ) -> tuple[Numbers, Numbers]:
         if self.by == "rho":
-            return accuracy, terms["pot"] * own.rho / np.maximum(totals["rho"], own.rho)
+            pay = terms["pot"] * own.rho / np.maximum(totals["rho"], own.rho)
+            return accuracy, pay * (contribution > 0)
         return accuracy, terms["pot"] * contribution / np.maximum(totals["contribution"], 1)
 
 

@@ -39,7 +39,7 @@ class ReputationAuction(Mechanism):
         reputation = context.memory["reputation"]
         ratio = reports.cost_of(reports.capacity) / reputation
         queue = np.argsort(ratio, kind="stable")
-        queue = queue[reports.capacity[queue] > 0]
+        queue = queue[reports.received(reports.capacity)[queue] > 0]
         spending = ratio[queue[1:]] * np.cumsum(reputation[queue[:-1]])
         winners = int((spending <= self.budget * (1 + 1e-14)).sum())
         price = ratio[queue[winners]] if winners else 0.0
@@ -54,7 +54,7 @@ class ReputationAuction(Mechanism):
     def rule(
         self, terms: Terms, own: Profiles, contribution: Floats, totals: Totals, accuracy: Numbers
     ) -> tuple[Numbers, Numbers]:
-        return accuracy, terms["pay"][own.row]
+        return accuracy, terms["pay"][own.row] * (contribution > 0)
 
     def remember(
         self, memory: Mapping[str, Floats], own: Profiles, outcome: Observed

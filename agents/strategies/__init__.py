@@ -3,6 +3,7 @@
 from .bandit import Bandit
 from .base import Memory, Situation, Strategy
 from .faker import Faker
+from .grim_trigger import GrimTrigger
 from .habits import Fixed, Reciprocator
 from .rational import BestResponse, FictitiousPlay, Logit, Misreporter
 
@@ -12,6 +13,7 @@ STRATEGIES: dict[str, type[Strategy]] = {
     "fictitious_play": FictitiousPlay,
     "logit": Logit,
     "reciprocator": Reciprocator,
+    "grim_trigger": GrimTrigger,
     "bandit": Bandit,
     "misreporter": Misreporter,
     "faker": Faker,

@@ -56,6 +56,9 @@ class Situation:
     """The other devices' mean contribution in the last round."""
     memory: Memory
     luck: Luck
+    peers_least: Floats | None = None
+    """Only in `learn`: the least that the server counted for another joined device, among those
+    that gave less than their capacity. Infinity if none did."""
 
     def random(self, purpose: str) -> Floats:
         """One uniform number in (0, 1) per device, fixed by the seed, round and purpose."""

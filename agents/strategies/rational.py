@@ -13,6 +13,7 @@ from ..game.lying import FACTORS, first_best
 from ..game.mechanism import Totals
 from ..game.options import STAY_OUT
 from ..game.with_modes import COUNTED_IN_MODES
+from ..game.with_time import COUNTED_IN_TIME
 from .base import Situation, Strategy
 
 _MOST_LOGIT_VALUES = 2**22
@@ -64,10 +65,10 @@ class FictitiousPlay(Strategy):
         """Each total's sum over the past rounds, and the number of those.
 
         A belief's totals must describe the same rounds as the rest. So when beliefs turn from
-        pooled to by class, or modes come in, all start again.
+        pooled to by class, or modes or time come in, all start again.
         """
         past = {name: situation.memory.get(name, 2) for name in situation.others}
-        counted = past.keys() & {COUNTED, COUNTED_IN_MODES}
+        counted = past.keys() & {COUNTED, COUNTED_IN_MODES, COUNTED_IN_TIME}
         in_step = np.all([past[name][1] == past["contribution"][1] for name in counted], axis=0)
         return {name: each * in_step for name, each in past.items()}
 

@@ -45,25 +45,30 @@ class Batches:
         self._least_width = 2 if pairs else 1
         self._width = max(min(batch_size, self._sizes.max(initial=0)), self._least_width)
         self._planned = range(0)
-        self._table = self._origin = np.empty(0, dtype=np.int64)
+        self._table, self._origin = np.empty(0, dtype=np.int64), np.zeros_like(self._sizes)
 
     def plan(self, communication_round: int, rounds_in_all: int) -> None:
         """Make sure that the round's batches are ready."""
         if communication_round in self._planned:
             return
-        assignment, size = self._assignment, self._batch_size
+        assignment = self._assignment
         per_round = (assignment.steps * (self._sizes > 0)).sum() * self._width
         ahead = min(int(_PLANNED_SAMPLES / max(per_round, 1)), rounds_in_all - communication_round)
         self._planned = range(communication_round, communication_round + max(ahead, 1))
 
-        per_epoch = np.maximum(-(-self._sizes // size), 1)
-        first = assignment.steps_before(self._planned.start) // per_epoch
-        epochs = -(-assignment.steps_before(self._planned.stop) // per_epoch) - first
-        epochs *= self._sizes > 0
+        start, stop = map(assignment.steps_before, (self._planned.start, self._planned.stop))
+        self.plan_steps(np.arange(len(start)), start, stop)
+
+    def plan_steps(self, members: np.ndarray, start: np.ndarray, stop: np.ndarray) -> None:
+        """Get the batches of only these rows ready, for their steps from `start` to `stop`."""
+        sizes, size = self._sizes[members], self._batch_size
+        per_epoch = np.maximum(-(-sizes // size), 1)
+        first = start // per_epoch
+        epochs = (-(-stop // per_epoch) - first) * (sizes > 0)
         owner, later = _ranges(epochs)
-        run, place = _ranges(self._sizes[owner])
+        run, place = _ranges(sizes[owner])
         # One sort shuffles every epoch: the run's number leads, and random bits follow.
-        stream = mix(self._seed, assignment.device[owner], first[owner] + later)
+        stream = mix(self._seed, self._assignment.device[members[owner]], first[owner] + later)
         bits = mix(stream[run] + place.astype(np.uint64)) >> 32
         shuffled = place[np.argsort(run.astype(np.uint64) << 32 | bits, kind="stable")]
 
@@ -73,7 +78,7 @@ class Batches:
         if self._pairs:
             lone = self._table[:, 1] < 0
             self._table[lone, 1] = self._table[lone, 0]
-        self._origin = np.cumsum(epochs * per_epoch) - (epochs + first) * per_epoch
+        self._origin[members] = np.cumsum(epochs * per_epoch) - (epochs + first) * per_epoch
 
     def positions(self, rows: np.ndarray, done: np.ndarray, steps: int) -> np.ndarray:
         """[steps, devices, batch] places within each device's samples, padded with −1."""

@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from ...agents.base import Booleans, Floats, Integers, Numbers
 from ...agents.devices.modes import Manner
+from ...agents.game.attendance import Attendance
 from ...agents.luck import Luck
 from ...analysis.store.files import write_whole
 from ...federated.assignment import Assignment
@@ -20,6 +21,7 @@ from ...federated.federation import Federation
 from ...federated.global_model import GlobalModel
 from ..scenario.documents import as_written, python_objects
 from .source import Holders
+from .timekeeping import Timekeeper
 from .trainer import Trainer, rows_right
 
 SIZES = 6
@@ -74,6 +76,18 @@ class Calibration:
             if any(map(callable, forgery)):  # a name does not say what it does, so it is not kept
                 return train()
             return self._once([assignment], repr([draw, manner.ways()]), 1, lambda: [train()])[0]
+
+    def with_absences(
+        self, holders: Holders, sizes: Floats, attendance: Attendance, draw: int
+    ) -> Booleans:
+        """[test rows]: what is got right when the devices give these sizes, and attend so."""
+        held = {device: self._trainer.shares[device] for device in holders.device.tolist()}
+        plain = self._assignment(held, sizes * (attendance.chance > 0), holders.local_steps)
+        luck = Luck(self._luck.key(f"calibration of absences {draw}"))
+        assignment = Timekeeper(attendance, np.arange(len(sizes)), luck).scheduled(plain)
+        clock = attendance.clock
+        purpose = repr([draw, clock.cohort, clock.unbiased_weights, attendance.chance.tolist()])
+        return self._once([assignment], purpose, 1, lambda: [self._train(assignment)])[0]
 
     def _budgets(self, assignment: Assignment) -> Numbers:
         """How many rounds' privacy a training spends, if it has the noise of one round."""

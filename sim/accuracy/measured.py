@@ -23,6 +23,7 @@ from ...federated.metrics import largest_step
 from ...federated.weights import Weights
 from ..errors import blame
 from ..scenario.scenario import Scenario
+from .absences import Absences
 from .alone import CurvesAlone
 from .calibration import Calibration
 from .dealing import Dealer
@@ -31,7 +32,7 @@ from .lasting import LastingModel
 from .mode_effects import ModeEffects, Setting
 from .remarks import cautions_on, notes_on, on_own_tests
 from .round_training import train_on
-from .source import AccuracySource, Holders, Measurement, Work, in_modes
+from .source import AccuracySource, Holders, Measurement, Work, in_modes, in_time
 from .together import BeliefTogether
 from .trainer import Trainer, rows_of_one
 
@@ -63,6 +64,7 @@ class MeasuredAccuracy(AccuracySource):
         self.curves = CurvesAlone(self.trainer, calibration, warn, scenario.size)
         self.belief = BeliefTogether(self.trainer, calibration, warn, scenario)
         self.effects = ModeEffects(self.trainer, calibration)
+        self.absences = Absences(self.trainer, calibration)
         self.lasting = LastingModel(self.trainer, calibration, warn) if scenario.continues else None
         self._delivery, self._warn = Delivery(self.trainer), warn
         self._guessing = 0.0 if self.curve else min(self.trainer.guessing, self.trainer.ceiling)
@@ -100,9 +102,16 @@ class MeasuredAccuracy(AccuracySource):
 
     def together(self, everyone: Profiles) -> Callable[[Numbers], Floats]:
         belief = in_modes(self.curve or self.belief.expectation(everyone), everyone, self._guessing)
+        belief = in_time(belief, everyone, self._tries(everyone))
         if not self.lasting:
             return belief
         return self.lasting.expectation(as_expectation(belief), self._holders)
+
+    def _tries(self, everyone: Profiles) -> float:
+        if not (everyone.timing and self.belief.uses_calibration):
+            return self.absences.most_tries
+        punctual = as_expectation(self.belief.expectation(everyone))
+        return self.absences.tries(self._holders, everyone, punctual)
 
     def mode_table(self, holders: Holders, truth: Profiles, forgeries: Mapping[str, Any]) -> Manner:
         if not self.belief.uses_calibration:
@@ -153,7 +162,7 @@ class MeasuredAccuracy(AccuracySource):
                 "training diverged to NaN or infinity. Such rounds have accuracy 0 and diverged = "
                 f"true in the log; try a learning_rate below {rate:g}"
             )
-        has_model = start or federation.rounds
+        has_model = start or federation.model.rounds
         if measured.diverged or not (work.delivers and has_model):
             return measured
         seed, devices = work.luck.key("ladder"), work.holders.device
@@ -193,6 +202,7 @@ class MeasuredAccuracy(AccuracySource):
             "belief": self.belief.state(),
             "curves": dict(curves.curves),
             "modes": dict(self.effects.known),
+            "absences": dict(self.absences.known),
             "delivery": self._delivery.latest,
             "fixed": {"best_quality": self.dealer.best_quality, "individual": curves.individual},
             "lasting": self.lasting.state() if self.lasting else {},
@@ -211,6 +221,7 @@ class MeasuredAccuracy(AccuracySource):
         else:
             self.belief.restore_points(state["points"])
         self.effects.known = dict(state.get("modes", {}))
+        self.absences.known = dict(state.get("absences", {}))
         self._delivery.latest = state["delivery"]
         if self.lasting:
             self.lasting.restore(state["lasting"])

@@ -66,6 +66,7 @@ class ModeEffects:
         return float(parts[np.abs(belief(usual * parts) - careless).argmin()])
 
     def _of(self, way: Way, setting: Setting) -> list[float]:
+        way = way._replace(chance=1.0)  # `absences.py` finds what that does
         if way == Way():
             return _PLAIN
         if way.key not in self.known:

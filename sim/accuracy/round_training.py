@@ -14,6 +14,7 @@ from ...federated.global_model import GlobalModel
 from ...federated.scoring.validation import Validation
 from ...federated.valuations import Appraisal
 from .source import Holders, Measurement, Work
+from .timekeeping import Timekeeper
 from .trainer import Trainer, rows_right
 
 Warn = Callable[[str], None]
@@ -23,8 +24,9 @@ _STRETCH = 1.5
 
 def rows_in_training(work: Work) -> Integers:
     """The devices whose uploads the server uses."""
-    has_weight = True if work.weight is None else work.weight > 0
-    return np.flatnonzero((work.claimed > 0) & has_weight & np.logical_not(work.spotted))
+    if not (attendance := work.attendance):
+        return np.flatnonzero(work.is_called)
+    return np.flatnonzero((attendance.chance > 0) & ~attendance.is_late)
 
 
 def train_on(
@@ -41,19 +43,24 @@ def _train(
     rows, settings = rows_in_training(work), trainer.settings
     assignment = _assignment(work, rows, trainer, buys_samples)
     rounds = settings.communication_rounds
-    if not len(rows):
+    if not (work.attendance.chance.any() if work.attendance else len(rows)):
         rounds = 0
-    elif buys_samples:
+    elif buys_samples and len(rows):
         rounds = _rounds_for(work.collected[rows], assignment.steps, trainer, warn)
+    if timekeeper := work.attendance and Timekeeper(work.attendance, rows, work.luck):
+        assignment = timekeeper.scheduled(assignment)
     federation = trainer.federation(assignment, rounds, work.luck.key("training"), start)
     learner, watchers, progress = federation.learner, _Watchers(work, federation, trainer), []
 
     with one_thread_each():
         while federation.round < federation.rounds and not (work.until_verdict and watchers.judged):
-            watchers.communicate()
+            uploaded = watchers.communicate()
+            if timekeeper:
+                timekeeper.note(federation.round - 1, uploaded)
             if settings.log_accuracy:
                 progress.append(trainer.accuracy(rows_right(learner, federation.weights)))
-        if start or work.collected[rows].any():
+        timesheet = timekeeper.sheet if timekeeper else None
+        if start or work.collected[timesheet.uploads > 0 if timesheet else rows].any():
             is_right = rows_right(learner, federation.weights)
         else:  # a model that has seen no data is no model
             is_right = np.zeros(len(trainer.test.labels), dtype=bool)
@@ -69,6 +76,7 @@ def _train(
         diverged=diverged,
         communication_rounds=rounds,
         progress=progress,
+        timesheet=timesheet,
     )
     return federation, watchers.added_to(measured, rows)
 
@@ -93,8 +101,8 @@ class _Watchers:
         """Whether a detector has seen all that it reads."""
         return bool(self.screening and not self.screening.watching)
 
-    def communicate(self) -> None:
-        """One communication round. A detector's final verdict drops those that it flags."""
+    def communicate(self) -> Integers:
+        """As the federation's. A detector's final verdict drops those that it flags."""
         screening = self.screening if self.screening and self.screening.watching else None
         watching = [each for each in (screening, self.appraisal) if each]
 
@@ -102,9 +110,10 @@ class _Watchers:
             for each in watching:
                 each.observe(uploads)
 
-        self._federation.communicate(observe if watching else None)
+        uploaded = self._federation.communicate(observe if watching else None)
         if screening and not screening.watching:
             self._federation.dropped = screening.verdict()[1]
+        return uploaded
 
     def added_to(self, measured: Measurement, rows: Integers) -> Measurement:
         """With what they found of the devices in `rows`. A ruined model gives nobody a value."""

@@ -10,10 +10,12 @@ from ...agents.base import Booleans, Floats, Integers, Numbers, Totals
 from ...agents.devices.curves import Curve, PowerLaw
 from ...agents.devices.modes import Manner
 from ...agents.devices.profiles import Profiles
+from ...agents.game.attendance import Attendance, Timesheet
 from ...agents.game.expectation import Expectation, as_expectation
 from ...agents.game.game import Game
 from ...agents.game.settlement import Settlement, settle
 from ...agents.game.with_modes import WithModes
+from ...agents.game.with_time import WithTime
 from ...agents.luck import Luck
 from ..scenario.scenario import Scenario
 
@@ -74,6 +76,20 @@ class Work:
     """What measures those values, where there is training."""
     weight: Floats | None = None
     """Each device's weight in the average, if not the usual one."""
+    attendance: Attendance | None = None
+    """Who is there how often, and who is late, where the market keeps time."""
+
+    @property
+    def is_called(self) -> Booleans:
+        """Whose uploads the server wants."""
+        has_weight = True if self.weight is None else self.weight > 0
+        return (self.claimed > 0) & has_weight & np.logical_not(self.spotted)
+
+    def timed(self, devices: Profiles) -> "Work":
+        """With the attendance of these devices in their modes, if they keep time."""
+        if not devices.timing:
+            return self
+        return replace(self, attendance=Attendance.of(devices, self.claimed).only(self.is_called))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +116,8 @@ class Measurement:
     """How many were run. None without training."""
     progress: Sequence[float] = field(default_factory=list)
     """The accuracy after each communication round, if the scenario logs it."""
+    timesheet: Timesheet | None = None
+    """Where the market keeps time."""
     deliver: Callable[[Floats], Floats] | None = None
     """From the accuracy that is owed to that of a real model, if models are delivered."""
 
@@ -110,6 +128,10 @@ class Measurement:
         value = zeros if work.has_values else None
         flagged = (zeros > 0) | work.spotted
         return cls(accuracy=accuracy, score=zeros, flagged=flagged, value=value, value_error=value)
+
+    def cost_of_time(self, game: Game) -> float:
+        """What the server bears for the round's duration."""
+        return game.context.time_cost * self.timesheet.duration if self.timesheet else 0.0
 
     def for_each(self, game: Game) -> Floats | None:
         """`as_tested`, as the mechanism makes it."""
@@ -128,6 +150,15 @@ def in_modes(
 ) -> Callable[[Numbers], Floats]:
     """A belief about plain samples, made fit for these devices."""
     return WithModes(as_expectation(belief), guessing) if everyone.modes else belief
+
+
+def in_time(
+    belief: Callable[[Numbers], Floats], everyone: Profiles, tries: float = 1.0
+) -> Callable[[Numbers], Floats]:
+    """A belief about punctual devices, made fit for these."""
+    if not everyone.timing:
+        return belief
+    return WithTime(as_expectation(belief), everyone.timing.clock.cohort, tries)
 
 
 class AccuracySource:
@@ -171,7 +202,7 @@ class AccuracySource:
 
     def together(self, everyone: Profiles) -> Callable[[Numbers], Floats]:
         """The belief about the federation's accuracy."""
-        return in_modes(self.curve or NO_ACCURACY, everyone)
+        return in_time(in_modes(self.curve or NO_ACCURACY, everyone), everyone)
 
     def mode_table(self, holders: Holders, truth: Profiles, forgeries: Mapping[str, Any]) -> Manner:
         """The table of their modes, with what each is believed to do to accuracy.
@@ -195,8 +226,11 @@ class AccuracySource:
     def measure(self, work: Work) -> Measurement:
         """Train, or work out what training would give."""
         worth = work.collected * work.manner.worth if work.manner else work.collected
+        timesheet = work.attendance and work.attendance.expected()
+        worth = worth * timesheet.uploads if timesheet else worth
         total = worth.sum()
         measured = Measurement.plain(float((self.curve or NO_ACCURACY)(total)), work)
+        measured = replace(measured, timesheet=timesheet)
         if not (work.has_values and total):
             return measured
         return replace(measured, value=measured.accuracy * worth / total)

@@ -10,6 +10,7 @@ import numpy as np
 from torch import nn
 
 from ...agents.base import Floats, Integers, Numbers, rows_by_kind
+from ...agents.devices.timing import rounds_to_pass
 from ...agents.luck import Luck
 from ...federated.assignment import Assignment
 from ...federated.data.samples import fingerprint_of
@@ -156,11 +157,11 @@ class Trainer:
 
     def rounds_needed(self, sizes: Floats, steps: Floats) -> Floats:
         """The same for each device that takes steps, by itself."""
-        batches = np.ceil(np.ceil(sizes / self.settings.batch_size) * self.settings.epochs)
-        needed = np.ceil(batches[steps > 0] / steps[steps > 0] - 1e-9)
+        settings, moves = self.settings, steps > 0
+        needed = rounds_to_pass(sizes[moves], steps[moves], settings.batch_size, settings.epochs)
         if needed.max(initial=0) > MOST_COMMUNICATION_ROUNDS:
             raise ValueError(
-                f"local_steps: a device with {steps[steps > 0][needed.argmax()]:g} needs "
+                f"local_steps: a device with {steps[moves][needed.argmax()]:g} needs "
                 f"{needed.max():,.0f} communication rounds for its samples, and the limit is "
                 f"{MOST_COMMUNICATION_ROUNDS:,}"
             )

@@ -53,12 +53,18 @@ class Audit:
     `gain` from that, from `low` to `high`. With modes, also `mode` and `deviation_mode`."""
     best_modes: dict[int, str] | None = None
     """The mode of each device that the planner takes anything from, where there are modes."""
+    cost_of_time: float = 0.0
+    discount_needed: float | None = None
+    """Where play rests with some regret: the discount factor from which on all would keep to it.
+    It is below 1, or infinite."""
+    device_needing_most_patience: int | None = None
 
     def to_json(self) -> str:
-        """Every figure, as one JSON object."""
-        return json.dumps(
-            asdict(self) | {"conditions": self.conditions()}, indent=2, allow_nan=False
-        )
+        """Every figure, as one JSON object. JSON has no infinity, so that is "Infinity"."""
+        figures = asdict(self) | {"conditions": self.conditions()}
+        if self.discount_needed == math.inf:
+            figures["discount_needed"] = "Infinity"
+        return json.dumps(figures, indent=2, allow_nan=False)
 
     def answers(self) -> list[tuple[str, str, str]]:
         """Each question, its short answer, and the figures behind it with their conditions."""
@@ -89,6 +95,9 @@ class Audit:
             ("Can the server pay?", self._budget(), logged),
             ("What does selfishness cost?", self._efficiency(), [*believed, "for one round"]),
         ]
+        if self.discount_needed is not None:
+            threat = "if one deviation brings the equilibrium for good"
+            questions.insert(2, ("Can patience sustain it?", self._patience(), [*believed, threat]))
         if self.measured_regret is not None:
             tried = [*held, "among the choices tried"]
             questions.append(("Does training find regret?", self._measured(), tried))
@@ -120,6 +129,15 @@ class Audit:
             return "yes", "no device has any regret"
         figures = f"regrets sum to {amount(self.total_regret)}, largest {amount(self.max_regret)}"
         return "no", figures + _naming("most for", self.most_regretful_device)
+
+    def _patience(self) -> tuple[str, str]:
+        device = self.device_needing_most_patience
+        if self.discount_needed == math.inf:
+            return "no", f"device {device} has regret, and is no better off than in the equilibrium"
+        return (
+            "yes",
+            f"from a discount factor of {self.discount_needed:.4g}, which device {device} needs",
+        )
 
     def _measured(self) -> tuple[str, str]:
         if not self.measured_gains:
@@ -169,9 +187,11 @@ class Audit:
             f"{amount(self.devices_charged)} devices are" if self.devices_charged else "nobody is"
         )
         paid = f"it pays {amount(round(self.payments, 12))}"
+        if self.cost_of_time:
+            paid += f" and bears {amount(self.cost_of_time)} in time"
         if self.buys != "samples":
             return "not defined", f"{paid}, and weighs that against model error; {charged} charged"
-        affordable = self.payments <= self.server_value + 1e-9
+        affordable = self.payments + self.cost_of_time <= self.server_value + 1e-9
         return (
             "yes" if affordable else "no",
             f"{paid} for a model worth {amount(self.server_value)}; {charged} charged",

@@ -28,6 +28,7 @@ from .answers import Audit
 from .keeping import keep_measured, kept_measured
 from .last_round import last_round
 from .measured_regret import MOST_RETRAINED, REPLICATES, measure_regret
+from .sustaining import sustaining
 from .truthfulness import Progress, best_lie, looks_ahead, suspects
 
 MOST_AUDITED = 100
@@ -80,23 +81,28 @@ def audit(
     elif _beliefs(run):
         notes.append("Real training may not bear out the devices' beliefs; audit --train checks.")
 
+    settled = settling(run)
+    patience, remarks = sustaining(run, game, choice) if settled.settled_at else ({}, [])
+    waiting = float(result["cost_of_time"]) if game.truth.timing else 0.0
     lie = best_lie(game, _late_choices(run, game, choice), liars, progress)
     return Audit(
         mechanism=str(run.rounds["mechanism"].iloc[-1]),
         rounds=len(run.rounds),
-        **vars(settling(run)),
+        **vars(settled),
+        **patience,
         **{key: float(result[key]) for key in _MEANS},
         **_named_devices(run),
         **_other_equilibria(game, sample),
         max_misreport_gain=lie.gain if lie else 0.0,
         most_tempted_device=int(game.truth.device[lie.row]) if lie else None,
         misreport_factor=lie.factor if lie else None,
-        server_value=float(result["server_utility"] + result["payments"]),
+        server_value=float(result["server_utility"] + result["payments"]) + waiting,
+        cost_of_time=waiting,
         devices_charged=float(result["charged"]),
         **(_planned(game, choice) if has_planner else {"best_welfare": None}),
         **(measured.fields() if measured else {}),
         beliefs=_beliefs(run),
-        notes=tuple(notes),
+        notes=(*notes, *remarks),
         window=(run.window[0], run.window[-1]),
         buys=game.mechanism.buys,
     )
@@ -165,6 +171,8 @@ def _notes(run: Run, game: Game) -> Iterator[str]:
             yield "Regrets go by the foreseen chances of a flag. The planner flags nobody."
     elif run.rounds["total_claimed"].iloc[-1] != run.rounds["total_contribution"].iloc[-1]:
         yield "Regrets and equilibria weigh honest choices only, not a switch to forging."
+    if game.truth.timing:
+        yield "The planner keeps the deadline and the cohort as they are."
     if _plans_by_device(game):
         yield "The planner improves one contribution at a time, and can miss a better plan."
     elif game.truth.joining_cost.any() or (game.truth.cost_exponent < 1).any():
@@ -177,9 +185,10 @@ def _notes(run: Run, game: Game) -> Iterator[str]:
 
 
 def _has_own_utility(run: Run, game: Game) -> bool:
-    """Whether a subclass of `Server` logged something else than φ_C(A) less the payments."""
+    """Whether a subclass of `Server` logged something else than φ_C(A) less its costs."""
     last = run.rounds.iloc[-1]
     usual = game.context.server_value(last["accuracy"]) - last["payments"]
+    usual -= last["cost_of_time"] if game.truth.timing else 0
     return not np.isclose(last["server_utility"], usual)
 
 

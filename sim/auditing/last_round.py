@@ -66,6 +66,7 @@ def last_round(run: Run) -> LastRound:
         devices=truth.device,
         luck=Luck(scenario.seed, state["round"]),
         fine=now.fine,
+        time_cost=now.server.time_cost,
     )
     reports = truth.with_cost(played["reported_cost"]).in_modes(played.get("last_mode", 0))
     game = post(mechanism, context, truth, reports.taken_for_honest())

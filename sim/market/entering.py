@@ -1,11 +1,14 @@
 """Entering a settled round in the logbook."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from ...agents.game.mechanism import DEADLINE
 from ..accuracy.source import AccuracySource
+from ..scenario.idle_time import NO_TIME_TAKEN, takes_time
+from ..scenario.scenario import Scenario
 from .core import Core
 from .records.columns import EVERY_AGENTS_COLUMN, OWN_TESTS
 from .records.figures import figures
@@ -34,11 +37,26 @@ def enter_row(core: Core, outcome: Outcome) -> None:
             "a device was better off for being flagged, which spared it a charge or a worse model; "
             "with detector.foreseen = true it never is"
         )
+    for message in _on_time(outcome, core.world.now):
+        core.logbook.warn(message)
     if _one_test_row_matters(outcome, core.world.source):
         core.logbook.warn(
             f"one of the {core.world.source.test_rows:,} test rows, more or less, moves the "
             "server's utility by over 5%, so that and welfare are noisy; use more test data, more "
             "seeds, or server.payoff = 'linear'"
+        )
+
+
+def _on_time(outcome: Outcome, settings: Scenario) -> Iterator[str]:
+    if outcome.game.terms.get(DEADLINE) is not None:
+        if not takes_time(settings):
+            yield f"the mechanism's deadline has no effect: {NO_TIME_TAKEN}"
+        elif settings.server.deadline:
+            yield "server.deadline has no effect in rounds in which the mechanism posts its own"
+    if (sheet := outcome.measurement.timesheet) and sheet.dropped.any():
+        yield (
+            "some devices miss the deadline. They count as having given nothing, but "
+            "total_contribution has what they collected; see the column dropped_uploads"
         )
 
 

@@ -51,7 +51,7 @@ def learn_flags(world: World, game: Game, choice: Floats, measured: Measurement)
         return
     ways, records = modes.table.ways(), dict(world.flag_records)
     for way in dict.fromkeys(ways):
-        seen = (choice > 0) & _is_way(modes, way)[modes.places]
+        seen = (game.truth.received(choice) > 0) & _is_way(modes, way)[modes.places]
         if (key := _key(world, way)) in records:
             records[key] = records[key].after(int(measured.flagged[seen].sum()), int(seen.sum()))
     world.flag_records = records
@@ -101,6 +101,7 @@ def _trial_work(
     luck: Luck,
 ) -> Work:
     manner, claimed = modes.table.take(places), np.ceil(part * world.truth.capacity)
+    tried = replace(modes, entry=places[None], mode=0 * places)
     return Work(
         holders=world.population.holders().in_manner(manner),
         collected=claimed * ~manner.forges,
@@ -110,7 +111,7 @@ def _trial_work(
         detector=world.now.screening,
         until_verdict=True,
         luck=luck,
-    )
+    ).timed(replace(world.truth, modes=tried).with_deadline(np.inf))  # the late are never flagged
 
 
 def _is_way(modes: Modes, way: Way) -> Booleans:

@@ -23,14 +23,14 @@ def work_for(world: World, game: Game, choice: Floats, scripted: np.ndarray, luc
         claimed=claimed,
         forgery=forgery if forges.any() else (),
         manner=manner,
-        spotted=_spotted(world, forges & (claimed > 0), luck),
+        spotted=_spotted(world, forges & (game.truth.received(claimed) > 0), luck),
         detector=world.now.screening,
         delivers=game.mechanism.delivers(),
         luck=luck,
         has_values=game.context.values is not None,
         valuation=world.valuation,
         weight=game.weights(usual) if world.now.training else None,
-    )
+    ).timed(game.truth)
 
 
 def _spotted(world: World, forges: Booleans, luck: Luck) -> Booleans | bool:

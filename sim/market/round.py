@@ -127,6 +127,7 @@ class Round:
             settled = measured.settled(game, choice, collected, accuracy)
             expected_utility, regret = expectations(game, choice, collected)
             paid = float(settled.payment.sum())
+            server_utility = self._host.roster.server.utility(accuracy, paid)
             self._outcome = self._core.latest = Outcome(
                 round=self.number,
                 standing=self._core.standing,
@@ -139,7 +140,7 @@ class Round:
                 accuracy=accuracy,
                 as_tested=measured.for_each(game),
                 settlement=settled,
-                server_utility=self._host.roster.server.utility(accuracy, paid),
+                server_utility=server_utility - measured.cost_of_time(game),
                 expected_utility=expected_utility,
                 regret=regret,
                 has_modes=bool(self._core.scenario.all_modes),
@@ -231,6 +232,7 @@ class Round:
             devices=world.truth.device,
             luck=self._luck,
             fine=world.now.fine,
+            time_cost=world.now.server.time_cost,
         )
         with self._host.link.posting():
             game = server.post(context, world.truth, world.reports)
@@ -256,7 +258,7 @@ class Round:
         """Strategies, beliefs and the server take note of what happened."""
         core, game, choice, measured = self._core, outcome.game, outcome.choice, outcome.measurement
         world, people = core.world, core.world.population
-        self._play.learn(game, choice, outcome.settlement.utility)
+        self._play.learn(game, choice, outcome.settlement.utility, measured.flagged)
         people.take_choices(choice)
         if game.truth.modes:
             people.take_modes(game.mode)

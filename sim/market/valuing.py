@@ -34,7 +34,7 @@ def learn_values(world: World, game: Game, choice: Floats, measured: Measurement
     """Take in a round's values. Those of the flagged were cut short, and so tell nothing."""
     if not world.valuation or measured.value is None or measured.diverged:
         return
-    counted = np.where(measured.flagged, STAY_OUT, choice)
+    counted = np.where(measured.flagged, STAY_OUT, game.truth.received(choice))
     believed = believed_values(game.context.belief, game.truth, counted)
     values = np.where(counted > 0, measured.value, 0.0)
     if (counted > 0).any():

@@ -24,6 +24,7 @@ from ..scenario.coherence import (
     check_own_tests,
     check_pairs,
     check_stackelberg,
+    check_time_columns,
     check_valuation,
 )
 from ..scenario.hooks import misspelt_hooks
@@ -199,7 +200,8 @@ class World:
                 "Python, with all its parameters"
             )
             self._replacement = None
-        if stage.round > 1 and "devices" not in stage.changes:
+        resets_clock = "server" in stage.changes and (before.keeps_time or self.now.keeps_time)
+        if stage.round > 1 and "devices" not in stage.changes and not resets_clock:
             return
         apply_stage(self.population, stage)
         for name in renumbered_modes(before, stage):
@@ -227,6 +229,8 @@ class World:
         _ask_mechanism(self.mechanism, self.reports)
         if self.scenario.all_modes or self.now.fine is not None:
             check_memory(self.mechanism)
+        if self.scenario.ever_keeps_time:
+            check_time_columns(self.mechanism)
         if defines_hook(type(self.mechanism), "weigh") and not self.now.training:
             self._warn("the mechanism's weigh has no effect: it needs [training]")
         if self.mechanism.exhaustive and self.truth.capacity.sum() > _SLOW_SCAN:

@@ -17,6 +17,7 @@ from .distributions import Distribution
 from .hooks import check_forgery
 from .messages import describe
 from .sanctions import sanction
+from .time_keys import time_faults
 from .top_level import TopLevel
 
 
@@ -34,13 +35,15 @@ def check_settings(settings: TopLevel) -> None:
         raise ValueError(
             "detector: needs [training], since it reads real uploads; spot_check reads none"
         )
-    if detector and settings.size > detector.most_devices:
+    if detector and settings.most_uploads > detector.most_devices:
         raise ValueError(
             f"detector: {DETECTOR.name(detector)} takes up to {detector.most_devices} devices"
         )
     if mechanism.buys not in ("samples", "updates"):
         raise ValueError(f"mechanism: buys must be 'samples' or 'updates', not {mechanism.buys!r}")
     _check_modes(settings)
+    if settings.keeps_time and (fault := next(time_faults(settings.devices), None)):
+        raise ValueError(fault)
     check_stackelberg(settings.stackelberg, mechanism)
     check_valuation(settings, mechanism)
     for name, group in settings.devices.items():
@@ -113,7 +116,7 @@ def check_valuation(settings: TopLevel, mechanism: Mechanism) -> None:
     if settings.has_values(mechanism) and mechanism.buys != "samples" and not settings.training:
         raise ValueError("valuation: needs [training] where updates are bought")
     valuation = settings.valuation_under(mechanism)
-    if valuation and settings.size > valuation.most_devices:
+    if valuation and settings.most_uploads > valuation.most_devices:
         raise ValueError(
             f"valuation: {VALUATION.name(valuation)} takes up to {valuation.most_devices} devices; "
             'valuation = "cosine" takes any number'
@@ -124,6 +127,14 @@ def check_memory(mechanism: Mechanism) -> None:
     """Refuse names for the server's memory that the log needs, where there are modes."""
     if taken := {"mode", "rho", "epsilon", "flag_chance"}.intersection(mechanism.first_memory()):
         raise ValueError(f"mechanism: cannot remember {min(taken)}, which is a column of the modes")
+
+
+def check_time_columns(mechanism: Mechanism) -> None:
+    """Refuse names that the log needs, where the market keeps time."""
+    of_rounds = {"duration", "cost_of_time", "dropped_uploads"}.intersection(mechanism.columns)
+    of_agents = {"upload_time", "uploads", "dropped_uploads"}.intersection(mechanism.first_memory())
+    if taken := of_rounds | of_agents:
+        raise ValueError(f"mechanism: cannot log {min(taken)}, which is a column of time")
 
 
 def check_own_tests(key: str, any_on_own: bool, mechanism: Any) -> None:

@@ -18,11 +18,13 @@ from .components import FAMILIES
 from .groups import Group
 from .scenario import Scenario
 
+_CLOCK = "clock_from_tables"
+
 
 def differences(stored: dict[str, Any], scenario: Scenario) -> list[str]:
     """One line for each key in which the scenario departs from a stored `document()`."""
     document = scenario.document()
-    before = dict(_leaves(_brought_up_to_date(with_beliefs_stated(stored), document, scenario)))
+    before = dict(_leaves(_brought_up_to_date(as_meant(stored), document, scenario)))
     after = dict(_leaves(document))
     return [
         f"{key}: was {before.get(key, 'not set')}, is now {after.get(key, 'not set')}"
@@ -32,21 +34,45 @@ def differences(stored: dict[str, Any], scenario: Scenario) -> list[str]:
 
 
 def as_begun(stored: dict[str, Any], scenario: Scenario) -> Scenario:
-    """The scenario with which stored work goes on: `beliefs = "auto"` leaves pooled ones pooled."""
-    training, began = scenario.training, with_beliefs_stated(stored).get("training", {})
-    if not (training and type(training.beliefs) is Auto and began.get("beliefs") == "pooled"):
-        return scenario
-    if "beliefs" in stored["training"]:
-        message = "training.beliefs: the folder began with 'pooled', and goes on so under 'auto'"
-        warnings.warn(message, MarketWarning, stacklevel=2)
-    return scenario.model_copy(update={"training": {"beliefs": "pooled"}})
+    """The scenario with which stored work goes on, where a default has changed since it began."""
+    began, training = as_meant(stored), scenario.training
+    was_pooled = began.get("training", {}).get("beliefs") == "pooled"
+    if was_pooled and training and type(training.beliefs) is Auto:
+        if "beliefs" in stored["training"]:
+            _warn("training.beliefs: the folder began with 'pooled', and goes on so under 'auto'")
+        scenario = scenario.model_copy(update={"training": {"beliefs": "pooled"}})
+    if scenario.server.clock_from_tables and began.get("server", {}).get(_CLOCK) is False:
+        before, scenario = scenario, scenario.model_copy(update={"server": {_CLOCK: False}})
+        if before.ever_keeps_time != scenario.ever_keeps_time:
+            _warn("the folder began without keeping time by its tables' columns, and goes on so")
+    return scenario
 
 
-def with_beliefs_stated(stored: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 knew only pooled beliefs, and had no key for them."""
-    if not isinstance(stored.get("training"), dict):
+def as_meant(stored: dict[str, Any]) -> dict[str, Any]:
+    """A stored scenario, with the keys stated whose default is not what its release did.
+
+    Format 1 knew only pooled beliefs. Before markets kept time, a table's column of speeds was an
+    attribute like any other.
+    """
+    if isinstance(stored.get("training"), dict):
+        stored = stored | {"training": {"beliefs": "pooled"} | stored["training"]}
+    events = stored.get("events", [])
+    if _CLOCK in stored.get("server", {_CLOCK: True}) or not any(map(_has_file, [stored, *events])):
         return stored
-    return stored | {"training": {"beliefs": "pooled"} | stored["training"]}
+    without_clock = _without_clock(stored)
+    return without_clock | {"events": [*map(_without_clock, events)]} if events else without_clock
+
+
+def _has_file(table: dict[str, Any]) -> bool:
+    return any("file" in group for group in table.get("devices", {}).values())
+
+
+def _without_clock(table: dict[str, Any]) -> dict[str, Any]:
+    return table | {"server": table["server"] | {_CLOCK: False}} if "server" in table else table
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, MarketWarning, stacklevel=3)
 
 
 def differences_until(round_number: int, first: Scenario, second: Scenario) -> list[str]:

@@ -42,6 +42,9 @@ def as_written(value: Any, key: str = "", keep_objects: bool = False) -> Any:
 def event_table(round_number: int, changes: dict[str, Any], after: TopLevel) -> dict[str, Any]:
     """An event with its checked values: whole tables, but only the changed keys of a group."""
     checked = after.model_dump(exclude_none=True, include=set(changes) - {"devices"})
+    if "server" in changes:  # a deadline that was removed must stay so
+        named = as_table(changes["server"], "") or ()
+        checked["server"] = dict.fromkeys(named, "none") | checked["server"]
     table = {"round": round_number} | {key: checked.get(key, "none") for key in changes}
     if "devices" in changes:
         table["devices"] = {}

@@ -23,7 +23,14 @@ from ...agents.strategies import BestResponse
 from ..errors import blame
 from ..limits import MOST_DEVICES, MOST_MODES
 from .components import FAMILIES, PAYOFF, STRATEGY, Family, validator
-from .distributions import ANY_NUMBER, PRIVACY_COST, PRIVACY_COSTS, SPANS
+from .distributions import (
+    AMONG_ATTRIBUTES,
+    ANY_NUMBER,
+    PRIVACY_COST,
+    PRIVACY_COSTS,
+    SPANS,
+    TIME_SPANS,
+)
 from .own_tests import parse_test
 from .tables.devices import DeviceTable, read_table
 
@@ -105,6 +112,9 @@ class Group(Settings):
     right_labels: Annotated[Any, *SPANS["right_labels"].field()] = None
     local_steps: Annotated[Any, *SPANS["local_steps"].field()] = None
     samples: Annotated[Any, *SPANS["samples"].field()] = None
+    speed: Annotated[Any, *TIME_SPANS["speed"].field()] = None
+    latency: Annotated[Any, *TIME_SPANS["latency"].field()] = None
+    availability: Annotated[Any, *TIME_SPANS["availability"].field()] = None
     modes: Annotated[dict[str, Annotated[Mode, *_OR_NONE]], *_OR_NONE] = Field(default={})
     privacy_cost: Annotated[Any, *PRIVACY_COSTS.field()] = None
     attributes: dict[str, Annotated[Any, PlainValidator(_attribute), ANY_NUMBER.field()[1]]] = (
@@ -176,11 +186,14 @@ class Group(Settings):
         return self.file.columns[key] if self._from_file(key) else getattr(self, key)
 
     def all_attributes(self) -> dict[str, Any]:
-        """The user's own columns, from the file and from `attributes`, and `privacy_cost`."""
+        """The user's own columns, from the file and from `attributes`, and `kept_as_attributes`."""
         attributes = {**(self.file.attributes if self.file else {}), **self.attributes}
-        if self.privacy_cost is not None:
-            attributes[PRIVACY_COST] = self.privacy_cost
+        attributes |= self.kept_as_attributes()
         return {PRIVACY_COST: 0.0} | attributes if self.has_privacy_cost else attributes
+
+    def kept_as_attributes(self) -> dict[str, Any]:
+        """Those of the keys that are kept among the attributes which it states."""
+        return {key: value for key in AMONG_ATTRIBUTES if (value := getattr(self, key)) is not None}
 
     def members(self, key: str) -> list[Any]:
         """The distinct payoffs or strategies in the group."""
@@ -201,6 +214,8 @@ class Group(Settings):
             raise ValueError("needs a count, a file with one row per device, or owners")
         if sum(self.value(key) is not None for key in PRICING) != 1:
             raise ValueError("needs either a cost or a local_optimum, and not both")
+        if twice := self.kept_as_attributes().keys() & self.attributes.keys():
+            raise ValueError(f"{min(twice)}: is given twice, as a key and among the attributes")
         self._check_modes()
         if self.owners is None:  # else its size is not known until the data has been read
             self.require_one_value_each()
@@ -212,8 +227,6 @@ class Group(Settings):
             raise ValueError(f"modes: a group takes up to {MOST_MODES}")
         if "" in self.offered_modes:
             raise ValueError("modes: each needs a name")
-        if self.privacy_cost is not None and PRIVACY_COST in self.attributes:
-            raise ValueError(f"{PRIVACY_COST}: is given twice, as a key and among the attributes")
         if self.has_privacy_cost:
             with blame(PRIVACY_COST):
                 cost = PRIVACY_COSTS.parse(self.all_attributes()[PRIVACY_COST])

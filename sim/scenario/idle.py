@@ -19,6 +19,7 @@ from ...agents.strategies import STRATEGIES, Bandit, Faker, Fixed, Logit, Misrep
 from .components import PARTITION, VALUATION
 from .distributions import PRIVACY_COST, Distribution
 from .groups import Group
+from .idle_time import idle_time_keys, on_plug_ins
 from .sanctions import sanction
 from .scenario import Scenario
 
@@ -33,6 +34,7 @@ def idle_keys(scenario: Scenario) -> list[str]:
     built_in = not _has_plug_ins(scenario)
     for stage in stages:
         found += [*_of_mechanism(stage), *_of_server(stage, built_in), *_of_training(stage)]
+        found += idle_time_keys(stage)
     found += _picked_anyway(scenario)
     found += _of_detector(scenario, built_in)
     for stage in scenario.stages:
@@ -41,7 +43,8 @@ def idle_keys(scenario: Scenario) -> list[str]:
             found += [(f"devices.{name}.{key}", why) for key, why in reasons]
     if any(stage.imitation for stage in stages) and len(scenario.members("strategy")) == 1:
         found.append(("imitation", "all devices have the same strategy"))
-    return [f"{key} has no effect: {why}" for key, why in dict.fromkeys(found)]
+    messages = [f"{key} has no effect: {why}" for key, why in dict.fromkeys(found)]
+    return messages if built_in else [*messages, *on_plug_ins(scenario)]
 
 
 def _of_group(group: Group, settings: Scenario, built_in: bool) -> Reasons:

@@ -11,7 +11,7 @@ from ...agents.base import unknown
 from ..errors import ScenarioError, blame
 from ..limits import MOST_SCENARIO_BYTES
 from ..presets import presets
-from .comparing import with_beliefs_stated
+from .comparing import as_meant
 from .merging import merge, nest
 from .scenario import Scenario
 from .text import decode, parse_toml, require_shallow
@@ -85,4 +85,4 @@ def _read(name: str) -> tuple[dict[str, Any], str, Path]:
         except tomllib.TOMLDecodeError as error:
             raise ValueError(f"is not valid TOML: {error}") from None
     is_stored = path.name == "scenario.toml" and holds_results(folder)
-    return with_beliefs_stated(document) if is_stored else document, name, folder
+    return as_meant(document) if is_stored else document, name, folder

@@ -102,6 +102,11 @@ class Scenario(TopLevel):
         """Whether any of them has a `rho`."""
         return any(mode.rho for mode in self.all_modes)
 
+    @cached_property
+    def ever_keeps_time(self) -> bool:
+        """Whether any round does."""
+        return any(stage.settings.keeps_time for stage in self.stages)
+
     def _data_owners(self) -> OwnerList:
         """The owners in the data set, which is read the first time that they are asked for."""
         if self._owners is None:

@@ -8,7 +8,7 @@ from ...agents.base import Floats, Numbers, Settings
 from ...agents.devices.curves import CURVES, Curve
 from ...agents.dynamics.imitation import Imitation
 from ...agents.payoffs import Power
-from ..limits import MOST_COMMUNICATION_ROUNDS, MOST_SWEEP_RUNS
+from ..limits import MOST_COMMUNICATION_ROUNDS, MOST_DEVICES, MOST_SWEEP_RUNS
 from .components import (
     ALGORITHM,
     BELIEFS,
@@ -24,10 +24,21 @@ from .datasets import dump_dataset, parse_dataset
 
 
 class ServerSettings(Settings):
-    """`[server]`: how it values the model."""
+    """`[server]`: how it values the model, and how long it waits for whom."""
 
     payoff: Annotated[Any, *PAYOFF.field()] = Power()
     payoff_scale: float = Field(default=1.0, ge=0, le=1e15)
+    deadline: Annotated[float, Field(gt=0, le=1e15)] | None = None
+    cohort: Annotated[int, Field(ge=1, le=MOST_DEVICES)] | None = None
+    time_cost: float = Field(default=0.0, ge=0, le=1e15)
+    unbiased_weights: bool = False
+    clock_from_tables: bool = True
+    """Whether a table's column of speeds, say, is enough to make the market keep time."""
+
+    @field_validator("deadline", "cohort", mode="before")
+    @classmethod
+    def _none_removes(cls, value: Any) -> Any:
+        return None if isinstance(value, str) and value == "none" else value
 
     def value(self, accuracy: Numbers) -> Floats:
         """φ_C(A)."""

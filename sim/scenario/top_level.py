@@ -1,5 +1,6 @@
 """The keys at the top of a scenario, each checked by itself."""
 
+from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import Field, field_validator
@@ -21,6 +22,7 @@ from .sections import (
     Training,
     Turnover,
 )
+from .time_keys import keeps_time
 
 _CHANGEABLE = (
     "mechanism",
@@ -80,6 +82,16 @@ class TopLevel(Settings):
     def has_modes(self) -> bool:
         """Whether any group has."""
         return any(group.modes and group.offered_modes for group in self.devices.values())
+
+    @cached_property
+    def keeps_time(self) -> bool:
+        """Whether devices take time, can be absent, or are sampled."""
+        return keeps_time(self.server, self.devices)
+
+    @property
+    def most_uploads(self) -> int:
+        """How many a communication round can have."""
+        return min(self.size, self.server.cohort or self.size)
 
     @property
     def fine(self) -> float | None:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from ....agents.devices.timing import UNTIMED
 from ....agents.mechanisms import Mechanism
 from ...scenario.components import FAMILIES, MECHANISM
-from ...scenario.distributions import ANY_NUMBER, SPANS, Span
+from ...scenario.distributions import ANY_NUMBER, SPANS, TIME_SPANS, Span
 from ...scenario.merging import merge
 from ...scenario.messages import describe
 from ...scenario.own_tests import parse_test
@@ -48,6 +49,12 @@ def checked_attribute(blank: Any, value: Any) -> Any:
     if not isinstance(value, str):
         raise ValueError(f"must be text, not {value!r}")
     return value
+
+
+def checked_time(key: str, value: Any) -> float:
+    """One device's speed, latency or availability. A speed that was never stated is infinite."""
+    is_unstated = isinstance(value, float) and value == UNTIMED[key]
+    return value if is_unstated else _number(TIME_SPANS[key], value)
 
 
 def checked_mechanism(world: World, last: Mechanism, value: Any) -> Mechanism:

@@ -11,13 +11,15 @@ import numpy as np
 from ....agents import Choice, Device, Server, Situation
 from ....agents.base import MarketError
 from ...errors import blame
+from ...scenario.distributions import TIME_SPANS
 from ...scenario.plugins import Name
+from ...scenario.sections import ServerSettings
 from ..core import Core
 from ..people.membership import SETTINGS
 from ..people.population import ATTRIBUTE
 from ..records.columns import EVERY_AGENTS_COLUMN
 from ..records.outcome import ByDevice
-from .checks import checked_attribute, checked_mechanism, checked_setting
+from .checks import checked_attribute, checked_mechanism, checked_setting, checked_time
 from .turns import OpenTurn
 
 _NAMES = ("number", "device", "group")
@@ -67,6 +69,8 @@ class MarketLink:
         with blame(f"device {agent.number}: {name}"):
             if name in SETTINGS:
                 column, value = name, checked_setting(world, name, value)
+            elif name in TIME_SPANS and world.now.keeps_time:
+                column, value = ATTRIBUTE + name, checked_time(name, value)
             else:
                 blank = world.population.blanks[name]
                 column, value = ATTRIBUTE + name, checked_attribute(blank, value)
@@ -157,7 +161,7 @@ class MarketLink:
                 core.changes.mechanism = checked_mechanism(core.world, server.mechanism, value)
         elif name == "value" and value != server.value:
             raise AttributeError("the server's value comes from [server]; change it by an event")
-        elif type(server) is Server and name in ("payoff", "payoff_scale"):
+        elif type(server) is Server and name in ServerSettings.model_fields:
             core.logbook.warn(f"the server's {name} stays the scenario's; change it by an event")
         elif type(server) is Server and name in type(core.world.mechanism).model_fields:
             core.logbook.warn(
@@ -172,7 +176,11 @@ class MarketLink:
         """A subclass may have what it likes. On a plain device, some names are mistakes."""
         if name in ("step", "advance"):
             raise AttributeError(f"{device!r}: define {name}() in a subclass of Device")
-        if type(device) is Device:
+        if type(device) is Device and name in TIME_SPANS:
+            self._core.logbook.warn(
+                f"a device's {name} was set, which has no effect: the scenario has no key of time"
+            )
+        elif type(device) is Device:
             self._warn_of_typo(name, SETTINGS)
 
     def _warn_of_typo(self, name: str, known: tuple[str, ...]) -> None:

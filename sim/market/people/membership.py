@@ -7,7 +7,13 @@ import numpy as np
 
 from ....agents.base import Integers
 from ....agents.luck import Luck
-from ...scenario.distributions import ANY_NUMBER, PRIVACY_COST, PRIVACY_COSTS, SPANS, Distribution
+from ...scenario.distributions import (
+    AMONG_ATTRIBUTES,
+    ANY_NUMBER,
+    PRIVACY_COST,
+    SPANS,
+    Distribution,
+)
 from ...scenario.groups import PRICING, Group
 from ...scenario.merging import as_table
 from ...scenario.scenario import Scenario, Stage
@@ -16,8 +22,8 @@ from .population import ATTRIBUTE, Population, as_stored
 
 SETTINGS = (*SPANS, "keeps_model", "falls_back", "tests_on", *KINDS)
 """The keys of a group that each become a column."""
-_KEYS = (*SETTINGS, "attributes", PRIVACY_COST)
-_SPANS = SPANS | {PRIVACY_COST: PRIVACY_COSTS}
+_KEYS = (*SETTINGS, "attributes", *AMONG_ATTRIBUTES)
+_SPANS = SPANS | AMONG_ATTRIBUTES
 
 
 def changed_keys(stage: Stage) -> dict[str, set[str]]:
@@ -84,7 +90,7 @@ def _redrawn(keys: set[str]) -> Collection[str]:
     """The keys to draw again when these change. A cost and a local optimum replace each other."""
     if "file" in keys:
         return _KEYS
-    keys = keys | {PRIVACY_COST} if "attributes" in keys else keys
+    keys = keys | set(AMONG_ATTRIBUTES) if "attributes" in keys else keys
     return keys | set(PRICING) if keys & set(PRICING) else keys
 
 
@@ -140,8 +146,8 @@ def _draw(
             named = {"name": group.owner_names} if group.owner_names else {}
             for name, own in (people.blanks | named | group.all_attributes()).items():
                 drawn[ATTRIBUTE + name] = column(ATTRIBUTE + name, own)
-        elif key == PRIVACY_COST:
-            if group.has_privacy_cost:
+        elif key in AMONG_ATTRIBUTES:
+            if value is not None or (key == PRIVACY_COST and group.has_privacy_cost):
                 drawn[ATTRIBUTE + key] = column(key, group.all_attributes()[key])
         elif key in KINDS:
             places = {id(kind): people.kinds.place_of(key, kind) for kind in group.members(key)}

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ....agents.base import Booleans, Floats, Integers
+from ....agents.devices.timing import UNTIMED
 from ...accuracy.source import Holders
 from ...scenario.scenario import Scenario
 from .kinds import Kinds
@@ -253,4 +254,6 @@ def _blank_attributes(scenario: Scenario) -> dict[str, Any]:
                 kind = np.asarray(value).dtype.kind
                 if blanks.get(name) != "":
                     blanks[name] = {"U": "", "b": False}.get(kind, np.nan)
+    if scenario.ever_keeps_time:
+        blanks |= {key: usual for key, usual in UNTIMED.items() if blanks.get(key) != ""}
     return blanks

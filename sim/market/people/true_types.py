@@ -16,6 +16,7 @@ from ...scenario.distributions import Distribution
 from ...scenario.scenario import Scenario
 from .mode_table import modes_of
 from .population import ATTRIBUTE, Population
+from .timing import timing_of
 
 
 def true_types(
@@ -37,6 +38,7 @@ def true_types(
         holdings=holdings,
         modes=modes_of(people, settings),
         usual_steps=_usual_steps(people, settings),
+        timing=timing_of(people, settings),
     ).solved()
 
 

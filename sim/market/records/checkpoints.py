@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ....agents.beliefs.pace import Pace
 from ....agents.devices.curves import CURVES, Continued, Curve
 from ....agents.devices.modes import Manner, Modes
@@ -12,6 +14,7 @@ from ....agents.devices.profiles import Profiles
 from ....agents.game.continuing import Continuing
 from ....agents.game.expectation import FittedBelief, as_expectation
 from ....agents.game.with_modes import WithModes
+from ....agents.game.with_time import WithTime
 from ....analysis.store.folder import RunFolder
 from ....analysis.store.runs import Run
 from ...errors import blame
@@ -46,8 +49,9 @@ def played(outcome: Outcome) -> dict[str, Any]:
 
 
 def modes_from(table: dict[str, Any]) -> Modes:
-    """`modes` in `played`."""
-    return replace(Modes(**table), table=Manner(**table["table"]))
+    """`modes` in `played`. Older checkpoints have no chances."""
+    always = {"chance": np.ones(len(table["twin"]))}
+    return replace(Modes(**table), table=Manner(**always | table["table"]))
 
 
 def _modes_table(modes: Modes) -> dict[str, Any]:
@@ -67,6 +71,9 @@ def belief_from(table: dict[str, Any], scenario: Scenario, everyone: Profiles) -
     if "plateau" in table:
         plateau = as_expectation(belief_from(table["plateau"], scenario, everyone))
         return Continuing(**table | {"plateau": plateau, "pace": Pace(**table["pace"])})
+    if "punctual" in table:
+        punctual = as_expectation(belief_from(table["punctual"], scenario, everyone))
+        return WithTime(punctual, table["cohort"], table["tries"])
     if "plain" in table:
         plain = as_expectation(belief_from(table["plain"], scenario, everyone))
         return WithModes(plain, table["guessing"])
@@ -127,6 +134,8 @@ def _belief_table(belief: Any) -> dict[str, Any]:
     if isinstance(belief, Continuing):
         parts = {"plateau": _belief_table(belief.plateau), "pace": dict(vars(belief.pace))}
         return vars(belief) | parts
+    if isinstance(belief, WithTime):
+        return vars(belief) | {"punctual": _belief_table(belief.punctual)}
     if isinstance(belief, WithModes):
         return {"plain": _belief_table(belief.plain), "guessing": belief.guessing}
     if isinstance(belief, FittedBelief):

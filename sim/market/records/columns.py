@@ -93,6 +93,9 @@ def scenario_columns(scenario: Scenario, people: Population) -> dict[str, Column
         tables["agents"]["flag_chance"] = NUMBER
     if any(stage.valuation for stage in stages):
         tables["agents"] |= VALUES
+    if scenario.ever_keeps_time:
+        tables["rounds"] |= dict.fromkeys(("duration", "cost_of_time", "dropped_uploads"), NUMBER)
+        tables["agents"] |= dict.fromkeys(("upload_time", "uploads", "dropped_uploads"), NUMBER)
     if scenario.training:
         tables["rounds"]["communication_rounds"] = _WHOLE
     if scenario.training and scenario.mechanism.buys == "samples":

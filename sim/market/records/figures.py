@@ -59,6 +59,9 @@ def _occasional_figures(outcome: Outcome) -> Row:
     row: Row = {}
     if outcome.measurement.communication_rounds is not None:
         row["communication_rounds"] = outcome.measurement.communication_rounds
+    if sheet := outcome.measurement.timesheet:
+        row |= {"duration": sheet.duration, "dropped_uploads": float(sheet.dropped.sum())}
+        row["cost_of_time"] = outcome.measurement.cost_of_time(outcome.game)
     if outcome.measurement.beliefs:
         row["beliefs"] = outcome.measurement.beliefs
     was_predicted = outcome.measurement.beliefs and (outcome.choice > 0).any()

@@ -102,7 +102,7 @@ class Outcome:
         measured, settled = self.measurement, self.settlement
         return Observed(
             joined=self.choice >= 0,
-            contribution=np.maximum(self.choice, 0),
+            contribution=self.game.truth.received(np.maximum(self.choice, 0)),
             accuracy=settled.delivered,
             payment=settled.payment,
             value=np.zeros(len(self.choice)) if measured.value is None else measured.value,
@@ -119,7 +119,10 @@ class Outcome:
         if self.privacy:
             columns |= {"rho": self.privacy[0], "epsilon": epsilon_of(self.privacy[1])}
         if (modes := self.game.truth.modes) and self.game.context.fine is not None:
-            columns["flag_chance"] = modes.now.flag_chance * (self.choice > 0)
+            columns["flag_chance"] = modes.now.flag_chance * (self.observed.contribution > 0)
+        if sheet := measured.timesheet:
+            columns["upload_time"] = self.game.truth.upload_time(np.maximum(self.choice, 0))
+            columns |= {"uploads": sheet.uploads, "dropped_uploads": sheet.dropped}
         if measured.value is None:
             return columns
         return columns | {

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from ...errors import MarketWarning
 from ..components import FAMILIES
-from ..distributions import SPANS
+from ..distributions import SPANS, TIME_SPANS
 from ..messages import describe
 from ..own_tests import parse_test
 from ..plugins import is_import_path
@@ -44,7 +44,7 @@ class DeviceTable:
 
 def read_table(path: Path, folder: Path) -> DeviceTable:
     """Read and check a table. Plug-ins that it names are looked for in `folder`."""
-    sheet = read_sheet(path, Expected((*_KEYS, "name"), SPANS))
+    sheet = read_sheet(path, Expected((*_KEYS, *TIME_SPANS, "name"), SPANS))
     for warning in sheet.warnings:
         warnings.warn(warning, MarketWarning, stacklevel=2)
     columns: dict[str, Any] = {}
@@ -90,7 +90,7 @@ def _each_distinct(sheet: Sheet, column: str, read: Callable[[str], Any]) -> tup
 
 def _attribute(sheet: Sheet, name: str) -> np.ndarray:
     """Numbers, with NaN for empty cells, if that is all that the column holds. Else text."""
-    absent = [key for key in _KEYS if key not in sheet.cells]
+    absent = [key for key in (*_KEYS, *TIME_SPANS) if key not in sheet.cells]
     close = difflib.get_close_matches(name, absent, n=1, cutoff=0.75)
     if close := close or [key for key in absent if name.startswith(f"{key}_")]:
         warnings.warn(

@@ -1,0 +1,140 @@
+"""Posted terms as devices meet them: what each may choose, and what the mechanism sees of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import Self
+
+import numpy as np
+
+from .. import search
+from ..base import Booleans, Floats, Integers, MarketError, Numbers
+from ..devices.profiles import Profiles
+from .choice import Choices, mode_numbers
+from .mechanism import DEADLINE, Context, Mechanism, Terms, defines_hook
+from .options import STAY_OUT, Options
+
+
+@dataclass(frozen=True)
+class Offer:
+    """Some devices, usually all, facing the posted terms. `Game` adds what choices are worth."""
+
+    mechanism: Mechanism
+    context: Context
+    terms: Terms
+    truth: Profiles
+    reports: Profiles
+    everyone: Profiles | None = None
+    """All the devices, where `truth` holds only some."""
+    selected: Booleans | None = None
+    """By row, who may join, if the mechanism says."""
+
+    @classmethod
+    def posted(
+        cls, mechanism: Mechanism, context: Context, truth: Profiles, reports: Profiles
+    ) -> Self:
+        """The game that follows from these reports."""
+        truth, reports = _with_deadline(truth, reports, None)
+        game = cls(mechanism, context, mechanism.post(reports, context), truth, reports)
+        if not isinstance(game.terms, Mapping):
+            raise game.broken("must return a dictionary of terms from post")
+        if truth.timing and (deadline := game.terms.get(DEADLINE)) is not None:
+            if not (isinstance(deadline, Real) and float(deadline) >= 0):
+                raise game.broken(
+                    f"must post one number of 0 or more as deadline: {deadline!r:.60}"
+                )
+            truth, reports = _with_deadline(truth, reports, float(deadline))
+            game = replace(game, truth=truth, reports=reports)
+        if not defines_hook(type(mechanism), "select"):
+            return game
+        selected = np.asarray(mechanism.select(game.terms, reports, context))
+        if selected.dtype != bool or selected.shape not in ((), (len(reports),)):
+            raise game.broken("must return true or false for each device from select")
+        return replace(game, selected=selected | np.zeros(len(reports), dtype=bool))
+
+    def take(self, rows: search.Rows) -> Self:
+        """The same game, as seen by some of the devices."""
+        truth = self.truth.take(rows)
+        reports = truth if self.reports is self.truth else self.reports.take(rows)
+        posted = self.mechanism, self.context, self.terms
+        return type(self)(*posted, truth, reports, self._everyone, self.selected)
+
+    def in_modes(self, mode: Numbers) -> Self:
+        """The same game with the devices in these modes: a name or number for all, or one each."""
+        if isinstance(mode, int) and not 0 <= mode < self.most_modes:
+            raise MarketError(f"there is no mode {mode}; they go from 0 to {self.most_modes - 1}")
+        if np.asarray(mode).dtype.kind != "i":
+            mode = mode_numbers(self.truth, mode)
+        return replace(self, truth=self.truth.in_modes(mode)) if self.truth.modes else self
+
+    @property
+    def mode(self) -> Integers:
+        """The one that each device is in."""
+        return self.truth.modes.mode if self.truth.modes else np.zeros(len(self.truth), np.int64)
+
+    @property
+    def most_modes(self) -> int:
+        """How many modes the device with the most has."""
+        return self.truth.modes.most if self.truth.modes else 1
+
+    def each_mode(self) -> list[tuple[Self, Booleans]]:
+        """For each number from 0: the game in that mode, and which devices have it."""
+        if not (modes := self.truth.modes):
+            return [(self, np.ones(len(self.truth), dtype=bool))]
+        return [(self.in_modes(mode), mode < modes.count) for mode in range(modes.most)]
+
+    def allowed(self, wish: Choices) -> Choices:
+        """The choices on offer that are nearest to these, in the same modes."""
+        return Choices.of(self.in_modes(wish.mode).options.nearest(wish.amount), wish.mode)
+
+    @cached_property
+    def shown(self) -> Profiles:
+        """The reports as a mechanism's hooks get them, with no more of a mode than it may see."""
+        modes = self.truth.modes
+        return replace(self.reports, modes=modes.shown()) if modes else self.reports
+
+    @property
+    def _everyone(self) -> Profiles:
+        return self.truth if self.everyone is None else self.everyone
+
+    @cached_property
+    def options(self) -> Options:
+        """What each device may choose."""
+        return self.options_within(self.truth.capacity)
+
+    def options_within(self, limit: Floats) -> Options:
+        """What each device could choose with another capacity."""
+        options = self.mechanism.options(self.terms, self.shown)
+        if self.selected is not None:
+            limit = np.where(self.selected[self.reports.row], limit, STAY_OUT)
+        try:
+            return options.within(limit)
+        except (AttributeError, TypeError, ValueError):
+            raise self.broken(
+                "must return Range(low, high) or Menu(contributions) from options, with numbers or "
+                "one entry per device in own"
+            ) from None
+
+    def weights(self, samples: Floats) -> Floats | None:
+        """The averaging weights of devices that would usually have these, if the mechanism says."""
+        if not defines_hook(type(self.mechanism), "weigh"):
+            return None
+        given = self.mechanism.weigh(self.terms, self.shown, samples.copy())
+        weights = np.asarray(given, dtype=np.float64)
+        if weights.shape in ((), samples.shape):
+            weights = np.where(samples > 0, weights, 0.0)
+            if (np.isfinite(weights) & (weights >= 0)).all():
+                return weights
+        raise self.broken("must return a finite weight of 0 or more for each device from weigh")
+
+    def broken(self, fault: str) -> MarketError:
+        """The error for a mechanism that does not keep to the interface."""
+        return MarketError(f"the mechanism {type(self.mechanism).__name__} {fault}")
+
+
+def _with_deadline(
+    truth: Profiles, reports: Profiles, deadline: float | None
+) -> tuple[Profiles, Profiles]:
+    timed = truth.with_deadline(deadline)
+    return timed, timed if reports is truth else reports.with_deadline(deadline)
