@@ -49,6 +49,11 @@ class Assignment:
         sizes = np.array([len(own) for own in samples])
         return cls(np.arange(len(samples)), samples, steps + np.zeros(len(samples)), sizes)
 
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """How many samples each device trains on."""
+        return np.fromiter(map(len, self.samples), dtype=np.int64)
+
     def forgers(self) -> np.ndarray:
         """Which devices upload a forgery."""
         if not len(self.forgery):
@@ -61,7 +66,7 @@ class Assignment:
 
     def passes(self, rounds: int, batch_size: int) -> np.ndarray:
         """How many passes over its samples each device begins in so many communication rounds."""
-        batches = np.ceil(np.array([len(own) for own in self.samples]) / batch_size)
+        batches = np.ceil(self.sizes / batch_size)
         return np.ceil(self._steps_taken(rounds) / np.maximum(batches, 1))
 
     def steps_in(self, communication_round: int) -> np.ndarray:

@@ -71,7 +71,7 @@ class Federation:
         """The optimisers' states by row, where the recipe keeps them."""
         self._seed, self._engine = seed, engine
         self._forges = assignment.forgers()
-        self._trains = np.array([len(own) > 0 for own in assignment.samples], bool) & ~self._forges
+        self._trains = (assignment.sizes > 0) & ~self._forges
         self._can_upload = (assignment.weight > 0) & (self._trains | self._forges)
         self._done = np.zeros(len(assignment.device), dtype=np.int64)
         """How many steps each device has taken."""

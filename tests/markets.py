@@ -58,6 +58,18 @@ def cheats(chance, fine, overrides=None, **keys):
     return load_scenario(load_scenario(document | keys), overrides)
 
 
+def timed(overrides=None, **keys):
+    """Four devices that are paid for 100 samples. On a curve they take 1.75, 3.5, 6.25 and 11 s."""
+    group = {"count": 4, "cost": 0.01, "capacity": 100, "payoff": "none"}
+    document = {
+        "rounds": 2,
+        "devices": {"all": group | {"speed": [80, 40, 16, 10], "latency": [0.5, 1, 0, 1]}},
+        "mechanism": {"name": "posted_price", "price": 0.02},
+        "curve": SQRT,
+    }
+    return load_scenario(load_scenario(document | keys), overrides)
+
+
 def stepped(scenario, rounds):
     """A market that has played so many rounds."""
     market = Market(scenario)
@@ -109,6 +121,7 @@ def assert_sound(result):
     agents, rounds = result.agents, result.rounds.set_index("round")
     may_be_blank = ["belief_error", "own_belief_error", "model_accuracy", "expected_model_accuracy"]
     may_be_blank += ["value", "value_error", "expected_value", "reputation", "flag_chance"]
+    may_be_blank += ["upload_time", "uploads", "dropped_uploads"]
     for table in agents, rounds:
         assert not table.drop(columns=may_be_blank, errors="ignore").isna().any().any()
     sums = agents.groupby("round")[["payment", "utility", "contribution", "joined"]].sum()

@@ -80,6 +80,7 @@ def test_every_column_is_in_the_reference():
         "stackelberg": {"parameter": "profit_margin", "low": 0.5, "high": 1},
         "detector": "cosine",
         "devices.all.modes.only.rho": 1,
+        "devices.all.speed": 10,
         "events": [
             {
                 "round": 2,
@@ -135,7 +136,7 @@ def script(cli, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", ["extending.md", "analysis.md", "sweeps.md", "own-data.md", "modes.md"]
+    "page", ["extending.md", "analysis.md", "sweeps.md", "own-data.md", "modes.md", "time.md"]
 )
 def test_the_examples_run(page, cli, script):
     shutil.copy(DOCS / "study/patients.csv", ".")

@@ -8,7 +8,9 @@ from ..base import Booleans, Floats, Integers, Numbers
 from ..devices.profiles import Profiles
 from ..devices.timing import Clock
 from ..luck import Luck
-from .mechanism import Context
+
+_DRAWS, _MOST_DRAWN = 400, 4_000_000
+"""How many communication rounds are drawn for a mean, and how many devices in all of them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +78,8 @@ class Attendance:
         """The mean length of a communication round.
 
         From the slowest device down, each sets the length if it is asked and no slower one is.
-        That is exact, unless a cohort is drawn from devices that may be absent.
+        That is exact, unless a cohort is drawn from devices that may be absent. It can then be a
+        tenth too low where the cohort is about as large as the number who are present.
         """
         order = np.argsort(-self.wait, axis=-1, kind="stable")
         wait, chance = (np.take_along_axis(each, order, -1) for each in (self.wait, self.chance))
@@ -85,13 +88,17 @@ class Attendance:
         ends_by_then = 1 - np.cumprod(1 - is_asked, axis=-1)
         return (wait * np.diff(ends_by_then, axis=-1, prepend=0)).sum(axis=-1)
 
-    def expected(self) -> Timesheet:
-        """The means for one communication round."""
-        asked = self.asked_chance()
+    def mean(self, luck: Luck) -> Timesheet:
+        """Of one communication round. Where the formulas are not exact, it is a mean of draws."""
+        asked, duration = self.asked_chance(), float(self.expected_wait())
+        is_sampled = np.count_nonzero(self.chance) > (self.clock.cohort or np.inf)
+        if is_sampled and (self.chance % 1).any():
+            count = int(np.clip(_MOST_DRAWN // len(asked), 1, _DRAWS))
+            draws = [self.asked(luck, number)[0] for number in range(count)]
+            asked = np.bincount(np.concatenate(draws), minlength=len(asked)) / count
+            duration = float(np.mean([self.wait[rows].max(initial=0) for rows in draws]))
         return Timesheet(
-            duration=float(self.expected_wait()),
-            uploads=asked * ~self.is_late,
-            dropped=asked * self.is_late,
+            duration=duration, uploads=asked * ~self.is_late, dropped=asked * self.is_late
         )
 
 
@@ -113,8 +120,3 @@ def expected_duration(devices: Profiles, choice: Floats) -> Numbers:
     attendance = Attendance.of(devices, claimed)
     trained = devices.received(claimed) * (attendance.chance > 0)
     return attendance.expected_wait() * attendance.clock.rounds_for(trained, devices.local_steps)
-
-
-def cost_of_time(context: Context, devices: Profiles, choice: Floats) -> Numbers:
-    """What the server expects to bear for such a round."""
-    return context.time_cost * expected_duration(devices, choice) if context.time_cost else 0.0

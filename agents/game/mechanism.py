@@ -14,6 +14,7 @@ from pydantic import model_validator
 from ..base import Floats, Integers, Numbers, Settings, Totals
 from ..devices.profiles import Profiles
 from ..luck import Luck
+from .attendance import expected_duration
 from .expectation import Expectation, as_expectation
 from .observed import Observed
 from .options import Options, Range
@@ -58,6 +59,10 @@ class Context:
     def random(self, purpose: str) -> Floats:
         """One uniform number in (0, 1) per device, fixed by the seed, round and purpose."""
         return self.luck.uniform("mechanism/" + purpose, self.devices)
+
+    def cost_of_time(self, reports: Profiles, contribution: Floats) -> Numbers:
+        """What the server expects to bear for a round in which all the devices give so much."""
+        return self.time_cost * expected_duration(reports, contribution) if self.time_cost else 0.0
 
     def among(self, rows: Integers) -> "Context":
         """The same, for a market of only some of the devices."""

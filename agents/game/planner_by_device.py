@@ -6,7 +6,6 @@ import numpy as np
 
 from .. import search
 from ..base import Floats, Totals
-from .attendance import cost_of_time
 from .choice import Choices
 from .game import Game
 from .options import STAY_OUT
@@ -94,7 +93,7 @@ def _welfare(game: Game, plans: Floats, totals: Totals) -> Floats:
     collected = game.truth.collected(plans)
     joined = game.utility(game.enjoyed(accuracy, collected, accuracy), 0.0, collected)
     utility = np.where(plans > 0, joined, np.maximum(joined, game.truth.utility_alone))
-    waiting = cost_of_time(game.context, game.truth, plans)
+    waiting = game.context.cost_of_time(game.truth, plans)
     return utility.sum(axis=1) + game.context.server_value(common[:, 0]) - waiting
 
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from ..base import Floats
 from ..devices.profiles import Profiles
-from .attendance import cost_of_time
 from .choice import Choices
 from .equilibrium import side_by_side
 from .game import Game
@@ -86,7 +85,7 @@ def expected_server_utility(game: Game, chosen: Choices) -> float:
     as_tested, flagged = for_each if np.ndim(for_each) else None, np.zeros(len(choice), bool)
     collected, values = np.maximum(choice, 0), game.expected_values(choice)
     settled = settle(game, choice, collected, accuracy, flagged, None, as_tested, values)
-    worth = game.context.server_value(accuracy) - cost_of_time(game.context, game.truth, choice)
+    worth = game.context.server_value(accuracy) - game.context.cost_of_time(game.truth, choice)
     return float(worth - settled.payment.sum())
 
 

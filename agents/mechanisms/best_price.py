@@ -12,7 +12,6 @@ import numpy as np
 
 from ..base import Floats
 from ..devices.profiles import Profiles
-from ..game.attendance import cost_of_time
 from ..game.mechanism import Context, Mechanism
 from ..game.one_term import at_once, choices_at_rest
 from ..game.zooming import Tries, beside_peaks, best_value
@@ -63,7 +62,7 @@ def try_prices(mechanism: Mechanism, reports: Profiles, context: Context, prices
     in_modes = reports.in_modes(choice.mode)
     totals = context.belief.totals_of(in_modes, choice.amount, foreseen=True)
     worth, total = context.server_value(context.belief.accuracy(totals)), totals["contribution"]
-    worth = worth - cost_of_time(context, in_modes, choice.amount)
+    worth = worth - context.cost_of_time(in_modes, choice.amount)
     return Tries(prices, worth - prices * total, total)
 
 

@@ -36,7 +36,7 @@ def draw(axes: Axes, table: pd.DataFrame, x: str, y: str, hue: str, label: str) 
         axes.plot(own[x], own["mean"], label=name, **pen(number))
         colour = pen(number)["color"]
         axes.fill_between(own[x], own["low"].clip(0), own["high"], color=colour, alpha=0.15, lw=0)
-    finish(axes, x, label, legend=True)
+    finish(axes, x, label, legend=means[hue].nunique() > 1)
 
 
 def show(table: pd.DataFrame) -> None:

@@ -62,13 +62,11 @@ def make_chunks(
     `rounds` is how many communication rounds the chunks will serve. If `private`, they are for
     DP-SGD.
     """
-    rows = np.flatnonzero(steps)
+    rows = np.flatnonzero(steps > 0)
     if not len(rows):
         return []
-    sizes, steps = (
-        np.array([len(samples[row]) for row in map(int, rows)], dtype=np.int64),
-        steps[rows],
-    )
+    held = [samples[row] for row in rows.tolist()]
+    sizes, steps = np.fromiter(map(len, held), dtype=np.int64), steps[rows]
     kind = forced or best_engine(learner)
     kind = _FOR_PRIVACY[kind] if private else kind
     engines, gram = (kind(learner), Gram(learner)), np.zeros(len(rows), dtype=bool)
@@ -87,7 +85,7 @@ def make_chunks(
             pieces = -(-len(alike) // engine.chunk_size(sizes[first]))
             members, alike = np.split(alike, [-(-len(alike) // pieces)])
             padded = np.zeros((len(members), sizes[first]), dtype=np.int64)
-            for target, member in zip(padded, members.tolist(), strict=True):
-                target[: sizes[member]] = samples[int(rows[member])]
+            is_held = np.arange(sizes[first]) < sizes[members, None]
+            padded[is_held] = np.concatenate([held[member] for member in members.tolist()])
             chunks.append(Chunk(rows[members], padded, int(steps[first]), engine))
     return chunks

@@ -41,7 +41,7 @@ class Batches:
             seed,
             pairs,
         )
-        self._sizes = np.array([len(own) for own in assignment.samples], dtype=np.int64)
+        self._sizes = assignment.sizes
         self._least_width = 2 if pairs else 1
         self._width = max(min(batch_size, self._sizes.max(initial=0)), self._least_width)
         self._planned = range(0)

@@ -47,7 +47,7 @@ class Gram(Dense):
     @staticmethod
     def pays(learner: Learner, samples: np.ndarray, steps: np.ndarray, rounds: int) -> np.ndarray:
         """For which devices this is less work than `Dense`, over so many communication rounds."""
-        outputs, inputs = learner.layout.split(learner.initial)[0][0].shape
+        outputs, inputs = learner.layout.parameter_shapes[0]
         seen = steps * samples / np.ceil(samples / learner.recipe.batch_size)
         # Multiplications per output of the layer. Copying a weight and reading it back costs as
         # much as some 40 samples, and each step's pass over it as much as 6.
@@ -57,9 +57,9 @@ class Gram(Dense):
         return (through_gram < direct) & is_plain_sgd(learner.recipe.optimizer)
 
     def chunk_size(self, samples: int) -> int:
-        first = self.learner.layout.split(self.learner.initial)[0][0]
+        first = self.learner.layout.parameter_shapes[0]
         later = self.learner.layout.trainable - first.numel()
-        return self._fitting(later + samples * (samples + 2 * len(first)))
+        return self._fitting(later + samples * (samples + 2 * first[0]))
 
     def _first_layer(
         self, job: Job, starts: Sequence[Tensor], indices: Tensor

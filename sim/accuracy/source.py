@@ -226,11 +226,11 @@ class AccuracySource:
     def measure(self, work: Work) -> Measurement:
         """Train, or work out what training would give."""
         worth = work.collected * work.manner.worth if work.manner else work.collected
-        timesheet = work.attendance and work.attendance.expected()
-        worth = worth * timesheet.uploads if timesheet else worth
+        if attendance := work.attendance:
+            worth = worth * attendance.asked_chance() * ~attendance.is_late
         total = worth.sum()
         measured = Measurement.plain(float((self.curve or NO_ACCURACY)(total)), work)
-        measured = replace(measured, timesheet=timesheet)
+        measured = replace(measured, timesheet=attendance and attendance.mean(work.luck))
         if not (work.has_values and total):
             return measured
         return replace(measured, value=measured.accuracy * worth / total)

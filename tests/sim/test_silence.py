@@ -43,7 +43,11 @@ OTHER_VALUES = {
         "samples": 20,
         "modes": {"dear": {"cost_factor": 2}},
         "privacy_cost": 0.1,
+        "speed": 5,
+        "latency": 2,
+        "availability": 0.3,
     },
+    "server": {"deadline": 1, "cohort": 2, "time_cost": 1, "unbiased_weights": True},
     "training": {
         "model": "mlp",
         "scale": False,

@@ -29,6 +29,7 @@ def number(low, high):
 MODES = table(
     rho=pick([0.1, 5]),
     local_steps=pick([0.5, 3]),
+    chance=pick([0, 0.4]),
     care=pick([0, 0.6]),
     forgery=pick(["plain", "delta"]),
     cost_factor=pick([0, 0.5]),
@@ -73,8 +74,8 @@ def scenarios(draw):
     }[kind]
     barred = {
         "free": (),
-        "auction": ("fixed", "reciprocator"),
-        "updates": ("fixed", "reciprocator", "faker", "misreporter"),
+        "auction": ("fixed", "reciprocator", "grim_trigger"),
+        "updates": ("fixed", "reciprocator", "grim_trigger", "faker", "misreporter"),
     }[kind]
     required = {
         "count": st.integers(1, 3),
@@ -86,6 +87,15 @@ def scenarios(draw):
         "quality": pick([0.5, 1]),
         "reported_cost_factor": number(0.3, 3),
     }
+    server = st.just({})
+    if draw(st.booleans()):
+        optional |= {"speed": number(5, 50), "latency": number(0, 2), "availability": number(0, 1)}
+        server = table(
+            deadline=pick([0.5, 3, "none"]),
+            cohort=pick([1, 2, "none"]),
+            time_cost=pick([0, 0.01]),
+            unbiased_weights=st.booleans(),
+        )
     if kind == "updates":
         required |= {
             "payoff": st.just("none"),
@@ -111,6 +121,7 @@ def scenarios(draw):
     event = table(
         {"round": st.integers(1, 4)},
         mechanism=mechanisms,
+        server=server,
         devices=st.dictionaries(pick(list(devices)), changes),
     )
     document = draw(
@@ -120,6 +131,7 @@ def scenarios(draw):
                 "rounds": st.just(4),
                 "devices": st.just(devices),
                 "mechanism": mechanisms,
+                "server": server,
             },
             dynamics=table(
                 order=pick(["sequential", "simultaneous"]),
@@ -255,6 +267,11 @@ EXTRA = [
     ("devices", "b", "file"),
     ("devices", "b", "modes"),
     ("devices", "b", "privacy_cost"),
+    ("devices", "b", "speed"),
+    ("devices", "b", "availability"),
+    ("server", "deadline"),
+    ("server", "cohort"),
+    ("events", 0, "server"),
     ("events", 0, "turnover"),
     ("events", 0, "detector"),
 ]
