@@ -73,8 +73,8 @@ class Federation:
         self._forges = assignment.forgers()
         self._trains = (assignment.sizes > 0) & ~self._forges
         self._can_upload = (assignment.weight > 0) & (self._trains | self._forges)
-        self._done = np.zeros(len(assignment.device), dtype=np.int64)
-        """How many steps each device has taken."""
+        self._attended = np.zeros(len(assignment.device), dtype=np.int64)
+        """The steps that each device has taken in the rounds in which it uploaded."""
         self._batches = Batches(assignment, learner.recipe.batch_size, seed, learner.has_batch_norm)
         self._chunks: list[Chunk] = []
         self._chunked_steps = np.empty(0)
@@ -116,10 +116,15 @@ class Federation:
                     self.states.update(zip(members.tolist(), states, strict=False))
             if len(rows) or not is_due.any():  # if all are away, the last step stays the last
                 self.model = self.model.after(step, counters, self.learner.layout.trainable)
-        moved_on = rows if self.assignment.rota else slice(None)
-        self._done[moved_on] += steps[moved_on]
+        self._attended[rows] += steps[rows]
         self.round += 1
         return rows
+
+    def _steps_done(self) -> np.ndarray:
+        """Where each device is in its batches. With no rota, the round alone says so."""
+        if self.assignment.rota:
+            return self._attended.copy()  # a task may run again later
+        return self.assignment.steps_before(self.round)
 
     def _present(self, is_due: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
         """The rows that upload, and the chance that each had to."""
@@ -141,9 +146,9 @@ class Federation:
         factors[rows] = if_all_came[rows] / chance
         return share, factors
 
-    def _prepare(self, rows: np.ndarray, steps: np.ndarray) -> None:
-        """Get the chunks and the batches ready for these honest rows and their steps."""
-        assignment, honest = self.assignment, np.zeros(len(self._done), dtype=np.int64)
+    def _prepare(self, rows: np.ndarray, done: np.ndarray, steps: np.ndarray) -> None:
+        """Get the chunks and the batches ready for these honest rows' next steps."""
+        assignment, honest = self.assignment, np.zeros(len(self.dropped), dtype=np.int64)
         honest[rows] = steps
         if not np.array_equal(honest, self._chunked_steps):
             steady = assignment.has_whole_steps and not assignment.rota
@@ -155,13 +160,13 @@ class Federation:
             ]
             self._chunked_steps = honest
         if assignment.rota:
-            self._batches.plan_steps(rows, self._done[rows], self._done[rows] + steps)
+            self._batches.plan_steps(rows, done, done + steps)
         else:
             self._batches.plan(self.round, self.rounds)
 
     def _tasks(self, uploading: np.ndarray, steps: np.ndarray) -> list[Task]:
-        trains, done = self._trains[uploading], self._done.copy()  # a task may run again later
-        self._prepare(uploading[trains], steps[trains])
+        trains, done = self._trains[uploading], self._steps_done()
+        self._prepare(uploading[trains], done[uploading[trains]], steps[trains])
         seeds = np.zeros(len(done), dtype=np.uint64)
         seeds[uploading] = mix(self._seed, self.round, self.assignment.device[uploading], 0) >> 1
 

@@ -31,7 +31,11 @@ def deadline() -> None:
             panel.set(xscale="log", xlabel="deadline, in seconds")
             panel.set_xticks(DEADLINES, map(str, DEADLINES))
             panel.minorticks_off()
-        show(analysis.intervals(results, ["server_utility", "accuracy", "duration"]))
+        axes[2].legend(fontsize="small", frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+        # The price is fixed, so a cheaper second changes nothing but the server's bill.
+        summary["patient"] = summary["server_utility"] + (0.5 - 0.05) * summary["duration"]
+        shown = ["server_utility", "patient", "accuracy", "duration"]
+        show(analysis.intervals(summary, shown, ["deadline"]))
         print(given.groupby(["deadline", "group"]).mean().unstack())
 
 
@@ -54,10 +58,10 @@ def agreement() -> None:
     broken, kept = run(market).agents, run("agreement").agents
     gain = (broken["utility"] - kept["utility"]).to_numpy().reshape(-1, 8)
     for colour, device in enumerate((0, 5, 7)):
-        right.plot(
-            range(1, 11), gain[:, device], ".-", color=COLOURS[colour], label=f"silo {device}"
-        )
+        rounds = np.arange(len(gain)) + 1
+        right.plot(rounds, gain[:, device], ".-", color=COLOURS[colour], label=f"silo {device}")
     finish(right, "round; silo 0 gives nothing from round 4", "utility, less the agreed one", True)
+    right.legend(fontsize="small", frameon=False, loc="lower left")
     print(gain[[3, -1]].round(4), broken["contribution"].tail(8).tolist())
     figure.savefig(IMAGES / "agreement.png", dpi=80)
 

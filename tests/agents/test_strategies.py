@@ -25,7 +25,7 @@ BUDGETS = {
     "posted_price": {"price": 5e-5},
 }
 MENUS = ("contract", "uniform", "auction", "reputation_auction")
-SENSELESS = {(s, m) for s in ("fixed", "reciprocator") for m in MENUS} | {
+SENSELESS = {(s, m) for s in ("fixed", "reciprocator", "grim_trigger") for m in MENUS} | {
     ("faker", "contract"),
     ("faker", "uniform"),
 }
