@@ -36,6 +36,7 @@ def deadline() -> None:
         summary["patient"] = summary["server_utility"] + (0.5 - 0.05) * summary["duration"]
         shown = ["server_utility", "patient", "accuracy", "duration"]
         show(analysis.intervals(summary, shown, ["deadline"]))
+        show(analysis.paired_differences(summary, 2.5, "server_utility", "deadline"))
         print(given.groupby(["deadline", "group"]).mean().unstack())
 
 

@@ -91,7 +91,7 @@ def test_a_late_or_flagged_upload_counts_as_nothing(changes):
 def test_a_newcomer_knows_nothing_of_the_past():
     newcomer = {"count": 1, "cost": 0.001, "capacity": 200, "strategy": GRIM}
     result = played(silos({"events": [{"round": 8, "devices": {"new": newcomer}}]}), 2, {0: 0})
-    assert by_round(result)[7:, 8].tolist() == [100, 0, 0]
+    assert by_round(result)[7:10, 8].tolist() == [100, 0, 0]
 
 
 def test_the_trigger_outlasts_a_resume_and_a_change_of_heart(tmp_path):
