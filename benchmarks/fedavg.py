@@ -29,8 +29,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from federated.assignment import Assignment
 from federated.data import Data
 from federated.engines.batches import Batches
-from federated.engines.learner import Learner, choose_hardware
+from federated.engines.learner import Learner
 from federated.federation import Federation
+from federated.hardware import choose_hardware
 from federated.models import CNN, MLP, Architecture, ResNet18
 from federated.recipe import Recipe
 

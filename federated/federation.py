@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .assignment import Assignment
-from .engines import Chunk, Engine, Job, Updates, make_chunks
+from .engines import Chunk, Engine, Job, Updates, kept_states, make_chunks
 from .engines.batches import Batches, mix
 from .engines.learner import Learner
 from .engines.privacy import Privacy, noise_multipliers, require_no_batch_norm
@@ -23,8 +23,6 @@ Result = TypeVar("Result")
 Task = tuple[np.ndarray, Callable[[], Updates]]
 """A chunk's rows in the assignment, and the call that gives its updates."""
 
-KEPT_VALUES = 2**26
-"""Observed uploads are kept up to this many numbers (256 MB), and else trained again per pass."""
 _VALUES_PER_FORGED_CHUNK = 2**22
 
 
@@ -67,9 +65,8 @@ class Federation:
         self.model, self.round = start or GlobalModel.untrained(learner.initial), 0
         self.dropped = np.zeros(len(assignment.device), dtype=bool)
         """Set a device's entry to leave out its uploads from now on."""
-        self.states: dict[int, Any] = {}
-        """The optimisers' states by row, where the recipe keeps them."""
-        self._seed, self._engine = seed, engine
+        self.states = kept_states(learner, len(assignment.device), engine)
+        self.seed, self.engine = seed, engine
         self._forges = assignment.forgers()
         self._trains = (assignment.sizes > 0) & ~self._forges
         self._can_upload = (assignment.weight > 0) & (self._trains | self._forges)
@@ -113,12 +110,26 @@ class Federation:
                 for members, (part, largest, states) in self._each(tasks, total):
                     step += part
                     counters = torch.maximum(counters, largest)
-                    self.states.update(zip(members.tolist(), states, strict=False))
+                    if states:
+                        self.states.keep(members, states)
             if len(rows) or not is_due.any():  # if all are away, the last step stays the last
                 self.model = self.model.after(step, counters, self.learner.layout.trainable)
         self._attended[rows] += steps[rows]
         self.round += 1
         return rows
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether all its devices train honestly and without privacy, and always take part."""
+        has_exceptions = (self._forges | self._private | self.dropped).any()
+        return not (has_exceptions or self.assignment.rota)
+
+    def plan_of(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        """In a plain federation's round: each device's steps, and its factor in the global step."""
+        steps = self.assignment.steps_in(number) * self._can_upload * (number < self.rounds)
+        if not steps.any():
+            return steps, np.zeros(len(steps))
+        return steps, self._weights(np.flatnonzero(steps), 1.0, steps > 0, steps)[1]
 
     def _steps_done(self) -> np.ndarray:
         """Where each device is in its batches. With no rota, the round alone says so."""
@@ -155,10 +166,11 @@ class Federation:
             lasting = max(self.rounds - self.round, 1) if steady else 1
             chunks = partial(make_chunks, self.learner, assignment.samples)
             self._chunks = [
-                *chunks(honest * ~self._private, lasting, self._engine),
-                *chunks(honest * self._private, lasting, self._engine, private=True),
+                *chunks(honest * ~self._private, lasting, self.engine),
+                *chunks(honest * self._private, lasting, self.engine, private=True),
             ]
             self._chunked_steps = honest
+            self.states.make_room(rows)
         if assignment.rota:
             self._batches.plan_steps(rows, done, done + steps)
         else:
@@ -168,12 +180,12 @@ class Federation:
         trains, done = self._trains[uploading], self._steps_done()
         self._prepare(uploading[trains], done[uploading[trains]], steps[trains])
         seeds = np.zeros(len(done), dtype=np.uint64)
-        seeds[uploading] = mix(self._seed, self.round, self.assignment.device[uploading], 0) >> 1
+        seeds[uploading] = mix(self.seed, self.round, self.assignment.device[uploading], 0) >> 1
 
         def train(chunk: Chunk) -> Updates:
             rows = chunk.rows
             positions = self._batches.positions(rows, done[rows], chunk.steps)
-            states = [self.states.get(row) for row in rows.tolist()]
+            states = self.states.of(rows)
             privacy = self._privacy(rows, seeds[rows]) if self._private[rows[0]] else None
             return chunk.engine.train(
                 Job(chunk, self.weights, positions, seeds[rows].tolist(), states, privacy)
@@ -218,24 +230,30 @@ class Federation:
         observe: Callable[[Uploads], None],
     ) -> list[Task]:
         """Show the uploads. Returns tasks that reuse them, if they were small enough to keep."""
-        if np.count_nonzero(share) * len(self.weights.values) <= KEPT_VALUES:
+        if np.count_nonzero(share) * len(self.weights.values) <= self.learner.budget.kept:
             kept = self._each(
                 tasks, lambda _, it: partial(Updates, [it.each()], it.counters, it.states)
             )
             tasks = list(kept)
-        chunks = partial(self._each, tasks, lambda _, updates: updates.each())
         observe(
             Uploads(
                 start=self.weights,
                 share=share,
                 trainable=self.learner.layout.trainable,
-                chunks=chunks,
+                chunks=partial(self._pieces, tasks),
                 parallel=self.learner.parallel,
                 last_step=self.model.last_step,
                 factors=None if factors is share else factors,
             )
         )
         return tasks
+
+    def _pieces(self, tasks: list[Task]) -> Iterator[tuple[np.ndarray, Tensor]]:
+        """Whole updates, a few at a time: a `Gram` chunk holds far more devices than would fit."""
+        size = max(self.learner.budget.piece // len(self.weights.values), 1)
+        for rows, updates in self._each(tasks, lambda _, updates: updates):
+            for part in (slice(at, at + size) for at in range(0, len(rows), size)):
+                yield rows[part], updates.of(part).each()
 
     def _factors(self, share: np.ndarray, steps: np.ndarray) -> np.ndarray:
         recipe = self.learner.recipe

@@ -13,6 +13,8 @@ from .losses import Criterion
 
 Forward = Callable[[Tensor], Any]
 """A network, or anything that is called like one."""
+Measure = Callable[[Forward, Tensor, Tensor], Tensor]
+"""From a network, samples and their labels to a number for each sample."""
 
 _OUTPUT_KEYS = ("logits", "logit", "out", "output", "scores")
 _SQUASHING = ("Sigmoid", "Softmax")
@@ -112,6 +114,10 @@ class Readout:
             return scores.argmax(dim=1)
         return (scores[:, 0] > self.cut).long()
 
+    def is_right(self, network: Forward, x: Tensor, labels: Tensor) -> Tensor:
+        """Whether each sample gets its own class."""
+        return self.predict(network, x) == labels
+
     def chance_right(self, network: Forward, x: Tensor, labels: Tensor) -> Tensor:
         """The probability that the network gives to each sample's own class."""
         scores = self._tested(network, x)
@@ -122,10 +128,14 @@ class Readout:
         return chances.gather(1, labels[:, None])[:, 0]
 
     def _tested(self, network: Forward, x: Tensor) -> Tensor:
-        return self._scores(self._output(network, x.clone() if self.writes_inputs else x), len(x))
+        return self.scores(network, x.clone() if self.writes_inputs else x)
 
-    def loss(self, network: Forward, x: Tensor, labels: Tensor) -> Tensor:
-        """The loss of one batch."""
+    def scores(self, network: Forward, x: Tensor) -> Tensor:
+        """[samples, width]."""
+        return self._scores(self._output(network, x), len(x))
+
+    def loss(self, network: Forward, x: Tensor, labels: Tensor, reduction: str = "mean") -> Tensor:
+        """The loss of one batch. The `reduction` is torch's, and is not for the user's own loss."""
         output = self._output(network, x)
         scores = self._scores(output, len(x))
         if self.width == 1:
@@ -133,10 +143,11 @@ class Readout:
         if self.criterion:
             return self._own_loss(self.criterion, output, scores, labels)
         if self.width > 1:
-            return functional.cross_entropy(scores, labels)
+            return functional.cross_entropy(scores, labels, reduction=reduction)
         if self.is_probability:  # torch raises on NaN here, but divergence is found in the weights
-            return functional.binary_cross_entropy(scores.nan_to_num(0.5), labels)
-        return functional.binary_cross_entropy_with_logits(scores, labels)
+            scores = scores.nan_to_num(0.5)
+            return functional.binary_cross_entropy(scores, labels, reduction=reduction)
+        return functional.binary_cross_entropy_with_logits(scores, labels, reduction=reduction)
 
     def _own_loss(
         self, criterion: Criterion, output: Any, scores: Tensor, labels: Tensor

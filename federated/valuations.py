@@ -58,7 +58,7 @@ class Shapley(_OfCoalitions):
             values[game.rows] = exact_shapley(game, players)
         else:
             values[game.rows], errors[game.rows] = sampled_shapley(
-                game, players, random, self.tolerance, self.permutations
+                game, players, random, self.tolerance, self.permutations, game.orders_ahead
             )
         return values, errors
 

@@ -29,7 +29,9 @@ class Layout:
             if each.is_floating_point() and each.isfinite().all()
         ]
         self.counters = [name for name, each in buffers.items() if not each.is_floating_point()]
+        self.names = self.parameters + self.statistics + self.counters
         values, counters = self.tensors(network)
+        self._kinds = [each.dtype for each in values + counters]
         self._shapes = [each.shape for each in values], [each.shape for each in counters]
         self.parameter_shapes = self._shapes[0][: len(self.parameters)]
         self.trainable = sum(each.numel() for each in values[: len(self.parameters)])
@@ -42,9 +44,18 @@ class Layout:
         return values, [named[name] for name in self.counters]
 
     def split(self, weights: Weights) -> tuple[list[Tensor], list[Tensor]]:
-        """Views of the weights in the shapes of `tensors`."""
+        """Views of the weights in the shapes of `tensors`, after any axis of devices."""
         values, counters = self._shapes
         return _views(weights.values, values), _views(weights.counters, counters)
+
+    def typed(self, weights: Weights) -> list[Tensor]:
+        """The tensors of `names` in the network's own types: a Boolean mask is no integer."""
+        values, counters = self.split(weights)
+        return [each.to(kind) for each, kind in zip(values + counters, self._kinds, strict=True)]
+
+    def stacked(self, weights: Weights, devices: int) -> list[Tensor]:
+        """A copy of each of those for every device, as [devices, ...]."""
+        return [each.expand(devices, *each.shape).clone() for each in self.typed(weights)]
 
     def read(self, network: nn.Module) -> Weights:
         """The network's present state."""
@@ -62,5 +73,5 @@ class Layout:
 
 
 def _views(flat: Tensor, shapes: list[torch.Size]) -> list[Tensor]:
-    parts = flat.split([shape.numel() for shape in shapes])
-    return [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
+    parts, leading = flat.split([shape.numel() for shape in shapes], dim=-1), flat.shape[:-1]
+    return [part.view(leading + shape) for part, shape in zip(parts, shapes, strict=True)]

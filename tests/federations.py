@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from fedmarket.federated.assignment import Assignment
 from fedmarket.federated.data.datasets import load_data
-from fedmarket.federated.engines.learner import CPU, Learner
+from fedmarket.federated.engines.learner import Learner
 from fedmarket.federated.federation import Federation
+from fedmarket.federated.hardware import CPU
 from fedmarket.federated.recipe import Recipe
 from torch import nn
 

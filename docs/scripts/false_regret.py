@@ -30,7 +30,8 @@ DRAWS, SEEDS = 200, range(1, 41)
 def mean_utilities(played: Run, last: LastRound, row: int) -> np.ndarray:
     """What each choice brings a device, over many draws of luck."""
     replicates = map(Retraining(played, last).replicate, range(DRAWS))
-    return np.mean([[each.utility(row, m) for m in CHOICES] for each in replicates], axis=0)
+    tries = [(row, amount) for amount in CHOICES]
+    return np.mean([list(each.utilities(tries)) for each in replicates], axis=0)
 
 
 def trained_equilibrium(played: Run) -> LastRound:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..optimizers import is_plain_sgd
 from ..parameters import defined_after
 from .base import Chunk, Engine, Job, Updates
 from .bridged import Bridged
@@ -11,8 +12,9 @@ from .dense import Dense, PrivateDense
 from .gram import Gram
 from .learner import Learner
 from .loop import Loop, PrivateLoop
-from .mapped import Mapped
+from .mapped import Mapped, PrivateMapped
 from .reference import Reference
+from .stepper import KeptStates, StackedStates, TextbookStates
 
 __all__ = [
     "Chunk",
@@ -25,16 +27,9 @@ __all__ = [
     "Reference",
     "Updates",
     "best_engine",
+    "kept_states",
     "make_chunks",
 ]
-
-_FOR_PRIVACY: dict[type[Engine], type[Engine]] = {
-    Dense: PrivateDense,
-    Gram: PrivateDense,  # noise takes the first layer out of the samples' span
-    Loop: PrivateLoop,
-    Mapped: PrivateLoop,
-    Reference: Reference,
-}
 
 
 def best_engine(learner: Learner) -> type[Engine]:
@@ -57,7 +52,7 @@ def make_chunks(
     forced: type[Engine] | None = None,
     private: bool = False,
 ) -> list[Chunk]:
-    """Group the devices that have steps to take by engine and steps, the largest first.
+    """Group the devices that have steps to take by engine, those with the most steps first.
 
     `rounds` is how many communication rounds the chunks will serve. If `private`, they are for
     DP-SGD.
@@ -65,27 +60,42 @@ def make_chunks(
     rows = np.flatnonzero(steps > 0)
     if not len(rows):
         return []
-    held = [samples[row] for row in rows.tolist()]
-    sizes, steps = np.fromiter(map(len, held), dtype=np.int64), steps[rows]
-    kind = forced or best_engine(learner)
-    kind = _FOR_PRIVACY[kind] if private else kind
-    engines, gram = (kind(learner), Gram(learner)), np.zeros(len(rows), dtype=bool)
-    if kind is Dense and not forced:
-        gram = Gram.pays(learner, sizes, steps, rounds)
+    sizes = np.fromiter((len(samples[row]) for row in rows.tolist()), dtype=np.int64)
+    usual = forced or best_engine(learner)
+    usual = _for_privacy(usual, learner) if private else usual
+    special, pays = usual, np.zeros(len(rows), dtype=bool)
+    if usual is Dense and not forced:
+        special, pays = Gram, Gram.pays(learner, sizes, steps[rows], rounds)
+    elif usual is PrivateDense and not forced:
+        special, pays = Bridged, Bridged.pays(learner, steps[rows])
 
-    order = np.lexsort((-sizes, gram, -steps))
-    breaks = np.flatnonzero((np.diff(steps[order]) != 0) | np.diff(gram[order])) + 1
-    chunks = []
-    for alike in np.split(order, breaks):
-        while len(alike):
-            first = int(alike[0])
-            engine = engines[int(gram[first])]
-            if kind is PrivateDense and not forced and Bridged.pays(learner, int(steps[first])):
-                engine = Bridged(learner)
-            pieces = -(-len(alike) // engine.chunk_size(sizes[first]))
-            members, alike = np.split(alike, [-(-len(alike) // pieces)])
-            padded = np.zeros((len(members), sizes[first]), dtype=np.int64)
-            is_held = np.arange(sizes[first]) < sizes[members, None]
-            padded[is_held] = np.concatenate([held[member] for member in members.tolist()])
-            chunks.append(Chunk(rows[members], padded, int(steps[first]), engine))
+    order, chunks = np.lexsort((-sizes, -steps[rows])), []
+    for engine, own in (
+        (usual(learner), order[~pays[order]]),
+        (special(learner), order[pays[order]]),
+    ):
+        breaks = np.flatnonzero(np.diff(steps[rows[own]])) + 1 if engine.even_steps else []
+        for left in np.split(own, breaks):
+            while len(left):
+                pieces = -(-len(left) // engine.chunk_size(int(sizes[left].max())))
+                members, left = np.split(left, [-(-len(left) // pieces)])
+                chunks.append(Chunk.of(rows[members], samples, steps, engine))
     return chunks
+
+
+def kept_states(learner: Learner, devices: int, forced: type[Engine] | None) -> KeptStates:
+    """An empty store for a federation's optimiser states, in the form that its engine has them."""
+    if not learner.recipe.keep_optimizer_state:
+        return KeptStates()
+    if (forced or best_engine(learner)) is Reference:
+        return TextbookStates()
+    is_stateless = is_plain_sgd(learner.recipe.optimizer)
+    return KeptStates() if is_stateless else StackedStates(learner, devices)
+
+
+def _for_privacy(kind: type[Engine], learner: Learner) -> type[Engine]:
+    if issubclass(kind, Dense):
+        return PrivateDense  # noise takes the first layer out of the span that `Gram` needs
+    if kind is Mapped and PrivateMapped.suits(learner):
+        return PrivateMapped
+    return Reference if kind is Reference else PrivateLoop

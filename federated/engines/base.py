@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,16 +17,27 @@ from .privacy import Privacy
 
 @dataclass
 class Chunk:
-    """Devices that take the same number of steps, and train together."""
+    """Devices that train together. Those with the most steps come first."""
 
     rows: np.ndarray
     """Their places in the assignment."""
     samples: np.ndarray
     """[devices, most samples] indices into the training set, padded with 0."""
-    steps: int
+    steps: np.ndarray
     engine: "Engine"
     kept: Any = None
     """What the engine works out once and reuses in later communication rounds."""
+
+    @classmethod
+    def of(
+        cls, rows: np.ndarray, samples: Sequence[np.ndarray], steps: np.ndarray, engine: "Engine"
+    ) -> "Chunk":
+        """Some rows of an assignment's samples and steps."""
+        held = [samples[row] for row in rows.tolist()]
+        sizes = np.fromiter(map(len, held), dtype=np.int64)
+        padded = np.zeros((len(rows), sizes.max()), dtype=np.int64)
+        padded[np.arange(sizes.max()) < sizes[:, None]] = np.concatenate(held)
+        return cls(rows, padded, steps[rows], engine)
 
 
 @dataclass(frozen=True)
@@ -34,11 +46,13 @@ class Job:
 
     chunk: Chunk
     start: Weights
+    """The same for all. `Dense` also takes values with a row for each device."""
     positions: np.ndarray
-    """[steps, devices, batch] columns of `chunk.samples`, padded with −1."""
+    """[steps, devices, batch] columns of `chunk.samples`, padded with −1, as are the steps after
+    a device's last."""
     seeds: Sequence[int]
     states: Sequence[Any]
-    """Each device's optimiser state, or None. An engine must not change them."""
+    """The optimiser's, as the engine last gave them back. Empty for a fresh one."""
     privacy: Privacy | None = None
     """Where the chunk trains by DP-SGD."""
 
@@ -50,6 +64,25 @@ class Job:
     def lengths(self) -> np.ndarray:
         """[steps, devices] sizes of the batches."""
         return (self.positions >= 0).sum(axis=2)
+
+    @cached_property
+    def _is_active(self) -> np.ndarray:
+        return np.arange(len(self.positions))[:, None] < self.chunk.steps
+
+    def taken(self, each: np.ndarray) -> np.ndarray:
+        """From [steps, devices, batch] to [batches, batch]: those that are taken, step by step."""
+        is_even = self.chunk.steps[0] == self.chunk.steps[-1]
+        return each.reshape(-1, each.shape[2]) if is_even else each[self._is_active]
+
+    def by_step(self, taken: Tensor) -> Sequence[Tensor]:
+        """For each step, the batches of the devices that have not finished."""
+        return taken.split(self._is_active.sum(axis=1).tolist())
+
+    def parts(self) -> np.ndarray:
+        """Each taken sample's part in its batch's loss: 0 for padding. DP scales it later."""
+        counts = self.taken(self.positions) >= 0
+        parts = counts if self.privacy else counts / counts.sum(axis=1, keepdims=True)
+        return parts.astype(np.float32)
 
     def change_to(self, trained: Weights, trainable: int) -> tuple[Tensor, Tensor]:
         """One device's update [1, values] and counters. Buffers get no noise, so DP drops them."""
@@ -83,6 +116,14 @@ class Updates:
             return whole[0].flatten(1)
         return torch.cat([block.reshape(len(block), -1) for block in whole], dim=1)
 
+    def of(self, devices: slice) -> "Updates":
+        """Those of some of the devices, without the optimiser's states."""
+        blocks = [
+            Product(b.left[devices], b.right[devices]) if isinstance(b, Product) else b[devices]
+            for b in self.blocks
+        ]
+        return Updates(blocks, self.counters)
+
     def total(self, factors: Tensor) -> Tensor:
         """The sum of the updates, each times its factor."""
         sums = [
@@ -99,6 +140,8 @@ class Engine(ABC):
 
     threads: ClassVar[bool] = True
     """Whether several chunks may train at the same time."""
+    even_steps: ClassVar[bool] = False
+    """Whether a chunk's devices must all take the same number of steps."""
 
     def __init__(self, learner: Learner) -> None:
         self.learner = learner
@@ -110,39 +153,3 @@ class Engine(ABC):
     @abstractmethod
     def train(self, job: Job) -> Updates:
         """Take the job's steps."""
-
-
-class Stepper:
-    """The recipe's optimiser and proximal term, for parameters [devices, ...]."""
-
-    def __init__(self, learner: Learner, job: Job, parameters: Sequence[Tensor]) -> None:
-        self._recipe, self._parameters = learner.recipe, parameters
-        self._anchors = learner.layout.split(job.start)[0]
-        slots = range(self._recipe.optimizer.slots)
-        self._state = [[torch.zeros_like(each) for _ in slots] for each in parameters]
-        self._count = parameters[0].new_zeros(len(job.states), dtype=torch.float64)
-        for device, saved in enumerate(job.states):
-            if saved is not None:
-                for target, source in zip(self._tensors(), saved, strict=True):
-                    target[device] = source
-
-    @torch.no_grad()
-    def step(self, gradients: Sequence[Tensor]) -> None:
-        """One step for every device."""
-        recipe, pull = self._recipe, self._recipe.algorithm.pull
-        self._count += 1
-        for weight, gradient, anchor, state in zip(
-            self._parameters, gradients, self._anchors, self._state, strict=False
-        ):
-            if pull:
-                gradient = gradient.add(weight - anchor, alpha=pull)
-            recipe.optimizer.step(weight, gradient, state, self._count, recipe.learning_rate)
-
-    def states(self) -> list[Any]:
-        """Each device's optimiser state, if the recipe keeps it."""
-        if not self._recipe.keep_optimizer_state:
-            return []
-        return list(zip(*self._tensors(), strict=True))
-
-    def _tensors(self) -> list[Tensor]:
-        return [self._count, *(slot for slots in self._state for slot in slots)]

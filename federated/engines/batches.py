@@ -32,17 +32,21 @@ class Batches:
     """The batches of one federation, planned a few communication rounds at a time."""
 
     def __init__(
-        self, assignment: Assignment, batch_size: int, seed: int, pairs: bool = False
+        self,
+        assignment: Assignment,
+        batch_size: int,
+        seed: int | np.ndarray,
+        pairs: bool = False,
+        least_width: int = 1,
     ) -> None:
-        """With `pairs`, a lone sample is doubled, since BatchNorm cannot train on one value."""
-        self._assignment, self._batch_size, self._seed, self._pairs = (
-            assignment,
-            batch_size,
-            seed,
-            pairs,
-        )
+        """`seed` is one for all, or one for each device.
+
+        With `pairs`, a lone sample is doubled, since BatchNorm cannot train on one value.
+        """
+        self._assignment, self._batch_size, self._pairs = assignment, batch_size, pairs
         self._sizes = assignment.sizes
-        self._least_width = 2 if pairs else 1
+        self._seeds = np.broadcast_to(seed, len(self._sizes))
+        self._least_width = max(least_width, 2 if pairs else 1)
         self._width = max(min(batch_size, self._sizes.max(initial=0)), self._least_width)
         self._planned = range(0)
         self._table, self._origin = np.empty(0, dtype=np.int64), np.zeros_like(self._sizes)
@@ -68,7 +72,8 @@ class Batches:
         owner, later = _ranges(epochs)
         run, place = _ranges(sizes[owner])
         # One sort shuffles every epoch: the run's number leads, and random bits follow.
-        stream = mix(self._seed, self._assignment.device[members[owner]], first[owner] + later)
+        holder = members[owner]
+        stream = mix(self._seeds[holder], self._assignment.device[holder], first[owner] + later)
         bits = mix(stream[run] + place.astype(np.uint64)) >> 32
         shuffled = place[np.argsort(run.astype(np.uint64) << 32 | bits, kind="stable")]
 
@@ -80,7 +85,10 @@ class Batches:
             self._table[lone, 1] = self._table[lone, 0]
         self._origin[members] = np.cumsum(epochs * per_epoch) - (epochs + first) * per_epoch
 
-    def positions(self, rows: np.ndarray, done: np.ndarray, steps: int) -> np.ndarray:
+    def positions(self, rows: np.ndarray, done: np.ndarray, steps: np.ndarray | int) -> np.ndarray:
         """[steps, devices, batch] places within each device's samples, padded with −1."""
-        width = max(self._sizes[rows].max(), self._least_width)
-        return self._table[self._origin[rows] + done + np.arange(steps)[:, None], :width]
+        width, step = max(self._sizes[rows].max(), self._least_width), np.arange(np.max(steps))
+        is_taken = step[:, None] < steps + 0 * rows
+        positions = self._table[(self._origin[rows] + done + step[:, None]) * is_taken, :width]
+        positions[~is_taken] = -1
+        return positions

@@ -11,6 +11,7 @@ As in `gram.py`, the steps reach later outputs through the products x·y, with a
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -82,25 +83,31 @@ def _root_of_bridge(gram: Tensor, step: Tensor, steps: int) -> Tensor:
 class Bridged(PrivateDense):
     """`PrivateDense` with a `BridgedLayer` first."""
 
+    even_steps = True
+
     @staticmethod
-    def pays(learner: Learner, steps: int) -> bool:
-        """Whether it applies, and a communication round has few samples beside the inputs."""
+    def pays(learner: Learner, steps: np.ndarray) -> np.ndarray:
+        """Where it applies, and a communication round has few samples beside the inputs.
+
+        A GPU draws noise quickly, and gains more from one chunk for devices of any steps.
+        """
         recipe, inputs = learner.recipe, learner.data.x_train[0].numel()
         is_plain = is_plain_sgd(recipe.optimizer) and not recipe.algorithm.pull
-        return is_plain and 0 < (steps - 1) * recipe.batch_size <= inputs / 2
+        is_short = (steps > 1) & (steps - 1 <= inputs / 2 / recipe.batch_size)
+        return is_short & (is_plain and learner.hardware.type == "cpu")
 
     def _first_layer(
         self, job: Job, starts: Sequence[Tensor], indices: Tensor
     ) -> tuple[Layer, Iterable[Any]]:
         assert job.privacy
-        (steps, devices, width), rate = indices.shape, self.learner.recipe.learning_rate
+        (steps, devices, width), rate = job.positions.shape, self.learner.recipe.learning_rate
         rows = self.learner.data.x_train.flatten(1).index_select(
-            0, indices.transpose(0, 1).flatten()
+            0, indices.view(steps, devices, width).transpose(0, 1).flatten()
         )
         samples = rows.view(devices, steps * width, -1)
         layer = BridgedLayer(starts[0], starts[1], samples, steps, job.privacy, rate)
         return layer, (slice(at, at + width) for at in range(0, steps * width, width))
 
-    def _noise(self, job: Job) -> list[Tensor]:
+    def _noise(self, job: Job, devices: int) -> list[Tensor]:
         assert job.privacy
-        return job.privacy.noise(first=2)
+        return job.privacy.noise(devices, first=2)

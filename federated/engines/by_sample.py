@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad
 
 from ..errors import TrainingError
+from ..streams import borrowed_global_stream
 from .learner import Learner
 
 
@@ -39,14 +40,26 @@ def at_once(
 
 
 def runs_at_once(learner: Learner) -> bool:
-    """Whether `at_once` works for this network. torch warns where it would only loop."""
-    if learner.draws_globally:
-        return False
-    network, data = copy.deepcopy(learner.network), learner.data
-    parameters = learner.layout.tensors(network)[0][: len(learner.layout.parameters)]
+    """Whether `at_once` works for this network."""
+
+    def work() -> None:
+        network, data = copy.deepcopy(learner.network), learner.data
+        parameters = learner.layout.tensors(network)[0][: len(learner.layout.parameters)]
+        at_once(learner, network, parameters, data.x_train[:2].clone(), data.y_train[:2])
+
+    return not learner.draws_globally and learner.passes(
+        at_once, lambda: runs_under_vmap(work, learner)
+    )
+
+
+def runs_under_vmap(work: Callable[[], object], learner: Learner) -> bool:
+    """Whether work that calls `vmap` gains by it. torch warns where it would only loop."""
     try:
-        with warnings.catch_warnings(action="error", category=UserWarning):
-            at_once(learner, network, parameters, data.x_train[:2].clone(), data.y_train[:2])
+        with (
+            borrowed_global_stream(0, learner.hardware),
+            warnings.catch_warnings(action="error", category=UserWarning),
+        ):
+            work()
     except (RuntimeError, TrainingError, ValueError, TypeError, UserWarning):
         return False
     return True

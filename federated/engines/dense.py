@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..optimizers import is_plain_sgd
-from .base import Engine, Job, Product, Stepper, Updates
+from .base import Engine, Job, Product, Updates
 from .learner import Learner
 from .privacy import Privacy
+from .stepper import Stepper
 
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _ROOM_FOR_NOISE = 4
@@ -19,15 +19,23 @@ class Layer:
     """One linear layer, with a copy for each device."""
 
     def __init__(self, weight: Tensor, bias: Tensor, devices: int) -> None:
-        self.start = weight, bias
-        self.weight = weight.expand(devices, -1, -1).clone()
-        self.bias = bias.expand(devices, -1).clone()
-        self._bias_rows = self.bias[:, None]
+        """The global weight and bias are one for all, or one for each device."""
+        self.start = weight, bias.unsqueeze(-2)
+        self.weight, self.bias = (each.expand(devices, -1, -1).clone() for each in self.start)
+        self._whole = self.weight, self.bias
+
+    def parameters(self) -> list[Tensor]:
+        """The weight and the bias, in the shapes that the network has them."""
+        return [self.weight, self.bias[:, 0]]
+
+    def keep_first(self, devices: int) -> None:
+        """The others have taken all their steps."""
+        self.weight, self.bias = self.weight[:devices], self.bias[:devices]
 
     def forward(self, inputs: Tensor) -> Tensor:
         """[devices, batch, outputs]."""
         self.inputs = inputs
-        return torch.baddbmm(self._bias_rows, inputs, self.weight.mT)
+        return torch.baddbmm(self.bias, inputs, self.weight.mT)
 
     def input_squares(self) -> Tensor:
         """[devices, batch] squared lengths of the last inputs, with a 1 for the bias."""
@@ -44,14 +52,14 @@ class Layer:
     def descend(self, error: Tensor, rate: float, pull: float) -> None:
         """A step of SGD that never stores the gradient."""
         if pull:
-            self.weight.lerp_(self.start[0], rate * pull)
-            self.bias.lerp_(self.start[1], rate * pull)
+            for own, start in zip((self.weight, self.bias), self.start, strict=True):
+                own.lerp_(start[: len(own)] if start.ndim == 3 else start, rate * pull)
         self.weight.baddbmm_(error.mT, self.inputs, alpha=-rate)
-        self.bias.add_(error.sum(dim=1), alpha=-rate)
+        self.bias.add_(error.sum(dim=1, keepdim=True), alpha=-rate)
 
     def changes(self) -> list[Tensor | Product]:
-        """The weight and the bias, less their global values."""
-        return [self.weight.sub_(self.start[0]), self.bias.sub_(self.start[1])]
+        """Every device's weight and bias, less their global values."""
+        return [own.sub_(start) for own, start in zip(self._whole, self.start, strict=True)]
 
 
 Pairs = list[tuple[Layer, Tensor]]
@@ -92,19 +100,23 @@ class Dense(Engine):
     def chunk_size(self, samples: int) -> int:
         recipe, inputs = self.learner.recipe, self.learner.data.x_train[0].numel()
         copies = 1 if is_plain_sgd(recipe.optimizer) else 2 + recipe.optimizer.slots
-        return self._fitting(
-            copies * self.learner.layout.trainable + min(samples, recipe.batch_size) * inputs
-        )
+        batch = min(samples, recipe.batch_size)
+        return self._fitting(copies * self.learner.layout.trainable + batch * inputs, batch)
 
-    def _fitting(self, floats_per_device: int) -> int:
-        """A chunk should stay in a CPU's cache, or keep a GPU busy."""
-        budget = 2**21 if self.learner.hardware.type == "cpu" else 2**28
-        return max(budget // floats_per_device, 1)
+    def _fitting(self, lasting: int, batch: int) -> int:
+        """How many devices fit, if each holds so many numbers from step to step.
+
+        A GPU must also have room for what passes within a step.
+        """
+        learner = self.learner
+        outputs = sum(shape[0] for shape in learner.layout.parameter_shapes[::2])
+        passing = 0 if learner.hardware.type == "cpu" else 4 * batch * outputs
+        return max(learner.budget.chunk // (lasting + passing), 1)
 
     def train(self, job: Job) -> Updates:
         learner, recipe = self.learner, self.learner.recipe
         starts, devices = learner.layout.split(job.start)[0], len(job.chunk.rows)
-        indices = learner.send(job.indices())
+        indices = learner.send(job.taken(job.indices()))
         first, feed = self._first_layer(job, starts, indices)
         layers = [
             first,
@@ -112,14 +124,15 @@ class Dense(Engine):
         ]
         stepper = None
         if not is_plain_sgd(recipe.optimizer):
-            own = [each for layer in layers for each in (layer.weight, layer.bias)]
-            stepper = Stepper(learner, job, own)
+            stepper = Stepper(learner, job, [own for each in layers for own in each.parameters()])
 
-        # A sample's part in its batch's loss, which is 0 for padding. DP scales it later.
-        parts = ((job.positions >= 0) / (1 if job.privacy else job.lengths()[..., None]))[..., None]
-        parts = learner.send(parts.astype(np.float32))
-        labels = learner.data.y_train[indices][..., None]
-        for inputs, label, part, minus_part in zip(feed, labels, parts, -parts, strict=True):
+        parts = learner.send(job.parts()[..., None])
+        by_step = map(job.by_step, (learner.data.y_train[indices][..., None], parts, -parts))
+        for inputs, label, part, minus_part in zip(feed, *by_step, strict=True):
+            if len(label) < devices:
+                devices = len(label)
+                for each in [*layers, stepper] if stepper else layers:
+                    each.keep_first(devices)
             signal = first.forward(inputs)
             for layer in layers[1:]:
                 signal = layer.forward(signal.relu_())
@@ -129,14 +142,14 @@ class Dense(Engine):
             pairs = list(zip(layers, errors, strict=True))
             if job.privacy:
                 _clip(pairs, job.privacy)
-            self._step(pairs, self._noise(job), stepper)
+            self._step(pairs, self._noise(job, devices), stepper)
 
         changes = [block for layer in layers for block in layer.changes()]
         return Updates(changes, job.start.counters, stepper.states() if stepper else [])
 
-    def _noise(self, job: Job) -> list[Tensor]:
+    def _noise(self, job: Job, devices: int) -> list[Tensor]:
         """One step's, for the weights and biases of the last layers. Without privacy, of none."""
-        return job.privacy.noise() if job.privacy else []
+        return job.privacy.noise(devices) if job.privacy else []
 
     def _step(self, pairs: Pairs, noise: list[Tensor], stepper: Stepper | None) -> None:
         recipe = self.learner.recipe
@@ -151,14 +164,15 @@ class Dense(Engine):
         noisy = pairs[len(pairs) - len(noise) // 2 :]
         for (layer, _), of_weight, of_bias in zip(noisy, noise[::2], noise[1::2], strict=True):
             layer.weight.add_(of_weight, alpha=-recipe.learning_rate)
-            layer.bias.add_(of_bias, alpha=-recipe.learning_rate)
+            layer.bias.add_(of_bias[:, None], alpha=-recipe.learning_rate)
 
     def _first_layer(
         self, job: Job, starts: Sequence[Tensor], indices: Tensor
     ) -> tuple[Layer, Iterable[Tensor]]:
         """The first layer, and what its `forward` takes in each step."""
         rows = self.learner.data.x_train.flatten(1)
-        feed = (rows.index_select(0, each.flatten()).view(*each.shape, -1) for each in indices)
+        steps = job.by_step(indices)
+        feed = (rows.index_select(0, each.flatten()).view(*each.shape, -1) for each in steps)
         return Layer(starts[0], starts[1], len(job.chunk.rows)), feed
 
 

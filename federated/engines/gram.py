@@ -24,17 +24,20 @@ class GramLayer(Layer):
         self._samples, self._gram = samples, gram.flatten(0, 1)
         self._global = torch.addmm(bias, samples.flatten(0, 1), weight.T)
         self._flat = torch.zeros_like(self._global)
-        self._coefficients = self._flat.view(*samples.shape[:2], -1)
+        self._coefficients = self._active = self._flat.view(*samples.shape[:2], -1)
+
+    def keep_first(self, devices: int) -> None:
+        self._active = self._active[:devices]
 
     def forward(self, inputs: Tensor) -> Tensor:
         self.inputs = rows = inputs.flatten()
         outputs = self._global.index_select(0, rows).view(*inputs.shape, -1)
         overlaps = self._gram.index_select(0, rows).view(*inputs.shape, -1)
-        return outputs.baddbmm_(overlaps, self._coefficients)
+        return outputs.baddbmm_(overlaps, self._active)
 
     def descend(self, error: Tensor, rate: float, pull: float) -> None:
         if pull:
-            self._flat.mul_(1 - rate * pull)
+            self._active.mul_(1 - rate * pull)
         self._flat.index_add_(0, self.inputs, error.flatten(0, 1), alpha=-rate)
 
     def changes(self) -> list[Tensor | Product]:
@@ -54,12 +57,18 @@ class Gram(Dense):
         direct = inputs * (2 * seen + 6 * steps + 40)
         building = inputs * (samples + 100) / (outputs * rounds)
         through_gram = samples * (2 * inputs + 2 * seen + 6 * steps + building)
-        return (through_gram < direct) & is_plain_sgd(learner.recipe.optimizer)
+        pays = (through_gram < direct) & is_plain_sgd(learner.recipe.optimizer)
+        if learner.hardware.type == "cpu":
+            return pays
+        # A second engine would double a GPU's launches, and its copy of the samples must fit.
+        kept = len(samples) * samples.max() * (inputs + samples.max())
+        return pays & pays.all() & (kept <= learner.budget.kept)
 
     def chunk_size(self, samples: int) -> int:
         first = self.learner.layout.parameter_shapes[0]
         later = self.learner.layout.trainable - first.numel()
-        return self._fitting(later + samples * (samples + 2 * first[0]))
+        batch = min(samples, self.learner.recipe.batch_size)
+        return self._fitting(later + samples * (samples + 2 * first[0]), batch)
 
     def _first_layer(
         self, job: Job, starts: Sequence[Tensor], indices: Tensor
@@ -72,5 +81,5 @@ class Gram(Dense):
             samples = rows.view(*chunk.samples.shape, -1)
             chunk.kept = samples, torch.bmm(samples, samples.mT).add_(1)  # the 1 is the bias
         offsets = np.arange(len(chunk.rows))[:, None] * chunk.samples.shape[1]
-        feed = learner.send(np.maximum(job.positions, 0) + offsets)
+        feed = job.by_step(learner.send(job.taken(np.maximum(job.positions, 0) + offsets)))
         return GramLayer(starts[0], starts[1], *chunk.kept), feed

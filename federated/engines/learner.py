@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,25 +13,16 @@ from torch import Tensor, nn
 
 from ..data.arrays import Data
 from ..dropout import adopt_dropout, own_stream
-from ..errors import TrainingError, require
 from ..frozen import frozen_layers, set_training
-from ..losses import Criterion
+from ..hardware import CPU, Budget, send
 from ..metrics import score_rows
 from ..models import build
-from ..readout import Forward, Readout
+from ..readout import Measure, Readout
 from ..recipe import Recipe
-from ..streams import borrowed_global_stream, global_state
+from ..streams import borrowed_global_stream
 from ..weights import Layout, Weights
+from .probes import Specimen, takes_channels_last, try_out
 from .threads import one_thread_each, spread
-
-CPU = torch.device("cpu")
-
-
-def choose_hardware(wish: str) -> torch.device:
-    """The hardware for `auto`, `cpu` or `cuda`."""
-    cuda = wish != "cpu" and torch.cuda.is_available()
-    require(cuda or wish != "cuda", "it is 'cuda', but torch finds no GPU; use 'auto' or 'cpu'")
-    return torch.device("cuda", torch.cuda.current_device()) if cuda else CPU
 
 
 class Learner:
@@ -49,22 +41,42 @@ class Learner:
             self._frozen = frozen_layers(network)
             adopt_dropout(network)
             tried = self.in_training(copy.deepcopy(network))
-            readout, self.draws_globally = _try_out(tried, data, recipe.loss.criterion(CPU))
+            readout, self.draws_globally = try_out(tried, data, recipe.loss.criterion(CPU))
             """Whether the network or the loss has randomness that only global generators seed."""
             with torch.no_grad():  # this pass also gives lazy layers their shapes
                 tested = Readout.of(network.eval(), x, data.labels)
-            self.channels_last = _takes_channels_last(copy.deepcopy(network), readout, x, labels)
+            self.channels_last = takes_channels_last(copy.deepcopy(network), readout, x, labels)
         self.layout = Layout(network)
         self.readout = replace(
             readout, writes_inputs=tested.writes_inputs, criterion=recipe.loss.criterion(hardware)
         )
-        self.recipe, self.hardware = recipe, hardware
-        self.network, self.data = self.in_training(network).to(hardware), data.to(hardware)
+        self.recipe, self.hardware, self.budget = recipe, hardware, Budget.of(hardware)
+        some = torch.linspace(0, len(data.y_train) - 1, 4, dtype=torch.float64).long()
+        self.specimen = Specimen(self.in_training(network), readout, data.x_train[some])
+        self.network = network if hardware == CPU else copy.deepcopy(network).to(hardware)
+        self.data = data.to(hardware)
         self.initial = self.layout.read(self.network)
         batch_norm = nn.modules.batchnorm._BatchNorm  # noqa: SLF001
         norms = (module for module in network.modules() if isinstance(module, batch_norm))
         self.has_batch_norm = any(each.training for each in norms)
         self._spare: list[nn.Module] = []
+        self._passed: dict[Any, bool] = {}
+
+    @cached_property
+    def mixes_samples(self) -> bool:
+        """Whether the samples of a batch affect each other, so that it must not be padded."""
+        return self.has_batch_norm or self.specimen.mixes_samples()
+
+    @cached_property
+    def activations(self) -> int:
+        """How many numbers backpropagation keeps for each sample."""
+        return self.specimen.activations()
+
+    def passes(self, name: Any, test: Callable[[], bool]) -> bool:
+        """The result of a test of the network, which is made only once."""
+        if name not in self._passed:
+            self._passed[name] = test()
+        return self._passed[name]
 
     def on(self, data: Data) -> "Learner":
         """The same network and weights, with other data of the same form."""
@@ -78,7 +90,7 @@ class Learner:
 
     def send(self, array: np.ndarray) -> Tensor:
         """An array on the hardware, without waiting for the work that is queued there."""
-        return torch.from_numpy(array).to(self.hardware, non_blocking=True)
+        return send(array, self.hardware)
 
     @contextmanager
     def replica(self, weights: Weights) -> Iterator[nn.Module]:
@@ -111,20 +123,15 @@ class Learner:
 
     def is_right(self, weights: Weights, x: Tensor, y: Tensor) -> np.ndarray:
         """Which of these samples the weights classify correctly."""
-        predict = self.readout.predict
-        return self._by_row(weights, x, y, lambda network, x, y: predict(network, x) == y)
+        return self.by_row(weights, x, y, self.readout.is_right).cpu().numpy()
 
     def chance_right(self, weights: Weights, x: Tensor, y: Tensor) -> np.ndarray:
         """The probability that the weights give to each of these samples' classes."""
-        return self._by_row(weights, x, y, self.readout.chance_right)
+        return self.by_row(weights, x, y, self.readout.chance_right).cpu().numpy()
 
-    def _by_row(
-        self,
-        weights: Weights,
-        x: Tensor,
-        y: Tensor,
-        measure: Callable[[Forward, Tensor, Tensor], Tensor],
-    ) -> np.ndarray:
+    def by_row(self, weights: Weights, x: Tensor, y: Tensor, measure: Measure) -> Tensor:
+        """A measure of each sample, left on the hardware."""
+
         def measured(part: tuple[Tensor, Tensor]) -> Tensor:
             with self.replica(weights) as network, self.seeded(network, 0), torch.no_grad():
                 return measure(network.eval(), *part)
@@ -133,7 +140,7 @@ class Learner:
         size = 256 if self.channels_last or is_sequence else 2048
         parts = list(zip(x.split(size), y.split(size), strict=True))
         with one_thread_each():
-            return torch.cat(list(spread(measured, parts, self.parallel))).cpu().numpy()
+            return torch.cat(list(spread(measured, parts, self.parallel)))
 
     @property
     def parallel(self) -> bool:
@@ -145,27 +152,3 @@ class Learner:
         network = copy.deepcopy(self.network)
         self.layout.write(network, weights)
         return network.to(CPU).eval()
-
-
-def _try_out(network: nn.Module, data: Data, criterion: Criterion | None) -> tuple[Readout, bool]:
-    """How to read the network's output, and whether a step draws from a global generator."""
-    x, labels = data.x_train[[0, -1]], data.y_train[[0, -1]]
-    with own_stream(network, 0, CPU):
-        readout = Readout.of(network, x, data.labels)  # lazy layers draw their weights now
-        trains = any(each.requires_grad for each in network.parameters())
-        require(trains, "the model has no trainable parameters")
-        before = global_state()
-        readout = readout.with_loss(criterion, network, x, labels)
-    return readout, before != global_state()
-
-
-def _takes_channels_last(network: nn.Module, readout: Readout, x: Tensor, labels: Tensor) -> bool:
-    """Convolutions are faster in this memory format, but a model that calls `view` breaks."""
-    if not any(isinstance(module, nn.Conv2d) for module in network.modules()):
-        return False
-    try:
-        network.to(memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
-        readout.checked(network, x, labels)
-    except (RuntimeError, TrainingError):
-        return False
-    return True

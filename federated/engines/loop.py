@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from .base import Engine, Job, Stepper, Updates
+from .base import Engine, Job, Updates
 from .by_sample import at_once, one_by_one, runs_at_once
 from .learner import Learner
+from .stepper import Stepper
 
 
 class Loop(Engine):

@@ -1,86 +1,153 @@
 """Any model for many devices at once through `torch.vmap`: the engine for convolutions on a GPU."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.func import functional_call
+from torch.func import functional_call, grad
 
+from ..readout import Forward
 from ..streams import borrowed_global_stream
-from .base import Engine, Job, Stepper, Updates
+from .base import Engine, Job, Updates
+from .by_sample import runs_under_vmap
 from .learner import Learner
-
-_VALUES_PER_CHUNK = 2**26
-_INPUTS_PER_CHUNK = 2**22
+from .stepper import Stepper
 
 
 class Mapped(Engine):
-    """Devices whose batches have the same length share a step, so BatchNorm never sees padding.
+    """A step is one pass, in which a short batch's padding has no part in the loss.
 
+    That would be wrong for BatchNorm, or for a loss of the user's, which sees its whole batch.
+    There, each length of batch gets a pass of its own.
     Dropout draws from the chunk's stream, so it matches the other engines in distribution only.
     """
 
     threads = False  # `functional_call` swaps the tensors of the one shared network
 
-    @staticmethod
-    def suits(learner: Learner) -> bool:
+    @classmethod
+    def suits(cls, learner: Learner) -> bool:
         """Whether the network runs under `vmap`, which data-dependent control flow prevents."""
-        engine, inputs, labels = Mapped(learner), learner.data.x_train, learner.data.y_train
-        values, counters = learner.layout.split(learner.initial)
-        stacked = [each.expand(2, *each.shape).clone() for each in values + counters]
-        try:
-            with borrowed_global_stream(0, learner.hardware):
-                batches = inputs[:1].expand(2, 2, *inputs.shape[1:]), labels[:1].expand(2, 2)
-                engine.losses(stacked, *batches)
-        except (RuntimeError, ValueError, TypeError):
-            return False
-        return True
+        engine, inputs, labels = cls(learner), learner.data.x_train, learner.data.y_train
+        batches = inputs[:1].expand(2, 2, *inputs.shape[1:]), labels[:1].expand(2, 2)
+        return learner.passes(cls, lambda: engine.try_step(*batches))
+
+    def try_step(self, inputs: Tensor, labels: Tensor) -> bool:
+        """Whether a step works on these batches."""
+        stacked = self.learner.layout.stacked(self.learner.initial, len(inputs))
+        work = partial(self._mean_losses, stacked, inputs.clone(), labels)
+        return runs_under_vmap(work, self.learner)
 
     def chunk_size(self, samples: int) -> int:
-        learner = self.learner
-        inputs = min(samples, learner.recipe.batch_size) * learner.data.x_train[0].numel()
-        most = min(_VALUES_PER_CHUNK // len(learner.initial.values), _INPUTS_PER_CHUNK // inputs)
-        return max(most, 1)
+        learner, recipe = self.learner, self.learner.recipe
+        weights = (3 + 2 * recipe.optimizer.slots) * len(learner.initial.values)
+        activations = 2 * min(samples, recipe.batch_size) * learner.activations
+        return max(learner.budget.chunk // (weights + activations), 1)
 
     def train(self, job: Job) -> Updates:
-        learner, devices = self.learner, len(job.chunk.rows)
-        starts, counters = learner.layout.split(job.start)
-        tensors = [each.expand(devices, *each.shape).clone() for each in starts + counters]
-        parameters = [each.requires_grad_() for each in tensors[: len(learner.layout.parameters)]]
-        stepper = Stepper(learner, job, parameters)
+        learner, layout = self.learner, self.learner.layout
+        tensors = active = layout.stacked(job.start, len(job.chunk.rows))
+        stepper = Stepper(learner, job, tensors[: len(layout.parameters)])
+        indices = job.by_step(learner.send(job.taken(job.indices())))
+        parts = job.by_step(learner.send(job.parts()))
         with borrowed_global_stream(job.seeds[0], learner.hardware):
-            for indices, lengths in zip(learner.send(job.indices()), job.lengths(), strict=True):
-                losses = [
-                    self._loss(tensors, indices[:, :length], np.flatnonzero(lengths == length))
-                    for length in np.unique(lengths)
-                ]
-                loss = torch.stack(losses).sum()
-                stepper.step(torch.autograd.grad(loss, parameters, materialize_grads=True))
-        changes = [each.detach() - start for each, start in zip(tensors, starts, strict=False)]
+            for batches, part, lengths in zip(indices, parts, job.lengths(), strict=True):
+                if (devices := len(batches)) < len(active[0]):
+                    active = [each[:devices] for each in tensors]
+                    stepper.keep_first(devices)
+                stepper.step(self._gradients(job, active, batches, part, lengths[:devices]))
+        starts = layout.split(job.start)[0]
+        changes = [each.sub_(start) for each, start in zip(tensors, starts, strict=False)]
         largest = [each.amax(dim=0).reshape(-1).long() for each in tensors[len(starts) :]]
         return Updates(changes, torch.cat([job.start.counters[:0], *largest]), stepper.states())
 
-    def _loss(self, tensors: list[Tensor], indices: Tensor, among: np.ndarray) -> Tensor:
+    def _gradients(
+        self, job: Job, tensors: list[Tensor], batches: Tensor, part: Tensor, lengths: np.ndarray
+    ) -> Sequence[Tensor]:
+        """Of the parameters, which lead the `tensors`. The buffers are updated in place."""
+        learner, data, count = self.learner, self.learner.data, len(self.learner.layout.parameters)
+        parameters = [each.detach().requires_grad_() for each in tensors[:count]]
+        tensors = parameters + tensors[count:]
+        if learner.mixes_samples or learner.readout.criterion:
+            losses = [
+                self._loss_among(tensors, batches[:, :length], np.flatnonzero(lengths == length))
+                for length in np.unique(lengths)
+            ]
+            loss = torch.stack(losses).sum()
+        else:
+            by_sample = torch.vmap(self._sample_losses, randomness="different")
+            loss = (by_sample(tensors, data.x_train[batches], data.y_train[batches]) * part).sum()
+        return torch.autograd.grad(loss, parameters, materialize_grads=True)
+
+    def _loss_among(self, tensors: list[Tensor], indices: Tensor, among: np.ndarray) -> Tensor:
         """The sum of some devices' mean losses. Their buffers are updated in `tensors`."""
         data, own, rows = self.learner.data, tensors, None
         if len(among) < len(indices):
             rows = self.learner.send(among)
             own, indices = [each[rows] for each in tensors], indices[rows]
-        losses = self.losses(own, data.x_train[indices], data.y_train[indices])
+        losses = self._mean_losses(own, data.x_train[indices], data.y_train[indices])
         if rows is not None:
             first = len(self.learner.layout.parameters)
             for whole, part in zip(tensors[first:], own[first:], strict=True):
                 whole[rows] = part
         return losses.sum()
 
-    def losses(self, tensors: list[Tensor], inputs: Tensor, labels: Tensor) -> Tensor:
-        """Each device's loss on its own batch. All arguments are [devices, ...]."""
-        layout, network = self.learner.layout, self.learner.network
-        names = layout.parameters + layout.statistics + layout.counters
-
+    def _mean_losses(self, tensors: list[Tensor], inputs: Tensor, labels: Tensor) -> Tensor:
         def one_device(own: list[Tensor], x: Tensor, y: Tensor) -> Tensor:
-            forward = partial(functional_call, network, dict(zip(names, own, strict=True)))
-            return self.learner.readout.loss(forward, x, y)
+            return self.learner.readout.loss(self._forward(own), x, y)
 
         return torch.vmap(one_device, randomness="different")(tensors, inputs, labels)
+
+    def _sample_losses(self, own: list[Tensor], x: Tensor, labels: Tensor) -> Tensor:
+        return self.learner.readout.loss(self._forward(own), x, labels, "none").flatten()
+
+    def _forward(self, own: list[Tensor]) -> Forward:
+        named = dict(zip(self.learner.layout.names, own, strict=True))
+        return partial(functional_call, self.learner.network, named)
+
+
+class PrivateMapped(Mapped):
+    """`Mapped` for DP-SGD, with a second `vmap` over each device's samples."""
+
+    def try_step(self, inputs: Tensor, labels: Tensor) -> bool:
+        stacked = self.learner.layout.stacked(self.learner.initial, len(inputs))
+        work = partial(self._by_sample, stacked, inputs.clone(), labels)
+        return not self.learner.mixes_samples and runs_under_vmap(work, self.learner)
+
+    def chunk_size(self, samples: int) -> int:
+        batch = min(samples, self.learner.recipe.batch_size)
+        return max(min(super().chunk_size(samples), self._samples_at_once // batch), 1)
+
+    @property
+    def _samples_at_once(self) -> int:
+        learner = self.learner
+        return max(
+            learner.budget.chunk // (2 * (learner.layout.trainable + learner.activations)), 1
+        )
+
+    def _gradients(
+        self, job: Job, tensors: list[Tensor], batches: Tensor, part: Tensor, lengths: np.ndarray
+    ) -> Sequence[Tensor]:
+        assert job.privacy
+        data, width = self.learner.data, max(self._samples_at_once // len(batches), 1)
+        gradients = job.privacy.noise(len(batches))
+        for some, counts in zip(batches.split(width, 1), part.split(width, 1), strict=True):
+            by_sample = self._by_sample(tensors, data.x_train[some], data.y_train[some])
+            flat = [each.reshape(*some.shape, -1) for each in by_sample]
+            norms = torch.stack([each.norm(dim=2) for each in flat]).norm(dim=0)
+            factors = (job.privacy.factors(norms) * counts)[:, None]
+            for total, each in zip(gradients, flat, strict=True):
+                total += (factors @ each).view_as(total)
+        return gradients
+
+    def _by_sample(self, tensors: list[Tensor], inputs: Tensor, labels: Tensor) -> list[Tensor]:
+        """[devices, samples, ...] for each parameter."""
+
+        def loss(own: list[Tensor], buffers: list[Tensor], x: Tensor, y: Tensor) -> Tensor:
+            return self.learner.readout.loss(self._forward(own + buffers), x[None], y[None]).sum()
+
+        count = len(self.learner.layout.parameters)
+        one_device = torch.vmap(grad(loss), (None, None, 0, 0), randomness="different")
+        all_devices = torch.vmap(one_device, randomness="different")
+        return all_devices(tensors[:count], tensors[count:], inputs, labels)

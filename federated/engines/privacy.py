@@ -15,6 +15,7 @@ from ..assignment import Assignment
 from ..errors import require
 from .batches import mix
 from .learner import Learner
+from .noise import Generated, Hashed
 
 _NEVER_ZERO = 1e-6
 
@@ -42,28 +43,25 @@ class Privacy:
     ) -> None:
         self._learner, like = learner, learner.initial.values
         self._clip = learner.send(clip).to(like.dtype)[:, None]
-        self._spreads = (multiplier * clip / learner.recipe.batch_size).tolist()
-        hardware = "cpu" if like.is_meta else like.device
-        own_seeds = (mix(seeds, 1) >> 1).tolist()  # dropout uses the seeds themselves
-        self._streams = [torch.Generator(hardware).manual_seed(seed) for seed in own_seeds]
+        spreads, own_seeds = multiplier * clip / learner.recipe.batch_size, mix(seeds, 1) >> 1
+        kind = Generated if like.device.type == "cpu" else Hashed
+        self._noise = kind(own_seeds, spreads, like)  # dropout uses the seeds themselves
 
     def factors(self, norms: Tensor) -> Tensor:
         """What each sample's gradient is multiplied by, given their norms [devices, samples]."""
-        return (self._clip / (norms + _NEVER_ZERO)).clamp_(max=1) / self._learner.recipe.batch_size
+        within = self._clip[: len(norms)] / (norms + _NEVER_ZERO)
+        return within.clamp_(max=1) / self._learner.recipe.batch_size
 
     def draw(self, count: int) -> Tensor:
         """[devices, count] numbers, each distributed as one step's noise on one weight."""
-        drawn = self._clip.new_empty(len(self._streams), count)
-        for row, spread, stream in zip(drawn, self._spreads, self._streams, strict=True):
-            row.normal_(std=spread, generator=stream)
-        return drawn
+        return self._noise.draw(len(self._clip), count)
 
-    def noise(self, first: int = 0) -> list[Tensor]:
-        """One step's, as [devices, ...] for each parameter from the `first` on."""
+    def noise(self, devices: int = 1, first: int = 0) -> list[Tensor]:
+        """One step's for the leading devices, as [devices, ...] for the parameters from `first`."""
         shapes = self._learner.layout.parameter_shapes[first:]
         sizes = [shape.numel() for shape in shapes]
-        parts = self.draw(sum(sizes)).split(sizes, dim=1)
-        return [part.view(len(part), *shape) for part, shape in zip(parts, shapes, strict=True)]
+        parts = self._noise.draw(devices, sum(sizes)).split(sizes, dim=1)
+        return [part.view(devices, *shape) for part, shape in zip(parts, shapes, strict=True)]
 
     def gradients(self, by_sample: Sequence[Tensor]) -> list[Tensor]:
         """One device's private gradients, from its samples' own, each as [samples, ...]."""

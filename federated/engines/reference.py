@@ -18,7 +18,7 @@ class Reference(Engine):
         parameters = [each for each in network.parameters() if each.requires_grad]
         anchors = [each.detach().clone() for each in parameters]
         optimizer = recipe.optimizer.textbook(parameters, recipe.learning_rate)
-        if job.states[0] is not None:
+        if job.states:
             optimizer.load_state_dict(copy.deepcopy(job.states[0]))
 
         with learner.seeded(network, job.seeds[0]):

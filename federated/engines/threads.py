@@ -14,6 +14,8 @@ from typing import TypeVar
 
 import torch
 
+from ..hardware import repeatable_convolutions
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -22,14 +24,18 @@ _local = threading.local()
 
 @contextmanager
 def one_thread_each() -> Iterator[None]:
-    """Within this, torch's threads serve `spread` instead of single operations."""
+    """Within this, torch's threads serve `spread` instead of single operations.
+
+    A GPU's convolutions are held to a fixed order too.
+    """
     if getattr(_local, "cores", 0):
         yield
         return
     _local.cores = cores = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        yield
+        with repeatable_convolutions():
+            yield
     finally:
         _local.cores = 0
         torch.set_num_threads(cores)

@@ -1,16 +1,20 @@
 """What the model would be worth if only some of a communication round's uploads were used."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
+from torch.func import functional_call
 
+from ..engines.by_sample import runs_under_vmap
 from ..engines.dense import Dense
 from ..engines.threads import spread
 from ..federation import Uploads
+from ..weights import Weights
 from .validation import Validate, Worth
 
-_MOST_KEPT = 2**27
-"""The first layer's outputs for every upload are kept up to this many numbers (512 MB)."""
+_ORDERS_AHEAD = 256
 
 
 class Coalitions:
@@ -22,10 +26,17 @@ class Coalitions:
     """
 
     def __init__(self, uploads: Uploads, validate: Validate, worth: Worth, averaged: bool) -> None:
-        parts = list(uploads.chunks())
-        rows = np.concatenate([rows for rows, _ in parts])
-        self.rows = np.sort(rows)
-        self._updates = torch.cat([each for _, each in parts])[np.argsort(rows)]
+        self._learner = learner = validate.validation.learner
+        self.rows, start = np.flatnonzero(uploads.share), uploads.start.values
+        learner.budget.require_room(len(self.rows) * len(start), "the uploads to be compared")
+        self._updates = start.new_empty(len(self.rows), len(start))
+        for rows, updates in uploads.chunks():
+            self._updates.index_copy_(0, learner.send(self.rows.searchsorted(rows)), updates)
+        self._row_weights = learner.send(validate.validation.row_weights)
+        readout = learner.readout
+        self._measure = readout.is_right if worth == "accuracy" else readout.chance_right
+        self.orders_ahead = 0
+        """How many orders of arrival cost less than waiting to learn whether they are needed."""
         self._share, self._parallel = uploads.share[self.rows], uploads.parallel
         self._validate, self._worth, self._averaged = validate, worth, averaged
         if uploads.factors is not None and not averaged:  # as FedNova rescales the updates
@@ -37,15 +48,51 @@ class Coalitions:
         if self._averaged:
             total = weights.sum(axis=1, keepdims=True)
             weights = weights / np.where(total > 0, total, 1)
-        return self._worths(self._tensor(weights))
+        return self._worths(self._tensor(weights)).cpu().numpy()
 
-    def _worths(self, weights: Tensor) -> np.ndarray:
-        measure = self._validate if self._worth == "accuracy" else self._validate.probability
-        worths = spread(lambda each: measure(each @ self._updates), list(weights), self._parallel)
-        return np.array(list(worths))
+    def _worths(self, weights: Tensor) -> Tensor:
+        validation, start = self._validate.validation, self._validate.start
+
+        def worth(own: Tensor) -> Tensor:
+            model = Weights(start.values + own @ self._updates, start.counters)
+            return self._mean(
+                self._learner.by_row(model, validation.x, validation.y, self._measure)
+            )
+
+        return torch.stack(list(spread(worth, list(weights), self._parallel)))
+
+    def _mean(self, by_row: Tensor) -> Tensor:
+        return (by_row * self._row_weights).sum(dim=-1)
 
     def _tensor(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(self._updates)
+        return self._learner.send(values).to(self._updates.dtype)
+
+
+class MappedCoalitions(Coalitions):
+    """The same for a block of coalitions at a time, through `torch.vmap`: the way for a GPU."""
+
+    def runs(self) -> bool:
+        """Whether the network can be evaluated so."""
+        work = partial(self._worths, self._updates.new_zeros(2, len(self.rows)))
+        return self._learner.passes(type(self), lambda: runs_under_vmap(work, self._learner))
+
+    def _worths(self, weights: Tensor) -> Tensor:
+        learner, validation, start = self._learner, self._validate.validation, self._validate.start
+        rows = int(np.clip(learner.budget.piece // learner.activations, 1, len(validation.y)))
+        at_once = max(learner.budget.piece // (rows * learner.activations + len(start.values)), 1)
+        parts = list(zip(validation.x.split(rows), validation.y.split(rows), strict=True))
+
+        def worth(values: Tensor) -> Tensor:
+            tensors = learner.layout.typed(Weights(values, start.counters.clone()))
+            named = dict(zip(learner.layout.names, tensors, strict=True))
+            forward = partial(functional_call, network, named)
+            return self._mean(torch.cat([self._measure(forward, x, y) for x, y in parts]))
+
+        with learner.replica(start) as network, learner.seeded(network, 0), torch.no_grad():
+            network.eval()
+            each = torch.vmap(worth, randomness="same")
+            blocks = weights.split(at_once)
+            return torch.cat([each(start.values + block @ self._updates) for block in blocks])
 
 
 class DenseCoalitions(Coalitions):
@@ -59,7 +106,8 @@ class DenseCoalitions(Coalitions):
         super().__init__(uploads, validate, worth, averaged)
         validation, layout = validate.validation, validate.validation.learner.layout
         on_cpu = validation.learner.hardware.type == "cpu"
-        rows, values = (160, 2**18) if on_cpu else (2**13, 2**26)  # a CPU's should fit its cache
+        rows, values = (160, 2**18) if on_cpu else (2**13, self._learner.budget.piece)
+        self.orders_ahead = 0 if on_cpu else _ORDERS_AHEAD
 
         terms = torch.cat([uploads.start.values[None], self._updates])
         shapes = [each.shape for each in layout.split(uploads.start)[0]]
@@ -75,7 +123,8 @@ class DenseCoalitions(Coalitions):
         self._first = list(spread(first_layer, inputs, self._parallel))
         """For each part of the validation set, [1 + players, outputs × rows]."""
         self._labels = validation.y.split(rows)
-        self._at_once = max(values // (len(inputs[0]) * max(self._widths)), 1)
+        later = 0 if on_cpu else terms.shape[1] + 2 * len(validation.y)  # a CPU's cache comes first
+        self._at_once = max(values // (len(inputs[0]) * max(self._widths) + later), 1)
 
     @staticmethod
     def suits(uploads: Uploads, validate: Validate) -> bool:
@@ -84,14 +133,15 @@ class DenseCoalitions(Coalitions):
         if learner.recipe.engine == "reference" or not Dense.suits(learner):
             return False
         width = len(learner.layout.split(uploads.start)[0][0])
-        return int(np.count_nonzero(uploads.share)) * width * rows <= _MOST_KEPT
+        each = width * rows + 2 * len(uploads.start.values) * (learner.hardware.type != "cpu")
+        return int(np.count_nonzero(uploads.share)) * each <= 2 * learner.budget.kept
 
-    def _worths(self, weights: Tensor) -> np.ndarray:
+    def _worths(self, weights: Tensor) -> Tensor:
         with_start = torch.cat([torch.ones_like(weights[:, :1]), weights], dim=1)
         blocks = spread(self._block, with_start.split(self._at_once), self._parallel)
-        return np.concatenate(list(blocks))
+        return torch.cat(list(blocks))
 
-    def _block(self, weights: Tensor) -> np.ndarray:
+    def _block(self, weights: Tensor) -> Tensor:
         count = len(weights)
         later = [
             (weights @ each).view(count, self._widths[1 + place // 2], -1)
@@ -103,8 +153,7 @@ class DenseCoalitions(Coalitions):
             for weight, bias in zip(later[::2], later[1::2], strict=True):
                 signal = torch.baddbmm(bias, weight, signal.relu_())
             scores.append(self._by_row(signal, labels))
-        by_row = torch.cat(scores, dim=1).cpu().numpy()
-        return (by_row * self._validate.validation.row_weights).sum(axis=1)
+        return self._mean(torch.cat(scores, dim=1))
 
     def _by_row(self, logits: Tensor, labels: Tensor) -> Tensor:
         """From [coalitions, classes, rows] to what each row adds to the worth."""
@@ -114,6 +163,11 @@ class DenseCoalitions(Coalitions):
 
 
 def coalitions(uploads: Uploads, validate: Validate, worth: Worth, averaged: bool) -> Coalitions:
-    """The faster of the two that suits the network."""
-    kind = DenseCoalitions if DenseCoalitions.suits(uploads, validate) else Coalitions
-    return kind(uploads, validate, worth, averaged)
+    """The fastest kind that suits the network and the hardware."""
+    learner, given = validate.validation.learner, (uploads, validate, worth, averaged)
+    if DenseCoalitions.suits(uploads, validate):
+        return DenseCoalitions(*given)
+    may_map = learner.hardware.type != "cpu" and learner.recipe.engine != "reference"
+    if may_map and (mapped := MappedCoalitions(*given)).runs():
+        return mapped
+    return Coalitions(*given)

@@ -1,11 +1,14 @@
 """Scores that compare uploads with each other, and need no data."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..federation import Uploads
+from ..hardware import send
 
 _ROUNDING = 1e-4
 """What is left of an exact copy, as a part of its length."""
@@ -17,17 +20,15 @@ def agreement(uploads: Uploads) -> np.ndarray:
     A zero update scores 0. The only nonzero one has nothing to disagree with, and scores 1.
     """
     values, size = uploads.start.values, uploads.trainable
-    share = torch.from_numpy(uploads.share).to(values)
+    share = send(uploads.share, values.device).to(values.dtype)
     lengths, scores, consensus = 0 * share, 0 * share, torch.zeros_like(values[:size])
-    for rows, updates in uploads.chunks():
+    for rows, updates in _chunks(uploads):
         lengths[rows] = updates[:, :size].norm(dim=1)
         consensus += (share / lengths).where(lengths > 0, 0)[rows] @ updates[:, :size]
-    if lengths.count_nonzero() < 2:
-        return _as_scores(lengths > 0)
-    for rows, updates in uploads.chunks():
+    for rows, updates in _chunks(uploads):
         own = updates[:, :size] / lengths[rows, None].clamp(min=1e-30)
         scores[rows] = (own * normalize(consensus - share[rows, None] * own, dim=1)).sum(dim=1)
-    return _as_scores(scores)
+    return _as_scores(scores.where(lengths.count_nonzero() > 1, lengths > 0))
 
 
 def novelty(uploads: Uploads) -> np.ndarray:
@@ -54,12 +55,17 @@ def novelty(uploads: Uploads) -> np.ndarray:
     for _, updates in uploads.chunks():
         usual += new_pattern(updates).sum(dim=0)
     scores = usual.new_zeros(len(uploads.share))
-    for rows, updates in uploads.chunks():
+    for rows, updates in _chunks(uploads):
         own = new_pattern(updates)
         others = usual - own
         correlation = (own * normalize(others, dim=1)).sum(dim=1)
         scores[rows] = correlation.where(others.norm(dim=1) > _ROUNDING, own.norm(dim=1))
     return _as_scores(scores)
+
+
+def _chunks(uploads: Uploads) -> Iterator[tuple[Tensor, Tensor]]:
+    """With the rows on the hardware, where indexing by them does not wait for it."""
+    return ((send(rows, updates.device), updates) for rows, updates in uploads.chunks())
 
 
 def _pattern(values: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ Worths = Callable[[np.ndarray], np.ndarray]
 """From masks of the members [coalitions, players] to each coalition's worth."""
 
 _FIRST_PAIRS = 8
-_MOST_AT_ONCE = 2**22
+_MOST_AT_ONCE = 2**24
 
 
 def exact_shapley(worths: Worths, players: int) -> np.ndarray:
@@ -29,27 +29,33 @@ def exact_shapley(worths: Worths, players: int) -> np.ndarray:
 def arrival_gains(worths: Worths, places: np.ndarray) -> np.ndarray:
     """What each player adds as it arrives. `places` [orders, players] are those in each queue."""
     players = places.shape[1]
-    nobody, everybody = worths(np.repeat([[False], [True]], players, axis=1))
-    gains = []
+    ends, gains = np.repeat([[False], [True]], players, axis=1), []
     for some in np.array_split(places, 1 + places.size * players // _MOST_AT_ONCE):
         arrived = some[:, None] < np.arange(1, players)[:, None]
-        between = worths(arrived.reshape(-1, players)).reshape(len(some), players - 1)
+        values = worths(np.vstack([arrived.reshape(-1, players), ends]))
+        between, (nobody, everybody) = values[:-2].reshape(len(some), players - 1), values[-2:]
         steps = np.diff(between, axis=1, prepend=nobody, append=everybody)
         gains.append(np.take_along_axis(steps, some, axis=1))
     return np.concatenate(gains)
 
 
 def sampled_shapley(
-    worths: Worths, players: int, random: np.random.Generator, tolerance: float, most_orders: int
+    worths: Worths,
+    players: int,
+    random: np.random.Generator,
+    tolerance: float,
+    most_orders: int,
+    orders_ahead: int = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Estimates that add up exactly, and their standard errors.
 
     Each order is paired with its reverse, which cancels the luck of coming early or late. The
-    pairs are doubled until no error exceeds `tolerance` times the mean size of a value.
+    pairs are doubled until no error exceeds `tolerance` times the mean size of a value. The first
+    call of `worths` asks about at least `orders_ahead`, and all that are asked about count.
     """
     pairs = np.empty((0, players))
     while True:
-        more = min(max(len(pairs), _FIRST_PAIRS), most_orders // 2 - len(pairs))
+        more = min(max(len(pairs), _FIRST_PAIRS, orders_ahead // 2), most_orders // 2 - len(pairs))
         places = random.permuted(np.tile(np.arange(players), (more, 1)), axis=1)
         gains = arrival_gains(worths, np.vstack([places, players - 1 - places]))
         pairs = np.vstack([pairs, (gains[:more] + gains[more:]) / 2])

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...agents.base import Booleans, Integers
 from ...agents.devices.curves import PowerLaw
 from ...agents.devices.fitting import fit_power_law
 from .calibration import Calibration
 from .dealing import are_owners, is_skewed
 from .source import NO_ACCURACY, Holders
+from .testing import OwnTests
 from .trainer import Labelling, Trainer
 
 POOR_FIT = 0.25
@@ -67,10 +69,11 @@ class CurvesAlone:
             for key, parameters in self.curves.items()
             if key in needed and PowerLaw(*parameters) != NO_ACCURACY  # that had no data to go by
         }
-        for kind, rows in rows_of.items():
-            if kind.key not in self.curves:
-                curve = self._calibrate(kind, holders, rows)
-                self.curves[kind.key] = [curve.a_opt, curve.b, curve.beta]
+        new = {kind: rows for kind, rows in rows_of.items() if kind.key not in self.curves}
+        for labels in dict.fromkeys((kind.kept, kind.right) for kind in new):
+            alike = {kind: rows for kind, rows in new.items() if (kind.kept, kind.right) == labels}
+            with self._trainer.all_labelled(Labelling(*labels)):
+                self._calibrate(alike, holders)
         keys = [kind.key for kind in kinds]
         parameters = np.array([self.curves[key] for key in keys]).T
         shared_by_all = len(self.curves) == 1
@@ -113,26 +116,47 @@ class CurvesAlone:
             kinds.append(_Kind(device if apart else "any", kept, right, steps, on_own, tested))
         return kinds
 
-    def _calibrate(self, kind: _Kind, holders: Holders, rows: list[int]) -> PowerLaw:
-        """Measure a kind on its largest devices. With IID data any samples stand for theirs."""
+    def _calibrate(self, rows_of: dict[_Kind, list[int]], holders: Holders) -> None:
+        """Measure some kinds, each on its largest devices. They all train side by side."""
+        largest = {
+            kind: np.take(rows, np.argsort(-holders.capacity[rows], kind="stable"))[
+                :_DEVICES_PER_CURVE
+            ]
+            for kind, rows in rows_of.items()
+        }
+        shares = [
+            each for kind, rows in largest.items() for each in self._shares(kind, holders, rows)
+        ]
+        tests = iter(self._calibration.alone(shares))
+        for kind, rows in largest.items():
+            own = self._trainer.own_tests(holders.device[rows], holders.owner[rows])
+            curve = self._fitted(kind, own, [next(tests) for _ in rows])
+            self.curves[kind.key] = [curve.a_opt, curve.b, curve.beta]
+
+    def _shares(
+        self, kind: _Kind, holders: Holders, rows: Integers
+    ) -> list[tuple[int, np.ndarray, float]]:
+        """What these devices train on alone. With IID data, any samples stand for theirs."""
         trainer = self._trainer
-        largest = np.take(rows, np.argsort(-holders.capacity[rows], kind="stable"))
-        largest = largest[:_DEVICES_PER_CURVE]
-        shares = {device: trainer.shares[device] for device in holders.device[largest].tolist()}
+        shares = {device: trainer.shares[device] for device in holders.device[rows].tolist()}
         if not (is_skewed(trainer, holders) or kind.tests_on_own):
             ends = np.cumsum([len(share) for share in shares.values()])
             shares = dict(enumerate(np.split(trainer.pool[: ends[-1]], ends[:-1])))
-        own = trainer.own_tests(holders.device[largest], holders.owner[largest])
-        sizes, accuracies = [], []
-        with trainer.all_labelled(Labelling(kind.kept, kind.right)):
-            for place, (device, share) in enumerate(shares.items()):
-                for size, is_right in self._calibration.alone(device, share, kind.steps or np.nan):
-                    sizes.append(size)
-                    accuracies.append(
-                        own.accuracy(is_right)[place]
-                        if kind.tests_on_own
-                        else trainer.test.accuracy(is_right)
-                    )
+        return [(device, share, kind.steps or np.nan) for device, share in shares.items()]
+
+    def _fitted(
+        self, kind: _Kind, own: OwnTests, tests: list[list[tuple[float, Booleans]]]
+    ) -> PowerLaw:
+        """`tests` has each device's sizes, with the test rows that it got right."""
+        trainer, sizes, accuracies = self._trainer, [], []
+        for place, of_device in enumerate(tests):
+            for size, is_right in of_device:
+                sizes.append(size)
+                accuracies.append(
+                    own.accuracy(is_right)[place]
+                    if kind.tests_on_own
+                    else trainer.test.accuracy(is_right)
+                )
         if not sizes:
             return NO_ACCURACY
         ceiling = float(own.ceiling.min()) if kind.tests_on_own else trainer.ceiling

@@ -1,7 +1,7 @@
 """Training before round 1, so that devices have something to plan with."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from ...agents.game.attendance import Attendance
 from ...agents.luck import Luck
 from ...analysis.store.files import write_whole
 from ...federated.assignment import Assignment
+from ...federated.bundles import finish_small
 from ...federated.engines.threads import one_thread_each
 from ...federated.federation import Federation
 from ...federated.global_model import GlobalModel
@@ -39,15 +40,20 @@ class Calibration:
         self._known: dict[str, bytes] = {}
 
     def alone(
-        self, device: int, share: np.ndarray, own_steps: float
-    ) -> list[tuple[float, Booleans]]:
-        """A device by itself: sizes up to its share, each with the test rows that it gets right."""
-        sizes = self._sizes(len(share))
+        self, shares: Sequence[tuple[int, np.ndarray, float]]
+    ) -> list[list[tuple[float, Booleans]]]:
+        """Devices by themselves, each as its number, its share and its own steps.
+
+        For each: sizes up to its share, with the test rows that it gets right at each size.
+        """
+        sizes = [self._sizes(len(share)) for _, share, _ in shares]
         assignments = [
-            self._assignment({device: share}, np.array([size]), np.array([own_steps]))
-            for size in sizes
+            self._assignment({device: share}, np.array([size]), np.array([steps]))
+            for (device, share, steps), own in zip(shares, sizes, strict=True)
+            for size in own
         ]
-        return list(zip(sizes.astype(float).tolist(), self._measure(assignments), strict=True))
+        tests = iter(self._measure(assignments))
+        return [[(float(size), next(tests)) for size in own] for own in sizes]
 
     def even_sizes(self, capacity: Floats) -> Floats:
         """[federations, devices]: all give the same part of their capacity."""
@@ -139,9 +145,15 @@ class Calibration:
         )
 
     def _measure(self, assignments: list[Assignment]) -> Booleans:
-        return self._once(
-            assignments, "", len(assignments), lambda: [*map(self._train, assignments)]
-        )
+        def train() -> Iterator[Booleans]:
+            at_once = self._trainer.federations_at_once
+            for first in range(0, len(assignments), at_once):
+                some = list(map(self._federation, assignments[first : first + at_once]))
+                finish_small(some)
+                while some:
+                    yield self._tested(some.pop(0))
+
+        return self._once(assignments, "", len(assignments), lambda: list(train()))
 
     def _once(
         self,
@@ -182,17 +194,20 @@ class Calibration:
         return file.read_bytes()
 
     def _train(self, assignment: Assignment, purpose: str = "calibration") -> Booleans:
+        return self._tested(self._federation(assignment, purpose))
+
+    def _federation(self, assignment: Assignment, purpose: str = "calibration") -> Federation:
         """For one round, or to its plateau where training continues."""
         trainer = self._trainer
         if trainer.settings.continues:
             rounds = trainer.settings.long_training
         else:
             rounds = trainer.rounds_for(assignment.weight, assignment.steps)
-        return self._tested(trainer.federation(assignment, rounds, self._luck.key(purpose)), rounds)
+        return trainer.federation(assignment, rounds, self._luck.key(purpose))
 
-    def _tested(self, federation: Federation, after_round: int) -> Booleans:
+    def _tested(self, federation: Federation, after_round: int | None = None) -> Booleans:
         with one_thread_each():
-            while federation.round < after_round:
+            while federation.round < (federation.rounds if after_round is None else after_round):
                 federation.communicate()
             if not federation.weights.values.isfinite().all():
                 raise ValueError(

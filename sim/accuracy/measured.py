@@ -1,7 +1,7 @@
 """The source of accuracy that really trains: it joins dealing, training, beliefs and delivery."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -31,7 +31,7 @@ from .delivery import Delivery
 from .lasting import LastingModel
 from .mode_effects import ModeEffects, Setting
 from .remarks import cautions_on, notes_on, on_own_tests
-from .round_training import train_on
+from .round_training import RoundTraining, train_small
 from .source import AccuracySource, Holders, Measurement, Work, in_modes, in_time
 from .together import BeliefTogether
 from .trainer import Trainer, rows_of_one
@@ -43,7 +43,7 @@ class MeasuredAccuracy(AccuracySource):
     def __init__(self, scenario: Scenario, warn: Callable[[str], None], cache: Path | None) -> None:
         super().__init__(scenario)
         assert scenario.training
-        self.trainer = Trainer(scenario.training, scenario.seed, scenario.has_owners)
+        self.trainer = Trainer(scenario.training, scenario.seed, scenario.has_owners, scenario.size)
         if scenario.needs_validation and not len(self.trainer.validation):
             raise ValueError(
                 "training.validation_size: detectors, values and delivery need at least 1"
@@ -123,12 +123,18 @@ class MeasuredAccuracy(AccuracySource):
         return self.dealer.admits(holders)
 
     def measure(self, work: Work) -> Measurement:
-        beliefs = "curve" if self.curve else self.belief.name
-        return replace(self._trained(work), beliefs=beliefs if self._buys_samples else "")
+        return self._measured(self._training(work, self._buys_samples, self._warn))
+
+    def measure_all(self, works: Sequence[Work]) -> Iterator[Measurement]:
+        at_once = self.trainer.federations_at_once
+        for some in (works[first : first + at_once] for first in range(0, len(works), at_once)):
+            trainings = [self._training(work, self._buys_samples, self._warn) for work in some]
+            train_small(trainings)
+            while trainings:  # each then lets go of what it holds
+                yield self._measured(trainings.pop(0))
 
     def trial(self, work: Work) -> Measurement:
-        start = self.lasting and self.lasting.start()
-        return train_on(work, self.trainer, True, lambda message: None, start)[1]
+        return self._training(work, True, lambda message: None).measure()
 
     def trial_values(self, holders: Holders, valuation: Any, luck: Luck) -> Floats | None:
         if not self.belief.uses_calibration:
@@ -152,10 +158,17 @@ class MeasuredAccuracy(AccuracySource):
         other._delivery = Delivery(other.trainer)  # noqa: SLF001
         return other
 
-    def _trained(self, work: Work) -> Measurement:
-        self._delivery.latest = {}
+    def _training(
+        self, work: Work, buys_samples: bool, warn: Callable[[str], None]
+    ) -> RoundTraining:
         start = self.lasting and self.lasting.start()
-        federation, measured = train_on(work, self.trainer, self._buys_samples, self._warn, start)
+        return RoundTraining(work, self.trainer, buys_samples, warn, start)
+
+    def _measured(self, training: RoundTraining) -> Measurement:
+        self._delivery.latest = {}
+        work, start, federation = training.work, training.start, training.federation
+        beliefs = "curve" if self.curve else self.belief.name
+        measured = replace(training.measure(), beliefs=beliefs if self._buys_samples else "")
         if measured.diverged:
             rate = self.trainer.settings.learning_rate
             self._warn(

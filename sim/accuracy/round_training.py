@@ -1,12 +1,13 @@
 """Training on one round's work, with a detector and a valuation watching if there are any."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ...agents.base import Floats, Integers
 from ...federated.assignment import Assignment
+from ...federated.bundles import finish_small
 from ...federated.detectors import Screening
 from ...federated.engines.threads import one_thread_each
 from ...federated.federation import Federation, Uploads
@@ -29,56 +30,89 @@ def rows_in_training(work: Work) -> Integers:
     return np.flatnonzero((attendance.chance > 0) & ~attendance.is_late)
 
 
-def train_on(
-    work: Work, trainer: Trainer, buys_samples: bool, warn: Warn, start: GlobalModel | None
-) -> tuple[Federation, Measurement]:
-    """The finished federation, and what was measured. It goes on from `start`, if that is given."""
-    with trainer.with_care(work.holders.device, work.manner and work.manner.care):
-        return _train(work, trainer, buys_samples, warn, start)
+class RoundTraining:
+    """The federation for a round's work. It goes on from `start`, if that is given."""
 
+    def __init__(
+        self,
+        work: Work,
+        trainer: Trainer,
+        buys_samples: bool,
+        warn: Warn,
+        start: GlobalModel | None,
+    ) -> None:
+        self.work, self.start, self._trainer, self._warn = work, start, trainer, warn
+        self._rows = rows = rows_in_training(work)
+        assignment = _assignment(work, rows, trainer, buys_samples)
+        rounds = trainer.settings.communication_rounds
+        if not (work.attendance.chance.any() if work.attendance else len(rows)):
+            rounds = 0
+        elif buys_samples and len(rows):
+            rounds = _rounds_for(work.collected[rows], assignment.steps, trainer, warn)
+        self._timekeeper = work.attendance and Timekeeper(work.attendance, rows, work.luck)
+        if self._timekeeper:
+            assignment = self._timekeeper.scheduled(assignment)
+        self._care = work.manner and work.manner.care
+        with trainer.with_care(work.holders.device, self._care):
+            self.federation = trainer.federation(
+                assignment, rounds, work.luck.key("training"), start
+            )
 
-def _train(
-    work: Work, trainer: Trainer, buys_samples: bool, warn: Warn, start: GlobalModel | None
-) -> tuple[Federation, Measurement]:
-    rows, settings = rows_in_training(work), trainer.settings
-    assignment = _assignment(work, rows, trainer, buys_samples)
-    rounds = settings.communication_rounds
-    if not (work.attendance.chance.any() if work.attendance else len(rows)):
-        rounds = 0
-    elif buys_samples and len(rows):
-        rounds = _rounds_for(work.collected[rows], assignment.steps, trainer, warn)
-    if timekeeper := work.attendance and Timekeeper(work.attendance, rows, work.luck):
-        assignment = timekeeper.scheduled(assignment)
-    federation = trainer.federation(assignment, rounds, work.luck.key("training"), start)
-    learner, watchers, progress = federation.learner, _Watchers(work, federation, trainer), []
+    @property
+    def needs_only_its_end(self) -> bool:
+        """Whether nothing looks at its communication rounds, and its labels are the usual ones."""
+        work, logs = self.work, self._trainer.settings.log_accuracy
+        is_careless = self._care is not None and bool((self._care < 1).any())
+        return not (work.detector or work.valuation or self._timekeeper or logs or is_careless)
 
-    with one_thread_each():
-        while federation.round < federation.rounds and not (work.until_verdict and watchers.judged):
+    def measure(self) -> Measurement:
+        """Finish the federation, and test it."""
+        with self._trainer.with_care(self.work.holders.device, self._care), one_thread_each():
+            watchers = _Watchers(self.work, self.federation, self._trainer)
+            progress = self._finish(watchers)
+            measured = replace(self._tested(), progress=progress)
+        if self.federation.rounds and watchers.screening and watchers.screening.is_cut_short:
+            self._warn(
+                "detector.rounds has no effect beyond the communication rounds that there are"
+            )
+        return watchers.added_to(measured, self._rows)
+
+    def _finish(self, watchers: "_Watchers") -> list[float]:
+        """Returns the accuracy after each communication round, where that is logged."""
+        federation, trainer, progress = self.federation, self._trainer, []
+        while federation.round < federation.rounds:
+            if self.work.until_verdict and watchers.judged:
+                break
             uploaded = watchers.communicate()
-            if timekeeper:
-                timekeeper.note(federation.round - 1, uploaded)
-            if settings.log_accuracy:
-                progress.append(trainer.accuracy(rows_right(learner, federation.weights)))
-        timesheet = timekeeper.sheet if timekeeper else None
-        if start or work.collected[timesheet.uploads > 0 if timesheet else rows].any():
-            is_right = rows_right(learner, federation.weights)
+            if self._timekeeper:
+                self._timekeeper.note(federation.round - 1, uploaded)
+            if trainer.settings.log_accuracy:
+                progress.append(
+                    trainer.accuracy(rows_right(federation.learner, federation.weights))
+                )
+        return progress
+
+    def _tested(self) -> Measurement:
+        work, federation, trainer = self.work, self.federation, self._trainer
+        timesheet = self._timekeeper.sheet if self._timekeeper else None
+        if self.start or work.collected[timesheet.uploads > 0 if timesheet else self._rows].any():
+            is_right = rows_right(federation.learner, federation.weights)
         else:  # a model that has seen no data is no model
             is_right = np.zeros(len(trainer.test.labels), dtype=bool)
-    if rounds and watchers.screening and watchers.screening.is_cut_short:
-        warn("detector.rounds has no effect beyond the communication rounds that there are")
+        return replace(
+            Measurement.plain(trainer.accuracy(is_right), work),
+            recall=trainer.test.recall(is_right),
+            as_tested=as_tested(trainer, work.holders, is_right),
+            model=federation.model.as_arrays() | {"is_right": is_right} if self.start else None,
+            diverged=not federation.weights.values.isfinite().all(),
+            communication_rounds=federation.rounds,
+            timesheet=timesheet,
+        )
 
-    diverged = not federation.weights.values.isfinite().all()
-    measured = replace(
-        Measurement.plain(trainer.accuracy(is_right), work),
-        recall=trainer.test.recall(is_right),
-        as_tested=as_tested(trainer, work.holders, is_right),
-        model=federation.model.as_arrays() | {"is_right": is_right} if start else None,
-        diverged=diverged,
-        communication_rounds=rounds,
-        progress=progress,
-        timesheet=timesheet,
-    )
-    return federation, watchers.added_to(measured, rows)
+
+def train_small(trainings: Sequence[RoundTraining]) -> None:
+    """Finish those federations side by side that gain by it."""
+    finish_small([each.federation for each in trainings if each.needs_only_its_end])
 
 
 class _Watchers:

@@ -1,6 +1,6 @@
 """Where accuracy comes from: the interface, and the source that is only a formula."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -242,6 +242,10 @@ class AccuracySource:
     def trial_values(self, holders: Holders, valuation: Any, luck: Luck) -> Floats | None:
         """The values if all gave their whole capacity, where devices are calibrated by training."""
         return None
+
+    def measure_all(self, works: Sequence[Work]) -> Iterator[Measurement]:
+        """`measure` for each, where none builds on another."""
+        return map(self.measure, works)
 
     def redrawn(self, luck: Luck) -> "AccuracySource":
         """A source for playing the last round again with other luck. This one stays as it is."""

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from torch import nn
@@ -15,9 +15,10 @@ from ...agents.luck import Luck
 from ...federated.assignment import Assignment
 from ...federated.data.samples import fingerprint_of
 from ...federated.data.splits import spare_samples, within_owners
-from ...federated.engines.learner import Learner, choose_hardware
+from ...federated.engines.learner import Learner
 from ...federated.federation import Federation
 from ...federated.global_model import GlobalModel
+from ...federated.hardware import CPU, choose_hardware, gains_by_gpu
 from ...federated.losses import CrossEntropy
 from ...federated.matching import Match, match
 from ...federated.metrics import guessing
@@ -50,8 +51,10 @@ class Labelling:
 class Trainer:
     """Turns "these devices give so many samples" into a federation."""
 
-    def __init__(self, settings: Training, seed: int, by_owner: bool = False) -> None:
-        """`by_owner` says that the devices are the data's owners."""
+    def __init__(
+        self, settings: Training, seed: int, by_owner: bool = False, devices: int = 1
+    ) -> None:
+        """`by_owner` says that the devices are the data's owners. There are so many `devices`."""
         self.settings, self._luck = settings, Luck(seed)
         with blame("training.hardware"):
             hardware = choose_hardware(settings.hardware)
@@ -64,7 +67,10 @@ class Trainer:
         with blame("training.model, with training.loss" if own_loss else "training.model"):
             self.match = match(settings.model, self.samples, settings.scale, own_loss)
             data, model_seed = self.match.data, self._luck.key("model")
-            self.learner = Learner(settings.model, data, recipe, model_seed, hardware)
+            learner_on = partial(Learner, settings.model, data, recipe, model_seed)
+            self.learner = learner_on(hardware if settings.hardware == "cuda" else CPU)
+            if self.learner.hardware != hardware and gains_by_gpu(self._step_size(devices)):
+                self.learner = learner_on(hardware)
         self.ceiling = data.ceiling
         """The highest accuracy that may enter a payoff."""
         self.test = CommonTest(self.samples, settings.metric)
@@ -74,6 +80,11 @@ class Trainer:
             "dataset": self.samples.fingerprint,
             "model": _fingerprint(self.learner.network, self.match),
         }
+
+    def _step_size(self, devices: int) -> float:
+        """The floating-point operations in one local step of all the devices."""
+        samples = min(devices * self.settings.batch_size, len(self.pool))
+        return samples * self.learner.specimen.operations()
 
     def _set_validation_aside(self, by_owner: bool) -> tuple[np.ndarray, np.ndarray]:
         """The rows for validation, and the others. Both are in random order."""
@@ -175,6 +186,18 @@ class Trainer:
             return Federation(self.learner_for(rows_of_one(assignment)), assignment, rounds, seed)
         assignment = replace(assignment, earlier_rounds=start.rounds)
         return Federation(self.learner, assignment, rounds, seed, start=start)
+
+    @property
+    def federations_at_once(self) -> int:
+        """How many to set up before any is trained. Each holds weights, and perhaps data."""
+        learner = self.learner
+        held = 4 * len(learner.initial.values) + 16 * len(self.shares)
+        held += (
+            learner.data.x_train.numel() + learner.data.x_test.numel()
+            if self.match.scales_alone
+            else 0
+        )
+        return max(learner.budget.piece // held, 1)
 
     def learner_for(self, alone: np.ndarray | None) -> Learner:
         """`alone` are the rows of a device that trains by itself, if it does."""

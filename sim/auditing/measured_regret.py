@@ -178,11 +178,12 @@ def _gains(
     """For each row, its gains as [replicates, deviations]."""
     gains = {row: np.empty((len(numbers), len(each))) for row, each in tries.items()}
     for place, number in enumerate(numbers):
-        replicate = retraining.replicate(number)
+        asked = [(row, each) for row, choices in tries.items() for each in (None, *choices)]
+        utilities = retraining.replicate(number).utilities(asked)
         for row, choices in tries.items():
-            played = replicate.utility(row)
-            for column, deviation in enumerate(choices):
-                gains[row][place, column] = replicate.utility(row, deviation) - played
+            played = next(utilities)
+            for column in range(len(choices)):
+                gains[row][place, column] = next(utilities) - played
                 count()
     rounding = 1e-12 * np.abs(retraining.last.game.truth.utility_alone).max(initial=1)
     return {row: np.where(np.abs(each) > rounding, each, 0.0) for row, each in gains.items()}

@@ -1,7 +1,7 @@
 """Playing the last round again with real training, under other luck and with other choices."""
 
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,6 +49,25 @@ class Retraining:
         return Replicate(self, Luck(self.last.luck.key(f"replicate {number}")))
 
 
+Try = tuple[int, Choice | float | None]
+"""A device's row, and a choice of its own while the others hold, or None for the one it made."""
+_Alone = tuple[int, float, float]
+"""A device's row, the samples that it trains on by itself, and its care."""
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """What must be trained to settle one `Try`."""
+
+    row: int
+    game: Game
+    choice: Floats
+    work: Work | None
+    """None if the device stays out."""
+    is_as_played: bool
+    alone: _Alone
+
+
 class Replicate:
     """All that is trained in one replicate shares its luck."""
 
@@ -57,56 +76,62 @@ class Replicate:
         self._source = self._world.source.redrawn(luck)
         self._game, self._choice = retraining.last.game, retraining.last.choice
         self._scripted, self._continues = retraining.scripted, self._world.scenario.continues
-        self._alone: dict[tuple[int, float, float], float] = {}
 
-    def utility(self, row: int, deviation: Choice | float | None = None) -> float:
-        """A device's utility as it played, or with a choice of its own while the others hold."""
+    def utilities(self, tries: Sequence[Try]) -> Iterator[float]:
+        """The device's utility in each. Small trainings go side by side."""
+        trials = [self._trial(*each) for each in tries]
+        alone = self._accuracies_alone(list(dict.fromkeys(each.alone for each in trials)))
+        played = work_for(self._world, self._game, self._choice, self._scripted, self._luck)
+        others = [each.work for each in trials if each.work and not each.is_as_played]
+        measurements = self._source.measure_all([played, *others])
+        as_played = next(measurements)
+        for trial in trials:
+            if not trial.work:
+                yield self._utility_alone(trial.row, alone[trial.alone])
+            else:
+                measured = as_played if trial.is_as_played else next(measurements)
+                yield self._settled(trial, measured, alone[trial.alone])
+
+    def _trial(self, row: int, deviation: Choice | float | None) -> _Trial:
         game, choice, scripted = self._game, self._choice.copy(), self._scripted.copy()
         if deviation is not None:
             chosen, mode = as_choice(deviation), game.mode.copy()
             choice[row], mode[row], scripted[row] = chosen.amount, chosen.mode, ""
             game = game.in_modes(mode)
         if choice[row] < 0:
-            return self._utility_alone(row)
+            return _Trial(row, game, choice, None, False, (row, game.truth.local_optimum[row], 1.0))
         work = work_for(self._world, game, choice, scripted, self._luck)
         is_as_played = deviation is None or (choice[row] == 0 and self._choice[row] <= 0)
-        measured = self._as_played if is_as_played else self._source.measure(work)
-        return self._settled(row, game, choice, work, measured)
+        alone = row, work.collected[row], work.manner.care[row] if work.manner else 1.0
+        return _Trial(row, game, choice, work, is_as_played, alone)
 
-    @cached_property
-    def _as_played(self) -> Measurement:
-        work = work_for(self._world, self._game, self._choice, self._scripted, self._luck)
-        return self._source.measure(work)
-
-    def _utility_alone(self, row: int) -> float:
+    def _utility_alone(self, row: int, accuracy: float) -> float:
         own = self._game.truth.take(np.array([row]))
-        if self._continues:  # no checkpoint has its own model's weights
+        if self._continues:
             return float(own.utility_alone[0])
-        accuracy = self._accuracy_alone(row, own.local_optimum[0])
         return float((own.payoff(accuracy) - own.cost_of(own.local_optimum))[0])
 
-    def _settled(
-        self, row: int, game: Game, choice: Floats, work: Work, measured: Measurement
-    ) -> float:
+    def _settled(self, trial: _Trial, measured: Measurement, alone: float) -> float:
         """The market's own settlement, with the device's own model in place of its curve."""
+        assert trial.work
+        game, collected = trial.game, trial.work.collected
         if not self._continues:
-            care = work.manner.care[row] if work.manner else 1.0
-            alone = self._accuracy_alone(row, work.collected[row], care)
             game = replace(game, truth=replace(game.truth, curve=PowerLaw(alone, b=0.0, beta=1.0)))
-        settled = measured.settled(game, choice, work.collected, game.outcome(measured.accuracy))
-        return float(settled.utility[row])
+        settled = measured.settled(game, trial.choice, collected, game.outcome(measured.accuracy))
+        return float(settled.utility[trial.row])
 
-    def _accuracy_alone(self, row: int, samples: float, care: float = 1.0) -> float:
-        if self._game.mechanism.buys != "samples":
-            return 0.0
-        if (row, samples, care) not in self._alone:
-            only = np.where(np.arange(len(self._choice)) == row, samples, 0.0)
-            manner = Manner.as_stated([("", Mode(care=care))]).take(np.zeros(len(only), np.int64))
-            holders = self._world.population.holders()
-            measured = self._source.measure(
-                Work(holders=holders, collected=only, claimed=only, manner=manner, luck=self._luck)
-            )
-            tested = measured.as_tested
-            accuracy = measured.accuracy if tested is None else float(tested[row])
-            self._alone[row, samples, care] = accuracy
-        return self._alone[row, samples, care]
+    def _accuracies_alone(self, needed: list[_Alone]) -> dict[_Alone, float]:
+        """Where training continues there are none: no checkpoint has a device's own weights."""
+        if self._continues or self._game.mechanism.buys != "samples":
+            return dict.fromkeys(needed, 0.0)
+        measurements = self._source.measure_all([self._work_alone(*each) for each in needed])
+        return {
+            each: measured.accuracy if measured.as_tested is None else measured.as_tested[each[0]]
+            for each, measured in zip(needed, measurements, strict=True)
+        }
+
+    def _work_alone(self, row: int, samples: float, care: float) -> Work:
+        only = np.where(np.arange(len(self._choice)) == row, samples, 0.0)
+        manner = Manner.as_stated([("", Mode(care=care))]).take(np.zeros(len(only), np.int64))
+        holders = self._world.population.holders()
+        return Work(holders=holders, collected=only, claimed=only, manner=manner, luck=self._luck)

@@ -11,13 +11,14 @@ import pandas as pd
 from ...agents.luck import Luck
 from ...federated.assignment import Assignment
 from ...federated.data.datasets import load_data
-from ...federated.engines.learner import Learner, choose_hardware
+from ...federated.engines.learner import Learner
 from ...federated.engines.threads import one_thread_each, spread
+from ...federated.hardware import choose_hardware
 from ...federated.models import RealFMCNN, ResNet18
 from ...federated.optimizers import Adam
 from ...federated.recipe import Recipe
 from .inferred import incentivised_contribution
-from .long_training import train_until
+from .long_training import LongTraining
 from .realfm import SCENARIOS, profiles, scenario_for
 
 EPOCHS = {"mnist": 50, "cifar10": 100}
@@ -67,8 +68,8 @@ class Experiment:
             # The uniform scenarios have the same shares, so they share one training.
             stem = f"{self.dataset}-{self.devices}-{name if SCENARIOS[name][1] else 'U'}-{seed}"
 
-            def report(epoch: int, done: int = done, stem: str = stem) -> None:
-                show((done + epoch / self.epochs) / len(jobs), f"{stem}: epoch {epoch}")
+            def report(epochs: float, what: str, done: int = done, stem: str = stem) -> None:
+                show((done + epochs / self.epochs) / len(jobs), f"{stem}: {what}")
 
             together, *alone = self._train(
                 learner, shares, luck.key("training"), folder / stem, report
@@ -101,25 +102,22 @@ class Experiment:
         shares: list[np.ndarray],
         seed: int,
         stem: Path,
-        report: Callable[[int], None],
+        report: Callable[[float, str], None],
     ) -> list[list[float]]:
-        """Accuracy by epoch of the federation, then of the devices alone. All advance in step."""
+        """Accuracy by epoch of the federation, then of the devices alone."""
         assignments = {"together": Assignment.of(shares, _LOCAL_STEPS)}
         assignments |= {
             f"alone{n}": Assignment.of([shares[n]], _LOCAL_STEPS) for n in range(self.alone)
         }
-        curves: list[list[float]] = []
+        together, *alone = trainings = [
+            LongTraining(learner, each, seed, Path(f"{stem}-{name}.npz"))
+            for name, each in assignments.items()
+        ]
+        epochs = [each.until(self.epochs) for each in alone]
         with one_thread_each():
-            for epoch in range(1, self.epochs + 1):
-
-                def advance(name: str, epoch: int = epoch) -> list[float]:
-                    return train_until(
-                        learner, assignments[name], seed, epoch, Path(f"{stem}-{name}.npz")
-                    )
-
-                curves = [
-                    advance("together"),
-                    *spread(advance, list(assignments)[1:], learner.parallel),
-                ]
-                report(epoch)
-        return curves
+            for epoch in together.until(self.epochs):
+                report(epoch / 2, f"epoch {epoch} together")
+            for epoch in range(1, self.epochs + 1):  # in step, so that a stop need not wait long
+                list(spread(lambda each: next(each, None), epochs, learner.parallel))
+                report((self.epochs + epoch) / 2, f"epoch {epoch} alone")
+        return [each.accuracy[: self.epochs] for each in trainings]

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 from federations import SIZES, STEPS, assert_close, learner_for, normalised, order_of, train
-from fedmarket.federated import federation
 from fedmarket.federated.algorithms import FedAvg, FedNova, FedProx
 from fedmarket.federated.assignment import Assignment
 from fedmarket.federated.engines import (
@@ -199,10 +198,10 @@ def test_paths_are_chosen_by_the_work():
 
 @pytest.mark.parametrize("kept", [0, 2**26])
 @pytest.mark.parametrize("engine", [Reference, Dense, Gram, Loop, Mapped])
-def test_observing_uploads_shows_the_step_and_changes_nothing(engine, kept, monkeypatch):
-    monkeypatch.setattr(federation, "KEPT_VALUES", kept)
+def test_observing_uploads_shows_the_step_and_changes_nothing(engine, kept):
     optimizer = SGD() if engine is Gram else Momentum()
     learner = learner_for(MLP((8,)), optimizer=optimizer, keep_optimizer_state=True)
+    learner.budget = replace(learner.budget, kept=kept, piece=2 * len(learner.initial.values))
     order = replace(order_of(SIZES, STEPS), forgery=["", "", "noise", "", "", "delta", ""])
     watched, steps = Federation(learner, order, 3, 1, engine), []
 

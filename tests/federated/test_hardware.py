@@ -8,8 +8,8 @@ import torch
 from federations import SIZES, STEPS, assert_close, learner_for, normalised, order_of, train
 from fedmarket.federated.algorithms import FedNova, FedProx
 from fedmarket.federated.engines import Dense, Gram, Loop, Mapped, Reference, best_engine
-from fedmarket.federated.engines.learner import choose_hardware
 from fedmarket.federated.federation import Federation
+from fedmarket.federated.hardware import choose_hardware
 from fedmarket.federated.models import CNN, MLP, RealFMCNN, ResNet18
 from fedmarket.federated.optimizers import SGD, Adam, Momentum
 from torch.utils._python_dispatch import TorchDispatchMode

@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 from federations import learner_for, normalised, order_of
 from fedmarket.federated.optimizers import Adam
-from fedmarket.sim.reproduce import contract, realfm
+from fedmarket.sim.reproduce import contract, long_training, realfm
 from fedmarket.sim.reproduce.inferred import read_measured
-from fedmarket.sim.reproduce.long_training import train_until
 from torch import nn
 
 # One device from each of six runs in the public logs of RealFM's authors (Bornstein et al.).
@@ -80,6 +79,24 @@ def test_contract_in_theory_and_trained(cli, monkeypatch):
     assert "only if indifferent devices decline" in Path("out/claims.md").read_text(
         encoding="utf-8"
     )
+
+
+def train_until(learner, order, seed, epochs, file):
+    training = long_training.LongTraining(learner, order, seed, file)
+    list(training.until(epochs))
+    return training.accuracy
+
+
+def test_a_large_training_is_seldom_saved_and_leaves_only_its_accuracies(tmp_path, monkeypatch):
+    learner = learner_for(normalised(), optimizer=Adam(), keep_optimizer_state=True)
+    order, file = order_of([30, 21], 3), tmp_path / "large.npz"
+    whole = train_until(learner, order, 0, 4, tmp_path / "small.npz")
+    monkeypatch.setattr(long_training, "MOST_BYTES_LEFT", 1000)
+    monkeypatch.setattr(long_training, "BYTES_PER_SECOND", 1)
+    training = long_training.LongTraining(learner, order, 0, file)
+    assert [file.exists() for _ in training.until(3)] == [False, False, True]
+    assert file.stat().st_size < 1000
+    assert train_until(learner, order, 0, 4, file) == whole
 
 
 def test_long_training_goes_on_exactly_where_it_stopped(tmp_path):
