@@ -122,7 +122,12 @@ class Screening:
         self._seen += uploads.share > 0
         self._rounds += 1
 
+    @property
+    def screened(self) -> np.ndarray:
+        """Which devices it has seen."""
+        return self._seen > 0
+
     def verdict(self) -> tuple[np.ndarray, np.ndarray]:
         """Each device's mean score, and whether it is flagged. With no upload, 0 and not."""
         score = self._total / np.maximum(self._seen, 1)
-        return score, (self._seen > 0) & (score < self._detector.threshold)
+        return score, self.screened & (score < self._detector.threshold)

@@ -151,6 +151,17 @@ class Modes:
     privacy_cost: Floats
     mode: Integers
     """The one that each device is in. It may have more axes before the devices'."""
+    watched: int = 0
+    """How many communication rounds a detector reads. 0 where a flag needs no upload."""
+    asked_part: float = 1.0
+    """The part of those present that a cohort is expected to have room for."""
+
+    def flag_chance(self, availability: Floats) -> Floats:
+        """Each device's. The table has the chance for a device that the detector gets to see."""
+        if not self.watched:
+            return self.now.flag_chance
+        missed = 1 - availability * self.now.chance * self.asked_part
+        return self.now.flag_chance * (1 - missed**self.watched)
 
     @property
     def most(self) -> int:

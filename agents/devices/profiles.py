@@ -99,6 +99,11 @@ class Profiles:
         return self.modes.now.chance if self.modes else np.ones(len(self))
 
     @property
+    def flag_chance(self) -> Floats:
+        """The foreseen chance that it is flagged, if it claims anything in time."""
+        return self.modes.flag_chance(self.availability) if self.modes else np.zeros(len(self))
+
+    @property
     def speed(self) -> Floats:
         """In samples per second. Infinity where none is stated."""
         return self._of_timing("speed")

@@ -8,6 +8,7 @@ from ..base import Booleans, Floats, Integers, Numbers
 from ..devices.profiles import Profiles
 from ..devices.timing import Clock
 from ..luck import Luck
+from .cohorts import asked_part, none_asked
 
 _DRAWS, _MOST_DRAWN = 400, 4_000_000
 """How many communication rounds are drawn for a mean, and how many devices in all of them."""
@@ -70,23 +71,30 @@ class Attendance:
         drawn = np.sort(rows[np.argpartition(ticket, cohort)[:cohort]])
         return drawn, self.chance[drawn] * cohort / len(rows)
 
+    def asked_part(self) -> Numbers:
+        """The part of those who are present that the cohort has room for, on average."""
+        sums = (each.sum(-1, keepdims=True) for each in (self.chance, self.chance**2))
+        return asked_part(self.clock.cohort, *sums)
+
     def asked_chance(self) -> Floats:
-        """The chance of being asked, if as many are present as can be expected."""
-        return self.chance * sampled_part(self.clock.cohort, self.chance.sum(-1, keepdims=True))
+        """The chance of being asked, if a cohort lowers everyone's alike."""
+        return self.chance * self.asked_part()
 
     def expected_wait(self) -> Floats:
         """The mean length of a communication round.
 
         From the slowest device down, each sets the length if it is asked and no slower one is.
-        That is exact, unless a cohort is drawn from devices that may be absent. It can then be a
-        tenth too low where the cohort is about as large as the number who are present.
         """
-        order = np.argsort(-self.wait, axis=-1, kind="stable")
+        order, cohort = np.argsort(-self.wait, axis=-1, kind="stable"), self.clock.cohort
         wait, chance = (np.take_along_axis(each, order, -1) for each in (self.wait, self.chance))
-        faster = chance.sum(axis=-1, keepdims=True) - chance.cumsum(axis=-1)
-        is_asked = chance * sampled_part(self.clock.cohort, 1 + faster)
-        ends_by_then = 1 - np.cumprod(1 - is_asked, axis=-1)
-        return (wait * np.diff(ends_by_then, axis=-1, prepend=0)).sum(axis=-1)
+        if cohort is None or np.count_nonzero(chance, axis=-1).max() <= cohort:
+            none_yet = np.cumprod(1 - chance, axis=-1)
+        elif (chance % 1).any():
+            none_yet = none_asked(cohort, chance)
+        else:
+            left = 1 + chance.sum(axis=-1, keepdims=True) - chance.cumsum(axis=-1)
+            none_yet = np.cumprod(1 - chance * cohort / np.maximum(left, cohort), axis=-1)
+        return (wait * np.diff(1 - none_yet, axis=-1, prepend=0)).sum(axis=-1)
 
     def mean(self, luck: Luck) -> Timesheet:
         """Of one communication round. Where the formulas are not exact, it is a mean of draws."""
@@ -105,11 +113,6 @@ class Attendance:
 def presence(devices: Profiles) -> Floats:
     """The chance that a device can be reached in a communication round, and wants to be."""
     return devices.availability * devices.chance
-
-
-def sampled_part(cohort: int | None, present: Numbers) -> Numbers:
-    """The part of so many devices that the server asks."""
-    return 1.0 if cohort is None else cohort / np.maximum(present, cohort)
 
 
 def expected_duration(devices: Profiles, choice: Floats) -> Numbers:

@@ -171,7 +171,7 @@ def unless_flagged(own: Profiles, choice: Floats, parts: Totals) -> Totals:
     """What each device is expected to add to the totals, since a flagged one adds nothing."""
     if not own.modes:
         return parts
-    counts = 1 - own.modes.now.flag_chance * (own.received(choice) > 0)
+    counts = 1 - own.flag_chance * (own.received(choice) > 0)
     return {name: each * counts for name, each in parts.items()}
 
 

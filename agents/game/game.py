@@ -189,7 +189,7 @@ class Game(Offer):
             return utility
         punished = self.punished(self.left_with(collected, accuracy), enjoyed, payment)
         loss = utility - self.utility(*punished, collected)
-        return utility - truth.modes.now.flag_chance * (truth.received(claimed) > 0) * loss
+        return utility - truth.flag_chance * (truth.received(claimed) > 0) * loss
 
     def value(self, choice: Floats, others: Totals) -> Floats:
         """The expected utility of any choices. NaN, which pads menus, is worth −∞."""

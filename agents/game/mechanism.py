@@ -17,7 +17,7 @@ from ..luck import Luck
 from .attendance import expected_duration
 from .expectation import Expectation, as_expectation
 from .observed import Observed
-from .options import Options, Range
+from .options import STAY_OUT, Options, Range
 from .values import ValueForecast
 
 Terms = Mapping[str, Any]
@@ -60,8 +60,16 @@ class Context:
         """One uniform number in (0, 1) per device, fixed by the seed, round and purpose."""
         return self.luck.uniform("mechanism/" + purpose, self.devices)
 
+    def accuracy_with(self, reports: Profiles, contribution: Floats) -> Floats:
+        """The accuracy that is expected if each device gives so much, absences and all."""
+        choice = np.where(np.greater(contribution, 0), contribution, STAY_OUT)
+        return self.belief.accuracy(self.belief.totals_of(reports, choice))
+
     def cost_of_time(self, reports: Profiles, contribution: Floats) -> Numbers:
-        """What the server expects to bear for a round in which all the devices give so much."""
+        """What the server expects to bear for a round in which all the devices give so much.
+
+        For a deadline of your own, pass `reports.with_deadline(seconds)`.
+        """
         return self.time_cost * expected_duration(reports, contribution) if self.time_cost else 0.0
 
     def among(self, rows: Integers) -> "Context":

@@ -11,12 +11,14 @@ import numpy as np
 
 from ..base import Floats, Numbers, Totals
 from ..devices.profiles import Profiles
-from .attendance import presence, sampled_part
+from .attendance import presence
+from .cohorts import asked_part
 from .expectation import Expectation
 
 COUNTED_IN_TIME = "time/contribution"
-"""The total that the other three belong to. A strategy may have made `contribution` up."""
+"""The total that the other four belong to. A strategy may have made `contribution` up."""
 _WORTH, _UPLOADERS, _PRESENT = "time/worth", "time/uploaders", "time/present"
+_SQUARES = "time/squares"
 _NOTHING = 1e-9
 """Taking a device's part from a total can leave a rounding error in place of 0."""
 
@@ -43,6 +45,7 @@ class WithTime(Expectation):
             _WORTH: worth,
             _UPLOADERS: 1.0 * (contribution > 0),  # a late device takes a place in the cohort too
             _PRESENT: chance * (contribution > 0),
+            _SQUARES: chance**2 * (contribution > 0),
         }
 
     def added(self, own: Profiles, contribution: Floats) -> Totals:
@@ -55,7 +58,13 @@ class WithTime(Expectation):
         is_real = np.equal(others.get(COUNTED_IN_TIME, np.nan), total)
         if is_real.all():
             return others
-        in_full = {COUNTED_IN_TIME: total, _WORTH: total, _UPLOADERS: 0.0, _PRESENT: 0.0}
+        in_full = {
+            COUNTED_IN_TIME: total,
+            _WORTH: total,
+            _UPLOADERS: 0.0,
+            _PRESENT: 0.0,
+            _SQUARES: 0.0,
+        }
         ours = {
             name: np.where(is_real, others.get(name, 0), each) for name, each in in_full.items()
         }
@@ -91,6 +100,6 @@ class WithTime(Expectation):
             return counted
         present = totals[_PRESENT]
         mean = np.clip(present / np.maximum(totals[_UPLOADERS], _NOTHING), _NOTHING, 1)
-        asked = mean * sampled_part(self.cohort, present)
+        asked = mean * asked_part(self.cohort, present, totals[_SQUARES])
         factor = self._ever_asked(asked) / self._ever_asked(mean)
         return {name: each * factor for name, each in counted.items()}

@@ -1,6 +1,7 @@
 """Mechanisms that buy local updates, after Yang, Cui and Cheung's adaptive federated learning."""
 
 import math
+from dataclasses import replace
 from functools import lru_cache
 from typing import ClassVar, Literal
 
@@ -62,7 +63,7 @@ class Contract(_UpdateMarket):
 
     def check(self, reports: Profiles) -> None:
         super().check(reports)
-        if not self._menu(reports)[0].any():
+        if not self._menu(replace(reports, timing=None))[0].any():
             raise MarketError(
                 f"device {reports.device[reports.capacity.argmin()]} has a capacity of 0, and no "
                 "type may work more than a cheaper one, so the menu is empty; take it out"
@@ -89,12 +90,22 @@ class Contract(_UpdateMarket):
         return 0.0, np.interp(contribution, terms["items"], terms["prices"])
 
     def _menu(self, reports: Profiles) -> tuple[Floats, Floats, np.ndarray]:
-        """Each type's updates and payment, and each device's type."""
-        described = np.stack([reports.cost, reports.quality, reports.capacity], axis=1)
-        kinds, kind, counts = np.unique(described, axis=0, return_inverse=True, return_counts=True)
+        """Each type's updates and payment, and each device's type.
+
+        A deadline is a capacity. Those that it shuts out make one last type, with no updates.
+        """
+        most = reports.most_in_time
+        able = (most > 0) | (reports.capacity == 0)
+        described = np.stack([reports.cost, reports.quality, most], axis=1)[able]
+        kinds, of_able, counts = np.unique(
+            described, axis=0, return_inverse=True, return_counts=True
+        )
+        kind = np.full(len(reports), len(kinds))
+        kind[able] = of_able.ravel()
         table = np.vstack([kinds.T, counts]).tobytes()
         ratio, screening = self.error_weight / self.payment_weight, self.information == "incomplete"
-        return *_design(table, ratio, self.returns, screening), kind.ravel()
+        updates, payments = _design(table, ratio, self.returns, screening)
+        return np.append(updates, 0), np.append(payments, 0), kind
 
 
 class Uniform(_UpdateMarket):

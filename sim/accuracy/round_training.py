@@ -159,7 +159,8 @@ class _Watchers:
 
         if self.screening:
             score, flagged = map(for_all, self.screening.verdict())
-            measured = replace(measured, score=score, flagged=flagged)
+            screened = for_all(self.screening.screened)
+            measured = replace(measured, score=score, flagged=flagged, screened=screened)
         if self.appraisal and not measured.diverged:
             value, error = for_all(self.appraisal.values), for_all(self.appraisal.errors)
             measured = replace(measured, value=value, value_error=error)

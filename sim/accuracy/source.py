@@ -99,6 +99,8 @@ class Measurement:
     accuracy: float
     score: Floats
     flagged: Booleans
+    screened: Booleans | bool = True
+    """Whose uploads a detector saw, if one was at work."""
     value: Floats | None = None
     """What each device's uploads were worth, if that was asked."""
     value_error: Floats | None = None

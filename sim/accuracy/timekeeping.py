@@ -27,7 +27,8 @@ class Timekeeper:
 
     def scheduled(self, assignment: Assignment) -> Assignment:
         """With a rota, unless all its devices always take part."""
-        if (self._attendance.asked_chance()[self._rows] == 1).all():
+        chance, cohort = self._attendance.chance, self._attendance.clock.cohort
+        if (chance[self._rows] == 1).all() and np.count_nonzero(chance) <= (cohort or np.inf):
             return assignment
         return replace(
             assignment, rota=Rota(self._present, self._attendance.clock.unbiased_weights)

@@ -143,7 +143,7 @@ def _spread_of_flags(last: LastRound, row: int, choice: Choice) -> float:
     """How far foreseen flags scatter a choice's utility. A few replicates can miss them all."""
     rows = np.array([row])
     own = last.game.take(rows).in_modes(choice.mode)
-    if not (modes := own.truth.modes) or not (chance := modes.now.flag_chance[0]):
+    if not (modes := own.truth.modes) or not (chance := own.truth.flag_chance[0]):
         return 0.0
     spared = replace(modes, table=replace(modes.table, flag_chance=0 * modes.table.flag_chance))
     others, amount = take_totals(last.game.others(last.choice), rows), np.array([choice.amount])

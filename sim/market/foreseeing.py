@@ -9,6 +9,7 @@ import numpy as np
 
 from ...agents.base import Booleans, Floats, Integers
 from ...agents.devices.modes import Modes, Way
+from ...agents.game.attendance import Attendance
 from ...agents.game.flags import FlagRecord, SpotCheck
 from ...agents.game.game import Game
 from ...agents.luck import Luck
@@ -41,6 +42,7 @@ def foresee_modes(world: World, luck: Luck) -> None:
         )
         chance = _flag_chances(world, modes, forgeries, luck)
         modes = replace(modes, table=replace(table, flag_chance=chance))
+        modes = _with_absences(world, modes)
     world.take_modes(modes)
 
 
@@ -50,11 +52,24 @@ def learn_flags(world: World, game: Game, choice: Floats, measured: Measurement)
     if not (modes and world.now.screening and world.now.fine is not None):
         return
     ways, records = modes.table.ways(), dict(world.flag_records)
+    uploaded = game.truth.received(choice) > 0
+    uploaded &= measured.screened if game.truth.timing else True
     for way in dict.fromkeys(ways):
-        seen = (game.truth.received(choice) > 0) & _is_way(modes, way)[modes.places]
+        seen = uploaded & _is_way(modes, way)[modes.places]
         if (key := _key(world, way)) in records:
             records[key] = records[key].after(int(measured.flagged[seen].sum()), int(seen.sum()))
     world.flag_records = records
+
+
+def _with_absences(world: World, modes: Modes) -> Modes:
+    """A detector cannot flag a device that is away. A cohort is taken to be drawn as last time."""
+    now, people = world.now, world.population
+    if not (world.truth.timing and now.screening and now.training):
+        return modes
+    as_before = replace(world.truth, modes=modes).in_modes(people.last_modes())
+    part = np.max(Attendance.of(as_before, np.maximum(people["choice"], 0)).asked_part())
+    watched = min(now.screening.rounds, now.training.communication_rounds)
+    return replace(modes, watched=watched, asked_part=float(part))
 
 
 def _flag_chances(world: World, modes: Modes, forgeries: Mapping[str, Any], luck: Luck) -> Floats:
@@ -84,12 +99,21 @@ def _tried(world: World, modes: Modes, way: Way, forgeries: Mapping[str, Any], l
         order = np.argsort(trial.uniform("who", world.truth.device[candidates]))
         places = modes.twin[modes.entry[0]]
         places[candidates[order[: max(int(_TRIED_AT_ONCE * able.sum()), 1)]]] = is_way.argmax()
-        measured = world.source.trial(_trial_work(world, modes, places, part, forgeries, trial))
-        watched = able & is_way[places]
+        work = _trial_work(world, modes, places, part, forgeries, trial)
+        measured = world.source.trial(_always_there(work, able & is_way[places]))
+        watched = able & is_way[places] & (measured.screened if work.attendance else True)
         flagged, seen = flagged + measured.flagged[watched].sum(), seen + watched.sum()
         if seen >= _ENOUGH_UPLOADS and number >= 2:
             break
-    return float(flagged / seen)
+    return float(flagged / max(seen, 1))
+
+
+def _always_there(work: Work, tried: Booleans) -> Work:
+    """A trial learns nothing from the absence of the devices that it is about."""
+    if not (attendance := work.attendance):
+        return work
+    chance = np.where(tried, 1.0, attendance.chance)
+    return replace(work, attendance=replace(attendance, chance=chance))
 
 
 def _trial_work(

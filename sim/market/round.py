@@ -13,9 +13,11 @@ from ...agents.dynamics.play import Play
 from ...agents.game.expectation import as_expectation
 from ...agents.game.game import Game
 from ...agents.game.last_terms import LastTerms, kept
+from ...agents.game.mechanism import DEADLINE
 from ...agents.game.settlement import Settlement, expectations
 from ...agents.luck import Luck
 from ..errors import blame
+from ..scenario.idle_time import NO_TIME_TAKEN
 from .bridge.host import Host
 from .bridge.turns import Turns
 from .core import Core
@@ -241,6 +243,8 @@ class Round:
                 and game.mechanism.forecast(game.terms, context) is not game.terms
             ):
                 core.logbook.warn(_SHORT_SIGHTED)
+            if DEADLINE in game.terms and not game.truth.timing:
+                core.logbook.warn(f"the posted deadline has no effect: {NO_TIME_TAKEN}")
             if (lies := play.report(game, world.population["lie"])) is None:
                 return game
             world.report(lies)

@@ -29,6 +29,8 @@ def idle_time_keys(settings: Scenario) -> Iterator[tuple[str, str]]:
     )
     if server.unbiased_weights and not (settings.training and has_absences):
         yield "server.unbiased_weights", "it needs [training], and devices that can be absent"
+    if not server.clock_from_tables and settings.keeps_time:
+        yield "server.clock_from_tables", "another key starts the clock, which reads every column"
     if server.clock_from_tables and not settings.keeps_time:
         with_columns = {name: group for name, group in groups.items() if time_columns(group)}
         for fault in time_faults(with_columns):

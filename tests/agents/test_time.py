@@ -74,7 +74,9 @@ def test_the_expected_wait_is_exact_or_near(seed):
         assert exact.expected_wait() == pytest.approx(exact_wait(exact))
     for cohort in 1, 3, 6:
         both = attendance(chance, wait, cohort)
-        assert both.expected_wait() == pytest.approx(exact_wait(both), rel=0.12)
+        assert both.expected_wait() == pytest.approx(exact_wait(both), rel=0.02)
+        alike = attendance(np.full(8, 0.15), wait, cohort)
+        assert alike.expected_wait() == pytest.approx(exact_wait(alike), rel=0.01)
         logged = np.mean([both.mean(Luck(0, number)).duration for number in range(4)])
         assert logged == pytest.approx(exact_wait(both), rel=0.06)
 
@@ -130,3 +132,13 @@ def test_a_total_that_a_strategy_makes_up_arrives_in_full():
     game = game_of(four("equal_share", overrides={"devices.all.availability": 0.5}))
     made_up = {"contribution": np.full(4, 350.0), "devices": np.full(4, 3.0)}
     assert game.value(np.full(4, 100.0), made_up) == pytest.approx(0.85 - 100 * game.truth.cost)
+
+
+@pytest.mark.parametrize(("count", "chance"), [(20, 0.1), (1000, 0.002), (10, 0.1)])
+def test_a_cohort_of_one_is_filled_unless_nobody_is_there(count, chance):
+    each, filled = (
+        attendance(np.full(count, chance), np.full(count, 10.0), 1),
+        1 - (1 - chance) ** count,
+    )
+    assert each.expected_wait() == pytest.approx(10 * filled)
+    assert each.asked_chance().sum() == pytest.approx(filled)

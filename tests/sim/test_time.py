@@ -331,3 +331,52 @@ def test_a_posted_deadline_is_one_number(deadline):
 
     with pytest.raises(MarketError, match="must post one number of 0 or more as deadline"):
         run(timed(mechanism=Odd()))
+
+
+def test_on_a_curve_a_cohort_cuts_the_data_as_it_cuts_the_uploads():
+    group = {"count": 10, "cost": 0.01, "capacity": 100, "payoff": "none", "availability": 0.1}
+    result = run(timed({"server.cohort": 1}, devices={"all": group})).result()
+    expected = SQRT["a_opt"] - 2 * (SQRT["k"] / (100 * (1 - 0.9**10))) ** 0.5
+    assert result["accuracy"] == pytest.approx(expected)
+
+
+def test_a_mechanism_can_ask_for_the_accuracy_with_absences():
+    market = Market(timed({"devices.all.availability": 0.1}))
+    with market.open_round() as opened:
+        foreseen = opened.game.context.accuracy_with(opened.game.reports, np.full(4, 100.0))
+    assert foreseen == pytest.approx(opened.accuracy)
+
+
+def test_a_device_that_is_seldom_there_foresees_that_it_is_seldom_flagged():
+    changes = {
+        "devices.all.availability": [0.02, 1, 1, 1],
+        "devices.all.modes": {"forge": {"forgery": "noise"}},
+        "detector": {"name": "novelty", "fine": 0.01},
+        "training": {"dataset": "digits", "communication_rounds": 6},
+        "devices.all.strategy": {"name": "fixed", "contribution": 100},
+        "rounds": 4,
+    }
+    chance = by_round(run(timed(changes)), "flag_chance")
+    assert chance[:, 1:] == pytest.approx(np.ones((4, 3)))
+    assert chance[:, 0] == pytest.approx(np.full(4, 1 - 0.98**5))
+
+
+def test_a_contract_is_designed_for_what_can_be_delivered_in_time():
+    def bought(changes):
+        return last(run(timed({"mechanism": "contract", "curve": "none"} | changes))).tolist()
+
+    in_time = bought({"server.deadline": 1.2})
+    assert in_time == bought({"devices.all.capacity": [56, 8, 19, 2]})
+    assert min(in_time) > 0
+    assert bought({"server.deadline": 0.9})[1::2] == [0, 0]
+    assert min(bought({"server.deadline": 0.9})[::2]) > 0
+
+
+def test_a_posted_deadline_with_no_clock_gets_a_warning():
+    class Hasty(EqualShare):
+        def post(self, reports, context):
+            return {"deadline": 1.0}
+
+    group = {"count": 2, "cost": 0.01, "capacity": 100}
+    with pytest.warns(MarketWarning, match="posted deadline has no effect"):
+        run(timed(mechanism=Hasty(), devices={"all": group}))

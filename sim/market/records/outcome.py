@@ -118,8 +118,8 @@ class Outcome:
             columns["mode"] = mode_names(self.game, self.choice)
         if self.privacy:
             columns |= {"rho": self.privacy[0], "epsilon": epsilon_of(self.privacy[1])}
-        if (modes := self.game.truth.modes) and self.game.context.fine is not None:
-            columns["flag_chance"] = modes.now.flag_chance * (self.observed.contribution > 0)
+        if self.game.truth.modes and self.game.context.fine is not None:
+            columns["flag_chance"] = self.game.truth.flag_chance * (self.observed.contribution > 0)
         if sheet := measured.timesheet:
             columns["upload_time"] = self.game.truth.upload_time(np.maximum(self.choice, 0))
             columns |= {"uploads": sheet.uploads, "dropped_uploads": sheet.dropped}
