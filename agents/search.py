@@ -2,6 +2,7 @@
 
 Utilities here are flat, then S-shaped, then kinked, so a first-order condition is not enough.
 The search scans a geometric grid and the known kinks, then narrows down every peak of the scan.
+Which numbers a row tries follows from that row alone, so its result is the same in any company.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,22 +11,37 @@ from functools import lru_cache
 import numpy as np
 
 from .base import Booleans, Floats, Integers, Numbers
+from .cores import on_cores
 
 Rows = Integers | slice
 Objective = Callable[[Rows], Callable[[Floats], Floats]]
 """Given some rows, the function from candidates [tries, rows] to their values."""
 
-BATCH = 2048
-"""How many devices to search at once. More would push the temporaries out of the cache."""
-
-_SPARSEST_GRID, _DENSEST_GRID = 32, 512
+SPARSEST_GRID, _DENSEST_GRID = 32, 512
+_SCANNED_AT_ONCE, _USUAL_TOTALS = 2**18, 4
+"""Fewer would leave threads waiting for each other's Python, and more would spill the cache."""
 _FREE_ELEMENTS = 2048  # below this size, a numpy call costs about the same whatever it holds
 _AROUND = np.array([-1.0, 0.0, 1.0])[:, None, None]
 
 
 def grid_size(devices: int) -> int:
     """The scan's size. Few devices get a dense scan, since it costs them next to nothing."""
-    return min(max(2**17 // max(devices, 1), _SPARSEST_GRID), _DENSEST_GRID)
+    return min(max(2**17 // max(devices, 1), SPARSEST_GRID), _DENSEST_GRID)
+
+
+def batch_size(points: int, totals: int = 1) -> int:
+    """How many devices to search at once, where each of so many totals is an array of the scan."""
+    return max(_SCANNED_AT_ONCE // (points * -(-totals // _USUAL_TOTALS)), 1)
+
+
+def in_batches(
+    search: Callable[[slice], tuple[Floats, Floats]], count: int, size: int
+) -> tuple[Floats, Floats]:
+    """The best numbers and their values for so many rows. The batches are spread over the cores."""
+    found, batches = np.empty((2, count)), [slice(at, at + size) for at in range(0, count, size)]
+    for rows, each in zip(batches, on_cores(search, batches), strict=True):
+        found[:, rows] = each
+    return found[0], found[1]
 
 
 def maximise(
@@ -36,7 +52,7 @@ def maximise(
     The result is exact when the range holds at most `points` numbers. Otherwise it is exact when
     the best peak shows as a peak of the scan, and is the only one between its neighbours there.
     """
-    tries = low + _offsets(int((high - low).max()), points)[:, None]
+    tries = low + _offsets(high - low, points)
     if kinks:
         near = np.rint([np.broadcast_to(kink, low.shape) for kink in kinks]) + _AROUND
         tries = np.sort(np.concatenate([tries, near.reshape(-1, len(low))]), axis=0)
@@ -46,7 +62,7 @@ def maximise(
 
     rows, below, above = _open_peaks(tries, values)
     if len(rows):
-        peak, height = _narrow(objective(rows), below, above)
+        peak, height = _narrow(objective(rows), below, above, min(max(points**2 // 1024, 4), 256))
         top = value.copy()
         np.maximum.at(top, rows, height)
         best[value < top] = np.inf
@@ -72,23 +88,45 @@ def first_true(
 ) -> Floats:
     """The smallest whole number in [low, high] at which a condition that stays true holds.
 
-    It is `high` where the condition never holds. Each step cuts into at most `most_parts`.
+    It is `high` where the condition never holds. This is a bisection, of which few rows take
+    several steps at once, with up to `most_parts` tries.
     """
-    parts = min(max(_FREE_ELEMENTS // len(low), 2), most_parts)
-    fractions = (np.arange(1, parts) / parts)[:, None]
-    while (low < high).any():
-        tries = low + np.floor((high - low) * fractions)
-        true = holds(tries)
-        high = np.where(true, tries, high).min(axis=0)
-        low = np.minimum(np.where(true, low, tries + 1).max(axis=0), high)
-    return high
+    at_once = min(max(_FREE_ELEMENTS // len(low), 2), most_parts).bit_length() - 1
+    bits_left, columns = int((high - low).max(initial=0)).bit_length(), np.arange(len(low))
+    while bits_left:
+        bits = min(at_once, bits_left)
+        bits_left -= bits
+        tries = (low - 1) + np.arange(1, 2**bits)[:, None] * 2.0**bits_left
+        passed = (tries < high) & ~holds(np.minimum(tries, high))
+        place = passed[2 ** (bits - 1) - 1] * 2 ** (bits - 1)
+        for step in (2**bit for bit in reversed(range(bits - 1))):
+            place += step * passed[place + (step - 1), columns]
+        low = low + place * 2.0**bits_left
+    return np.minimum(low, high)
+
+
+def _offsets(span: Floats, points: int) -> Floats:
+    """[tries, rows] from 0 to each span, or one column for all. A short column repeats its end."""
+    if span.min() == span.max():
+        return _shared_offsets(float(span[0]), points)
+    spans, column = np.unique(span, return_inverse=True)
+    return _grids(spans, points)[:, column]
 
 
 @lru_cache(maxsize=256)
-def _offsets(span: int, points: int) -> Floats:
-    if span < points:
-        return np.arange(span + 1.0)
-    return np.unique(np.rint(np.append(0, np.geomspace(1, span, points - 1))))
+def _shared_offsets(span: float, points: int) -> Floats:
+    return _grids(np.array([span]), points)
+
+
+def _grids(spans: Floats, points: int) -> Floats:
+    """Every whole number where a span has few, and else those nearest to a geometric series."""
+    whole = np.minimum(np.arange(min(spans.max() + 1, points))[:, None], spans)
+    if spans.max() < points:
+        return whole
+    series = np.vstack([0 * spans, np.rint(np.geomspace(1, np.maximum(spans, 1), points - 1))])
+    is_repeat = np.diff(series, axis=0, prepend=-1) == 0
+    grids = np.where(spans < points, whole, np.sort(np.where(is_repeat, spans, series), axis=0))
+    return grids[: (grids < spans).sum(axis=0).max() + 1]
 
 
 def _first_best(tries: Floats, values: Floats) -> tuple[Floats, Floats]:
@@ -100,7 +138,8 @@ def _open_peaks(tries: Floats, values: Floats) -> tuple[Integers, Floats, Floats
     """The scan's peaks that have untried neighbours: their rows, and the tries on both sides."""
     edge = np.ones((1, tries.shape[1]), dtype=bool)
     rose = np.concatenate([edge, values[1:] > values[:-1]])
-    place, rows = np.nonzero(rose & np.concatenate([~rose[1:], edge]))
+    is_peak = rose & np.concatenate([~rose[1:], edge])
+    place, rows = np.divmod(np.flatnonzero(is_peak), tries.shape[1])  # far faster than `nonzero`
     # A number may be tried several times in a row: its upper neighbour comes after the repeats.
     last, top = place.copy(), len(tries) - 1
     repeats = np.flatnonzero(tries[place, rows] < tries[top, rows])
@@ -115,10 +154,9 @@ def _open_peaks(tries: Floats, values: Floats) -> tuple[Integers, Floats, Floats
 
 
 def _narrow(
-    evaluate: Callable[[Floats], Floats], low: Floats, high: Floats
+    evaluate: Callable[[Floats], Floats], low: Floats, high: Floats, parts: int
 ) -> tuple[Floats, Floats]:
-    """The top of the single peak in each [low, high]."""
-    parts = min(max(_FREE_ELEMENTS // len(low), 4), 256)
+    """The top of the single peak in each [low, high], by cutting that into so many parts."""
     fractions = (np.arange(1, parts) / parts)[:, None]
     columns = np.arange(len(low))
     while (high - low).max() > parts:

@@ -25,6 +25,7 @@ from .weights import Weights
 BUNDLES_PER_CHUNK = 4
 """A bundle also holds each device's start, its update, and the federations' weights."""
 _LEAST_WIDTH = 16
+_LEAST_FOR_A_CORE = 32
 
 
 def finish_small(federations: Sequence[Federation]) -> None:
@@ -69,6 +70,9 @@ def _room(federation: Federation) -> int:
 def _packed(federations: list[Federation]) -> Iterator[list[Federation]]:
     """The longest trainings first, so that those in one bundle end at about the same time."""
     bundle, devices, room = [], 0, _room(federations[0])
+    if federations[0].learner.parallel:  # two half bundles keep a second core busy
+        sizes = list(map(_trainers, federations))
+        room = min(room, max(-(-sum(sizes) // 2), *sizes, _LEAST_FOR_A_CORE))
     for each in sorted(federations, key=lambda each: -each.rounds):
         if (devices := devices + _trainers(each)) > room:
             yield bundle

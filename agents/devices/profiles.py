@@ -195,9 +195,11 @@ class Profiles:
         """These devices with the stand-alone figures of `rows`, or of all, worked out anew."""
         rows = np.arange(len(self)) if rows is None else rows
         optimum, points = self.local_optimum.copy(), search.grid_size(len(self))
-        for start in range(0, len(rows), search.BATCH):
-            part = rows[start : start + search.BATCH]
-            optimum[part] = _local_optimum(self.take(part), points)
+        optimum[rows] = search.in_batches(
+            lambda part: _local_optimum(self.take(rows[part]), points),
+            len(rows),
+            search.batch_size(points),
+        )[0]
         return replace(
             self,
             local_optimum=optimum,
@@ -211,8 +213,8 @@ class Profiles:
         return replace(self, cost=cost).solved(changed) if len(changed) else self
 
 
-def _local_optimum(devices: Profiles, points: int) -> Floats:
+def _local_optimum(devices: Profiles, points: int) -> tuple[Floats, Floats]:
     zero = np.zeros(len(devices))
     return search.maximise(
         lambda rows: devices.take(rows).alone, zero, devices.capacity, (), points
-    )[0]
+    )

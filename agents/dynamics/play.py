@@ -7,15 +7,19 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from .. import search
 from ..base import Booleans, Floats, Integers, MarketError, Numbers, Settings, rows_by_kind
 from ..devices.modes import SCRIPTED
 from ..game.choice import Choice, Choices, as_choice, mode_numbers
-from ..game.equilibrium import in_turn
 from ..game.game import Game, take_totals
 from ..game.lying import worth_of_reports
 from ..game.mechanism import Totals
+from ..game.responses import Responses
+from ..game.turns import in_turn
 from ..luck import Luck
+from ..strategies import STRATEGIES
 from ..strategies.base import Memory, Situation, Strategy, decides, scripted_forgeries
+from ..strategies.rational import BestResponse, Misreporter
 
 Turn = Callable[[Situation], Choice | None]
 """From what one device sees to what it wants to give, or None if it has no wish."""
@@ -41,14 +45,18 @@ class Play:
     memory: dict[str, np.ndarray]
     luck: Luck
 
-    def choose(self, game: Game, turns: Mapping[int, Turn] | None = None) -> Choices:
+    def choose(
+        self, game: Game, turns: Mapping[int, Turn] | None = None, known: Responses | None = None
+    ) -> Choices:
         """Every device's choice for this round.
 
         The rows in `turns` are asked in every round. Their strategy chooses if they do not.
+        `known` are the best responses that were last worked out, which may still hold.
         """
         kept = self._allowed(game, self.forgers(), self.last_choice, self.last_mode)
         if self.dynamics.order == "simultaneous":
-            return self._at_once(game, kept, turns or {})
+            game = replace(game, scan=search.grid_size(len(game.truth)))
+            return self._at_once(game, kept, turns or {}, known)
         return self._one_by_one(game, kept, turns or {})
 
     def report(self, game: Game, lies: Floats) -> Floats | None:
@@ -99,7 +107,9 @@ class Play:
         draw = self.luck.uniform("revision", game.truth.device)
         return always | (draw < self.dynamics.revision_rate)
 
-    def _at_once(self, game: Game, kept: Choices, turns: Mapping[int, Turn]) -> Choices:
+    def _at_once(
+        self, game: Game, kept: Choices, turns: Mapping[int, Turn], known: Responses | None
+    ) -> Choices:
         """Each device sees only what the others chose in the last round."""
         choice, others = kept.copy(), game.in_modes(kept.mode).others(kept.amount)
         revising, peers = self.revising(game), self._peers_last_mean()
@@ -112,6 +122,9 @@ class Play:
             seen = seen_by(number, np.array([row]))
             if (wish := turns[row](seen)) is not None:
                 choice[row], revising[row] = self._granted(number, seen, wish)[0], False
+        responds = revising & self._follows((BestResponse, Misreporter))
+        if responds.any() and known and known.answer(game, others):
+            choice[responds], revising = known.choices[responds], revising & ~responds
         for number, rows in self._by_strategy(revising):
             choice[rows] = self._ask(number, seen_by(number, rows))
         return choice
@@ -126,6 +139,8 @@ class Play:
             queue = queue[np.argsort(self.luck.uniform("order", game.truth.device[queue]))]
 
         def decide(rows: Integers, own: Game, others: Totals) -> Choices:
+            if len(rows) > 1:
+                return self._ask_all(rows, own, others, peers)
             row = int(rows[0])
             number = int(self.strategy[row])
             seen = self._situation(own, number, rows, others, peers)
@@ -133,7 +148,21 @@ class Play:
                 return self._granted(number, seen, wish)
             return self._ask(number, seen) if revising[row] else kept[rows]
 
-        return in_turn(game, kept, queue, decide)
+        pure = self._follows(tuple(STRATEGIES.values()))  # a user's may do more than choose
+        pure[list(turns)] = False
+        return in_turn(game, kept, queue, decide, pure)
+
+    def _ask_all(self, rows: Integers, own: Game, others: Totals, peers: Floats) -> Choices:
+        """Devices of any strategies. `own` and `others` hold only these."""
+        choice = Choices.of(np.zeros(len(rows)))
+        for number, at in rows_by_kind(self.strategy[rows]):
+            seen = self._situation(own.take(at), number, rows[at], take_totals(others, at), peers)
+            choice[at] = self._ask(number, seen)
+        return choice
+
+    def _follows(self, kinds: tuple[type[Strategy], ...]) -> Booleans:
+        """Which devices have a strategy of just these classes, and not of a subclass."""
+        return np.array([type(each) in kinds for each in self.strategies])[self.strategy]
 
     def _by_strategy(self, among: Booleans) -> Iterator[tuple[int, Integers]]:
         chosen = np.flatnonzero(among)

@@ -1,35 +1,17 @@
-"""Choosing one at a time, and the equilibrium at which best responses then come to rest."""
+"""The equilibrium at which best responses, taken one at a time, come to rest."""
 
-from collections.abc import Callable
 from typing import overload
 
 import numpy as np
 
 from .. import search
-from ..base import Booleans, Floats, Integers, MarketError
+from ..base import Booleans, Floats, MarketError
 from .choice import Choice, Choices, as_choice, mode_numbers
 from .game import Game
 from .mechanism import Totals
 
-Decide = Callable[[Integers, Game, Totals], Choices]
-"""From one device's row, its view of the game and the others' totals, to its choice."""
-
 _MOST_PASSES = 60
 _BLOCK = 256
-
-
-def in_turn(game: Game, start: Choices, queue: Integers, decide: Decide) -> Choices:
-    """The choices after each row in `queue` has had one turn. Each sees what the earlier did."""
-    choice, parts = start.copy(), game.in_modes(start.mode).parts(start.amount)
-    totals = {name: part.sum() for name, part in parts.items()}
-    for rows in queue[:, None]:
-        own = game.take(rows)
-        others = {name: totals[name] - part[rows] for name, part in parts.items()}
-        new, row = decide(rows, own, others), rows[0]
-        if new.amount[0] != choice.amount[row] or new.mode[0] != choice.mode[row]:
-            choice[rows], added = new, own.in_modes(new.mode).parts(new.amount)
-            totals = {name: (others[name] + part)[0] for name, part in added.items()}
-    return choice
 
 
 @overload

@@ -78,7 +78,8 @@ class Game(Offer):
         return outcomes[place].reshape(np.shape(trained))
 
     @cached_property
-    def _forecast(self) -> Terms:
+    def forecast(self) -> Terms:
+        """The terms that devices plan with."""
         return self.mechanism.forecast(self.terms, self.context)
 
     def parts(self, choice: Floats) -> Totals:
@@ -182,7 +183,7 @@ class Game(Offer):
         totals.setdefault("accuracy", accuracy if common is trained else self.outcomes(common))
         values = self.context.values
         valued = values and values.if_joining(belief, truth, claimed, others)
-        given, payment = self.reward(self._forecast, claimed, totals, accuracy, valued)
+        given, payment = self.reward(self.forecast, claimed, totals, accuracy, valued)
         enjoyed = self.enjoyed(given, collected, accuracy)
         utility = self.utility(enjoyed, payment, collected)
         if not (truth.modes and truth.modes.now.flag_chance.any()):
@@ -200,14 +201,15 @@ class Game(Offer):
     def best_response(self, others: Totals) -> tuple[Floats, Floats]:
         """Each device's best choice and its expected utility. A device joins on a tie."""
         count = len(self.truth)
-        points = search.grid_size(count)
-        if 0 < count <= search.BATCH:
+        points = self.scan or search.grid_size(count)
+        size = search.batch_size(points, len(others))
+
+        def respond(rows: slice) -> tuple[Floats, Floats]:
+            return self.take(rows).respond(take_totals(others, rows), points)
+
+        if 0 < count <= size:
             return self.respond(others, points)
-        choice, value = np.empty(count), np.empty(count)
-        for start in range(0, count, search.BATCH):
-            rows = slice(start, start + search.BATCH)
-            choice[rows], value[rows] = self.take(rows).respond(take_totals(others, rows), points)
-        return choice, value
+        return search.in_batches(respond, count, size)
 
     def best_choice(self, others: Totals) -> tuple[Choices, Floats]:
         """The same over all of a device's modes. A tie goes to the earlier mode."""
@@ -259,7 +261,7 @@ class Game(Offer):
         low, high = options.low, np.maximum(options.high, options.low)
         if self.mechanism.exhaustive:
             return search.maximise_exhaustively(objective, low, high)
-        kinks = list(self.mechanism.breakpoints(self._forecast, self.shown, others))
+        kinks = list(self.mechanism.breakpoints(self.forecast, self.shown, others))
         if not any(kink is self.truth.local_optimum for kink in kinks):
             kinks.append(self.truth.local_optimum)
         if self.truth.deadline < np.inf:

@@ -29,6 +29,8 @@ class Offer:
     """All the devices, where `truth` holds only some."""
     selected: Booleans | None = None
     """By row, who may join, if the mechanism says."""
+    scan: int | None = None
+    """How many points a search scans. By default, the more the fewer devices it is asked about."""
 
     @classmethod
     def posted(
@@ -58,7 +60,7 @@ class Offer:
         truth = self.truth.take(rows)
         reports = truth if self.reports is self.truth else self.reports.take(rows)
         posted = self.mechanism, self.context, self.terms
-        return type(self)(*posted, truth, reports, self._everyone, self.selected)
+        return type(self)(*posted, truth, reports, self._everyone, self.selected, self.scan)
 
     def in_modes(self, mode: Numbers) -> Self:
         """The same game with the devices in these modes: a name or number for all, or one each."""

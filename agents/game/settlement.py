@@ -9,6 +9,7 @@ from ..base import Booleans, Floats, Integers, Numbers
 from ..search import Rows
 from .game import Game, Valued
 from .mechanism import Totals
+from .responses import Responses
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,15 @@ def shirking(game: Game, choice: Floats, collected: Floats) -> Booleans:
     return (choice >= 0) & too_little & (game.mechanism.buys == "samples")
 
 
-def expectations(game: Game, choice: Floats, collected: Floats) -> tuple[Floats, Floats]:
+def best_responses(game: Game, choice: Floats, known: Responses | None = None) -> Responses:
+    """To the others' final choices. They are the `known` ones, if nothing has changed."""
+    others = game.others(choice)
+    return known if known and known.answer(game, others) else Responses(game, others)
+
+
+def expectations(
+    game: Game, choice: Floats, collected: Floats, responses: Responses | None = None
+) -> tuple[Floats, Floats]:
     """Each device's expected utility and its regret, given the others' final choices.
 
     Its report stays as made, and it bears its true cost. `game` has the devices in their modes.
@@ -131,7 +140,8 @@ def expectations(game: Game, choice: Floats, collected: Floats) -> tuple[Floats,
     others, alone = game.others(choice), game.truth.utility_alone
     joining = game.joining_utility(np.maximum(choice, 0), others, collected)
     expected = np.where(choice >= 0, joining, alone)
-    response, best = game.best_choice(others)
+    responses = responses or Responses(game, others)
+    response, best = responses.choices, responses.values
     is_honest = collected == game.truth.collected(np.maximum(choice, 0))  # or forges by its mode
     plays_best = (response.amount == choice) & (response.mode == game.mode) & is_honest
     return expected, np.where(plays_best, 0.0, np.maximum(np.maximum(best, alone) - expected, 0))

@@ -58,9 +58,10 @@ class Gram(Dense):
         building = inputs * (samples + 100) / (outputs * rounds)
         through_gram = samples * (2 * inputs + 2 * seen + 6 * steps + building)
         pays = (through_gram < direct) & is_plain_sgd(learner.recipe.optimizer)
+        # On a GPU, or for little work, a second engine's calls would cost more than it saves.
         if learner.hardware.type == "cpu":
-            return pays
-        # A second engine would double a GPU's launches, and its copy of the samples must fit.
+            is_little = len(samples) * learner.layout.trainable < learner.budget.chunk / 4
+            return pays & (pays.all() or not is_little)
         kept = len(samples) * samples.max() * (inputs + samples.max())
         return pays & pays.all() & (kept <= learner.budget.kept)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ...agents.base import MarketError
+from ...agents.game.responses import Responses
 from ..errors import blame
 from ..scenario.comparing import differences_until
 from ..scenario.scenario import Scenario
@@ -63,6 +64,8 @@ class Core:
         """Whether the next one is being played now."""
         self.last_terms: dict[str, Any] = {}
         self.latest: Outcome | None = None
+        self.responses: Responses | None = None
+        """Those of the last regrets. They are checked before any use, so no state holds them."""
         with blame(scenario.origin):
             self.world = World(scenario, self.logbook.warn, cache)
             self._add_columns()

@@ -14,7 +14,7 @@ from ...agents.game.expectation import as_expectation
 from ...agents.game.game import Game
 from ...agents.game.last_terms import LastTerms, kept
 from ...agents.game.mechanism import DEADLINE
-from ...agents.game.settlement import Settlement, expectations
+from ...agents.game.settlement import Settlement, best_responses, expectations
 from ...agents.luck import Luck
 from ..errors import blame
 from ..scenario.idle_time import NO_TIME_TAKEN
@@ -108,7 +108,8 @@ class Round:
         self._require_next("choose")
         turns = Turns(self.devices, {} if given is None else given, self._host.roster.choosers())
         with self._phase("choose"):
-            chosen = self._play.choose(self.game, turns.by_row(self._host.link.give_turn))
+            asked = turns.by_row(self._host.link.give_turn)
+            chosen = self._play.choose(self.game, asked, self._core.responses)
             self._choice, self._played = chosen.amount, self.game.in_modes(chosen.mode)
             turns.account_for(self._choice, self._core.logbook, self.number)
 
@@ -127,7 +128,8 @@ class Round:
             game, choice, collected = self._played, self._choice, self._collected
             measured, accuracy = self._measured, self._accuracy
             settled = measured.settled(game, choice, collected, accuracy)
-            expected_utility, regret = expectations(game, choice, collected)
+            self._core.responses = best = best_responses(game, choice, self._core.responses)
+            expected_utility, regret = expectations(game, choice, collected, best)
             paid = float(settled.payment.sum())
             server_utility = self._host.roster.server.utility(accuracy, paid)
             self._outcome = self._core.latest = Outcome(

@@ -8,6 +8,7 @@ from fedmarket.agents import Mechanism, equilibrium
 from fedmarket.agents.game import equilibrium as solver
 from fedmarket.agents.game.choice import Choices
 from fedmarket.agents.game.stackelberg import try_values, with_value
+from fedmarket.agents.game.turns import in_turn
 from fedmarket.agents.mechanisms import PostedPrice
 from fedmarket.agents.mechanisms.best_price import first_prices, try_prices
 from fedmarket.sim import MarketWarning, ScenarioError, audit, load_scenario, run
@@ -119,7 +120,7 @@ def test_the_solver_equals_taking_turns_one_by_one(scenario, start):
     choice = Choices.of(choice)
     for _ in range(61):
         before = choice
-        choice = solver.in_turn(game, choice, rows, lambda _, own, seen: own.best_choice(seen)[0])
+        choice = in_turn(game, choice, rows, lambda _, own, seen: own.best_choice(seen)[0])
         if not choice.differs(before).any():
             assert rest.tolist() == choice.amount.tolist()
             return

@@ -187,7 +187,9 @@ def test_dropout_under_vmap_differs_by_device_and_repeats_by_seed():
 
 def test_paths_are_chosen_by_the_work():
     learner = learner_for(MLP())
-    chunks = make_chunks(learner, order_of([6, 400], 2).samples, np.array([2, 2]), 20)
+    few, many = ([np.arange(6), np.arange(400)] * pairs for pairs in (1, 100))
+    assert [type(each.engine) for each in make_chunks(learner, few, np.full(2, 2), 20)] == [Dense]
+    chunks = make_chunks(learner, many, np.full(200, 2), 20)
     assert {len(chunk.samples[0]): type(chunk.engine) for chunk in chunks} == {6: Gram, 400: Dense}
     assert best_engine(learner_for(CNN())) is Loop
     assert best_engine(learner_for(MLP(), engine="reference")) is Reference
