@@ -27,24 +27,24 @@ from federated.hardware import choose_hardware
 from federated.models import MLP
 from federated.recipe import Recipe
 
-FEDERATIONS, ROUNDS, STEPS = 64, 20, 5
+ROUNDS, STEPS = 20, 5
 
 
-def measure(learner: Learner, devices: int, repeats: int) -> str:
+def measure(learner: Learner, devices: int, repeats: int, federations: int) -> str:
     random, rows = np.random.default_rng(0), len(learner.data.y_train)
     shares = [
         [random.choice(rows, size, replace=False) for size in random.integers(10, 90, devices)]
-        for _ in range(FEDERATIONS)
+        for _ in range(federations)
     ]
 
     def train(at_once: int) -> torch.Tensor:
         """With 0, in the way of a market's own round."""
         each = [Federation(learner, Assignment.of(own, STEPS), ROUNDS, 0) for own in shares]
-        for first in range(0, FEDERATIONS, at_once) if at_once else ():
+        for first in range(0, federations, at_once) if at_once else ():
             finish_small(each[first : first + at_once])
         return torch.stack([federation.finish().values for federation in each])
 
-    turns = [[timed(lambda n=n: train(n)) for n in (0, FEDERATIONS)] for _ in range(repeats)]
+    turns = [[timed(lambda n=n: train(n)) for n in (0, federations)] for _ in range(repeats)]
     single, bundled = (statistics.median(turn[side][0] for turn in turns) for side in (0, 1))
     (_, plain), (_, weights) = turns[0]
     moved = (plain - learner.initial.values).norm(dim=1)
@@ -55,12 +55,12 @@ def measure(learner: Learner, devices: int, repeats: int) -> str:
     )
 
 
-def report(hardware: torch.device, repeats: int) -> None:
+def report(hardware: torch.device, repeats: int, federations: int = 64) -> None:
     learner = Learner(MLP(), load_data("digits"), Recipe(), 0, hardware)
     print("| devices | one at a time | side by side | speed-up | differ by | same bits in threes |")
     print("|---|---|---|---|---|---|")
     for devices in 16, 8, 1:
-        print(measure(learner, devices, repeats), flush=True)
+        print(measure(learner, devices, repeats, federations), flush=True)
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ from federated.data import Data
 from federated.engines.batches import Batches
 from federated.engines.learner import Learner
 from federated.federation import Federation
-from federated.hardware import choose_hardware
+from federated.hardware import choose_hardware, repeatable_convolutions
 from federated.models import CNN, MLP, Architecture, ResNet18
 from federated.recipe import Recipe
 
@@ -60,6 +60,16 @@ class Workload:
             return np.full(self.devices, self.samples)
         spread = np.random.default_rng(0).permutation(np.linspace(0.2, 2, self.devices))
         return np.rint(self.samples * spread * (np.arange(self.devices) % 3 > 0)).astype(int)
+
+    def set_up(self, hardware: torch.device) -> tuple[Learner, Assignment]:
+        """On made-up data. Every device makes one pass in each communication round."""
+        sizes = self.sizes()
+        x = torch.randn(sizes.sum(), *self.shape, generator=torch.Generator().manual_seed(0))
+        y = x.flatten(1)[:, :10].argmax(dim=1)
+        data = Data(x, y, x[:1], y[:1], tuple(range(10)))
+        learner = Learner(self.model, data, Recipe(RATE, self.batch_size), 0, hardware)
+        samples = np.split(np.random.default_rng(0).permutation(len(x)), np.cumsum(sizes)[:-1])
+        return learner, Assignment.of(samples, np.ceil(sizes / self.batch_size))
 
 
 WORKLOADS = {
@@ -164,13 +174,8 @@ def operations(learner: Learner) -> float:
 
 def contest(load: Workload, hardware: torch.device, repeats: int) -> dict[str, float]:
     """Median seconds by contestant, the largest disagreement, and the operations needed."""
-    sizes = load.sizes()
-    x = torch.randn(sizes.sum(), *load.shape, generator=torch.Generator().manual_seed(0))
-    y = x.flatten(1)[:, :10].argmax(dim=1)
-    data = Data(x, y, x[:1], y[:1], tuple(range(10)))
-    learner = Learner(load.model, data, Recipe(RATE, load.batch_size), 0, hardware)
-    samples = np.split(np.random.default_rng(0).permutation(len(x)), np.cumsum(sizes)[:-1])
-    order = Assignment.of(samples, np.ceil(sizes / load.batch_size))
+    learner, order = load.set_up(hardware)
+    sizes, samples = order.sizes, order.samples
     giving, resident = np.flatnonzero(sizes), learner.data
     shares = [
         TensorDataset(resident.x_train[samples[row]], resident.y_train[samples[row]])
@@ -208,7 +213,7 @@ def contest(load: Workload, hardware: torch.device, repeats: int) -> dict[str, f
             theirs = learner.layout.read(result).values.to(hardware)
             gap = max(gap, float((ours - theirs).norm() / (theirs - start.values).norm()))
     medians = {name: statistics.median(times) for name, times in seconds.items() if times}
-    return medians | {"gap": gap, "operations": operations(learner) * len(x)}
+    return medians | {"gap": gap, "operations": operations(learner) * sizes.sum()}
 
 
 def main() -> None:
@@ -218,8 +223,15 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     hardware = choose_hardware(arguments.hardware)
-    torch.backends.cudnn.allow_tf32 = False  # every contestant computes in float32
     usual = [name for name in WORKLOADS if name != "resnet18" or hardware.type == "cuda"]
+    report(
+        {name: WORKLOADS[name] for name in arguments.workloads or usual},
+        hardware,
+        arguments.repeats,
+    )
+
+
+def report(loads: dict[str, Workload], hardware: torch.device, repeats: int) -> None:
     best = peak(hardware)
     print(
         f"torch {torch.__version__}, {hardware}, {torch.get_num_threads()} threads, "
@@ -230,8 +242,9 @@ def main() -> None:
         "| weights differ by |"
     )
     print("|---|---|---|---|---|---|---|---|")
-    for name in arguments.workloads or usual:
-        result = contest(WORKLOADS[name], hardware, arguments.repeats)
+    for name, load in loads.items():
+        with repeatable_convolutions():  # so every contestant computes in float32
+            result = contest(load, hardware, repeats)
         base, ours = result["textbook"], result["ours"]
         pfl = f"{base / result['pfl']:.1f}×" if "pfl" in result else "not run"
         print(
@@ -241,7 +254,7 @@ def main() -> None:
             flush=True,
         )
         if not result["gap"] < 0.02:
-            sys.exit(f"{name}: the contestants reached different weights")
+            raise RuntimeError(f"{name}: the contestants reached different weights")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Time the market itself. Every figure is a ratio within one call.
 
-python benchmarks/market.py [million] [scaling] [queue] [overhead] [detector] [sweep] [contract]
+python benchmarks/market.py [million] [scaling] [overhead] [detector] [sweep] [contract]
                             [stackelberg] [opening]
 """
 
@@ -111,13 +111,6 @@ def scaling() -> None:
     print(f"ten times the devices: {devices / base:.1f}×; the rounds: {rounds / base:.1f}×")
 
 
-def queue() -> None:
-    print(
-        f"1,000 devices one at a time: "
-        f"{logged(population(1000, 4, 'random'))[1].mean():.2f} s per round"
-    )
-
-
 def federation(devices: int) -> dict[str, Any]:
     """A third of the devices at zero and a tenfold spread, on data of MNIST's shape."""
     import torch
@@ -173,7 +166,7 @@ def sweep() -> None:
                 "sweep",
                 "quickstart",
                 "--seeds",
-                "20",
+                "100",
                 "--workers",
                 str(workers),
                 "--out",
@@ -184,7 +177,7 @@ def sweep() -> None:
             )
 
     one, two = seconds(lambda: command(1)), seconds(lambda: command(2))
-    print(f"20 quickstarts: {one:.0f} s on one worker, {two:.0f} s on two: {one / two:.2f}×")
+    print(f"100 quickstarts: {one:.0f} s on one worker, {two:.0f} s on two: {one / two:.2f}×")
 
 
 def contract() -> None:
@@ -234,7 +227,6 @@ if __name__ == "__main__":
         for each in (
             million,
             scaling,
-            queue,
             overhead,
             detector,
             sweep,

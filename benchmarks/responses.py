@@ -3,7 +3,7 @@
     python benchmarks/responses.py [--devices N]
 
 A round is timed whole: the choices, the settlement, the regrets and the log in memory. The first
-round has nothing to go by, so it is shown apart from the next four.
+round has no earlier search to go by, and a market at rest needs none, so both are shown apart.
 """
 
 import argparse
@@ -37,18 +37,22 @@ def bare_call() -> float:
 
 
 def measure(order: str, devices: int, mechanism: object) -> None:
-    scenario = load_scenario(population(devices, 5, order), {"mechanism": mechanism})
-    turns = []
+    scenario = load_scenario(population(devices, 6, order), {"mechanism": mechanism})
+    bare, ratios = [], {"first": [], "moving": [], "at rest": []}
     for _ in range(3):
-        before, market = bare_call(), Market(scenario)
-        rounds = [seconds(market.step) / devices for _ in range(5)]
-        turns.append([(before + bare_call()) / 2, rounds[0], statistics.mean(rounds[1:])])
-    bare, first, later = np.median(turns, axis=0)
+        market, totals = Market(scenario), []
+        while market.running:
+            bare.append(bare_call())
+            taken = seconds(market.step) / devices
+            totals.append(market.core.latest.choice.sum())
+            kind = "at rest" if totals[-2:-1] == totals[-1:] else "moving"
+            ratios[kind if len(totals) > 1 else "first"].append(bare[-1] / taken)
     name = mechanism if isinstance(mechanism, str) else "a user's rule"
+    cells = (f"{statistics.median(each):.1f}×" if each else "none" for each in ratios.values())
     print(
-        f"| {order} | {devices:,} | {name} | {bare * 1e6:.0f} µs | {later * 1e6:.1f} µs "
-        f"| {bare / later:.1f}× | {bare / first:.1f}× |",
-        flush=True,
+        f"| {order} | {devices:,} | {name} | {np.median(bare) * 1e6:.0f} µs |",
+        " | ".join(cells),
+        "|",
     )
 
 
@@ -56,7 +60,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--devices", type=int, default=200_000, help="of the simultaneous market")
     warnings.simplefilter("ignore", MarketWarning)
-    print("| order | devices | mechanism | SciPy | ours | speed-up | in a first round |")
+    print("| order | devices | mechanism | SciPy | first round | moving | at rest |")
     print("|---|---|---|---|---|---|---|")
     for order, devices in ("simultaneous", parser.parse_args().devices), ("random", 1000):
         for mechanism in "realfm", Bonus():

@@ -12,7 +12,7 @@ from .errors import require
 
 CPU = torch.device("cpu")
 
-# No GPU has confirmed the next three. `benchmarks/gpu.py` measures each.
+# No GPU has confirmed the next three, which `benchmarks/gpu.py` measures.
 CHUNKS_PER_CARD = 16
 LEAST_GPU_WORK = 2e7
 """The floating-point operations in one step of all devices, below which a GPU would spend longer

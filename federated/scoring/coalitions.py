@@ -14,7 +14,8 @@ from ..federation import Uploads
 from ..weights import Weights
 from .validation import Validate, Worth
 
-_ORDERS_AHEAD = 256
+ORDERS_AHEAD = 256
+"""A GPU is asked about so many orders of arrival at once, which by default is all of them."""
 
 
 class Coalitions:
@@ -35,8 +36,7 @@ class Coalitions:
         self._row_weights = learner.send(validate.validation.row_weights)
         readout = learner.readout
         self._measure = readout.is_right if worth == "accuracy" else readout.chance_right
-        self.orders_ahead = 0
-        """How many orders of arrival cost less than waiting to learn whether they are needed."""
+        self.orders_ahead = 0 if learner.hardware.type == "cpu" else ORDERS_AHEAD
         self._share, self._parallel = uploads.share[self.rows], uploads.parallel
         self._validate, self._worth, self._averaged = validate, worth, averaged
         if uploads.factors is not None and not averaged:  # as FedNova rescales the updates
@@ -107,7 +107,6 @@ class DenseCoalitions(Coalitions):
         validation, layout = validate.validation, validate.validation.learner.layout
         on_cpu = validation.learner.hardware.type == "cpu"
         rows, values = (160, 2**18) if on_cpu else (2**13, self._learner.budget.piece)
-        self.orders_ahead = 0 if on_cpu else _ORDERS_AHEAD
 
         terms = torch.cat([uploads.start.values[None], self._updates])
         shapes = [each.shape for each in layout.split(uploads.start)[0]]

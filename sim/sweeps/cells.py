@@ -6,7 +6,7 @@ import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..accuracy.fingerprints import Fingerprints
 from ..errors import MarketWarning, ScenarioError, blame
@@ -60,18 +60,25 @@ def make_cells(scenario: Scenario) -> list[Cell]:
     return list(cells.values())
 
 
-def check_cells(cells: list[Cell], here: bool) -> dict[str, Fingerprints]:
+class Start(NamedTuple):
+    """What a cell trains on, and where."""
+
+    fingerprints: Fingerprints
+    on_gpu: bool
+
+
+def check_cells(cells: list[Cell], here: bool) -> dict[str, Start]:
     """Refuse a cell that could not start, and warn of keys that do not vary as they seem to.
 
-    Unless the cells are played `here`, this machine's lack of a GPU is no fault. Returns what each
-    cell trains on, by its label.
+    Unless the cells are played `here`, this machine's lack of a GPU is no fault. Returns how each
+    cell starts, by its label.
     """
-    fingerprints, shares, cautions = {}, {}, []
+    starts, shares, cautions = {}, {}, []
     for cell in cells:
         scenario = cell.scenario
         with blame(f"the cell {cell.label}: {scenario.origin}"):
             people, source = check_start(_checkable(scenario, here))
-        fingerprints[cell.label] = source.fingerprints
+        starts[cell.label] = Start(source.fingerprints, source.hardware != "cpu")
         cautions += source.cautions
         for name, group in scenario.devices.items():
             is_dealt = scenario.training and not scenario.has_owners
@@ -84,7 +91,7 @@ def check_cells(cells: list[Cell], here: bool) -> dict[str, Fingerprints]:
     found += picked_anyway(varied, scenarios)
     for message in dict.fromkeys([*cautions, *found]):
         warnings.warn(message, MarketWarning, stacklevel=2)
-    return fingerprints
+    return starts
 
 
 def fingerprints_of(scenario: Scenario) -> Fingerprints:

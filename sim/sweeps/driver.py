@@ -62,7 +62,7 @@ def sweep(
 
     with ExitStack() as stack:
         play = _player(stack, plan, _seeds(base), folder.path, scheduler, workers)
-        fingerprints = check_cells(plan, here=not scheduler)
+        starts = check_cells(plan, here=not scheduler)
         stack.enter_context(folder.locked())
         if resuming:
             numbered = numbered_cells(folder, plan)
@@ -74,10 +74,10 @@ def sweep(
         for cell, job in _jobs(base, plan, numbered):
             summary.expect(job.name, cell, job.document["seed"])
             inputs, total = inputs | job.inputs, total + 1
-            if is_finished(folder, job, fingerprints[cell.label]):
+            if is_finished(folder, job, starts[cell.label].fingerprints):
                 summary.take(job.name, "")
             else:
-                left.append(job)
+                left.append(replace(job, on_gpu=starts[cell.label].on_gpu))
         try:
             summary.save("running")
             folder.write_scenario(base.to_toml(), inputs)
@@ -156,10 +156,14 @@ def _player(
     cache = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fedmarket-")))
     trainings = [cell.scenario.training for cell in plan if cell.scenario.training]
     gpus = processes.visible_gpus() if any(each.hardware != "cpu" for each in trainings) else []
-    workers = min(workers or len(gpus) or processes.cores(), len(plan) * len(seeds))
-    if workers == 1:
+    may_use_cores = len(trainings) < len(plan) or any(it.hardware != "cuda" for it in trainings)
+    usual = max(len(gpus), processes.cores() if may_use_cores else 1)
+    count = min(workers or usual, len(plan) * len(seeds))
+    if count == 1:
         return lambda left: ((job, job.play(home, cache)) for job in left)
-    pool = processes.Workers(processes.environments(workers, gpus), bool(trainings))
+    pool = processes.Workers(
+        processes.environments(count, gpus, shared=bool(workers)), bool(trainings)
+    )
     stack.callback(pool.close)
     return lambda left: pool.play(_packed(left), home, cache)
 

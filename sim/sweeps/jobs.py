@@ -19,6 +19,7 @@ class Job:
     origin: str
     scenario: Any = field(default=None, repr=False)
     """The scenario itself, for a job that stays in this process."""
+    on_gpu: bool = False
 
     def seeded(self) -> Any:
         """The scenario itself, with this run's seed."""

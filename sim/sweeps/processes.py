@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
+from itertools import chain, cycle, repeat
 from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from typing import Any
 from .jobs import Job
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_GPU = "CUDA_VISIBLE_DEVICES"
 
 
 def cores() -> int:
@@ -22,20 +24,26 @@ def cores() -> int:
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
-def environments(workers: int, gpus: Sequence[str]) -> list[dict[str, str]]:
-    """Each worker's share of the cores, and its GPU in turn."""
+def environments(workers: int, gpus: Sequence[str], shared: bool = True) -> list[dict[str, str]]:
+    """Each worker's share of the cores, and its GPU in turn. Unless `shared`, each GPU has one."""
     threads = dict.fromkeys(_THREAD_LIMITS, str(max(cores() // workers, 1)))
-    return [
-        threads | ({"CUDA_VISIBLE_DEVICES": gpus[number % len(gpus)]} if gpus else {})
-        for number in range(workers)
-    ]
+    if not gpus:
+        return [threads] * workers
+    own = cycle(gpus) if shared else chain(gpus, repeat(""))
+    return [threads | {_GPU: next(own)} for _ in range(workers)]
+
+
+def next_job(waiting: dict[bool, list[Job]], place: dict[str, str]) -> Job | None:
+    """Take one that a worker can play, from stacks by whether they need a GPU. Those go first."""
+    stack = waiting[True] if waiting[True] and place.get(_GPU) != "" else waiting[False]
+    return stack.pop() if stack else None
 
 
 def visible_gpus() -> list[str]:
     """The GPUs by the names that CUDA_VISIBLE_DEVICES takes."""
     import torch
 
-    count, named = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    count, named = torch.cuda.device_count(), os.environ.get(_GPU)
     return named.split(",")[:count] if named else [str(number) for number in range(count)]
 
 
@@ -49,14 +57,16 @@ class Workers:
 
     def play(self, jobs: Sequence[Job], home: Path, cache: Path) -> Iterator[tuple[Job, str]]:
         """Each job and its error, as they finish."""
-        waiting, busy = list(reversed(jobs)), {}
+        waiting = {gpu: [job for job in jobs[::-1] if job.on_gpu == gpu] for gpu in (False, True)}
+        busy = {}
 
         def hand_out() -> None:
-            while waiting and self._idle:
-                pipe, process, place = self._idle.pop()
-                busy[pipe] = process, place, waiting.pop()
-                with suppress(OSError):  # a dead worker shows when its pipe is read
-                    pipe.send((busy[pipe][2], home, cache))
+            for pipe, process, place in self._idle.copy():
+                if job := next_job(waiting, place):
+                    self._idle.remove((pipe, process, place))
+                    busy[pipe] = process, place, job
+                    with suppress(OSError):  # a dead worker shows when its pipe is read
+                        pipe.send((job, home, cache))
 
         hand_out()
         while busy:
@@ -68,7 +78,7 @@ class Workers:
                     self._idle.append((pipe, process, place))
                 except (EOFError, OSError):
                     process.join()
-                    self._idle += [self._start(place)] if waiting else []
+                    self._idle += [self._start(place)] if any(waiting.values()) else []
                     error = (
                         f"its process died with status {process.exitcode}: out of memory, or a "
                         "script that calls sweep outside `if __name__ == '__main__':`"

@@ -148,6 +148,14 @@ def test_workers_share_the_cores_and_take_the_gpus_in_turn(monkeypatch):
     ]
 
 
+def test_spare_cores_play_the_runs_that_need_no_gpu():
+    with_gpu, without = processes.environments(2, ["4"], shared=False)
+    assert (with_gpu["CUDA_VISIBLE_DEVICES"], without["CUDA_VISIBLE_DEVICES"]) == ("4", "")
+    waiting = {True: ["second large", "large"], False: ["small"]}
+    asked = [processes.next_job(waiting, place) for place in (with_gpu, without, without, with_gpu)]
+    assert asked == ["large", "small", None, "second large"]
+
+
 def test_workers_have_their_limits_before_they_import_the_script(tmp_path):
     # Each process writes a file of its own, as lines printed at the same moment get mixed.
     (tmp_path / "study.py").write_text(

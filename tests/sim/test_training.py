@@ -10,6 +10,7 @@ import tomli_w
 import torch
 from federations import digits
 from fedmarket.sim import Market, MarketWarning, ScenarioError, load_scenario, run
+from fedmarket.sim.accuracy import trainer
 from markets import SQRT, assert_same_tables, last, trained
 
 
@@ -199,3 +200,18 @@ def test_own_models_and_data_work_by_path_and_as_objects(tmp_path):
         ScenarioError, match=r"training.model: the model cannot take samples of shape"
     ):
         Market(trained({"training.model": torch.nn.Linear(5, 10)}))
+
+
+@pytest.mark.parametrize(
+    ("wish", "devices", "model", "chosen"),
+    [
+        ("auto", 16, "mlp", "cpu"),
+        ("auto", 100, "mlp", "meta"),
+        ("auto", 1, "resnet18", "meta"),
+        ("cuda", 1, "mlp", "meta"),
+    ],
+)
+def test_auto_takes_a_gpu_only_for_enough_work(wish, devices, model, chosen, monkeypatch):
+    monkeypatch.setattr(trainer, "choose_hardware", lambda wish: torch.device("meta"))
+    settings = load_scenario("quickstart", {"training.hardware": wish, "training.model": model})
+    assert trainer.Trainer(settings.training, 0, False, devices).learner.hardware.type == chosen
