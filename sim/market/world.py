@@ -79,7 +79,7 @@ class World:
         if scenario.size > _SLOW_QUEUE and scenario.dynamics.order != "simultaneous":
             self._warn(
                 f"{scenario.size:,} devices that choose one at a time are slow; "
-                "dynamics.order = 'simultaneous' is about a hundred times faster"
+                "dynamics.order = 'simultaneous' is at least ten times as fast"
             )
         if scenario.curve and not self.source.curve:
             self._warn("[curve] is not used: it is for samples, and this mechanism buys updates")
