@@ -9,6 +9,7 @@ torchvision, scikit-learn and pytest. A part that fails is reported, and the oth
 """
 
 import argparse
+import faulthandler
 import os
 import sys
 import time
@@ -31,12 +32,21 @@ from guesses import Guesses
 from federated.hardware import choose_hardware
 
 ROOT = Path(__file__).resolve().parents[1]
-LAST_START = 420
-"""No part starts after so many seconds."""
+LAST_START, HARD_STOP = 420, 465
+"""No part starts after the first so many seconds, and the script is ended after the second."""
 
 
 def cuda_tests() -> None:
-    alone = ["--noconftest", "-c", os.devnull, "-p", "no:cacheprovider", "--import-mode=importlib"]
+    alone = [
+        "--noconftest",
+        "-c",
+        os.devnull,
+        "-p",
+        "no:cacheprovider",
+        "-p",
+        "no:faulthandler",
+        "--import-mode=importlib",
+    ]
     tests = ["-m", "skipif", str(ROOT / "tests/federated/test_hardware.py")]  # those for CUDA
     if pytest.main(["-q", "--rootdir", str(ROOT), *alone, *tests]):
         raise RuntimeError("some tests failed")
@@ -89,6 +99,7 @@ def main() -> int:
     rehearse, began, unsettled = parser.parse_args().rehearse, time.monotonic(), []
     if not (rehearse or torch.cuda.is_available()):
         sys.exit("torch finds no GPU.")
+    sys.stdout.reconfigure(line_buffering=True)
     # The checkout stands in for the package, which GPU machines often cannot install.
     package = sys.modules["fedmarket"] = ModuleType("fedmarket")
     package.__path__ = [str(ROOT)]
@@ -97,8 +108,9 @@ def main() -> int:
     for name, part in parts(choose_hardware("cpu" if rehearse else "cuda"), rehearse).items():
         print(f"\n## {name}, at {time.monotonic() - began:.0f} s\n", flush=True)
         try:
-            if time.monotonic() - began > LAST_START:
+            if (spent := time.monotonic() - began) > LAST_START:
                 raise TimeoutError("there is no time left")
+            faulthandler.dump_traceback_later(HARD_STOP - spent, exit=True)
             part()
         except Exception:
             traceback.print_exc()

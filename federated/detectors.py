@@ -10,7 +10,7 @@ from .errors import require
 from .federation import Uploads
 from .parameters import Parameters
 from .scoring.checks import checked_scores
-from .scoring.coalitions import coalitions
+from .scoring.coalitions import coalitions, without_rounding
 from .scoring.directions import agreement, novelty
 from .scoring.shapley import arrival_gains, exact_shapley
 from .scoring.validation import Validate, Validation
@@ -130,4 +130,5 @@ class Screening:
     def verdict(self) -> tuple[np.ndarray, np.ndarray]:
         """Each device's mean score, and whether it is flagged. With no upload, 0 and not."""
         score = self._total / np.maximum(self._seen, 1)
+        score = without_rounding(score) if isinstance(self._detector, Shapley) else score
         return score, self.screened & (score < self._detector.threshold)

@@ -1,6 +1,7 @@
 """The processor that trains: which one, how much work it takes at a time, and how exactly."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,9 +81,28 @@ def send(array: np.ndarray, hardware: torch.device) -> Tensor:
     return tensor.to(hardware, non_blocking=True)
 
 
-def repeatable_convolutions() -> AbstractContextManager[Any]:
+@contextmanager
+def repeatable_convolutions() -> Iterator[None]:
     """Within this, cuDNN computes in float32, and by algorithms that always give the same bits."""
-    if not torch.cuda.is_initialized():
-        return nullcontext()
-    cudnn = torch.backends.cudnn
-    return cudnn.flags(cudnn.enabled, benchmark=False, deterministic=True, allow_tf32=TF32)
+    settings = _settings_of_cudnn() if torch.cuda.is_initialized() else []
+    before = [(owner, name, getattr(owner, name)) for owner, name, _ in settings]
+    try:
+        for each in settings:
+            setattr(*each)
+        yield
+    finally:
+        for each in before:
+            setattr(*each)
+
+
+def _settings_of_cudnn() -> list[tuple[Any, str, Any]]:
+    """Newer versions of torch refuse `allow_tf32` once anyone has set a precision."""
+    cudnn: Any = torch.backends.cudnn
+    settings: list[tuple[Any, str, Any]] = [
+        (cudnn, "benchmark", False),
+        (cudnn, "deterministic", True),
+    ]
+    if not hasattr(cudnn, "conv"):
+        return [*settings, (cudnn, "allow_tf32", TF32)]
+    precision = "tf32" if TF32 else "ieee"
+    return settings + [(layers, "fp32_precision", precision) for layers in (cudnn.conv, cudnn.rnn)]

@@ -10,7 +10,7 @@ from .errors import require
 from .federation import Uploads
 from .parameters import Parameters
 from .scoring.checks import checked_scores
-from .scoring.coalitions import coalitions
+from .scoring.coalitions import coalitions, without_rounding
 from .scoring.directions import agreement
 from .scoring.shapley import exact_shapley, leave_one_out, sampled_shapley
 from .scoring.validation import Validate, Validation, Worth
@@ -108,4 +108,6 @@ class Appraisal:
         values, errors = given if has_errors else (given, np.zeros(len(self.values)))
         name = f"the valuation {type(self._valuation).__name__}"
         self.values += checked_scores(values, uploads, name)
+        if isinstance(self._valuation, _OfCoalitions):
+            self.values = without_rounding(self.values)
         self.errors = np.hypot(self.errors, checked_scores(errors, uploads, name))

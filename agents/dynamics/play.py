@@ -55,7 +55,6 @@ class Play:
         """
         kept = self._allowed(game, self.forgers(), self.last_choice, self.last_mode)
         if self.dynamics.order == "simultaneous":
-            game = replace(game, scan=search.grid_size(len(game.truth)))
             return self._at_once(game, kept, turns or {}, known)
         return self._one_by_one(game, kept, turns or {})
 
@@ -122,11 +121,13 @@ class Play:
             seen = seen_by(number, np.array([row]))
             if (wish := turns[row](seen)) is not None:
                 choice[row], revising[row] = self._granted(number, seen, wish)[0], False
-        responds = revising & self._follows((BestResponse, Misreporter))
-        if responds.any() and known and known.answer(game, others):
-            choice[responds], revising = known.choices[responds], revising & ~responds
+        responds = self._follows((BestResponse, Misreporter))
         for number, rows in self._by_strategy(revising):
-            choice[rows] = self._ask(number, seen_by(number, rows))
+            is_as_fine = search.grid_size(len(rows)) == search.grid_size(len(revising))
+            if responds[rows[0]] and is_as_fine and known and known.answer(game, others):
+                choice[rows] = known.choices[rows]
+            else:
+                choice[rows] = self._ask(number, seen_by(number, rows))
         return choice
 
     def _one_by_one(self, game: Game, kept: Choices, turns: Mapping[int, Turn]) -> Choices:

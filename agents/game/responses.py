@@ -15,7 +15,7 @@ from .. import search
 from ..base import Floats
 from .expectation import Expectation
 from .game import Game, take_totals
-from .mechanism import Terms, Totals
+from .mechanism import Context, Totals
 
 LEAST_KEPT = 512
 """Fewer devices are searched about as fast as they are compared."""
@@ -49,25 +49,25 @@ class Responses:
 def _question(game: Game, others: Totals) -> list[Any]:
     """All that a search depends on."""
     context, truth = game.context, game.truth.in_modes(0)
-    private = getattr(game.mechanism, "__pydantic_private__", None)
-    posted = [_copied(each, game) for each in (game.terms, game.forecast, private or {})]
+    mechanism = vars(game.mechanism), game.mechanism.__pydantic_private__
+    posted = _copied([*mechanism, game.terms, game.forecast], context)
     expected = context.belief, context.values, context.fine
-    return [game.mechanism, *posted, truth, game.reports, game.selected, *expected, others]
+    return [game.mechanism, posted, truth, game.reports, game.selected, *expected, others]
 
 
-def _copied(terms: Terms, game: Game) -> dict[Any, Any]:
-    """The terms as they are now. One whose state cannot be told becomes a thing of its own."""
-
-    def copied(term: Any) -> Any:
-        if isinstance(term, np.ndarray) and term.dtype != object:
-            return term.copy()
-        if term is game.context.server_value:
-            return "server_value", np.array(term(_ACCURACIES))
-        if term is game.context.expected_accuracy or term is game.context.belief:
-            return term
-        return term if term is None or isinstance(term, Real | str | np.bool_) else object()
-
-    return {name: copied(term) for name, term in terms.items()}
+def _copied(given: Any, context: Context) -> Any:
+    """Terms or parameters as they are now. What has a state that cannot be told equals nothing."""
+    if given is context.server_value:
+        return "server_value", np.array(context.server_value(_ACCURACIES))
+    if given is context.expected_accuracy or given is context.belief:
+        return given
+    if isinstance(given, np.ndarray) and given.dtype != object:
+        return given.copy()
+    if isinstance(given, Mapping):
+        return {name: _copied(each, context) for name, each in given.items()}
+    if isinstance(given, list | tuple):
+        return [_copied(each, context) for each in given]
+    return given if given is None or isinstance(given, Real | str | np.bool_) else object()
 
 
 def _same(first: Any, second: Any) -> bool:
@@ -76,7 +76,8 @@ def _same(first: Any, second: Any) -> bool:
     if type(first) is not type(second):
         return False
     if isinstance(first, np.ndarray | Real | str):
-        return np.array_equal(first, second, equal_nan=np.asarray(first).dtype.kind == "f")
+        values = np.asarray(first)
+        return np.array_equal(values, second, equal_nan=values.dtype.kind == "f")
     if isinstance(first, list | tuple):
         return len(first) == len(second) and all(map(_same, first, second))
     if isinstance(first, Mapping):

@@ -48,22 +48,32 @@ class Specimen:
     x: Tensor
 
     def mixes_samples(self) -> bool:
-        """Whether padding a batch would change its other samples' outputs, or any buffer."""
+        """Whether padding a batch would change any buffer, or its other samples' gradients."""
         network, x = copy.deepcopy(self.network), self.x
         with torch.no_grad(), borrowed_global_stream(0, CPU):
             for each in network.parameters():  # a layer that starts at 0 would hide the others
                 each.add_(torch.randn_like(each), alpha=0.01)
+        for each in network.modules():
+            each.training &= not isinstance(each, nn.Dropout)
 
-            def differ(first: Tensor, second: Tensor) -> bool:
-                outputs = (self._scores(network, batch)[0] for batch in (first, second))
-                return not torch.allclose(*outputs, rtol=1e-4, atol=1e-6)
+        def differ(first: Tensor, second: Tensor, seed: int = 0) -> bool:
+            one, other = self._gradient(network, first, 0), self._gradient(network, second, seed)
+            return not (one - other).norm() <= 1e-4 * one.norm()
 
-            by_company = differ(x, x[[0, 0, 0, 0]])
-            buffers = zip(network.buffers(), self.network.buffers(), strict=True)
-            if by_company or not all(torch.equal(*pair) for pair in buffers):
-                return True
-            network.eval()  # dropout draws otherwise for another length
-            return differ(x, x[:2])
+        by_company = differ(x, x[[0, 0, 0, 0]])
+        buffers = zip(network.buffers(), self.network.buffers(), strict=True)
+        if by_company or not all(torch.equal(*pair) for pair in buffers):
+            return True
+        if differ(x, x, seed=1):  # it would draw other numbers for another length
+            network.eval()
+        return differ(x, x[:2])
+
+    def _gradient(self, network: nn.Module, batch: Tensor, seed: int) -> Tensor:
+        """Of a function of the first sample's scores."""
+        parameters = [each for each in network.parameters() if each.requires_grad]
+        loss = self._scores(network, batch, seed)[0].square().sum()
+        gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+        return torch.cat([each.to_dense().flatten() for each in gradients])
 
     def activations(self) -> int:
         """How many numbers backpropagation keeps for each sample."""
@@ -84,8 +94,10 @@ class Specimen:
 
         with FlopCounterMode(display=False) as counter:
             self._scores(copy.deepcopy(self.network), self.x)
-        return 3 * counter.get_total_flops() / len(self.x)
+        # The counter misses fused layers, such as an LSTM, so each weight counts at least once.
+        weights = sum(each.numel() for each in self.network.parameters())
+        return 3 * max(counter.get_total_flops() / len(self.x), 2 * weights)
 
-    def _scores(self, network: nn.Module, batch: Tensor) -> Tensor:
-        with borrowed_global_stream(0, CPU):
+    def _scores(self, network: nn.Module, batch: Tensor, seed: int = 0) -> Tensor:
+        with borrowed_global_stream(seed, CPU):
             return self.readout.scores(network, batch.clone())

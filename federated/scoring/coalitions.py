@@ -18,6 +18,11 @@ ORDERS_AHEAD = 256
 """A GPU is asked about so many orders of arrival at once, which by default is all of them."""
 
 
+def without_rounding(values: np.ndarray) -> np.ndarray:
+    """Equal worths can differ in their last bit, which must not earn a pot, or a flag."""
+    return np.where(np.abs(values) < 1e-12, 0.0, values)
+
+
 class Coalitions:
     """Call it with masks [coalitions, players] for their worths. It evaluates each one's model.
 
@@ -163,10 +168,10 @@ class DenseCoalitions(Coalitions):
 
 def coalitions(uploads: Uploads, validate: Validate, worth: Worth, averaged: bool) -> Coalitions:
     """The fastest kind that suits the network and the hardware."""
-    learner, given = validate.validation.learner, (uploads, validate, worth, averaged)
+    learner = validate.validation.learner
     if DenseCoalitions.suits(uploads, validate):
-        return DenseCoalitions(*given)
+        return DenseCoalitions(uploads, validate, worth, averaged)
     may_map = learner.hardware.type != "cpu" and learner.recipe.engine != "reference"
-    if may_map and (mapped := MappedCoalitions(*given)).runs():
+    if may_map and (mapped := MappedCoalitions(uploads, validate, worth, averaged)).runs():
         return mapped
-    return Coalitions(*given)
+    return Coalitions(uploads, validate, worth, averaged)

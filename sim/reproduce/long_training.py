@@ -86,4 +86,4 @@ class LongTraining:
             federation.states.make_room(self._rows)
             for row in self._rows:
                 names = [name for name in saved.files if name.startswith(f"state_{row}_")]
-                federation.states.keep(row[None], [send(saved[name][None]) for name in names])
+                federation.states.keep(np.array([row]), [send(saved[name][None]) for name in names])

@@ -26,7 +26,7 @@ def cores() -> int:
 
 def environments(workers: int, gpus: Sequence[str], shared: bool = True) -> list[dict[str, str]]:
     """Each worker's share of the cores, and its GPU in turn. Unless `shared`, each GPU has one."""
-    threads = dict.fromkeys(_THREAD_LIMITS, str(max(cores() // workers, 1)))
+    threads: dict[str, str] = dict.fromkeys(_THREAD_LIMITS, str(max(cores() // workers, 1)))
     if not gpus:
         return [threads] * workers
     own = cycle(gpus) if shared else chain(gpus, repeat(""))

@@ -115,6 +115,32 @@ def test_a_change_that_the_terms_hide_is_noticed(hidden_in):
         assert opened.choices[1] == opened.game.truth.capacity[1]
 
 
+def test_a_parameter_that_is_changed_in_place_is_noticed():
+    class Grants(Mechanism):
+        prices: dict = {}  # noqa: RUF012
+
+        def rule(self, terms, own, contribution, totals, accuracy):
+            return 0.0, self.prices.get(1, 0) * (own.row == 1) * (contribution > 90)
+
+    market = Market(crowd(Grants(), "simultaneous", {"devices.all.payoff": "none"}, count=600))
+    market.step()
+    market.server.mechanism.prices[1] = 100
+    with market.open_round() as opened:
+        opened.choose()
+        assert opened.choices[1] == 91
+
+
+def test_a_few_devices_in_a_crowd_get_the_finest_search():
+    class Band(Mechanism):
+        def rule(self, terms, own, contribution, totals, accuracy):
+            return accuracy, 1.0 * (np.abs(contribution - 1250) <= 50)
+
+    changes = {"devices.all.strategy": ["best_response"] * 10 + ["fixed"] * 1990}
+    changes |= {"devices.all.cost": 1e-4, "devices.all.capacity": 20_000}
+    agents = run(crowd(Band(), "simultaneous", changes, count=2000)).agents
+    assert set(agents.query("device < 10")["contribution"]) == {1200}
+
+
 @pytest.mark.parametrize("points", [32, 131, 512])
 def test_a_rows_search_is_the_same_in_any_company(points):
     random = np.random.default_rng(0)

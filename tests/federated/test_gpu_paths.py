@@ -57,7 +57,13 @@ class Centred(nn.Module):
 
 class ByLength(Masked):
     def forward(self, x):
-        return super().forward(x) / len(x)
+        return super().forward(x) / (len(x) if self.training else 1)
+
+
+class ByGradient(Masked):
+    def forward(self, x):
+        scores = super().forward(x)
+        return scores + scores.mean(dim=0) - scores.mean(dim=0).detach()
 
 
 WEIGHTED = Custom(nn.CrossEntropyLoss, {"weight": list(range(1, 11))})
@@ -71,6 +77,7 @@ WEIGHTED = Custom(nn.CrossEntropyLoss, {"weight": list(range(1, 11))})
         (Masked(), {"loss": WEIGHTED}, False),
         (Centred(), {}, True),
         (ByLength(), {}, True),
+        (ByGradient(), {}, True),
     ],
 )
 def test_padding_and_boolean_buffers_change_nothing_under_vmap(model, recipe, mixes):
@@ -216,12 +223,14 @@ def test_what_cannot_fit_is_refused_by_name():
         counted(learner, order)
 
 
-def test_convolutions_are_exact_and_repeatable_only_while_we_train(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+@pytest.mark.parametrize("users", ["tf32", "ieee"])
+def test_convolutions_are_exact_and_repeatable_only_while_we_train(users, monkeypatch):
     cudnn = torch.backends.cudnn
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(cudnn.conv, "fp32_precision", users)
     with one_thread_each():
-        assert (cudnn.enabled, cudnn.allow_tf32, cudnn.deterministic) == (True, False, True)
-    assert (cudnn.allow_tf32, cudnn.deterministic) == (True, False)
+        assert (cudnn.conv.fp32_precision, cudnn.deterministic) == ("ieee", True)
+    assert (cudnn.conv.fp32_precision, cudnn.deterministic) == (users, False)
 
 
 def test_the_gpu_benchmark_gets_through_a_rehearsal():

@@ -169,3 +169,18 @@ def test_a_federation_goes_on_where_another_stopped():
         part.finish()
         model = GlobalModel.from_arrays(part.model.as_arrays(), learner.send)
     assert_close(model.weights, Federation(learner, order, 10, 0).finish(), learner, 1e-5)
+
+
+@pytest.mark.parametrize("kind", [LeaveOneOut, Shapley])
+def test_a_value_is_no_rounding_error(kind):
+    """Right answers are counted, so the least true value here is some part of one in 143."""
+    learner = learner_for(MLP(), learning_rate=0.01)
+    validation, seen = Validation(learner, np.arange(1000, 1143)), []
+    for seed in range(30):
+        appraisal = Appraisal(kind(worth="accuracy"), 3, validation, 0)
+        federation = Federation(learner, order_of([4, 4, 4], 1), 3, seed)
+        for _ in range(3):
+            federation.communicate(appraisal.observe)
+        seen += np.abs(appraisal.values).tolist()
+    assert min(seen) == 0
+    assert min(filter(None, seen)) > 1e-3
