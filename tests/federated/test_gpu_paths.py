@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -224,10 +225,11 @@ def test_what_cannot_fit_is_refused_by_name():
 
 
 @pytest.mark.parametrize("users", ["tf32", "ieee"])
-def test_convolutions_are_exact_and_repeatable_only_while_we_train(users, monkeypatch):
+def test_convolutions_are_exact_and_repeatable_only_while_we_train(users, monkeypatch, request):
     cudnn = torch.backends.cudnn
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
-    monkeypatch.setattr(cudnn.conv, "fp32_precision", users)
+    request.addfinalizer(partial(setattr, cudnn.conv, "fp32_precision", cudnn.conv.fp32_precision))
+    cudnn.conv.fp32_precision = users
     with one_thread_each():
         assert (cudnn.conv.fp32_precision, cudnn.deterministic) == ("ieee", True)
     assert (cudnn.conv.fp32_precision, cudnn.deterministic) == (users, False)

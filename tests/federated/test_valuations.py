@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from federations import assert_close, digits, learner_for, normalised, order_of
+from fedmarket.federated import detectors
 from fedmarket.federated.algorithms import FedAvg, FedNova
 from fedmarket.federated.engines.learner import Learner
 from fedmarket.federated.federation import Federation
@@ -171,16 +172,16 @@ def test_a_federation_goes_on_where_another_stopped():
     assert_close(model.weights, Federation(learner, order, 10, 0).finish(), learner, 1e-5)
 
 
-@pytest.mark.parametrize("kind", [LeaveOneOut, Shapley])
-def test_a_value_is_no_rounding_error(kind):
-    """Right answers are counted, so the least true value here is some part of one in 143."""
-    learner = learner_for(MLP(), learning_rate=0.01)
-    validation, seen = Validation(learner, np.arange(1000, 1143)), []
-    for seed in range(30):
-        appraisal = Appraisal(kind(worth="accuracy"), 3, validation, 0)
-        federation = Federation(learner, order_of([4, 4, 4], 1), 3, seed)
-        for _ in range(3):
-            federation.communicate(appraisal.observe)
-        seen += np.abs(appraisal.values).tolist()
-    assert min(seen) == 0
-    assert min(filter(None, seen)) > 1e-3
+def test_a_rounding_error_is_no_value_and_earns_no_flag(monkeypatch):
+    worths = [0.3, 0.1 + 0.2]  # the first device adds a last bit, and the second takes it away
+    monkeypatch.setattr(
+        Coalitions, "__call__", lambda _, members: np.take(worths, members[:, 0] & ~members[:, 1])
+    )
+    learner = learner_for(MLP())
+    validation = Validation(learner, VALIDATION)
+    appraisal = Appraisal(Shapley(worth="accuracy"), 2, validation, 0)
+    screening = detectors.Screening(detectors.Shapley(), 2, validation, 0)
+    for watcher in appraisal, screening:
+        Federation(learner, order_of([4, 4], 1), 1, 0).communicate(watcher.observe)
+    assert appraisal.values.tolist() == [0, 0]
+    assert not screening.verdict()[1].any()
