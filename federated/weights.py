@@ -1,9 +1,13 @@
 """A network's state as one vector, so that updates can be added, compared and forged."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,10 @@ class Layout:
     def stacked(self, weights: Weights, devices: int) -> list[Tensor]:
         """A copy of each of those for every device, as [devices, ...]."""
         return [each.expand(devices, *each.shape).clone() for each in self.typed(weights)]
+
+    def calling(self, network: nn.Module, tensors: list[Tensor]) -> Callable[[Tensor], Any]:
+        """The network as a function, with these in the place of its tensors of `names`."""
+        return partial(functional_call, network, dict(zip(self.names, tensors, strict=True)))
 
     def read(self, network: nn.Module) -> Weights:
         """The network's present state."""

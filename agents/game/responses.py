@@ -24,9 +24,10 @@ _ACCURACIES = np.linspace(0.01, 0.99, 33)
 
 
 class Responses:
-    """`game.best_choice(others)`, as `choices` and their `values`."""
+    """`game.best_choice(others)`, as `choices` and their `values`, with those `others`."""
 
     def __init__(self, game: Game, others: Totals) -> None:
+        self.others = others
         self.choices, self.values = game.best_choice(others)
         self._question = _question(game, others) if len(game.truth) >= LEAST_KEPT else None
 

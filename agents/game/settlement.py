@@ -137,10 +137,9 @@ def expectations(
 
     Its report stays as made, and it bears its true cost. `game` has the devices in their modes.
     """
-    others, alone = game.others(choice), game.truth.utility_alone
-    joining = game.joining_utility(np.maximum(choice, 0), others, collected)
+    responses, alone = responses or best_responses(game, choice), game.truth.utility_alone
+    joining = game.joining_utility(np.maximum(choice, 0), responses.others, collected)
     expected = np.where(choice >= 0, joining, alone)
-    responses = responses or Responses(game, others)
     response, best = responses.choices, responses.values
     is_honest = collected == game.truth.collected(np.maximum(choice, 0))  # or forges by its mode
     plays_best = (response.amount == choice) & (response.mode == game.mode) & is_honest

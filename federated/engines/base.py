@@ -69,6 +69,10 @@ class Job:
     def _is_active(self) -> np.ndarray:
         return np.arange(len(self.positions))[:, None] < self.chunk.steps
 
+    @cached_property
+    def _active_by_step(self) -> list[int]:
+        return self._is_active.sum(axis=1).tolist()
+
     def taken(self, each: np.ndarray) -> np.ndarray:
         """From [steps, devices, batch] to [batches, batch]: those that are taken, step by step."""
         is_even = self.chunk.steps[0] == self.chunk.steps[-1]
@@ -76,7 +80,7 @@ class Job:
 
     def by_step(self, taken: Tensor) -> Sequence[Tensor]:
         """For each step, the batches of the devices that have not finished."""
-        return taken.split(self._is_active.sum(axis=1).tolist())
+        return taken.split(self._active_by_step)
 
     def parts(self) -> np.ndarray:
         """Each taken sample's part in its batch's loss: 0 for padding. DP scales it later."""

@@ -1,14 +1,13 @@
 """Any model for many devices at once through `torch.vmap`: the engine for convolutions on a GPU."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.func import functional_call, grad
+from torch.func import grad
 
-from ..readout import Forward
 from ..streams import borrowed_global_stream
 from .base import Engine, Job, Updates
 from .by_sample import runs_under_vmap
@@ -29,15 +28,18 @@ class Mapped(Engine):
     @classmethod
     def suits(cls, learner: Learner) -> bool:
         """Whether the network runs under `vmap`, which data-dependent control flow prevents."""
-        engine, inputs, labels = cls(learner), learner.data.x_train, learner.data.y_train
-        batches = inputs[:1].expand(2, 2, *inputs.shape[1:]), labels[:1].expand(2, 2)
-        return learner.passes(cls, lambda: engine.try_step(*batches))
+        return learner.passes(cls, cls(learner).runs)
 
-    def try_step(self, inputs: Tensor, labels: Tensor) -> bool:
-        """Whether a step works on these batches."""
-        stacked = self.learner.layout.stacked(self.learner.initial, len(inputs))
-        work = partial(self._mean_losses, stacked, inputs.clone(), labels)
-        return runs_under_vmap(work, self.learner)
+    def runs(self) -> bool:
+        """Whether its own kind of step can be taken."""
+        return self._can_map(self._losses)
+
+    def _can_map(self, work: Callable[[list[Tensor], Tensor, Tensor], object]) -> bool:
+        """Whether it works for two devices with batches of two."""
+        learner, inputs, labels = self.learner, self.learner.data.x_train, self.learner.data.y_train
+        stacked = learner.layout.stacked(learner.initial, 2)
+        batches = inputs[:1].expand(2, 2, *inputs.shape[1:]).clone(), labels[:1].expand(2, 2)
+        return runs_under_vmap(partial(work, stacked, *batches), learner)
 
     def chunk_size(self, samples: int) -> int:
         learner, recipe = self.learner, self.learner.recipe
@@ -76,8 +78,8 @@ class Mapped(Engine):
             ]
             loss = torch.stack(losses).sum()
         else:
-            by_sample = torch.vmap(self._sample_losses, randomness="different")
-            loss = (by_sample(tensors, data.x_train[batches], data.y_train[batches]) * part).sum()
+            by_sample = self._losses(tensors, data.x_train[batches], data.y_train[batches], "none")
+            loss = (by_sample.view_as(part) * part).sum()
         return torch.autograd.grad(loss, parameters, materialize_grads=True)
 
     def _loss_among(self, tensors: list[Tensor], indices: Tensor, among: np.ndarray) -> Tensor:
@@ -86,34 +88,32 @@ class Mapped(Engine):
         if len(among) < len(indices):
             rows = self.learner.send(among)
             own, indices = [each[rows] for each in tensors], indices[rows]
-        losses = self._mean_losses(own, data.x_train[indices], data.y_train[indices])
+        losses = self._losses(own, data.x_train[indices], data.y_train[indices])
         if rows is not None:
             first = len(self.learner.layout.parameters)
             for whole, part in zip(tensors[first:], own[first:], strict=True):
                 whole[rows] = part
         return losses.sum()
 
-    def _mean_losses(self, tensors: list[Tensor], inputs: Tensor, labels: Tensor) -> Tensor:
-        def one_device(own: list[Tensor], x: Tensor, y: Tensor) -> Tensor:
-            return self.learner.readout.loss(self._forward(own), x, y)
-
+    def _losses(
+        self, tensors: list[Tensor], inputs: Tensor, labels: Tensor, reduction: str = "mean"
+    ) -> Tensor:
+        """Each device's on its own batch. All the tensors are [devices, ...]."""
+        one_device = partial(self._loss, reduction=reduction)
         return torch.vmap(one_device, randomness="different")(tensors, inputs, labels)
 
-    def _sample_losses(self, own: list[Tensor], x: Tensor, labels: Tensor) -> Tensor:
-        return self.learner.readout.loss(self._forward(own), x, labels, "none").flatten()
-
-    def _forward(self, own: list[Tensor]) -> Forward:
-        named = dict(zip(self.learner.layout.names, own, strict=True))
-        return partial(functional_call, self.learner.network, named)
+    def _loss(
+        self, own: list[Tensor], x: Tensor, labels: Tensor, reduction: str = "mean"
+    ) -> Tensor:
+        forward = self.learner.layout.calling(self.learner.network, own)
+        return self.learner.readout.loss(forward, x, labels, reduction)
 
 
 class PrivateMapped(Mapped):
     """`Mapped` for DP-SGD, with a second `vmap` over each device's samples."""
 
-    def try_step(self, inputs: Tensor, labels: Tensor) -> bool:
-        stacked = self.learner.layout.stacked(self.learner.initial, len(inputs))
-        work = partial(self._by_sample, stacked, inputs.clone(), labels)
-        return not self.learner.mixes_samples and runs_under_vmap(work, self.learner)
+    def runs(self) -> bool:
+        return not self.learner.mixes_samples and self._can_map(self._by_sample)
 
     def chunk_size(self, samples: int) -> int:
         batch = min(samples, self.learner.recipe.batch_size)
@@ -145,7 +145,7 @@ class PrivateMapped(Mapped):
         """[devices, samples, ...] for each parameter."""
 
         def loss(own: list[Tensor], buffers: list[Tensor], x: Tensor, y: Tensor) -> Tensor:
-            return self.learner.readout.loss(self._forward(own + buffers), x[None], y[None]).sum()
+            return self._loss(own + buffers, x[None], y[None]).sum()
 
         count = len(self.learner.layout.parameters)
         one_device = torch.vmap(grad(loss), (None, None, 0, 0), randomness="different")

@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 import torch
 from torch import Tensor
-from torch.func import functional_call
 
 from ..engines.by_sample import runs_under_vmap
 from ..engines.dense import Dense
@@ -89,8 +88,7 @@ class MappedCoalitions(Coalitions):
 
         def worth(values: Tensor) -> Tensor:
             tensors = learner.layout.typed(Weights(values, start.counters.clone()))
-            named = dict(zip(learner.layout.names, tensors, strict=True))
-            forward = partial(functional_call, network, named)
+            forward = learner.layout.calling(network, tensors)
             return self._mean(torch.cat([self._measure(forward, x, y) for x, y in parts]))
 
         with learner.replica(start) as network, learner.seeded(network, 0), torch.no_grad():

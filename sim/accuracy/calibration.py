@@ -1,7 +1,7 @@
 """Training before round 1, so that devices have something to plan with."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,7 +16,6 @@ from ...agents.game.attendance import Attendance
 from ...agents.luck import Luck
 from ...analysis.store.files import write_whole
 from ...federated.assignment import Assignment
-from ...federated.bundles import finish_small
 from ...federated.engines.threads import one_thread_each
 from ...federated.federation import Federation
 from ...federated.global_model import GlobalModel
@@ -145,15 +144,10 @@ class Calibration:
         )
 
     def _measure(self, assignments: list[Assignment]) -> Booleans:
-        def train() -> Iterator[Booleans]:
-            at_once = self._trainer.federations_at_once
-            for first in range(0, len(assignments), at_once):
-                some = list(map(self._federation, assignments[first : first + at_once]))
-                finish_small(some)
-                while some:
-                    yield self._tested(some.pop(0))
-
-        return self._once(assignments, "", len(assignments), lambda: list(train()))
+        federations = self._trainer.side_by_side(map(self._federation, assignments), lambda it: it)
+        return self._once(
+            assignments, "", len(assignments), lambda: [*map(self._tested, federations)]
+        )
 
     def _once(
         self,

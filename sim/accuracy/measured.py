@@ -31,7 +31,7 @@ from .delivery import Delivery
 from .lasting import LastingModel
 from .mode_effects import ModeEffects, Setting
 from .remarks import cautions_on, notes_on, on_own_tests
-from .round_training import RoundTraining, train_small
+from .round_training import RoundTraining
 from .source import AccuracySource, Holders, Measurement, Work, in_modes, in_time
 from .together import BeliefTogether
 from .trainer import Trainer, rows_of_one
@@ -126,12 +126,8 @@ class MeasuredAccuracy(AccuracySource):
         return self._measured(self._training(work, self._buys_samples, self._warn))
 
     def measure_all(self, works: Sequence[Work]) -> Iterator[Measurement]:
-        at_once = self.trainer.federations_at_once
-        for some in (works[first : first + at_once] for first in range(0, len(works), at_once)):
-            trainings = [self._training(work, self._buys_samples, self._warn) for work in some]
-            train_small(trainings)
-            while trainings:  # each then lets go of what it holds
-                yield self._measured(trainings.pop(0))
+        trainings = (self._training(work, self._buys_samples, self._warn) for work in works)
+        return map(self._measured, self.trainer.side_by_side(trainings, RoundTraining.to_bundle))
 
     def trial(self, work: Work) -> Measurement:
         return self._training(work, True, lambda message: None).measure()

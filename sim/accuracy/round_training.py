@@ -1,13 +1,12 @@
 """Training on one round's work, with a detector and a valuation watching if there are any."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from ...agents.base import Floats, Integers
 from ...federated.assignment import Assignment
-from ...federated.bundles import finish_small
 from ...federated.detectors import Screening
 from ...federated.engines.threads import one_thread_each
 from ...federated.federation import Federation, Uploads
@@ -53,17 +52,18 @@ class RoundTraining:
         if self._timekeeper:
             assignment = self._timekeeper.scheduled(assignment)
         self._care = work.manner and work.manner.care
+        # A device that scales its own columns gets a copy of the data, with the labels of now.
         with trainer.with_care(work.holders.device, self._care):
             self.federation = trainer.federation(
                 assignment, rounds, work.luck.key("training"), start
             )
 
-    @property
-    def needs_only_its_end(self) -> bool:
-        """Whether nothing looks at its communication rounds, and its labels are the usual ones."""
+    def to_bundle(self) -> Federation | None:
+        """Its federation, if nothing looks at the rounds of that and its labels are as usual."""
         work, logs = self.work, self._trainer.settings.log_accuracy
         is_careless = self._care is not None and bool((self._care < 1).any())
-        return not (work.detector or work.valuation or self._timekeeper or logs or is_careless)
+        is_watched = work.detector or work.valuation or self._timekeeper or logs
+        return None if is_watched or is_careless else self.federation
 
     def measure(self) -> Measurement:
         """Finish the federation, and test it."""
@@ -108,11 +108,6 @@ class RoundTraining:
             communication_rounds=federation.rounds,
             timesheet=timesheet,
         )
-
-
-def train_small(trainings: Sequence[RoundTraining]) -> None:
-    """Finish those federations side by side that gain by it."""
-    finish_small([each.federation for each in trainings if each.needs_only_its_end])
 
 
 class _Watchers:

@@ -1,10 +1,12 @@
 """A scenario's training set-up: the data, who holds which samples, and how long to train."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 from torch import nn
@@ -13,6 +15,7 @@ from ...agents.base import Floats, Integers, Numbers, rows_by_kind
 from ...agents.devices.timing import rounds_to_pass
 from ...agents.luck import Luck
 from ...federated.assignment import Assignment
+from ...federated.bundles import finish_small
 from ...federated.data.samples import fingerprint_of
 from ...federated.data.splits import spare_samples, within_owners
 from ...federated.engines.learner import Learner
@@ -30,6 +33,8 @@ from ..limits import MOST_COMMUNICATION_ROUNDS
 from ..scenario.datasets import samples_of
 from ..scenario.sections import Training
 from .testing import CommonTest, OwnTests
+
+Item = TypeVar("Item")
 
 _MOST_VALIDATION = 5000
 
@@ -187,16 +192,21 @@ class Trainer:
         assignment = replace(assignment, earlier_rounds=start.rounds)
         return Federation(self.learner, assignment, rounds, seed, start=start)
 
-    @property
-    def federations_at_once(self) -> int:
-        """How many to set up before any is trained. Each holds weights, and perhaps data."""
+    def side_by_side(
+        self, trainings: Iterator[Item], to_bundle: Callable[[Item], Federation | None]
+    ) -> Iterator[Item]:
+        """The same trainings, with their small federations finished. Few are set up at a time."""
+        while some := list(islice(trainings, self._federations_at_once())):
+            finish_small(list(filter(None, map(to_bundle, some))))
+            while some:  # each then lets go of what it holds
+                yield some.pop(0)
+
+    def _federations_at_once(self) -> int:
+        """Each holds weights and its devices' arrays, and one that trains alone may hold data."""
         learner = self.learner
         held = 4 * len(learner.initial.values) + 16 * len(self.shares)
-        held += (
-            learner.data.x_train.numel() + learner.data.x_test.numel()
-            if self.match.scales_alone
-            else 0
-        )
+        if self.match.scales_alone:
+            held += learner.data.x_train.numel() + learner.data.x_test.numel()
         return max(learner.budget.piece // held, 1)
 
     def learner_for(self, alone: np.ndarray | None) -> Learner:

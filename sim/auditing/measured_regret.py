@@ -177,8 +177,8 @@ def _gains(
 ) -> dict[int, Floats]:
     """For each row, its gains as [replicates, deviations]."""
     gains = {row: np.empty((len(numbers), len(each))) for row, each in tries.items()}
+    asked = [(row, each) for row, choices in tries.items() for each in (None, *choices)]
     for place, number in enumerate(numbers):
-        asked = [(row, each) for row, choices in tries.items() for each in (None, *choices)]
         utilities = retraining.replicate(number).utilities(asked)
         for row, choices in tries.items():
             played = next(utilities)
