@@ -1,4 +1,4 @@
-"""The results: open a run or a sweep, and ask questions of it. docs/analysis.md has the tour."""
+"""The results: open a folder, and ask questions of it. docs/analysis.md has the tour."""
 
 from .metrics.comparisons import intervals, paired_differences
 from .metrics.dynamics import (
@@ -19,6 +19,8 @@ from .metrics.outcomes import (
     time_to_settle,
     welfare_split,
 )
+from .plots.designs import plot_trials
+from .plots.leagues import plot_league
 from .plots.overview import plot_overview
 from .plots.runs import (
     plot_accuracy,
@@ -34,12 +36,16 @@ from .plots.runs import (
     plot_welfare,
 )
 from .plots.sweeps import plot_comparison, plot_differences, plot_phase_diagram
+from .store.designs import Design, load_design
 from .store.files import FolderError
+from .store.leagues import League, load_league
 from .store.runs import Run, load_run
 from .store.sweeps import Sweep, load_sweep
 
 __all__ = [
+    "Design",
     "FolderError",
+    "League",
     "Run",
     "Sweep",
     "accuracy_and_belief",
@@ -48,6 +54,8 @@ __all__ = [
     "free_riding",
     "gini",
     "intervals",
+    "load_design",
+    "load_league",
     "load_run",
     "load_sweep",
     "lorenz",
@@ -58,6 +66,7 @@ __all__ = [
     "plot_differences",
     "plot_free_riding",
     "plot_heat_map",
+    "plot_league",
     "plot_lorenz",
     "plot_overview",
     "plot_phase_diagram",
@@ -66,6 +75,7 @@ __all__ = [
     "plot_spells",
     "plot_strategy_mix",
     "plot_transitions",
+    "plot_trials",
     "plot_welfare",
     "reward_correlation",
     "spell_survival",

@@ -16,9 +16,12 @@ if TYPE_CHECKING:
     from .market.round import Round
     from .market.runner import run
     from .market.snapshots import Snapshot
+    from .rl import parallel_env
     from .scenario.loading import load_scenario
     from .scenario.scenario import Scenario
+    from .searches.driver import design
     from .sweeps.driver import sweep
+    from .tournaments.driver import tournament
 
 __all__ = [
     "Audit",
@@ -30,10 +33,13 @@ __all__ = [
     "Snapshot",
     "audit",
     "delivered_model",
+    "design",
     "load_scenario",
+    "parallel_env",
     "report",
     "run",
     "sweep",
+    "tournament",
 ]
 
 _HOMES = {
@@ -50,6 +56,9 @@ _HOMES = {
     "report": "auditing.reporting",
     "run": "market.runner",
     "sweep": "sweeps.driver",
+    "design": "searches.driver",
+    "tournament": "tournaments.driver",
+    "parallel_env": "rl",
 }
 
 

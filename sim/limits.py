@@ -26,3 +26,9 @@ MOST_TABLE_INPUTS = 500_000_000
 """Rows times inputs, once categories are one-hot. Each takes 8 bytes, raw and scaled."""
 MOST_HELD_ROWS = 500_000
 """The rows of `agents` that a market keeps for a `run` that comes after its first rounds."""
+MOST_TRIALS = 2_000
+"""In one search. Optuna weighs all the earlier trials for each new one."""
+MOST_ENTRANTS = 25
+"""In a tournament, which compares every pair of them."""
+MOST_SEATS = 10_000
+"""The devices that outside agents play. Each chooses by itself, in Python."""

@@ -22,6 +22,7 @@ from .values import ValueForecast
 
 Terms = Mapping[str, Any]
 """What the server posted. Index an array over all devices with `own.row`."""
+Ranges = Mapping[str, Any]
 DEADLINE = "deadline"
 """The one term that the market itself acts on, where it keeps time."""
 
@@ -133,6 +134,14 @@ class Mechanism(Settings):
         `own.chance`. A device whose uploads are late has a `contribution` of 0.
         """
 
+    def parameter_ranges(self, worth: float, samples: float) -> Ranges:
+        """What a tournament may tune, by parameter: `(low, high)`, or a list of values.
+
+        `worth` is what a perfect model is worth to the server, and `samples` is all the devices'
+        capacity. They let sums of money fit any world.
+        """
+        return {}
+
     def check(self, reports: Profiles) -> None:
         """Raise `ValueError` if the mechanism cannot serve these devices."""
 
@@ -191,6 +200,11 @@ class Mechanism(Settings):
     def figures(self, terms: Terms, totals: Totals, accuracy: float, paid: float) -> Terms:
         """More values for `columns`, which are only known after settlement."""
         return {}
+
+
+def spending_range(worth: float) -> tuple[float, float]:
+    """The one range over which every built-in mechanism's spending is tuned."""
+    return worth / 100, worth
 
 
 SIGNED_HOOKS = ("select", "weigh", "remember")

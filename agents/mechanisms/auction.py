@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ..base import Floats, Numbers
 from ..devices.profiles import Profiles
-from ..game.mechanism import Context, Mechanism, Terms, Totals
+from ..game.mechanism import Context, Mechanism, Ranges, Terms, Totals, spending_range
 from ..game.options import Menu, Options
 
 
@@ -22,6 +22,9 @@ class Auction(Mechanism):
     fixed_menu: ClassVar[bool] = True
 
     budget: float = Field(gt=0, le=1e15)
+
+    def parameter_ranges(self, worth: float, samples: float) -> Ranges:
+        return {"budget": spending_range(worth)}
 
     def post(self, reports: Profiles, context: Context) -> Terms:
         capacity = np.maximum(reports.capacity, 1)

@@ -5,7 +5,7 @@ from pydantic import Field
 
 from ..base import Floats, Numbers
 from ..devices.profiles import Profiles
-from ..game.mechanism import Mechanism, Terms, Totals
+from ..game.mechanism import Mechanism, Ranges, Terms, Totals
 
 
 class CostSharing(Mechanism):
@@ -15,6 +15,9 @@ class CostSharing(Mechanism):
     """
 
     beta: float = Field(default=0.5, ge=0, lt=1)
+
+    def parameter_ranges(self, worth: float, samples: float) -> Ranges:
+        return {"beta": (0, 0.99)}
 
     def summands(self, terms: Terms, own: Profiles, contribution: Floats) -> Totals:
         return {"spent": own.cost_of(contribution)}

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ..base import Floats, Numbers
 from ..devices.profiles import Profiles
-from ..game.mechanism import Context, Mechanism, Terms, Totals
+from ..game.mechanism import Context, Mechanism, Ranges, Terms, Totals
 from ..game.options import Options, Range
 
 
@@ -19,6 +19,9 @@ class Penalty(Mechanism):
     """
 
     alpha: float = Field(default=2 - 1e-6, ge=0, lt=2)
+
+    def parameter_ranges(self, worth: float, samples: float) -> Ranges:
+        return {"alpha": (0, 2 - 1e-6)}
 
     def post(self, reports: Profiles, context: Context) -> Terms:
         optimum, belief = reports.local_optimum, context.belief

@@ -10,7 +10,7 @@ from ..base import Floats, MarketError, Numbers
 from ..devices.modes import lacks_rho
 from ..devices.profiles import Profiles
 from ..game.game import Game
-from ..game.mechanism import Context, Mechanism, Terms, Totals
+from ..game.mechanism import Context, Mechanism, Ranges, Terms, Totals, spending_range
 from ..game.one_term import at_once, choices_at_rest, keeps_rules_of
 from ..game.options import Menu, Options
 from ..game.stackelberg import MOST_DEVICES, expected_server_utility, try_values
@@ -25,6 +25,9 @@ class _Pot(Mechanism):
     columns: ClassVar[tuple[str, ...]] = ("pot",)
 
     pot: Annotated[float, Field(ge=0, le=_LARGEST_POT)] | Literal["stackelberg"] = "stackelberg"
+
+    def parameter_ranges(self, worth: float, samples: float) -> Ranges:
+        return {"pot": spending_range(worth)}
 
     def check(self, reports: Profiles) -> None:
         if self.pot == "stackelberg" and len(reports) > MOST_DEVICES:

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from ..base import Floats, MarketError, Numbers
 from ..devices.profiles import Profiles
-from ..game.mechanism import Context, Mechanism, Terms, Totals
+from ..game.mechanism import Context, Mechanism, Ranges, Terms, Totals, spending_range
 from ..game.one_term import keeps_rules_of
 from ..game.stackelberg import MOST_DEVICES, try_values
 from ..game.zooming import beside_peaks, best_value
@@ -28,6 +28,9 @@ class PostedPrice(Mechanism):
     """Where `learn` begins. It should be too low."""
     hold: int = Field(default=1, ge=1)
     """How many rounds `learn` gives the devices to answer each price."""
+
+    def parameter_ranges(self, worth: float, samples: float) -> Ranges:
+        return {"price": spending_range(worth / samples)}
 
     def check(self, reports: Profiles) -> None:
         if self.price == "stackelberg" and len(reports) > MOST_DEVICES:

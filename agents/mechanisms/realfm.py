@@ -9,7 +9,7 @@ from pydantic import Field
 from ..base import Floats, MarketError, Numbers
 from ..devices.profiles import Profiles
 from ..game.expectation import as_expectation
-from ..game.mechanism import Context, Mechanism, Terms, Totals
+from ..game.mechanism import Context, Mechanism, Ranges, Terms, Totals
 from ..search import first_true
 
 
@@ -33,6 +33,9 @@ class RealFM(Mechanism):
 
     deliver: bool = False
     """Whether each device gets a real network, and enjoys its measured accuracy."""
+
+    def parameter_ranges(self, worth: float, samples: float) -> Ranges:
+        return {"profit_margin": (0.5, 1)}
 
     def check(self, reports: Profiles) -> None:
         flat = reports.payoff.slope(reports.accuracy_alone) <= 0

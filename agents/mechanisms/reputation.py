@@ -8,7 +8,7 @@ from pydantic import Field
 
 from ..base import Floats, Numbers
 from ..devices.profiles import Profiles
-from ..game.mechanism import Context, Mechanism, Terms, Totals
+from ..game.mechanism import Context, Mechanism, Ranges, Terms, Totals, spending_range
 from ..game.observed import Observed
 from ..game.options import Menu, Options
 
@@ -31,6 +31,9 @@ class ReputationAuction(Mechanism):
     """A newcomer's reputation."""
     recency: float = Field(default=0.3, ge=0, le=1)
     """How much the latest round counts in a winner's reputation."""
+
+    def parameter_ranges(self, worth: float, samples: float) -> Ranges:
+        return {"budget": spending_range(worth)}
 
     def first_memory(self) -> Mapping[str, float]:
         return {"reputation": self.start}

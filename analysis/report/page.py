@@ -1,17 +1,13 @@
-"""One HTML file that shows runs or sweeps, and needs nothing else to open."""
+"""One HTML file that shows runs or sweeps."""
 
-import base64
-import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import tomli_w
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from ..metrics.findings import amount, run_findings, sweep_findings
 from ..metrics.measures import buys_updates, headline_measures, outcome_column
@@ -21,6 +17,7 @@ from ..plots.style import finish, literal, pen, spoken
 from ..store.runs import Run
 from ..store.stretches import spoken_rounds
 from ..store.sweeps import Sweep
+from .html import picture, render
 
 Drawing = tuple[str, Callable[..., Axes]]
 """A caption, and the plot that takes `ax`."""
@@ -52,9 +49,8 @@ def render_report(results: Sequence[Run | Sweep], audits: Mapping[int, Sequence[
         for title, each in zip(titles, results, strict=True)
         if isinstance(each, Run) and len(each.rounds)
     }
-    template = Path(__file__).with_name("page.html.jinja").read_text(encoding="utf-8")
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    return environment.from_string(template).render(
+    return render(
+        "page",
         title=", ".join(titles),
         sections=sections,
         comparison=_comparison(runs) if len(runs) > 1 else None,
@@ -76,7 +72,7 @@ def _section(title: str, result: Run | Sweep) -> dict[str, Any]:
         "findings": lines,
         "warnings": warnings,
         "data": [] if isinstance(result, Sweep) else result.manifest.get("data", []),
-        "figures": [_figure(*each) for each in drawings],
+        "figures": [picture(*each) for each in drawings],
         "scenario": scenario,
     }
 
@@ -172,18 +168,7 @@ def _comparison(runs: dict[str, Run]) -> dict[str, Any]:
             for title, run in runs.items()
         ],
         "figures": [
-            _figure(f"{spoken(each).capitalize()} in each run.", partial(draw, each))
+            picture(f"{spoken(each).capitalize()} in each run.", partial(draw, each))
             for each in measures
         ],
     }
-
-
-def _figure(caption: str, draw: Callable[..., Axes]) -> dict[str, str]:
-    figure, image = Figure((5.6, 3.4), layout="constrained"), io.BytesIO()
-    axes = draw(ax=figure.subplots())
-    labels = [label.get_text() for label in axes.get_yticklabels()]
-    figure.set_size_inches(
-        max(5.6, 3 + 0.08 * max(map(len, labels), default=0)), max(3.4, 0.22 * len(labels))
-    )
-    figure.savefig(image, format="png", dpi=150)
-    return {"caption": caption, "png": base64.b64encode(image.getvalue()).decode()}

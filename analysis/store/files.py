@@ -52,7 +52,7 @@ def naming(path: Path) -> Iterator[None]:
             raise
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         step = "Make room" if is_full else "Mend that"
-        advice = f"{step}, then repeat the command, with --resume for a run or a sweep"
+        advice = f"{step}, then repeat the command, with --resume where it has that"
         raise OSError(error.errno, f"cannot write {path}: {error.strerror}. {advice}") from error
 
 

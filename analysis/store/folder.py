@@ -23,8 +23,19 @@ from .tables import Seals, TableFolder
 FORMAT_VERSION = 2
 TABLES = ("training", "agents", "rounds")
 _CHECKPOINT = "state/checkpoint.npz"
-_ENTRIES = {"run": ("versions", "warnings"), "sweep": ("keys",), "reproduction": ("settings",)}
-_SIGNS_OF_WORK = ("manifest.json", _CHECKPOINT, "cell-000-seed-*/manifest.json")
+_ENTRIES = {
+    "run": ("versions", "warnings"),
+    "sweep": ("keys",),
+    "reproduction": ("settings",),
+    "search": ("question", "points", "warnings", "versions"),
+    "tournament": ("rules", "entrants", "worlds", "warnings"),
+}
+_SIGNS_OF_WORK = {
+    "run": _CHECKPOINT,
+    "sweep": "cell-000-seed-*/manifest.json",
+    "search": "trial-000-seed-*/manifest.json",
+    "tournament": "entrant-00/world-*/manifest.json",
+}
 
 
 class Folder:
@@ -35,11 +46,13 @@ class Folder:
 
     def holds_run(self) -> bool:
         """Whether work was ever started here, even if the manifest has been lost since."""
-        return any(any(self.path.glob(sign)) for sign in _SIGNS_OF_WORK)
+        return any(self.path.glob("manifest.json")) or self._kind_by_its_files() is not None
 
-    def require_vacant(self) -> None:
-        """Refuse a folder that holds anything."""
+    def require_vacant(self, unless_resumed: bool = False) -> None:
+        """Refuse a folder that holds anything, except work that is to be resumed."""
         if self.holds_run():
+            if unless_resumed:
+                return
             raise FolderError(
                 f"{self.path} already holds results, which are never overwritten; choose another "
                 "folder, or resume"
@@ -73,7 +86,8 @@ class Folder:
             if not newer:
                 _require_entries(manifest)
         except (ValueError, KeyError, TypeError, FileNotFoundError) as error:
-            self._require_kind(kind, "run" if (self.path / "rounds").is_dir() else "sweep")
+            likely = "run" if (self.path / "rounds").is_dir() else self._kind_by_its_files()
+            self._require_kind(kind, likely or kind or "")
             raise DamageError(f"{file} is missing or damaged ({error!r})") from None
         if newer:
             raise FolderError(
@@ -106,6 +120,10 @@ class Folder:
         for name, content in inputs.items():
             write_whole(self.path / "inputs" / name, content)
         write_whole(self.path / "scenario.toml", scenario.encode())
+
+    def _kind_by_its_files(self) -> str | None:
+        found = (kind for kind, sign in _SIGNS_OF_WORK.items() if any(self.path.glob(sign)))
+        return next(found, None)
 
     def _require_kind(self, wanted: str | None, found: str) -> None:
         if wanted and found != wanted:

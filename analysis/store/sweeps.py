@@ -11,6 +11,7 @@ import pandas as pd
 
 from .files import DamageError, FolderError
 from .folder import Folder
+from .frames import read_table
 from .runs import Run, load_run
 
 Options = ParamSpec("Options")
@@ -64,12 +65,8 @@ def load_sweep(path: str | os.PathLike[str]) -> Sweep:
     """Open a sweep's folder, finished or not."""
     folder = Folder(Path(path).absolute())
     keys = folder.manifest("sweep")["keys"]
-    scenario, file = folder.scenario(), folder.path / "summary.parquet"
-    try:
-        summary = pd.read_parquet(file)
-    except (ValueError, OSError) as error:
-        raise DamageError(f"{file} is missing or damaged ({error})") from None
-    return Sweep(folder.path, keys, summary, scenario)
+    scenario = folder.scenario()
+    return Sweep(folder.path, keys, read_table(folder.path / "summary.parquet"), scenario)
 
 
 def per_run(

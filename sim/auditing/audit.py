@@ -26,7 +26,7 @@ from ...analysis.store.stretches import spoken_rounds
 from ..market.records.outcome import mode_names
 from .answers import Audit
 from .keeping import keep_measured, kept_measured
-from .last_round import last_round
+from .last_round import LastRound, last_round
 from .measured_regret import MOST_RETRAINED, REPLICATES, measure_regret
 from .sustaining import sustaining
 from .truthfulness import Progress, best_lie, looks_ahead, suspects
@@ -57,11 +57,10 @@ def audit(
     if replicates is not None and not train:
         raise ValueError("replicates has no effect without train")
     last = last_round(run)
-    game, choice, groups, luck = last.game, last.choice, last.group, last.luck
+    game, choice, groups = last.game, last.choice, last.group
     result, count = run.result(), len(game.truth)
     notes = [f"Figures from the log are over {spoken_rounds(run.window[0], run.window[-1])}."]
-    order = np.argsort(luck.uniform("audit", game.truth.device))
-    liars = suspects(game, choice, groups, order, _most_liars(game))
+    order, liars = _shuffled(last), _liars(last)
     sample = np.sort(order[:MOST_AUDITED])
     if len(liars) < count:
         notes.append(f"Lies were tried on a sample of {len(liars)} of the {count:,} devices.")
@@ -84,7 +83,6 @@ def audit(
     settled = settling(run)
     patience, remarks = sustaining(run, game, choice) if settled.settled_at else ({}, [])
     waiting = float(result["cost_of_time"]) if game.truth.timing else 0.0
-    lie = best_lie(game, _late_choices(run, game, choice), liars, progress)
     return Audit(
         mechanism=str(run.rounds["mechanism"].iloc[-1]),
         rounds=len(run.rounds),
@@ -93,9 +91,7 @@ def audit(
         **{key: float(result[key]) for key in _MEANS},
         **_named_devices(run),
         **_other_equilibria(game, sample),
-        max_misreport_gain=lie.gain if lie else 0.0,
-        most_tempted_device=int(game.truth.device[lie.row]) if lie else None,
-        misreport_factor=lie.factor if lie else None,
+        **lying(run, last, progress),
         server_value=float(result["server_utility"] + result["payments"]) + waiting,
         cost_of_time=waiting,
         devices_charged=float(result["charged"]),
@@ -118,6 +114,25 @@ _MEANS = (
     "device_utility",
     "welfare",
 )
+
+
+def lying(run: Run, last: LastRound, progress: Progress | None = None) -> dict[str, Any]:
+    """The audit's figures on truthfulness."""
+    game = last.game
+    lie = best_lie(game, _late_choices(run, game, last.choice), _liars(last), progress)
+    return {
+        "max_misreport_gain": lie.gain if lie else 0.0,
+        "most_tempted_device": int(game.truth.device[lie.row]) if lie else None,
+        "misreport_factor": lie.factor if lie else None,
+    }
+
+
+def _shuffled(last: LastRound) -> Integers:
+    return np.argsort(last.luck.uniform("audit", last.game.truth.device))
+
+
+def _liars(last: LastRound) -> Integers:
+    return suspects(last.game, last.choice, last.group, _shuffled(last), _most_liars(last.game))
 
 
 def _planned(game: Game, choice: Floats) -> dict[str, Any]:

@@ -4,16 +4,21 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from ...analysis.report.design import render_design
+from ...analysis.report.league import render_league
 from ...analysis.report.page import Answers, render_report
+from ...analysis.store.designs import Design, load_design
 from ...analysis.store.files import write_whole
 from ...analysis.store.folder import Folder
+from ...analysis.store.leagues import League, load_league
 from ...analysis.store.runs import Run, load_run
 from ...analysis.store.sweeps import Sweep, load_sweep
 from .audit import audit
 from .truthfulness import Progress
 
 _MOST_AUDITED_CELLS = 12
-Subject = Run | Sweep | str | os.PathLike[str]
+Results = Run | Sweep | Design | League
+Subject = Results | str | os.PathLike[str]
 
 
 def report(
@@ -24,22 +29,35 @@ def report(
 ) -> None:
     """Write one HTML file about runs and sweeps, or their folders. This runs their plug-ins.
 
-    `progress` is given to each `audit`.
+    A search or a tournament has a page to itself. `progress` is given to each `audit`.
     """
     path = Path(out)
     if path.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"{path}: the report's name must end in .html")
-    subjects = [results] if isinstance(results, Run | Sweep | str | os.PathLike) else results
-    opened = [each if isinstance(each, Run | Sweep) else _open(Path(each)) for each in subjects]
-    page = render_report(
-        opened, {place: _audits(each, progress) for place, each in enumerate(opened)}
-    )
+    subjects = [results] if isinstance(results, Results | str | os.PathLike) else results
+    opened = [each if isinstance(each, Results) else _open(Path(each)) for each in subjects]
+    page = _page(opened, progress)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, page.encode())
 
 
-def _open(path: Path) -> Run | Sweep:
-    return load_sweep(path) if Folder(path).manifest().get("kind") == "sweep" else load_run(path)
+def _open(path: Path) -> Results:
+    loaders = {"sweep": load_sweep, "search": load_design, "tournament": load_league}
+    return loaders.get(Folder(path).manifest()["kind"], load_run)(path)
+
+
+def _page(opened: list[Results], progress: Progress | None) -> str:
+    played = [each for each in opened if isinstance(each, Run | Sweep)]
+    if len(played) == len(opened):
+        audits = {place: _audits(each, progress) for place, each in enumerate(played)}
+        return render_report(played, audits)
+    match opened:
+        case [Design() as design]:
+            return render_design(design)
+        case [League() as league]:
+            return render_league(league)
+        case _:
+            raise ValueError("a search or a tournament has a page to itself; report it alone")
 
 
 def _audits(result: Run | Sweep, progress: Progress | None) -> list[Answers]:

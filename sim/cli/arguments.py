@@ -1,7 +1,7 @@
 """The commands and their options. Each imports what it needs, so that `--help` is quick."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -27,6 +27,13 @@ Set = Annotated[
 ]
 Resume = Annotated[
     bool, typer.Option("--resume", help="Go on with, extend or repair the work in DIR.")
+]
+Workers = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Local processes. Default: one per GPU, or else per core."),
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")
 ]
 
 
@@ -69,13 +76,8 @@ def sweep(
     seeds: Annotated[
         int | None, typer.Option(metavar="N", help="Seeds per cell, from the scenario's on.")
     ] = None,
-    workers: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Local processes. Default: one per GPU, or else per core."),
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")
-    ] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     out: Out = None,
     set_: Set = None,
     resume: Resume = False,
@@ -86,6 +88,105 @@ def sweep(
 
         options = {"seeds": seeds, "workers": workers, "scheduler": scheduler}
         if not sweep_command(scenario, out, set_ or [], vary or [], resume, options):
+            raise typer.Exit(1)
+
+
+def _repeated(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text)
+
+
+def _count(text: str) -> Any:
+    return typer.Option(metavar="N", help=text)
+
+
+@app.command()
+def design(
+    scenario: ScenarioArgument,
+    over: Annotated[
+        list[str] | None,
+        _repeated("KEY=LOW:HIGH|V1,V2,...", "A key and its range or values. Repeat for more."),
+    ] = None,
+    maximise: Annotated[
+        list[str] | None,
+        _repeated("COLUMN", "A goal. Two give a Pareto front.", "--maximise", "--maximize"),
+    ] = None,
+    minimise: Annotated[
+        list[str] | None, _repeated("COLUMN", "A goal.", "--minimise", "--minimize")
+    ] = None,
+    subject_to: Annotated[
+        list[str] | None, _repeated("'COLUMN<=N'", "A constraint, in quotes. Repeat for more.")
+    ] = None,
+    trials: Annotated[int, _count("Settings to try.")] = 40,
+    seeds: Annotated[int, _count("Seeds per trial, from the scenario's on.")] = 3,
+    fresh_seeds: Annotated[int, _count("Further seeds, which give the winner's figures.")] = 10,
+    batch: Annotated[int, _count("Trials that are proposed, and played, at once.")] = 4,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    out: Out = None,
+    set_: Set = None,
+    resume: Resume = False,
+) -> None:
+    """Search a scenario's keys for the best outcome of real play."""
+    with guarded():
+        from .searching import design_command
+
+        goals = {"maximise": maximise, "minimise": minimise, "subject_to": subject_to}
+        options: dict[str, Any] = {name: given or [] for name, given in goals.items()}
+        options |= {"trials": trials, "seeds": seeds, "fresh_seeds": fresh_seeds, "batch": batch}
+        options |= {"workers": workers, "scheduler": scheduler}
+        if not design_command(scenario, out, set_ or [], over or [], resume, options):
+            raise typer.Exit(1)
+
+
+@app.command()
+def tournament(
+    mechanisms: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[MECHANISM]...",
+            help="Each as module:Class or a TOML table, with NAME= before it if you like.",
+        ),
+    ] = None,
+    world: Annotated[
+        list[str] | None, _repeated("SCENARIO", "One more world: a file or a preset. Repeatable.")
+    ] = None,
+    only: Annotated[
+        bool, typer.Option("--only", help="Leave out the built-in mechanisms that are not named.")
+    ] = False,
+    only_worlds: Annotated[
+        bool,
+        typer.Option("--only-worlds", help="Leave out the standard worlds that are not named."),
+    ] = False,
+    maximise: Annotated[
+        str | None,
+        typer.Option(
+            "--maximise",
+            "--maximize",
+            metavar="COLUMN",
+            help="What entrants are tuned for and ranked by. Default: server_utility.",
+        ),
+    ] = None,
+    trials: Annotated[int | None, _count("For each entrant in each world. Default: 12.")] = None,
+    seeds: Annotated[int | None, _count("Seeds per trial. Default: 2.")] = None,
+    fresh_seeds: Annotated[
+        int | None, _count("Further seeds, which are scored. Default: 8.")
+    ] = None,
+    seed: Annotated[int | None, _count("The first seed. Default: 0.")] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    out: Out = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with the league in DIR, and add what is new.")
+    ] = False,
+) -> None:
+    """Tune the built-in mechanisms and yours in standard worlds, and rank them."""
+    with guarded():
+        from .searching import tournament_command
+
+        options: dict[str, Any] = {"only": only, "only_worlds": only_worlds, "maximise": maximise}
+        options |= {"trials": trials, "seeds": seeds, "fresh_seeds": fresh_seeds, "seed": seed}
+        options |= {"worlds": world or [], "workers": workers, "scheduler": scheduler}
+        if not tournament_command(mechanisms or [], out, resume, options):
             raise typer.Exit(1)
 
 
@@ -117,7 +218,7 @@ def audit(
 
 @app.command()
 def report(
-    folders: Annotated[list[Path], typer.Argument(metavar="RUN_OR_SWEEP...")],
+    folders: Annotated[list[Path], typer.Argument(metavar="FOLDER...")],
     out: Annotated[
         Path | None,
         typer.Option(

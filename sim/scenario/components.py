@@ -41,20 +41,31 @@ class Family:
         if self.holds(value):
             return value
         keys = dict(value) if isinstance(value, dict) else {"name": value}
-        known, name = self.built_in(), keys.pop("name", None)
+        return self.make(self.named(keys.pop("name", None), folder), keys)
+
+    def named(self, name: Any, folder: Path) -> Any:
+        """The class or function that a name stands for."""
+        known = self.built_in()
         if name is None:
             raise ValueError(f"needs a name: one of {', '.join(known)}")
         if isinstance(name, plugins.Name):
-            kind = name.target
-        elif plugins.is_import_path(name):
-            kind = plugins.find(name, folder)
-        elif isinstance(name, str) and name in known:
-            kind = known[name]
-        elif callable(name):
-            kind = name
-        else:
-            raise ValueError(f"{unknown(self.noun, name, known)} (name your own as module:Class)")
-        return self.make(kind, keys)
+            return name.target
+        if plugins.is_import_path(name):
+            return plugins.find(name, folder)
+        if isinstance(name, str) and name in known:
+            return known[name]
+        if callable(name):
+            return name
+        raise ValueError(f"{unknown(self.noun, name, known)} (name your own as module:Class)")
+
+    def takes(self, name: Any, parameter: str, folder: Path) -> bool:
+        """Whether the member of this name has a parameter."""
+        kind = self.named(name, folder)
+        if isinstance(kind, type) and issubclass(kind, Settings):
+            return parameter in kind.model_fields
+        if hasattr(kind, "declared"):
+            return parameter in _checker(kind).model_fields
+        return parameter in inspect.signature(kind).parameters
 
     def parse_optional(self, value: Any, folder: Path) -> Any:
         """The same, where "none" stands for no member."""
@@ -63,14 +74,18 @@ class Family:
 
     def make(self, kind: Any, keys: dict[str, Any]) -> Any:
         """A member of this class, with its parameters checked."""
+        self.require_kind(kind)
+        if issubclass(kind, Settings):
+            return kind.model_validate(keys)
+        return kind(**self._arguments(kind, keys))
+
+    def require_kind(self, kind: Any) -> None:
+        """Refuse what is not a complete class of this family."""
         if not (isinstance(kind, type) and issubclass(kind, self._get(self.base))):
             raise ValueError(f"{plugins.import_path(kind)} must subclass {self._base_path()}")
         if inspect.isabstract(kind):
             missing = ", ".join(sorted(kind.__abstractmethods__))
             raise ValueError(f"{plugins.import_path(kind)} must define {missing}")
-        if issubclass(kind, Settings):
-            return kind.model_validate(keys)
-        return kind(**self._arguments(kind, keys))
 
     def _arguments(self, kind: Any, keys: dict[str, Any]) -> dict[str, Any]:
         return vars(_checker(kind).model_validate(keys))

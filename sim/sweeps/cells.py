@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ..accuracy.fingerprints import Fingerprints
 from ..errors import MarketWarning, ScenarioError, blame
 from ..limits import MOST_SWEEP_RUNS
+from ..market.records.columns import result_columns
 from ..market.world import check_start
 from ..scenario.documents import as_written
 from ..scenario.loading import load_scenario
@@ -42,13 +43,14 @@ def make_cells(scenario: Scenario) -> list[Cell]:
         raise ScenarioError(f"the sweep has {runs:,} runs; the limit is {MOST_SWEEP_RUNS:,}")
 
     cells: dict[str, Cell] = {}
-    shown = {key: [_shown(key, value) for value in values] for key, values in grid.items()}
-    for listed, point in itertools.product(plan.cells or [{}], itertools.product(*grid.values())):
-        own, varied = dict(dotted(listed)), dict(zip(grid, point, strict=True))
+    shown = {key: labels_of(key, values) for key, values in grid.items()}
+    points = itertools.product(*(range(len(values)) for values in grid.values()))
+    for listed, point in itertools.product(plan.cells or [{}], points):
+        own, places = dict(dotted(listed)), dict(zip(grid, point, strict=True))
+        varied = {key: grid[key][place] for key, place in places.items()}
         name, changes = own.pop("name", None), own | varied
-        keys = {key: _shown(key, value) for key, value in changes.items()}
-        for key, value in varied.items():
-            keys[key] = _told_apart(keys[key], value, shown[key], grid[key])
+        keys = {key: _shown(key, value) for key, value in own.items()}
+        keys |= {key: shown[key][place] for key, place in places.items()}
         parts = [f"{key}={value}" for key, value in keys.items() if name is None or key in varied]
         label = ", ".join(parts if name is None else [str(name), *parts]) or "base"
         with blame(f"the cell {label}"):
@@ -61,13 +63,14 @@ def make_cells(scenario: Scenario) -> list[Cell]:
 
 
 class Start(NamedTuple):
-    """What a cell trains on, and where."""
+    """What a cell trains on, where, and which numbers its result will have."""
 
     fingerprints: Fingerprints
     on_gpu: bool
+    columns: list[str]
 
 
-def check_cells(cells: list[Cell], here: bool) -> dict[str, Start]:
+def check_cells(cells: list[Cell], here: bool, noun: str = "cell") -> dict[str, Start]:
     """Refuse a cell that could not start, and warn of keys that do not vary as they seem to.
 
     Unless the cells are played `here`, this machine's lack of a GPU is no fault. Returns how each
@@ -76,9 +79,10 @@ def check_cells(cells: list[Cell], here: bool) -> dict[str, Start]:
     starts, shares, cautions = {}, {}, []
     for cell in cells:
         scenario = cell.scenario
-        with blame(f"the cell {cell.label}: {scenario.origin}"):
+        with blame(f"the {noun} {cell.label}: {scenario.origin}"):
             people, source = check_start(_checkable(scenario, here))
-        starts[cell.label] = Start(source.fingerprints, source.hardware != "cpu")
+            columns = result_columns(scenario, people)
+        starts[cell.label] = Start(source.fingerprints, source.hardware != "cpu", columns)
         cautions += source.cautions
         for name, group in scenario.devices.items():
             is_dealt = scenario.training and not scenario.has_owners
@@ -113,12 +117,17 @@ def dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield f"{prefix}{key}", value
 
 
-def _told_apart(label: Any, value: Any, labels: list[Any], values: Sequence[Any]) -> Any:
-    """Python objects of one class have one label, so each gets its place in the list."""
-    if not is_placeholder(label) and "python-object:" not in str(label):
-        return label
-    place = next(place for place, each in enumerate(values, 1) if each is value)
-    return f"{label} #{place}" if labels.count(label) > 1 else label
+def labels_of(key: str, values: Sequence[Any]) -> list[Any]:
+    """A key's values as a table shows them. Objects of one class also get their place."""
+    labels = [_shown(key, value) for value in values]
+
+    def told_apart(label: Any, value: Any) -> Any:
+        if not is_placeholder(label) and "python-object:" not in str(label):
+            return label
+        place = next(place for place, each in enumerate(values, 1) if each is value)
+        return f"{label} #{place}" if labels.count(label) > 1 else label
+
+    return list(map(told_apart, labels, values))
 
 
 def _shown(key: str, value: Any) -> Any:

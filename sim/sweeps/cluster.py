@@ -36,52 +36,57 @@ def connect(address: str) -> Any:
         raise ValueError(f"no Dask scheduler answers at {address}: {error}") from None
 
 
-def play_on_cluster(jobs: Sequence[Job], home: Path, client: Any) -> Iterator[tuple[Job, str]]:
-    """Each job and its error, as they finish. Dask plays a lost worker's run again elsewhere.
+class Cluster:
+    """Plays runs there, and brings their folders `home`."""
 
-    When a run keeps ending its worker, Dask also gives up on those that were queued behind it. So
-    each that it gives up on gets a last try, with the cluster to itself.
-    """
-    from distributed import KilledWorker
+    def __init__(self, client: Any, home: Path) -> None:
+        self._client, self._home, self._token = client, home, uuid.uuid4().hex
+        self._data: dict[str, Any] = {}
 
-    token, suspects = uuid.uuid4().hex, []
-    for job, ending in _submitted(jobs, home, client, token):
-        if isinstance(ending, KilledWorker):
-            suspects.append(job)
-        else:
-            yield job, _in_words(ending)
-    for suspect in suspects:
-        for job, ending in _submitted([suspect], home, client, token):
-            yield job, _in_words(ending)
+    def play(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, str]]:
+        """Each job and its error, as they finish. Dask plays a lost worker's run again elsewhere.
 
+        When a run keeps ending its worker, Dask also gives up on those that were queued behind it.
+        So each that it gives up on gets a last try, with the cluster to itself.
+        """
+        from distributed import KilledWorker
 
-def _submitted(
-    jobs: Sequence[Job], home: Path, client: Any, token: str
-) -> Iterator[tuple[Job, str | Exception]]:
-    """Each job with its own error or "", or else with the cluster's."""
-    from distributed import as_completed
+        suspects = []
+        for job, ending in self._submitted(jobs):
+            if isinstance(ending, KilledWorker):
+                suspects.append(job)
+            else:
+                yield job, _in_words(ending)
+        for suspect in suspects:
+            self._data.clear()  # Dask may have given up on that too
+            for job, ending in self._submitted([suspect]):
+                yield job, _in_words(ending)
 
-    data, pending = {}, {}
-    for job in jobs:
-        dataset = _data_name(job.document)
-        if dataset not in data:
-            # As a task's result, the data is sent once, and outlives the worker that held it.
-            path = Path(dataset)
-            data[dataset] = (
-                client.submit(bytes, _pack(path), pure=False) if path.is_absolute() else None
-            )
-        so_far = _pack(home / job.name) if (home / job.name).exists() else None
-        pending[client.submit(_play, job, data[dataset], so_far, token, pure=False)] = job
-    for future in as_completed(list(pending), loop=client.loop):
-        job = pending.pop(future)
-        try:
-            ending, packed = future.result()
-        except Exception as lost:
-            ending, packed = lost, None
-        future.release()
-        if packed and not (ending and (home / job.name).exists()):
-            _keep(job, home / job.name, packed)
-        yield job, ending
+    def _submitted(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, str | Exception]]:
+        """Each job with its own error or "", or else with the cluster's."""
+        from distributed import as_completed
+
+        client, home, pending = self._client, self._home, {}
+        for job in jobs:
+            so_far = _pack(home / job.name) if (home / job.name).exists() else None
+            data = self._sent(_data_name(job.document))
+            pending[client.submit(_play, job, data, so_far, self._token, pure=False)] = job
+        for future in as_completed(list(pending), loop=client.loop):
+            job = pending.pop(future)
+            try:
+                ending, packed = future.result()
+            except Exception as lost:
+                ending, packed = lost, None
+            future.release()
+            if packed and not (ending and (home / job.name).exists()):
+                _keep(job, home / job.name, packed)
+            yield job, ending
+
+    def _sent(self, dataset: str) -> Any:
+        """As a task's result, a file's data is sent once, and outlives the worker that held it."""
+        if dataset not in self._data and (path := Path(dataset)).is_absolute():
+            self._data[dataset] = self._client.submit(bytes, _pack(path), pure=False)
+        return self._data.get(dataset)
 
 
 def _in_words(ending: str | Exception) -> str:

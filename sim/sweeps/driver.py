@@ -1,8 +1,6 @@
 """Running a sweep into its folder."""
 
 import os
-import sys
-import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -15,18 +13,13 @@ from ...analysis.store.folder import Folder
 from ...analysis.store.sweeps import Sweep, load_sweep
 from ..errors import MarketWarning
 from ..scenario.comparing import as_begun
-from ..scenario.documents import python_objects
 from ..scenario.loading import ScenarioLike, load_scenario
-from ..scenario.plugins import is_placeholder
 from ..scenario.scenario import Scenario
-from . import cluster, processes
 from .cells import Cell, check_cells, dotted, make_cells
 from .extending import is_finished, numbered_cells, require_seeds, run_name
 from .jobs import Job
-from .summary import Summary
-
-Player = Callable[[list[Job]], Iterator[tuple[Job, str]]]
-"""From jobs to each job and its error, as they finish."""
+from .players import player
+from .summary import Summary, mixed_versions
 
 
 def sweep(
@@ -49,8 +42,6 @@ def sweep(
     `progress` gets the number of runs that are done, and of all.
     """
     base = _with_plan(load_scenario(scenario), vary or {}, cells, seeds)
-    if workers is not None and (workers < 1 or scheduler):
-        raise ValueError("workers must be at least 1, and cannot be combined with a scheduler")
     folder = Folder(Path(out).absolute())
     resuming = resume and folder.holds_run()
     if resuming:
@@ -61,7 +52,8 @@ def sweep(
     plan = make_cells(base)
 
     with ExitStack() as stack:
-        play = _player(stack, plan, _seeds(base), folder.path, scheduler, workers)
+        scenarios, runs = [cell.scenario for cell in plan], len(plan) * len(_seeds(base))
+        play = player(stack, scenarios, runs, folder.path, scheduler, workers)
         starts = check_cells(plan, here=not scheduler)
         stack.enter_context(folder.locked())
         if resuming:
@@ -74,7 +66,7 @@ def sweep(
         for cell, job in _jobs(base, plan, numbered):
             summary.expect(job.name, cell, job.document["seed"])
             inputs, total = inputs | job.inputs, total + 1
-            if is_finished(folder, job, starts[cell.label].fingerprints):
+            if is_finished(folder.path, job, starts[cell.label].fingerprints):
                 summary.take(job.name, "")
             else:
                 left.append(replace(job, on_gpu=starts[cell.label].on_gpu))
@@ -94,7 +86,7 @@ def sweep(
         summary.save("finished" if summary.all_finished else "failed")
     for message in summary.warnings:
         warnings.warn(f"in some runs, {message}", MarketWarning, stacklevel=2)
-    if mixed := summary.mixed_versions():
+    if mixed := mixed_versions(summary.versions):
         warnings.warn(mixed, MarketWarning, stacklevel=2)
     return load_sweep(out)
 
@@ -124,49 +116,3 @@ def _with_plan(
     plan["vary"] = dict(dotted(plan["vary"])) | listed
     plan |= {key: value for key, value in (("cells", cells), ("seeds", seeds)) if value is not None}
     return load_scenario(load_scenario(scenario, {"sweep": "none"}), {"sweep": plan})
-
-
-def _portable(cell: Cell) -> bool:
-    """Whether another process can rebuild the cell from its document."""
-    objects = python_objects(cell.scenario.document())
-    workers_import_the_script = hasattr(sys.modules["__main__"], "__file__")
-    return not any(map(is_placeholder, objects)) if workers_import_the_script else not objects
-
-
-def _player(
-    stack: ExitStack,
-    plan: list[Cell],
-    seeds: range,
-    home: Path,
-    scheduler: str | None,
-    workers: int | None,
-) -> Player:
-    """The way to play these cells. `stack` ends its processes or its connection."""
-    if not all(map(_portable, plan)):
-        if scheduler or (workers or 1) > 1:
-            raise ValueError(
-                "the scenario holds objects that only this process has; put them in a file and "
-                "name them by import path, or use workers=1"
-            )
-        workers = 1
-    if scheduler:
-        client = stack.enter_context(cluster.connect(scheduler))
-        return lambda left: cluster.play_on_cluster(_packed(left), home, client)
-    # Calibrations are shared within one call, since code and files may change before the next.
-    cache = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fedmarket-")))
-    trainings = [cell.scenario.training for cell in plan if cell.scenario.training]
-    gpus = processes.visible_gpus() if any(each.hardware != "cpu" for each in trainings) else []
-    may_use_cores = len(trainings) < len(plan) or any(it.hardware != "cuda" for it in trainings)
-    usual = max(len(gpus), processes.cores() if may_use_cores else 1)
-    count = min(workers or usual, len(plan) * len(seeds))
-    if count == 1:
-        return lambda left: ((job, job.play(home, cache)) for job in left)
-    pool = processes.Workers(
-        processes.environments(count, gpus, shared=bool(workers)), bool(trainings)
-    )
-    stack.callback(pool.close)
-    return lambda left: pool.play(_packed(left), home, cache)
-
-
-def _packed(jobs: list[Job]) -> list[Job]:
-    return [replace(job, scenario=None) for job in jobs]

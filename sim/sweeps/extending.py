@@ -1,6 +1,7 @@
 """Going on with a stored sweep, which may now have more rounds, seeds, values or cells."""
 
 from contextlib import suppress
+from pathlib import Path
 
 import pandas as pd
 
@@ -32,9 +33,9 @@ def require_seeds(folder: Folder, seeds: range) -> None:
     refuse_changes(folder.path, [f"the seed {seed}: is no longer asked for" for seed in gone])
 
 
-def is_finished(folder: Folder, job: Job, fingerprints: Fingerprints) -> bool:
+def is_finished(home: Path, job: Job, fingerprints: Fingerprints) -> bool:
     """Whether a run needs no more work. One that was stored with other settings is refused."""
-    own = RunFolder(folder.path / job.name)
+    own = RunFolder(home / job.name)
     if not own.holds_run():
         return False
     stored = StoredRun(own, scenario := job.seeded())

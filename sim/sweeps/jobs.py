@@ -20,6 +20,8 @@ class Job:
     scenario: Any = field(default=None, repr=False)
     """The scenario itself, for a job that stays in this process."""
     on_gpu: bool = False
+    audited: tuple[str, ...] = ()
+    """The figures of the audit to save in its folder."""
 
     def seeded(self) -> Any:
         """The scenario itself, with this run's seed."""
@@ -27,6 +29,7 @@ class Job:
 
     def play(self, home: Path, cache: Path) -> str:
         """Play the run under `home`, or go on with it. Returns what went wrong, or ""."""
+        from ..auditing.figures import save_figures
         from ..market.saving import play_into
         from ..scenario.scenario import unpack
 
@@ -38,6 +41,8 @@ class Job:
                 else:
                     scenario = unpack(self.document, self.inputs, self.origin)
                 play_into(scenario, home / self.name, resume=True, cache=cache)
+                if self.audited:
+                    save_figures(home / self.name, scenario, self.audited)
         except Exception as error:
             return str(error) if isinstance(error, ValueError | OSError) else repr(error)
         return ""

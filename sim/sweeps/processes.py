@@ -78,10 +78,10 @@ class Workers:
                     self._idle.append((pipe, process, place))
                 except (EOFError, OSError):
                     process.join()
-                    self._idle += [self._start(place)] if any(waiting.values()) else []
+                    self._idle.append(self._start(place))
                     error = (
                         f"its process died with status {process.exitcode}: out of memory, or a "
-                        "script that calls sweep outside `if __name__ == '__main__':`"
+                        "script that calls fedmarket outside `if __name__ == '__main__':`"
                     )
                 hand_out()
                 yield job, error

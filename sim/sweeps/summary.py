@@ -1,14 +1,16 @@
 """A sweep's summary and manifest, kept up with its runs."""
 
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
 from ...analysis.metrics.measures import has_collapsed
-from ...analysis.store.files import FolderError, whole_file
+from ...analysis.store.files import FolderError
 from ...analysis.store.folder import Folder
-from ...analysis.store.runs import load_run
+from ...analysis.store.frames import write_table
+from ...analysis.store.runs import Run, load_run
 from .cells import Cell
 
 _SECONDS_BETWEEN_SAVES = 5
@@ -23,26 +25,12 @@ class Summary:
         self._keys = list(dict.fromkeys(key for cell in cells for key in cell.keys))
         self._rows: dict[str, dict[str, Any]] = {}
         self.warnings: dict[str, None] = {}
-        self._versions: dict[str, set[str]] = {}
+        self.versions: list[dict[str, str]] = []
 
     @property
     def all_finished(self) -> bool:
         """Whether every run has its result."""
         return all(row["status"] == "finished" for row in self._rows.values())
-
-    def mixed_versions(self) -> str | None:
-        """A warning, if the finished runs were not all played with the same packages."""
-        mixed = [
-            f"{name} {' and '.join(sorted(found))}"
-            for name, found in self._versions.items()
-            if len(found) > 1
-        ]
-        if not mixed:
-            return None
-        return (
-            f"the runs were played with different versions ({'; '.join(mixed)}), so they can "
-            "differ for that reason alone; play the sweep into another folder to be sure"
-        )
 
     def expect(self, name: str, cell: Cell, seed: int) -> None:
         """Add a run that is still to be played, by its folder's name."""
@@ -69,22 +57,33 @@ class Summary:
         self._folder.write_manifest(entries)
         frame = pd.DataFrame(list(self._rows.values()))
         frame = frame[list(dict.fromkeys(["cell", *self._keys, *frame.columns]))]
-        for key in self._keys:
-            if frame[key].dtype == object:  # Parquet cannot mix numbers and text in a column
-                frame[key] = frame[key].map(str, na_action="ignore")
-        with whole_file(self._folder.path / "summary.parquet") as file:
-            frame.to_parquet(file, index=False)
+        write_table(self._folder.path / "summary.parquet", frame)
         self._saved = time.monotonic()
 
     def _result(self, name: str) -> dict[str, Any]:
         run = load_run(self._folder.path / name)
         self.warnings |= dict.fromkeys(run.manifest["warnings"])
-        for package, version in run.manifest["versions"].items():
-            self._versions.setdefault(package, set()).add(version)
-        return {
-            "status": "finished",
-            **run.result(),
-            "collapsed": float(has_collapsed(run)),
-            "window_start": run.window[0],
-            "window_end": run.window[-1],
-        }
+        self.versions.append(run.manifest["versions"])
+        window = {"window_start": run.window[0], "window_end": run.window[-1]}
+        return {"status": "finished", **figures_of(run), **window}
+
+
+def figures_of(run: Run) -> dict[str, Any]:
+    """A run's result, and whether it collapsed."""
+    return {**run.result(), "collapsed": float(has_collapsed(run))}
+
+
+def mixed_versions(versions: Iterable[dict[str, str]]) -> str | None:
+    """A warning, if some runs were not all played with the same packages."""
+    found = pd.DataFrame(list(versions))
+    mixed = [
+        f"{name} {' and '.join(sorted(set(each.dropna())))}"
+        for name, each in found.items()
+        if each.nunique() > 1
+    ]
+    if not mixed:
+        return None
+    return (
+        f"the runs were played with different versions ({'; '.join(mixed)}), so they can "
+        "differ for that reason alone; play them all into another folder to be sure"
+    )

@@ -17,7 +17,7 @@ from fedmarket.analysis.store.folder import RunFolder
 from fedmarket.sim import MarketWarning, ScenarioError, load_scenario, run, sweep
 from fedmarket.sim.accuracy.calibration import Calibration
 from fedmarket.sim.scenario.text import parse_values
-from fedmarket.sim.sweeps import driver, processes
+from fedmarket.sim.sweeps import driver, players, processes
 from fedmarket.sim.sweeps.cells import make_cells
 from markets import assert_same_sweeps, assert_same_tables, four, own_data, trained, wait_for
 
@@ -183,7 +183,7 @@ def test_jobs_hold_nothing_of_the_clients_platform(tmp_path):
         trained(changes, devices={"a": {"file": tmp_path / "d.csv"}}), {}, None, 1
     )
     jobs = [job for _, job in driver._jobs(base, make_cells(base), ["base"])]
-    assert b"pathlib" not in pickle.dumps(driver._packed(jobs))
+    assert b"pathlib" not in pickle.dumps(players.packed(jobs))
 
 
 def test_on_a_cluster_a_run_that_ends_its_worker_fails_alone_and_the_rest_extend(tmp_path):

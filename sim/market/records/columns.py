@@ -110,6 +110,13 @@ def scenario_columns(scenario: Scenario, people: Population) -> dict[str, Column
     return tables
 
 
+def result_columns(scenario: Scenario, people: Population) -> list[str]:
+    """Those that a run's result has the means of."""
+    columns = scenario_columns(scenario, people)["rounds"]
+    columns |= OWN_TESTS["rounds"] if people["tests_on"].any() else {}
+    return [name for name, kind in columns.items() if kind != TEXT and name != "round"]
+
+
 def mechanism_columns(mechanism: Mechanism) -> dict[str, Columns]:
     """The columns that a mechanism adds, by table."""
     if isinstance(mechanism.columns, str):

@@ -1,0 +1,104 @@
+"""From a tournament's scored runs to its league. Entrants are compared on the same seeds."""
+
+from collections.abc import Iterator, Sequence
+from string import ascii_lowercase
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from ..store.leagues import ALL_WORLDS
+from .comparisons import paired_differences
+
+MEASURES = {
+    "server_utility": "higher",
+    "device_utility": "higher",
+    "accuracy": "higher",
+    "free_rider_share": "lower",
+    "max_misreport_gain": "lower",
+    "below_alone_share": "lower",
+}
+"""What every league shows, and which way is the better."""
+_PAIRS = ["world", "entrant", "rival", "measure", "mean", "seeds", "low", "high", "verdict"]
+_TABLE = ["world", "entrant", "best_place", "worst_place", "ties", "gap", "gap_low", "gap_high"]
+_ROUNDING = 1e-9
+
+
+def measures_for(goal: str) -> dict[str, str]:
+    """The goal, of which more is better, and then the others."""
+    return {goal: "higher"} | {name: way for name, way in MEASURES.items() if name != goal}
+
+
+def standings(
+    runs: pd.DataFrame, worlds: Sequence[str], goal: str
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The league's table, and its pairs. `runs` has a row for each world, entrant and seed."""
+    measures = list(measures_for(goal))
+    by_world = {world: runs.loc[runs["world"] == world] for world in worlds}
+    if len(worlds) > 1:
+        by_world = {ALL_WORLDS: _over_the_worlds(runs, len(worlds), measures)} | by_world
+    table, pairs = [], []
+    for world, own in by_world.items():
+        compared = list(_compared(own, measures))
+        pairs += [{"world": world} | pair for pair in compared]
+        table += [{"world": world} | row for row in _ranked(own, compared, measures)]
+    return pd.DataFrame(table, columns=[*_TABLE, *measures]), pd.DataFrame(pairs, columns=_PAIRS)
+
+
+def _over_the_worlds(runs: pd.DataFrame, worlds: int, measures: list[str]) -> pd.DataFrame:
+    """Each seed's mean over the worlds, for the entrants that played in all of them.
+
+    The worlds share their seeds, so a seed, and not a run, is the independent draw.
+    """
+    is_everywhere = runs.groupby("entrant")["world"].transform("nunique") == worlds
+    groups = runs.loc[is_everywhere].groupby(["entrant", "seed"], sort=False)
+    return groups[measures].mean().reset_index()
+
+
+def _compared(runs: pd.DataFrame, measures: list[str]) -> Iterator[dict[Any, Any]]:
+    """A difference counts if its 95% interval leaves out 0, and it is more than rounding."""
+    entrants = runs["entrant"].unique()
+    slack = _ROUNDING * runs[measures].abs().max().clip(lower=1)
+    for rival in entrants if len(entrants) > 1 else ():
+        for pair in paired_differences(runs, rival, measures, by="entrant").to_dict("records"):
+            least = slack[pair["measure"]]
+            verdict = (
+                "higher" if pair["low"] > least else "lower" if pair["high"] < -least else "tie"
+            )
+            yield pair | {"rival": rival, "verdict": verdict}
+
+
+def _ranked(
+    runs: pd.DataFrame, pairs: list[dict[Any, Any]], measures: list[str]
+) -> Iterator[dict[str, Any]]:
+    goal = measures[0]
+    means = runs.groupby("entrant", sort=False)[measures].mean()
+    means = means.sort_values(goal, ascending=False, kind="stable")
+    order = means.index.tolist()
+    on_goal = {(it["entrant"], it["rival"]): it for it in pairs if it["measure"] == goal}
+    letters = _tie_letters(order, [key for key, it in on_goal.items() if it["verdict"] == "tie"])
+    for entrant in order:
+        verdicts = [on_goal[entrant, rival]["verdict"] for rival in order if rival != entrant]
+        behind = on_goal.get((entrant, order[0]), dict.fromkeys(("mean", "low", "high"), np.nan))
+        yield {
+            "entrant": entrant,
+            "best_place": 1 + verdicts.count("lower"),
+            "worst_place": len(order) - verdicts.count("higher"),
+            "ties": letters[entrant],
+            "gap": behind["mean"],
+            "gap_low": behind["low"],
+            "gap_high": behind["high"],
+            **means.loc[entrant].to_dict(),
+        }
+
+
+def _tie_letters(order: list[str], ties: list[tuple[str, str]]) -> dict[str, str]:
+    """Two entrants share a letter exactly if they are tied. Ties need not be transitive."""
+    graph = nx.Graph([(order.index(first), order.index(second)) for first, second in ties])
+    groups = sorted(sorted(group) for group in nx.find_cliques(graph))
+    names = [ascii_lowercase[at % 26] + str(at // 26 or "") for at in range(len(groups))]
+    return {
+        entrant: " ".join(name for name, group in zip(names, groups, strict=True) if at in group)
+        for at, entrant in enumerate(order)
+    }

@@ -1,0 +1,176 @@
+"""A league as a page, as Markdown, as LaTeX and for a terminal. All show the same tables."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from ..metrics.answers import seeds_in_words
+from ..metrics.standings import measures_for
+from ..plots.leagues import plot_league
+from ..store.leagues import ALL_WORLDS, League
+from .html import Entry, Grid, picture, render
+from .markup import in_latex, in_markdown, latex_table, markdown_table, plain_table
+
+_TITLES = {
+    "server_utility": "server's utility",
+    "device_utility": "devices' utility",
+    "free_rider_share": "free-riders",
+    "max_misreport_gain": "gain from lying",
+    "below_alone_share": "worse off than alone",
+}
+_NEGLIGIBLE = 1e-9
+_ALL_WORLDS_ARE = "Each seed's mean over the worlds. An entrant is tuned for each world by itself."
+
+
+def render_league(league: League) -> str:
+    """The page."""
+    worlds = [
+        {
+            "name": world,
+            "about": about,
+            "table": (table := _table(league, world)),
+            "left_out": _left_out(league, world),
+            "tuning": _tuning(league, world),
+            "figures": [_picture(league, world)] if table.rows[1:] else [],
+        }
+        for world, about in _worlds(league).items()
+    ]
+    title, warnings = league.path.name, league.warnings
+    return render("league", title=title, method=_method(league), warnings=warnings, worlds=worlds)
+
+
+def league_as_markdown(league: League) -> str:
+    """The method, and a table for each world."""
+    parts = ["# League", "\n".join(f"- {in_markdown(line)}" for line in _method(league))]
+    parts += map(in_markdown, _warnings(league))
+    for world, about in _worlds(league).items():
+        parts += [f"## {in_markdown(world)}", in_markdown(about)]
+        parts += [
+            markdown_table(_table(league, world)),
+            *map(in_markdown, _left_out(league, world)),
+        ]
+    return "\n\n".join(parts) + "\n"
+
+
+def league_as_latex(league: League) -> str:
+    """The same, for `\\input`."""
+    parts = [in_latex(" ".join([*_method(league), *_warnings(league)]))]
+    for world, about in _worlds(league).items():
+        caption = " ".join([f"{world}: {about}", *_left_out(league, world)])
+        parts.append(latex_table(_table(league, world), caption))
+    return "\n\n".join(parts) + "\n"
+
+
+def league_findings(league: League) -> list[str]:
+    """The table over all the worlds, and who leads in each."""
+    first, *others = _worlds(league)
+    lines = [f"In {first}:", *plain_table(_table(league, first)).splitlines(), ""]
+    lines += [_first_place(league, world) for world in others]
+    lines += [line for world in (first, *others) for line in _left_out(league, world)]
+    return [*lines, *_method(league)[:-1]]
+
+
+def _first_place(league: League, world: str) -> str:
+    order = league.table.loc[league.table["world"] == world, "entrant"].tolist()
+    if not order:
+        return f"In {world}, no entrant is ranked."
+    pairs = league.pairs
+    tied = pairs.loc[pairs["world"].eq(world) & pairs["measure"].eq(league.goal)]
+    tied = tied.loc[tied["rival"].eq(order[0]) & tied["verdict"].eq("tie"), "entrant"].tolist()
+    if not tied:
+        return f"In {world}, {order[0]} wins."
+    return f"In {world}, {order[0]} ties with {', '.join(sorted(tied, key=order.index))}."
+
+
+def _method(league: League) -> list[str]:
+    rules = league.manifest["rules"]
+    return [
+        f"In each world, each entrant had {rules['trials']} trials on {seeds_in_words(rules)} to "
+        f"maximise {league.goal}, or fewer if it has fewer settings. Its best setting was scored "
+        f"on {seeds_in_words(rules, fresh=True)}. The server's payoff is linear.",
+        "Entrants are compared on the same seeds, and ± is that paired 95% interval. Two are tied, "
+        "and share a letter, if theirs includes 0. So a place can be a range. The intervals are "
+        "not widened for the number of pairs.",
+        "Utilities are for one round, and the devices' is their sum. The gain from lying is the "
+        "most that one device expects from a false cost. Those worse off than alone are a share of "
+        "those that joined.",
+        "A figure is bold if no entrant is shown to do better in its column.",
+    ]
+
+
+def _warnings(league: League) -> list[str]:
+    return [f"Warning: {each}." for each in league.warnings]
+
+
+def _worlds(league: League) -> dict[str, str]:
+    """Each world that the league has, and what it is like."""
+    about = {each["name"]: each["about"] for each in league.manifest["worlds"]}
+    worlds = {name: about.get(name, "") for name in league.entries["world"].unique()}
+    return {ALL_WORLDS: _ALL_WORLDS_ARE} | worlds if len(worlds) > 1 else worlds
+
+
+def _table(league: League, world: str) -> Grid:
+    measures = measures_for(league.goal)
+    rows = league.table.loc[league.table["world"] == world]
+    pairs = league.pairs.loc[league.pairs["world"] == world]
+    is_beaten = ~pairs["verdict"].eq("tie") & pairs["verdict"].ne(pairs["measure"].map(measures))
+    beaten = set(pairs.loc[is_beaten, ["entrant", "measure"]].itertuples(index=False, name=None))
+    decimals = {name: _decimals(rows[name]) for name in measures}
+
+    def entries(row: dict[Any, Any]) -> Iterator[Entry]:
+        yield Entry("–".join(map(str, dict.fromkeys([row["best_place"], row["worst_place"]]))))
+        yield from (Entry(row["entrant"]), Entry(row["ties"]))
+        for name in measures:
+            is_best = (row["entrant"], name) not in beaten
+            yield Entry(_figure(row[name], decimals[name], name), is_best)
+            if name == league.goal:
+                yield Entry(_gap(row, decimals[name], name))
+
+    goal, *others = (_TITLES.get(name, name.replace("_", " ")) for name in measures)
+    titles = ["place", "entrant", "ties", goal, "less the leader's", *others]
+    return Grid(titles, [list(entries(row)) for row in rows.to_dict("records")], range(3))
+
+
+def _gap(row: dict[Any, Any], decimals: int, name: str) -> str:
+    if math.isnan(row["gap"]):
+        return ""
+    gap, margin = row["gap"], row["gap_high"] - row["gap"]
+    return f"{_figure(gap, decimals, name)} ± {_figure(margin, decimals, name)}"
+
+
+def _decimals(column: pd.Series) -> int:
+    """Enough for three digits of the largest figure, and two at least unless that is large."""
+    largest = column.abs().max()
+    if not _NEGLIGIBLE < largest < math.inf:
+        return 2
+    return max(2 - math.floor(math.log10(largest)), 2 if largest < 100 else 0)
+
+
+def _figure(value: float, decimals: int, name: str) -> str:
+    text = f"{value:z.1%}" if name.endswith("_share") else f"{value:z,.{decimals}f}"
+    return text.replace("-", "−")
+
+
+def _left_out(league: League, world: str) -> list[str]:
+    absent = league.entries.loc[league.entries["left_out"] != ""]
+    if world == ALL_WORLDS:
+        names = ", ".join(absent["entrant"].unique())
+        return [f"Not ranked over all worlds, for lack of some: {names}."] if names else []
+    rows = absent.loc[absent["world"] == world].to_dict("records")
+    return [f"Left out of {world}: {row['entrant']}, because {row['left_out']}." for row in rows]
+
+
+def _tuning(league: League, world: str) -> Grid:
+    columns = ["entrant", "ranges", "trials", "setting", "notes"]
+    entries = league.entries
+    rows = entries.loc[(entries["world"] == world) & (entries["left_out"] == ""), columns]
+    cells = [[Entry(str(each)) for each in row] for row in rows.itertuples(index=False)]
+    return Grid(columns, cells, range(len(columns)))
+
+
+def _picture(league: League, world: str) -> dict[str, str]:
+    caption = "Behind the leader, with paired 95% intervals. One that crosses 0 is a tie with it."
+    return picture(caption, partial(plot_league, league, world))

@@ -1,0 +1,50 @@
+"""A search's results."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .folder import Folder
+from .frames import read_table
+
+
+@dataclass(frozen=True)
+class Design:
+    """What `design` tried, and what it found."""
+
+    path: Path
+    manifest: dict[str, Any] = field(repr=False)
+    scenario: dict[str, Any] = field(repr=False)
+    best: pd.DataFrame = field(repr=False)
+    """The figures to report: for each winning `trial` and `measure`, the `mean` over the fresh
+    seeds, from `low` to `high`. The trial of `best.toml` comes first. Empty until the end."""
+    trials: pd.DataFrame = field(repr=False)
+    """One row per trial: its keys, and its means over the seeds that the search went by."""
+    runs: pd.DataFrame = field(repr=False)
+    """One row per run that has ended. `fresh` marks those that `best` comes from."""
+
+    @property
+    def keys(self) -> list[str]:
+        """Those that were searched."""
+        return list(self.manifest["question"]["over"])
+
+    @property
+    def warnings(self) -> list[str]:
+        """What to know before quoting it."""
+        return self.manifest["warnings"]
+
+
+def load_design(path: str | os.PathLike[str]) -> Design:
+    """Open a search's folder, finished or not."""
+    folder = Folder(Path(path).absolute())
+    manifest = folder.manifest("search")
+    trials, runs = (read_table(folder.path / f"{name}.parquet") for name in ("trials", "runs"))
+    if manifest["status"] in ("finished", "failed"):
+        best = read_table(folder.path / "best.parquet")
+    else:
+        figures = ["measure", "mean", "seeds", "low", "high"]
+        best = pd.DataFrame(columns=["trial", *manifest["question"]["over"], *figures])
+    return Design(folder.path, manifest, folder.scenario(), best, trials, runs)

@@ -1,0 +1,55 @@
+"""A tournament's results."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .files import FolderError
+from .folder import Folder
+from .frames import read_table
+
+ALL_WORLDS = "all worlds"
+"""The `world` of the rows that are means over the worlds."""
+FILES = {name: f"{name}.parquet" for name in ("pairs", "entries", "runs")}
+FILES["table"] = "league.parquet"
+
+
+@dataclass(frozen=True)
+class League:
+    """How some mechanisms compare. docs/tournament.md lists the columns."""
+
+    path: Path
+    manifest: dict[str, Any] = field(repr=False)
+    table: pd.DataFrame = field(repr=False)
+    """One row per world and entrant, from the best: its places, ties and means."""
+    pairs: pd.DataFrame = field(repr=False)
+    """Each entrant less each rival on the same seeds, by world and measure."""
+    entries: pd.DataFrame = field(repr=False)
+    """How each entrant was tuned in each world, or why it was left out."""
+    runs: pd.DataFrame = field(repr=False)
+    """One row per run that was scored."""
+
+    @property
+    def goal(self) -> str:
+        """The column that entrants were tuned for, and are ranked by."""
+        return self.manifest["rules"]["maximise"]
+
+    @property
+    def warnings(self) -> list[str]:
+        """What to know before quoting it."""
+        return self.manifest["warnings"]
+
+
+def load_league(path: str | os.PathLike[str]) -> League:
+    """Open a tournament's folder, as it was when the tournament last came to its end."""
+    folder = Folder(Path(path).absolute())
+    manifest = folder.manifest("tournament")
+    if manifest["status"] not in ("finished", "failed") and not any(
+        folder.path.glob(FILES["table"])
+    ):
+        raise FolderError(f"{folder.path} has no league yet; resume its tournament")
+    tables = {name: read_table(folder.path / file) for name, file in FILES.items()}
+    return League(folder.path, manifest, **tables)

@@ -1,0 +1,83 @@
+"""Which seats a user asks for, checked against the scenario."""
+
+import math
+from collections.abc import Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+from ...agents.base import unknown
+from ..errors import ScenarioError, blame
+from ..limits import MOST_SEATS
+from ..market.world import check_start
+from ..scenario.scenario import Scenario
+from ..searches.axes import Span, axis_of
+from ..searches.space import Space
+from .seats import DeviceSeat, ServerSeat
+
+
+def seats_in(
+    scenario: Scenario, devices: Any, server: Mapping[str, Any] | None, maximum: Any, reports: Any
+) -> tuple[list[DeviceSeat], ServerSeat | None]:
+    """The arguments are those of `parallel_env`."""
+    if devices is None:
+        devices = [] if server is not None else list(scenario.devices)
+    seated = _modes_by_number(scenario, devices)
+    if not seated and server is None:
+        raise ScenarioError("there is no seat: name some devices, or the server's parameters")
+    if not seated and (maximum, reports) != (None, None):
+        raise ScenarioError("maximum and reports are for devices' seats, and there is none")
+    if maximum is not None and not (isinstance(maximum, Real) and 0 < float(maximum) < math.inf):
+        raise ScenarioError(f"maximum must be a number above 0, not {maximum!r}")
+    most = None if maximum is None else float(maximum)
+    terms = dict.fromkeys(it for each in scenario.stages for it in each.settings.mechanism.columns)
+    factors = None if reports is None else _factors(reports)
+    seats = [
+        DeviceSeat(number, modes, (*terms,), most, factors) for number, modes in seated.items()
+    ]
+    return seats, None if server is None else _server_seat(scenario, server)
+
+
+def _modes_by_number(scenario: Scenario, devices: Any) -> dict[int, int]:
+    """The devices that are meant, among those at the start, and how many modes each has."""
+    people, _ = check_start(scenario)
+    members = {name: people["device"][people.rows_of(name)] for name in scenario.devices}
+    is_several = isinstance(devices, Iterable) and not isinstance(devices, str)
+    groups: dict[int, str] = {}
+    for each in devices if is_several else [devices]:
+        if isinstance(each, Integral) and not isinstance(each, bool):
+            if not (found := [name for name in members if each in members[name]]):
+                raise ScenarioError(f"devices: there is no device {each} at the start")
+            groups[int(each)] = found[0]
+        elif isinstance(each, str) and each in members:
+            groups |= dict.fromkeys(members[each][: MOST_SEATS + 1].tolist(), each)
+        else:
+            raise ScenarioError(f"devices: {unknown('group', each, members)}")
+        if len(groups) > MOST_SEATS:
+            raise ScenarioError(f"devices: outside agents can play up to {MOST_SEATS:,}")
+    modes = {name: max(len(group.offered_modes), 1) for name, group in scenario.devices.items()}
+    return {number: modes[groups[number]] for number in sorted(groups)}
+
+
+def _factors(reports: Any) -> Span:
+    with blame("reports"):
+        span = axis_of("reports", reports)
+        if not (isinstance(span, Span) and span.low > 0):
+            raise ValueError("must be a range of factors above 0, such as (0.2, 5)")
+    return span
+
+
+def _server_seat(scenario: Scenario, ranges: Mapping[str, Any]) -> ServerSeat:
+    with blame("server"):
+        if not (isinstance(ranges, Mapping) and ranges):
+            raise ValueError('must map parameters to ranges, as in {"price": (0, 0.02)}')
+        names = {key.removeprefix("mechanism."): each for key, each in ranges.items()}
+        known = type(scenario.mechanism).model_fields
+        if strange := names.keys() - known.keys():
+            raise ValueError(unknown("parameter of the mechanism", min(strange), known))
+        if any(
+            each.settings.stackelberg or "mechanism" in each.changes for each in scenario.stages
+        ):
+            raise ValueError("[stackelberg], or an event, sets the mechanism too; take that out")
+        space = Space(scenario, {f"mechanism.{key}": each for key, each in names.items()})
+        space.corners()  # which refuses a range that the mechanism does not take
+    return ServerSeat(space)

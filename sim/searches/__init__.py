@@ -1,0 +1,1 @@
+"""Searching a scenario's keys for the best outcome of real play."""

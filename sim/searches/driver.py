@@ -1,0 +1,76 @@
+"""Running a search into its folder."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from ...analysis.report.design import render_design
+from ...analysis.store.designs import Design, load_design
+from ...analysis.store.files import write_whole
+from ...analysis.store.folder import Folder
+from ..errors import MarketWarning, ScenarioError
+from ..scenario.loading import ScenarioLike, load_scenario
+from ..sweeps.players import player
+from .goals import Goals
+from .question import Effort, Question
+from .search import Progress, Search, play_out
+from .space import Space
+
+
+def design(
+    scenario: ScenarioLike,
+    out: str | os.PathLike[str],
+    *,
+    over: Mapping[str, Any],
+    maximise: str | Iterable[str] = (),
+    minimise: str | Iterable[str] = (),
+    subject_to: str | Iterable[str] = (),
+    trials: int = 40,
+    seeds: int = 3,
+    fresh_seeds: int = 10,
+    batch: int = 4,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    resume: bool = False,
+    progress: Progress | None = None,
+) -> Design:
+    """Search some keys for the best outcome of real play, into the folder `out`.
+
+    `over` maps dotted keys to a range, as the tuple `(low, high)`, or to a list of values. One
+    goal gives a winner, and two a Pareto front. A constraint is text such as `"accuracy>=0.9"`.
+    A trial's figure is a mean over `seeds`. The figures to report are those on `fresh_seeds`.
+    With `resume`, a stored search goes on, also to more trials. The rest is as in `sweep`.
+    """
+    base = load_scenario(scenario)
+    if base.sweep:
+        _warn("[sweep] is for fedmarket sweep; a search leaves it out")
+        base = load_scenario(base, {"sweep": "none"})
+    if not over:
+        raise ScenarioError("name a key to search over, as in mechanism.pot=1:500")
+    goals, effort = (
+        Goals.of(maximise, minimise, subject_to),
+        Effort(trials, seeds, fresh_seeds, batch),
+    )
+    folder = Folder(Path(out).absolute())
+    folder.require_vacant(unless_resumed=resume)
+    question = Question(Space(base, over), goals, effort, here=not scheduler)
+
+    with ExitStack() as stack:
+        play = player(stack, question.scenarios, trials * seeds, folder.path, scheduler, workers)
+        stack.enter_context(folder.locked())
+        folder.require_vacant(unless_resumed=resume)
+        play_out([Search(question, folder.path)], play, progress)
+        found = load_design(folder.path)
+        write_whole(folder.path / "report.html", render_design(found).encode())
+    if not (folder.path / "best.toml").exists():
+        raise ScenarioError(f"no trial can be judged: {'; '.join(found.warnings)}")
+    for message in found.warnings:
+        _warn(message)
+    return found
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, MarketWarning, stacklevel=3)

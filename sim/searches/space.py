@@ -1,0 +1,128 @@
+"""All the settings that a search may try, and the scenario that each of them gives."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..errors import ScenarioError, blame
+from ..scenario.components import FAMILIES
+from ..scenario.loading import load_scenario
+from ..scenario.merging import as_table
+from ..scenario.scenario import Scenario
+from ..sweeps.cells import Cell, dotted
+from .axes import Axis, Listed, Span, axis_of
+
+Point = dict[str, float]
+"""One setting: for each key that applies, its number, or its value's place in the list."""
+
+
+class Space:
+    """A scenario with some keys left open.
+
+    Where a list names several mechanisms, or detectors and so on, a parameter applies only to those
+    that have it.
+    """
+
+    def __init__(self, base: Scenario, over: Mapping[str, Any]) -> None:
+        self.base = base
+        self.axes: dict[str, Axis] = {}
+        for key, given in dotted(over):
+            with blame(key):
+                if key.partition(".")[0] in ("seed", "sweep"):
+                    raise ValueError("cannot be searched")
+                self.axes[key] = axis_of(key, given)
+        self._needs = {key: need for key in self.axes if (need := self._need_of(key))}
+        self.axes |= {key: self._whole_if_need_be(key, span) for key, span in self.spans.items()}
+
+    @property
+    def spans(self) -> dict[str, Span]:
+        """The axes that are ranges."""
+        return {key: axis for key, axis in self.axes.items() if isinstance(axis, Span)}
+
+    def at(self, parts: Mapping[str, float]) -> Point:
+        """The point that lies so far along each axis, and by default halfway."""
+        return self.applying({key: it.at(parts.get(key, 0.5)) for key, it in self.axes.items()})
+
+    def applying(self, point: Point) -> Point:
+        """Without the parameters that its mechanism, or the like, does not have."""
+        idle = {key for key, (chooser, able) in self._needs.items() if point[chooser] not in able}
+        return {key: each for key, each in point.items() if key not in idle}
+
+    def values(self, point: Point) -> dict[str, Any]:
+        """A point as overrides."""
+        return {key: self.axes[key].value(each) for key, each in point.items()}
+
+    def labels(self, point: Point) -> dict[str, Any]:
+        """A point as a table shows it."""
+        return {key: self.axes[key].label(each) for key, each in point.items()}
+
+    def scenario(self, point: Point) -> Scenario:
+        """Raises `ScenarioError` if the values do not go together."""
+        return load_scenario(self.base, self.values(point))
+
+    def corners(self) -> list[Cell]:
+        """Each end of a range and each listed value, with the other keys halfway."""
+        points = [
+            self._with(key, each, 0.5) for key in self.axes for each in self.axes[key].extremes()
+        ]
+        return list({cell.label: cell for cell in map(self._cell, points or [{}])}.values())
+
+    def described(self) -> dict[str, Any]:
+        """For a manifest."""
+        return {key: axis.described() for key, axis in self.axes.items()}
+
+    def edges(self, point: Point, margin: float) -> Iterator[tuple[str, str, float]]:
+        """Each key whose number is this near to an end of its range, which end, and its value."""
+        for key, span in self.spans.items():
+            for side, end in ("lower", span.low), ("upper", span.high):
+                if key in point and abs(span.part(point[key]) - span.part(end)) <= margin:
+                    yield key, side, end
+
+    def _cell(self, point: Point) -> Cell:
+        labels = self.labels(point)
+        label = ", ".join(f"{key}={value}" for key, value in labels.items()) or "as given"
+        with blame(f"the setting {label}"):
+            return Cell(label, labels, self.scenario(point))
+
+    def _with(self, key: str, value: float, others: float) -> Point:
+        """A point at which this key applies and has this value. The others are so far along."""
+        point = {name: axis.at(others) for name, axis in self.axes.items()} | {key: value}
+        if key in self._needs:
+            chooser, able = self._needs[key]
+            point[chooser] = able[0]
+        return self.applying(point)
+
+    def _need_of(self, key: str) -> tuple[str, list[int]] | None:
+        """The list that decides whether a key applies, and the places in it at which it does."""
+        for chooser, axis in self.axes.items():
+            owner = chooser.removesuffix(".name")
+            family = FAMILIES.get(owner.rpartition(".")[2])
+            if not (family and isinstance(axis, Listed) and key.startswith(f"{owner}.")):
+                continue
+            if (parameter := key.removeprefix(f"{owner}.").partition(".")[0]) == "name":
+                continue
+            names = [(as_table(each, family.noun) or {}).get("name") for each in axis.values]
+            with blame(chooser):
+                able = [
+                    place
+                    for place, name in enumerate(names)
+                    if name != "none" and family.takes(name, parameter, self.base.folder)
+                ]
+            if not able:
+                raise ScenarioError(f"{key}: no {family.noun} in the list has that parameter")
+            return chooser, able
+        return None
+
+    def _whole_if_need_be(self, key: str, span: Span) -> Span:
+        """`1:8` does not say whether 1.5 is meant, so the scenario is asked if it takes that."""
+        if not (span.low.is_integer() and span.high.is_integer()):
+            return span
+        whole, between = self._with(key, span.low, 0), self._with(key, span.low + 0.5, 0)
+        return replace(span, is_whole=self._loads(whole) and not self._loads(between))
+
+    def _loads(self, point: Point) -> bool:
+        try:
+            self.scenario(point)
+        except ScenarioError:
+            return False
+        return True

@@ -1,0 +1,1 @@
+"""Tuning and scoring many mechanisms in the same worlds."""

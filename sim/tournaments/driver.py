@@ -1,0 +1,119 @@
+"""Running a tournament into its folder: one search for each entrant in each world."""
+
+import os
+import warnings
+from contextlib import ExitStack, suppress
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from ...analysis.store.designs import load_design
+from ...analysis.store.files import FolderError
+from ...analysis.store.folder import Folder
+from ...analysis.store.leagues import League
+from ..auditing.figures import GAIN_FROM_LYING
+from ..errors import MarketWarning, ScenarioError
+from ..scenario.loading import load_scenario
+from ..searches.goals import Goals
+from ..searches.question import Effort, Question
+from ..searches.search import Progress, Search, play_out
+from ..searches.space import Space
+from ..sweeps.players import player
+from .entrants import named
+from .lineup import Lineup
+from .scoring import Refusals, save_league
+
+_BATCH = 2
+"""Many searches share the workers, so each can afford to look at its results often."""
+
+
+def tournament(
+    mechanisms: Any,
+    out: str | os.PathLike[str],
+    *,
+    worlds: Any = (),
+    only: bool = False,
+    only_worlds: bool = False,
+    maximise: str | None = None,
+    trials: int | None = None,
+    seeds: int | None = None,
+    fresh_seeds: int | None = None,
+    seed: int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    resume: bool = False,
+    progress: Progress | None = None,
+) -> League:
+    """Tune every mechanism in every world, and rank them on fresh seeds, into the folder `out`.
+
+    `mechanisms` and `worlds` are lists, or dictionaries by name. They join the built-in ones,
+    unless `only` or `only_worlds` is set. By default an entrant gets 12 `trials` on 2 `seeds` to
+    maximise `server_utility`, and is scored on 8 `fresh_seeds`. With `resume`, a stored tournament
+    goes on under its own rules, and takes in what is new. The rest is as in `sweep`.
+    """
+    folder = Folder(Path(out).absolute())
+    folder.require_vacant(unless_resumed=resume)
+    asked = {"maximise": maximise, "trials": trials, "seeds": seeds, "fresh_seeds": fresh_seeds}
+    with ExitStack() as stack:
+        if is_stored := folder.holds_run():
+            stack.enter_context(folder.locked())
+        lineup = Lineup.opened(folder, asked | {"seed": seed})
+        stored = len(lineup.entrants)
+        lineup.enter(named(mechanisms), only)
+        lineup.add_worlds(named(worlds), only_worlds)
+        searches, refusals = _searches(lineup, here=not scheduler)
+        _require_a_world_each(lineup, refusals, stored)
+        scenarios = [each for search in searches for each in search.question.scenarios]
+        runs = sum(search.planned for search in searches)
+        play = player(stack, scenarios, max(runs, 1), folder.path, scheduler, workers)
+        if not is_stored:  # bad input leaves no folder behind
+            stack.enter_context(folder.locked())
+            folder.require_vacant()
+        lineup.save_copies()
+        lineup.save("running")
+        try:
+            play_out(searches, play, progress)
+        except BaseException:
+            with suppress(OSError):  # on a full disk, the first error is the one to report
+                lineup.save("interrupted")
+            raise
+        league = save_league(lineup, refusals)
+    for message in league.warnings:
+        warnings.warn(message, MarketWarning, stacklevel=2)
+    return league
+
+
+def _searches(lineup: Lineup, here: bool) -> tuple[list[Search], Refusals]:
+    """Those that are still to be played, and those that cannot be."""
+    rules, home = lineup.rules, lineup.folder.path
+    goals = Goals.of(maximise=str(rules["maximise"]))
+    effort = Effort(rules["trials"], rules["seeds"], rules["fresh_seeds"], _BATCH)
+    searches, refusals = [], {}
+    for at, there in product(range(len(lineup.entrants)), range(len(lineup.worlds))):
+        if _is_finished(home / (name := lineup.search_name(at, there))):
+            continue
+        world = lineup.world(there)
+        worth, samples = world.scales
+        try:
+            entrant = lineup.entrants[at].loaded(lineup.entrant_folder(at))
+            mechanism, ranges = entrant.tuned(worth, samples)
+            space = Space(load_scenario(world.scenario, {"mechanism": mechanism}), ranges)
+            question = Question(space, goals, effort, here)
+        except ValueError as error:
+            refusals[at, there] = str(error)
+        else:
+            searches.append(Search(question, home, name, also_audited=(GAIN_FROM_LYING,)))
+    return searches, refusals
+
+
+def _is_finished(search: Path) -> bool:
+    with suppress(FolderError):
+        return load_design(search).manifest["status"] == "finished"
+    return False
+
+
+def _require_a_world_each(lineup: Lineup, refusals: Refusals, stored: int) -> None:
+    """A newcomer that can play nowhere is a mistake. One that some world does not suit is none."""
+    for at, entrant in list(enumerate(lineup.entrants))[stored:]:
+        if all((at, world) in refusals for world in range(len(lineup.worlds))):
+            raise ScenarioError(f"{entrant.name} can play in no world: {refusals[at, 0]}")

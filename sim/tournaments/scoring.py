@@ -1,0 +1,87 @@
+"""From the searches of a tournament to its league's files."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import pandas as pd
+
+from ...analysis.metrics.answers import axis_in_words, setting_in_words
+from ...analysis.metrics.standings import measures_for, standings
+from ...analysis.report.league import league_as_latex, league_as_markdown, render_league
+from ...analysis.store.designs import Design, load_design
+from ...analysis.store.files import write_whole
+from ...analysis.store.frames import write_table
+from ...analysis.store.leagues import FILES, League, load_league
+from ..sweeps.summary import mixed_versions
+from .lineup import Lineup
+
+Refusals = dict[tuple[int, int], str]
+"""Why an entrant cannot play in a world, by their numbers."""
+_ENTRIES = ["world", "entrant", "left_out", "ranges", "trials", "setting", "notes", "search"]
+
+
+def save_league(lineup: Lineup, refusals: Refusals) -> League:
+    """Write every table and the page, and mark the tournament as over."""
+    goal, home = lineup.rules["maximise"], lineup.folder.path
+    entries, runs, searches = [], [], []
+    for world, entrant in product(range(len(lineup.worlds)), range(len(lineup.entrants))):
+        who = {"world": lineup.worlds[world]["name"], "entrant": lineup.entrants[entrant].name}
+        if (entrant, world) in refusals:
+            entries.append(who | _entry(None, refusals[entrant, world]))
+            continue
+        searches.append(search := load_design(home / (name := lineup.search_name(entrant, world))))
+        left_out = _why_unscored(search, goal)
+        entries.append(who | _entry(search, left_out) | {"search": name})
+        runs += [] if left_out else [who | row for row in _scored(search, name, goal)]
+    columns = ["world", "entrant", "seed", "run", *measures_for(goal)]
+    tables = {"runs": pd.DataFrame(runs, columns=columns)}
+    tables["entries"] = pd.DataFrame(entries, columns=_ENTRIES)
+    worlds = [each["name"] for each in lineup.worlds]
+    tables["table"], tables["pairs"] = standings(tables["runs"], worlds, goal)
+    for name, table in tables.items():
+        write_table(home / FILES[name], table)
+    has_failed = any(each.manifest["status"] != "finished" for each in searches)
+    lineup.save("failed" if has_failed else "finished", list(_cautions(searches)))
+    league = load_league(home)
+    for file, text in (
+        ("report.html", render_league),
+        ("league.md", league_as_markdown),
+        ("league.tex", league_as_latex),
+    ):
+        write_whole(home / file, text(league).encode())
+    return league
+
+
+def _why_unscored(search: Design, goal: str) -> str:
+    """A mean over only the runs that went well would not be fair."""
+    if missing := set(measures_for(goal)).difference(search.best["measure"]):
+        errors = search.runs.loc[search.runs["error"] != ""].sort_values("fresh")["error"]
+        return f"a run failed: {errors.iloc[-1]}" if len(errors) else f"it has no {min(missing)}"
+    return ""
+
+
+def _entry(search: Design | None, left_out: str) -> dict[str, Any]:
+    if search is None or left_out:
+        return dict.fromkeys(_ENTRIES[2:], "") | {"left_out": left_out, "trials": 0}
+    over = search.manifest["question"]["over"]
+    ranges = "; ".join(f"{key} {axis_in_words(axis)}" for key, axis in over.items())
+    setting = setting_in_words(search.best.iloc[0].to_dict(), search.keys)
+    # A reader of the league runs no best.toml.
+    notes = "; ".join(each for each in search.warnings if not each.startswith("best.toml"))
+    words = {"ranges": ranges, "setting": setting, "notes": notes}
+    plain = {name: text.replace("mechanism.", "") for name, text in words.items()}
+    return plain | {"left_out": "", "trials": len(search.trials)}
+
+
+def _scored(search: Design, folder: str, goal: str) -> Iterator[dict[Any, Any]]:
+    for row in search.runs.loc[search.runs["fresh"]].to_dict("records"):
+        figures = {name: row[name] for name in measures_for(goal)}
+        yield {"seed": row["seed"], "run": f"{folder}/{row['run']}"} | figures
+
+
+def _cautions(searches: list[Design]) -> Iterator[str]:
+    if failed := sum(int((each.runs["status"] == "failed").sum()) for each in searches):
+        yield f"{failed} runs failed; the page says whose, and resuming tries them again"
+    if mixed := mixed_versions(it for each in searches for it in each.manifest["versions"]):
+        yield mixed

@@ -1,0 +1,87 @@
+"""The scenarios in which a tournament's entrants play."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ...agents.payoffs import Linear
+from ...analysis.store.leagues import ALL_WORLDS
+from ..errors import MarketWarning, ScenarioError, blame
+from ..market.world import check_start
+from ..presets import headline, presets
+from ..scenario.loading import load_scenario
+from ..scenario.merging import as_table
+from ..scenario.scenario import Scenario
+from .entrants import Named
+
+STANDARD = ("honest", "skewed", "noisy", "misreporters", "cheats", "imitation")
+"""Each is the preset `world_NAME`."""
+_PLACE_HOLDER = "equal_share"
+
+
+@dataclass(frozen=True)
+class World:
+    """A scenario whose mechanism is left to the entrants."""
+
+    name: str
+    about: str
+    scenario: Scenario
+
+    @cached_property
+    def scales(self) -> tuple[float, float]:
+        """What a perfect model is worth to the server, and all the devices' capacity at first."""
+        on_cpu = {"training.hardware": "cpu"} if self.scenario.training else {}
+        with blame(f"the world {self.name}"):
+            people, _ = check_start(load_scenario(self.scenario, on_cpu))
+        return float(self.scenario.server.value(1.0)), max(float(people["capacity"].sum()), 1.0)
+
+
+def worlds_of(given: Iterable[Named], seed: int) -> list[World]:
+    """From standard worlds' names, and from anything that `load_scenario` takes."""
+    worlds: dict[str, World] = {}
+    for place, (name, source) in enumerate(given, 1):
+        is_path = isinstance(source, str | os.PathLike)
+        name = name or (Path(source).stem if is_path else f"world {place}")
+        if name in worlds or name == ALL_WORLDS:
+            raise ScenarioError(f"there is a world called {name} already; rename yours")
+        with blame(f"the world {name}"):
+            worlds[name] = _world(name, source, seed)
+    return list(worlds.values())
+
+
+def is_standard(source: Any) -> bool:
+    """Whether this names a standard world."""
+    return isinstance(source, str) and source in STANDARD
+
+
+def _world(name: str, source: Any, seed: int) -> World:
+    file = presets()[f"world_{source}"] if is_standard(source) else None
+    scenario = load_scenario(
+        file or source, {"mechanism": _PLACE_HOLDER, "stackelberg": "none", "sweep": "none"}
+    )
+    for event in scenario.events:
+        changed = {*event, *(f"server.{key}" for key in as_table(event.get("server"), "") or ())}
+        if taken := changed & {"mechanism", "stackelberg", "server.payoff"}:
+            raise ValueError(
+                f"an event at round {event['round']} changes {min(taken)}, which a tournament "
+                "sets; take that out"
+            )
+    if not scenario.server.payoff_scale:
+        raise ValueError("server.payoff_scale must be above 0, since it sets the sums of money")
+    if type(scenario.server.payoff) is not Linear:
+        _warn(f"the world {name} is played with server.payoff = 'linear', as all worlds are")
+    if scenario.seed not in (0, seed):
+        _warn(f"the world {name} is played from the tournament's seed, {seed}, and not its own")
+    scenario = load_scenario(scenario, {"server.payoff": "linear", "seed": seed})
+    kind = headline(file).partition(": ")[2] if file else ""
+    how = "with real training" if scenario.training else "on a curve"
+    size = f"{scenario.size:,} devices play {scenario.rounds:,} rounds {how}."
+    return World(name, f"{kind[:1].upper()}{kind[1:]} {size}".strip(), scenario)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, MarketWarning, stacklevel=5)
