@@ -11,30 +11,30 @@ import pandas as pd
 from ..store.leagues import ALL_WORLDS
 from .comparisons import paired_differences
 
-MEASURES = {
-    "server_utility": "higher",
-    "device_utility": "higher",
-    "accuracy": "higher",
-    "free_rider_share": "lower",
-    "max_misreport_gain": "lower",
-    "below_alone_share": "lower",
-}
-"""What every league shows, and which way is the better."""
+MEASURES = (
+    "server_utility",
+    "device_utility",
+    "accuracy",
+    "free_rider_share",
+    "max_misreport_gain",
+    "below_alone_share",
+)
+"""What every league shows."""
 _PAIRS = ["world", "entrant", "rival", "measure", "mean", "seeds", "low", "high", "verdict"]
 _TABLE = ["world", "entrant", "best_place", "worst_place", "ties", "gap", "gap_low", "gap_high"]
 _ROUNDING = 1e-9
 
 
-def measures_for(goal: str) -> dict[str, str]:
-    """The goal, of which more is better, and then the others."""
-    return {goal: "higher"} | {name: way for name, way in MEASURES.items() if name != goal}
+def measures_for(goal: str) -> list[str]:
+    """The goal, and then the others."""
+    return list(dict.fromkeys([goal, *MEASURES]))
 
 
 def standings(
     runs: pd.DataFrame, worlds: Sequence[str], goal: str
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The league's table, and its pairs. `runs` has a row for each world, entrant and seed."""
-    measures = list(measures_for(goal))
+    measures = measures_for(goal)
     by_world = {world: runs.loc[runs["world"] == world] for world in worlds}
     if len(worlds) > 1:
         by_world = {ALL_WORLDS: _over_the_worlds(runs, len(worlds), measures)} | by_world

@@ -27,7 +27,7 @@ def plot_trials(
         if len(chosen := trials.loc[trials["feasible"] == is_feasible]):
             points = (_placed(design, name, chosen[name]) for name in (x, y))
             axes.plot(*points, marker, color=colour, markersize=4, alpha=0.7, label=label)
-    winners = _of_winners(design, x).join(_of_winners(design, y), lsuffix="_x", rsuffix="_y")
+    winners = _of_winners(design, x).add_suffix("_x").join(_of_winners(design, y).add_suffix("_y"))
     if len(winners := winners.dropna(subset=["at_x", "at_y"])):
         axes.errorbar(
             winners["at_x"],

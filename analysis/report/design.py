@@ -10,7 +10,7 @@ from ..metrics import answers
 from ..metrics.findings import amount
 from ..plots.designs import plot_trials
 from ..store.designs import Design
-from .html import Entry, Grid, picture, render
+from .html import Grid, picture, render
 
 _MOST_PLOTTED_KEYS = 8
 
@@ -41,7 +41,7 @@ def _best(design: Design) -> Grid:
         figures = found.set_index("measure").to_dict("index")
         cells = [str(trial), *(answers.as_set(found[key].iloc[0]) for key in design.keys)]
         cells += [answers.with_interval(figures[it]) if it in figures else "" for it in measures]
-        rows.append([Entry(cell) for cell in cells])
+        rows.append(cells)
     return Grid(["trial", *design.keys, *measures], rows, range(len(design.keys) + 1))
 
 
@@ -53,8 +53,9 @@ def _trials(design: Design) -> Grid:
         cells = [str(trial["trial"]), *(answers.as_set(trial[key]) for key in design.keys)]
         cells.append(f"{status}: {trial['error']}" if trial["error"] else status)
         cells += [amount(trial[it]) if pd.notna(trial.get(it)) else "" for it in measures]
-        rows.append([Entry(cell, trial["trial"] in winners) for cell in cells])
-    return Grid(["trial", *design.keys, "status", *measures], rows, range(len(design.keys) + 2))
+        rows.append(cells)
+    titles = ["trial", *design.keys, "status", *measures]
+    return Grid(titles, rows, range(len(design.keys) + 2), marked=winners)
 
 
 def _pictures(design: Design) -> Iterator[dict[str, str]]:

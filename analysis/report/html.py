@@ -13,21 +13,15 @@ from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
-class Entry:
-    """One cell of a table."""
-
-    text: str
-    is_bold: bool = False
-
-
-@dataclass(frozen=True)
 class Grid:
     """A table as it is shown, in any format."""
 
     titles: Sequence[str]
-    rows: Sequence[Sequence[Entry]]
+    rows: Sequence[Sequence[str]]
     texts: Container[int]
     """The places of the columns that hold words, and not figures."""
+    marked: Container[int] = ()
+    """The places of the rows that a page shows in bold."""
 
 
 def render(template: str, **values: Any) -> str:

@@ -1,7 +1,6 @@
 """A league as a page, as Markdown, as LaTeX and for a terminal. All show the same tables."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,7 @@ from ..metrics.answers import seeds_in_words
 from ..metrics.standings import measures_for
 from ..plots.leagues import plot_league
 from ..store.leagues import ALL_WORLDS, League
-from .html import Entry, Grid, picture, render
+from .html import Grid, picture, render
 from .markup import in_latex, in_markdown, latex_table, markdown_table, plain_table
 
 _TITLES = {
@@ -32,7 +31,8 @@ def render_league(league: League) -> str:
             "name": world,
             "about": about,
             "table": (table := _table(league, world)),
-            "left_out": _left_out(league, world),
+            "remarks": _remarks(league, world),
+            "differences": _against_the_leader(league, world),
             "tuning": _tuning(league, world),
             "figures": [_picture(league, world)] if table.rows[1:] else [],
         }
@@ -50,7 +50,7 @@ def league_as_markdown(league: League) -> str:
         parts += [f"## {in_markdown(world)}", in_markdown(about)]
         parts += [
             markdown_table(_table(league, world)),
-            *map(in_markdown, _left_out(league, world)),
+            *map(in_markdown, _remarks(league, world)),
         ]
     return "\n\n".join(parts) + "\n"
 
@@ -59,7 +59,7 @@ def league_as_latex(league: League) -> str:
     """The same, for `\\input`."""
     parts = [in_latex(" ".join([*_method(league), *_warnings(league)]))]
     for world, about in _worlds(league).items():
-        caption = " ".join([f"{world}: {about}", *_left_out(league, world)])
+        caption = " ".join([f"{world}: {about}", *_remarks(league, world)])
         parts.append(latex_table(_table(league, world), caption))
     return "\n\n".join(parts) + "\n"
 
@@ -69,8 +69,8 @@ def league_findings(league: League) -> list[str]:
     first, *others = _worlds(league)
     lines = [f"In {first}:", *plain_table(_table(league, first)).splitlines(), ""]
     lines += [_first_place(league, world) for world in others]
-    lines += [line for world in (first, *others) for line in _left_out(league, world)]
-    return [*lines, *_method(league)[:-1]]
+    lines += [line for world in (first, *others) for line in _remarks(league, world)]
+    return [*lines, *_method(league)]
 
 
 def _first_place(league: League, world: str) -> str:
@@ -93,11 +93,10 @@ def _method(league: League) -> list[str]:
         f"on {seeds_in_words(rules, fresh=True)}. The server's payoff is linear.",
         "Entrants are compared on the same seeds, and ± is that paired 95% interval. Two are tied, "
         "and share a letter, if theirs includes 0. So a place can be a range. The intervals are "
-        "not widened for the number of pairs.",
+        "not widened for the number of pairs, nor for the luck of tuning.",
         "Utilities are for one round, and the devices' is their sum. The gain from lying is the "
         "most that one device expects from a false cost. Those worse off than alone are a share of "
         "those that joined.",
-        "A figure is bold if no entrant is shown to do better in its column.",
     ]
 
 
@@ -113,45 +112,61 @@ def _worlds(league: League) -> dict[str, str]:
 
 
 def _table(league: League, world: str) -> Grid:
-    measures = measures_for(league.goal)
+    goal, *others = measures_for(league.goal)
     rows = league.table.loc[league.table["world"] == world]
-    pairs = league.pairs.loc[league.pairs["world"] == world]
-    is_beaten = ~pairs["verdict"].eq("tie") & pairs["verdict"].ne(pairs["measure"].map(measures))
-    beaten = set(pairs.loc[is_beaten, ["entrant", "measure"]].itertuples(index=False, name=None))
-    decimals = {name: _decimals(rows[name]) for name in measures}
 
-    def entries(row: dict[Any, Any]) -> Iterator[Entry]:
-        yield Entry("–".join(map(str, dict.fromkeys([row["best_place"], row["worst_place"]]))))
-        yield from (Entry(row["entrant"]), Entry(row["ties"]))
-        for name in measures:
-            is_best = (row["entrant"], name) not in beaten
-            yield Entry(_figure(row[name], decimals[name], name), is_best)
-            if name == league.goal:
-                yield Entry(_gap(row, decimals[name], name))
+    def cells(row: dict[Any, Any]) -> list[str]:
+        place = "–".join(map(str, dict.fromkeys([row["best_place"], row["worst_place"]])))
+        means = [_figure(row[name], rows[name]) for name in (goal, *others)]
+        gap = _difference(row["gap"], row["gap_high"], rows[goal])
+        return [place, row["entrant"], row["ties"], means[0], gap, *means[1:]]
 
-    goal, *others = (_TITLES.get(name, name.replace("_", " ")) for name in measures)
-    titles = ["place", "entrant", "ties", goal, "less the leader's", *others]
-    return Grid(titles, [list(entries(row)) for row in rows.to_dict("records")], range(3))
+    titles = ["place", "entrant", "ties", _title(goal), "less the leader's", *map(_title, others)]
+    return Grid(titles, [cells(row) for row in rows.to_dict("records")], range(3))
 
 
-def _gap(row: dict[Any, Any], decimals: int, name: str) -> str:
-    if math.isnan(row["gap"]):
-        return ""
-    gap, margin = row["gap"], row["gap_high"] - row["gap"]
-    return f"{_figure(gap, decimals, name)} ± {_figure(margin, decimals, name)}"
+def _against_the_leader(league: League, world: str) -> Grid:
+    """The paired differences in every measure."""
+    measures, rows = measures_for(league.goal), league.table.loc[league.table["world"] == world]
+    order = rows["entrant"].tolist()
+    pairs = league.pairs.set_index(["world", "entrant", "rival", "measure"]).to_dict("index")
+
+    def cell(entrant: str, measure: str) -> str:
+        pair = pairs[world, entrant, order[0], measure]
+        text = _difference(pair["mean"], pair["high"], rows[measure])
+        return f"tie: {text}" if pair["verdict"] == "tie" else text
+
+    cells = [[entrant, *(cell(entrant, name) for name in measures)] for entrant in order[1:]]
+    return Grid(["entrant", *map(_title, measures)], cells, range(1))
 
 
-def _decimals(column: pd.Series) -> int:
-    """Enough for three digits of the largest figure, and two at least unless that is large."""
-    largest = column.abs().max()
-    if not _NEGLIGIBLE < largest < math.inf:
-        return 2
-    return max(2 - math.floor(math.log10(largest)), 2 if largest < 100 else 0)
+def _title(measure: str) -> str:
+    return _TITLES.get(measure, measure.replace("_", " "))
 
 
-def _figure(value: float, decimals: int, name: str) -> str:
-    text = f"{value:z.1%}" if name.endswith("_share") else f"{value:z,.{decimals}f}"
-    return text.replace("-", "−")
+def _difference(mean: float, high: float, column: pd.Series) -> str:
+    return "" if math.isnan(mean) else f"{_figure(mean, column)} ± {_figure(high - mean, column)}"
+
+
+def _figure(value: float, column: pd.Series) -> str:
+    """All of a column have the same decimals: enough for its typical figure, whatever outliers."""
+    sizes = column.abs()
+    typical = sizes[(sizes > _NEGLIGIBLE) & (sizes < math.inf)].median()
+    decimals = max(2 - math.floor(math.log10(typical)), 2) if typical > 0 else 2
+    is_share = str(column.name).endswith("_share")
+    return (f"{value:z.1%}" if is_share else f"{value:z,.{decimals}f}").replace("-", "−")
+
+
+def _remarks(league: League, world: str) -> list[str]:
+    """Who is missing from a world's table, and whose mean hides runs that made no model."""
+    runs = league.runs.loc[league.runs["world"] == world]
+    counts = runs.groupby("entrant", sort=False)["collapsed"].sum()
+    seeds = league.manifest["rules"]["fresh_seeds"]
+    collapses = [
+        f"In {world}, the market of {entrant} collapsed on {count:.0f} of {seeds} seeds."
+        for entrant, count in counts[counts > 0].items()
+    ]
+    return [*_left_out(league, world), *collapses]
 
 
 def _left_out(league: League, world: str) -> list[str]:
@@ -167,7 +182,7 @@ def _tuning(league: League, world: str) -> Grid:
     columns = ["entrant", "ranges", "trials", "setting", "notes"]
     entries = league.entries
     rows = entries.loc[(entries["world"] == world) & (entries["left_out"] == ""), columns]
-    cells = [[Entry(str(each)) for each in row] for row in rows.itertuples(index=False)]
+    cells = [[str(each) for each in row] for row in rows.itertuples(index=False)]
     return Grid(columns, cells, range(len(columns)))
 
 

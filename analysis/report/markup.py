@@ -4,7 +4,7 @@ import re
 from itertools import count
 from textwrap import wrap
 
-from .html import Entry, Grid
+from .html import Grid
 
 _TITLE_WIDTH = 10
 _MARKDOWN = re.compile(
@@ -43,21 +43,13 @@ def in_latex(text: str) -> str:
 
 def markdown_table(grid: Grid) -> str:
     """In GitHub's dialect."""
-
-    def shown(entry: Entry) -> str:
-        return f"**{in_markdown(entry.text)}**" if entry.is_bold else in_markdown(entry.text)
-
     rule = ["---" if at in grid.texts else "---:" for at in range(len(grid.titles))]
-    lines = [map(in_markdown, grid.titles), rule, *(map(shown, row) for row in grid.rows)]
+    lines = [map(in_markdown, grid.titles), rule, *(map(in_markdown, row) for row in grid.rows)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def latex_table(grid: Grid, caption: str) -> str:
     """A float. Each title is broken into lines, so that the table fits a page."""
-
-    def shown(entry: Entry) -> str:
-        return rf"\textbf{{{in_latex(entry.text)}}}" if entry.is_bold else in_latex(entry.text)
-
     sides = ["l" if at in grid.texts else "r" for at in range(len(grid.titles))]
     stacks = (r"\\".join(map(in_latex, _in_lines(title))) for title in grid.titles)
     titles = [rf"\shortstack[{side}]{{{stack}}}" for side, stack in zip(sides, stacks, strict=True)]
@@ -67,7 +59,7 @@ def latex_table(grid: Grid, caption: str) -> str:
             rf"\caption{{{in_latex(caption)}}}",
             rf"\begin{{tabular}}{{{''.join(sides)}}}\hline",
             " & ".join(titles) + r" \\ \hline",
-            *(" & ".join(map(shown, row)) + r" \\" for row in grid.rows),
+            *(" & ".join(map(in_latex, row)) + r" \\" for row in grid.rows),
             r"\hline\end{tabular}",
             r"\end{table}",
         ]
@@ -79,7 +71,7 @@ def plain_table(grid: Grid) -> str:
     titles = [_in_lines(title) for title in grid.titles]
     height = max(map(len, titles))
     lines = list(zip(*([""] * (height - len(each)) + each for each in titles), strict=True))
-    lines += [tuple(_one_line(entry.text) for entry in row) for row in grid.rows]
+    lines += [tuple(map(_one_line, row)) for row in grid.rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
 
     def padded(at: int, text: str) -> str:

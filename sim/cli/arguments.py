@@ -167,7 +167,7 @@ def tournament(
         ),
     ] = None,
     trials: Annotated[int | None, _count("For each entrant in each world. Default: 12.")] = None,
-    seeds: Annotated[int | None, _count("Seeds per trial. Default: 2.")] = None,
+    seeds: Annotated[int | None, _count("Seeds per trial. Default: 3.")] = None,
     fresh_seeds: Annotated[
         int | None, _count("Further seeds, which are scored. Default: 8.")
     ] = None,

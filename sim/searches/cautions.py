@@ -85,6 +85,9 @@ def _flat_or_at_an_edge(
         yield f"every trial gave the same {' and '.join(goals.directions)}, so none is the best"
         return
     who = "part of the front" if winners[1:] else "the best"
-    edges = (edge for trial in winners for edge in question.space.edges(trial.point, _EDGE))
-    for key, side, end in dict.fromkeys(edges):
-        yield f"{who} lies at the {side} edge of {key}, {end:g}; a better value may lie beyond"
+    space = question.space
+    edges = {edge: trial.point for trial in winners for edge in space.edges(trial.point, _EDGE)}
+    for (key, side, end), point in edges.items():
+        is_open = space.allows_beyond(point, key, end)
+        beyond = "a better value may lie beyond" if is_open else "that is as far as the key goes"
+        yield f"{who} lies at the {side} edge of {key}, {end:g}; {beyond}"

@@ -1,7 +1,8 @@
 """Which settings to try next. That follows from the seed and the finished trials alone.
 
 A search opens with settings that are spread evenly. In each batch after that, Optuna's TPE sampler
-picks some. The others halve the gaps around the best so far, since TPE closes in on a peak slowly.
+explores. With one goal, most trials instead halve the gaps around the best so far, since TPE closes
+in on a peak slowly, and a best price often lies right beside a cliff.
 """
 
 from collections.abc import Iterator, Sequence
@@ -48,9 +49,9 @@ class Proposer:
         return [point for point in batch if point not in points]
 
     def _share_of_refining(self, start: int) -> int:
-        """Every other trial, where there is one goal. With two, no trial is the best."""
+        """Three trials in four, where there is one goal. With two, no trial is the best."""
         is_single = len(self._goals.directions) == 1
-        return is_single * sum(number % 2 == 0 for number in range(start, start + self._batch))
+        return is_single * sum(number % 4 < 3 for number in range(start, start + self._batch))
 
     def _spread(self) -> Iterator[Point]:
         if not self._space.axes:
@@ -65,11 +66,18 @@ class Proposer:
         return ((parts + self._luck.uniform("search", np.arange(count))) % 1).tolist()
 
     def _around_the_best(self, points: list[Point], results: Sequence[Figures]) -> Iterator[Point]:
-        """Steps away from the best trial, the longest first, and then from the next best."""
+        """Halve the widest gap beside the best trial, again and again. Then go on to the next."""
+        planned = list(points)
         for centre in (points[at] for at in self._goals.ranked(results)):
-            for step, key in sorted(self._steps(centre, points), key=lambda it: -abs(it[0])):
-                span = self._space.spans[key]
-                yield centre | {key: span.at(span.part(centre[key]) + step)}
+            while fresh := _untried(self._beside(centre, planned), planned, 1):
+                planned += fresh
+                yield from fresh
+
+    def _beside(self, centre: Point, points: list[Point]) -> Iterator[Point]:
+        """The settings one step away, from the longest step."""
+        for step, key in sorted(self._steps(centre, points), key=lambda it: -abs(it[0])):
+            span = self._space.spans[key]
+            yield centre | {key: span.at(span.part(centre[key]) + step)}
 
     def _steps(self, centre: Point, points: list[Point]) -> Iterator[tuple[float, str]]:
         """Along each range and to each side: halfway to the nearest trial that lies that way."""
@@ -92,6 +100,8 @@ class Proposer:
     def _by_optuna(
         self, points: list[Point], results: Sequence[Figures], count: int
     ) -> list[Point]:
+        if not count:
+            return []
         seed = self._luck.key(f"search after {len(points)}") % 2**32
         with _quiet():
             study = optuna.create_study(

@@ -78,6 +78,12 @@ class Space:
                 if key in point and abs(span.part(point[key]) - span.part(end)) <= margin:
                     yield key, side, end
 
+    def allows_beyond(self, point: Point, key: str, end: float) -> bool:
+        """Whether the scenario would take a number just outside this end of a key's range."""
+        span = self.spans[key]
+        step = 1 if span.is_whole else 1e-6 * (abs(end) or span.high - span.low)
+        return self._loads(point | {key: end + (step if end == span.high else -step)})
+
     def _cell(self, point: Point) -> Cell:
         labels = self.labels(point)
         label = ", ".join(f"{key}={value}" for key, value in labels.items()) or "as given"

@@ -47,7 +47,7 @@ def tournament(
     """Tune every mechanism in every world, and rank them on fresh seeds, into the folder `out`.
 
     `mechanisms` and `worlds` are lists, or dictionaries by name. They join the built-in ones,
-    unless `only` or `only_worlds` is set. By default an entrant gets 12 `trials` on 2 `seeds` to
+    unless `only` or `only_worlds` is set. By default an entrant gets 12 `trials` on 3 `seeds` to
     maximise `server_utility`, and is scored on 8 `fresh_seeds`. With `resume`, a stored tournament
     goes on under its own rules, and takes in what is new. The rest is as in `sweep`.
     """
@@ -98,7 +98,9 @@ def _searches(lineup: Lineup, here: bool) -> tuple[list[Search], Refusals]:
             entrant = lineup.entrants[at].loaded(lineup.entrant_folder(at))
             mechanism, ranges = entrant.tuned(worth, samples)
             space = Space(load_scenario(world.scenario, {"mechanism": mechanism}), ranges)
-            question = Question(space, goals, effort, here)
+            with warnings.catch_warnings():  # the page lists them, by entrant and world
+                warnings.simplefilter("ignore", MarketWarning)
+                question = Question(space, goals, effort, here)
         except ValueError as error:
             refusals[at, there] = str(error)
         else:

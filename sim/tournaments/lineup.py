@@ -13,7 +13,7 @@ from ..scenario.loading import load_scenario
 from .entrants import Entrant, Named, entrants_of, require_few
 from .worlds import STANDARD, World, is_standard, worlds_of
 
-DEFAULTS = {"maximise": "server_utility", "trials": 12, "seeds": 2, "fresh_seeds": 8, "seed": 0}
+DEFAULTS = {"maximise": "server_utility", "trials": 12, "seeds": 3, "fresh_seeds": 8, "seed": 0}
 
 
 @dataclass

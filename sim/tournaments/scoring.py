@@ -34,7 +34,13 @@ def save_league(lineup: Lineup, refusals: Refusals) -> League:
         left_out = _why_unscored(search, goal)
         entries.append(who | _entry(search, left_out) | {"search": name})
         runs += [] if left_out else [who | row for row in _scored(search, name, goal)]
-    columns = ["world", "entrant", "seed", "run", *measures_for(goal)]
+    columns = [
+        "world",
+        "entrant",
+        "seed",
+        "run",
+        *dict.fromkeys([*measures_for(goal), "collapsed"]),
+    ]
     tables = {"runs": pd.DataFrame(runs, columns=columns)}
     tables["entries"] = pd.DataFrame(entries, columns=_ENTRIES)
     worlds = [each["name"] for each in lineup.worlds]
@@ -76,7 +82,7 @@ def _entry(search: Design | None, left_out: str) -> dict[str, Any]:
 
 def _scored(search: Design, folder: str, goal: str) -> Iterator[dict[Any, Any]]:
     for row in search.runs.loc[search.runs["fresh"]].to_dict("records"):
-        figures = {name: row[name] for name in measures_for(goal)}
+        figures = {name: row[name] for name in (*measures_for(goal), "collapsed")}
         yield {"seed": row["seed"], "run": f"{folder}/{row['run']}"} | figures
 
 

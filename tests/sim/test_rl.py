@@ -1,0 +1,155 @@
+"""Outside agents play the same market that strategies do."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from fedmarket.agents.base import MarketError
+from fedmarket.sim import MarketWarning, ScenarioError, load_scenario, parallel_env, run
+from markets import by_round, cheats, four, trained
+
+tests = pytest.importorskip("pettingzoo.test")
+
+PRICE = {"name": "posted_price", "price": 1e-4}
+AUCTION = {"name": "auction", "budget": 25}
+SEATINGS = {
+    "devices": lambda: parallel_env(four("cost_sharing", rounds=3)),
+    "server": lambda: parallel_env(four(PRICE, rounds=3), server={"price": (0, 1e-3)}),
+    "both, with lies": lambda: parallel_env(
+        four(AUCTION, rounds=3), [1, 3], server={"budget": (1, 100)}, reports=(0.2, 5)
+    ),
+    "modes": lambda: parallel_env(cheats(0.5, 1)),
+    "turnover": lambda: parallel_env(four("equal_share", rounds=6, turnover={"rate": 0.4})),
+    "training": lambda: parallel_env(trained(rounds=2), 0),
+}
+
+
+def seen(env, observations, agent):
+    return dict(zip(env.observation_names(agent), observations[agent].tolist(), strict=True))
+
+
+@pytest.mark.filterwarnings("error::UserWarning:pettingzoo")
+@pytest.mark.parametrize("name", SEATINGS)
+def test_pettingzoos_own_tests_pass(name):
+    tests.parallel_api_test(SEATINGS[name]())
+    tests.parallel_seed_test(SEATINGS[name])
+    env = SEATINGS[name]()
+    observations, _ = env.reset()
+    while env.agents:
+        observations, *_ = env.step({it: env.action_space(it).sample() for it in env.agents})
+        assert all(each in env.observation_space(it) for it, each in observations.items())
+
+
+@pytest.mark.parametrize("scenario", [four("cost_sharing", rounds=3), trained(rounds=2)])
+def test_a_seat_that_does_as_its_strategy_did_gets_the_same_run(scenario):
+    played, env = run(scenario), parallel_env(scenario, 2)
+    env.reset()
+    capacity = by_round(played, "capacity")[0, 2]
+    choices = np.where(by_round(played, "joined"), by_round(played, "claimed"), -1)[:, 2]
+    steps = [env.step({"device_2": [choice / capacity]}) for choice in choices]
+    assert [each[1]["device_2"] for each in steps] == by_round(played, "utility")[:, 2].tolist()
+    assert (env.agents, steps[-1][2], steps[-1][3]) == ([], {"device_2": False}, {"device_2": True})
+    pd.testing.assert_frame_equal(run(env.market).rounds, played.rounds)
+
+
+def test_the_servers_action_holds_in_the_same_round_for_seated_devices_too():
+    env = parallel_env(four(PRICE, rounds=2), 0, server={"price": (0, 1e-3)}, maximum=1000)
+    observations, _ = env.reset()
+    assert seen(env, observations, "device_0")["price"] == pytest.approx(1e-4)
+    observations, rewards, _, _, infos = env.step({"server": [0.5], "device_0": [0.25]})
+    last = seen(env, observations, "device_0")
+    assert [last[it] for it in ("price", "last_claimed", "last_payment")] == pytest.approx(
+        [5e-4, 250, 0.125]
+    )
+    assert (
+        rewards["server"]
+        == infos["server"]["server_utility"]
+        == env.market.history[0]["server_utility"]
+    )
+    alone = parallel_env(four(PRICE, rounds=1), server={"mechanism.price": (0, 1e-3)})
+    alone.reset()
+    fixed = run(four(PRICE | {"price": 5e-4}, rounds=1)).result()["server_utility"]
+    assert alone.step({"server": 0.5})[1] == {"server": fixed}
+
+
+def test_a_report_holds_in_the_same_round():
+    env = parallel_env(four(AUCTION, rounds=2), 3, reports=(0.5, 1))
+    observations, _ = env.reset()
+    assert seen(env, observations, "device_3")["most_allowed"] == -1  # its cost loses
+    claims = [
+        env.step({"device_3": {"contribution": [1], "report": [report]}})[4]["device_3"]["claimed"]
+        for report in (0, 1)
+    ]
+    assert claims == [100_000, 0]
+
+
+def test_a_seat_picks_its_mode_and_no_strategy_acts_for_it():
+    env = parallel_env(cheats(0, 0, {"devices.all.strategy": "faker"}), 0)
+    env.reset()
+    infos = [env.step({"device_0": {"contribution": [1], "mode": mode}})[4] for mode in (0, 1)]
+    assert [each["device_0"]["contribution"] for each in infos] == [100, 0]
+    assert [each["device_0"]["claimed"] for each in infos] == [100, 100]
+
+
+def test_a_device_that_leaves_is_terminated_and_episodes_take_the_next_seed():
+    events = [{"round": 2, "devices": {"all": {"count": 3, "cost": 1e-4}}}]
+    env = parallel_env(four("equal_share", rounds=3, seed=4, events=events), "all")
+    env.reset()
+    terminated = env.step(dict.fromkeys(env.agents, 0))[2]
+    assert [name for name in terminated if terminated[name]] == ["device_3"]
+    seeds = [env.reset(seed) and env.market.settings.seed for seed in (None, 9, None)]
+    assert seeds == [5, 9, 10]
+
+
+def test_a_small_learner_comes_close_to_the_best_response():
+    """It tries a little more and a little less, and moves toward what paid better."""
+    scenario = four({"name": "shared_pot", "pot": 2}, rounds=40)
+    others = {"name": "fixed", "contribution": 2000}
+    env = parallel_env(load_scenario(scenario, {"devices.all.strategy": others}), 0, maximum=20_000)
+    env.reset()
+    share, regrets = 0.9, []
+    for step in 0.3 * 0.8 ** np.arange(20):
+        less, more = (
+            env.step({"device_0": np.clip(share + it, 0, 1)}) for it in (-step / 4, step / 4)
+        )
+        share += step * np.sign(more[1]["device_0"] - less[1]["device_0"])
+        regrets.append(more[4]["device_0"]["regret"])
+    assert regrets[0] > 0.3
+    assert regrets[-1] < 1e-3 * more[1]["device_0"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"devices": [4]}, "no device 4"),
+        ({"devices": "al"}, "did you mean 'all'?"),
+        ({"devices": []}, "there is no seat"),
+        ({"server": {"prize": (0, 1)}}, "did you mean 'price'?"),
+        ({"server": {"price": (-1, 1)}}, "mechanism.price"),
+        ({"server": {"price": (0, 1)}, "maximum": 5}, "are for devices' seats"),
+        ({"maximum": 0}, "maximum must be"),
+        ({"reports": (0, 2)}, "factors above 0"),
+    ],
+)
+def test_a_bad_seating_is_refused(arguments, message):
+    with pytest.raises(ScenarioError, match=message):
+        parallel_env(four(PRICE), **arguments)
+
+
+def test_a_bad_action_is_refused_and_the_episode_goes_on():
+    env = parallel_env(four(PRICE), 0)
+    with pytest.raises(MarketError, match="call reset"):
+        env.step({"device_0": 0})
+    env.reset()
+    bad = [{"device_0": each} for each in (np.nan, [0, 1], "x", {"mode": 1})]
+    for actions in *bad, {}, {"device_0": 0, "device_1": 0}:
+        with pytest.raises(MarketError, match="device_"):
+            env.step(actions)
+    with pytest.warns(MarketWarning, match="cut to its range"):
+        assert env.step({"device_0": 300})[4]["device_0"]["claimed"] == 100_000
+    assert env.market.round == 1
+
+
+def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
+    monkeypatch.setattr("fedmarket.sim.rl.find_spec", lambda name: None)
+    with pytest.raises(ImportError, match=r"fedmarket\[rl\]"):
+        parallel_env("penalty")
