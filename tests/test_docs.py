@@ -136,7 +136,11 @@ def script(cli, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", ["extending.md", "analysis.md", "sweeps.md", "own-data.md", "modes.md", "time.md"]
+    "page",
+    [
+        *("extending.md", "analysis.md", "sweeps.md", "own-data.md", "modes.md", "time.md"),
+        *("design.md", "tournament.md", "rl.md"),
+    ],
 )
 def test_the_examples_run(page, cli, script):
     shutil.copy(DOCS / "study/patients.csv", ".")

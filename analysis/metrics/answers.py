@@ -1,5 +1,6 @@
 """A search's answer in a few sentences."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -87,9 +88,10 @@ def as_set(value: Any) -> str:
 def with_interval(row: Mapping[Any, Any]) -> str:
     """A row of `intervals`."""
     margin = row["high"] - row["mean"]
-    if not margin > 1e-12 * abs(row["mean"]):
-        return f"{amount(row['mean'])} on every seed" if margin >= 0 else amount(row["mean"])
-    return f"{amount(row['mean'])} ± {float(f'{margin:.2g}'):g}"
+    if math.isnan(margin):
+        return amount(row["mean"])
+    is_rounding = margin <= 1e-12 * abs(row["mean"])
+    return f"{amount(row['mean'])} ± {0 if is_rounding else float(f'{margin:.2g}'):g}"
 
 
 def _title(design: Design, trial: Any) -> str:

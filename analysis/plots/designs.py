@@ -2,6 +2,7 @@
 
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from ..metrics.answers import as_set
 from ..store.designs import Design
@@ -44,6 +45,8 @@ def plot_trials(
             axis.set_ticks(range(len(values)), [literal(as_set(each)) for each in values])
         elif name in asked["over"]:
             set_scale(asked["over"][name]["scale"])
+        elif name == "trial":
+            axis.set_major_locator(MaxNLocator(integer=True))
     if "values" in asked["over"].get(x, {}):
         axes.tick_params(axis="x", labelrotation=20, labelsize="small")
     labels = (literal(name) if name in design.keys else spoken(name) for name in (x, y))

@@ -67,6 +67,6 @@ def _pictures(design: Design) -> Iterator[dict[str, str]]:
     others = ", whatever the other keys were" if design.keys[1:] else ""
     for key in design.keys[:_MOST_PLOTTED_KEYS]:
         for name in answers.judged_by(design):
-            yield picture(f"{name} by {key}{others}.", partial(plot_trials, design, key, name))
-    caption = f"{goals[0]} in the order of the trials."
+            yield picture(f"The {name} by {key}{others}.", partial(plot_trials, design, key, name))
+    caption = f"The {goals[0]} in the order of the trials."
     yield picture(caption, partial(plot_trials, design, "trial", goals[0]))

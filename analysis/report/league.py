@@ -119,7 +119,7 @@ def _table(league: League, world: str) -> Grid:
         place = "–".join(map(str, dict.fromkeys([row["best_place"], row["worst_place"]])))
         means = [_figure(row[name], rows[name]) for name in (goal, *others)]
         gap = _difference(row["gap"], row["gap_high"], rows[goal])
-        return [place, row["entrant"], row["ties"], means[0], gap, *means[1:]]
+        return [place, row["entrant"], row["ties"].replace(" ", ""), means[0], gap, *means[1:]]
 
     titles = ["place", "entrant", "ties", _title(goal), "less the leader's", *map(_title, others)]
     return Grid(titles, [cells(row) for row in rows.to_dict("records")], range(3))

@@ -6,7 +6,7 @@ from textwrap import wrap
 
 from .html import Grid
 
-_TITLE_WIDTH = 10
+_TITLE_WIDTH = 8
 _MARKDOWN = re.compile(
     r"""[\\`*\[\]<>|&~$#@]
     | (?<![^\W_])_ | _(?![^\W_])  # an underscore, unless it is within a word
@@ -55,12 +55,12 @@ def latex_table(grid: Grid, caption: str) -> str:
     titles = [rf"\shortstack[{side}]{{{stack}}}" for side, stack in zip(sides, stacks, strict=True)]
     return "\n".join(
         [
-            r"\begin{table}[htbp]\centering\footnotesize\setlength{\tabcolsep}{3pt}",
+            r"\begin{table}[htbp]\centering\scriptsize\setlength{\tabcolsep}{3pt}",
             rf"\caption{{{in_latex(caption)}}}",
-            rf"\begin{{tabular}}{{{''.join(sides)}}}\hline",
+            rf"\smallskip\makebox[\linewidth]{{\begin{{tabular}}{{{''.join(sides)}}}\hline",
             " & ".join(titles) + r" \\ \hline",
             *(" & ".join(map(in_latex, row)) + r" \\" for row in grid.rows),
-            r"\hline\end{tabular}",
+            r"\hline\end{tabular}}",
             r"\end{table}",
         ]
     )
