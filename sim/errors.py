@@ -1,5 +1,6 @@
 """What fedmarket raises and warns of."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,11 @@ class ScenarioError(ValueError):
 
 class MarketWarning(UserWarning):
     """The run goes on, but something about it affects how its numbers should be read."""
+
+
+def warn(message: str) -> None:
+    """Issue a `MarketWarning`."""
+    warnings.warn(message, MarketWarning, stacklevel=3)
 
 
 @contextmanager

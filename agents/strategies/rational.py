@@ -121,3 +121,7 @@ class Logit(Strategy):
         allowed = (best >= 0) & (best <= self.maximum)
         grid[nearest, devices] = np.where(allowed, best, grid[nearest, devices])
         return grid
+
+
+class Outside(BestResponse):
+    """Marks a device that an outside agent plays. Nobody can copy it."""

@@ -59,10 +59,11 @@ def _over_the_worlds(runs: pd.DataFrame, worlds: int, measures: list[str]) -> pd
 def _compared(runs: pd.DataFrame, measures: list[str]) -> Iterator[dict[Any, Any]]:
     """A difference counts if its 95% interval leaves out 0, and it is more than rounding."""
     entrants = runs["entrant"].unique()
-    slack = _ROUNDING * runs[measures].abs().max().clip(lower=1)
+    sizes = runs[measures].abs().groupby(runs["entrant"]).max().to_dict()
     for rival in entrants if len(entrants) > 1 else ():
         for pair in paired_differences(runs, rival, measures, by="entrant").to_dict("records"):
-            least = slack[pair["measure"]]
+            size = sizes[pair["measure"]]
+            least = _ROUNDING * max(size[rival], size[pair["entrant"]], 1)
             verdict = (
                 "higher" if pair["low"] > least else "lower" if pair["high"] < -least else "tie"
             )

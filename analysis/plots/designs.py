@@ -49,8 +49,9 @@ def plot_trials(
             axis.set_major_locator(MaxNLocator(integer=True))
     if "values" in asked["over"].get(x, {}):
         axes.tick_params(axis="x", labelrotation=20, labelsize="small")
-    labels = (literal(name) if name in design.keys else spoken(name) for name in (x, y))
-    return finish(axes, *labels, legend=True)
+    across, up = (literal(name) if name in design.keys else spoken(name) for name in (x, y))
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, fontsize="x-small", frameon=False)
+    return finish(axes, across, up)
 
 
 def _placed(design: Design, name: str, values: pd.Series) -> pd.Series:

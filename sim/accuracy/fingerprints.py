@@ -8,6 +8,8 @@ from ..scenario.scenario import Scenario
 
 Fingerprints = dict[str, str]
 """Digests under the keys `dataset` and `model`. Empty without training, and in format 1."""
+DATA_PATHS = "training.dataset:", "training.dataset.file:"
+"""How those differences between two scenarios begin that fingerprints make needless."""
 
 
 def fingerprints_in(state: dict[str, Any]) -> Fingerprints:

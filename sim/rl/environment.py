@@ -1,5 +1,6 @@
 """The PettingZoo environment. One step is one round of a `Market`."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,6 +9,7 @@ from pettingzoo import ParallelEnv
 
 from ...agents.base import MarketError
 from ...agents.game.game import Game
+from ...agents.strategies.rational import Outside
 from ..market.market import Market
 from ..market.round import Round
 from ..scenario.scenario import Scenario
@@ -78,6 +80,8 @@ class MarketEnv(ParallelEnv[str, np.ndarray, Any]):
         coming = None if is_over else self._look_ahead()
         has_left = {name: not self._stays(name, coming) for name in self.agents}
         self.agents = [] if is_over else [name for name in self.agents if not has_left[name]]
+        if not self.agents:
+            self.close()
         return (
             as_played | {name: self._observe(name, coming) for name in self.agents},
             {name: reward for name, (reward, _) in outcomes.items()},
@@ -86,10 +90,18 @@ class MarketEnv(ParallelEnv[str, np.ndarray, Any]):
             {name: info for name, (_, info) in outcomes.items()},
         )
 
+    def close(self) -> None:
+        """End the episode, and leave `market` between two rounds."""
+        if self._round:
+            self._round.abandon()
+        self._round, self.agents = None, []
+
     def _moves(self, actions: ByAgent) -> ByAgent:
         """All are checked before any takes effect."""
         if not self.agents:
             raise MarketError("no episode is under way; call reset()")
+        if not isinstance(actions, Mapping):
+            raise MarketError(f"actions must be a dictionary by agent, such as {self.agents[0]!r}")
         if missing := [name for name in self.agents if name not in actions]:
             raise MarketError(f"there is no action for {missing[0]}")
         if strangers := [name for name in actions if name not in self._seats]:
@@ -120,7 +132,7 @@ class MarketEnv(ParallelEnv[str, np.ndarray, Any]):
 
     def _open(self) -> Round:
         for seat in self._seated():  # a faker would forge for it, and a misreporter would lie
-            self.market.device(seat.number).strategy = "best_response"
+            self.market.device(seat.number).strategy = Outside()
         return self.market.open_round()
 
     def _seated(self) -> list[DeviceSeat]:

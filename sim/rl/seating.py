@@ -31,8 +31,10 @@ def seats_in(
     most = None if maximum is None else float(maximum)
     terms = dict.fromkeys(it for each in scenario.stages for it in each.settings.mechanism.columns)
     factors = None if reports is None else _factors(reports)
+    sees_terms = server is None and reports is None
     seats = [
-        DeviceSeat(number, modes, (*terms,), most, factors) for number, modes in seated.items()
+        DeviceSeat(number, modes, (*terms,), most, factors, sees_terms)
+        for number, modes in seated.items()
     ]
     return seats, None if server is None else _server_seat(scenario, server)
 
@@ -54,8 +56,20 @@ def _modes_by_number(scenario: Scenario, devices: Any) -> dict[int, int]:
             raise ScenarioError(f"devices: {unknown('group', each, members)}")
         if len(groups) > MOST_SEATS:
             raise ScenarioError(f"devices: outside agents can play up to {MOST_SEATS:,}")
-    modes = {name: max(len(group.offered_modes), 1) for name, group in scenario.devices.items()}
+    modes = {name: _mode_count(scenario, name) for name in set(groups.values())}
     return {number: modes[groups[number]] for number in sorted(groups)}
+
+
+def _mode_count(scenario: Scenario, group: str) -> int:
+    """An action names a mode by its place, which must mean the same throughout."""
+    names = list(scenario.devices[group].offered_modes)
+    for stage in scenario.stages:
+        if list(stage.settings.devices[group].offered_modes) != names:
+            raise ScenarioError(
+                f"the event at round {stage.round} changes which modes {group} has, and with them "
+                "what a seat's actions mean; take that out, or seat other devices"
+            )
+    return max(len(names), 1)
 
 
 def _factors(reports: Any) -> Span:
@@ -74,10 +88,10 @@ def _server_seat(scenario: Scenario, ranges: Mapping[str, Any]) -> ServerSeat:
         known = type(scenario.mechanism).model_fields
         if strange := names.keys() - known.keys():
             raise ValueError(unknown("parameter of the mechanism", min(strange), known))
-        if any(
-            each.settings.stackelberg or "mechanism" in each.changes for each in scenario.stages
-        ):
-            raise ValueError("[stackelberg], or an event, sets the mechanism too; take that out")
+        if any(stage.settings.stackelberg for stage in scenario.stages):
+            raise ValueError("[stackelberg] sets a parameter too; take it out")
+        if rounds := [stage.round for stage in scenario.stages if "mechanism" in stage.changes]:
+            raise ValueError(f"the event at round {rounds[0]} sets the mechanism too; take it out")
         space = Space(scenario, {f"mechanism.{key}": each for key, each in names.items()})
         space.corners()  # which refuses a range that the mechanism does not take
     return ServerSeat(space)

@@ -21,6 +21,7 @@ _PUBLIC = ("participants", "total_claimed", "accuracy")
 """What everyone learns of the last round. What was really collected is not among it."""
 _OWN_TYPE = ("cost", "capacity", "utility_alone")
 _OWN_OUTCOME = ("joined", "claimed", "payment", "utility")
+_LIMITS = ("least_allowed", "most_allowed", "most_in_time")
 _FOR_THE_EXPERIMENTER = ("claimed", "contribution", "expected_utility", "regret")
 
 
@@ -43,6 +44,8 @@ class DeviceSeat:
     """The mechanism's columns, such as a price."""
     maximum: float | None
     reports: Span | None
+    sees_terms: bool
+    """False if the terms depend on actions that are taken at the same time as its own."""
 
     @property
     def name(self) -> str:
@@ -53,7 +56,9 @@ class DeviceSeat:
     def observed(self) -> list[str]:
         """The entries of an observation."""
         last = [f"last_{name}" for name in (*_OWN_OUTCOME, *_PUBLIC)]
-        return ["progress", *_OWN_TYPE, "least_allowed", "most_allowed", *self.terms, *last]
+        if not self.sees_terms:
+            return ["progress", *_OWN_TYPE, *last, *(f"last_{name}" for name in self.terms)]
+        return ["progress", *_OWN_TYPE, *last, *self.terms, *_LIMITS]
 
     def action_space(self) -> spaces.Space[Any]:
         """The contribution alone, unless there is more to choose."""
@@ -85,18 +90,20 @@ class DeviceSeat:
         return Choice(float(allowed.amount[0]), move.mode)
 
     def observe(self, market: Market, game: Game) -> list[float]:
-        """What it knows of itself, the terms of `game`, and the last round."""
+        """What it knows of itself, of the last round, and of the terms of `game`."""
         own, device, last = self._own(game), market.device(self.number), _last_row(market)
-        allowed = own.options.grid(2, np.inf)
-        allowed = allowed[allowed >= 0]
-        return [
+        known = [
             market.round / market.settings.rounds,
             *(getattr(own.truth, name)[0] for name in _OWN_TYPE),
-            *((allowed.min(), allowed.max()) if allowed.size else (STAY_OUT, STAY_OUT)),
-            *(game.forecast.get(name, last.get(name, 0)) for name in self.terms),
             *(getattr(device, name, 0) for name in _OWN_OUTCOME),
             *(last.get(name, 0) for name in _PUBLIC),
         ]
+        if not self.sees_terms:
+            return [*known, *(last.get(name, 0) for name in self.terms)]
+        ends = own.options.grid(2, np.inf)
+        allowed = ends[ends >= 0].tolist() or [STAY_OUT]
+        posted = (game.forecast.get(name, 0) for name in self.terms)
+        return [*known, *posted, min(allowed), max(allowed), own.truth.most_in_time[0]]
 
     def outcome(self, market: Market) -> tuple[float, dict[str, float]]:
         """Its reward for the last round, and its `info`."""

@@ -6,14 +6,13 @@ came later, and is no difference as long as it keeps its default.
 
 import dataclasses
 import json
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ...agents.base import Settings
 from ...agents.beliefs import Auto
-from ..errors import MarketWarning
+from ..errors import warn
 from .components import FAMILIES
 from .groups import Group
 from .scenario import Scenario
@@ -39,12 +38,12 @@ def as_begun(stored: dict[str, Any], scenario: Scenario) -> Scenario:
     was_pooled = began.get("training", {}).get("beliefs") == "pooled"
     if was_pooled and training and type(training.beliefs) is Auto:
         if "beliefs" in stored["training"]:
-            _warn("training.beliefs: the folder began with 'pooled', and goes on so under 'auto'")
+            warn("training.beliefs: the folder began with 'pooled', and goes on so under 'auto'")
         scenario = scenario.model_copy(update={"training": {"beliefs": "pooled"}})
     if scenario.server.clock_from_tables and began.get("server", {}).get(_CLOCK) is False:
         before, scenario = scenario, scenario.model_copy(update={"server": {_CLOCK: False}})
         if before.ever_keeps_time != scenario.ever_keeps_time:
-            _warn("the folder began without keeping time by its tables' columns, and goes on so")
+            warn("the folder began without keeping time by its tables' columns, and goes on so")
     return scenario
 
 
@@ -69,10 +68,6 @@ def _has_file(table: dict[str, Any]) -> bool:
 
 def _without_clock(table: dict[str, Any]) -> dict[str, Any]:
     return table | {"server": table["server"] | {_CLOCK: False}} if "server" in table else table
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, MarketWarning, stacklevel=3)
 
 
 def differences_until(round_number: int, first: Scenario, second: Scenario) -> list[str]:

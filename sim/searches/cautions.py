@@ -24,9 +24,7 @@ def cautions(
     yield from _untried(question, trials)
     yield from _unmet(question, winners)
     yield from _flat_or_at_an_edge(question, trials, winners)
-    for trial in winners:
-        if error := trial.error(question.fresh_seeds):
-            yield f"trial {trial.number} has no figures, as a run on a fresh seed failed: {error}"
+    yield from _unscored(question, winners)
     of_runs = (each for it in winners for run in it.endings.values() for each in run.warnings)
     yield from (f"in some of the winning runs, {each}" for each in dict.fromkeys(of_runs))
     if mixed := mixed_versions(run.versions for it in trials for run in it.endings.values()):
@@ -49,6 +47,21 @@ def _unjudged(question: Question, trials: Sequence[Trial]) -> Iterator[str]:
     for column in question.goals.columns:
         if lacking := sum(math.isnan(each.get(column, math.nan)) for each in played):
             yield f"in {lacking} of {len(trials)} trials, {column} has no value on some seed"
+
+
+def _unscored(question: Question, winners: Sequence[Trial]) -> Iterator[str]:
+    seeds = question.fresh_seeds
+    for trial in winners:
+        if error := trial.error(seeds):
+            yield f"trial {trial.number} has no figures, as a run on a fresh seed failed: {error}"
+            continue
+        for column in question.goals.columns:
+            figures = (each.figures.get(column, math.nan) for each in trial.ended(seeds))
+            if lacking := sum(map(math.isnan, figures)):
+                yield (
+                    f"trial {trial.number} has no {column} on {lacking} of the {len(seeds)} fresh "
+                    "seeds, so none is reported"
+                )
 
 
 def _untried(question: Question, trials: Sequence[Trial]) -> Iterator[str]:

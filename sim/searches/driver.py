@@ -1,7 +1,6 @@
 """Running a search into its folder."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,7 +10,8 @@ from ...analysis.report.design import render_design
 from ...analysis.store.designs import Design, load_design
 from ...analysis.store.files import write_whole
 from ...analysis.store.folder import Folder
-from ..errors import MarketWarning, ScenarioError
+from ..errors import ScenarioError, warn
+from ..scenario.documents import python_objects
 from ..scenario.loading import ScenarioLike, load_scenario
 from ..sweeps.players import player
 from .goals import Goals
@@ -46,10 +46,13 @@ def design(
     """
     base = load_scenario(scenario)
     if base.sweep:
-        _warn("[sweep] is for fedmarket sweep; a search leaves it out")
+        warn("[sweep] is for fedmarket sweep; a search leaves it out")
         base = load_scenario(base, {"sweep": "none"})
     if not over:
-        raise ScenarioError("name a key to search over, as in mechanism.pot=1:500")
+        raise ScenarioError(
+            "name a key to search over, as in mechanism.pot=1:500; to resume, give the keys and "
+            "the goals again"
+        )
     goals, effort = (
         Goals.of(maximise, minimise, subject_to),
         Effort(trials, seeds, fresh_seeds, batch),
@@ -57,6 +60,12 @@ def design(
     folder = Folder(Path(out).absolute())
     folder.require_vacant(unless_resumed=resume)
     question = Question(Space(base, over), goals, effort, here=not scheduler)
+    objects = python_objects([each.document() for each in question.scenarios])
+    if objects and folder.holds_run():
+        warn(
+            f"the folder has no copy of {', '.join(objects)} to compare yours with; if you have "
+            "changed that code, old and new trials will be mixed, so use another folder"
+        )
 
     with ExitStack() as stack:
         play = player(stack, question.scenarios, trials * seeds, folder.path, scheduler, workers)
@@ -68,9 +77,5 @@ def design(
     if not (folder.path / "best.toml").exists():
         raise ScenarioError(f"no trial can be judged: {'; '.join(found.warnings)}")
     for message in found.warnings:
-        _warn(message)
+        warn(message)
     return found
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, MarketWarning, stacklevel=3)

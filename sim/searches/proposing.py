@@ -50,8 +50,9 @@ class Proposer:
 
     def _share_of_refining(self, start: int) -> int:
         """Three trials in four, where there is one goal. With two, no trial is the best."""
-        is_single = len(self._goals.directions) == 1
-        return is_single * sum(number % 4 < 3 for number in range(start, start + self._batch))
+        if len(self._goals.directions) > 1:
+            return 0
+        return sum(number % 4 < 3 for number in range(start, start + self._batch))
 
     def _spread(self) -> Iterator[Point]:
         if not self._space.axes:
@@ -80,7 +81,11 @@ class Proposer:
             yield centre | {key: span.at(span.part(centre[key]) + step)}
 
     def _steps(self, centre: Point, points: list[Point]) -> Iterator[tuple[float, str]]:
-        """Along each range and to each side: halfway to the nearest trial that lies that way."""
+        """Along each range and to each side: halfway to the nearest trial that lies that way.
+
+        With several ranges, a trial lies the way of the one in which it is farthest from `centre`.
+        Trials with other values from a list do not count.
+        """
         spans = {key: span for key, span in self._space.spans.items() if key in centre}
         listed = centre.keys() - spans.keys()
         alike = [it for it in points if all(it.get(key) == centre[key] for key in listed)]

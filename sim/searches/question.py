@@ -53,7 +53,8 @@ class Question:
         self.audited = tuple(name for name in goals.columns if name not in logged)
         for name in self.audited:
             if name not in FIGURES:
-                raise ScenarioError(unknown("column", name, dict.fromkeys([*logged, *FIGURES])))
+                hint = unknown("column", name, dict.fromkeys([*logged, *FIGURES]))
+                raise ScenarioError(f"neither these runs nor their audit have that figure: {hint}")
             if needs_training(name) and not space.base.training:
                 raise ScenarioError(f"{name} needs a scenario with [training]")
 
@@ -74,6 +75,7 @@ class Question:
             "goals": self.goals.directions,
             "subject_to": [str(each) for each in self.goals.constraints],
             "seed": self.space.base.seed,
+            "rounds": self.space.base.rounds,
             **vars(self.effort),
         }
 

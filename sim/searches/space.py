@@ -82,7 +82,8 @@ class Space:
         """Whether the scenario would take a number just outside this end of a key's range."""
         span = self.spans[key]
         step = 1 if span.is_whole else 1e-6 * (abs(end) or span.high - span.low)
-        return self._loads(point | {key: end + (step if end == span.high else -step)})
+        beyond = end + (step if end == span.high else -step)
+        return self._takes(self.values(point | {key: beyond}))
 
     def _cell(self, point: Point) -> Cell:
         labels = self.labels(point)
@@ -123,12 +124,18 @@ class Space:
         """`1:8` does not say whether 1.5 is meant, so the scenario is asked if it takes that."""
         if not (span.low.is_integer() and span.high.is_integer()):
             return span
-        whole, between = self._with(key, span.low, 0), self._with(key, span.low + 0.5, 0)
-        return replace(span, is_whole=self._loads(whole) and not self._loads(between))
+        whole = replace(span, is_whole=True)
+        beside = self.values(self._with(key, span.low, 0))
+        chooser = self._needs.get(key, [None])[0]
+        alone = {name: value for name, value in beside.items() if name == chooser}
+        for others in alone, beside:  # one key may need another, or exclude it
+            if self._takes(others | {key: int(span.low)}):
+                return span if self._takes(others | {key: span.low + 0.5}) else whole
+        return span
 
-    def _loads(self, point: Point) -> bool:
+    def _takes(self, values: dict[str, Any]) -> bool:
         try:
-            self.scenario(point)
+            load_scenario(self.base, values)
         except ScenarioError:
             return False
         return True

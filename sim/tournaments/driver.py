@@ -12,14 +12,14 @@ from ...analysis.store.files import FolderError
 from ...analysis.store.folder import Folder
 from ...analysis.store.leagues import League
 from ..auditing.figures import GAIN_FROM_LYING
-from ..errors import MarketWarning, ScenarioError
+from ..errors import MarketWarning, ScenarioError, warn
 from ..scenario.loading import load_scenario
 from ..searches.goals import Goals
 from ..searches.question import Effort, Question
 from ..searches.search import Progress, Search, play_out
 from ..searches.space import Space
 from ..sweeps.players import player
-from .entrants import named
+from .entrants import Entrant, named
 from .lineup import Lineup
 from .scoring import Refusals, save_league
 
@@ -58,19 +58,20 @@ def tournament(
         if is_stored := folder.holds_run():
             stack.enter_context(folder.locked())
         lineup = Lineup.opened(folder, asked | {"seed": seed})
-        stored = len(lineup.entrants)
+        stored = len(lineup.entrants), len(lineup.worlds)
         lineup.enter(named(mechanisms), only)
         lineup.add_worlds(named(worlds), only_worlds)
         searches, refusals = _searches(lineup, here=not scheduler)
-        _require_a_world_each(lineup, refusals, stored)
+        _require_a_game_each(lineup, refusals, *stored)
+        _warn_of_uncopied(lineup.entrants[: stored[0]])
         scenarios = [each for search in searches for each in search.question.scenarios]
         runs = sum(search.planned for search in searches)
         play = player(stack, scenarios, max(runs, 1), folder.path, scheduler, workers)
         if not is_stored:  # bad input leaves no folder behind
             stack.enter_context(folder.locked())
             folder.require_vacant()
-        lineup.save_copies()
         lineup.save("running")
+        lineup.save_copies()
         try:
             play_out(searches, play, progress)
         except BaseException:
@@ -79,7 +80,7 @@ def tournament(
             raise
         league = save_league(lineup, refusals)
     for message in league.warnings:
-        warnings.warn(message, MarketWarning, stacklevel=2)
+        warn(message)
     return league
 
 
@@ -92,16 +93,18 @@ def _searches(lineup: Lineup, here: bool) -> tuple[list[Search], Refusals]:
     for at, there in product(range(len(lineup.entrants)), range(len(lineup.worlds))):
         if _is_finished(home / (name := lineup.search_name(at, there))):
             continue
-        world = lineup.world(there)
-        worth, samples = world.scales
+        entrant, world = lineup.entrant(at), lineup.world(there)
         try:
-            entrant = lineup.entrants[at].loaded(lineup.entrant_folder(at))
-            mechanism, ranges = entrant.tuned(worth, samples)
+            mechanism, ranges = entrant.tuned(*world.scales)
             space = Space(load_scenario(world.scenario, {"mechanism": mechanism}), ranges)
             with warnings.catch_warnings():  # the page lists them, by entrant and world
                 warnings.simplefilter("ignore", MarketWarning)
                 question = Question(space, goals, effort, here)
         except ValueError as error:
+            if Folder(home / name).holds_run():  # it has played there, and must not lose that
+                raise ScenarioError(
+                    f"{entrant.name} cannot go on in {world.name}: {error}"
+                ) from error
             refusals[at, there] = str(error)
         else:
             searches.append(Search(question, home, name, also_audited=(GAIN_FROM_LYING,)))
@@ -114,8 +117,24 @@ def _is_finished(search: Path) -> bool:
     return False
 
 
-def _require_a_world_each(lineup: Lineup, refusals: Refusals, stored: int) -> None:
-    """A newcomer that can play nowhere is a mistake. One that some world does not suit is none."""
-    for at, entrant in list(enumerate(lineup.entrants))[stored:]:
-        if all((at, world) in refusals for world in range(len(lineup.worlds))):
-            raise ScenarioError(f"{entrant.name} can play in no world: {refusals[at, 0]}")
+def _require_a_game_each(
+    lineup: Lineup, refusals: Refusals, old_entrants: int, old_worlds: int
+) -> None:
+    """A new entrant that can play nowhere is a mistake. So is a new world that suits nobody."""
+    entrants, worlds = range(len(lineup.entrants)), range(len(lineup.worlds))
+    for at in entrants[old_entrants:]:
+        if all((at, there) in refusals for there in worlds):
+            name = lineup.entrants[at].name
+            raise ScenarioError(f"{name} can play in no world: {refusals[at, 0]}")
+    for there in worlds[old_worlds:]:
+        if all((at, there) in refusals for at in entrants):
+            name = lineup.worlds[there]["name"]
+            raise ScenarioError(f"no entrant can play in {name}: {refusals[0, there]}")
+
+
+def _warn_of_uncopied(stored: list[Entrant]) -> None:
+    for entrant in (each for each in stored if each.kind and each.is_uncopied):
+        warn(
+            f"the league has no copy of {entrant.name}'s code to compare yours with, and keeps its "
+            "stored runs; if you have changed that code, enter it under a new name"
+        )

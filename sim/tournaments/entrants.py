@@ -1,6 +1,5 @@
 """The mechanisms that take part in a tournament."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,7 +8,8 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from ...agents.game.mechanism import Mechanism
-from ..errors import MarketWarning, ScenarioError, blame
+from ...analysis.store.folder import digest
+from ..errors import ScenarioError, blame, warn
 from ..limits import MOST_ENTRANTS
 from ..scenario.components import MECHANISM
 from ..scenario.documents import as_written
@@ -29,8 +29,8 @@ class Entrant:
     name: str
     table: dict[str, Any]
     """As a scenario would have it."""
-    inputs: dict[str, bytes] = field(repr=False)
-    """The user's files that define it."""
+    digests: dict[str, str]
+    """Those of the user's files that define it."""
     kind: Any = field(default=None, compare=False)
     """Its class. One that comes from a folder is loaded only if it has to play."""
 
@@ -49,12 +49,12 @@ class Entrant:
         settings = ", ".join(f"{key}={value}" for key, value in pinned.items())
         short = known.get(kind) or str(kind.__name__)
         usual = f"{short} ({settings})" if settings else short
-        inputs = {} if kind in known else source_files(kind)
-        return cls(name or usual, {"name": path, **pinned}, inputs, kind)
+        return cls(name or usual, {"name": path, **pinned}, digests_of(source_files(kind)), kind)
 
-    def loaded(self, folder: Path) -> Self:
-        """With its class, from the copies in its folder."""
-        return replace(self, kind=self.kind or MECHANISM.named(self.table["name"], folder))
+    @property
+    def is_uncopied(self) -> bool:
+        """Whether its code is in a script, a notebook or a package, of which no copy is kept."""
+        return not self.digests and self.table["name"] not in MECHANISM.built_in()
 
     @property
     def pinned(self) -> dict[str, Any]:
@@ -83,6 +83,11 @@ class Entrant:
         return mechanism, {f"mechanism.{key}": each for key, each in ranges.items()}
 
 
+def digests_of(files: dict[str, bytes]) -> dict[str, str]:
+    """What tells later whether some files are the same."""
+    return {name: digest(content) for name, content in files.items()}
+
+
 def named(given: Any) -> list[Named]:
     """From one thing, a list of them or of pairs with their names, or a dictionary by name."""
     if isinstance(given, Mapping):
@@ -103,7 +108,7 @@ def entrants_of(given: Iterable[Named], with_built_ins: bool) -> list[Entrant]:
         if entrant.name in entrants:
             numbered = (f"{entrant.name} #{number}" for number in range(2, MOST_ENTRANTS + 1))
             free = next(each for each in numbered if each not in entrants)
-            _warn(f"{entrant.name} is entered already, so this one plays as {free}")
+            warn(f"{entrant.name} is entered already, so this one plays as {free}")
             entrant = replace(entrant, name=free)
         entrants[entrant.name] = entrant
     return list(entrants.values())
@@ -118,11 +123,7 @@ def require_few(count: int) -> None:
 def _warn_if_untuned(entrant: Entrant) -> None:
     left = [key for key in entrant.kind.model_fields if key not in entrant.pinned]
     if left and entrant.kind.parameter_ranges is Mechanism.parameter_ranges:
-        _warn(
+        warn(
             f"{entrant.name} has no parameter_ranges, so its {', '.join(left)} will not be tuned, "
             "as its rivals' parameters are"
         )
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, MarketWarning, stacklevel=4)

@@ -1,16 +1,20 @@
 """Who plays where, under which rules. A stored tournament keeps all that it has, and may grow."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
 from ...analysis.store.files import DamageError, FolderError, write_whole
 from ...analysis.store.folder import Folder, digest
-from ..errors import ScenarioError
+from ..accuracy.fingerprints import DATA_PATHS, require_same_fingerprints
+from ..errors import ScenarioError, blame, warn
 from ..scenario.comparing import differences
+from ..scenario.components import MECHANISM
 from ..scenario.loading import load_scenario
-from .entrants import Entrant, Named, entrants_of, require_few
+from ..scenario.plugins import source_files
+from .entrants import Entrant, Named, digests_of, entrants_of, require_few
 from .worlds import STANDARD, World, is_standard, worlds_of
 
 DEFAULTS = {"maximise": "server_utility", "trials": 12, "seeds": 3, "fresh_seeds": 8, "seed": 0}
@@ -24,20 +28,25 @@ class Lineup:
     rules: dict[str, Any]
     entrants: list[Entrant] = field(default_factory=list)
     worlds: list[dict[str, Any]] = field(default_factory=list)
-    """Each one's `name` and `about`, and the digests of its `inputs`."""
-    _given: dict[str, World] = field(default_factory=dict)
+    """Each as the manifest has it: its name, and all that tells whether it has changed."""
+    _loaded: dict[str, World] = field(default_factory=dict)
 
     @classmethod
     def opened(cls, folder: Folder, asked: dict[str, Any]) -> Self:
         """What the folder holds, if anything. A rule left at None is the stored or usual one."""
-        asked = {name: each for name, each in asked.items() if each is not None}
+        asked = {
+            name: int(each) if isinstance(each, Integral) else each
+            for name, each in asked.items()
+            if each is not None
+        }
         if not folder.holds_run():
             return cls(folder, DEFAULTS | asked)
         try:
             stored = folder.manifest("tournament")
-        except DamageError as damage:
-            raise DamageError(
-                f"{damage}; put a copy back, or play the tournament into another folder"
+        except DamageError:
+            raise FolderError(
+                f"{folder.path / 'manifest.json'} is missing or damaged, and it alone says who "
+                "played where; put a copy back, or play into another folder"
             ) from None
         for name, before in stored["rules"].items():
             if asked.get(name, before) != before:
@@ -45,17 +54,16 @@ class Lineup:
                     f"{folder.path} was played with {name} = {before}, which must hold for every "
                     "entrant; leave that out, or play into another folder"
                 )
-        lineup = cls(folder, stored["rules"], worlds=stored["worlds"])
-        for number, each in enumerate(stored["entrants"]):
-            copies = _sound_copies(lineup.entrant_folder(number), each["inputs"])
-            lineup.entrants.append(Entrant(each["name"], each["mechanism"], copies))
-        return lineup
+        entrants = [Entrant(it["name"], it["mechanism"], it["inputs"]) for it in stored["entrants"]]
+        return cls(folder, stored["rules"], entrants, stored["worlds"])
 
     def enter(self, mechanisms: list[Named], only: bool) -> None:
         """Add these, after the built-in ones unless `only`. A stored league keeps its choice."""
-        self.rules.setdefault("built_ins", not only)
+        has_built_ins = self.rules.setdefault("built_ins", not only)
+        if only and has_built_ins:
+            warn("the stored league has the built-in mechanisms, and keeps them")
         numbers = {each.name: number for number, each in enumerate(self.entrants)}
-        for entrant in entrants_of(mechanisms, self.rules["built_ins"]):
+        for entrant in entrants_of(mechanisms, has_built_ins and not only):
             if entrant.name not in numbers:
                 self.entrants.append(entrant)
             elif self.entrants[numbers[entrant.name]] == entrant:
@@ -74,37 +82,48 @@ class Lineup:
         if not (only or self.worlds):
             own = [(name, each) for name, each in worlds if name or not is_standard(each)]
             worlds = [*((None, name) for name in STANDARD), *own]
-        numbers = {each["name"]: number for number, each in enumerate(self.worlds)}
+        stored = {each["name"]: each for each in self.worlds}
         for world in worlds_of(worlds, self.rules["seed"]):
-            inputs = _digests(world.scenario.inputs())
-            if world.name not in numbers:
-                self.worlds.append({"name": world.name, "about": world.about, "inputs": inputs})
+            if world.name in stored:
+                self._require_same(stored[world.name], world)
             else:
-                self._require_same_world(numbers[world.name], world, inputs)
-            self._given[world.name] = world
+                self.worlds.append(_described(world))
+            self._loaded[world.name] = world
+        if only and (kept := [it for it in STANDARD if it in stored and it not in self._loaded]):
+            warn(f"the stored league keeps its worlds {', '.join(kept)}")
         if not self.worlds:
             raise ScenarioError("name at least one world, since the standard ones are left out")
 
+    def entrant(self, number: int) -> Entrant:
+        """With its class: as it was given, or else from its copy."""
+        entrant, path = self.entrants[number], self._entrant_folder(number)
+        if entrant.kind is None:
+            _require_sound(path, entrant.digests)
+            with blame(f"the entrant {entrant.name} has runs to play"):
+                self.entrants[number] = replace(
+                    entrant, kind=MECHANISM.named(entrant.table["name"], path)
+                )
+        return self.entrants[number]
+
     def world(self, number: int) -> World:
         """As it was given, or else from its copy."""
-        name, about, inputs = (self.worlds[number][key] for key in ("name", "about", "inputs"))
-        if name not in self._given:
-            _sound_copies(path := self._world_folder(number), inputs)
-            self._given[name] = World(name, about, load_scenario(path / "scenario.toml"))
-        return self._given[name]
-
-    def entrant_folder(self, number: int) -> Path:
-        """It holds the entrant's files, and its search in each world."""
-        return self.folder.path / f"entrant-{number:02}"
+        stored, path = self.worlds[number], self._world_folder(number)
+        if stored["name"] not in self._loaded:
+            _require_sound(path, stored["inputs"])
+            Folder(path).scenario()  # which tells of damage
+            world = World(stored["name"], stored["about"], load_scenario(path / "scenario.toml"))
+            self._require_same(stored, world)
+            self._loaded[world.name] = world
+        return self._loaded[stored["name"]]
 
     def search_name(self, entrant: int, world: int) -> str:
         """The folder of one search, within the tournament's."""
-        return f"{self.entrant_folder(entrant).name}/{self._world_folder(world).name}"
+        return f"{self._entrant_folder(entrant).name}/{self._world_folder(world).name}"
 
     def save(self, status: str, warnings: Sequence[str] = ()) -> None:
         """Write the manifest."""
         entrants = [
-            {"name": each.name, "mechanism": each.table, "inputs": _digests(each.inputs)}
+            {"name": each.name, "mechanism": each.table, "inputs": each.digests}
             for each in self.entrants
         ]
         about = {"kind": "tournament", "status": status, "rules": self.rules, "warnings": warnings}
@@ -113,34 +132,47 @@ class Lineup:
     def save_copies(self) -> None:
         """Keep all that is needed to go on, wherever the user's own files are by then."""
         for number, entrant in enumerate(self.entrants):
-            (inputs := self.entrant_folder(number) / "inputs").mkdir(parents=True, exist_ok=True)
-            for name, content in entrant.inputs.items():
+            (inputs := self._entrant_folder(number) / "inputs").mkdir(parents=True, exist_ok=True)
+            for name, content in source_files(entrant.kind).items() if entrant.kind else ():
                 write_whole(inputs / name, content)
         for number, each in enumerate(self.worlds):
-            if world := self._given.get(each["name"]):
+            if world := self._loaded.get(each["name"]):
                 (path := self._world_folder(number)).mkdir(exist_ok=True)
                 Folder(path).write_scenario(world.scenario.to_toml(), world.scenario.inputs())
+
+    def _entrant_folder(self, number: int) -> Path:
+        return self.folder.path / f"entrant-{number:02}"
 
     def _world_folder(self, number: int) -> Path:
         return self.folder.path / f"world-{number:02}"
 
-    def _require_same_world(self, number: int, world: World, inputs: dict[str, str]) -> None:
-        changes = differences(Folder(self._world_folder(number)).scenario(), world.scenario)
-        changes += ["its files differ"] if inputs != self.worlds[number]["inputs"] else []
+    def _require_same(self, stored: dict[str, Any], world: World) -> None:
+        changes = differences(stored["scenario"], world.scenario)
+        if world.fingerprints:  # the data itself is compared, so its file may have moved
+            changes = [each for each in changes if not each.startswith(DATA_PATHS)]
+        if digests_of(world.scenario.inputs()) != stored["inputs"]:
+            changes.append("its files differ")
         if changes:
             raise FolderError(
                 f"{self.folder.path} has another world called {world.name} ({changes[0]}); give "
                 "yours a new name"
             )
+        with blame(f"the world {world.name}"):
+            require_same_fingerprints(stored["fingerprints"], world.fingerprints)
 
 
-def _digests(files: dict[str, bytes]) -> dict[str, str]:
-    return {name: digest(content) for name, content in files.items()}
+def _described(world: World) -> dict[str, Any]:
+    return {
+        "name": world.name,
+        "about": world.about,
+        "scenario": world.scenario.document(),
+        "inputs": digests_of(world.scenario.inputs()),
+        "fingerprints": world.fingerprints,
+    }
 
 
-def _sound_copies(folder: Path, digests: dict[str, str]) -> dict[str, bytes]:
-    files = {name: folder / "inputs" / Path(name).name for name in digests}
-    for name, file in files.items():
-        if not file.is_file() or digest(file.read_bytes()) != digests[name]:
-            raise DamageError(f"{file} is not the file that the tournament was played with")
-    return {name: file.read_bytes() for name, file in files.items()}
+def _require_sound(folder: Path, digests: dict[str, str]) -> None:
+    for name, expected in digests.items():
+        file = folder / "inputs" / name
+        if not file.is_file() or digest(file.read_bytes()) != expected:
+            raise DamageError(f"{file} is missing or damaged")

@@ -24,13 +24,15 @@ _ENTRIES = ["world", "entrant", "left_out", "ranges", "trials", "setting", "note
 def save_league(lineup: Lineup, refusals: Refusals) -> League:
     """Write every table and the page, and mark the tournament as over."""
     goal, home = lineup.rules["maximise"], lineup.folder.path
-    entries, runs, searches = [], [], []
+    entries, runs, searches, failing = [], [], [], {}
     for world, entrant in product(range(len(lineup.worlds)), range(len(lineup.entrants))):
         who = {"world": lineup.worlds[world]["name"], "entrant": lineup.entrants[entrant].name}
         if (entrant, world) in refusals:
             entries.append(who | _entry(None, refusals[entrant, world]))
             continue
         searches.append(search := load_design(home / (name := lineup.search_name(entrant, world))))
+        if failed := int((search.runs["status"] == "failed").sum()):
+            failing[who["entrant"]] = failing.get(who["entrant"], 0) + failed
         left_out = _why_unscored(search, goal)
         entries.append(who | _entry(search, left_out) | {"search": name})
         runs += [] if left_out else [who | row for row in _scored(search, name, goal)]
@@ -48,7 +50,7 @@ def save_league(lineup: Lineup, refusals: Refusals) -> League:
     for name, table in tables.items():
         write_table(home / FILES[name], table)
     has_failed = any(each.manifest["status"] != "finished" for each in searches)
-    lineup.save("failed" if has_failed else "finished", list(_cautions(searches)))
+    lineup.save("failed" if has_failed else "finished", list(_cautions(searches, failing)))
     league = load_league(home)
     for file, text in (
         ("report.html", render_league),
@@ -61,9 +63,11 @@ def save_league(lineup: Lineup, refusals: Refusals) -> League:
 
 def _why_unscored(search: Design, goal: str) -> str:
     """A mean over only the runs that went well would not be fair."""
-    if missing := set(measures_for(goal)).difference(search.best["measure"]):
+    if missing := [it for it in measures_for(goal) if it not in set(search.best["measure"])]:
         errors = search.runs.loc[search.runs["error"] != ""].sort_values("fresh")["error"]
-        return f"a run failed: {errors.iloc[-1]}" if len(errors) else f"it has no {min(missing)}"
+        return (
+            f"a run failed: {errors.iloc[-1]}" if len(errors) else f"some run has no {missing[0]}"
+        )
     return ""
 
 
@@ -86,8 +90,8 @@ def _scored(search: Design, folder: str, goal: str) -> Iterator[dict[Any, Any]]:
         yield {"seed": row["seed"], "run": f"{folder}/{row['run']}"} | figures
 
 
-def _cautions(searches: list[Design]) -> Iterator[str]:
-    if failed := sum(int((each.runs["status"] == "failed").sum()) for each in searches):
-        yield f"{failed} runs failed; the page says whose, and resuming tries them again"
+def _cautions(searches: list[Design], failing: dict[str, int]) -> Iterator[str]:
+    for entrant, count in failing.items():
+        yield f"{count} runs of {entrant} failed; its notes say why, and resuming tries them again"
     if mixed := mixed_versions(it for each in searches for it in each.manifest["versions"]):
         yield mixed

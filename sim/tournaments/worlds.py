@@ -1,7 +1,6 @@
 """The scenarios in which a tournament's entrants play."""
 
 import os
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +9,8 @@ from typing import Any
 
 from ...agents.payoffs import Linear
 from ...analysis.store.leagues import ALL_WORLDS
-from ..errors import MarketWarning, ScenarioError, blame
+from ..accuracy.fingerprints import Fingerprints
+from ..errors import ScenarioError, blame, warn
 from ..market.world import check_start
 from ..presets import headline, presets
 from ..scenario.loading import load_scenario
@@ -31,13 +31,22 @@ class World:
     about: str
     scenario: Scenario
 
-    @cached_property
+    @property
     def scales(self) -> tuple[float, float]:
         """What a perfect model is worth to the server, and all the devices' capacity at first."""
+        return float(self.scenario.server.value(1.0)), self._start[0]
+
+    @property
+    def fingerprints(self) -> Fingerprints:
+        """Those of its data set and its network, which a folder keeps no copy of."""
+        return self._start[1]
+
+    @cached_property
+    def _start(self) -> tuple[float, Fingerprints]:
         on_cpu = {"training.hardware": "cpu"} if self.scenario.training else {}
         with blame(f"the world {self.name}"):
-            people, _ = check_start(load_scenario(self.scenario, on_cpu))
-        return float(self.scenario.server.value(1.0)), max(float(people["capacity"].sum()), 1.0)
+            people, source = check_start(load_scenario(self.scenario, on_cpu))
+        return max(float(people["capacity"].sum()), 1.0), source.fingerprints
 
 
 def worlds_of(given: Iterable[Named], seed: int) -> list[World]:
@@ -73,15 +82,11 @@ def _world(name: str, source: Any, seed: int) -> World:
     if not scenario.server.payoff_scale:
         raise ValueError("server.payoff_scale must be above 0, since it sets the sums of money")
     if type(scenario.server.payoff) is not Linear:
-        _warn(f"the world {name} is played with server.payoff = 'linear', as all worlds are")
+        warn(f"the world {name} is played with server.payoff = 'linear', as all worlds are")
     if scenario.seed not in (0, seed):
-        _warn(f"the world {name} is played from the tournament's seed, {seed}, and not its own")
+        warn(f"the world {name} is played from the tournament's seed, {seed}, and not its own")
     scenario = load_scenario(scenario, {"server.payoff": "linear", "seed": seed})
     kind = headline(file).partition(": ")[2] if file else ""
     how = "with real training" if scenario.training else "on a curve"
     size = f"{scenario.size:,} devices play {scenario.rounds:,} rounds {how}."
     return World(name, f"{kind[:1].upper()}{kind[1:]} {size}".strip(), scenario)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, MarketWarning, stacklevel=5)

@@ -8,12 +8,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from fedmarket.agents.mechanisms.pricing import PostedPrice
 from fedmarket.analysis import FolderError, load_design, plot_trials
 from fedmarket.sim import MarketWarning, ScenarioError, audit, design, load_scenario, report, run
 from fedmarket.sim.searches.axes import axis_of
+from fedmarket.sim.searches.cautions import cautions
 from fedmarket.sim.searches.goals import Goals
 from fedmarket.sim.searches.proposing import Proposer
+from fedmarket.sim.searches.question import Effort, Question
 from fedmarket.sim.searches.space import Space
+from fedmarket.sim.searches.trials import Ending, Trial
 from hypothesis import given
 from hypothesis import strategies as st
 from markets import four, trained
@@ -123,6 +127,7 @@ def test_workers_change_nothing_and_another_seed_does(whole, tmp_path):
         ({"trials": 12}, "13 were begun"),
         ({"scenario": sellers({"curve.k": 2})}, "curve.k: was"),
         ({"scenario": sellers({"seed": 50})}, "seed: was 0"),
+        ({"scenario": sellers({"rounds": 2})}, "rounds: was 1"),
         ({"resume": False}, "never overwritten"),
     ],
 )
@@ -185,6 +190,23 @@ def test_a_winner_that_was_only_lucky_to_meet_a_constraint_gets_a_warning(tmp_pa
     }
     with pytest.warns(MarketWarning, match="breaks a constraint on the fresh seeds"):
         search(tmp_path, sellers({"seed": seed}), **options)
+
+
+def test_a_winner_that_lacks_the_goal_on_a_fresh_seed_gets_a_warning():
+    trial = Trial(0, {}, {}, {0: Ending("", {"x": 1}), 1: Ending("", {"x": 1}), 2: Ending()})
+    question = Question(Space(sellers(), {}), Goals.of("accuracy"), Effort(1, 1, 2, 1), here=True)
+    question.goals = Goals.of("x")
+    assert "trial 0 has no x on 1 of the 2 fresh" in " ".join(cautions(question, [trial], [trial]))
+
+
+def test_a_resume_warns_that_it_cannot_check_an_object(tmp_path):
+    class Mine(PostedPrice):
+        pass
+
+    scenario = sellers({"mechanism": Mine(price=0.01)})
+    search(tmp_path, scenario, trials=1)
+    with pytest.warns(MarketWarning, match="no copy of .*Mine"):
+        search(tmp_path, scenario, trials=1, resume=True)
 
 
 def test_two_goals_give_a_front_of_scenarios_that_run(tmp_path):
@@ -271,6 +293,8 @@ def test_a_range_has_whole_numbers_only_where_the_key_needs_them():
     points = Proposer(space, Goals.of("a"), 4).more([], [])
     assert {point["devices.all.count"] for point in points} == {2, 3, 4, 5, 6}
     assert not any(float(point["server.payoff_scale"]).is_integer() for point in points)
+    later = four(events=[{"round": 3, "mechanism": "local"}])
+    assert Space(later, {"events.0.round": (2, 8)}).spans["events.0.round"].is_whole
     assert [axis_of("k", each).at(0.5) for each in ("1:100", "1:100:linear", "1:9:log")] == [
         10,
         50.5,

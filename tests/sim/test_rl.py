@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from fedmarket.agents.base import MarketError
-from fedmarket.sim import MarketWarning, ScenarioError, load_scenario, parallel_env, run
-from markets import by_round, cheats, four, trained
+from fedmarket.sim import MarketWarning, ScenarioError, audit, load_scenario, parallel_env, run
+from markets import by_round, cheats, four, timed, trained
 
 tests = pytest.importorskip("pettingzoo.test")
 
@@ -54,10 +54,10 @@ def test_a_seat_that_does_as_its_strategy_did_gets_the_same_run(scenario):
 def test_the_servers_action_holds_in_the_same_round_for_seated_devices_too():
     env = parallel_env(four(PRICE, rounds=2), 0, server={"price": (0, 1e-3)}, maximum=1000)
     observations, _ = env.reset()
-    assert seen(env, observations, "device_0")["price"] == pytest.approx(1e-4)
+    assert seen(env, observations, "device_0")["last_price"] == 0
     observations, rewards, _, _, infos = env.step({"server": [0.5], "device_0": [0.25]})
     last = seen(env, observations, "device_0")
-    assert [last[it] for it in ("price", "last_claimed", "last_payment")] == pytest.approx(
+    assert [last[it] for it in ("last_price", "last_claimed", "last_payment")] == pytest.approx(
         [5e-4, 250, 0.125]
     )
     assert (
@@ -74,7 +74,9 @@ def test_the_servers_action_holds_in_the_same_round_for_seated_devices_too():
 def test_a_report_holds_in_the_same_round():
     env = parallel_env(four(AUCTION, rounds=2), 3, reports=(0.5, 1))
     observations, _ = env.reset()
-    assert seen(env, observations, "device_3")["most_allowed"] == -1  # its cost loses
+    assert {"price", "most_allowed"}.isdisjoint(
+        seen(env, observations, "device_3")
+    )  # bids are sealed
     claims = [
         env.step({"device_3": {"contribution": [1], "report": [report]}})[4]["device_3"]["claimed"]
         for report in (0, 1)
@@ -98,6 +100,50 @@ def test_a_device_that_leaves_is_terminated_and_episodes_take_the_next_seed():
     assert [name for name in terminated if terminated[name]] == ["device_3"]
     seeds = [env.reset(seed) and env.market.settings.seed for seed in (None, 9, None)]
     assert seeds == [5, 9, 10]
+
+
+def test_a_device_sees_the_terms_of_the_coming_round_alone():
+    events = [{"round": 2, "mechanism": {"name": "auction", "budget": 1.5}}]
+    env = parallel_env(timed({"server.deadline": 6}, events=events), [0, 3])
+    names = "price", "least_allowed", "most_allowed", "most_in_time"
+    first = seen(env, env.reset()[0], "device_3")
+    assert [first[name] for name in names] == pytest.approx([0.02, 0, 100, 50])
+    second = env.step(dict.fromkeys(env.agents, 1))[0]
+    assert [seen(env, second, name)["most_allowed"] for name in env.agents] == [100, -1]
+    events = [{"round": 2, "mechanism": "equal_share"}]
+    env = parallel_env(timed(events=events), 0)
+    env.reset()
+    assert seen(env, env.step({"device_0": 1})[0], "device_0")["price"] == 0
+
+
+def test_nobody_copies_a_seat_and_the_log_tells_it_apart(tmp_path):
+    costly = {"devices.all.strategy": {"name": "fixed", "contribution": 5000}}
+    env = parallel_env(four("equal_share", overrides=costly, rounds=6, imitation={"rate": 1}), 0)
+    env.reset()
+    while env.agents:
+        env.step({"device_0": 0})
+    played = run(env.market, tmp_path)
+    labels = played.agents.groupby(played.agents["device"] == 0)["strategy"].agg(set)
+    assert labels.tolist() == [{"fixed"}, {"fedmarket.agents.strategies.rational:Outside"}]
+    assert audit(tmp_path).rounds == 6
+
+
+def test_the_log_can_be_had_when_the_last_seat_has_left():
+    events = [{"round": 2, "devices": {"all": {"count": 3, "cost": 1e-4}}}]
+    env = parallel_env(four("equal_share", rounds=3, events=events), 3)
+    env.reset()
+    env.step({"device_3": 0})
+    assert (env.agents, run(env.market).rounds["devices"].tolist()) == ([], [4, 3, 3])
+
+
+def test_events_that_would_change_what_an_action_means_are_refused():
+    events = [{"round": 2, "devices": {"all": {"modes": {"honest": "none"}}}}]
+    with pytest.raises(ScenarioError, match="round 2 changes which modes all has"):
+        parallel_env(cheats(0, 0, events=events), 0)
+    with pytest.raises(ScenarioError, match="round 2 sets the mechanism too"):
+        parallel_env(
+            four(PRICE, events=[{"round": 2, "mechanism": "local"}]), server={"price": (0, 1)}
+        )
 
 
 def test_a_small_learner_comes_close_to_the_best_response():
@@ -141,7 +187,7 @@ def test_a_bad_action_is_refused_and_the_episode_goes_on():
         env.step({"device_0": 0})
     env.reset()
     bad = [{"device_0": each} for each in (np.nan, [0, 1], "x", {"mode": 1})]
-    for actions in *bad, {}, {"device_0": 0, "device_1": 0}:
+    for actions in *bad, {}, 0.1, {"device_0": 0, "device_1": 0}:
         with pytest.raises(MarketError, match="device_"):
             env.step(actions)
     with pytest.warns(MarketWarning, match="cut to its range"):

@@ -12,7 +12,7 @@ from fedmarket.agents.mechanisms import MECHANISMS
 from fedmarket.analysis import FolderError, load_design, load_league, load_run, plot_league
 from fedmarket.analysis.metrics.standings import MEASURES, standings
 from fedmarket.analysis.report.markup import in_latex, in_markdown
-from fedmarket.sim import MarketWarning, audit, load_scenario, report, tournament
+from fedmarket.sim import MarketWarning, ScenarioError, audit, load_scenario, report, tournament
 from fedmarket.sim.searches.space import Space
 from fedmarket.sim.tournaments.entrants import entrants_of
 from fedmarket.sim.tournaments.worlds import STANDARD, worlds_of
@@ -143,13 +143,19 @@ def test_places_and_letters_say_what_paired_tests_do(seed):
             assert bool(shared) == (sign == 0)
 
 
-def test_a_rounding_error_is_a_tie():
+def test_a_rounding_error_is_a_tie_and_an_outlier_makes_none():
     runs = [
         {"world": "w", "entrant": who, "seed": seed} | dict.fromkeys(MEASURES, score)
-        for who, score in (("a", 0.1 + 0.2), ("b", 0.3))
+        for who, score in (("a", 0.1 + 0.2), ("b", 0.3), ("c", 1), ("d", -1e12))
         for seed in (0, 1)
     ]
-    assert set(standings(pd.DataFrame(runs), ["w"], "accuracy")[1]["verdict"]) == {"tie"}
+    table = standings(pd.DataFrame(runs), ["w"], "accuracy")[0]
+    assert table[["entrant", "ties"]].to_numpy().tolist() == [
+        ["c", ""],
+        ["a", "a"],
+        ["b", "a"],
+        ["d", ""],
+    ]
 
 
 def test_names_stay_text_in_every_format(league, tmp_path):
@@ -254,7 +260,7 @@ def test_who_cannot_play_a_world_or_fails_a_scored_run_is_left_out_with_the_reas
     for part in (
         "played with server.payoff = 'linear'",
         "its untuned will not be tuned",
-        "2 runs failed",
+        "2 runs of Brittle failed",
     ):
         assert any(part in str(each.message) for each in caught)
     ranked = league.table.groupby("world")["entrant"].agg(set).to_dict()
@@ -264,6 +270,41 @@ def test_who_cannot_play_a_world_or_fails_a_scored_run_is_left_out_with_the_reas
     assert "Left out of plain: Brittle, because a run failed: it broke" in page
     played = load_run(tmp_path / league.runs.query("world == 'money'")["run"].iloc[0])
     assert played.scenario["server"]["payoff"] == "linear"
+    with pytest.warns(MarketWarning, match="no copy of Brittle's code"):
+        tournament(Brittle, tmp_path, resume=True, workers=1)
+
+
+def test_a_stored_entrant_is_never_dropped_and_a_world_that_suits_nobody_is_never_added(tmp_path):
+    class Local(Mechanism):
+        def rule(self, terms, own, contribution, totals, accuracy):
+            return accuracy, 0
+
+    league = tournament(Local, tmp_path / "a", worlds=[world()], **LITTLE | {"trials": np.int64(1)})
+    with pytest.raises(ScenarioError, match="Local has runs to play.*pass it again"):
+        tournament([], tmp_path / "a", worlds={"more": world()}, resume=True)
+    assert load_league(tmp_path / "a").manifest == league.manifest
+    with pytest.raises(ScenarioError, match="no entrant can play in money"):
+        worlds = {"plain": world(), "money": world(payoff="none")}
+        tournament("realfm", tmp_path / "b", worlds=worlds, **LITTLE)
+
+
+def test_changed_data_is_refused_and_lost_copies_are_repaired(ideas):
+    def save_data(seed):
+        random = np.random.default_rng(seed)
+        np.savez("d.npz", x=random.normal(size=(200, 3)), y=random.integers(2, size=200))
+
+    save_data(0)
+    training = {"dataset": "d.npz", "model": "logistic", "communication_rounds": 1}
+    given = {"worlds": {"own": world(capacity=20) | {"training": training}}, "resume": True}
+    first = tournament("ideas:Gift", "out", **given | LITTLE)
+    for lost in "world-00", "entrant-00":
+        shutil.rmtree(Path("out", lost))
+    with pytest.raises(FolderError, match="ideas.py is missing or damaged. To repair it"):
+        tournament([], "out", resume=True)
+    assert_same_leagues(tournament("ideas:Gift", "out", **given | LITTLE), first)
+    save_data(1)
+    with pytest.raises(ValueError, match="the world own: training.dataset: is not the one"):
+        tournament("local", "out", resume=True)
 
 
 def test_the_standard_worlds_are_small_and_every_range_is_one_that_its_mechanism_takes():

@@ -5,6 +5,7 @@ import numpy as np
 from ....agents.base import Floats, Integers
 from ....agents.dynamics.networks import Network, anyone_else, neighbour
 from ....agents.luck import Luck
+from ....agents.strategies.rational import Outside
 from ...scenario.scenario import Scenario
 from .population import Population
 
@@ -16,6 +17,8 @@ def spread_strategies(
     imitation = settings.imitation
     assert imitation
     peer = _peers(people, imitation.network, nodes, luck)
+    is_outside = np.array([isinstance(each, Outside) for each in people.kinds["strategy"]])
+    peer = np.where(is_outside[people["strategy"][peer]], np.arange(len(people)), peer)
     spread = imitation.spread(
         people["strategy"], surplus, peer, mutants(people, settings), people["device"], luck
     )

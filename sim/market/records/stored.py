@@ -7,7 +7,7 @@ from typing import Any
 
 from ....analysis.store.files import DamageError, FolderError
 from ....analysis.store.folder import RunFolder, digest, logged_rounds, scenario_in, seals_in
-from ...accuracy.fingerprints import fingerprints_in
+from ...accuracy.fingerprints import DATA_PATHS, fingerprints_in
 from ...scenario.comparing import as_begun, differences
 from ...scenario.scenario import Scenario
 from .checkpoints import Checkpoint
@@ -70,8 +70,7 @@ class StoredRun:
             played = self.last_played
             changes.append(f"rounds: is now {scenario.rounds}, but {played} were played")
         if self.fingerprints:  # the data itself is compared, so its file may have moved
-            moved = "training.dataset:", "training.dataset.file:"
-            changes = [each for each in changes if not each.startswith(moved)]
+            changes = [each for each in changes if not each.startswith(DATA_PATHS)]
         for name, content in inputs.items():
             if name in digests and digests[name] != digest(content):
                 changes.append(f"{name}: differs from the file that the run began with")
