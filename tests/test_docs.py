@@ -142,7 +142,8 @@ def script(cli, tmp_path, monkeypatch):
         *("design.md", "tournament.md", "rl.md"),
     ],
 )
-def test_the_examples_run(page, cli, script):
+def test_the_examples_run(page, cli, script, monkeypatch):
+    monkeypatch.setattr("fedmarket.sim.sweeps.processes.cores", lambda: 1)  # workers start slowly
     shutil.copy(DOCS / "study/patients.csv", ".")
     commands = 0
     for language, title, text in blocks(page):

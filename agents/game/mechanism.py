@@ -137,8 +137,8 @@ class Mechanism(Settings):
     def parameter_ranges(self, worth: float, samples: float) -> Ranges:
         """What a tournament may tune, by parameter: `(low, high)`, or a list of values.
 
-        `worth` is what a perfect model is worth to the server, and `samples` is all the devices'
-        capacity. They let sums of money fit any world.
+        `worth` is what a perfect model is worth to the server, and `samples` is the most of the
+        devices' capacity that this sum could buy at one price. They fit a range to any world.
         """
         return {}
 

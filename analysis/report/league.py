@@ -158,7 +158,7 @@ def _figure(value: float, column: pd.Series) -> str:
 
 
 def _remarks(league: League, world: str) -> list[str]:
-    """Who is missing from a world's table, and whose mean hides runs that made no model."""
+    """Who is missing from a world's table, and whose figures may mislead."""
     runs = league.runs.loc[league.runs["world"] == world]
     counts = runs.groupby("entrant", sort=False)["collapsed"].sum()
     seeds = league.manifest["rules"]["fresh_seeds"]
@@ -166,7 +166,12 @@ def _remarks(league: League, world: str) -> list[str]:
         f"In {world}, the market of {entrant} collapsed on {count:.0f} of {seeds} seeds."
         for entrant, count in counts[counts > 0].items()
     ]
-    return [*_left_out(league, world), *collapses]
+    entries = league.entries.loc[league.entries["world"].eq(world) & league.entries["at_edge"]]
+    edges = [
+        f"In {world}, {row['entrant']} was tuned to an edge ({row['setting']}), and may do better."
+        for row in entries.to_dict("records")
+    ]
+    return [*_left_out(league, world), *collapses, *edges]
 
 
 def _left_out(league: League, world: str) -> list[str]:

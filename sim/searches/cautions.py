@@ -10,6 +10,7 @@ from .axes import Listed
 from .question import Question
 from .trials import Trial
 
+OPEN_EDGE = "a better value may lie beyond"
 _EDGE = 0.02
 """The part of a range, at either end, that counts as its edge."""
 
@@ -102,5 +103,5 @@ def _flat_or_at_an_edge(
     edges = {edge: trial.point for trial in winners for edge in space.edges(trial.point, _EDGE)}
     for (key, side, end), point in edges.items():
         is_open = space.allows_beyond(point, key, end)
-        beyond = "a better value may lie beyond" if is_open else "that is as far as the key goes"
+        beyond = OPEN_EDGE if is_open else "that is as far as the key goes"
         yield f"{who} lies at the {side} edge of {key}, {end:g}; {beyond}"

@@ -13,12 +13,23 @@ from ...analysis.store.designs import Design, load_design
 from ...analysis.store.files import write_whole
 from ...analysis.store.frames import write_table
 from ...analysis.store.leagues import FILES, League, load_league
+from ..searches.cautions import OPEN_EDGE
 from ..sweeps.summary import mixed_versions
 from .lineup import Lineup
 
 Refusals = dict[tuple[int, int], str]
 """Why an entrant cannot play in a world, by their numbers."""
-_ENTRIES = ["world", "entrant", "left_out", "ranges", "trials", "setting", "notes", "search"]
+_ENTRIES = [
+    "world",
+    "entrant",
+    "left_out",
+    "ranges",
+    "trials",
+    "setting",
+    "at_edge",
+    "notes",
+    "search",
+]
 
 
 def save_league(lineup: Lineup, refusals: Refusals) -> League:
@@ -73,7 +84,11 @@ def _why_unscored(search: Design, goal: str) -> str:
 
 def _entry(search: Design | None, left_out: str) -> dict[str, Any]:
     if search is None or left_out:
-        return dict.fromkeys(_ENTRIES[2:], "") | {"left_out": left_out, "trials": 0}
+        return dict.fromkeys(_ENTRIES[2:], "") | {
+            "left_out": left_out,
+            "trials": 0,
+            "at_edge": False,
+        }
     over = search.manifest["question"]["over"]
     ranges = "; ".join(f"{key} {axis_in_words(axis)}" for key, axis in over.items())
     setting = setting_in_words(search.best.iloc[0].to_dict(), search.keys)
@@ -81,7 +96,7 @@ def _entry(search: Design | None, left_out: str) -> dict[str, Any]:
     notes = "; ".join(each for each in search.warnings if not each.startswith("best.toml"))
     words = {"ranges": ranges, "setting": setting, "notes": notes}
     plain = {name: text.replace("mechanism.", "") for name, text in words.items()}
-    return plain | {"left_out": "", "trials": len(search.trials)}
+    return plain | {"left_out": "", "trials": len(search.trials), "at_edge": OPEN_EDGE in notes}
 
 
 def _scored(search: Design, folder: str, goal: str) -> Iterator[dict[Any, Any]]:

@@ -7,10 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from ...agents.base import Floats
 from ...agents.payoffs import Linear
 from ...analysis.store.leagues import ALL_WORLDS
 from ..accuracy.fingerprints import Fingerprints
 from ..errors import ScenarioError, blame, warn
+from ..market.people.population import Population
 from ..market.world import check_start
 from ..presets import headline, presets
 from ..scenario.loading import load_scenario
@@ -33,8 +37,11 @@ class World:
 
     @property
     def scales(self) -> tuple[float, float]:
-        """What a perfect model is worth to the server, and all the devices' capacity at first."""
-        return float(self.scenario.server.value(1.0)), self._start[0]
+        """The `worth` and the `samples` of `Mechanism.parameter_ranges`."""
+        worth, (people, _) = float(self.scenario.server.value(1.0)), self._start
+        has_costs = self.scenario.curve or np.isnan(people["local_optimum"]).all()
+        cost = people["cost"] if has_costs else np.zeros(len(people))  # until they are calibrated
+        return worth, max(_affordable(worth, cost, people["capacity"]), 1.0)
 
     @property
     def fingerprints(self) -> Fingerprints:
@@ -42,11 +49,11 @@ class World:
         return self._start[1]
 
     @cached_property
-    def _start(self) -> tuple[float, Fingerprints]:
+    def _start(self) -> tuple[Population, Fingerprints]:
         on_cpu = {"training.hardware": "cpu"} if self.scenario.training else {}
         with blame(f"the world {self.name}"):
             people, source = check_start(load_scenario(self.scenario, on_cpu))
-        return max(float(people["capacity"].sum()), 1.0), source.fingerprints
+        return people, source.fingerprints
 
 
 def worlds_of(given: Iterable[Named], seed: int) -> list[World]:
@@ -65,6 +72,16 @@ def worlds_of(given: Iterable[Named], seed: int) -> list[World]:
 def is_standard(source: Any) -> bool:
     """Whether this names a standard world."""
     return isinstance(source, str) and source in STANDARD
+
+
+def _affordable(worth: float, cost: Floats, capacity: Floats) -> float:
+    """The most samples that `worth` buys at one price, which must cover each seller's cost.
+
+    Capacities alone would not do: where they are vast, every price that was tried would be tiny.
+    """
+    order = np.argsort(cost)
+    with np.errstate(divide="ignore"):
+        return float(np.minimum(np.cumsum(capacity[order]), worth / cost[order]).max())
 
 
 def _world(name: str, source: Any, seed: int) -> World:

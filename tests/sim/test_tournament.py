@@ -321,6 +321,28 @@ def test_the_standard_worlds_are_small_and_every_range_is_one_that_its_mechanism
         assert len(corners) == (2 if entrant.kind.model_fields else 1)
 
 
+def test_a_range_of_prices_reaches_the_costs_where_capacities_are_vast():
+    def samples(**group):
+        return worlds_of([(None, world(cost=[0.01, 0.02, 0.04, 0.1], **group))], 0)[0].scales[1]
+
+    assert [samples(capacity=each) for each in (50, 200, 500, 10**6)] == [200, 600, 1000, 3000]
+
+
+class Stingy(Mechanism):
+    fee: float
+
+    def parameter_ranges(self, worth, samples):
+        return {"fee": (1, 2)}
+
+    def rule(self, terms, own, contribution, totals, accuracy):
+        return accuracy, self.fee
+
+
+def test_an_entrant_that_its_range_holds_back_is_pointed_out(tmp_path):
+    tournament(Stingy, tmp_path, worlds={"w": world()}, **LITTLE | {"trials": 10, "fresh_seeds": 2})
+    assert "Stingy was tuned to an edge (fee = 1)" in (tmp_path / "league.md").read_text("utf-8")
+
+
 def test_the_command_plays_a_standard_world_on_a_cluster_with_a_pinned_parameter(cli):
     distributed = pytest.importorskip("distributed")
     counts = "--trials", 2, "--seeds", 1, "--fresh-seeds", 2, "--seed", 5
