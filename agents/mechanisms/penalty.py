@@ -21,7 +21,7 @@ class Penalty(Mechanism):
     alpha: float = Field(default=2 - 1e-6, ge=0, lt=2)
 
     def parameter_ranges(self, worth: float, samples: float) -> Ranges:
-        return {"alpha": (0, 1.9)}  # toward 2, the fine of a single faker grows without bound
+        return {"alpha": (0, 1.9)}  # toward 2, a faker's fine grows without bound
 
     def post(self, reports: Profiles, context: Context) -> Terms:
         optimum, belief = reports.local_optimum, context.belief
