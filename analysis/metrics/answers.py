@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ..store.designs import Design
+from ..store.folder import has_ended
 from .findings import amount
 
 _ALSO_SHOWN = ("accuracy", "server_utility", "device_utility", "free_rider_share")
@@ -17,7 +18,7 @@ def design_findings(design: Design) -> list[str]:
     """The question, the best settings, and how they did on fresh seeds."""
     asked = design.manifest["question"]
     lines = [question_in_words(design)]
-    if design.manifest["status"] not in ("finished", "failed"):
+    if not has_ended(design.manifest):
         return [*lines, "The search has not come to its end, so it has no answer yet."]
     if design.best.empty:
         return [*lines, "No setting has figures on the fresh seeds."]
@@ -105,6 +106,5 @@ def axis_in_words(axis: Mapping[str, Any]) -> str:
     """A key's range or list, from a manifest."""
     if "values" in axis:
         return f"among {', '.join(map(as_set, axis['values']))}"
-    return f"from {axis['low']:g} to {axis['high']:g}" + " on a log scale" * (
-        axis["scale"] == "log"
-    )
+    scale = " on a log scale" if axis["scale"] == "log" else ""
+    return f"from {axis['low']:g} to {axis['high']:g}{scale}"

@@ -19,7 +19,7 @@ def plot_comparison(
     ax: Axes | None = None,
 ) -> Axes:
     """Each group's mean over the seeds, with its 95% interval."""
-    return _forest(intervals(results, measure, by), listed(by), spoken(measure), ax)
+    return _forest_by(intervals(results, measure, by), listed(by), spoken(measure), ax)
 
 
 def plot_differences(
@@ -32,7 +32,7 @@ def plot_differences(
 ) -> Axes:
     """Each group's difference from the baseline on the same seeds, with its 95% interval."""
     table = paired_differences(results, baseline, measure, by, within)
-    axes = _forest(
+    axes = _forest_by(
         table, [*listed(within), by], f"{spoken(measure)}, less that of {literal(baseline)}", ax
     )
     axes.axvline(0, color="0.35", linewidth=0.8)
@@ -67,21 +67,19 @@ def plot_phase_diagram(
     return axes
 
 
-def _forest(table: pd.DataFrame, by: list[str], label: str, ax: Axes | None) -> Axes:
+def forest(table: pd.DataFrame, names: list[str], x: str, y: str, ax: Axes | None) -> Axes:
+    """Each row's `mean`, with its interval up to `high`, from the top down."""
     axes, places = axes_for(ax), np.arange(len(table))
-    axes.errorbar(
-        table["mean"],
-        places,
-        xerr=(table["high"] - table["mean"]).fillna(0),
-        fmt="o",
-        color=COLOURS[0],
-        capsize=3,
-    )
-    axes.set_yticks(
-        places, [", ".join(map(_shown, row)) for row in table[by].itertuples(index=False)]
-    )
+    margins = (table["high"] - table["mean"]).fillna(0)
+    axes.errorbar(table["mean"], places, xerr=margins, fmt="o", color=COLOURS[0], capsize=3)
+    axes.set_yticks(places, names)
     axes.set_ylim(max(len(table), 1) - 0.5, -0.5)
-    return finish(axes, label, "" if by == ["cell"] else literal(", ".join(by)))
+    return finish(axes, x, y)
+
+
+def _forest_by(table: pd.DataFrame, by: list[str], label: str, ax: Axes | None) -> Axes:
+    names = [", ".join(map(_shown, row)) for row in table[by].itertuples(index=False)]
+    return forest(table, names, label, "" if by == ["cell"] else literal(", ".join(by)), ax)
 
 
 def _shown(value: Any) -> str:

@@ -129,10 +129,11 @@ def _against_the_leader(league: League, world: str) -> Grid:
     """The paired differences in every measure."""
     measures, rows = measures_for(league.goal), league.table.loc[league.table["world"] == world]
     order = rows["entrant"].tolist()
-    pairs = league.pairs.set_index(["world", "entrant", "rival", "measure"]).to_dict("index")
+    own = league.pairs.loc[league.pairs["world"].eq(world) & league.pairs["rival"].isin(order[:1])]
+    pairs = own.set_index(["entrant", "measure"]).to_dict("index")
 
     def cell(entrant: str, measure: str) -> str:
-        pair = pairs[world, entrant, order[0], measure]
+        pair = pairs[entrant, measure]
         text = _difference(pair["mean"], pair["high"], rows[measure])
         return f"tie: {text}" if pair["verdict"] == "tie" else text
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from .folder import Folder
+from .folder import Folder, has_ended
 from .frames import read_table
 
 
@@ -42,7 +42,7 @@ def load_design(path: str | os.PathLike[str]) -> Design:
     folder = Folder(Path(path).absolute())
     manifest = folder.manifest("search")
     trials, runs = (read_table(folder.path / f"{name}.parquet") for name in ("trials", "runs"))
-    if manifest["status"] in ("finished", "failed"):
+    if has_ended(manifest):
         best = read_table(folder.path / "best.parquet")
     else:
         figures = ["measure", "mean", "seeds", "low", "high"]

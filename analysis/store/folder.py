@@ -121,6 +121,11 @@ class Folder:
             write_whole(self.path / "inputs" / name, content)
         write_whole(self.path / "scenario.toml", scenario.encode())
 
+    def digests_of_copies(self, names: Iterable[str]) -> dict[str, str]:
+        """The checksums of those of these inputs that the folder has."""
+        copies = {name: self.path / "inputs" / name for name in names}
+        return {name: digest(file.read_bytes()) for name, file in copies.items() if file.exists()}
+
     def _kind_by_its_files(self) -> str | None:
         found = (kind for kind, sign in _SIGNS_OF_WORK.items() if any(self.path.glob(sign)))
         return next(found, None)
@@ -187,11 +192,6 @@ class RunFolder(Folder):
                 return written | {"rounds": sealed["rounds"]}
         return sealed
 
-    def digests_of_copies(self, names: Iterable[str]) -> dict[str, str]:
-        """The checksums of those of these inputs that the folder has."""
-        copies = {name: self.path / "inputs" / name for name in names}
-        return {name: digest(file.read_bytes()) for name, file in copies.items() if file.exists()}
-
     def require_sound_copies(self) -> None:
         """Refuse to load a scenario or inputs that are not those with which the run was played."""
         outline, written = self.outline(), self.scenario()
@@ -214,6 +214,16 @@ def scenario_in(state: dict[str, Any]) -> dict[str, Any]:
 def digest(content: bytes) -> str:
     """The checksum of an input file."""
     return hashlib.sha256(content).hexdigest()
+
+
+def digests_of(files: dict[str, bytes]) -> dict[str, str]:
+    """The checksums of some input files, by name."""
+    return {name: digest(content) for name, content in files.items()}
+
+
+def has_ended(manifest: dict[str, Any]) -> bool:
+    """Whether the work came to its end, with or without failed runs."""
+    return manifest["status"] in ("finished", "failed")
 
 
 def _rules(scenario: dict[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from .files import FolderError
-from .folder import Folder
+from .folder import Folder, has_ended
 from .frames import read_table
 
 ALL_WORLDS = "all worlds"
@@ -47,9 +47,7 @@ def load_league(path: str | os.PathLike[str]) -> League:
     """Open a tournament's folder, as it was when the tournament last came to its end."""
     folder = Folder(Path(path).absolute())
     manifest = folder.manifest("tournament")
-    if manifest["status"] not in ("finished", "failed") and not any(
-        folder.path.glob(FILES["table"])
-    ):
+    if not (has_ended(manifest) or (folder.path / FILES["table"]).exists()):
         raise FolderError(f"{folder.path} has no league yet; resume its tournament")
     tables = {name: read_table(folder.path / file) for name, file in FILES.items()}
     return League(folder.path, manifest, **tables)

@@ -130,8 +130,11 @@ def design(
     with guarded():
         from .searching import design_command
 
-        goals = {"maximise": maximise, "minimise": minimise, "subject_to": subject_to}
-        options: dict[str, Any] = {name: given or [] for name, given in goals.items()}
+        options: dict[str, Any] = {
+            "maximise": maximise,
+            "minimise": minimise,
+            "subject_to": subject_to,
+        }
         options |= {"trials": trials, "seeds": seeds, "fresh_seeds": fresh_seeds, "batch": batch}
         options |= {"workers": workers, "scheduler": scheduler}
         if not design_command(scenario, out, set_ or [], over or [], resume, options):

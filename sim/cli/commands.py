@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import ScenarioError
 from ..scenario.loading import holds_results, load_scenario
 from ..scenario.text import parse_value, parse_values
-from .console import progress_bar, say
+from .console import bar_of_runs, progress_bar, say
 
 _MOST_NOTES = 50
 
@@ -53,23 +53,14 @@ def sweep_command(
 ) -> bool:
     """`fedmarket sweep`. Returns whether every run finished."""
     scenario = load_scenario(source, overrides(settings))
-    vary = {key: parse_values(values) for key, values in map(split_setting, grid)}
-    if len(vary) < len(grid):
-        raise ScenarioError("--vary names a key twice; give all its values at once")
+    vary = {key: parse_values(values) for key, values in by_key(grid, "--vary").items()}
     out = out or default_folder(source, resume, "-sweep")
 
     from ...analysis.metrics.findings import sweep_findings
     from ..sweeps.driver import sweep
 
-    with progress_bar(1, "checking the cells") as show:
-        result = sweep(
-            scenario,
-            out,
-            vary=vary,
-            resume=resume,
-            progress=lambda done, total: show(done, "runs", total),
-            **options,
-        )
+    with bar_of_runs("checking the cells") as progress:
+        result = sweep(scenario, out, vary=vary, resume=resume, progress=progress, **options)
     if scenario.training and not isinstance(scenario.training.dataset, str):
         for _, first in itertools.islice(result.runs(), 1):
             _say_of_data(first.manifest, "Data of the first run")
@@ -89,6 +80,14 @@ def _say_of_data(manifest: dict[str, Any], title: str) -> None:
 def overrides(settings: list[str]) -> dict[str, Any]:
     """The keys and values of `--set`."""
     return {key: parse_value(value) for key, value in map(split_setting, settings)}
+
+
+def by_key(settings: list[str], flag: str) -> dict[str, str]:
+    """The text that a repeated flag gives each key."""
+    texts = dict(map(split_setting, settings))
+    if len(texts) < len(settings):
+        raise ScenarioError(f"{flag} names a key twice; give all its values at once")
+    return texts
 
 
 def split_setting(setting: str) -> tuple[str, str]:

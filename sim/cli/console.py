@@ -99,6 +99,13 @@ def progress_bar(total: int, label: str) -> Iterator[Callable[..., None]]:
         bar.stop()
 
 
+@contextmanager
+def bar_of_runs(label: str) -> Iterator[Callable[[int, int], None]]:
+    """The `progress` of a sweep, a search or a tournament. `label` shows until the first run."""
+    with progress_bar(1, label) as show:
+        yield lambda done, total: show(done, "runs", total)
+
+
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
     say(f"Warning: {message}", error=True)
 

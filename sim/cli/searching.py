@@ -6,8 +6,8 @@ from typing import Any
 from ..errors import ScenarioError
 from ..scenario.loading import load_scenario
 from ..scenario.text import parse_value
-from .commands import default_folder, overrides, split_setting
-from .console import progress_bar, say
+from .commands import by_key, default_folder, overrides, split_setting
+from .console import bar_of_runs, say
 
 
 def design_command(
@@ -19,9 +19,7 @@ def design_command(
     options: dict[str, Any],
 ) -> bool:
     """`fedmarket design`. Returns whether every run finished."""
-    changes, over = overrides(settings), dict(map(split_setting, axes))
-    if len(over) < len(axes):
-        raise ScenarioError("--over names a key twice; give all its values at once")
+    changes, over = overrides(settings), by_key(axes, "--over")
     if both := over.keys() & changes.keys():
         raise ScenarioError(f"{min(both)} is both set and searched; leave out one of them")
     scenario = load_scenario(source, changes)
@@ -30,15 +28,8 @@ def design_command(
     from ...analysis.metrics.answers import design_findings
     from ..searches.driver import design
 
-    with progress_bar(1, "checking the ranges") as show:
-        found = design(
-            scenario,
-            out,
-            over=over,
-            resume=resume,
-            progress=lambda done, total: show(done, "runs", total),
-            **options,
-        )
+    with bar_of_runs("checking the ranges") as progress:
+        found = design(scenario, out, over=over, resume=resume, progress=progress, **options)
     say("\n".join(design_findings(found)))
     say(f"\nBest:   {out / 'best.toml'}\nTrials: {out / 'trials.parquet'}")
     say(f"Page:   {out / 'report.html'}")
@@ -55,14 +46,8 @@ def tournament_command(
     from ...analysis.report.league import league_findings
     from ..tournaments.driver import tournament
 
-    with progress_bar(1, "checking the entrants") as show:
-        league = tournament(
-            entrants,
-            out,
-            resume=resume,
-            progress=lambda done, total: show(done, "runs", total),
-            **options,
-        )
+    with bar_of_runs("checking the entrants") as progress:
+        league = tournament(entrants, out, resume=resume, progress=progress, **options)
     say("\n".join(league_findings(league)))
     say(f"\nPage:   {out / 'report.html'}\nTables: {out / 'league'}.parquet, .md and .tex")
     return league.manifest["status"] == "finished"

@@ -75,7 +75,8 @@ def save_progress(
     folder.write_manifest(manifest | {"status": "running"})
     write_table(folder.path / "runs.parquet", _runs(question, trials))
     write_table(folder.path / "trials.parquet", _trials(question, trials))
-    folder.write_manifest(manifest)
+    if status != "running":
+        folder.write_manifest(manifest)
 
 
 def save_answer(

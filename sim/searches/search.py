@@ -55,9 +55,9 @@ class Search:
         points = stored_points(self.folder, question) or proposer.more([], [])
         while points := points[: effort.trials - len(self._trials)]:
             yield self._wave(self._add(points), question.trial_seeds, question.audited)
-            if not question.goals.ranked(self._means()):
+            if not question.goals.ranked(means := self._means()):
                 break  # there is nothing to learn from
-            points = proposer.more([trial.point for trial in self._trials], self._means())
+            points = proposer.more([trial.point for trial in self._trials], means)
         winners = [self._trials[at] for at in question.goals.winners(self._means())]
         self.planned = self.done + len(winners) * effort.fresh_seeds
         audited = tuple(dict.fromkeys(question.audited + self._also_audited))
@@ -94,10 +94,11 @@ class Search:
             is_played = is_finished(self._home, job, self.question.fingerprints)
             if is_played and has_figures(self._home / job.name, audited):
                 self.take(job, "")
-        if not self._has_saved:
+        if self._has_saved:
+            save_progress(self.folder, self.question, self._trials, "running")
+        else:
             save_start(self.folder, self.question, self._trials)
             self._has_saved = True
-        save_progress(self.folder, self.question, self._trials, "running")
         return [job for *_, job in self._playing.values()]
 
     def _plan(self, trial: Trial, seeds: range, audited: tuple[str, ...]) -> None:

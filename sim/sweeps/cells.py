@@ -80,7 +80,7 @@ def check_cells(cells: list[Cell], here: bool, noun: str = "cell") -> dict[str, 
     for cell in cells:
         scenario = cell.scenario
         with blame(f"the {noun} {cell.label}: {scenario.origin}"):
-            people, source = check_start(_checkable(scenario, here))
+            people, source = check_start(checkable(scenario, here))
             columns = result_columns(scenario, people)
         starts[cell.label] = Start(source.fingerprints, source.hardware != "cpu", columns)
         cautions += source.cautions
@@ -100,10 +100,11 @@ def check_cells(cells: list[Cell], here: bool, noun: str = "cell") -> dict[str, 
 
 def fingerprints_of(scenario: Scenario) -> Fingerprints:
     """What one run trains on. A user's function may make other data for each seed."""
-    return check_start(_checkable(scenario, here=False))[1].fingerprints
+    return check_start(checkable(scenario, here=False))[1].fingerprints
 
 
-def _checkable(scenario: Scenario, here: bool) -> Scenario:
+def checkable(scenario: Scenario, here: bool) -> Scenario:
+    """Unless it is played `here`, it is checked as if it needed no GPU."""
     elsewhere = {"training.hardware": "cpu"} if scenario.training and not here else {}
     return load_scenario(scenario, elsewhere)
 

@@ -1,7 +1,6 @@
 """Running a sweep into its folder."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -11,7 +10,7 @@ from typing import Any
 from ...analysis.store.files import DamageError
 from ...analysis.store.folder import Folder
 from ...analysis.store.sweeps import Sweep, load_sweep
-from ..errors import MarketWarning
+from ..errors import warn
 from ..scenario.comparing import as_begun
 from ..scenario.loading import ScenarioLike, load_scenario
 from ..scenario.scenario import Scenario
@@ -85,9 +84,9 @@ def sweep(
             raise
         summary.save("finished" if summary.all_finished else "failed")
     for message in summary.warnings:
-        warnings.warn(f"in some runs, {message}", MarketWarning, stacklevel=2)
+        warn(f"in some runs, {message}")
     if mixed := mixed_versions(summary.versions):
-        warnings.warn(mixed, MarketWarning, stacklevel=2)
+        warn(mixed)
     return load_sweep(out)
 
 

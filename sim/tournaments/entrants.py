@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from ...agents.game.mechanism import Mechanism
-from ...analysis.store.folder import digest
+from ...analysis.store.folder import digests_of
 from ..errors import ScenarioError, blame, warn
 from ..limits import MOST_ENTRANTS
 from ..scenario.components import MECHANISM
@@ -81,11 +81,6 @@ class Entrant:
                 f"{describe(error)} (a parameter needs a value, or a range from parameter_ranges)"
             ) from None
         return mechanism, {f"mechanism.{key}": each for key, each in ranges.items()}
-
-
-def digests_of(files: dict[str, bytes]) -> dict[str, str]:
-    """What tells later whether some files are the same."""
-    return {name: digest(content) for name, content in files.items()}
 
 
 def named(given: Any) -> list[Named]:

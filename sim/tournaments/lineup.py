@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from ...analysis.store.files import DamageError, FolderError, write_whole
-from ...analysis.store.folder import Folder, digest
+from ...analysis.store.folder import Folder, digests_of
 from ..accuracy.fingerprints import DATA_PATHS, require_same_fingerprints
 from ..errors import ScenarioError, blame, warn
 from ..scenario.comparing import differences
 from ..scenario.components import MECHANISM
 from ..scenario.loading import load_scenario
 from ..scenario.plugins import source_files
-from .entrants import Entrant, Named, digests_of, entrants_of, require_few
+from .entrants import Entrant, Named, entrants_of, require_few
 from .worlds import STANDARD, World, is_standard, worlds_of
 
 DEFAULTS = {"maximise": "server_utility", "trials": 12, "seeds": 3, "fresh_seeds": 8, "seed": 0}
@@ -172,7 +172,7 @@ def _described(world: World) -> dict[str, Any]:
 
 
 def _require_sound(folder: Path, digests: dict[str, str]) -> None:
+    found = Folder(folder).digests_of_copies(digests)
     for name, expected in digests.items():
-        file = folder / "inputs" / name
-        if not file.is_file() or digest(file.read_bytes()) != expected:
-            raise DamageError(f"{file} is missing or damaged")
+        if found.get(name) != expected:
+            raise DamageError(f"{folder / 'inputs' / name} is missing or damaged")

@@ -20,6 +20,7 @@ from ..presets import headline, presets
 from ..scenario.loading import load_scenario
 from ..scenario.merging import as_table
 from ..scenario.scenario import Scenario
+from ..sweeps.cells import checkable
 from .entrants import Named
 
 STANDARD = ("honest", "skewed", "noisy", "misreporters", "cheats", "imitation")
@@ -50,9 +51,8 @@ class World:
 
     @cached_property
     def _start(self) -> tuple[Population, Fingerprints]:
-        on_cpu = {"training.hardware": "cpu"} if self.scenario.training else {}
         with blame(f"the world {self.name}"):
-            people, source = check_start(load_scenario(self.scenario, on_cpu))
+            people, source = check_start(checkable(self.scenario, here=False))
         return people, source.fingerprints
 
 

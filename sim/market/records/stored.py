@@ -6,7 +6,14 @@ from itertools import count
 from typing import Any
 
 from ....analysis.store.files import DamageError, FolderError
-from ....analysis.store.folder import RunFolder, digest, logged_rounds, scenario_in, seals_in
+from ....analysis.store.folder import (
+    RunFolder,
+    digest,
+    digests_of,
+    logged_rounds,
+    scenario_in,
+    seals_in,
+)
 from ...accuracy.fingerprints import DATA_PATHS, fingerprints_in
 from ...scenario.comparing import as_begun, differences
 from ...scenario.scenario import Scenario
@@ -16,7 +23,7 @@ from .figures import Row
 
 def origins(toml: str, inputs: dict[str, bytes]) -> dict[str, Any]:
     """What a checkpoint keeps of its scenario, since the folder's own copies can be edited."""
-    return {"scenario": toml, "inputs": {name: digest(each) for name, each in inputs.items()}}
+    return {"scenario": toml, "inputs": digests_of(inputs)}
 
 
 def refuse_changes(folder: object, changes: list[str]) -> None:
@@ -84,7 +91,7 @@ class StoredRun:
             and self.checkpoint.get("round") == scenario.rounds == self._whole_rounds
             and bool(self.document)
             and not differences(self.document, scenario)
-            and self.folder.digests_of_copies(inputs) == origins("", inputs)["inputs"]
+            and self.folder.digests_of_copies(inputs) == digests_of(inputs)
             and self._tables_open()
         )
 
