@@ -32,6 +32,7 @@ class Ladder:
 
         Rungs are scored on the validation set, shifted so that the clean model scores `accuracy`.
         Each new one halves the widest gap that holds an entitlement, so none is spent elsewhere.
+        The scores are then smoothed, or the rungs that were lucky on validation would be picked.
         """
         clean = validate(self.weights)
 
@@ -48,5 +49,15 @@ class Ladder:
                 break
             middle = float(multiples[gaps.argmax() :][:2].mean())
             rungs[middle] = score(middle)
-        scores, multiples = np.array(sorted((value, key) for key, value in rungs.items())).T
-        return multiples[np.searchsorted(scores, np.minimum(entitled, accuracy))]
+        multiples, scores = np.array(sorted(rungs.items())).T
+        return multiples[
+            np.searchsorted(-_falling(scores), -np.minimum(entitled, accuracy), "right") - 1
+        ]
+
+
+def _falling(scores: np.ndarray) -> np.ndarray:
+    """The nearest scores that never rise with the noise. The clean model's stays as it is."""
+    from sklearn.isotonic import isotonic_regression
+
+    noisy = isotonic_regression(scores[1:], y_max=scores[0], increasing=False)
+    return np.append(scores[0], noisy)

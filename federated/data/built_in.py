@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import TrainingError
-from .samples import Samples
+from .samples import OneSet, Samples
 
 _IDX_SIZES = {
     "train-images-idx3-ubyte": 16 + 60_000 * 784,
@@ -30,14 +30,14 @@ def data_folder() -> Path:
     return Path(os.environ.get("FEDMARKET_DATA") or default).expanduser()
 
 
-def read_built_in(name: str) -> Samples:
+def read_built_in(name: str) -> Samples | OneSet:
     """One of `BUILT_IN`."""
     if name != "digits":
         return _download(name)
     from sklearn.datasets import load_digits
 
     digits: Any = load_digits()
-    return Samples.from_one_set(digits.images, digits.target, kind="images")
+    return OneSet.from_arrays(digits.images, digits.target, kind="images")
 
 
 def _download(name: str) -> Samples:

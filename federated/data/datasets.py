@@ -14,10 +14,15 @@ from .images import read_images
 from .leaf import leaf_files, read_leaf
 from .named_arrays import read_npz
 from .objects import read_objects
-from .samples import ARRAYS, Samples
+from .samples import ARRAYS, OneSet, Samples
 
 
 def read_samples(source: Any, seed: int = 0) -> Samples:
+    """`read_source`, with a test set that `seed` draws where the source has none."""
+    return read_source(source, seed).split(seed)
+
+
+def read_source(source: Any, seed: int = 0) -> Samples | OneSet:
     """Read a built-in name, a file, a folder, Python objects, or a function that returns one.
 
     `seed` decides whatever the user's code draws from the global generators.
@@ -34,7 +39,7 @@ def read_samples(source: Any, seed: int = 0) -> Samples:
             return read_objects(source)
         with users_code("the function failed"):
             made = source()
-        return read_samples(made) if isinstance(made, str | Path | Data) else read_objects(made)
+        return read_source(made) if isinstance(made, str | Path | Data) else read_objects(made)
 
 
 def load_data(source: Any) -> Data:
@@ -42,7 +47,7 @@ def load_data(source: Any) -> Data:
     return source if isinstance(source, Data) else Data.of(read_samples(source), Form())
 
 
-def _read_path(path: Path) -> Samples:
+def _read_path(path: Path) -> Samples | OneSet:
     try:
         require(path.exists(), f"it does not exist, and is none of {', '.join(BUILT_IN)}")
         if path.is_dir():
@@ -56,7 +61,7 @@ def _read_path(path: Path) -> Samples:
         raise TrainingError(f"data set {path}: {error}") from error
 
 
-def _read_folder(path: Path) -> Samples:
+def _read_folder(path: Path) -> Samples | OneSet:
     inside = {each.name.lower(): each for each in path.iterdir() if each.is_dir()}
     if not {"train", "test"} <= inside.keys():
         files = leaf_files(path)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import TrainingError, require
-from .samples import Samples, join_owners
+from .samples import OneSet, Samples, join_owners
 
 MOST_BYTES_PER_FILE = 2**30
 
@@ -17,11 +17,11 @@ def leaf_files(folder: Path) -> list[Path]:
     return sorted(each for each in folder.glob("[!.]*") if each.suffix.lower() == ".json")
 
 
-def read_leaf(train: Sequence[Path], test: Sequence[Path] = ()) -> Samples:
+def read_leaf(train: Sequence[Path], test: Sequence[Path] = ()) -> Samples | OneSet:
     """Without test files, a fifth of each user's samples becomes the test set."""
     x, y, owner = _joined(train)
     if not test:
-        return Samples.from_one_set(x, y, owner)
+        return OneSet.from_arrays(x, y, owner)
     x_test, y_test, owner_test = _joined(test)
     return Samples.from_arrays(x, y, x_test, y_test, owner, owner_test)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import TrainingError, require
-from .samples import ARRAYS, Samples, some_of
+from .samples import ARRAYS, OneSet, Samples, some_of
 
 _NAMINGS = (
     ARRAYS,
@@ -22,7 +22,7 @@ def names_arrays(names: Collection[Any]) -> bool:
     return any(naming[0] in {str(name).lower() for name in names} for naming in _NAMINGS)
 
 
-def from_named(names: Collection[str], array: Callable[[str], Any]) -> Samples:
+def from_named(names: Collection[str], array: Callable[[str], Any]) -> Samples | OneSet:
     """Samples from the arrays with these names, in any letter case."""
     spelt = {name.lower(): name for name in names}
     naming = max(_NAMINGS, key=lambda each: len(spelt.keys() & set(each)))
@@ -35,14 +35,14 @@ def from_named(names: Collection[str], array: Callable[[str], Any]) -> Samples:
     warnings = [
         f"no use is made of the array {some_of(unused)}; those read are {', '.join(wanted)}"
     ]
-    make = Samples.from_arrays if is_split else Samples.from_one_set
+    make = Samples.from_arrays if is_split else OneSet.from_arrays
     is_pixels = naming[0] == "train_images" and np.asarray(arrays[0]).dtype == np.uint8
     return make(
         *arrays, kind="pixels" if is_pixels else "arrays", warnings=warnings if unused else ()
     )
 
 
-def read_npz(path: Path) -> Samples:
+def read_npz(path: Path) -> Samples | OneSet:
     """A file from `numpy.savez`."""
     require(
         zipfile.is_zipfile(path),

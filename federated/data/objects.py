@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from ..errors import TrainingError, require, users_code
 from .named_arrays import from_named, names_arrays
-from .samples import Samples, join_owners, some_of
+from .samples import OneSet, Samples, join_owners, some_of
 
 _INPUT_KEYS = ("x", "input", "inputs", "image", "img", "pixel_values", "input_ids", "features")
 _LABEL_KEYS = ("y", "label", "labels", "target", "targets", "class")
@@ -36,7 +36,7 @@ class _Part:
     warnings: tuple[str, ...] = ()
 
 
-def read_objects(source: Any) -> Samples:
+def read_objects(source: Any) -> Samples | OneSet:
     """One part, of which a fifth becomes the test set, or a (train, test) pair of parts."""
     has_arrays = isinstance(source, Mapping) and any(map(_is_array, source.values()))
     if has_arrays and names_arrays(source):
@@ -53,7 +53,7 @@ def read_objects(source: Any) -> Samples:
         arrays = train.x, train.y, test.x, test.y, train.owner, test.owner
         return Samples.from_arrays(*arrays, warnings=warnings)
     part = _part(source)
-    return Samples.from_one_set(part.x, part.y, part.owner, warnings=part.warnings)
+    return OneSet.from_arrays(part.x, part.y, part.owner, warnings=part.warnings)
 
 
 def _part(source: Any) -> _Part:

@@ -2,14 +2,14 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from ..errors import TrainingError, require
-from .splits import fifth_for_testing
+from .splits import by_name, content_keys, fifth_for_testing
 
 Kind = Literal["arrays", "images", "pixels", "table"]
 """What is known of the inputs: nothing; that they are images; that they are images with values
@@ -18,6 +18,7 @@ from 0 to 255; or that they are encoded rows, in which NaN is a gap."""
 ARRAYS = ("x_train", "y_train", "x_test", "y_test")
 _FEW_LABELS = 20
 _MOST_NAMED = 5
+_TWO_CLASSES = "the labels must name at least two classes"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,7 @@ class Columns:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Samples:
-    """Make one with `from_arrays` or `from_one_set`."""
+    """A training set and a test set. Make one with `from_arrays`, or `OneSet.split`."""
 
     x_train: np.ndarray
     y_train: np.ndarray
@@ -70,6 +71,8 @@ class Samples:
     notes: tuple[str, ...] = ()
     """What was done in reading it."""
     warnings: tuple[str, ...] = ()
+    drawn_from: str = ""
+    """The fingerprint of the one set that a seed split into these, if it was not split already."""
 
     @classmethod
     def from_arrays(
@@ -112,30 +115,93 @@ class Samples:
             warnings=(*warnings, *check_classes(labels.tolist(), y_train, y_test)),
         )
 
-    @classmethod
-    def from_one_set(cls, x: Any, y: Any, owner: Any = None, **keywords: Any) -> "Samples":
-        """Samples of which a fifth becomes the test set."""
-        x = _inputs(x, "x")
-        y = _labels(y, len(x), "y")
-        if owner is None:
-            test = fifth_for_testing(y, None)
-            return cls.from_arrays(x[~test], y[~test], x[test], y[test], **keywords)
-        owner = _one_each(owner, len(x), "owner")
-        numbers = Owners.of(owner, ()).train
-        test = fifth_for_testing(y, numbers)
-        # In the owners' order, which would change if one's first sample went to the test set.
-        train = np.flatnonzero(~test)[np.argsort(numbers[~test], kind="stable")]
-        parts = x[train], y[train], x[test], y[test], owner[train], owner[test]
-        return cls.from_arrays(*parts, **keywords)
+    def split(self, seed: int) -> "Samples":
+        """As `OneSet.split`. The user's own split holds for every seed."""
+        return self
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest that tells this data from any other, on any machine."""
+        """A digest that tells this data from any other, on any machine and for any seed."""
+        if self.drawn_from:
+            return self.drawn_from
         classes = np.concatenate([self.y_train, self.y_test])
         parts = [usual_layout(self.x_train), usual_layout(self.x_test), classes]
         if self.owners:
             parts += [np.array(self.owners.names), self.owners.train, self.owners.test]
         return fingerprint_of(*parts)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OneSet:
+    """Samples that have no test set yet. The fields are as in `Samples`."""
+
+    x: np.ndarray
+    y: np.ndarray
+    labels: tuple[Any, ...]
+    content: np.ndarray
+    """A 64-bit key for each sample, which follows from its inputs and not from its place."""
+    owner: np.ndarray
+    """For each sample a place in `owner_names`, or 0 where there are none."""
+    owner_names: tuple[str, ...] = ()
+    kind: Kind = "arrays"
+    columns: Columns | None = None
+    name: str = "the data set"
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def from_arrays(
+        cls,
+        x: Any,
+        y: Any,
+        owner: Any = None,
+        *,
+        kind: Kind = "arrays",
+        warnings: Sequence[str] = (),
+    ) -> "OneSet":
+        """From the inputs, the labels and perhaps the owners' names."""
+        x = _inputs(x, "x")
+        labels, classes = np.unique(_labels(y, len(x), "y"), return_inverse=True)
+        owners = None if owner is None else Owners.of(_one_each(owner, len(x), "owner"), ())
+        return cls(
+            x=x,
+            y=classes.astype(np.int64),
+            labels=tuple(labels.tolist()),
+            content=content_keys(usual_layout(x)),
+            owner=owners.train if owners else np.zeros(len(x), dtype=np.int64),
+            owner_names=owners.names if owners else (),
+            kind=kind,
+            warnings=tuple(warnings),
+        )
+
+    def split(self, seed: int) -> Samples:
+        """With a fifth of each owner's samples, and of each class, drawn as the test set."""
+        require(len(self.labels) >= 2, _TWO_CLASSES)
+        labels, owner = by_name(self.y, self.labels), by_name(self.owner, self.owner_names or [""])
+        train, test = fifth_for_testing(self.content, labels, owner, seed)
+        return replace(self.divided(train, test), drawn_from=self._fingerprint)
+
+    def divided(self, train: np.ndarray, test: np.ndarray) -> Samples:
+        """With these rows to train on, and those to test on."""
+        names = self.owner_names
+        summary = f"{self.name}: {len(train):,} rows to train on, and {len(test):,} to test"
+        return Samples(
+            x_train=self.x[train],
+            y_train=self.y[train],
+            x_test=self.x[test],
+            y_test=self.y[test],
+            labels=self.labels,
+            kind=self.kind,
+            owners=Owners(names, self.owner[train], self.owner[test]) if names else None,
+            columns=self.columns,
+            notes=(summary, *self.notes),
+            warnings=(*self.warnings, *check_classes(self.labels, self.y[train], self.y[test])),
+        )
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        names = np.array(self.owner_names, dtype=str)
+        return fingerprint_of(usual_layout(self.x), self.y, names, self.owner)
 
 
 def join_owners(held: Sequence[tuple[str, np.ndarray, np.ndarray]]) -> tuple[np.ndarray, ...]:
@@ -171,7 +237,7 @@ def fingerprint_of(*arrays: np.ndarray) -> str:
 def check_classes(labels: Sequence[Any], y_train: np.ndarray, y_test: np.ndarray) -> list[str]:
     """Refuse labels that are not classes. Returns warnings of those that may not be meant."""
     count, warnings = len(y_train) + len(y_test), []
-    require(len(labels) >= 2, "the labels must name at least two classes")
+    require(len(labels) >= 2, _TWO_CLASSES)
     require(
         len(labels) <= max(count // 2, _FEW_LABELS),
         f"{count} samples have {len(labels)} different labels; labels must be classes",

@@ -1,6 +1,8 @@
-"""Setting samples aside for testing and validation."""
+"""Setting samples aside for testing and validation, by their content and a seed."""
 
+import hashlib
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,14 +10,39 @@ import numpy as np
 from ..errors import require
 
 
-def fifth_for_testing(labels: np.ndarray, owner: np.ndarray | None) -> np.ndarray:
-    """Which samples become the test set. No seed changes it, so that all runs share one."""
-    count = math.ceil(len(labels) / 5)
-    if owner is None:
-        return np.random.RandomState(0).permutation(len(labels)) < count
-    count = min(count, spare_samples(owner))
+def content_keys(x: np.ndarray) -> np.ndarray:
+    """A 64-bit digest of each sample's values, whatever type of number holds them."""
+    digests = (
+        hashlib.blake2b((row.astype(np.float64) + 0.0).tobytes(), digest_size=8).digest()
+        for row in x.reshape(len(x), -1)
+    )
+    return np.frombuffer(b"".join(digests), "<u8")
+
+
+def by_name(places: np.ndarray, names: Sequence[Any]) -> np.ndarray:
+    """Places in `names`, renumbered so that neither the list's order nor letter case counts."""
+    order = sorted(range(len(names)), key=lambda at: (str(names[at]).casefold(), str(names[at])))
+    return np.argsort(order)[places]
+
+
+def fifth_for_testing(
+    content: np.ndarray, labels: np.ndarray, owner: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to train on and the rows to test on, each in an order that is drawn too.
+
+    A row's lot follows from its `content` key and the seed. So reordering the rows changes nothing,
+    and editing one moves few others.
+    """
+    count = min(math.ceil(len(labels) / 5), spare_samples(owner))
     require(count, "every owner has a single sample, so none is left for the test set")
-    return within_owners(owner, labels, count, np.random.RandomState(0))
+    random = np.random.default_rng(seed)
+    copy = _places_in_runs(np.lexsort((owner, labels, content)), content)
+    lots = _mixed(
+        _mixed(content + random.integers(2**64, dtype=np.uint64)) + copy.astype(np.uint64)
+    )
+    order = np.argsort(lots, kind="stable")
+    is_test = within_owners(owner[order], labels[order], count, random)
+    return order[~is_test], order[is_test]
 
 
 def spare_samples(owner: np.ndarray) -> int:
@@ -23,24 +50,37 @@ def spare_samples(owner: np.ndarray) -> int:
     return len(owner) - len(np.unique(owner))
 
 
-def within_owners(owner: np.ndarray, labels: np.ndarray, count: int, random: Any) -> np.ndarray:
+def within_owners(
+    owner: np.ndarray, labels: np.ndarray, count: int, random: np.random.Generator
+) -> np.ndarray:
     """Which `count` samples to set aside: the same part of each owner's, and of its classes.
 
-    Each owner keeps one sample for certain. Its others are lined up by class, and taken at even
-    steps from a random start of its own, so that every one is as likely to go. `random` decides
-    which samples an owner gives up, but not how many.
+    The samples must be in random order, since those that come first go. Each owner keeps one.
+    `random` decides which classes are rounded up, but not how many samples an owner gives.
     """
-    shuffled = random.permutation(len(owner))
-    spare = np.delete(shuffled, np.unique(owner[shuffled], return_index=True)[1])
-    line = spare[np.lexsort((labels[spare], owner[spare]))]
-    lengths = np.bincount(owner[spare])
-    ends = np.cumsum(lengths)
-    parts = np.diff(np.rint(ends * count / max(len(line), 1)).astype(int), prepend=0)
+    sizes = np.bincount(owner)
+    spare = np.cumsum(np.maximum(sizes - 1, 0))
+    parts = np.diff(np.rint(spare * count / max(spare[-1], 1)).astype(int), prepend=0)
 
-    giver = np.repeat(np.arange(len(parts)), parts)
-    turn = np.arange(count) - (np.cumsum(parts) - parts)[giver]
-    start = (random.random(len(parts)) * lengths).astype(int)
-    places = (start[giver] + turn * lengths[giver]) // parts[giver]
-    aside = np.zeros(len(owner), dtype=bool)
-    aside[line[(ends - lengths)[giver] + places]] = True
-    return aside
+    strata, stratum, members = np.unique(
+        owner * (labels.max() + 1) + labels, return_inverse=True, return_counts=True
+    )
+    whose = strata // (labels.max() + 1)
+    ends = np.cumsum(members) - (np.cumsum(sizes) - sizes)[whose]
+    start = (random.random(len(sizes)) * sizes).astype(int)[whose]
+    taken, before = ((start + at * parts[whose]) // sizes[whose] for at in (ends, ends - members))
+    return _places_in_runs(np.argsort(stratum, kind="stable"), stratum) < (taken - before)[stratum]
+
+
+def _places_in_runs(order: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each value, how many equal ones come before it in an `order` that sorts them."""
+    places, ordered = np.empty(len(order), dtype=np.int64), values[order]
+    places[order] = np.arange(len(order)) - ordered.searchsorted(ordered)
+    return places
+
+
+def _mixed(bits: np.ndarray) -> np.ndarray:
+    """SplitMix64's output function (Steele, Lea and Flood, 2014)."""
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return bits ^ (bits >> 31)

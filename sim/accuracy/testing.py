@@ -12,6 +12,9 @@ from ...federated.metrics import Metric, class_weights, score_rows
 
 ENOUGH_OWN_ROWS = 30
 """An owner with fewer test rows is tested on everyone's, weighted by its mix of labels."""
+_ROWS_PER_TEST_ROW = 2.5
+"""Where each seed draws a fifth to test on, all the rows get tested. But they also train each
+other's models, which can double the variance (Bengio and Grandvalet, 2004). So they count half."""
 
 
 class CommonTest:
@@ -24,6 +27,10 @@ class CommonTest:
         self.counts = np.bincount(self.labels, minlength=self._classes)
         self.mix = class_weights(metric, self.counts)
         """How much each class counts in the common accuracy."""
+        self.rows = 1 / float((self.mix**2 / np.maximum(self.counts, 1)).sum())
+        """So many rows of equal weight would tell as much of the common accuracy."""
+        self.rows_over_seeds = self.rows * (_ROWS_PER_TEST_ROW if samples.drawn_from else 1)
+        """The same for a mean over many seeds."""
 
     def accuracy(self, is_right: np.ndarray) -> float:
         """The common accuracy."""

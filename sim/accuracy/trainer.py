@@ -16,8 +16,8 @@ from ...agents.devices.timing import rounds_to_pass
 from ...agents.luck import Luck
 from ...federated.assignment import Assignment
 from ...federated.bundles import finish_small
-from ...federated.data.samples import fingerprint_of
-from ...federated.data.splits import spare_samples, within_owners
+from ...federated.data.samples import Samples, fingerprint_of
+from ...federated.data.splits import by_name, spare_samples, within_owners
 from ...federated.engines.learner import Learner
 from ...federated.federation import Federation
 from ...federated.global_model import GlobalModel
@@ -30,7 +30,6 @@ from ...federated.recipe import Recipe
 from ...federated.weights import Weights
 from ..errors import blame
 from ..limits import MOST_COMMUNICATION_ROUNDS
-from ..scenario.datasets import samples_of
 from ..scenario.sections import Training
 from .testing import CommonTest, OwnTests
 
@@ -57,13 +56,13 @@ class Trainer:
     """Turns "these devices give so many samples" into a federation."""
 
     def __init__(
-        self, settings: Training, seed: int, by_owner: bool = False, devices: int = 1
+        self, settings: Training, samples: Samples, seed: int, by_owner: bool, devices: int
     ) -> None:
         """`by_owner` says that the devices are the data's owners. There are so many `devices`."""
         self.settings, self._luck = settings, Luck(seed)
         with blame("training.hardware"):
             hardware = choose_hardware(settings.hardware)
-        self.samples = samples_of(settings.dataset, seed)
+        self.samples = samples
         self.validation, self.pool = self._set_validation_aside(by_owner)
         self.shares: dict[int, np.ndarray] = {}
 
@@ -105,7 +104,8 @@ class Trainer:
         shuffled = random.permutation(count)
         if not owners:
             return shuffled[:size], shuffled[size:]
-        is_aside = within_owners(owners.train, labels, size, random)[shuffled]
+        strata = by_name(owners.train, owners.names), by_name(labels, self.samples.labels)
+        is_aside = within_owners(strata[0][shuffled], strata[1][shuffled], size, random)
         return shuffled[is_aside], shuffled[~is_aside]
 
     @cached_property
@@ -222,16 +222,12 @@ class Trainer:
         )
 
     def redrawn(self, luck: Luck) -> "Trainer":
-        """The same devices with other initial weights, and with their samples in another order."""
+        """The same devices and samples, with other initial weights."""
         other, learner = copy.copy(self), self.learner
         data = replace(self.match.data, y_train=learner.data.y_train.cpu())
         other.learner = Learner(
             self.settings.model, data, learner.recipe, luck.key("model"), learner.hardware
         )
-        other.shares = {
-            device: np.random.default_rng([luck.key("order"), device]).permutation(share)
-            for device, share in self.shares.items()
-        }
         return other
 
     def accuracy(self, is_right: np.ndarray) -> float:

@@ -11,7 +11,7 @@ from ..errors import blame
 from . import plugins
 
 if TYPE_CHECKING:
-    from ...federated.data.samples import Samples
+    from ...federated.data.samples import OneSet, Samples
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _NEEDS_LABEL = 'a table needs its label named, as in {{ file = {file}, label = "outcome" }}'
@@ -66,7 +66,14 @@ def dump_dataset(value: Any) -> Any:
 
 
 def samples_of(dataset: Any, seed: int) -> "Samples":
-    """The data. `seed` is the run's, and decides what a user's function draws at random."""
+    """The data. The run's `seed` draws the test set, unless the data set has its own."""
+    source = source_of(dataset, seed)
+    with blame("training.dataset"):
+        return _split(source, Luck(seed).key("test set"))
+
+
+def source_of(dataset: Any, seed: int) -> "Samples | OneSet":
+    """The data as it is given. `seed` decides what a user's function draws at random."""
     from ...federated.data.built_in import data_folder
     from .tables.samples import SampleTable
 
@@ -110,13 +117,18 @@ def _version(path: Path) -> tuple[Any, ...]:
 
 
 @lru_cache(maxsize=1)
-def _read_once(dataset: Any, version: object) -> "Samples":
+def _read_once(dataset: Any, version: object) -> "Samples | OneSet":
     """The runs of a sweep mostly share their data, which nothing ever changes."""
     return _read(dataset, 0)
 
 
-def _read(dataset: Any, seed: int) -> "Samples":
-    from ...federated.data.datasets import read_samples
+@lru_cache(maxsize=1)
+def _split(source: "Samples | OneSet", seed: int) -> "Samples":
+    return source.split(seed)
+
+
+def _read(dataset: Any, seed: int) -> "Samples | OneSet":
+    from ...federated.data.datasets import read_source
     from .tables.samples import SampleTable
 
-    return dataset.read() if isinstance(dataset, SampleTable) else read_samples(dataset, seed)
+    return dataset.read() if isinstance(dataset, SampleTable) else read_source(dataset, seed)

@@ -32,6 +32,11 @@ class Column(ABC):
     def encode(self, sheet: Sheet) -> np.ndarray:
         """[rows, inputs]."""
 
+    def content(self, sheet: Sheet) -> np.ndarray:
+        """A 64-bit key for each cell, which is the same for every spelling of its value."""
+        names, codes = categories(sheet, self.key)
+        return hashed(np.array(list(map(folded, names)), dtype=object))[codes]
+
 
 class LeftOut(Column):
     """A column that gives no input."""
@@ -67,6 +72,9 @@ class Numbers(Column):
         if (row := _first_word(sheet, self.key, values)) is not None:
             sheet.refuse_number(row, self.key, "is not a number")
         return np.column_stack([values, np.isnan(values)][: len(self.inputs)])
+
+    def content(self, sheet: Sheet) -> np.ndarray:
+        return hashed(np.nan_to_num(sheet.values(self.key) + 0.0, nan=np.inf))
 
 
 class Categories(Column):
@@ -145,14 +153,22 @@ def categories(
 ) -> tuple[list[str], Integers]:
     """A column's categories as they first appear, and each row's place among them.
 
-    Spellings that fold alike are one category, and so are the words in `gaps`.
+    Spellings that fold alike are one category, named by the commonest. So are the words in `gaps`.
     """
     cells, codes = sheet.distinct(key)
     spelt = [_GAP if cell.lower() in gaps else tidy(cell) for cell in cells]
     places: dict[str, int] = {}
     numbered = np.array([places.setdefault(folded(name), len(places)) for name in spelt])
-    first = np.unique(numbered, return_index=True)[1]
-    return [spelt[place] for place in first], numbered[codes]
+    by_use = np.argsort(-np.bincount(codes), kind="stable")
+    commonest = by_use[np.unique(numbered[by_use], return_index=True)[1]]
+    return [spelt[place] for place in commonest], numbered[codes]
+
+
+def hashed(values: np.ndarray) -> np.ndarray:
+    """A 64-bit digest of each number or text."""
+    from pandas.util import hash_array
+
+    return hash_array(values)
 
 
 def listed(names: list[str]) -> str:

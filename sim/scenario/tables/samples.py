@@ -8,12 +8,11 @@ import numpy as np
 from pydantic import BeforeValidator, model_validator
 
 from ....agents.base import Integers, Settings, unknown
-from ....federated.data.samples import Columns, Owners, Samples, check_classes
-from ....federated.data.splits import fifth_for_testing
+from ....federated.data.samples import Columns, OneSet
 from ...limits import MOST_TABLE_INPUTS
 from .. import plugins
 from ..components import validator
-from .columns import NO_VALUE, Column, LeftOut, Numbers, categories, column_for, listed
+from .columns import NO_VALUE, Column, LeftOut, Numbers, categories, column_for, hashed, listed
 from .names import lookalikes, tidy
 from .reader import Expected, read_sheet, whole_frame
 from .sheet import Sheet, key_for
@@ -65,8 +64,8 @@ class SampleTable(Settings):
         """The key that names each column."""
         return {key_for(name): key for name, key in self._named()}
 
-    def read(self) -> Samples:
-        """Encode the rows, and set a fifth aside for testing."""
+    def read(self) -> OneSet:
+        """Encode the rows."""
         roles = self.roles
         sheet = read_sheet(self.file, Expected(roles, sheet=self.sheet))
         for column, key in roles.items():
@@ -100,31 +99,28 @@ class _Reading:
         self._notes: dict[str, str] = dict.fromkeys(sheet.cells, "left out, as ignore says")
         self._warnings = list(sheet.warnings)
 
-    def samples(self) -> Samples:
+    def samples(self) -> OneSet:
         label = key_for(self._table.label)
         self._leave_out_unlabelled(label)
         labels, classes = self._labels(label)
         names, owner = self._owners()
-        is_test = fifth_for_testing(classes, owner)
-        train, test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
-        self._warnings += check_classes(labels, classes[train], classes[test])
         columns = self._columns()
-        x = _encoded(self._sheet, columns, np.concatenate([train, test]))
-        summary = f"{self._sheet.name}: {len(train):,} rows to train on, and {len(test):,} to test"
-        return Samples(
-            x_train=x[: len(train)],
-            y_train=classes[train],
-            x_test=x[len(train) :],
-            y_test=classes[test],
+        content = _content(self._sheet, columns)
+        return OneSet(
+            x=_encoded(self._sheet, columns),
+            y=classes,
             labels=tuple(labels),
+            content=content,
+            owner=np.zeros(len(classes), dtype=np.int64) if owner is None else owner,
+            owner_names=names,
             kind="table",
-            owners=None if owner is None else Owners(names, owner[~is_test], owner[is_test]),
+            name=self._sheet.name,
             columns=Columns(
                 names=tuple(name for column in columns for name in column.inputs),
                 indicators=np.concatenate([column.indicators for column in columns]),
                 encode=partial(_encode_more, columns),
             ),
-            notes=(summary, *(f"column {key}: {note}" for key, note in self._notes.items())),
+            notes=tuple(f"column {key}: {note}" for key, note in self._notes.items()),
             warnings=tuple(self._warnings),
         )
 
@@ -198,9 +194,17 @@ class _Reading:
         self._warnings.append(f"{self._sheet.name}: the column {key} {warning}")
 
 
-def _encoded(sheet: Sheet, columns: list[Column], rows: Integers) -> np.ndarray:
+def _content(sheet: Sheet, columns: list[Column]) -> np.ndarray:
+    """A 64-bit key for each row. The order of the rows and of the columns plays no part."""
+    keys = np.zeros(len(sheet.lines), dtype=np.uint64)
+    for column in columns:
+        keys += hashed(column.content(sheet) ^ hashed(np.array([column.key], dtype=object)))
+    return keys
+
+
+def _encoded(sheet: Sheet, columns: list[Column]) -> np.ndarray:
     """[rows, inputs]. The sheet gives up each column in turn, to spare memory."""
-    width = sum(len(column.inputs) for column in columns)
+    rows, width = sheet.lines, sum(len(column.inputs) for column in columns)
     if len(rows) * width > MOST_TABLE_INPUTS:
         widest = max(columns, key=lambda column: len(column.inputs))
         raise ValueError(
@@ -211,7 +215,7 @@ def _encoded(sheet: Sheet, columns: list[Column], rows: Integers) -> np.ndarray:
     x = np.empty((len(rows), width), dtype=np.float64 if is_fine else np.float32)
     start = 0
     for column in columns:
-        x[:, start : start + len(column.inputs)] = column.encode(sheet)[rows]
+        x[:, start : start + len(column.inputs)] = column.encode(sheet)
         start += len(column.inputs)
         del sheet.cells[column.key]
     return x
@@ -224,4 +228,4 @@ def _encode_more(columns: list[Column], frame: Any) -> np.ndarray:
     sheet = whole_frame(frame)
     if missing := [column.key for column in columns if column.key not in sheet.cells]:
         raise ValueError(f"the DataFrame lacks the column {missing[0]}")
-    return _encoded(sheet, columns, np.arange(len(frame)))
+    return _encoded(sheet, columns)
