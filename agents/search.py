@@ -73,6 +73,25 @@ def maximise(
     return best, value
 
 
+def maximise_fractions(
+    objective: Objective, low: Floats, high: Floats, kinks: Sequence[Numbers], points: int
+) -> tuple[Floats, Floats]:
+    """`maximise` over real numbers, in steps of 1e-6, or of a millionth of a range below 1."""
+    digits = np.ceil(np.log10(np.clip(high - low, 1e-12, None)))
+    per_unit = 10.0 ** np.minimum(6 - np.minimum(digits, 0), 14 - digits)
+
+    def number(steps: Floats, rows: Rows) -> Floats:
+        return np.minimum(low[rows] + steps / per_unit[rows], high[rows])
+
+    def in_steps(rows: Rows) -> Callable[[Floats], Floats]:
+        evaluate = objective(rows)
+        return lambda steps: evaluate(number(steps, rows))
+
+    at_kinks = [(kink - low) * per_unit for kink in kinks]
+    best, value = maximise(in_steps, 0 * low, np.ceil((high - low) * per_unit), at_kinks, points)
+    return number(best, slice(None)), value
+
+
 def maximise_exhaustively(objective: Objective, low: Floats, high: Floats) -> tuple[Floats, Floats]:
     """As `maximise`, by trying every whole number: exact for any function."""
     evaluate = objective(slice(None))

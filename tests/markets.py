@@ -14,7 +14,10 @@ QUICK = {"dataset": "digits", "model": "logistic", "communication_rounds": 5}
 
 
 def four(mechanism="realfm", payoff="linear", overrides=None, cost=None, **keys):
-    """Four devices with costs c × (1, 1.1, 1.2, 1.5), in sequential play on a curve."""
+    """Four devices with costs c × (1, 1.1, 1.2, 1.5), in sequential play on a curve.
+
+    The server has RealFM's payoff.
+    """
     cost = cost or {"linear": 1e-4, "power": 1e-2}[payoff]
     group = {"count": 4, "cost": [cost * each for each in (1, 1.1, 1.2, 1.5)], "payoff": payoff}
     document = {
@@ -22,6 +25,7 @@ def four(mechanism="realfm", payoff="linear", overrides=None, cost=None, **keys)
         "devices": {"all": group | {"capacity": 100_000}},
         "mechanism": mechanism,
         "curve": SQRT,
+        "server": {"payoff": "power"},
         "dynamics": {"order": "sequential"},
     }
     return load_scenario(load_scenario(document | keys), overrides)

@@ -67,7 +67,7 @@ class ByClass(Belief):
 
 
 class Auto(ByClass):
-    """Pooled while all devices hold IID data of one quality, and by class once they do not."""
+    """Pooled while all hold IID data of one quality and no strategy forges, and else by class."""
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,16 @@ class PowerLaw(Formula):
 
 
 @dataclass(frozen=True)
+class CappedPowerLaw(PowerLaw):
+    """A power law that levels off at the accuracy `top`."""
+
+    top: Numbers
+
+    def __call__(self, samples: Numbers) -> Floats:
+        return np.minimum(super().__call__(samples), self.top)
+
+
+@dataclass(frozen=True)
 class Continued(Curve):
     """A device that goes on from the best model it has had. It never ends with a worse one."""
 
@@ -95,4 +105,9 @@ class Continued(Curve):
         return type(self)(self.plateau.take(rows), self.kept[rows], self.pace)
 
 
-CURVES: dict[str, type[Formula]] = {"bound": Bound, "sqrt": SquareRoot, "power_law": PowerLaw}
+CURVES: dict[str, type[Formula]] = {
+    "bound": Bound,
+    "sqrt": SquareRoot,
+    "power_law": PowerLaw,
+    "capped_power_law": CappedPowerLaw,
+}

@@ -65,8 +65,8 @@ class Way(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Its name in a checkpoint. A chance of 1 is left out, so that older names match."""
-        return " ".join(map(str, self[:-1] if self.chance == 1 else self))
+        """Its name in a checkpoint."""
+        return " ".join(map(str, self))
 
     def mode(self) -> Mode:
         """One that trains this way. The forgery may be the name of a strategy's own."""
@@ -95,6 +95,8 @@ class Manner(Arrays):
     noise: Floats
     pace: Floats
     """`game/with_modes.py` says how these three make a belief."""
+    climb: Floats
+    """Where training continues: how fast it nears its plateau, beside ordinary training."""
     own_worth: Floats
     """What each sample is believed to count for in the device's own model."""
     flag_chance: Floats
@@ -125,6 +127,7 @@ class Manner(Arrays):
             worth=worth,
             noise=np.zeros(len(modes)),
             pace=np.ones(len(modes)),
+            climb=np.ones(len(modes)),
             own_worth=np.where(np.isfinite(rho), care, worth),  # at home, a device adds no noise
             flag_chance=np.zeros(len(modes)),
         )

@@ -30,7 +30,7 @@ class Continuing(Expectation):
     """The same as each of `devices` tests it."""
 
     def __call__(self, total: Numbers) -> Floats:
-        return self._moved(self.start, self.plateau(total), total)
+        return self._moved(self.start, self.plateau(total), np.greater(total, 0))
 
     def summands(self, own: Profiles, contribution: Floats) -> Totals:
         return self.plateau.summands(own, contribution)
@@ -45,17 +45,19 @@ class Continuing(Expectation):
         return self.plateau.as_plain(totals)
 
     def accuracy(self, totals: Totals) -> Floats:
-        total = self.as_plain(totals)["contribution"]
-        return self._moved(self.start, self.plateau.accuracy(totals), total)
+        return self._moved(self.start, self.plateau.accuracy(totals), self.climb(totals))
 
     def accuracies(self, totals: Totals, own: Profiles) -> tuple[Floats, Floats]:
         plateau, own_plateau = self.plateau.accuracies(totals, own)
-        total = self.as_plain(totals)["contribution"]
-        common = self._moved(self.start, plateau, total)
+        climb = self.climb(totals)
+        common = self._moved(self.start, plateau, climb)
         if not np.any(own.tests_on_own):
             return common, common
         start = self.start_as_tested[self.devices.searchsorted(own.device)]
-        return common, self._moved(start, own_plateau, total)
+        return common, self._moved(start, own_plateau, climb)
+
+    def climb(self, totals: Totals) -> Numbers:
+        return self.plateau.climb(totals) * np.greater(self.as_plain(totals)["contribution"], 0)
 
     def credit(self, totals: Totals, part: Totals) -> Floats:
         """The part's credit for the plateau, times how much of that is still to be climbed."""
@@ -65,6 +67,6 @@ class Continuing(Expectation):
         )
         return to_climb * self.plateau.credit(totals, part)
 
-    def _moved(self, start: Numbers, plateau: Floats, total: Numbers) -> Floats:
+    def _moved(self, start: Numbers, plateau: Floats, climb: Numbers) -> Floats:
         gap = plateau - start
-        return start + self.pace.over(gap) * gap * np.greater(total, 0)
+        return start + np.minimum(self.pace.over(gap) * climb, 1) * gap

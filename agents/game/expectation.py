@@ -48,6 +48,10 @@ class Expectation:
         """What a training at these totals would have reached with those, if that can be told."""
         return accuracy
 
+    def climb(self, totals: Totals) -> Numbers:
+        """How fast a model that continues nears its plateau, beside one on plain samples."""
+        return 1.0
+
     def accuracy(self, totals: Totals) -> Floats:
         """The common accuracy at these totals."""
         return self(totals["contribution"])

@@ -11,7 +11,7 @@ from ..base import Booleans, Floats, MarketError, Numbers
 from ..devices.profiles import Profiles
 from .choice import Choices
 from .expectation import unless_flagged
-from .mechanism import Mechanism, Terms, Totals
+from .mechanism import Terms, Totals, defines_hook
 from .offer import Offer
 from .options import STAY_OUT, Menu, Range
 from .values import WithValue
@@ -21,12 +21,15 @@ Valued = tuple[Callable[[], Floats], Callable[[], Numbers]]
 
 _MENU_TIE = 1e-9
 _ROUNDING = 1e-12
-_NEARLY_ONE = 1 - 1e-9
 
 
 def take_totals(totals: Totals, rows: search.Rows) -> Totals:
     """Some devices' entries of totals that have one entry per device."""
     return {name: values[rows] for name, values in totals.items()}
+
+
+def _best_model(trained: float, alone: Floats, choice: Floats) -> float:
+    return trained if (choice >= 0).any() else float(alone.max(initial=trained))
 
 
 @dataclass(frozen=True)
@@ -38,15 +41,20 @@ class Game(Offer):
     is in one, at first its first. Every method but `best_choice` leaves it there.
     """
 
-    def outcome(self, trained: float) -> float:
-        """A, as the mechanism makes it of the federation's accuracy."""
-        accuracy = self._any_outcome(trained)
+    def outcome(self, trained: float, choice: Floats) -> tuple[float, bool]:
+        """A, as the mechanism makes it of the measured accuracy, and whether it was held back.
+
+        It is at most that of a model that exists: the trained one, or where nobody has joined, the
+        best that a device has alone.
+        """
+        accuracy = self._any_outcome(trained, self.truth.accuracy_alone)
         if not 0 <= accuracy < 1:
             raise self._bad_outcome(accuracy)
-        return accuracy
+        best = _best_model(trained, self.truth.accuracy_alone, choice)
+        return min(accuracy, best), accuracy > best + _ROUNDING
 
-    def _any_outcome(self, trained: float) -> float:
-        accuracy = self.mechanism.outcome(trained, self._everyone.accuracy_alone)
+    def _any_outcome(self, trained: float, alone: Floats) -> float:
+        accuracy = self.mechanism.outcome(trained, alone)
         if np.ndim(accuracy) or accuracy is None or np.isnan(accuracy):
             raise self._bad_outcome(accuracy)
         return float(accuracy)
@@ -54,16 +62,13 @@ class Game(Offer):
     def _bad_outcome(self, accuracy: object) -> MarketError:
         return self.broken(f"must return one accuracy in [0, 1) from outcome, not {accuracy}")
 
-    def expected_outcome(self, total: Numbers) -> Floats:
-        """The A that is expected when all give the same part of their capacity."""
-        return self.outcomes(self.context.expected_accuracy(total))
-
     def expected(self, choice: Floats) -> tuple[float, Floats]:
         """The A that is expected of all devices' choices, and that model's accuracy for each."""
         belief = self.context.belief
         totals = belief.totals_of(self.truth, choice, foreseen=True)
         common, each = belief.accuracies(totals, self.truth)
-        return float(self.outcomes(common)), self.outcomes(each)
+        best = _best_model(float(common), self._everyone.accuracy_alone, choice)
+        return float(self.outcomes(common, best)), self.outcomes(each)
 
     def expected_values(self, choice: Floats) -> Floats | None:
         """The values that all devices' choices are expected to be given, if any are measured."""
@@ -73,13 +78,16 @@ class Game(Offer):
         totals = belief.totals_of(self.truth, choice)
         return forecast.own(belief, self.truth, np.maximum(choice, 0), totals)
 
-    def outcomes(self, trained: Floats) -> Floats:
-        """`outcome`, elementwise. Some accuracies never come about, so it is clipped."""
-        if type(self.mechanism).outcome is Mechanism.outcome:
+    def outcomes(self, trained: Floats, best: float | None = None) -> Floats:
+        """The mechanism's outcomes by the reports, from 0 to `best`, or else to `trained`."""
+        if not defines_hook(type(self.mechanism), "outcome"):
             return trained
         distinct, place = np.unique(trained, return_inverse=True)
-        outcomes = np.clip([self._any_outcome(each) for each in distinct.tolist()], 0, _NEARLY_ONE)
-        return outcomes[place].reshape(np.shape(trained))
+        outcomes = [
+            self._any_outcome(each, self._everyone.accuracy_alone) for each in distinct.tolist()
+        ]
+        held = np.clip(outcomes, 0, distinct if best is None else best)
+        return held[place].reshape(np.shape(trained))
 
     @cached_property
     def forecast(self) -> Terms:
@@ -168,8 +176,8 @@ class Game(Offer):
         return np.where(self.truth.keeps_model, self.enjoyed(0.0, collected, accuracy), own)
 
     def punished(self, left: Floats, enjoyed: Floats, payment: Numbers) -> tuple[Floats, Floats]:
-        """The accuracy and payment after a foreseen flag, from those that it would have had."""
-        return np.minimum(left, enjoyed), np.minimum(payment, 0) - self.context.fine
+        """The accuracy and payment after a flag, from those that it would have had."""
+        return np.minimum(left, enjoyed), np.minimum(payment, 0) - (self.context.fine or 0.0)
 
     def joining_utility(
         self, claimed: Floats, others: Totals, collected: Floats | None = None
@@ -270,7 +278,8 @@ class Game(Offer):
             kinks.append(self.truth.local_optimum)
         if self.truth.deadline < np.inf:
             kinks.append(self.truth.most_in_time)
-        return search.maximise(objective, low, high, kinks, points)
+        maximise = search.maximise if options.is_whole else search.maximise_fractions
+        return maximise(objective, low, high, kinks, points)
 
     def _summands(self, contribution: Floats, believed_of: Profiles) -> dict[str, Numbers]:
         received = self.truth.received(contribution)

@@ -1,11 +1,10 @@
 """What a mechanism is: one rule, and a few optional hooks around it."""
 
-import inspect
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -106,8 +105,8 @@ class Stackelberg(Settings):
 class Mechanism(Settings):
     """The server's side of the market. Only `rule` is required.
 
-    Every method sees reports, never true types. Methods are pure: best responses, regret, the
-    audit and settlement all call them, many times and in any order.
+    Until a round is settled, every method sees reports and never true types. Methods are pure:
+    best responses, regret, the audit and settlement all call them, many times and in any order.
     """
 
     buys: ClassVar[Literal["samples", "updates"]] = "samples"
@@ -189,7 +188,9 @@ class Mechanism(Settings):
     def outcome(self, trained: float, alone: Floats) -> float:
         """A, given the federation's accuracy and each device's accuracy alone.
 
-        Devices plan with it too, so it is called for each accuracy that they weigh.
+        Devices plan with it too, so it is called for each accuracy that they weigh, with the
+        accuracies alone that the reports imply. A is held at that of a model that exists: the
+        trained one, or where nobody joins, the best that a device has alone.
         """
         return trained
 
@@ -207,15 +208,6 @@ def spending_range(worth: float) -> tuple[float, float]:
     return worth / 100, worth
 
 
-SIGNED_HOOKS = ("select", "weigh", "remember")
-"""A plug-in may have helpers of its own by these names. So a method is taken for the hook only if
-its arguments have the hook's names."""
-
-
-@lru_cache(maxsize=256)
 def defines_hook(kind: type[Mechanism], name: str) -> bool:
-    """Whether a class has its own version of one of `SIGNED_HOOKS`."""
-    own, ours = getattr(kind, name), getattr(Mechanism, name)
-    if own is ours or name in kind.model_fields or not callable(own):
-        return False
-    return list(inspect.signature(own).parameters) == list(inspect.signature(ours).parameters)
+    """Whether a class of mechanism has its own version of an optional hook."""
+    return getattr(kind, name) is not getattr(Mechanism, name)

@@ -26,7 +26,7 @@ class Offer:
     truth: Profiles
     reports: Profiles
     everyone: Profiles | None = None
-    """All the devices, where `truth` holds only some."""
+    """The reports of all the devices, where `reports` holds only some."""
     selected: Booleans | None = None
     """By row, who may join, if the mechanism says."""
     scan: int | None = None
@@ -98,7 +98,7 @@ class Offer:
 
     @property
     def _everyone(self) -> Profiles:
-        return self.truth if self.everyone is None else self.everyone
+        return self.reports if self.everyone is None else self.everyone
 
     @cached_property
     def options(self) -> Options:
@@ -111,12 +111,17 @@ class Offer:
         if self.selected is not None:
             limit = np.where(self.selected[self.reports.row], limit, STAY_OUT)
         try:
-            return options.within(limit)
+            return options.within(limit, self._is_in_whole_numbers)
         except (AttributeError, TypeError, ValueError):
             raise self.broken(
                 "must return Range(low, high) or Menu(contributions) from options, with numbers or "
                 "one entry per device in own"
             ) from None
+
+    @property
+    def _is_in_whole_numbers(self) -> bool:
+        """Samples are whole. Updates may be fractions, unless every whole number is to be tried."""
+        return self.mechanism.buys == "samples" or self.mechanism.exhaustive
 
     def weights(self, samples: Floats) -> Floats | None:
         """The averaging weights of devices that would usually have these, if the mechanism says."""

@@ -1,6 +1,6 @@
 """The contributions that a mechanism lets each device choose from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,28 +14,36 @@ UNLIMITED = 1e15
 
 @dataclass(frozen=True)
 class Range:
-    """Every whole number from `low` to `high`. A device with `high < low` cannot join."""
+    """From `low` to `high`: whole samples, or any number of updates.
+
+    A device with `high < low` cannot join.
+    """
 
     low: Numbers
     high: Numbers
+    is_whole: bool = field(default=True, kw_only=True)
+    """The market sets it, by what the mechanism buys."""
 
-    def within(self, capacity: Floats) -> "Range":
-        """The part that the devices can deliver, as whole numbers with one entry per device."""
-        high = np.floor(np.minimum(self.high, capacity))
-        low = np.ceil(np.maximum(self.low, 0 * capacity))
+    def within(self, capacity: Floats, is_whole: bool = True) -> "Range":
+        """The part that the devices can deliver, with one entry per device."""
+        low, high = np.maximum(self.low, 0 * capacity), np.minimum(self.high, capacity)
         if low.shape != capacity.shape or not np.isfinite(low + high).all():
             raise ValueError("a range's ends must be numbers")
-        return Range(low, high)
+        return Range(np.ceil(low), np.floor(high)) if is_whole else Range(low, high, is_whole=False)
 
     def nearest(self, wish: Floats) -> Floats:
         """The allowed choice that is closest to each wish."""
-        allowed = np.minimum(np.maximum(np.rint(wish), self.low), self.high)
+        allowed = np.minimum(np.maximum(self._rounded(wish), self.low), self.high)
         return np.where((wish < 0) | (self.high < self.low), STAY_OUT, allowed)
+
+    def _rounded(self, amounts: Floats) -> Floats:
+        return np.rint(amounts) if self.is_whole else amounts
 
     def grid(self, points: int, maximum: float) -> Floats:
         """Up to `points` evenly spread contributions per device, padded with NaN."""
-        high = np.maximum(np.minimum(self.high, np.floor(maximum)), self.low)
-        grid = np.rint(np.linspace(self.low, high, points))
+        maximum = np.floor(maximum) if self.is_whole else maximum
+        high = np.maximum(np.minimum(self.high, maximum), self.low)
+        grid = self._rounded(np.linspace(self.low, high, points))
         grid[1:][grid[1:] == grid[:-1]] = np.nan
         return np.where(self.high < self.low, np.nan, grid)
 
@@ -50,8 +58,8 @@ class Menu:
 
     items: Numbers
 
-    def within(self, capacity: Floats) -> "Menu":
-        """The items that the devices can deliver, as an array [items, devices]."""
+    def within(self, capacity: Floats, is_whole: bool = True) -> "Menu":
+        """The items that the devices can deliver, as an array [items, devices]. None is rounded."""
         items = np.asarray(self.items, dtype=np.float64)
         items = items if items.ndim == 2 else items.reshape(-1, 1)
         items = items if len(items) else np.full((1, 1), np.nan)

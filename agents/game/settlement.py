@@ -26,8 +26,8 @@ class Settlement:
     payment: Floats
     utility: Floats
     free_riding: Booleans
-    gains_by_flag: Booleans
-    """Who is better off for being flagged. That can happen only where flags are not foreseen."""
+    unpaid_utility: Floats
+    """The utility before any payment. Welfare is its sum, since huge payments would round."""
 
 
 def settle(
@@ -42,10 +42,10 @@ def settle(
 ) -> Settlement:
     """Apply the rule to the claims in `choice`, at the measured accuracy.
 
-    A flagged device gets nothing, and the rest are settled as if it had not joined. Where flags are
-    foreseen, it also owes its charges and the fine. `deliver` maps the accuracy that is owed to
-    that of a real model. `as_tested` is the model's accuracy for each device, where that is not the
-    common one. `value` is what each upload was worth.
+    A flagged device gets nothing, and the rest are settled as if it had not joined. It still owes
+    its charges, and any fine. `deliver` maps the accuracy that is owed to that of a real model.
+    `as_tested` is the model's accuracy for each device, where that is not the common one. `value`
+    is what each upload was worth.
     """
 
     def seen(rows: Rows) -> Numbers:
@@ -88,11 +88,10 @@ def settle(
             )
     delivered = deliver(entitled) if deliver else entitled
     enjoyed = game.enjoyed(delivered, collected, seen(slice(None)))
-    gains_by_flag = np.zeros(len(choice), dtype=bool)
     if len(rows := np.flatnonzero(flagged)):
-        enjoyed[rows], payment[rows], gains_by_flag[rows] = _after_flag(
-            game.take(rows), collected[rows], seen(rows), *unflagged(rows)
-        )
+        left = game.take(rows).left_with(collected[rows], seen(rows))
+        enjoyed[rows], payment[rows] = game.punished(left, *unflagged(rows))
+    unpaid = np.where(joined, game.utility(enjoyed, 0.0, collected), truth.utility_alone)
     gains = (truth.payoff(enjoyed) > truth.payoff(truth.own_model(collected))) | (payment > 0)
     return Settlement(
         totals=totals,
@@ -100,21 +99,10 @@ def settle(
         delivered=delivered,
         accuracy=np.where(joined, enjoyed, truth.accuracy_alone),
         payment=payment,
-        utility=np.where(joined, game.utility(enjoyed, payment, collected), truth.utility_alone),
+        utility=unpaid + payment,
         free_riding=shirking(game, choice, collected) & gains,
-        gains_by_flag=gains_by_flag,
+        unpaid_utility=unpaid,
     )
-
-
-def _after_flag(
-    game: Game, collected: Floats, accuracy: Numbers, spared: Floats, pay: Numbers
-) -> tuple[Floats, Numbers, Booleans]:
-    """Flagged devices' accuracy and payment, and whether those beat what they would have had."""
-    left, owed = game.left_with(collected, accuracy), 0.0
-    if game.context.fine is not None:
-        left, owed = game.punished(left, spared, pay)
-    utility = game.utility(left, owed, collected)
-    return left, owed, below(game.utility(spared, pay, collected), utility)
 
 
 def shirking(game: Game, choice: Floats, collected: Floats) -> Booleans:
@@ -146,6 +134,6 @@ def expectations(
     return expected, np.where(plays_best, 0.0, np.maximum(np.maximum(best, alone) - expected, 0))
 
 
-def below(utility: Floats, other: Floats) -> Booleans:
-    """Where a utility is under another by more than rounding."""
-    return utility < other - 1e-9 * np.maximum(np.abs(other), 1)
+def below(utility: Floats, other: Floats, tolerance: Numbers = 0.0) -> Booleans:
+    """Where a utility is under another by more than the tolerance, and rounding."""
+    return utility < other - tolerance - 1e-9 * np.maximum(np.abs(other), 1)

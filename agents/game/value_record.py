@@ -1,10 +1,12 @@
 """Learning from measured values what to expect of the next ones."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..base import Booleans, Floats
+from ..devices.modes import Way
 from ..devices.profiles import Profiles
 from .expectation import Expectation
 from .values import ValueForecast
@@ -41,46 +43,48 @@ class ValueScale:
 
 @dataclass(frozen=True, kw_only=True)
 class ValueRecord:
-    """How each device's measured values have differed from the believed ones.
+    """How each device's measured values have differed from the believed ones, in one way.
 
-    Its correction is the mean surprise, with one more round of no surprise thrown in. That holds
-    it near 0 while little has been seen, and brings it back there while the device gives nothing.
+    Its correction is the mean surprise, in which the calibrated one counts as a round that never
+    fades. So it starts there, and goes back there while the device gives nothing in this way.
     """
 
+    prior: Floats
+    """The surprise in calibration: per unit of m / M, in units of the values' total size."""
     surprise: Floats
-    """A faded sum, per unit of m / M, in units of each round's total size of the values."""
+    """A faded sum of the rounds' surprises."""
     seen: Floats
     """The faded number of rounds in that sum."""
 
     def after(self, surprise: Floats, weight: Floats) -> "ValueRecord":
         """With one more round, which counts so much for each device."""
-        return ValueRecord(
+        return replace(
+            self,
             surprise=_RECORD_FADING * self.surprise + weight * surprise,
             seen=_RECORD_FADING * self.seen + weight,
         )
 
     def correction(self, scale: ValueScale) -> Floats:
         """In the valuation's units."""
-        return scale.latest * self.surprise / (self.seen + 1)
+        return scale.latest * (self.surprise + self.prior) / (self.seen + 1)
 
 
 @dataclass(frozen=True)
 class ValueRecords:
-    """Each device has one record of its real work, and one of its modes that forge."""
+    """A record for each way of training, since forgeries and real work say little of each other."""
 
-    real: ValueRecord
-    forged: ValueRecord
+    by_way: Mapping[str, ValueRecord]
 
     def after(
-        self, believed: Floats, measured: Floats, contribution: Floats, forges: Booleans
+        self, believed: Floats, measured: Floats, contribution: Floats, played: Profiles
     ) -> "ValueRecords":
         """With one more round seen. Devices that were not measured have a contribution of 0."""
-        miss = _as_parts(measured) - _as_parts(believed)
-        share = np.where(contribution > 0, contribution / max(contribution.sum(), 1e-12), 1)
-        surprise, weight = miss / share, contribution / (contribution + _HALF_A_WITNESS)
+        surprise = surprises(believed, measured, contribution)
+        weight = contribution / (contribution + _HALF_A_WITNESS)
+        keys = np.array([way.key for way in ways_of(played)])
+        own = keys[played.modes.places] if played.modes else keys
         return ValueRecords(
-            real=self.real.after(surprise, weight * ~forges),
-            forged=self.forged.after(surprise, weight * forges),
+            {key: each.after(surprise, weight * (own == key)) for key, each in self.by_way.items()}
         )
 
     def forecast(
@@ -90,11 +94,12 @@ class ValueRecords:
 
         One that gave nothing is judged as if it gave the mean of those that did.
         """
+        by_place = np.array([self.by_way[way.key].correction(scale) for way in ways_of(everyone)])
+        entry = everyone.modes.entry if everyone.modes else np.zeros((1, len(everyone)), np.int64)
         forecast = ValueForecast(
             factor=scale.factor,
             devices=everyone.device,
-            correction=self.real.correction(scale),
-            correction_if_forged=self.forged.correction(scale),
+            correction=np.take_along_axis(by_place, entry, axis=0),
             counts=np.ones(len(everyone), dtype=bool),
         )
         if belief.goes_by_total and not forecast.correction.any():
@@ -114,5 +119,18 @@ def believed_values(belief: Expectation, everyone: Profiles, choice: Floats) -> 
     return np.where(choice > 0, belief.credit(belief.totals_of(everyone, choice), added), 0.0)
 
 
-def _as_parts(values: Floats) -> Floats:
-    return values / (np.abs(values).sum() or 1)
+def ways_of(devices: Profiles) -> list[Way]:
+    """The way of training at each place in their table of modes. With no table, the plain one."""
+    return devices.modes.table.ways() if devices.modes else [Way()]
+
+
+def surprises(
+    believed: Floats, measured: Floats, contribution: Floats, yardstick: Booleans | bool = True
+) -> Floats:
+    """How far each value is above its credit, per unit of m / M.
+
+    Both count in parts of their total size over the devices in the `yardstick`.
+    """
+    size, believed_size = (np.abs(each * yardstick).sum() or 1 for each in (measured, believed))
+    miss = (measured * believed_size / size - believed) / (np.abs(believed).sum() or 1)
+    return miss / np.where(contribution > 0, contribution / max(contribution.sum(), 1e-12), 1)

@@ -22,9 +22,7 @@ class ValueForecast:
     """From the belief's scale to the valuation's."""
     devices: Integers
     correction: Floats
-    """What each one's own record adds."""
-    correction_if_forged: Floats
-    """The same in a mode that forges. Real work and forgeries say nothing of each other."""
+    """What each one's own record adds, as [modes, devices] in the order of `Modes.entry`."""
     counts: Booleans
     """Whose values the others take to be positive. It is fixed for the round."""
 
@@ -74,10 +72,7 @@ class ValueForecast:
 
     def _correction(self, own: Profiles) -> Floats:
         place = self.devices.searchsorted(own.device)
-        if not own.modes:
-            return self.correction[place]
-        forges = own.modes.now.forges
-        return np.where(forges, self.correction_if_forged[place], self.correction[place])
+        return self.correction[own.modes.mode if own.modes else 0, place]
 
 
 class WithValue(Mapping[str, Numbers]):

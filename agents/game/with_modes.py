@@ -16,8 +16,9 @@ from ..devices.profiles import Profiles
 from .expectation import Expectation, completed_around
 
 COUNTED_IN_MODES = "modes/contribution"
-"""The total that the other three belong to. A strategy may have made `contribution` up."""
+"""The total that the others belong to. A strategy may have made `contribution` up."""
 _WORTH, _NOISE, _PACE = "modes/worth", "modes/noise", "modes/pace"
+_CLIMB = "modes/climb"
 _SWAMPED = 0.05
 """Where modes leave less of the odds, a training says nothing about plain samples."""
 
@@ -31,6 +32,8 @@ class WithModes(Expectation):
     plain: Expectation
     guessing: float = 0.0
     """The accuracy of a blind guess."""
+    continues: bool = False
+    """Whether this is the plateau of a model that continues."""
 
     def __call__(self, total: Numbers) -> Floats:
         return self.plain(total)
@@ -44,13 +47,18 @@ class WithModes(Expectation):
             _WORTH: worth,
             _NOISE: contribution * now.noise,
             _PACE: contribution * now.pace,
+            **({_CLIMB: contribution * now.climb} if self.continues else {}),
         }
 
     def completed(self, others: Totals) -> Totals:
         """A total that is not the one that was counted is taken to be of plain samples."""
         total = others["contribution"]
         if_plain = {COUNTED_IN_MODES: total, _WORTH: total, _NOISE: 0.0, _PACE: total}
+        if_plain |= {_CLIMB: total} if self.continues else {}
         return completed_around(self.plain, others, if_plain, COUNTED_IN_MODES, _WORTH)
+
+    def climb(self, totals: Totals) -> Numbers:
+        return _mean(totals, _CLIMB) if self.continues else 1.0
 
     def accuracy(self, totals: Totals) -> Floats:
         return self.with_odds(self.plain.accuracy(self.as_plain(totals)), _odds(totals))
@@ -63,7 +71,7 @@ class WithModes(Expectation):
     def credit(self, totals: Totals, part: Totals) -> Floats:
         """That of its worth, times its pace beside the mean one."""
         credit = self.plain.credit(self.as_plain(totals), self.as_plain(part))
-        return credit * _mean_pace(part) / _mean_pace(totals)
+        return credit * _mean(part, _PACE) / _mean(totals, _PACE)
 
     def as_plain(self, totals: Totals) -> Totals:
         return {**totals, "contribution": totals[_WORTH] * (totals[_WORTH] > NOTHING)}
@@ -78,10 +86,11 @@ class WithModes(Expectation):
         return accuracy - gain + gain * factor / (1 + gain / (1 - self.guessing) * (factor - 1))
 
 
-def _mean_pace(totals: Totals) -> Floats:
-    return np.maximum(totals[_PACE], NOTHING) / np.maximum(totals[COUNTED_IN_MODES], NOTHING)
+def _mean(totals: Totals, name: str) -> Floats:
+    """A figure's mean over the samples."""
+    return np.maximum(totals[name], NOTHING) / np.maximum(totals[COUNTED_IN_MODES], NOTHING)
 
 
 def _odds(totals: Totals) -> Floats:
     noise_to_signal = np.maximum(totals[_NOISE], 0) / np.maximum(totals[_PACE], NOTHING) ** 2
-    return _mean_pace(totals) / (1 + noise_to_signal)
+    return _mean(totals, _PACE) / (1 + noise_to_signal)

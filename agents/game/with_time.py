@@ -79,6 +79,9 @@ class WithTime(Expectation):
     def if_plain(self, totals: Totals, accuracy: Numbers) -> Floats | None:
         return self.punctual.if_plain(self._as_punctual(totals), accuracy)
 
+    def climb(self, totals: Totals) -> Numbers:
+        return self.punctual.climb(self._as_punctual(totals))
+
     def _ever_asked(self, chance: Numbers) -> Floats:
         return chance if self.tries == 1 else 1 - (1 - chance) ** self.tries
 

@@ -10,6 +10,8 @@ from ..devices.profiles import Profiles
 from ..game.mechanism import Context, Mechanism, Ranges, Terms, Totals
 from ..game.options import Options, Range
 
+_STRICTEST = 2 - 1e-6
+
 
 class Penalty(Mechanism):
     """The first stage of FACT (Bornstein et al., 2024): a fine for leaving the local optimum.
@@ -18,10 +20,10 @@ class Penalty(Mechanism):
     and the fine is λ·(d/2λ + m° − m)². A device with G ≤ 0 stays out.
     """
 
-    alpha: float = Field(default=2 - 1e-6, ge=0, lt=2)
+    alpha: float = Field(default=_STRICTEST, ge=0, lt=2)
 
     def parameter_ranges(self, worth: float, samples: float) -> Ranges:
-        return {"alpha": (0, 1.9)}  # toward 2, a faker's fine grows without bound
+        return {"alpha": (0, _STRICTEST)}
 
     def post(self, reports: Profiles, context: Context) -> Terms:
         optimum, belief = reports.local_optimum, context.belief

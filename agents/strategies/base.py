@@ -1,6 +1,5 @@
 """What a strategy is: a choice for any set of devices, given what they can see."""
 
-import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -108,9 +107,8 @@ class Strategy(Settings):
 
 @lru_cache(maxsize=256)
 def decides(kind: type[Strategy]) -> bool:
-    """Whether `decide` speaks for a class: it is no helper, and no newer `choose` outdates it."""
-    hook = newest_with(kind, "choose", "decide").get("decide")
-    return callable(hook) and list(inspect.signature(hook).parameters) == ["self", "situation"]
+    """Whether `decide` speaks for a class of strategy: no newer `choose` outdates it."""
+    return "decide" in newest_with(kind, "choose", "decide")
 
 
 def scripted_forgeries(strategies: Sequence[Strategy]) -> np.ndarray:

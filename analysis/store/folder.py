@@ -20,7 +20,7 @@ from .checkpoint import checkpoints_outline, read_checkpoint, write_checkpoint
 from .files import DamageError, FolderError, naming, write_whole
 from .tables import Seals, TableFolder
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 TABLES = ("training", "agents", "rounds")
 _CHECKPOINT = "state/checkpoint.npz"
 _ENTRIES = {

@@ -1,120 +1,186 @@
 """The curves by which devices judge training alone, fitted to real training."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from ...agents.base import Booleans, Integers
-from ...agents.devices.curves import PowerLaw
+from ...agents.base import Booleans, Floats, Integers
+from ...agents.devices.curves import CappedPowerLaw
 from ...agents.devices.fitting import fit_power_law
-from ..errors import Warn
 from .calibration import Calibration
-from .dealing import are_owners, is_skewed
+from .dealing import is_skewed
+from .likeness import likeness, stand_ins
 from .source import NO_ACCURACY, Holders
 from .testing import OwnTests
 from .trainer import Labelling, Trainer
 
-POOR_FIT = 0.25
-"""The miss in log(1 − accuracy) above which a fit is reported: errors that are off by a quarter."""
-_POOR_OWN_FIT = 0.15
-"""The same on a device's own test, in accuracy."""
 _DEVICES_PER_CURVE = 3
+_ANY = -1
 
 
 class _Kind(NamedTuple):
     """All that a curve alone depends on. Devices of one kind share theirs."""
 
-    owner: int | str
-    """The device's number where its own mix of classes counts, and else "any"."""
+    device: int
+    """The number of the device whose own samples it is measured on, or `_ANY`."""
+    size: int
+    """Of that device's share."""
     kept: float
     right: float
     steps: float
     """Its own local steps, or 0 for the scenario's."""
     tests_on_own: bool
-    tested_share: int
-    """The size of the share whose classes make its own test, or 0 if the curve is not its own."""
 
     @property
     def key(self) -> str:
-        """Its name in a checkpoint. Format 1 knew only the first two parts."""
-        rest = (
-            "" if (self.right, self.steps) == (1, 0) else f" right {self.right} steps {self.steps}"
-        )
-        own = f" own {self.tested_share}" if self.tests_on_own else ""
-        return f"device {self.owner} quality {self.kept}{rest}{own}"
+        """Its name in a checkpoint."""
+        return " ".join(map(str, self))
+
+
+class _Fit(NamedTuple):
+    """A power law, the best accuracy that was measured for it, and the highest that could be."""
+
+    a_opt: float
+    b: float
+    beta: float
+    best: float
+    ceiling: float
+
+
+class _Anchor(NamedTuple):
+    """What makes a device's own curve pass through a training at its local optimum."""
+
+    shift: float
+    top: float
+    optimum: float
+    """The local optimum on the shifted curve. When that moves, the device is measured again."""
 
 
 class CurvesAlone:
-    """They stay as calibrated, so that the local optima stand still."""
+    """They are never refitted, so that the local optima stand still.
 
-    def __init__(
-        self, trainer: Trainer, calibration: Calibration, warn: Warn, devices: int
-    ) -> None:
-        """`devices` is how many the run starts with."""
-        self._trainer, self._calibration, self._warn = trainer, calibration, warn
-        self.individual = devices <= trainer.settings.individual_curves
-        """Whether devices with unlike data each get a curve of their own."""
-        self.curves: dict[str, list[float]] = {}
-        """The parameters `a_opt`, `b` and `beta` of each curve alone, by its key."""
+    Up to `individual_curves` devices are measured on their own samples. The others borrow.
+    """
 
-    def of(self, holders: Holders, labelling: Labelling) -> PowerLaw:
+    def __init__(self, trainer: Trainer, calibration: Calibration) -> None:
+        self._trainer, self._calibration = trainer, calibration
+        self._fits: dict[str, _Fit] = {}
+        self._anchors: dict[str, _Anchor] = {}
+        self._kinds: list[_Kind] = []
+        """Of the devices present."""
+        self._is_own = np.zeros(0, dtype=bool)
+        """Whether each of those is the very device that its curve is measured on."""
+
+    def of(self, holders: Holders, labelling: Labelling) -> CappedPowerLaw:
         """Each device's curve. Those that are not known yet are calibrated now."""
-        kinds = self._kinds(holders, labelling)
+        self._kinds = self._kinds_of(holders, labelling)
+        self._is_own = np.array([kind.device for kind in self._kinds]) == holders.device
         rows_of: dict[_Kind, list[int]] = {}
-        for row, kind in enumerate(kinds):
-            rows_of.setdefault(kind, []).append(row)
+        for row, kind in enumerate(self._kinds):
+            if kind.device == _ANY or self._is_own[row]:
+                rows_of.setdefault(kind, []).append(row)
         needed = {kind.key for kind in rows_of}
-        self.curves = {
-            key: parameters
-            for key, parameters in self.curves.items()
-            if key in needed and PowerLaw(*parameters) != NO_ACCURACY  # that had no data to go by
-        }
-        new = {kind: rows for kind, rows in rows_of.items() if kind.key not in self.curves}
-        for labels in dict.fromkeys((kind.kept, kind.right) for kind in new):
-            alike = {kind: rows for kind, rows in new.items() if (kind.kept, kind.right) == labels}
-            with self._trainer.all_labelled(Labelling(*labels)):
-                self._calibrate(alike, holders)
-        keys = [kind.key for kind in kinds]
-        parameters = np.array([self.curves[key] for key in keys]).T
-        shared_by_all = len(self.curves) == 1
-        return PowerLaw(*(parameters[:, 0] if shared_by_all else parameters.copy()))
+        self._fits = {key: it for key, it in self._fits.items() if key in needed}
+        self._anchors = {key: it for key, it in self._anchors.items() if key in needed}
+        new = {kind: rows for kind, rows in rows_of.items() if not self._is_fitted(kind)}
+        for labels, alike in _by_labels(new):
+            with self._trainer.all_labelled(labels):
+                self._calibrate({kind: new[kind] for kind in alike}, holders)
+        return self._curves(rows_of)
 
-    def _kinds(self, holders: Holders, labelling: Labelling) -> list[_Kind]:
+    def unanchored(self, optimum: Floats) -> Integers:
+        """The rows of devices with curves of their own, which were not measured at these optima."""
+        rows = np.flatnonzero(self._is_own & (optimum > 0)).tolist()
+        anchors = (self._anchors.get(self._kinds[row].key) for row in rows)
+        moved = [
+            not it or it.optimum != optimum[row] for row, it in zip(rows, anchors, strict=True)
+        ]
+        return np.array(rows, dtype=np.int64)[np.array(moved, dtype=bool)]
+
+    def anchor(self, holders: Holders, rows: Integers, optimum: Floats) -> None:
+        """Train these devices alone at their local optima, and shift their curves to agree.
+
+        The first few samples of a share decide what a device learns, and no smooth curve tells how.
+        A shift leaves the optimum of a linear payoff where it is.
+        """
+        row_of = {self._kinds[row]: row for row in rows.tolist()}
+        for labels, kinds in _by_labels(row_of):
+            own = np.array([row_of[kind] for kind in kinds])
+            shares = [self._shares(kind, holders, own[[at]])[0] for at, kind in enumerate(kinds)]
+            with self._trainer.all_labelled(labels):
+                tests = self._calibration.alone_at(shares, optimum[own])
+            for kind, row, is_right in zip(kinds, own.tolist(), tests, strict=True):
+                fit, tested = self._fits[kind.key], self._own_tests(holders, np.array([row]))
+                accuracy = min(self._accuracy(kind, tested, 0, is_right), fit.ceiling)
+                fitted = fit.a_opt - fit.b * optimum[row] ** -fit.beta
+                top = max(accuracy, fit.best)
+                self._anchors[kind.key] = _Anchor(accuracy - fitted, top, optimum[row])
+
+    def note_optima(self, rows: Integers, optimum: Floats) -> None:
+        """Keep where these devices' optima lie once their curves are shifted."""
+        for row in rows.tolist():
+            key = self._kinds[row].key
+            self._anchors[key] = self._anchors[key]._replace(optimum=float(optimum[row]))
+
+    def state(self) -> dict[str, dict[str, list[float]]]:
+        """What a checkpoint needs."""
+        tables = {"fits": self._fits, "anchors": self._anchors}
+        return {
+            name: {key: list(map(float, each)) for key, each in table.items()}
+            for name, table in tables.items()
+        }
+
+    def restore(self, state: dict[str, dict[str, list[float]]]) -> None:
+        """Go back to a checkpoint."""
+        self._fits = {key: _Fit(*each) for key, each in state["fits"].items()}
+        self._anchors = {key: _Anchor(*each) for key, each in state["anchors"].items()}
+
+    def _is_fitted(self, kind: _Kind) -> bool:
+        """A curve that had no data to go by is tried again."""
+        return kind.key in self._fits and self._fits[kind.key].ceiling > 0
+
+    def _curves(self, kinds: Iterable[_Kind]) -> CappedPowerLaw:
+        """A device that borrows another's curve takes none of that one's luck."""
+        places = {kind: place for place, kind in enumerate(kinds)}
+        fits = np.array([self._fits[kind.key] for kind in places])
+        if len(places) == 1 and not self._is_own.any():
+            return CappedPowerLaw(*fits[0, [0, 1, 2, 4]])
+        a_opt, b, beta, _, top = fits[[places[kind] for kind in self._kinds]].T.copy()
+        for row in np.flatnonzero(self._is_own).tolist():
+            if anchor := self._anchors.get(self._kinds[row].key):
+                a_opt[row], top[row] = a_opt[row] + anchor.shift, anchor.top
+        return CappedPowerLaw(a_opt, b, beta, top)
+
+    def _kinds_of(self, holders: Holders, labelling: Labelling) -> list[_Kind]:
         """Each device's kind. Groups play no part, so splitting or reordering them changes none."""
-        settings = self._trainer.settings
+        trainer, settings = self._trainer, self._trainer.settings
         steps = np.nan_to_num(holders.local_steps)
         steps[steps == (0 if settings.local_steps == "epoch" else settings.local_steps)] = 0
         traits = np.stack([labelling.kept, labelling.right, steps], axis=1)
-        if not self.individual and len(np.unique(traits, axis=0)) > settings.individual_curves:
-            self._warn(
-                "there are more kinds of device than training.individual_curves, so they plan with "
-                "their labels' quality rounded to a tenth, and their local_steps to a power of 2"
-            )
-            traits[:, :2] = traits[:, :2].round(1)
-            traits[steps > 0, 2] = 2 ** np.log2(steps[steps > 0]).round()
-        if are_owners(holders) and not self.individual:
-            self._warn(
-                "there are more owners than training.individual_curves, so each believes that "
-                "alone it would do as the largest ones do; raise that key to measure each"
-            )
-        elif holders.tests_on.any() and not self.individual:
-            self._warn(
-                "there are more devices than training.individual_curves, so each believes that "
-                "alone it would do as the largest ones do on their own data, and utility_alone "
-                "says so too; raise that key to measure each"
-            )
-        is_apart = (is_skewed(self._trainer, holders) | holders.tests_on) & self.individual
-        each = (
-            holders.device.tolist(),
-            is_apart.tolist(),
-            traits.tolist(),
-            holders.tests_on.tolist(),
-        )
-        kinds = []
-        for device, apart, (kept, right, steps), on_own in zip(*each, strict=True):
-            tested = len(self._trainer.shares[device]) if apart and on_own else 0
-            kinds.append(_Kind(device if apart else "any", kept, right, steps, on_own, tested))
-        return kinds
+        shares = [trainer.shares[device] for device in holders.device.tolist()]
+        each = holders.device.tolist(), shares, traits.tolist(), holders.tests_on.tolist()
+        own = [
+            _Kind(device, len(share), kept, right, steps, on_own)
+            for device, share, (kept, right, steps), on_own in zip(*each, strict=True)
+        ]
+        if len(own) <= settings.individual_curves:
+            return own
+        is_known = np.array([kind.key in self._fits for kind in own])
+        is_iid = not (is_skewed(trainer, holders) or holders.tests_on.any())
+        if is_iid and len(np.unique(traits, axis=0)) <= settings.individual_curves:
+            shared = (kind._replace(device=_ANY, size=0) for kind in own)
+            return [
+                kind if known else it for kind, it, known in zip(own, shared, is_known, strict=True)
+            ]
+        apart = [
+            2 * traits[:, :2],
+            0.25 * np.log1p(steps)[:, None],
+            10.0 * holders.tests_on[:, None],
+        ]
+        features = likeness(trainer.test.label_counts(shares), np.hstack(apart))
+        room = settings.individual_curves - int(is_known.sum())
+        return [own[row] for row in stand_ins(features, is_known, room).tolist()]
 
     def _calibrate(self, rows_of: dict[_Kind, list[int]], holders: Holders) -> None:
         """Measure some kinds, each on its largest devices. They all train side by side."""
@@ -129,46 +195,48 @@ class CurvesAlone:
         ]
         tests = iter(self._calibration.alone(shares))
         for kind, rows in largest.items():
-            own = self._trainer.own_tests(holders.device[rows], holders.owner[rows])
-            curve = self._fitted(kind, own, [next(tests) for _ in rows])
-            self.curves[kind.key] = [curve.a_opt, curve.b, curve.beta]
+            own = self._own_tests(holders, rows)
+            self._fits[kind.key] = self._fitted(kind, own, [next(tests) for _ in rows])
+
+    def _own_tests(self, holders: Holders, rows: Integers) -> OwnTests:
+        return self._trainer.own_tests(holders.device[rows], holders.owner[rows])
 
     def _shares(
         self, kind: _Kind, holders: Holders, rows: Integers
     ) -> list[tuple[int, np.ndarray, float]]:
-        """What these devices train on alone. With IID data, any samples stand for theirs."""
+        """What these devices train on alone. For a shared curve, any samples stand for theirs."""
         trainer = self._trainer
         shares = {device: trainer.shares[device] for device in holders.device[rows].tolist()}
-        if not (is_skewed(trainer, holders) or kind.tests_on_own):
+        if kind.device == _ANY:
             ends = np.cumsum([len(share) for share in shares.values()])
             shares = dict(enumerate(np.split(trainer.pool[: ends[-1]], ends[:-1])))
         return [(device, share, kind.steps or np.nan) for device, share in shares.items()]
 
     def _fitted(
         self, kind: _Kind, own: OwnTests, tests: list[list[tuple[float, Booleans]]]
-    ) -> PowerLaw:
+    ) -> _Fit:
         """`tests` has each device's sizes, with the test rows that it got right."""
-        trainer, sizes, accuracies = self._trainer, [], []
-        for place, of_device in enumerate(tests):
-            for size, is_right in of_device:
-                sizes.append(size)
-                accuracies.append(
-                    own.accuracy(is_right)[place]
-                    if kind.tests_on_own
-                    else trainer.test.accuracy(is_right)
-                )
-        if not sizes:
-            return NO_ACCURACY
-        ceiling = float(own.ceiling.min()) if kind.tests_on_own else trainer.ceiling
-        fit = fit_power_law(sizes, accuracies, ceiling)
-        # A device's own test is often all but solved, and there a single row doubles the error.
-        miss = np.sqrt(np.mean((fit.curve(sizes) - accuracies) ** 2))
-        is_poor = miss > _POOR_OWN_FIT if kind.tests_on_own else fit.miss > POOR_FIT
-        if is_poor:
-            self._warn(poor_fit("training alone", "so local optima and utility_alone are rough"))
-        return fit.curve
+        points = [
+            (size, self._accuracy(kind, own, place, is_right))
+            for place, of_device in enumerate(tests)
+            for size, is_right in of_device
+        ]
+        if not points:
+            return _Fit(**vars(NO_ACCURACY), best=0.0, ceiling=0.0)
+        sizes, accuracies = np.transpose(points)
+        ceiling = float(own.ceiling.min()) if kind.tests_on_own else self._trainer.ceiling
+        curve = fit_power_law(sizes, accuracies, ceiling).curve
+        return _Fit(**vars(curve), best=min(accuracies.max(), ceiling), ceiling=ceiling)
+
+    def _accuracy(self, kind: _Kind, own: OwnTests, place: int, is_right: Booleans) -> float:
+        if kind.tests_on_own:
+            return float(own.accuracy(is_right)[place])
+        return self._trainer.test.accuracy(is_right)
 
 
-def poor_fit(subject: str, consequence: str) -> str:
-    """The warning."""
-    return f"a power law fits the calibration of {subject} poorly, {consequence}"
+def _by_labels(kinds: Iterable[_Kind]) -> list[tuple[Labelling, list[_Kind]]]:
+    """Kinds whose labels are equally good, and which can therefore train side by side."""
+    alike: dict[Labelling, list[_Kind]] = {}
+    for kind in kinds:
+        alike.setdefault(Labelling(kind.kept, kind.right), []).append(kind)
+    return list(alike.items())

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from ...federated.engines.threads import one_thread_each
 from ...federated.federation import Federation
 from ...federated.global_model import GlobalModel
 from ..scenario.documents import as_written, python_objects
-from .source import Holders
+from .source import Holders, Work
 from .timekeeping import Timekeeper
 from .trainer import Trainer, rows_right
 
@@ -46,13 +46,18 @@ class Calibration:
         For each: sizes up to its share, with the test rows that it gets right at each size.
         """
         sizes = [self._sizes(len(share)) for _, share, _ in shares]
-        assignments = [
-            self._assignment({device: share}, np.array([size]), np.array([steps]))
-            for (device, share, steps), own in zip(shares, sizes, strict=True)
-            for size in own
-        ]
-        tests = iter(self._measure(assignments))
+        each = [share for share, own in zip(shares, sizes, strict=True) for _ in own]
+        tests = iter(self.alone_at(each, np.concatenate([np.arange(0), *sizes])))
         return [[(float(size), next(tests)) for size in own] for own in sizes]
+
+    def alone_at(self, shares: Sequence[tuple[int, np.ndarray, float]], sizes: Floats) -> Booleans:
+        """[devices, test rows]: as `alone`, at one size for each."""
+        return self._measure(
+            [
+                self._assignment({device: share}, np.array([size]), np.array([steps]))
+                for (device, share, steps), size in zip(shares, sizes.astype(int), strict=True)
+            ]
+        )
 
     def even_sizes(self, capacity: Floats) -> Floats:
         """[federations, devices]: all give the same part of their capacity."""
@@ -65,22 +70,42 @@ class Calibration:
         return self._measure([self._assignment(held, each, own_steps) for each in sizes])
 
     def in_manner(
-        self, holders: Holders, sizes: Floats, manner: Manner, forgery: Sequence[Any], draw: int
+        self,
+        holders: Holders,
+        sizes: Floats,
+        manner: Manner,
+        forgery: Sequence[Any],
+        draw: int,
+        stops: Sequence[int | None] = (None,),
     ) -> Booleans:
-        """[test rows]: what is got right when the devices claim these sizes in these modes.
+        """[stops, test rows]: what is got right when the devices claim these sizes in these modes.
 
-        Each `draw` has other batches and other noise.
+        Each `draw` has other batches and other noise. `stops` are the communication rounds after
+        which the model is tested, and None is the last.
         """
         trainer, holders = self._trainer, holders.in_manner(manner)
         held = self._held(holders.device)
         plain = self._assignment(held, sizes, holders.local_steps)
         rho = manner.rho * self._budgets(plain)
         assignment = replace(plain, forgery=forgery, rho=rho, clip=manner.clip)
-        train = partial(self._train, assignment, f"calibration of modes {draw}")
+
+        def train() -> list[Booleans]:
+            federation = self._federation(assignment, f"calibration of modes {draw}")
+            return [self._tested(federation, stop) for stop in stops]
+
         with trainer.with_care(holders.device, manner.care):
             if any(map(callable, forgery)):  # a name does not say what it does, so it is not kept
-                return train()
-            return self._once([assignment], repr([draw, manner.ways()]), 1, lambda: [train()])[0]
+                return np.array(train())
+            return self._once([assignment], repr([draw, manner.ways(), stops]), len(stops), train)
+
+    def values(self, work: Work, measure: Callable[[], Floats]) -> Floats:
+        """The values that `measure` gives for a trial's work, unless they are known already."""
+        valuation, holders = as_written(work.valuation, "valuation"), work.holders
+        if any(map(callable, work.forgery)) or python_objects({"valuation": valuation}):
+            return measure()
+        plain = self._assignment(self._held(holders.device), work.claimed, holders.local_steps)
+        purpose = repr([valuation, work.luck, work.manner and work.manner.ways()])
+        return np.frombuffer(self._kept([plain], purpose, lambda: measure().tobytes()))
 
     def with_absences(
         self, holders: Holders, sizes: Floats, attendance: Attendance, draw: int
@@ -162,9 +187,17 @@ class Calibration:
         train: Callable[[], list[Booleans]],
     ) -> Booleans:
         """What `train` gives, unless these assignments were already trained for this purpose."""
-        rows, digest = len(self._trainer.test.labels), self._setting.copy()
+        rows = len(self._trainer.test.labels)
         if not assignments:
             return np.zeros((0, rows), dtype=bool)
+        packed = self._kept(assignments, purpose, lambda: np.packbits(train()).tobytes())
+        bits = np.unpackbits(np.frombuffer(packed, np.uint8), count=tests * rows)
+        return bits.reshape(tests, rows).astype(bool)
+
+    def _kept(
+        self, assignments: list[Assignment], purpose: str, work: Callable[[], bytes]
+    ) -> bytes:
+        digest = self._setting.copy()
         digest.update(purpose.encode())
         for assignment in assignments:
             samples = np.concatenate(list(assignment.samples))
@@ -178,9 +211,8 @@ class Calibration:
                 digest.update(part.tobytes())
         key = digest.hexdigest()
         if key not in self._known:
-            self._known[key] = self._shared(key, lambda: np.packbits(train()).tobytes())
-        bits = np.unpackbits(np.frombuffer(self._known[key], np.uint8), count=tests * rows)
-        return bits.reshape(tests, rows).astype(bool)
+            self._known[key] = self._shared(key, work)
+        return self._known[key]
 
     def _shared(self, key: str, work: Callable[[], bytes]) -> bytes:
         if self._cache is None:

@@ -9,15 +9,16 @@ from ...agents.base import Floats, Integers
 from ...federated.ladder import Ladder
 from ...federated.scoring.validation import Validation
 from ...federated.weights import Weights
+from .source import no_delivery
 from .trainer import Trainer
 
 
 class Delivery:
     """Delivers the models of one round at a time."""
 
-    def __init__(self, trainer: Trainer) -> None:
+    def __init__(self, trainer: Trainer, latest: dict[str, Any] | None = None) -> None:
         self._trainer = trainer
-        self.latest: dict[str, Any] = {}
+        self.latest: dict[str, Any] = latest or {}
         """The last delivery, as a checkpoint holds it."""
 
     def deliver(
@@ -52,11 +53,11 @@ class Delivery:
         delivered[owed] = np.minimum(tested[rung], accuracy)
         return delivered
 
-    def model(self, device: int) -> nn.Module | None:
+    def model(self, device: int) -> nn.Module:
         """What a device got in the last delivery."""
         latest = self.latest
         if device not in latest.get("devices", ()):
-            return None
+            raise no_delivery(device)
         learner = self._trainer.learner_for(latest.get("alone"))
         weights = Weights(**{name: learner.send(each) for name, each in latest["weights"].items()})
         ladder = Ladder(weights, learner.layout.trainable, latest["seed"])

@@ -11,6 +11,7 @@ from ...agents.game.continuing import Continuing
 from ...agents.game.expectation import Expectation
 from ...federated.global_model import GlobalModel
 from ..errors import Warn
+from ..scenario.sections import Training
 from .calibration import Calibration
 from .round_training import as_tested
 from .source import Holders, Measurement
@@ -19,6 +20,12 @@ from .trainer import Trainer, rows_right
 _WATCHED_ROUNDS, _REMEMBERED_ROUNDS = 5, 20
 _STILL_CLIMBING = 0.03
 _AT_ONCE = Pace(1.0, 1.0)
+
+
+def watched_stops(settings: Training) -> list[int]:
+    """The communication rounds at which a model's first few rounds begin and end."""
+    stops = range(0, settings.long_training + 1, settings.communication_rounds)
+    return list(stops[: _WATCHED_ROUNDS + 1])
 
 
 class LastingModel:
@@ -31,7 +38,7 @@ class LastingModel:
         """What the last round began with, which an audit trains from."""
         self._pace: Pace | None = None
         self._rounds = np.empty((0, 2))
-        """Each recent round's gap to its plateau, and the step that it took."""
+        """Each recent round's gap to its plateau, times its climb, and the step that it took."""
 
     def start(self) -> GlobalModel:
         """What the next round goes on from."""
@@ -45,8 +52,8 @@ class LastingModel:
         if self._pace or not holders.capacity.any():
             return
         settings = self._trainer.settings
-        step, long = settings.communication_rounds, settings.long_training
-        watched, earlier = list(range(0, long + 1, step))[: _WATCHED_ROUNDS + 1], 2 * long // 3
+        long = settings.long_training
+        watched, earlier = watched_stops(settings), 2 * long // 3
         stops = sorted({*watched, earlier, long})
         even = self._calibration.even_sizes(holders.capacity)
         little, everything = even[len(even) // 3], even[-1]
@@ -66,9 +73,14 @@ class LastingModel:
                 "expect too little of it; raise training.plateau_rounds"
             )
 
+    @property
+    def pace(self) -> Pace:
+        """As calibrated on ordinary samples."""
+        return self._pace or _AT_ONCE
+
     def alone(self, plateau: Curve, holders: Holders) -> Continued:
         """For devices that have only the untrained model, which everyone can have."""
-        return Continued(plateau, self._for_each({}, holders), (self._pace or _AT_ONCE).up)
+        return Continued(plateau, self._for_each({}, holders), self.pace.up)
 
     def expectation(self, plateau: Expectation, holders: Holders) -> Continuing:
         """With no calibration, a round is expected to reach what `plateau` says."""
@@ -84,8 +96,9 @@ class LastingModel:
         assert measured.model
         self._now = measured.model
         if expected.as_plain(totals)["contribution"] > 0:
-            ends = np.array([expected.plateau.accuracy(totals), measured.accuracy])
-            self._rounds = np.vstack([self._rounds, ends - expected.start])[-_REMEMBERED_ROUNDS:]
+            gap = (expected.plateau.accuracy(totals) - expected.start) * expected.climb(totals)
+            latest = [gap, measured.accuracy - expected.start]
+            self._rounds = np.vstack([self._rounds, latest])[-_REMEMBERED_ROUNDS:]
 
     def before_last_round(self) -> "LastingModel":
         """For playing that round again."""

@@ -16,12 +16,16 @@ from ...agents.devices.modes import Manner
 from ...agents.devices.profiles import Profiles
 from ...agents.game.continuing import Continuing
 from ...agents.game.expectation import Expectation, as_expectation
+from ...agents.game.game import Game
+from ...agents.game.options import STAY_OUT
 from ...agents.game.with_modes import WithModes
 from ...agents.luck import Luck
 from ...federated.engines.privacy import require_no_batch_norm
+from ...federated.global_model import GlobalModel
 from ...federated.metrics import largest_step
 from ...federated.weights import Weights
 from ..errors import Warn, blame
+from ..scenario.datasets import samples_of
 from ..scenario.scenario import Scenario
 from .absences import Absences
 from .alone import CurvesAlone
@@ -30,11 +34,15 @@ from .dealing import Dealer
 from .delivery import Delivery
 from .lasting import LastingModel
 from .mode_effects import ModeEffects, Setting
+from .privacy_ledger import PrivacyLedger
 from .remarks import cautions_on, notes_on, on_own_tests
 from .round_training import RoundTraining
-from .source import AccuracySource, Holders, Measurement, Work, in_modes, in_time
+from .source import NO_ACCURACY, AccuracySource, Holders, Measurement, Work, in_modes, in_time
 from .together import BeliefTogether
 from .trainer import Trainer, rows_of_one
+
+_ANCHORINGS = 3
+"""Unless its payoff is linear, shifting a device's curve moves its optimum, and so on."""
 
 
 class MeasuredAccuracy(AccuracySource):
@@ -43,7 +51,10 @@ class MeasuredAccuracy(AccuracySource):
     def __init__(self, scenario: Scenario, warn: Warn, cache: Path | None) -> None:
         super().__init__(scenario)
         assert scenario.training
-        self.trainer = Trainer(scenario.training, scenario.seed, scenario.has_owners, scenario.size)
+        samples = samples_of(scenario.training.dataset, scenario.seed)
+        self.trainer = Trainer(
+            scenario.training, samples, scenario.seed, scenario.has_owners, scenario.size
+        )
         if scenario.needs_validation and not len(self.trainer.validation):
             raise ValueError(
                 "training.validation_size: detectors, values and delivery need at least 1"
@@ -51,8 +62,8 @@ class MeasuredAccuracy(AccuracySource):
         if scenario.has_privacy:
             with blame("training.model"):
                 require_no_batch_norm(self.trainer.learner)
-        samples = self.trainer.samples
-        self.test_rows = len(samples.y_test)
+        self.test_rows = self.trainer.test.rows
+        self.privacy = PrivacyLedger(len(samples.y_train), lambda: self.trainer.shares)
         self.test_row_step = largest_step(scenario.training.metric, samples.y_test)
         self.notes, self.cautions = notes_on(self.trainer), cautions_on(self.trainer, scenario)
         for caution in self.cautions:
@@ -60,8 +71,8 @@ class MeasuredAccuracy(AccuracySource):
         hardware = self.trainer.learner.hardware
         self.hardware = torch.cuda.get_device_name(hardware) if hardware.type == "cuda" else "cpu"
         self.dealer = Dealer(self.trainer, scenario, warn)
-        calibration = Calibration(self.trainer, scenario.seed, cache)
-        self.curves = CurvesAlone(self.trainer, calibration, warn, scenario.size)
+        self._calibration = calibration = Calibration(self.trainer, scenario.seed, cache)
+        self.curves = CurvesAlone(self.trainer, calibration)
         self.belief = BeliefTogether(self.trainer, calibration, warn, scenario)
         self.effects = ModeEffects(self.trainer, calibration)
         self.absences = Absences(self.trainer, calibration)
@@ -84,24 +95,37 @@ class MeasuredAccuracy(AccuracySource):
             self._warn(caution)
         return dealt
 
-    def alone(self, holders: Holders) -> Curve:
+    def standing_alone(self, holders: Holders, solved: Callable[[Curve], Profiles]) -> Profiles:
+        truth = solved(self._alone(holders))
+        if not self.belief.uses_calibration:
+            return truth
+        for _ in range(_ANCHORINGS):
+            if not len(rows := self.curves.unanchored(truth.local_optimum)):
+                return truth
+            self.curves.anchor(holders, rows, truth.local_optimum)
+            truth = solved(self._alone(holders))
+        self.curves.note_optima(self.curves.unanchored(truth.local_optimum), truth.local_optimum)
+        return truth
+
+    def _alone(self, holders: Holders) -> Curve:
         if self.belief.uses_calibration:
             curve = self.curves.of(holders, self.dealer.labelling(holders))
         else:
-            curve = super().alone(holders)
+            curve = self.curve or NO_ACCURACY
         if not self.lasting:
             return curve
         if self.belief.uses_calibration:
             self.lasting.calibrate(holders)
         return self.lasting.alone(curve, holders)
 
-    def calibrated(self, holders: Holders, truth: Profiles) -> Profiles:
+    def calibrated(self, holders: Holders, truth: Profiles, has_fakers: bool) -> Profiles:
         if not self.belief.uses_calibration:
             return truth
-        return self.belief.calibrated(holders, self.dealer.labelling(holders), truth)
+        return self.belief.calibrated(holders, self.dealer.labelling(holders), truth, has_fakers)
 
     def together(self, everyone: Profiles) -> Callable[[Numbers], Floats]:
-        belief = in_modes(self.curve or self.belief.expectation(everyone), everyone, self._guessing)
+        plain = self.curve or self.belief.expectation(everyone)
+        belief = in_modes(plain, everyone, self._guessing, bool(self.lasting))
         belief = in_time(belief, everyone, self._tries(everyone))
         if not self.lasting:
             return belief
@@ -117,7 +141,8 @@ class MeasuredAccuracy(AccuracySource):
         if not self.belief.uses_calibration:
             return super().mode_table(holders, truth, forgeries)
         belief = WithModes(as_expectation(self.belief.expectation(truth)), self._guessing)
-        return self.effects.table(Setting(holders, truth, belief, forgeries))
+        pace = self.lasting.pace.up if self.lasting else None
+        return self.effects.table(Setting(holders, truth, belief, forgeries, pace))
 
     def admits(self, holders: Holders) -> Booleans:
         return self.dealer.admits(holders)
@@ -132,22 +157,20 @@ class MeasuredAccuracy(AccuracySource):
     def trial(self, work: Work) -> Measurement:
         return self._training(work, True, lambda message: None).measure()
 
-    def trial_values(self, holders: Holders, valuation: Any, luck: Luck) -> Floats | None:
-        if not self.belief.uses_calibration:
-            return None
-        work = Work(
-            holders=holders,
-            collected=holders.capacity,
-            claimed=holders.capacity,
-            luck=luck,
-            has_values=True,
-            valuation=valuation,
-        )
-        return self.trial(work).value
+    def trial_values(self, work: Work) -> Floats:
+        def measure() -> Floats:
+            start = self.lasting and GlobalModel.untrained(self.trainer.learner.initial)
+            values = (
+                RoundTraining(work, self.trainer, True, lambda message: None, start).measure().value
+            )
+            assert values is not None
+            return values
+
+        return self._calibration.values(work, measure)
 
     def redrawn(self, luck: Luck) -> "MeasuredAccuracy":
         other = copy.copy(self)
-        if self.lasting:  # other samples would be new to the model, so only the batches differ
+        if self.lasting:  # the model goes on from its own weights, so only the batches differ
             other.lasting = self.lasting.before_last_round()
         else:
             other.trainer = self.trainer.redrawn(luck)
@@ -178,8 +201,7 @@ class MeasuredAccuracy(AccuracySource):
         return replace(measured, deliver=deliver)
 
     def delivered_model(self, device: int) -> Any:
-        model = self._delivery.model(device)
-        return super().delivered_model(device) if model is None else model
+        return self._delivery.model(device)
 
     def learn(
         self, totals: Totals, measured: Measurement, round_number: int, expected: Expectation
@@ -196,8 +218,14 @@ class MeasuredAccuracy(AccuracySource):
                 plain, min(float(accuracy), self.trainer.ceiling), recall, round_number
             )
 
+    def learn_modes(self, game: Game, choice: Floats, measured: Measurement) -> None:
+        if game.truth.modes and self.belief.uses_calibration and not measured.diverged:
+            counted = np.where(measured.flagged, STAY_OUT, choice)
+            self.effects.learn(game.context.belief, game.truth, counted, measured.accuracy)
+
     def state(self) -> dict[str, Any]:
-        shares, initial, curves = self.trainer.shares, self.trainer.learner.initial, self.curves
+        assert self.privacy
+        shares, initial = self.trainer.shares, self.trainer.learner.initial
         owners = self.trainer.samples.owners
         return {
             "fingerprints": self.fingerprints,
@@ -207,11 +235,12 @@ class MeasuredAccuracy(AccuracySource):
             "samples": np.concatenate([np.arange(0), *shares.values()]).astype(np.int32),
             "initial": {name: each.cpu().numpy() for name, each in vars(initial).items()},
             "belief": self.belief.state(),
-            "curves": dict(curves.curves),
-            "modes": dict(self.effects.known),
+            "curves": self.curves.state(),
+            "modes": self.effects.state(),
+            "privacy": self.privacy.spent,
             "absences": dict(self.absences.known),
             "delivery": self._delivery.latest,
-            "fixed": {"best_quality": self.dealer.best_quality, "individual": curves.individual},
+            "fixed": {"best_quality": self.dealer.best_quality},
             "lasting": self.lasting.state() if self.lasting else {},
         }
 
@@ -221,14 +250,12 @@ class MeasuredAccuracy(AccuracySource):
         self.trainer.shares = dict(zip(state["holders"].tolist(), shares, strict=False))
         learner.initial = Weights(**{k: learner.send(v) for k, v in state["initial"].items()})
         self.dealer.best_quality = state["fixed"]["best_quality"]
-        self.curves.individual = state["fixed"]["individual"]
-        self.curves.curves = dict(state["curves"])
-        if "belief" in state:
-            self.belief.restore(state["belief"])
-        else:
-            self.belief.restore_points(state["points"])
-        self.effects.known = dict(state.get("modes", {}))
-        self.absences.known = dict(state.get("absences", {}))
+        self.curves.restore(state["curves"])
+        self.belief.restore(state["belief"])
+        self.effects.restore(state["modes"])
+        self.absences.known = dict(state["absences"])
+        assert self.privacy
+        self.privacy.spent = state["privacy"]
         self._delivery.latest = state["delivery"]
         if self.lasting:
             self.lasting.restore(state["lasting"])

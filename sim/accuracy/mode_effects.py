@@ -2,29 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 
 from ...agents.base import Booleans, Floats
+from ...agents.beliefs.mode_estimate import ModeEstimate, Predict, figures_of
 from ...agents.devices.modes import Manner, Mode, Way
 from ...agents.devices.profiles import Profiles
+from ...agents.game.expectation import Expectation
 from ...agents.game.options import STAY_OUT
 from ...agents.game.with_modes import WithModes
 from .calibration import Calibration
+from .lasting import watched_stops
 from .source import Holders
 from .trainer import Trainer
 
 _FEDERATIONS = ((4, 0), (4, 1), (4, 2), (3, 0), (3, 1), (3, 2), (2, 0), (2, 1), (1, 0), (1, 1))
 """In each, so many quarters of the devices are in the mode, so many sizes below capacity."""
-_PLAIN = [1.0, 0.0, 1.0]
-_LOG_FIGURES = np.linspace(-4, 0, 5), np.linspace(-4, 12, 9), np.linspace(-5, 1, 7)
-"""The logarithms of the worths, noises and paces that a fit starts from."""
-_FASTEST = 4
-_PULL = np.array([1e-4, 0, 1e-5])
-"""Where the trainings cannot tell, a sample keeps its worth and its pace."""
+_PLAIN = np.array([1.0, 0.0, 1.0])
+_CLIMBS = np.geomspace(1 / 256, 4, 161)
 
 
 @dataclass(frozen=True)
@@ -35,15 +32,19 @@ class Setting:
     truth: Profiles
     belief: WithModes
     forgeries: Mapping[str, Any]
+    pace: float | None
+    """Where training continues, the part of the way to the plateau that a plain round covers."""
 
 
 class ModeEffects:
-    """Each way of training is calibrated once, in the first round that offers it."""
+    """A way of training is calibrated in the first round that offers it, and refitted in play."""
 
     def __init__(self, trainer: Trainer, calibration: Calibration) -> None:
         self._trainer, self._calibration = trainer, calibration
-        self.known: dict[str, list[float]] = {}
-        """The worth, noise and pace of each, by its key."""
+        self._estimates: dict[str, ModeEstimate] = {}
+        self._climbs: dict[str, float] = {}
+        self._at_home: dict[str, float] = {}
+        """All three go by the way's key. The last is `Manner.own_worth`, and is not refitted."""
 
     def table(self, setting: Setting) -> Manner:
         """The devices' table of modes, with the measured figures in it."""
@@ -51,77 +52,131 @@ class ModeEffects:
         table = setting.truth.modes.table
         if not setting.holders.capacity.any():
             return table
-        worth, noise, pace = np.transpose([self._of(way, setting) for way in table.ways()])
-        own_worth = np.array([self._at_home(care, setting) for care in table.care.tolist()])
-        return replace(table, worth=worth, noise=noise, pace=pace, own_worth=own_worth)
+        ways = _ways(table)
+        worth, noise, pace = np.transpose([self._figures(way, setting) for way in ways])
+        climb = np.array([self._climbs.get(way.key, 1.0) for way in ways])
+        own_worth = np.array([self._own_worth(Way(care=way.care), setting) for way in ways])
+        return replace(table, worth=worth, noise=noise, pace=pace, climb=climb, own_worth=own_worth)
 
-    def _at_home(self, care: float, setting: Setting) -> float:
+    def learn(self, belief: Expectation, truth: Profiles, choice: Floats, accuracy: float) -> None:
+        """Refit the ways that were in use in a round. They share the blame for its surprise."""
+        assert truth.modes
+        ways = _ways(truth.modes.table)
+        in_use = dict.fromkeys(ways[at] for at in np.unique(truth.modes.places[choice > 0]))
+        known = {way: self._estimates[way.key] for way in in_use if way.key in self._estimates}
+        if not known:
+            return
+        slopes = {
+            way: estimate.slopes(way, _predictor(belief, truth, choice, way))
+            for way, estimate in known.items()
+        }
+        variance = max(each.variance for each in known.values())
+        variance += sum(slopes[way] @ known[way].covariance @ slopes[way] for way in known)
+        surprise = accuracy - float(belief.accuracy(belief.totals_of(truth, choice)))
+        for way, estimate in known.items():
+            self._estimates[way.key] = estimate.after(way, slopes[way], surprise, variance)
+
+    def state(self) -> dict[str, Any]:
+        """What a checkpoint needs."""
+        estimates = {key: dict(vars(each)) for key, each in self._estimates.items()}
+        return {
+            "estimates": estimates,
+            "climbs": dict(self._climbs),
+            "at_home": dict(self._at_home),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Go back to a checkpoint."""
+        self._estimates = {key: ModeEstimate(**each) for key, each in state["estimates"].items()}
+        self._climbs, self._at_home = dict(state["climbs"]), dict(state["at_home"])
+
+    def _own_worth(self, way: Way, setting: Setting) -> float:
         """The part of a device's samples, kept with full care, that would train as good a model."""
-        if care == 1:
+        if way == Way():
             return 1.0
-        (worth, _, pace), belief = self._of(Way(care=care), setting), setting.belief
-        capacity, parts = setting.holders.capacity, np.linspace(0, 1, 201)
-        usual = np.median(capacity[capacity > 0])
-        careless = belief.with_odds(belief(usual * worth), pace)
-        return float(parts[np.abs(belief(usual * parts) - careless).argmin()])
+        if way.key not in self._at_home:
+            (worth, _, pace), belief = self._figures(way, setting), setting.belief
+            capacity, parts = setting.holders.capacity, np.linspace(0, 1, 201)
+            usual = np.median(capacity[capacity > 0])
+            careless = belief.with_odds(belief(usual * worth), pace)
+            self._at_home[way.key] = float(parts[np.abs(belief(usual * parts) - careless).argmin()])
+        return self._at_home[way.key]
 
-    def _of(self, way: Way, setting: Setting) -> list[float]:
-        way = way._replace(chance=1.0)  # `absences.py` finds what that does
+    def _figures(self, way: Way, setting: Setting) -> Floats:
         if way == Way():
             return _PLAIN
-        if way.key not in self.known:
-            self.known[way.key] = self._calibrate(way, setting)
-        return self.known[way.key]
+        if way.key not in self._estimates:
+            self._calibrate(way, setting)
+        return figures_of(way, self._estimates[way.key].logs)
 
-    def _calibrate(self, way: Way, setting: Setting) -> list[float]:
+    def _calibrate(self, way: Way, setting: Setting) -> None:
         """Each training is set against a plain one of the same sizes, whose own luck cancels."""
         holders, pair = setting.holders, Manner.as_stated([("", Mode()), ("", way.mode())])
         even = self._calibration.even_sizes(holders.capacity)
         plain = self._calibration.together(holders.device, even, holders.local_steps)
-        rank, accuracy = np.cumsum(holders.capacity > 0) - 1, self._trainer.test.accuracy
-        sizes, among, change = [], [], []
+        rank, test = np.cumsum(holders.capacity > 0) - 1, self._trainer.test
+        sizes, among, reached, usual = [], [], [], []
         for number, (quarters, below) in enumerate(_FEDERATIONS):
             step, is_in = max(len(even) - 1 - below, 0), (rank + number) % 4 < quarters
             is_in = is_in if is_in.any() else ~is_in
-            manner = pair.take(is_in.astype(np.int64))
-            forgery = [setting.forgeries.get(each, each) for each in manner.forgery.tolist()]
-            is_right = self._calibration.in_manner(holders, even[step], manner, forgery, number)
             sizes.append(np.where(even[step] > 0, even[step], STAY_OUT))
             among.append(is_in)
-            change.append(accuracy(is_right) - accuracy(plain[step]))
-        return _fit(setting, pair, np.array(sizes), np.array(among), np.array(change))
+            reached.append(self._trained(setting, pair, is_in, even[step], number, [None])[0])
+            usual.append(test.accuracy(plain[step]))
+
+        assert setting.truth.modes
+        both = np.broadcast_to(np.arange(2)[:, None], (2, len(holders)))
+        modes = replace(setting.truth.modes, table=pair, entry=both, mode=np.array(among, np.int64))
+        tried = replace(setting.truth, modes=modes)
+        predict = _predictor(setting.belief, tried, np.array(sizes), way)
+        target = predict(_PLAIN) + np.subtract(reached, usual)
+        least = (
+            float(np.mean(np.multiply(reached, np.subtract(1, reached))) + 1 / test.rows)
+            / test.rows
+        )
+        self._estimates[way.key] = estimate = ModeEstimate.fitted(way, predict, target, least)
+        if setting.pace is None:
+            return
+        figures = figures_of(way, estimate.logs)
+        if way.forgery:
+            self._climbs[way.key] = float(figures[2])
+        else:
+            stops = watched_stops(self._trainer.settings)
+            path = self._trained(setting, pair, among[0], even[-1], 0, stops)
+            self._climbs[way.key] = _climb(path, predict(figures)[0], setting.pace)
+
+    def _trained(
+        self, setting: Setting, pair: Manner, is_in: Booleans, sizes: Floats, draw: int, stops: Any
+    ) -> Floats:
+        """The accuracy at each stop, with some devices in the second mode of the `pair`."""
+        manner = pair.take(is_in.astype(np.int64))
+        forgery = [setting.forgeries.get(each, each) for each in manner.forgery.tolist()]
+        tests = self._calibration.in_manner(setting.holders, sizes, manner, forgery, draw, stops)
+        return np.array([self._trainer.test.accuracy(each) for each in tests])
 
 
-def _fit(
-    setting: Setting, pair: Manner, sizes: Floats, among: Booleans, change: Floats
-) -> list[float]:
-    """The figures of the second of the `pair`, with which the belief changes so."""
-    modes, belief = setting.truth.modes, setting.belief
+def _ways(table: Manner) -> list[Way]:
+    """Those of a table, as if always present. `absences.py` finds what a lower chance does."""
+    return [way._replace(chance=1.0) for way in table.ways()]
+
+
+def _predictor(belief: Expectation, devices: Profiles, choice: Floats, way: Way) -> Predict:
+    """The belief about these choices, as a function of one way's figures."""
+    modes = devices.modes
     assert modes
-    both = np.broadcast_to(np.arange(2)[:, None], (2, len(setting.truth)))
-    least, most = _limits(pair.ways()[1])
+    table, is_way = modes.table, np.array([each == way for each in _ways(modes.table)])
 
-    def believed(figures: list[float]) -> Floats:
-        worth, noise, pace = np.transpose([_PLAIN, figures])
-        table = replace(pair, worth=worth, noise=noise, pace=pace)
-        tried = replace(modes, table=table, entry=both, mode=among.astype(np.int64))
-        return belief.accuracy(belief.totals_of(replace(setting.truth, modes=tried), sizes))
+    def predict(figures: Floats) -> Floats:
+        columns = zip(("worth", "noise", "pace"), figures, strict=True)
+        changed = {name: np.where(is_way, each, getattr(table, name)) for name, each in columns}
+        tried = replace(devices, modes=replace(modes, table=replace(table, **changed)))
+        return belief.accuracy(belief.totals_of(tried, choice))
 
-    def figures_of(logs: Floats) -> list[float]:
-        return np.clip(np.exp(logs), least, most).tolist()
-
-    def misfit(logs: Floats) -> float:
-        return float(((believed(figures_of(logs)) - target) ** 2).sum() + (_PULL * logs**2).sum())
-
-    target = believed(_PLAIN) + change
-    near = min(map(np.array, product(*_LOG_FIGURES)), key=misfit)
-    options = {"initial_simplex": near - np.eye(4, 3), "xatol": 0.01, "fatol": 1e-8}
-    return figures_of(minimize(misfit, near, method="Nelder-Mead", options=options).x)
+    return predict
 
 
-def _limits(way: Way) -> tuple[list[float], list[float]]:
-    """The least and the most figures. Only care lowers the worth, and only privacy adds noise."""
-    if way.forgery:
-        return [0, 0, 0], [0, 0, 1]
-    most = [1, np.inf if np.isfinite(way.rho) else 0, _FASTEST if way.local_steps else 1]
-    return [0 if way.care < 1 else 1, 0, 0], most
+def _climb(path: Floats, plateau: float, pace: float) -> float:
+    """The factor on the pace that best predicts each accuracy of a path from the one before."""
+    steps = np.minimum(pace * _CLIMBS[:, None], 1) * (plateau - path[:-1])
+    misfit = np.square(steps - np.diff(path)).sum(axis=1) + 1e-6 * np.log(_CLIMBS) ** 2
+    return float(_CLIMBS[misfit.argmin()])

@@ -30,14 +30,6 @@ def _on_modes(trainer: Trainer, scenario: Scenario) -> Iterator[str]:
             "private devices take the loss of one sample at a time, and a weighted mean of one "
             "sample cancels its weight; pass reduction = 'sum' if the weights should count"
         )
-    stages = (stage.settings for stage in scenario.stages)
-    if any(mode.forgery for mode in scenario.all_modes) and any(
-        each.has_values(each.mechanism) for each in stages
-    ):
-        yield (
-            "devices that plan expect a forgery to have no value, though a delta forgery is given "
-            "one; a bandit finds that out by trying"
-        )
 
 
 def on_own_tests(trainer: Trainer, holders: Holders, has_curve: bool) -> Iterator[str]:

@@ -105,6 +105,7 @@ class RoundTraining:
             model=federation.model.as_arrays() | {"is_right": is_right} if self.start else None,
             diverged=not federation.weights.values.isfinite().all(),
             communication_rounds=federation.rounds,
+            accuracy_rows=trainer.test.rows_over_seeds,
             timesheet=timesheet,
         )
 

@@ -18,6 +18,7 @@ from ...agents.game.with_modes import WithModes
 from ...agents.game.with_time import WithTime
 from ...agents.luck import Luck
 from ..scenario.scenario import Scenario
+from .privacy_ledger import PrivacyLedger
 
 DEFAULT_CAPACITY = 1_000_000.0
 NO_ACCURACY = PowerLaw(a_opt=0.0, b=0.0, beta=1.0)
@@ -116,6 +117,8 @@ class Measurement:
     diverged: bool = False
     communication_rounds: int | None = None
     """How many were run. None without training."""
+    accuracy_rows: float | None = None
+    """How many test rows a mean of the accuracy over many seeds is as good as. Likewise."""
     progress: Sequence[float] = field(default_factory=list)
     """The accuracy after each communication round, if the scenario logs it."""
     timesheet: Timesheet | None = None
@@ -148,10 +151,13 @@ class Measurement:
 
 
 def in_modes(
-    belief: Callable[[Numbers], Floats], everyone: Profiles, guessing: float = 0.0
+    belief: Callable[[Numbers], Floats],
+    everyone: Profiles,
+    guessing: float = 0.0,
+    continues: bool = False,
 ) -> Callable[[Numbers], Floats]:
     """A belief about plain samples, made fit for these devices."""
-    return WithModes(as_expectation(belief), guessing) if everyone.modes else belief
+    return WithModes(as_expectation(belief), guessing, continues) if everyone.modes else belief
 
 
 def in_time(
@@ -163,13 +169,24 @@ def in_time(
     return WithTime(as_expectation(belief), everyone.timing.clock.cohort, tries)
 
 
+def no_delivery(device: int) -> ValueError:
+    """The error for asking after a model that a device did not get."""
+    return ValueError(
+        f"device {device} was given no model in the latest round; that needs training, a "
+        "mechanism with deliver = true, and an entitlement above 0"
+    )
+
+
 class AccuracySource:
     """A = a(M). Markets for updates have no curve, and so an accuracy of 0."""
 
     hardware = "cpu"
-    test_rows: int | None = None
+    test_rows: float | None = None
+    """How many rows of equal weight the test set is as good as."""
     test_row_step = 0.0
     """The most that one of them moves the accuracy."""
+    privacy: PrivacyLedger | None = None
+    """What each sample has spent, where there are real ones."""
     notes: Sequence[str] = ()
     """What was done to the data before training."""
     cautions: Sequence[str] = ()
@@ -194,11 +211,11 @@ class AccuracySource:
         """Give the devices their data. Returns them with the sizes that they left out filled in."""
         return replace(holders, capacity=np.nan_to_num(holders.capacity, nan=DEFAULT_CAPACITY))
 
-    def alone(self, holders: Holders) -> Curve:
-        """The belief about each device's accuracy by itself, once it has been dealt its data."""
-        return self.curve or NO_ACCURACY
+    def standing_alone(self, holders: Holders, solved: Callable[[Curve], Profiles]) -> Profiles:
+        """The devices, once dealt their data, as they are `solved` on their curves alone."""
+        return solved(self.curve or NO_ACCURACY)
 
-    def calibrated(self, holders: Holders, truth: Profiles) -> Profiles:
+    def calibrated(self, holders: Holders, truth: Profiles, has_fakers: bool) -> Profiles:
         """Get the belief ready for these devices. Returns them with what it knows of their data."""
         return truth
 
@@ -220,10 +237,7 @@ class AccuracySource:
 
     def delivered_model(self, device: int) -> Any:
         """The network that a device got in the latest round."""
-        raise ValueError(
-            f"device {device} was given no model in the latest round; that needs training, a "
-            "mechanism with deliver = true, and an entitlement above 0"
-        )
+        raise no_delivery(device)
 
     def measure(self, work: Work) -> Measurement:
         """Train, or work out what training would give."""
@@ -241,9 +255,11 @@ class AccuracySource:
         """The same, for work that no device has chosen. It leaves no trace."""
         return self.measure(work)
 
-    def trial_values(self, holders: Holders, valuation: Any, luck: Luck) -> Floats | None:
-        """The values if all gave their whole capacity, where devices are calibrated by training."""
-        return None
+    def trial_values(self, work: Work) -> Floats:
+        """The values in a trial that starts from the initial weights."""
+        values = self.trial(work).value
+        assert values is not None
+        return values
 
     def measure_all(self, works: Sequence[Work]) -> Iterator[Measurement]:
         """`measure` for each, where none builds on another."""
@@ -257,6 +273,9 @@ class AccuracySource:
         self, totals: Totals, measured: Measurement, round_number: int, expected: Expectation
     ) -> None:
         """Take in a round with these claimed totals, which was played under that expectation."""
+
+    def learn_modes(self, game: Game, choice: Floats, measured: Measurement) -> None:
+        """Take in what a round showed of the modes that `game` has the devices in."""
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint needs."""

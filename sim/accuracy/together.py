@@ -21,12 +21,13 @@ from ...agents.luck import Luck
 from ..errors import Warn
 from ..scenario.components import BELIEFS
 from ..scenario.scenario import Scenario
-from .alone import POOR_FIT, poor_fit
 from .calibration import Calibration, varied_sizes
 from .dealing import is_skewed
 from .source import NO_ACCURACY, Holders
 from .trainer import Labelling, Trainer
 
+_POOR_FIT = 0.25
+"""The miss in log(1 − accuracy) above which a fit is reported: errors that are off by a quarter."""
 _BETTER_THAN_CHANCE = 0.1
 """The part of guessing's errors that training must avoid."""
 _NOISIER, _LARGER = 0.1, 2
@@ -66,10 +67,12 @@ class BeliefTogether:
             return "pooled" if self.is_pooled else "by_class"
         return BELIEFS.name(self._stated)
 
-    def calibrated(self, holders: Holders, labelling: Labelling, truth: Profiles) -> Profiles:
+    def calibrated(
+        self, holders: Holders, labelling: Labelling, truth: Profiles, has_fakers: bool
+    ) -> Profiles:
         """The devices with their holdings, once there is evidence on devices like them."""
         kept = labelling.true_part(self._classes)
-        if self._is_auto and self.is_pooled and self._differ(holders, kept):
+        if self._is_auto and self.is_pooled and self._differ(holders, kept, has_fakers):
             self.is_pooled, self.evidence = False, None
         if self.is_pooled:
             self._calibrate_pooled(holders)
@@ -106,20 +109,13 @@ class BeliefTogether:
         self.is_pooled, self._covered = state["is_pooled"], state["covered"]
         self.evidence = Evidence(**state["evidence"]) if state["evidence"] else None
 
-    def restore_points(self, points: Floats) -> None:
-        """Go back to one of format 1, which holds pairs of a total and an accuracy."""
-        self.is_pooled, self.evidence = True, None
-        if len(points):
-            unknown = np.full((len(points), self._classes), np.nan)
-            self._add({"contribution": points[:, 0]}, points[:, 1], unknown, 0)
-
     @property
     def _is_auto(self) -> bool:
         return type(self._stated) is Auto
 
-    def _differ(self, holders: Holders, kept: Floats) -> bool:
-        """Whether `auto` should go by class."""
-        differ = is_skewed(self._trainer, holders) or bool(np.ptp(kept))
+    def _differ(self, holders: Holders, kept: Floats, has_fakers: bool) -> bool:
+        """Whether `auto` should go by class, whose level also follows what fakers do."""
+        differ = has_fakers or is_skewed(self._trainer, holders) or bool(np.ptp(kept))
         if differ and self._classes > MOST_CLASSES:
             self._warn(
                 f"beliefs by class take up to {MOST_CLASSES} classes, so devices believe that all "
@@ -160,9 +156,11 @@ class BeliefTogether:
             return
         sizes = self._calibration.even_sizes(holders.capacity)
         evidence = self._train(holders, sizes, {"contribution": sizes.sum(axis=1)})[0]
-        if fit_power_law(sizes.sum(axis=1), evidence.accuracy, evidence.ceiling).miss > POOR_FIT:
-            rough = "so devices plan with a rough belief; compare accuracy with expected_accuracy"
-            self._warn(poor_fit("federated training", rough))
+        if fit_power_law(sizes.sum(axis=1), evidence.accuracy, evidence.ceiling).miss > _POOR_FIT:
+            self._warn(
+                "a power law fits the calibration of federated training poorly, so devices plan "
+                "with a rough belief; try training.beliefs = 'by_class'"
+            )
 
     def _calibrate(self, holders: Holders, truth: Profiles) -> None:
         """Train the even federations, and the varied ones."""

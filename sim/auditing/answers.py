@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -26,7 +27,7 @@ class Audit:
     below_alone_share: float
     expected_below_alone_share: float
     worst_off_device: int | None
-    max_misreport_gain: float
+    max_misreport_gain: float | None
     most_tempted_device: int | None
     misreport_factor: float | None
     payments: float
@@ -59,6 +60,25 @@ class Audit:
     device_needing_most_patience: int | None = None
     device_names: dict[int, str] = field(default_factory=dict)
     """By number, the names of the devices that the other fields point to, if they have any."""
+    is_equilibrium: bool | None = None
+    """Whether no regret in the window is above its device's tolerance."""
+    tolerance: float = 0.0
+    """What one test row is worth to the device with the most regret. On a curve, 0."""
+    why_regret: str | None = None
+    worst_loss: float = 0.0
+    """The most that a joined device lost in one round, against training alone."""
+    loss_tolerance: float = 0.0
+    """What the test set's standard error is worth to the worst off. Smaller losses do not count."""
+    givers: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """The devices that give something at each of the `equilibria`."""
+    expected_welfare: float | None = None
+    """With training: the welfare of play by the belief, which is how the planner's is reckoned."""
+    withholds_model: bool = False
+    """Whether the rule gives some device less than the model, as the planner never does."""
+    carries_over: str | None = None
+    """What makes a choice matter in later rounds, which the audit does not follow."""
+    untested: dict[str, str] = field(default_factory=dict)
+    """By field, why its question could not have come out otherwise."""
 
     def to_json(self) -> str:
         """Every figure, as one JSON object. JSON has no infinity, so that is "Infinity"."""
@@ -83,16 +103,24 @@ class Audit:
         believed = ["under the devices' beliefs"] if self.beliefs else []
         held = ["for one round", "with the others' choices held"]
         logged = ["as this seed played"]
+
+        def asked(name: str, answer: Callable[[], tuple[str, str]]) -> tuple[str, str]:
+            return ("not tested", self.untested[name]) if name in self.untested else answer()
+
         questions = [
-            ("Did play settle?", self._settling(), logged),
-            ("Is it an equilibrium?", self._regret(), believed + held),
+            ("Did play settle?", asked("settled_at", self._settling), logged),
+            ("Is it an equilibrium?", asked("is_equilibrium", self._regret), believed + held),
             (
                 "Is it the only one?",
-                self._uniqueness(),
+                asked("unique", self._uniqueness),
                 [*believed, "under the last round's terms"],
             ),
-            ("Is it individually rational?", self._rationality(), [*logged, *self._alone_is()]),
-            ("Is it truthful?", self._truthfulness(), believed + held),
+            ("Is it individually rational?", asked("below_alone_share", self._rationality), logged),
+            (
+                "Is it truthful?",
+                asked("max_misreport_gain", self._truthfulness),
+                [*believed, *held, "about the cost of a sample"],
+            ),
             ("Can the server pay?", self._budget(), logged),
             ("What does selfishness cost?", self._efficiency(), [*believed, "for one round"]),
         ]
@@ -104,8 +132,11 @@ class Audit:
             questions.append(("Does training find regret?", self._measured(), tried))
         return questions
 
-    def _alone_is(self) -> list[str]:
-        return ["against what each believes it gets alone"] if self.beliefs else []
+    def _yes(self, figures: str) -> tuple[str, str]:
+        """The answer of a check of one round that found nothing."""
+        if self.carries_over:
+            return "for one round", f"{figures}; but {self.carries_over}, so a longer plan may gain"
+        return "yes", figures
 
     def __str__(self) -> str:
         width = max(len(short) for _, short, _ in self.answers())
@@ -127,9 +158,18 @@ class Audit:
 
     def _regret(self) -> tuple[str, str]:
         if self.max_regret == 0:
-            return "yes", "no device has any regret"
-        figures = f"regrets sum to {amount(self.total_regret)}, largest {amount(self.max_regret)}"
-        return "no", figures + self._naming("most for", self.most_regretful_device)
+            return self._yes("no device has any regret")
+        largest = f"the largest regret is {amount(self.max_regret)}"
+        tolerance = (
+            f"{amount(self.tolerance)}, one test row's worth" if self.tolerance else "rounding"
+        )
+        if self.is_equilibrium:
+            return self._yes(f"{largest}, within the tolerance of {tolerance}")
+        figures = f"regrets sum to {amount(self.total_regret)}, and {largest}"
+        if self.tolerance:
+            figures += f"; in some rounds one is beyond the tolerance of {tolerance}"
+        why = f": {self.why_regret}" if self.why_regret else ""
+        return "no", figures + self._naming("most for", self.most_regretful_device) + why
 
     def _patience(self) -> tuple[str, str]:
         device = self._called(self.device_needing_most_patience)
@@ -142,7 +182,7 @@ class Audit:
 
     def _measured(self) -> tuple[str, str]:
         if not self.measured_gains:
-            return "none shown", "no device had another choice"
+            return "not tested", "no device had another choice"
         low, high = self.measured_regret_low or 0.0, self.measured_regret_high or 0.0
         figures = (
             f"largest gain {amount(self.measured_regret or 0.0)}, 95% interval {amount(low)} to "
@@ -159,13 +199,18 @@ class Audit:
         )
 
     def _uniqueness(self) -> tuple[str, str]:
-        ends = (
-            f"from {start.replace('_', ' ')}, "
-            + ("never" if total is None else f"at {amount(total)}")
-            for start, total in self.equilibria.items()
-        )
+        differ = self.unique is False and len(set(self.givers.values())) > 1
+
+        def end(start: str, total: float | None) -> str:
+            givers = self.givers.get(start, ()) if differ else ()
+            by = f", given by {self._several(givers)}" if givers else ""
+            rest = "never" if total is None else f"at {amount(total)}{by}"
+            return f"from {start.replace('_', ' ')}, {rest}"
+
+        ends = "; ".join(end(*each) for each in self.equilibria.items())
         short = {True: "no other found", False: "no", None: "unknown"}[self.unique]
-        return short, f"the total comes to rest: {'; '.join(ends)}"
+        how = "different devices give" if differ else "the same devices give in other ways"
+        return short, f"{f'{how}; ' if self.unique is False else ''}the total comes to rest: {ends}"
 
     def _rationality(self) -> tuple[str, str]:
         settled, expected = self.below_alone_share, self.expected_below_alone_share
@@ -174,14 +219,21 @@ class Audit:
             f"{settled:.1%} of the joined ended worse off than alone, "
             f"and {expected:.1%} expected to"
         )
+        if self.worst_loss:
+            figures += f"; the largest loss is {amount(self.worst_loss)}"
+        if self.worst_loss and self.loss_tolerance:
+            figures += f", and one within {amount(self.loss_tolerance)} is the test set's noise"
+        if self.beliefs and settled > expected:
+            figures += "; training fell short of the belief"
         return short, figures + self._naming("worst off is", self.worst_off_device)
 
     def _truthfulness(self) -> tuple[str, str]:
         if self.misreport_factor is None:
             tried = f"{min(FACTORS):g} to {max(FACTORS):g}"
-            return "yes", f"no gain found from reporting {tried} times the cost"
+            return self._yes(f"no gain found from reporting {tried} times the cost")
+        gain = amount(self.max_misreport_gain or 0)
         return "no", (
-            f"{self._called(self.most_tempted_device)} gains {amount(self.max_misreport_gain)} "
+            f"{self._called(self.most_tempted_device)} gains {gain} "
             f"by reporting {self.misreport_factor:.4g} times its cost"
         )
 
@@ -205,20 +257,26 @@ class Audit:
         welfare = f"welfare {amount(self.welfare)} ({sides})"
         if self.best_welfare is None:
             return "not defined", f"{welfare}; the planner does not cover this market"
-        lost = 1 - self.welfare / self.best_welfare if self.best_welfare > 0 else math.nan
-        # Measured welfare can exceed the planner's, which goes by a belief.
+        played = self.welfare if self.expected_welfare is None else self.expected_welfare
+        lost = 1 - played / self.best_welfare if self.best_welfare > 0 else math.nan
+        # The planner's search can miss, and it counts no device's own model.
         short = (
             "not defined" if math.isnan(lost) else "none shown" if lost < -5e-4 else f"{lost:z.1%}"
         )
-        figures = f"{welfare}, against the planner's {amount(self.best_welfare)}"
-        unused = [device for device, given in (self.best_plan or {}).items() if not given]
-        if any(device in self.device_names for device in unused):
-            figures += f"; it takes nothing from {listing(map(self._called, unused))}"
-        elif unused:
-            figures += (
-                f"; it takes nothing from device{'s' if unused[1:] else ''} {listing(unused)}"
-            )
+        planners = f"against the planner's {amount(self.best_welfare)}"
+        if self.withholds_model:
+            planners += ", an upper bound, since it gives all the model and this rule does not"
+        figures = f"{welfare}, {planners}"
+        if self.expected_welfare is not None:
+            figures = f"expected welfare {amount(played)}, {planners}; measured {welfare}"
+        if unused := [device for device, given in (self.best_plan or {}).items() if not given]:
+            figures += f"; the planner takes nothing from {self._several(unused)}"
         return short, figures
+
+    def _several(self, devices: Sequence[int]) -> str:
+        if any(device in self.device_names for device in devices):
+            return listing(map(self._called, devices))
+        return f"device{'s' if devices[1:] else ''} {listing(devices)}"
 
     def _called(self, device: Any) -> str:
         return device_in_words(device, self.device_names)
@@ -239,5 +297,6 @@ def devices_in(found: Audit) -> list[int]:
     """The numbers of the devices that an audit's fields point to."""
     numbers = {found.most_regretful_device, found.worst_off_device, found.most_tempted_device}
     numbers |= {found.device_needing_most_patience, *(found.best_plan or ())}
+    numbers = numbers.union(*found.givers.values())
     numbers |= {each["device"] for each in found.measured_gains}
     return sorted(each for each in numbers if each is not None)

@@ -7,30 +7,27 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ...agents.base import Floats, Integers
-from ...agents.game.choice import Choice
-from ...agents.game.equilibrium import equilibrium
 from ...agents.game.game import Game
 from ...agents.game.options import STAY_OUT
-from ...agents.game.planner import best_welfare
-from ...agents.game.planner_by_device import MOST_DEVICES as MOST_PLANNED
-from ...agents.game.planner_by_device import best_plan
 from ...agents.game.settlement import below
-from ...agents.game.stackelberg import post
 from ...analysis.metrics.coverage import device_names, recent_rounds, sample_in_words
 from ...analysis.metrics.measures import buys_updates
 from ...analysis.metrics.settling import TOLERANCE, settling
 from ...analysis.store.files import FolderError
 from ...analysis.store.runs import Run, load_run
 from ...analysis.store.stretches import spoken_rounds
-from ..market.records.outcome import mode_names
 from .answers import Audit, devices_in
+from .efficiency import efficiency
 from .keeping import keep_measured, kept_measured
 from .last_round import LastRound, last_round
 from .measured_regret import MOST_RETRAINED, REPLICATES, measure_regret
+from .scope import can_lie, untested, what_carries_over
 from .sustaining import sustaining
 from .truthfulness import Progress, best_lie, looks_ahead, suspects
+from .uniqueness import other_equilibria
 
 MOST_AUDITED = 100
 """Lies and other equilibria are tried on at most so many devices."""
@@ -65,14 +62,16 @@ def audit(
     notes = [f"Figures from the log are over {spoken_rounds(run.window[0], run.window[-1])}."]
     order, liars = _shuffled(last), _liars(last)
     sample = np.sort(order[:MOST_AUDITED])
-    if len(liars) < count:
+    if 0 < (able := int(can_lie(game).sum())) < count:
+        notes.append(f"Of the {count:,} devices, {count - able:,} have no cost to lie about.")
+    if len(liars) < able:
         notes.append(f"Lies were tried on a sample of {len(liars)} of the {count:,} devices.")
     if len(sample) < count:
         notes.append(f"Other equilibria were sought in a market of {len(sample)} sampled devices.")
     notes += _notes(run, game)
-    obstacles = list(_why_no_planner(run, game, choice))
-    notes += obstacles
-    has_planner = game.mechanism.buys == "samples" and not obstacles
+    late = _late_choices(run, game, choice)
+    planned, on_planner = efficiency(run, last, late)
+    notes += on_planner
 
     if train:
         replicates = REPLICATES if replicates is None else replicates
@@ -85,7 +84,10 @@ def audit(
         notes.append("Real training may not bear out the devices' beliefs; audit --train checks.")
 
     settled = settling(run)
-    patience, remarks = sustaining(run, game, choice) if settled.settled_at else ({}, [])
+    regret = _regret(run, last)
+    is_agreement = settled.settled_at and not regret["is_equilibrium"]
+    patience, remarks = sustaining(run, game, choice) if is_agreement else ({}, [])
+    gaps = untested(run, game)
     waiting = float(result["cost_of_time"]) if game.truth.timing else 0.0
     found = Audit(
         mechanism=str(run.rounds["mechanism"].iloc[-1]),
@@ -93,19 +95,22 @@ def audit(
         **vars(settled),
         **patience,
         **{key: float(result[key]) for key in _MEANS},
-        **_singled_out(run),
-        **_other_equilibria(game, sample),
+        **regret,
+        **other_equilibria(game, sample),
         **lying(run, last, progress),
         server_value=float(result["server_utility"] + result["payments"]) + waiting,
         cost_of_time=waiting,
         devices_charged=float(result["charged"]),
-        **(_planned(game, choice) if has_planner else {"best_welfare": None}),
+        **planned,
+        untested=gaps,
+        carries_over=what_carries_over(run, game),
         **(measured.fields() if measured else {}),
         beliefs=_beliefs(run),
         notes=(*notes, *remarks),
         window=(run.window[0], run.window[-1]),
         buys=game.mechanism.buys,
     )
+    found = replace(found, **dict.fromkeys(gaps.keys() & {"is_equilibrium", "unique"}))
     return replace(found, device_names=_names(run, game, devices_in(found)))
 
 
@@ -123,10 +128,10 @@ _MEANS = (
 
 def lying(run: Run, last: LastRound, progress: Progress | None = None) -> dict[str, Any]:
     """The audit's figures on truthfulness."""
-    game = last.game
-    lie = best_lie(game, _late_choices(run, game, last.choice), _liars(last), progress)
+    game, liars = last.game, _liars(last)
+    lie = best_lie(game, _late_choices(run, game, last.choice), liars, progress)
     return {
-        "max_misreport_gain": lie.gain if lie else 0.0,
+        "max_misreport_gain": lie.gain if lie else 0.0 if len(liars) else None,
         "most_tempted_device": int(game.truth.device[lie.row]) if lie else None,
         "misreport_factor": lie.factor if lie else None,
     }
@@ -137,36 +142,11 @@ def _shuffled(last: LastRound) -> Integers:
 
 
 def _liars(last: LastRound) -> Integers:
-    return suspects(last.game, last.choice, last.group, _shuffled(last), _most_liars(last.game))
-
-
-def _planned(game: Game, choice: Floats) -> dict[str, Any]:
-    """The planner's welfare, and where it goes device by device, what each gives."""
-    if not _plans_by_device(game):
-        return {"best_welfare": best_welfare(game.truth, game.context)}
-    truth = game.truth
-    starts = choice, truth.capacity, truth.local_optimum, 0 * truth.capacity
-    plan, welfare = best_plan(game, starts)
-    names = mode_names(game.in_modes(plan.mode), np.where(plan.amount > 0, 0.0, STAY_OUT))
-    modes = zip(truth.device.tolist(), names.to_pylist(), strict=True)
-    return {
-        "best_welfare": welfare,
-        "best_plan": dict(zip(truth.device.tolist(), plan.amount.tolist(), strict=True)),
-        "best_modes": {device: name for device, name in modes if name} or None,
-    }
-
-
-def _plans_by_device(game: Game) -> bool:
-    return not game.context.belief.goes_by_total or bool(np.any(game.truth.tests_on_own))
-
-
-def _why_no_planner(run: Run, game: Game, choice: Floats) -> Iterator[str]:
-    if _has_own_utility(run, game):
-        yield "The server has a utility of its own, which the planner does not know."
-    if _improves_on_training(game, choice):
-        yield "The mechanism's outcome exceeds training's, which the planner goes by."
-    if _plans_by_device(game) and len(choice) > MOST_PLANNED:
-        yield f"A planner that weighs each device's data takes up to {MOST_PLANNED} devices."
+    able, order = np.flatnonzero(can_lie(last.game)), _shuffled(last)
+    if not len(able):
+        return able
+    shuffled, most = able.searchsorted(order[np.isin(order, able)]), _most_liars(last.game)
+    return able[suspects(last.game.take(able), last.choice[able], last.group[able], shuffled, most)]
 
 
 def _notes(run: Run, game: Game) -> Iterator[str]:
@@ -174,10 +154,7 @@ def _notes(run: Run, game: Game) -> Iterator[str]:
     if sample_in_words(run):
         yield "Devices are named from the logged sample. The figures cover them all."
     if "training" in run.scenario:
-        yield (
-            f"With training, rounds count as alike within {TOLERANCE:.0%} of their total. "
-            "The planner goes by the fitted belief, which measured welfare can exceed."
-        )
+        yield f"With training, rounds count as alike within {TOLERANCE:.0%} of their total."
     if run.scenario.get("training", {}).get("continues"):
         yield (
             "The model continues, but devices, the planner and every what-if look one round ahead. "
@@ -191,32 +168,11 @@ def _notes(run: Run, game: Game) -> Iterator[str]:
             yield "Regrets go by the foreseen chances of a flag. The planner flags nobody."
     elif run.rounds["total_claimed"].iloc[-1] != run.rounds["total_contribution"].iloc[-1]:
         yield "Regrets and equilibria weigh honest choices only, not a switch to forging."
-    if game.truth.timing:
-        yield "The planner keeps the deadline and the cohort as they are."
-    if _plans_by_device(game):
-        yield "The planner improves one contribution at a time, and can miss a better plan."
-    elif game.truth.joining_cost.any() or (game.truth.cost_exponent < 1).any():
-        yield "With joining costs or concave costs, the planner's best is an upper bound."
     if run.manifest.get("interventions"):
         yield (
             "Python code changed this run. What-ifs take the last round's devices and mechanism "
             "as they were, let every device best-respond, and do not run your agents."
         )
-
-
-def _has_own_utility(run: Run, game: Game) -> bool:
-    """Whether a subclass of `Server` logged something else than φ_C(A) less its costs."""
-    last = run.rounds.iloc[-1]
-    usual = game.context.server_value(last["accuracy"]) - last["payments"]
-    usual -= last["cost_of_time"] if game.truth.timing else 0
-    return not np.isclose(last["server_utility"], usual)
-
-
-def _improves_on_training(game: Game, choice: Floats) -> bool:
-    """Whether the federation's A is above the belief, so that no plan bounds the welfare."""
-    total = np.maximum(choice, 0).sum()
-    better = game.expected_outcome(total) > game.context.expected_accuracy(total)
-    return bool(better and (choice >= 0).any())
 
 
 def _beliefs(run: Run) -> str | None:
@@ -263,45 +219,43 @@ def _names(run: Run, game: Game, numbers: list[int]) -> dict[int, str]:
     return {number: names[number] for number in numbers if names.get(number)}
 
 
-def _singled_out(run: Run) -> dict[str, Any]:
-    """Who has the most regret, and who is furthest below standing alone."""
-    rows = run.read_agents(["regret", "utility", "utility_alone"], recent_rounds(run))
-    under = below(rows["utility"].to_numpy(), rows["utility_alone"].to_numpy())
-    rows["loss"] = (rows["utility_alone"] - rows["utility"]) * under
+def _regret(run: Run, last: LastRound) -> dict[str, Any]:
+    """The verdict on equilibrium, who has the most regret, and who is furthest below alone."""
+    columns = ["regret", "utility", "utility_alone", "strategy"]
+    rows, window = run.read_agents(columns, recent_rounds(run)), run.rounds.tail(len(run.window))
+    tolerance = pd.DataFrame(vars(last.tolerance), index=last.game.truth.device)
+    own = tolerance["loss"].reindex(rows["device"]).fillna(tolerance["loss"].median()).to_numpy()
+    utility, alone = rows["utility"].to_numpy(), rows["utility_alone"].to_numpy()
+    rows["loss"] = (alone - utility) * below(utility, alone, own)
     means = rows.groupby("device")[["regret", "loss"]].mean()
 
     def most(column: str) -> int | None:
         return int(means[column].idxmax()) if (means[column] > 0).any() else None  # pyright: ignore[reportArgumentType]
 
-    return {"most_regretful_device": most("regret"), "worst_off_device": most("loss")}
+    def of_device(column: str) -> float:
+        """The tolerance of the device that has the most, or else the median one."""
+        return float(tolerance[column].to_dict().get(most(column), tolerance[column].median()))
 
-
-def _other_equilibria(game: Game, sample: Integers) -> dict[str, Any]:
-    """Where sequential best responses end from three starts, and with modes from a fourth."""
-    if len(sample) < len(game.truth):
-        truth, reports = (
-            replace(each.take(sample), row=np.arange(len(sample)))
-            for each in (game.truth, game.reports)
-        )
-        game = post(game.mechanism, game.context.among(sample), truth, reports)
-    truth = game.truth
-    starts = {
-        "zero": Choice(0 * truth.capacity),
-        "local_optimum": Choice(truth.local_optimum),
-        "capacity": Choice(truth.capacity),
+    regretful = window.reindex(columns=["regretful"])["regretful"].fillna(window["max_regret"])
+    strategy = rows.loc[rows["device"] == most("regret"), "strategy"]
+    return {
+        "is_equilibrium": not regretful.any(),
+        "tolerance": of_device("regret"),
+        "most_regretful_device": most("regret"),
+        "why_regret": _why_regret(run, str(strategy.iloc[-1])) if len(strategy) else None,
+        "worst_off_device": most("loss"),
+        "worst_loss": float((alone - utility)[below(utility, alone)].max(initial=0)),
+        "loss_tolerance": of_device("loss"),
     }
-    if game.most_modes > 1 and truth.modes:
-        starts["capacity_in_the_last_mode"] = Choice(truth.capacity, truth.modes.count - 1)
-    ends = {name: equilibrium(game, start) for name, start in starts.items()}
-    found = [_by_mode(game, end) for end in ends.values() if end is not None]
-    # Rounding to whole samples alone can leave two rests a sample or so apart.
-    apart = any(np.abs(end - found[0]).sum() > max(len(truth), 0.01 * end.sum()) for end in found)
-    totals = {name: end and float(_by_mode(game, end).sum()) for name, end in ends.items()}
-    if not apart and len(found) < len(starts):
-        return {"equilibria": totals, "unique": None}
-    return {"equilibria": totals, "unique": not apart}
 
 
-def _by_mode(game: Game, choice: Choice) -> Floats:
-    """The claims as [modes, devices], so that the same amount in another mode is another rest."""
-    return np.maximum(choice.amount, 0) * (np.arange(game.most_modes)[:, None] == choice.mode)
+def _why_regret(run: Run, strategy: str) -> str | None:
+    """What keeps the device with the most regret from its best response, if the scenario tells."""
+    if strategy.partition("(")[0] not in ("best_response", "misreporter"):
+        return f"its strategy, {strategy}, need not best-respond"
+    dynamics = [run.scenario, *run.scenario.get("events", ())]
+    rate = [each["dynamics"] for each in dynamics if "dynamics" in each][-1]["revision_rate"]
+    if rate < 1:
+        moves = "the beliefs are refitted" if _beliefs(run) else "others may move"
+        return f"it reconsiders in {rate:.0%} of the rounds, while {moves} in each"
+    return "others moved after it had chosen"

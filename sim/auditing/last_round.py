@@ -1,13 +1,15 @@
 """A run's last round, posed again from its checkpoint."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
-from ...agents.base import Floats, Integers
+import numpy as np
+
+from ...agents.base import Booleans, Floats, Integers
 from ...agents.devices.holdings import Holdings
 from ...agents.game.game import Game
 from ...agents.game.last_terms import LastTerms
 from ...agents.game.stackelberg import post
+from ...agents.game.tolerance import Tolerance
 from ...agents.game.values import ValueForecast
 from ...agents.luck import Luck
 from ...agents.mechanisms import Context
@@ -33,6 +35,8 @@ class LastRound:
     game: Game
     """With the devices in the modes that they played."""
     choice: Floats
+    forges: Booleans
+    tolerance: Tolerance
     group: Integers
     luck: Luck
 
@@ -59,11 +63,11 @@ def last_round(run: Run) -> LastRound:
         server_value=now.server.value,
         history=history,  # pyright: ignore[reportArgumentType]
         last_terms=LastTerms(played["last_terms"]),
-        last_choices=played.get("last_choices", played["choice"]),  # format 1 lacks them
+        last_choices=played["last_choices"],
         stackelberg=now.stackelberg,
         memory=server_memory(records, mechanism, len(truth)),
         last_outcome=last_outcome(records, len(truth)),
-        values=_forecast(played["values"]) if played.get("values") else None,
+        values=ValueForecast(**played["values"]) if played.get("values") else None,
         devices=truth.device,
         luck=Luck(scenario.seed, state["round"]),
         fine=now.fine,
@@ -71,11 +75,14 @@ def last_round(run: Run) -> LastRound:
     )
     reports = truth.with_cost(played["reported_cost"]).in_modes(played.get("last_mode", 0))
     game = post(mechanism, context, truth, reports.taken_for_honest())
-    return LastRound(
-        state["round"], game, played["choice"], population["group"], Luck(scenario.seed)
-    )
+    choice, luck = played["choice"], Luck(scenario.seed)
+    collected = played["collected"] if "collected" in played else _as_logged(run, game, choice)
+    forges, tolerance = (choice > 0) & (collected == 0), Tolerance(**played["tolerance"])
+    return LastRound(state["round"], game, choice, forges, tolerance, population["group"], luck)
 
 
-def _forecast(kept: dict[str, Any]) -> ValueForecast:
-    """An older checkpoint has one correction, which held for forgeries too."""
-    return ValueForecast(**{"correction_if_forged": kept["correction"]} | kept)
+def _as_logged(run: Run, game: Game, choice: Floats) -> Floats:
+    """What each device collected. One that the log lacks is taken to have kept to its mode."""
+    logged = run.read_agents(["contribution"], run.window[-1:]).set_index("device")["contribution"]
+    collected = logged.reindex(game.truth.device).to_numpy()
+    return np.where(np.isnan(collected), game.truth.collected(np.maximum(choice, 0)), collected)

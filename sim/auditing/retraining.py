@@ -12,11 +12,13 @@ from ...agents.game.choice import Choice, as_choice
 from ...agents.game.game import Game
 from ...agents.luck import Luck
 from ...agents.strategies.base import scripted_forgeries
+from ...analysis.store.files import FolderError
 from ...analysis.store.runs import Run
 from ..accuracy.source import Measurement, Work
 from ..errors import blame
 from ..market.handing_in import work_for
 from ..market.records.checkpoints import last_checkpoint, scenario_of
+from ..market.records.migrations import is_outdated
 from ..market.world import World
 from .last_round import LastRound
 
@@ -26,13 +28,18 @@ class Retraining:
 
     def __init__(self, run: Run, last: LastRound) -> None:
         scenario, state = scenario_of(run), last_checkpoint(run)
+        if is_outdated(state):
+            raise FolderError(
+                f"{run.path} was played by an earlier release, whose test sets and beliefs differ, "
+                "so it cannot be trained again. Play its scenario.toml into another folder"
+            )
         with blame(scenario.origin):
             self.world = World(scenario, lambda message: None)  # the run gave its warnings
             self.world.require_same_training(state)
             self.world.restore(state, last.number)
         self.last, people = last, self.world.population
-        # Imitation may have changed the strategies since they were played. Format 1 cannot tell.
-        played = state["played"].get("strategy", people["strategy"])
+        # Imitation may have changed the strategies since they were played.
+        played = state["played"]["strategy"]
         self.scripted = scripted_forgeries(people.kinds["strategy"])[played]
         self.forges = (self.scripted != "") | (last.game.truth.collected(np.ones(len(played))) == 0)
 
@@ -45,7 +52,7 @@ class Retraining:
         return half_row * game.truth.payoff.slope(game.expected(self.last.choice)[1])
 
     def replicate(self, number: int) -> "Replicate":
-        """One draw of the initial weights, of the samples that devices give, and of batches."""
+        """One draw of the initial weights and of the batches."""
         return Replicate(self, Luck(self.last.luck.key(f"replicate {number}")))
 
 
@@ -117,7 +124,8 @@ class Replicate:
         game, collected = trial.game, trial.work.collected
         if not self._continues:
             game = replace(game, truth=replace(game.truth, curve=PowerLaw(alone, b=0.0, beta=1.0)))
-        settled = measured.settled(game, trial.choice, collected, game.outcome(measured.accuracy))
+        accuracy, _ = game.outcome(measured.accuracy, trial.choice)
+        settled = measured.settled(game, trial.choice, collected, accuracy)
         return float(settled.utility[trial.row])
 
     def _accuracies_alone(self, needed: list[_Alone]) -> dict[_Alone, float]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ...agents.base import MarketError
 from ...agents.game.responses import Responses
+from ...analysis.store.folder import FORMAT_VERSION
 from ..errors import blame
 from ..scenario.comparing import differences_until
 from ..scenario.scenario import Scenario
@@ -111,6 +112,7 @@ class Core:
         """What a run needs to be audited, or to go on, after the latest round."""
         assert self.latest
         return {
+            "format": FORMAT_VERSION,
             "round": self.round,
             "last_terms": self.last_terms,
             "warnings": list(self.logbook.warnings),

@@ -4,9 +4,14 @@ import os
 from typing import TYPE_CHECKING
 
 from ...analysis.store.runs import Run, load_run
-from .core import Core
+from ..accuracy.fingerprints import fingerprints_in, require_same_fingerprints
+from ..accuracy.source import no_delivery
+from ..errors import blame
+from ..scenario.datasets import samples_of, source_of
+from ..scenario.scenario import Scenario
 from .market import Market
-from .records.checkpoints import last_checkpoint, scenario_of
+from .records.checkpoints import Checkpoint, last_checkpoint, scenario_of
+from .records.migrations import as_split_then, is_outdated
 
 if TYPE_CHECKING:
     from torch import nn
@@ -23,5 +28,20 @@ def delivered_model(run: Market | Run | str | os.PathLike[str], device: int) -> 
     if isinstance(run, Market):
         return run.core.world.source.delivered_model(device)
     run = run if isinstance(run, Run) else load_run(run)
-    core = Core.resumed(scenario_of(run), last_checkpoint(run), [])
-    return core.world.source.delivered_model(device)
+    return _stored(scenario_of(run), last_checkpoint(run, needed=()), device)
+
+
+def _stored(scenario: Scenario, state: Checkpoint, device: int) -> "nn.Module":
+    from ..accuracy.delivery import Delivery  # which loads torch
+    from ..accuracy.trainer import Trainer
+
+    latest = state["source"].get("delivery", {})
+    if not scenario.training or device not in latest.get("devices", ()):
+        raise no_delivery(device)
+    dataset, seed = scenario.training.dataset, scenario.seed
+    with blame(scenario.origin):
+        is_old = is_outdated(state)
+        samples = as_split_then(source_of(dataset, seed)) if is_old else samples_of(dataset, seed)
+        trainer = Trainer(scenario.training, samples, seed, scenario.has_owners, scenario.size)
+    require_same_fingerprints(fingerprints_in(state), trainer.fingerprints)
+    return Delivery(trainer, latest).model(device)

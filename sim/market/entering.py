@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ...agents.game.mechanism import DEADLINE
-from ..accuracy.source import AccuracySource
+from ...agents.payoffs import Linear
+from ..accuracy.source import DEFAULT_CAPACITY, AccuracySource
 from ..scenario.idle_time import NO_TIME_TAKEN, takes_time
 from ..scenario.scenario import Scenario
 from .core import Core
@@ -27,24 +28,25 @@ def enter_row(core: Core, outcome: Outcome) -> None:
         core.logbook.add_columns(OWN_TESTS)
     core.logbook.add_rows([row])
     core.round = outcome.round
-    if row["at_capacity"] and not outcome.game.mechanism.fixed_menu:
+    if row["at_capacity"] and _default_capacity_binds(outcome, core.world.now):
         core.logbook.warn(
-            "some devices give their whole capacity, so it shapes the result; the column "
-            "at_capacity counts them"
-        )
-    if outcome.settlement.gains_by_flag.any():
-        core.logbook.warn(
-            "a device was better off for being flagged, which spared it a charge or a worse model; "
-            "with detector.foreseen = true it never is"
+            f"some devices give {DEFAULT_CAPACITY:,.0f}, the default capacity, so that shapes the "
+            "result; state the capacity that they have"
         )
     for message in _on_time(outcome, core.world.now):
         core.logbook.warn(message)
     if _one_test_row_matters(outcome, core.world.source):
+        is_linear = type(core.world.now.server.payoff) is Linear
         core.logbook.warn(
-            f"one of the {core.world.source.test_rows:,} test rows, more or less, moves the "
-            "server's utility by over 5%, so that and welfare are noisy; use more test data, more "
-            "seeds, or server.payoff = 'linear'"
+            "one test row, more or less, moves the server's payoff by over 5%, so its utility and "
+            "welfare are noisy; use more test data"
+            + ("" if is_linear else ", or server.payoff = 'linear'")
         )
+
+
+def _default_capacity_binds(outcome: Outcome, settings: Scenario) -> bool:
+    is_unstated = any(group.value("capacity") is None for group in settings.devices.values())
+    return is_unstated and bool((outcome.collected == DEFAULT_CAPACITY).any())
 
 
 def _on_time(outcome: Outcome, settings: Scenario) -> Iterator[str]:
@@ -53,20 +55,15 @@ def _on_time(outcome: Outcome, settings: Scenario) -> Iterator[str]:
             yield f"the mechanism's deadline has no effect: {NO_TIME_TAKEN}"
         elif settings.server.deadline:
             yield "server.deadline has no effect in rounds in which the mechanism posts its own"
-    if (sheet := outcome.measurement.timesheet) and sheet.dropped.any():
-        yield (
-            "some devices miss the deadline. They count as having given nothing, but "
-            "total_contribution has what they collected; see the column dropped_uploads"
-        )
 
 
 def _one_test_row_matters(outcome: Outcome, source: AccuracySource) -> bool:
+    """Any step is large beside the payoff of a poor model, so that counts as a middling one."""
     if not source.test_rows or outcome.accuracy == 0:
         return False
-    # Half a row short of 1 is the highest accuracy that is ever logged.
-    nearby = outcome.accuracy + np.array([-1, 0, 1]) * source.test_row_step
+    nearby = max(outcome.accuracy, 0.5) + np.array([-1, 0, 1]) * source.test_row_step
     worth = outcome.game.context.server_value(np.clip(nearby, 0, 1 - 0.5 / source.test_rows))
-    return bool(np.abs(np.diff(worth)).max() > 0.05 * abs(outcome.server_utility))
+    return bool(np.abs(np.diff(worth)).max() > 0.05 * abs(worth[1]))
 
 
 def enter_devices(core: Core, outcome: Outcome, attribute: Attribute) -> None:

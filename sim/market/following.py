@@ -1,6 +1,9 @@
 """Stepping a market on behalf of a log, which takes each round exactly once."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
 
 from ...agents.base import MarketError
 from .entering import enter_ending
@@ -42,11 +45,11 @@ def new_rounds(market: Market, logged: int, progress: Progress | None) -> Iterat
         core.logbook.note(core.round + 1, ending)
 
 
-def replay(market: Market, row: Row) -> None:
+def replay(market: Market, row: Row, rounding: float) -> None:
     """Play a market as far as a logged row, and make sure that it is the one that wrote it."""
     if market.round < row["round"] and market.running:
         _step(market)
-    if departure := _departure(row, market.history):
+    if departure := _departure(row, market.history, rounding):
         raise MarketError(f"this market does not repeat the stored run: {departure}")
 
 
@@ -59,14 +62,19 @@ def _step(market: Market) -> None:
         )
 
 
-def _departure(row: Row, history: list[Row]) -> str | None:
+def agree(first: Any, second: Any, rounding: float) -> bool:
+    """Whether two figures, or two columns, are floating-point numbers that differ only by that."""
+    are_floats = np.asarray(first).dtype.kind == np.asarray(second).dtype.kind == "f"
+    return are_floats and np.allclose(first, second, rounding, rounding, equal_nan=True)
+
+
+def _departure(row: Row, history: list[Row], rounding: float = 0.0) -> str | None:
     """How the history differs from a logged row, if it does."""
     if len(history) < row["round"]:
         return f"it ends before round {row['round']}"
     played = history[row["round"] - 1]
     for name, logged in row.items():
         now = played.get(name, 0.0)
-        both_nan = str(now) == str(logged) == "nan"
-        if logged is not None and now != logged and not both_nan:
+        if logged is not None and now != logged and not agree(now, logged, rounding):
             return f"in round {row['round']}, {name} was {logged}, and is now {now}"
     return None

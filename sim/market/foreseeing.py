@@ -1,28 +1,24 @@
 """Keeping what devices foresee of their modes, such as flags, in step with what happens."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from ...agents.base import Booleans, Floats, Integers
+from ...agents.base import Booleans, Floats
 from ...agents.devices.modes import Modes, Way
 from ...agents.game.attendance import Attendance
 from ...agents.game.flags import FlagRecord, SpotCheck
 from ...agents.game.game import Game
 from ...agents.luck import Luck
-from ...agents.strategies.base import scripted_forgeries
 from ..accuracy.source import Measurement, Work
 from ..scenario.components import DETECTOR
 from ..scenario.documents import as_written
 from ..scenario.sanctions import SANCTIONS
 from .people.mode_table import modes_of
+from .trials import is_way, named_forgeries, placed, some_in_way, trial_work
 from .world import World
 
-_TRIED_AT_ONCE = 0.25
-"""The part of the devices that train in the way that a trial of the detector is about."""
 _TRIALS = (1.0, 1.0, 0.5, 1.0, 0.5, 1.0, 0.5, 1.0)
 """The part of its capacity that every device claims in each."""
 _ENOUGH_UPLOADS = 32
@@ -33,14 +29,12 @@ def foresee_modes(world: World, luck: Luck) -> None:
     people, now = world.population, world.now
     if not (world.truth.modes or now.fine is not None):
         return
-    scripted = scripted_forgeries(people.kinds["strategy"]).tolist()
-    names = [f"strategy {at}" if callable(each) else each for at, each in enumerate(scripted)]
-    forgeries = dict(zip(names, scripted, strict=True))
+    names, forgeries = named_forgeries(world)
     if modes := modes_of(people, now, names):
         table = world.source.mode_table(
             people.holders(), replace(world.truth, modes=modes), forgeries
         )
-        chance = _flag_chances(world, modes, forgeries, luck)
+        chance = _flag_chances(world, modes, luck)
         modes = replace(modes, table=replace(table, flag_chance=chance))
         modes = _with_absences(world, modes)
     world.take_modes(modes)
@@ -56,7 +50,7 @@ def learn_flags(world: World, game: Game, choice: Floats, measured: Measurement)
     if game.truth.timing:
         uploaded &= measured.screened
     for way in dict.fromkeys(ways):
-        seen = uploaded & _is_way(modes, way)[modes.places]
+        seen = uploaded & is_way(modes, way)[modes.places]
         if (key := _key(world, way)) in records:
             records[key] = records[key].after(int(measured.flagged[seen].sum()), int(seen.sum()))
     world.flag_records = records
@@ -73,7 +67,7 @@ def _with_absences(world: World, modes: Modes) -> Modes:
     return replace(modes, watched=watched, asked_part=float(part))
 
 
-def _flag_chances(world: World, modes: Modes, forgeries: Mapping[str, Any], luck: Luck) -> Floats:
+def _flag_chances(world: World, modes: Modes, luck: Luck) -> Floats:
     """For each mode in the table."""
     detector, ways = world.now.detector, modes.table.ways()
     if world.now.fine is None or not world.truth.capacity.any():
@@ -82,27 +76,26 @@ def _flag_chances(world: World, modes: Modes, forgeries: Mapping[str, Any], luck
         return np.where(modes.table.forges, detector.chance, 0.0)
     keys = {way: _key(world, way) for way in ways}
     world.flag_records = world.flag_records | {
-        key: FlagRecord(_tried(world, modes, way, forgeries, luck))
+        key: FlagRecord(_tried(world, modes, way, luck))
         for way, key in keys.items()
         if key not in world.flag_records
     }
     return np.array([world.flag_records[keys[way]].chance for way in ways])
 
 
-def _tried(world: World, modes: Modes, way: Way, forgeries: Mapping[str, Any], luck: Luck) -> float:
+def _tried(world: World, modes: Modes, way: Way, luck: Luck) -> float:
     """How often the detector flags a few devices that train this way, among honest ones."""
-    is_way, able = _is_way(modes, way), world.truth.capacity > 0
-    has_it = able & is_way[np.vstack([modes.entry, modes.twin[modes.entry]])].any(axis=0)
-    candidates = np.flatnonzero(has_it if has_it.any() else able)
     flagged = seen = 0
     for number, part in enumerate(_TRIALS):
         trial = Luck(luck.key(f"trial {number} of the detector"))
-        order = np.argsort(trial.uniform("who", world.truth.device[candidates]))
-        places = modes.twin[modes.entry[0]]
-        places[candidates[order[: max(int(_TRIED_AT_ONCE * able.sum()), 1)]]] = is_way.argmax()
-        work = _trial_work(world, modes, places, part, forgeries, trial)
-        measured = world.source.trial(_always_there(work, able & is_way[places]))
-        watched = able & is_way[places] & (measured.screened if work.attendance else True)
+        places = some_in_way(world.truth, modes, way, trial)
+        # The late are never flagged, so none is late.
+        devices = placed(world.truth, modes, places).with_deadline(np.inf)
+        work = trial_work(world, devices, part, trial)
+        work = replace(work, detector=world.now.screening, until_verdict=True).timed(devices)
+        tried = (devices.capacity > 0) & is_way(modes, way)[places]
+        measured = world.source.trial(_always_there(work, tried))
+        watched = tried & (measured.screened if work.attendance else True)
         flagged, seen = flagged + measured.flagged[watched].sum(), seen + watched.sum()
         if seen >= _ENOUGH_UPLOADS and number >= 2:
             break
@@ -115,33 +108,6 @@ def _always_there(work: Work, tried: Booleans) -> Work:
         return work
     chance = np.where(tried, 1.0, attendance.chance)
     return replace(work, attendance=replace(attendance, chance=chance))
-
-
-def _trial_work(
-    world: World,
-    modes: Modes,
-    places: Integers,
-    part: float,
-    forgeries: Mapping[str, Any],
-    luck: Luck,
-) -> Work:
-    manner, claimed = modes.table.take(places), np.ceil(part * world.truth.capacity)
-    tried = replace(modes, entry=places[None], mode=0 * places)
-    return Work(
-        holders=world.population.holders().in_manner(manner),
-        collected=claimed * ~manner.forges,
-        claimed=claimed,
-        forgery=[forgeries.get(name, name) for name in manner.forgery.tolist()],
-        manner=manner,
-        detector=world.now.screening,
-        until_verdict=True,
-        luck=luck,
-    ).timed(replace(world.truth, modes=tried).with_deadline(np.inf))  # the late are never flagged
-
-
-def _is_way(modes: Modes, way: Way) -> Booleans:
-    """Which modes in the table train this way."""
-    return np.array([each == way for each in modes.table.ways()])
 
 
 def _key(world: World, way: Way) -> str:

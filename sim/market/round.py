@@ -15,6 +15,7 @@ from ...agents.game.game import Game
 from ...agents.game.last_terms import LastTerms, kept
 from ...agents.game.mechanism import DEADLINE
 from ...agents.game.settlement import Settlement, best_responses, expectations
+from ...agents.game.tolerance import Tolerance
 from ...agents.luck import Luck
 from ..errors import blame
 from ..scenario.idle_time import NO_TIME_TAKEN
@@ -34,6 +35,9 @@ _PHASES = ("choose", "train", "settle", "close")
 _SHORT_SIGHTED = (
     "[stackelberg] looks one round ahead, but devices plan with a forecast, which may follow its "
     "choice only in later rounds; a fixed value can then do better, so sweep the parameter too"
+)
+_NO_SUCH_MODEL = (
+    "the mechanism's outcome is an accuracy that no model has, so it is held at the trained model's"
 )
 
 
@@ -120,7 +124,9 @@ class Round:
             work = work_for(world, self._played, self._choice, scripted, self._luck)
             self._collected = work.collected
             self._measured = world.source.measure(work)
-            self._accuracy = self.game.outcome(self._measured.accuracy)
+            self._accuracy, is_held = self.game.outcome(self._measured.accuracy, self._choice)
+            if is_held:
+                self._core.logbook.warn(_NO_SUCH_MODEL)
 
     def settle(self) -> None:
         """Apply the mechanism's rule at that accuracy, and work out the regrets."""
@@ -130,8 +136,10 @@ class Round:
             settled = measured.settled(game, choice, collected, accuracy)
             self._core.responses = best = best_responses(game, choice, self._core.responses)
             expected_utility, regret = expectations(game, choice, collected, best)
-            paid = float(settled.payment.sum())
+            paid, source = float(settled.payment.sum()), self._core.world.source
             server_utility = self._host.roster.server.utility(accuracy, paid)
+            value = float(game.context.server_value(accuracy))
+            unpaid = value if server_utility == value - paid else server_utility + paid
             self._outcome = self._core.latest = Outcome(
                 round=self.number,
                 standing=self._core.standing,
@@ -145,6 +153,8 @@ class Round:
                 as_tested=measured.for_each(game),
                 settlement=settled,
                 server_utility=server_utility - measured.cost_of_time(game),
+                welfare=unpaid - measured.cost_of_time(game) + float(settled.unpaid_utility.sum()),
+                tolerance=Tolerance.of(game.truth.payoff, settled, source.test_rows),
                 expected_utility=expected_utility,
                 regret=regret,
                 has_modes=bool(self._core.scenario.all_modes),
@@ -253,12 +263,15 @@ class Round:
             return server.post(context, world.truth, world.reports)
 
     def _privacy(self) -> tuple[Floats, Floats] | None:
-        """The ρ that each device spent in this round, and in all so far."""
+        """The ρ that each device spent in this round, and that its data has spent so far."""
         world = self._core.world
         if not world.scenario.has_privacy:
             return None
         rho = np.where(self._collected > 0, self._played.truth.rho, 0.0)
-        return rho, privacy_spent(world.population, rho, world.first_newcomer)
+        people = world.population
+        if ledger := world.source.privacy:
+            return rho, ledger.totals(people["device"], self._collected, rho, self.number)
+        return rho, privacy_spent(people, rho, world.first_newcomer)
 
     def _learn(self, outcome: Outcome) -> None:
         """Strategies, beliefs and the server take note of what happened."""
@@ -268,9 +281,12 @@ class Round:
         people.take_choices(choice)
         if game.truth.modes:
             people.take_modes(game.mode)
-        if outcome.privacy:
+        if outcome.privacy and (ledger := world.source.privacy):
+            ledger.enter(people["device"], outcome.collected, outcome.privacy[0], self.number)
+        elif outcome.privacy:
             people.take_records(PRIVACY_RECORD, {"": outcome.privacy[1]})
         world.source.learn(outcome.believed_totals, measured, self.number, game.context.belief)
+        world.source.learn_modes(game, choice, measured)
         learn_values(world, game, choice, measured)
         learn_flags(world, game, choice, measured)
         note_outcome(people, game, outcome.observed)

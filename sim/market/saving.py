@@ -60,7 +60,7 @@ def _resume(
         require_same_data(stored.fingerprints, source)
         return
     market, logged = taken_up(source, stored, progress, cache)
-    if stored.checkpoint.get("round") == logged:
+    if stored.checkpoint.get("round") == logged and not stored.is_outdated:
         checkpoint = stored.checkpoint | {"warnings": list(market.warnings)}
     elif market.round == logged > 0:
         checkpoint = for_disk(market.core.checkpoint())

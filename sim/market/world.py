@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...agents.base import Floats, Integers
+from ...agents.devices.curves import Curve
 from ...agents.devices.modes import Modes
 from ...agents.devices.profiles import Profiles
 from ...agents.dynamics.play import Play
@@ -186,8 +187,8 @@ class World:
         self.population.restore(state["population"])
         self.population.kinds.restore(state["objects"])
         self.source.restore(state["source"])
-        self.value_scale = ValueScale(**state.get("value_scale", {}))
-        self.flag_records = {key: FlagRecord(*each) for key, each in state.get("flags", {}).items()}
+        self.value_scale = ValueScale(**state["value_scale"])
+        self.flag_records = {key: FlagRecord(*each) for key, each in state["flags"].items()}
         self._refresh()
 
     def _begin(self, stage: Stage) -> None:
@@ -258,14 +259,26 @@ class World:
         if not len(people):
             raise ValueError("devices: none is left in the market")
         people.take_sizes(self.source.deal(people.holders()))
-        curve = self.source.alone(people.holders())
-        if exact_optima is not None and len(exact_optima):
-            fit_costs(people, curve, exact_optima)
-        as_new = self.source.calibrated(people.holders(), true_types(people, curve, self.now))
+        has_fakers = any(each.forges() for each in people.kinds["strategy"])
+        as_new = self.source.calibrated(people.holders(), self._alone(exact_optima), has_fakers)
         self.truth = with_kept_models(as_new, people)
         self._update_reports()
         from_optimum = self.now.dynamics.start == "local_optimum"
         people.start_choices(self.truth.local_optimum if from_optimum else np.zeros(len(people)))
+
+    def _alone(self, exact_optima: Integers | None) -> Profiles:
+        """The devices by themselves. A cost that is derived follows the curve as it ends up."""
+        people = self.population
+        unpriced = np.flatnonzero(np.isnan(people["cost"]))
+
+        def solved(curve: Curve) -> Profiles:
+            if len(unpriced):
+                people.change(unpriced, {"cost": np.full(len(unpriced), np.nan)})
+            if exact_optima is not None and len(exact_optima):
+                fit_costs(people, curve, exact_optima)
+            return true_types(people, curve, self.now)
+
+        return self.source.standing_alone(people.holders(), solved)
 
     def _update_reports(self) -> None:
         people = self.population

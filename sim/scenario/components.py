@@ -13,6 +13,7 @@ from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo, cre
 from ...agents.base import Settings, unknown
 from ...agents.game.flags import SpotCheck
 from . import plugins
+from .hooks import check_hooks
 from .sanctions import SANCTIONS, own_sanction_keys
 
 
@@ -39,6 +40,7 @@ class Family:
     def parse(self, value: Any, folder: Path) -> Any:
         """A member from a name, a table with a name, a class or an object."""
         if self.holds(value):
+            check_hooks(type(value), self._get(self.base))
             return value
         keys = dict(value) if isinstance(value, dict) else {"name": value}
         return self.make(self.named(keys.pop("name", None), folder), keys)
@@ -86,6 +88,7 @@ class Family:
         if inspect.isabstract(kind):
             missing = ", ".join(sorted(kind.__abstractmethods__))
             raise ValueError(f"{plugins.import_path(kind)} must define {missing}")
+        check_hooks(kind, self._get(self.base))
 
     def _arguments(self, kind: Any, keys: dict[str, Any]) -> dict[str, Any]:
         return vars(_checker(kind).model_validate(keys))

@@ -7,7 +7,6 @@ from typing import Any, get_args
 
 from ...agents.base import unknown
 from ...agents.devices.modes import Forgery
-from ...agents.game.mechanism import SIGNED_HOOKS, Mechanism, defines_hook
 from .sanctions import own_sanction_keys
 
 
@@ -30,12 +29,25 @@ def misspelt_hooks(kind: type) -> list[str]:
             "leave it out of the class, and set it in [detector]"
             for key in own_sanction_keys(kind)
         ]
-    return misnamed + [
-        f"the market does not call {kind.__name__}.{name}; as a hook, its arguments must be "
-        f"({', '.join(inspect.signature(getattr(Mechanism, name)).parameters)})"
-        for name in SIGNED_HOOKS
-        if issubclass(kind, Mechanism) and name in own and not defines_hook(kind, name)
-    ]
+    return misnamed
+
+
+@lru_cache(maxsize=256)
+def check_hooks(kind: type, base: type) -> None:
+    """Refuse a class in which the name of one of its base's hooks means something else."""
+    for name, ours in vars(base).items():
+        own = getattr(kind, name, None)
+        if name.startswith("_") or not inspect.isfunction(ours) or own is ours:
+            continue
+        _, *arguments = inspect.signature(ours).parameters
+        is_method = inspect.isfunction(inspect.getattr_static(kind, name, None))
+        try:
+            inspect.signature(own).bind(*[kind] * is_method, *arguments)  # pyright: ignore[reportArgumentType]
+        except TypeError:
+            raise ValueError(
+                f"{kind.__name__}.{name} is a hook, which the market calls with "
+                f"({', '.join(arguments)}); let it take those, or give it another name"
+            ) from None
 
 
 def check_forgery(strategy: Any) -> None:

@@ -7,7 +7,7 @@ from pydantic import Field, PlainSerializer, PositiveInt, field_validator, model
 from ...agents.base import Floats, Numbers, Settings
 from ...agents.devices.curves import CURVES, Curve
 from ...agents.dynamics.imitation import Imitation
-from ...agents.payoffs import Power
+from ...agents.payoffs import Linear
 from ..limits import MOST_COMMUNICATION_ROUNDS, MOST_DEVICES, MOST_SWEEP_RUNS
 from .components import (
     ALGORITHM,
@@ -26,7 +26,7 @@ from .datasets import dump_dataset, parse_dataset
 class ServerSettings(Settings):
     """`[server]`: how it values the model, and how long it waits for whom."""
 
-    payoff: Annotated[Any, *PAYOFF.field()] = Power()
+    payoff: Annotated[Any, *PAYOFF.field()] = Linear()
     payoff_scale: float = Field(default=1.0, ge=0, le=1e15)
     deadline: Annotated[float, Field(gt=0, le=1e15)] | None = None
     cohort: Annotated[int, Field(ge=1, le=MOST_DEVICES)] | None = None

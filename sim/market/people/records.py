@@ -1,12 +1,13 @@
 """What is kept of each device's past: for the server, and for the device itself."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from ....agents.base import Floats
 from ....agents.devices.curves import Continued
+from ....agents.devices.modes import Way
 from ....agents.devices.profiles import Profiles
 from ....agents.game.game import Game
 from ....agents.game.mechanism import Mechanism, defines_hook
@@ -15,8 +16,8 @@ from ....agents.game.value_record import ValueRecord, ValueRecords
 from .population import VALUE_RECORD, Population, under
 
 Records = Mapping[str, Floats]
-_SERVER, _LAST, _MODEL, _FORGED = "server/", "last/", "model/", "forged/"
-PRIVACY_RECORD = "privacy/"
+_SERVER, _LAST, _MODEL = "server/", "last/", "model/"
+PRIVACY_RECORD, VALUE_PRIOR = "privacy/", "prior value/"
 
 
 def server_memory(records: Records, mechanism: Mechanism, devices: int) -> dict[str, Floats]:
@@ -53,25 +54,33 @@ def note_outcome(people: Population, game: Game, outcome: Observed) -> None:
     people.take_records(_SERVER, memory)
 
 
-def value_records(people: Population) -> ValueRecords:
-    """How each device's values have differed from the believed ones."""
-    kept, blank = under(VALUE_RECORD, people.records), np.zeros(len(people))
+def value_records(people: Population, ways: Iterable[Way]) -> ValueRecords:
+    """How each device's values have differed from the believed ones, in these ways of training."""
 
-    def record(prefix: str) -> ValueRecord:
-        names = ValueRecord.__dataclass_fields__
-        return ValueRecord(**{it: np.nan_to_num(kept.get(prefix + it, blank)) for it in names})
+    def column(name: str) -> Floats:
+        return np.nan_to_num(people.records.get(name, np.zeros(len(people))))
 
-    return ValueRecords(real=record(""), forged=record(_FORGED))
+    return ValueRecords(
+        {
+            way.key: ValueRecord(
+                prior=column(VALUE_PRIOR + way.key),
+                surprise=column(f"{VALUE_RECORD}surprise/{way.key}"),
+                seen=column(f"{VALUE_RECORD}seen/{way.key}"),
+            )
+            for way in ways
+        }
+    )
 
 
 def keep_value_records(people: Population, records: ValueRecords) -> None:
-    """That of forgeries takes no room until there is one."""
-    forged = {_FORGED + name: each for name, each in vars(records.forged).items() if each.any()}
-    people.take_records(VALUE_RECORD, vars(records.real) | forged)
+    """A way takes no room until it has been measured in a round."""
+    used = {key: each for key, each in records.by_way.items() if each.seen.any()}
+    kept = {f"surprise/{key}": each.surprise for key, each in used.items()}
+    people.take_records(VALUE_RECORD, kept | {f"seen/{key}": it.seen for key, it in used.items()})
 
 
 def privacy_spent(people: Population, rho: Floats, first_newcomer: int) -> Floats:
-    """Each device's ρ so far, with this round's. Whoever played uncounted rounds had no privacy."""
+    """Each device's ρ so far on a curve, with this round's. Uncounted rounds had no privacy."""
     uncounted = np.where(people["device"] < first_newcomer, np.inf, 0.0)
     before = people.records.get(PRIVACY_RECORD, uncounted)
     return np.where(np.isnan(before), 0.0, before) + rho

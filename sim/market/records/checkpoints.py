@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ....agents.beliefs.pace import Pace
 from ....agents.devices.curves import CURVES, Continued, Curve
 from ....agents.devices.modes import Manner, Modes
@@ -23,6 +21,7 @@ from ...scenario.documents import as_written
 from ...scenario.loading import load_scenario
 from ...scenario.scenario import Scenario
 from ..people.kinds import Objects
+from .migrations import migrated
 from .outcome import Outcome
 
 Checkpoint = dict[str, Any]
@@ -38,6 +37,8 @@ def played(outcome: Outcome) -> dict[str, Any]:
         "holdings": dict(vars(game.truth.holdings)) if game.truth.holdings else {},
         "strategy": outcome.standing["strategy"].indices.to_numpy(),
         "choice": outcome.choice,
+        "collected": outcome.collected,
+        "tolerance": dict(vars(outcome.tolerance)),
         "reported_cost": game.reports.cost,
         "last_terms": outcome.last_terms,
         "last_choices": game.context.last_choices,
@@ -49,9 +50,8 @@ def played(outcome: Outcome) -> dict[str, Any]:
 
 
 def modes_from(table: dict[str, Any]) -> Modes:
-    """`modes` in `played`. Older checkpoints have no chances."""
-    always = {"chance": np.ones(len(table["twin"]))}
-    return replace(Modes(**table), table=Manner(**always | table["table"]))
+    """`modes` in `played`."""
+    return replace(Modes(**table), table=Manner(**table["table"]))
 
 
 def _modes_table(modes: Modes) -> dict[str, Any]:
@@ -76,7 +76,7 @@ def belief_from(table: dict[str, Any], scenario: Scenario, everyone: Profiles) -
         return WithTime(punctual, table["cohort"], table["tries"])
     if "plain" in table:
         plain = as_expectation(belief_from(table["plain"], scenario, everyone))
-        return WithModes(plain, table["guessing"])
+        return WithModes(**table | {"plain": plain})
     if "form" in table:
         return curve_from(table)
     assert scenario.training
@@ -108,7 +108,9 @@ def last_checkpoint(run: Run, needed: Collection[str] = FAMILIES) -> Checkpoint:
     """A run's latest checkpoint. Of the objects in it, only the `needed` keys are sure to come."""
     if run.path is None:
         return run.held["checkpoint"]
-    return with_objects(RunFolder(run.path).state(), run.path, needed, run.held.get("objects"))
+    return with_objects(
+        migrated(RunFolder(run.path).state()), run.path, needed, run.held.get("objects")
+    )
 
 
 def with_objects(
@@ -137,7 +139,7 @@ def _belief_table(belief: Any) -> dict[str, Any]:
     if isinstance(belief, WithTime):
         return vars(belief) | {"punctual": _belief_table(belief.punctual)}
     if isinstance(belief, WithModes):
-        return {"plain": _belief_table(belief.plain), "guessing": belief.guessing}
+        return vars(belief) | {"plain": _belief_table(belief.plain)}
     if isinstance(belief, FittedBelief):
         return {"fitted": dict(belief.fitted), "ceiling": belief.ceiling}
     return _curve_table(as_expectation(belief).curve)

@@ -33,9 +33,12 @@ ROUNDS = {
     "payments": NUMBER,
     "server_utility": NUMBER,
     "device_utility": NUMBER,
+    "device_utility_alone": NUMBER,
     "welfare": NUMBER,
     "max_regret": NUMBER,
     "total_regret": NUMBER,
+    "regretful": _WHOLE,
+    "loss_below_alone": NUMBER,
     "below_alone_share": NUMBER,
     "expected_below_alone_share": NUMBER,
     "charged": _WHOLE,
@@ -98,7 +101,7 @@ def scenario_columns(scenario: Scenario, people: Population) -> dict[str, Column
         tables["rounds"] |= dict.fromkeys(TIME_IN_ROUNDS, NUMBER)
         tables["agents"] |= dict.fromkeys(TIME_IN_AGENTS, NUMBER)
     if scenario.training:
-        tables["rounds"]["communication_rounds"] = _WHOLE
+        tables["rounds"] |= {"communication_rounds": _WHOLE, "accuracy_rows": NUMBER}
     if scenario.training and scenario.mechanism.buys == "samples":
         tables["rounds"] |= BELIEFS
     if any(stage.stackelberg for stage in stages):

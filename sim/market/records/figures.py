@@ -24,7 +24,11 @@ def figures(outcome: Outcome, warn: Warn) -> Row:
     participants, device_utility = int(joined.sum()), float(settled.utility.sum())
 
     def share_below_alone(utility: Floats) -> float:
-        return float((joined & below(utility, truth.utility_alone)).sum() / max(participants, 1))
+        is_below = joined & below(utility, truth.utility_alone, outcome.tolerance.loss)
+        return float(is_below.sum() / max(participants, 1))
+
+    lost = (truth.utility_alone - settled.utility)[below(settled.utility, truth.utility_alone)]
+    best = outcome.expected_utility + outcome.regret
 
     return {
         "round": outcome.round,
@@ -41,9 +45,12 @@ def figures(outcome: Outcome, warn: Warn) -> Row:
         "payments": paid,
         "server_utility": outcome.server_utility,
         "device_utility": device_utility,
-        "welfare": outcome.server_utility + device_utility,
+        "device_utility_alone": float(truth.utility_alone.sum()),
+        "welfare": outcome.welfare,
         "max_regret": float(outcome.regret.max(initial=0)),
         "total_regret": float(outcome.regret.sum()),
+        "regretful": int(below(outcome.expected_utility, best, outcome.tolerance.regret).sum()),
+        "loss_below_alone": float(lost.sum()),
         "below_alone_share": share_below_alone(settled.utility),
         "expected_below_alone_share": share_below_alone(outcome.expected_utility),
         "charged": int((settled.payment < 0).sum()),
@@ -59,6 +66,7 @@ def _occasional_figures(outcome: Outcome) -> Row:
     row: Row = {}
     if outcome.measurement.communication_rounds is not None:
         row["communication_rounds"] = outcome.measurement.communication_rounds
+        row["accuracy_rows"] = outcome.measurement.accuracy_rows
     if sheet := outcome.measurement.timesheet:
         row |= {"duration": sheet.duration, "dropped_uploads": float(sheet.dropped.sum())}
         row["cost_of_time"] = outcome.measurement.cost_of_time(outcome.game)

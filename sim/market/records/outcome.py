@@ -13,6 +13,7 @@ from ....agents.game.game import Game
 from ....agents.game.observed import Observed
 from ....agents.game.options import STAY_OUT
 from ....agents.game.settlement import Settlement
+from ....agents.game.tolerance import Tolerance
 from ...accuracy.source import Measurement
 from ...scenario.components import PAYOFF
 from ...scenario.own_tests import TESTS
@@ -75,6 +76,8 @@ class Outcome:
     """The model's accuracy as each device tests it. None where that is A for all."""
     settlement: Settlement
     server_utility: float
+    welfare: float
+    tolerance: Tolerance
     expected_utility: Floats
     regret: Floats
     has_modes: bool

@@ -7,6 +7,7 @@ from typing import Any
 
 from ....analysis.store.files import DamageError, FolderError
 from ....analysis.store.folder import (
+    FORMAT_VERSION,
     RunFolder,
     digest,
     digests_of,
@@ -19,6 +20,7 @@ from ...scenario.comparing import as_begun, differences
 from ...scenario.scenario import Scenario
 from .checkpoints import Checkpoint
 from .figures import Row
+from .migrations import is_outdated
 
 
 def origins(toml: str, inputs: dict[str, bytes]) -> dict[str, Any]:
@@ -62,9 +64,16 @@ class StoredRun:
         return self.manifest.get("interventions") or self.checkpoint.get("interventions", [])
 
     @property
+    def is_outdated(self) -> bool:
+        """Whether an earlier release played it, whose rounds may come out otherwise today."""
+        if self.checkpoint:
+            return is_outdated(self.checkpoint)
+        return self.manifest.get("format_version", FORMAT_VERSION) < FORMAT_VERSION
+
+    @property
     def fingerprints(self) -> dict[str, str]:
-        """Those of the data set and the network that were trained on, if they are known."""
-        return fingerprints_in(self.checkpoint)
+        """Those of the data set and the network that were trained on, if they can be compared."""
+        return {} if self.is_outdated else fingerprints_in(self.checkpoint)
 
     def require_same(self) -> None:
         """Refuse other settings or input files. `rounds` may be any from those played on."""
@@ -76,7 +85,7 @@ class StoredRun:
         if scenario.rounds < min(self.last_played, self._began.get("rounds", self.last_played)):
             played = self.last_played
             changes.append(f"rounds: is now {scenario.rounds}, but {played} were played")
-        if self.fingerprints:
+        if fingerprints_in(self.checkpoint):
             changes = without_data_paths(changes)
         for name, content in inputs.items():
             if name in digests and digests[name] != digest(content):

@@ -1,0 +1,113 @@
+"""What selfishness costs: the welfare of play, beside a planner's by the same yardstick."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...agents.base import Floats
+from ...agents.game.game import Game
+from ...agents.game.options import STAY_OUT
+from ...agents.game.planner import best_welfare
+from ...agents.game.planner_by_device import MOST_DEVICES, best_plan
+from ...agents.game.settlement import Settlement, settle
+from ...analysis.store.runs import Run
+from ..market.records.outcome import mode_names
+from .last_round import LastRound
+
+
+def efficiency(run: Run, last: LastRound, late: Counter[bytes]) -> tuple[dict[str, Any], list[str]]:
+    """The audit's figures and notes. `late` counts the latest rounds' profiles of choices.
+
+    The planner goes by the belief. So where there is training, play is valued by it too.
+    """
+    game = last.game
+    obstacles = list(_why_no_planner(run, game))
+    if obstacles or game.mechanism.buys != "samples":
+        return {"best_welfare": None}, obstacles
+    figures = _planned(game, last.choice) | {"withholds_model": _withholds_model(game, last.choice)}
+    if "training" in run.scenario:
+        each = (times * _believed_welfare(last, np.frombuffer(it)) for it, times in late.items())
+        figures["expected_welfare"] = sum(each) / late.total()
+    return figures, list(_notes(game))
+
+
+def _planned(game: Game, choice: Floats) -> dict[str, Any]:
+    """The planner's welfare, and where it goes device by device, what each gives."""
+    if not _plans_by_device(game):
+        return {"best_welfare": best_welfare(game.truth, game.context)}
+    truth = game.truth
+    starts = choice, truth.capacity, truth.local_optimum, 0 * truth.capacity
+    plan, welfare = best_plan(game, starts)
+    names = mode_names(game.in_modes(plan.mode), np.where(plan.amount > 0, 0.0, STAY_OUT))
+    modes = zip(truth.device.tolist(), names.to_pylist(), strict=True)
+    return {
+        "best_welfare": welfare,
+        "best_plan": dict(zip(truth.device.tolist(), plan.amount.tolist(), strict=True)),
+        "best_modes": {device: name for device, name in modes if name} or None,
+    }
+
+
+def _plans_by_device(game: Game) -> bool:
+    return not game.context.belief.goes_by_total or bool(np.any(game.truth.tests_on_own))
+
+
+def _why_no_planner(run: Run, game: Game) -> Iterator[str]:
+    if _has_own_utility(run, game):
+        yield "The server has a utility of its own, which the planner does not know."
+    if _plans_by_device(game) and len(game.truth) > MOST_DEVICES:
+        yield f"A planner that weighs each device's data takes up to {MOST_DEVICES} devices."
+
+
+def _notes(game: Game) -> Iterator[str]:
+    if game.truth.timing:
+        yield "The planner keeps the deadline and the cohort as they are."
+    if _plans_by_device(game):
+        yield "The planner improves one contribution at a time, and can miss a better plan."
+    elif game.truth.joining_cost.any() or (game.truth.cost_exponent < 1).any():
+        yield "With joining costs or concave costs, the planner's best is an upper bound."
+
+
+def _has_own_utility(run: Run, game: Game) -> bool:
+    """Whether a subclass of `Server` logged something else than φ_C(A) less its costs."""
+    last = run.rounds.iloc[-1]
+    usual = game.context.server_value(last["accuracy"]) - last["payments"]
+    usual -= last["cost_of_time"] if game.truth.timing else 0
+    return not np.isclose(last["server_utility"], usual)
+
+
+def _as_believed(game: Game, choice: Floats, collected: Floats) -> tuple[float, Floats, Settlement]:
+    """A, the same for each device, and the settlement, if training goes as believed."""
+    # A belief in modes knows what a forged claim is worth.
+    accuracy, for_each = game.expected(
+        choice if game.truth.modes else np.minimum(choice, collected)
+    )
+    as_tested, flagged = for_each if np.ndim(for_each) else None, np.zeros(len(choice), bool)
+    values = game.expected_values(choice)
+    return (
+        accuracy,
+        for_each,
+        settle(game, choice, collected, accuracy, flagged, None, as_tested, values),
+    )
+
+
+def _believed_welfare(last: LastRound, choice: Floats) -> float:
+    game = last.game
+    accuracy, _, settled = _as_believed(game, choice, np.maximum(choice, 0) * ~last.forges)
+    waiting = game.context.cost_of_time(game.truth, choice)
+    return float(game.context.server_value(accuracy) - waiting + settled.unpaid_utility.sum())
+
+
+def _withholds_model(game: Game, choice: Floats) -> bool:
+    """Whether a device that values the model goes without it, as played or if it gives nothing."""
+    cares = game.truth.payoff(0.5) > 0
+    for tried in choice, np.where(np.arange(len(choice)) == choice.argmin(), 0.0, choice):
+        allowed = game.options.nearest(np.maximum(tried, 0))
+        _, for_each, settled = _as_believed(game, allowed, game.truth.collected(allowed.clip(0)))
+        if (
+            cares
+            & ((settled.entitled < for_each - 1e-9) | (allowed < 0) | (allowed > tried.clip(0)))
+        ).any():
+            return True
+    return False

@@ -1,0 +1,76 @@
+"""How far the audit's verdicts reach: what it could not have found, and what it does not ask."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from ...agents.base import Booleans
+from ...agents.game.game import Game
+from ...agents.game.lying import FACTORS
+from ...agents.game.mechanism import Context
+from ...analysis.store.runs import Run
+from .truthfulness import looks_ahead
+
+_LEAST_PART = 0.01
+"""A lie must be able to move a device's costs by this part of them."""
+
+
+def untested(run: Run, game: Game) -> dict[str, str]:
+    """Why a question could not have come out otherwise, by the field that would answer it."""
+    found = {}
+    if len(run.rounds) < 2:
+        found["settled_at"] = "one round cannot show it"
+    elif run.scenario["dynamics"]["revision_rate"] == 0 and not run.scenario.get("events"):
+        found["settled_at"] = "devices never reconsider, at a revision_rate of 0"
+    if not run.result()["participants"]:
+        found["below_alone_share"] = "nobody joined"
+    if not any(_can_join(each).any() for each, _ in game.each_mode()):
+        found |= dict.fromkeys(("is_equilibrium", "unique"), "no device was allowed to join")
+    elif not game.truth.capacity.any():
+        found["unique"] = "no device has any capacity, so every search starts alike"
+    if not can_lie(game).any():
+        found["max_misreport_gain"] = "lies multiply the cost of a sample, and no device has one"
+    return found
+
+
+def can_lie(game: Game) -> Booleans:
+    """Whose costs lie enough in `cost` for a multiple of that to say anything."""
+    truth = game.truth
+    others, factor = truth.joining_cost, 1.0
+    if modes := truth.modes:
+        in_each = modes.switched(np.arange(modes.most)[:, None])
+        others = others + in_each.cost_of(0 * truth.cost, truth.capacity).max(axis=0)
+        factor = in_each.now.cost_factor.max(axis=0).clip(min=1)
+    return max(FACTORS) * factor * truth.cost_of(truth.capacity) > _LEAST_PART * others
+
+
+def what_carries_over(run: Run, game: Game) -> str | None:
+    """What makes one round's choice matter in later ones, if anything does."""
+    if run.scenario.get("training", {}).get("continues"):
+        return "the model continues"
+    return "the mechanism remembers" if game.context.memory or _reads_the_past(game) else None
+
+
+def _can_join(game: Game) -> Booleans:
+    return game.options.nearest(game.truth.capacity) >= 0
+
+
+def _reads_the_past(game: Game) -> bool:
+    """Whether posting looks at earlier rounds. A look ahead only starts from the last one."""
+    read: set[str] = set()
+
+    class Watched(Context):
+        def __getattribute__(self, name: str) -> Any:
+            read.add(name)
+            return super().__getattribute__(name)
+
+    context = Watched(**{each.name: getattr(game.context, each.name) for each in fields(Context)})
+    posted = Game.posted(game.mechanism, context, game.truth, game.reports)
+    game.mechanism.forecast(posted.terms, context)
+    starts = (
+        set()
+        if looks_ahead(game) and not game.context.stackelberg
+        else {"last_terms", "last_choices"}
+    )
+    return bool(read & {"history", "last_outcome", *starts})

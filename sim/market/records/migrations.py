@@ -1,0 +1,63 @@
+"""Reading what formats 1 and 2 stored. Nothing here plays by their rules."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ....federated.data.samples import OneSet, Samples
+
+
+def is_outdated(checkpoint: dict[str, Any]) -> bool:
+    """Whether a checkpoint, or its outline, is of a release whose rounds may come out otherwise."""
+    return bool(checkpoint) and "format" not in checkpoint
+
+
+def migrated(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """The checkpoint, with all that an audit needs of its last round under `played`."""
+    if not is_outdated(checkpoint):
+        return checkpoint
+    played = {"last_choices": checkpoint["played"]["choice"], "tolerance": {}}
+    played |= checkpoint["played"]
+    if modes := played.get("modes"):
+        ones = np.ones(len(modes["twin"]))
+        played["modes"] = modes | {"table": {"chance": ones, "climb": ones} | modes["table"]}
+    if values := dict(played.get("values", {})):
+        forged = values.pop("correction_if_forged", values["correction"])
+        forges = modes["table"]["forges"][modes["entry"]] if modes else [[False]]
+        played["values"] = values | {"correction": np.where(forges, forged, values["correction"])}
+    return checkpoint | {"played": played}
+
+
+def as_split_then(source: "Samples | OneSet") -> "Samples":
+    """The split that all seeds shared. A stored model's inputs are scaled by its training set."""
+    from ....federated.data.samples import OneSet
+
+    if not isinstance(source, OneSet):
+        return source
+    random, count = np.random.RandomState(0), math.ceil(len(source.y) / 5)
+    if not source.owner_names:
+        is_test = random.permutation(len(source.y)) < count
+    else:
+        count = min(count, len(source.y) - len(source.owner_names))
+        is_test = _at_even_steps(source.owner, source.y, count, random)
+    train = np.flatnonzero(~is_test)
+    if source.kind != "table":
+        train = train[np.argsort(source.owner[train], kind="stable")]
+    return source.divided(train, np.flatnonzero(is_test))
+
+
+def _at_even_steps(owner: np.ndarray, labels: np.ndarray, count: int, random: Any) -> np.ndarray:
+    """Each owner kept one sample. Its others were lined up by class, and taken at even steps."""
+    shuffled = random.permutation(len(owner))
+    spare = np.delete(shuffled, np.unique(owner[shuffled], return_index=True)[1])
+    line = spare[np.lexsort((labels[spare], owner[spare]))]
+    lengths = np.bincount(owner[spare])
+    ends = np.cumsum(lengths)
+    parts = np.diff(np.rint(ends * count / max(len(line), 1)).astype(int), prepend=0)
+    giver = np.repeat(np.arange(len(parts)), parts)
+    turn = np.arange(count) - (np.cumsum(parts) - parts)[giver]
+    start = (random.random(len(parts)) * lengths).astype(int)
+    places = (start[giver] + turn * lengths[giver]) // parts[giver]
+    return np.isin(np.arange(len(owner)), line[(ends - lengths)[giver] + places])
