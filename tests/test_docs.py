@@ -192,7 +192,7 @@ def test_every_analysis_function_is_in_its_page():
 
 
 def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *DOCS.rglob("*.md")]:
+    for page in [*ROOT.glob("*.md"), *DOCS.rglob("*.md")]:
         for link, anchor in re.findall(
             r"]\(([^)# ]*)#?([^) ]*)\)", page.read_text(encoding="utf-8")
         ):

@@ -49,10 +49,15 @@ def question_in_words(design: Design) -> str:
 def method_in_words(design: Design) -> str:
     """Which seeds chose, and which gave the figures."""
     asked = design.manifest["question"]
+    rounds = (
+        "all its rounds, and the server's utility is less what joined devices lost against alone"
+        if "scored" in asked
+        else "the last quarter of its last stretch of rounds"
+    )
     return (
         f"{len(design.trials)} trials were judged on {seeds_in_words(asked)}. The figures are "
         f"means over {seeds_in_words(asked, fresh=True)}, which had no say in the choice, with 95% "
-        "intervals. A run's figure is its mean over the last quarter of its last stretch of rounds."
+        f"intervals. A run's figure is its mean over {rounds}."
     )
 
 

@@ -1,5 +1,6 @@
 """Comparing cells across seeds. The seed is the unit of replication: one run gives one number."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ Results = Sweep | pd.DataFrame
 """A sweep, or any table with one row per group and seed, such as a filtered summary."""
 _USUAL = headline_measures()
 _ROUNDING = 1e-9
+_ROWS = "accuracy_rows"
 
 
 def intervals(
@@ -25,9 +27,31 @@ def intervals(
     """For each group and measure, the `mean` over `seeds`, from `low` to `high` by Student's t.
 
     If a group has several rows for a seed, they are averaged first. One seed gives no interval.
+    All seeds share one data set, so the interval of `accuracy` is widened by the binomial error of
+    `accuracy_rows` rows, where the table has that column.
     """
     by = listed(by)
-    return _summarise(_per_seed(results, listed(measures), by), by, level)
+    table = _summarise(_per_seed(results, listed(measures), by), by, level)
+    runs = results.finished if isinstance(results, Sweep) else results
+    if _ROWS not in runs:
+        return table
+    rows = table[by].merge(runs.groupby(by, dropna=False, as_index=False)[_ROWS].min(), how="left")
+    variance = table["mean"] * (1 - table["mean"]) / rows[_ROWS].to_numpy()
+    variance = variance.where(table["measure"] == "accuracy").fillna(0)
+    margin = np.hypot(
+        table["high"] - table["mean"], stats.norm.ppf((1 + level) / 2) * variance**0.5
+    )
+    return table.assign(low=table["mean"] - margin, high=table["mean"] + margin)
+
+
+def level_for(count: int) -> float:
+    """The level at which so many intervals all hold with 95%, by Bonferroni's inequality."""
+    return 1 - 0.05 / max(count, 1)
+
+
+def level_for_pairs(count: int) -> float:
+    """The same for every pair of so many things. Which is the best is not known beforehand."""
+    return level_for(math.comb(count, 2))
 
 
 def paired_differences(

@@ -27,6 +27,7 @@ def conduct_findings(run: Run) -> Iterator[str]:
         yield from _on_modes(rows)
         yield from _on_groups(rows[rows["claimed"] > 0], "value", "value of an upload")
         yield from _on_groups(rows, "reputation", "reputation")
+    yield from _on_promises(run)
     yield from _on_measured_regret(run)
 
 
@@ -136,6 +137,21 @@ def _group_means(rows: pd.DataFrame, column: str) -> dict:
     if column not in rows:
         return {}
     return rows.groupby("group", sort=False)[column].mean().dropna().to_dict()
+
+
+def _on_promises(run: Run) -> Iterator[str]:
+    if not logs(run, "delivered_accuracy"):
+        return
+    rounds = recent_rounds(run) if is_large(run) else run.rounds["round"].tolist()
+    rows = run.read_agents(["entitled_accuracy", "delivered_accuracy"], rounds)
+    owed = rows[rows["entitled_accuracy"] > 0]
+    short = 100 * (owed["entitled_accuracy"] - owed["delivered_accuracy"])
+    if len(broken := short[short > 1e-7]):
+        yield (
+            f"Of {counted(len(owed), 'delivered model')}, {len(broken):,} broke the promise on the "
+            f"test set, by up to {broken.max():.1f} points. On balance they were "
+            f"{abs(short.mean()):.1f} too {'poor' if short.mean() > 0 else 'good'}."
+        )
 
 
 def _on_measured_regret(run: Run) -> Iterator[str]:

@@ -12,13 +12,15 @@ from .coverage import thinning_in_words
 
 @per_run
 def free_riding(run: Run) -> pd.DataFrame:
-    """By round: the `free_rider_share`, and beside it `participation` and `total_contribution`.
+    """By round: the `free_rider_share`, with `shirker_share`, `participation` and
+    `total_contribution`.
 
     A market in which nobody gives or gets anything has no free-riders either.
     """
     rounds = run.rounds
     shares = rounds.assign(participation=rounds["participants"] / rounds["devices"])
-    return shares.loc[:, ["round", "free_rider_share", "participation", "total_contribution"]]
+    beside = "participation", "total_contribution", "shirker_share"
+    return shares.reindex(columns=["round", "free_rider_share", *beside])
 
 
 @per_run

@@ -68,9 +68,11 @@ def what_happened(run: Run) -> Iterator[str]:
         )
     yield from conduct_findings(run)
     if result["below_alone_share"] > 0:
+        loss = result.get("loss_below_alone", 0)
+        lost = f" Between them they lost {amount(loss)} a round." if loss > 0 else ""
         yield (
             f"At the end, {result['below_alone_share']:.0%} of the devices that joined were worse "
-            f"off than alone; {result['expected_below_alone_share']:.0%} expected to be."
+            f"off than alone; {result['expected_below_alone_share']:.0%} expected to be.{lost}"
         )
     if result["at_capacity"] > 0:
         yield f"At the end, capacity held back {amount(result['at_capacity'])} of the devices."

@@ -14,6 +14,7 @@ _SHARES = ("share", "accuracy", "survival", "flagged", "participation", "belief_
 """How the names of columns from 0 to 1 end."""
 _COUNTS = (
     *("devices", "participants", "total_contribution", "total_claimed", "contribution", "claimed"),
+    *("regretful", "loss_below_alone", "accuracy_rows"),
     *("charged", "at_capacity", "max_regret", "total_regret", "measured_regret", "epsilon"),
     *("duration", "cost_of_time", "dropped_uploads", "communication_rounds", _MODEL_ERROR),
 )
@@ -21,7 +22,7 @@ _UNWANTED = (
     *("free_rider_share", "shirker_share", "forged_share", "below_alone_share", "diverged"),
     *("expected_below_alone_share", "max_regret", "total_regret", "payments", "collapsed"),
     *("duration", "cost_of_time", "dropped_uploads", "belief_error", "own_belief_error"),
-    *(_MODEL_ERROR, "server_cost"),
+    *(_MODEL_ERROR, "server_cost", "regretful", "loss_below_alone"),
 )
 
 

@@ -8,7 +8,15 @@ from typing import Any, Self
 import pandas as pd
 
 from ..store.sweeps import Sweep
-from .comparisons import intervals, listed, paired_differences, require_columns, verdict_of
+from .comparisons import (
+    intervals,
+    level_for,
+    level_for_pairs,
+    listed,
+    paired_differences,
+    require_columns,
+    verdict_of,
+)
 from .constraints import Constraint
 from .measures import collapsed_runs, comparable, less_is_better
 
@@ -52,7 +60,8 @@ def best(
 
     Each row has the `cell`, its keys, its `seeds`, and its `mean` from `low` to `high`. `gap`, from
     `gap_low` to `gap_high`, is its difference from the best on the `pairs` of seeds that both
-    played. Intervals are Student's, at 95%. The `verdict` is one of:
+    played. Intervals are Student's, widened so that all the cells' own hold at once with 95%, and
+    so do those of all the pairs of cells. The `verdict` is one of:
 
     - "best": it has the best mean of the cells that meet the constraints and have the most seeds.
     - "tie" or "worse": the gap's interval includes 0, or does not.
@@ -95,7 +104,8 @@ def ranking(sweep: Sweep, aim: Aim) -> pd.DataFrame:
 def _cells(sweep: Sweep, runs: pd.DataFrame, aim: Aim) -> pd.DataFrame:
     """Every planned cell, with its own figures."""
     cells = sweep.summary.drop_duplicates("cell")[["cell", *sweep.keys]]
-    own = intervals(runs, aim.column).drop(columns="measure").set_index("cell")
+    level = level_for(runs["cell"].nunique())
+    own = intervals(runs, aim.column, level=level).drop(columns="measure").set_index("cell")
     bounded = runs.groupby("cell")[aim.bounded].mean()
     breaks = {
         cell: " and ".join(str(it) for it in aim.constraints if it.excess(means.to_dict()) > 0)  # pyright: ignore[reportArgumentType]
@@ -113,7 +123,8 @@ def _cells(sweep: Sweep, runs: pd.DataFrame, aim: Aim) -> pd.DataFrame:
 def _gaps(runs: pd.DataFrame, aim: Aim, leader: dict[Any, Any] | None) -> pd.DataFrame:
     if leader is None:
         return pd.DataFrame(columns=list(_GAPS.values()), dtype=float)
-    gaps = paired_differences(runs, leader["cell"], aim.column).set_index("cell")
+    level = level_for_pairs(runs["cell"].nunique())
+    gaps = paired_differences(runs, leader["cell"], aim.column, level=level).set_index("cell")
     return gaps[list(_GAPS)].rename(columns=_GAPS)
 
 

@@ -9,9 +9,12 @@ import numpy as np
 import pandas as pd
 
 from ..store.leagues import ALL_WORLDS
-from .comparisons import paired_differences, verdict_of
+from ..store.runs import Run
+from .comparisons import level_for_pairs, paired_differences, verdict_of
+from .measures import has_collapsed
 
 MEASURES = (
+    "welfare",
     "server_utility",
     "device_utility",
     "accuracy",
@@ -22,6 +25,16 @@ MEASURES = (
 """What every league shows."""
 _PAIRS = ["world", "entrant", "rival", "measure", "mean", "seeds", "low", "high", "verdict"]
 _TABLE = ["world", "entrant", "best_place", "worst_place", "ties", "gap", "gap_low", "gap_high"]
+
+
+def league_figures(run: Run) -> dict[str, Any]:
+    """What a run counts for in a league: its means over all its rounds, and whether it collapsed.
+
+    The server is not credited with what it took from joined devices that they would have had alone.
+    """
+    means = run.rounds.drop(columns="round").mean(numeric_only=True)
+    means["server_utility"] -= means["loss_below_alone"]
+    return {**means, "collapsed": float(has_collapsed(run))}
 
 
 def measures_for(goal: str) -> list[str]:
@@ -56,11 +69,16 @@ def _over_the_worlds(runs: pd.DataFrame, worlds: int, measures: list[str]) -> pd
 
 
 def _compared(runs: pd.DataFrame, measures: list[str]) -> Iterator[dict[Any, Any]]:
-    """A difference counts if its 95% interval leaves out 0, and it is more than rounding."""
+    """A difference counts if its interval leaves out 0, and it is more than rounding.
+
+    The intervals of all the pairs in one measure hold at once, with 95%.
+    """
     entrants = runs["entrant"].unique()
+    level = level_for_pairs(len(entrants))
     sizes = runs[measures].abs().groupby(runs["entrant"]).max().to_dict()
     for rival in entrants if len(entrants) > 1 else ():
-        for pair in paired_differences(runs, rival, measures, by="entrant").to_dict("records"):
+        found = paired_differences(runs, rival, measures, by="entrant", level=level)
+        for pair in found.to_dict("records"):
             size = sizes[pair["measure"]]
             largest = max(size[rival], size[pair["entrant"]])
             verdict = verdict_of(pair["low"], pair["high"], largest)

@@ -31,13 +31,15 @@ def story_of(run: Run, rows: pd.DataFrame) -> str:
     """One stretch of the run, in two lines."""
     first, end = rows.iloc[0], last_quarter(rows).mean(numeric_only=True)
     outcome, when = outcome_column(run), spoken_rounds(first["round"], rows["round"].iloc[-1])
+    alone = end.get("device_utility_alone", np.nan)
     return (
         f"{when.capitalize()}, {first['mechanism']}: "
         f"free-riding {_course(rows, 'free_rider_share', '.0%')}, and "
         f"{in_words(outcome)} {_course(rows, outcome, '.3f')}.\n"
         f"  {amount(end['participants'])} of {amount(end['devices'])} devices joined and gave "
         f"{amount(end['total_contribution'])} {contribution_unit(run)}. Utility: server "
-        f"{amount(end['server_utility'])}, devices {amount(end['device_utility'])}."
+        f"{amount(end['server_utility'])}, devices {amount(end['device_utility'])}"
+        + (f", who alone would have {amount(alone)}." if alone > 0 else ".")
     )
 
 

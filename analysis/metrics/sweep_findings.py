@@ -117,7 +117,10 @@ def method_in_words(sweep: Sweep) -> str:
         if sweep.finished["seed"].nunique() > 1
         else "one seed gives no interval"
     )
-    return f"Each figure is a mean over {_windows(sweep.finished)}; {spread}."
+    said = f"Each figure is a mean over {_windows(sweep.finished)}; {spread}."
+    if "training" in sweep.scenario and "accuracy_rows" not in sweep.finished:
+        return f"{said} An earlier release gave all seeds one test set, whose luck they leave out."
+    return said
 
 
 def _cell(runs: pd.DataFrame, headline: list[str]) -> str:

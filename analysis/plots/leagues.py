@@ -9,7 +9,7 @@ from .sweeps import forest
 
 
 def plot_league(league: League, world: str | None = None, ax: Axes | None = None) -> Axes:
-    """Each entrant's goal less the leader's, on the same seeds, with its 95% interval.
+    """Each entrant's goal less the leader's, on the same seeds, with the table's interval.
 
     The default is the first world of the table: the mean over all of them.
     """

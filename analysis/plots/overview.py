@@ -22,6 +22,8 @@ def plot_overview(run: Run) -> Figure:
 def _riding(run: Run, axes: Axes) -> None:
     rounds = run.rounds
     _solid(axes, rounds, "free_rider_share", 1, "free-riding")
+    if "shirker_share" in rounds:
+        axes.plot(rounds["round"], rounds["shirker_share"], ":", color=COLOURS[6], label="shirking")
     joined = rounds["participants"] / rounds["devices"].clip(lower=1)
     axes.plot(rounds["round"], joined, "--", color=COLOURS[7], label="joined")
     _name_the_rules(in_percent(axes), run)
@@ -53,10 +55,13 @@ def _gains(run: Run, axes: Axes) -> None:
     rounds = run.rounds
     _solid(axes, rounds, "server_utility", 3, "server")
     _dashed(axes, rounds, "device_utility", 4, "all devices")
+    if "device_utility_alone" in rounds:
+        alone = rounds["device_utility_alone"]
+        axes.plot(rounds["round"], alone, ":", color=COLOURS[6], label="all devices, alone")
     sizes = rounds[["server_utility", "device_utility"]].abs().max()
-    logarithmic = spread_out(axes, sizes)
+    scale = spread_out(axes, sizes)
     mark_events(axes, run, named=False)
-    finish(axes, "round", "utility (logarithmic)" if logarithmic else "utility", legend=True)
+    finish(axes, "round", f"utility{scale}", legend=True)
 
 
 PANELS = {

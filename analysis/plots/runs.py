@@ -28,8 +28,12 @@ def plot_rounds(results: Results, column: str, ax: Axes | None = None) -> Axes:
 
 
 def plot_free_riding(results: Results, ax: Axes | None = None) -> Axes:
-    """The shares of devices that free-ride and, for one run, that join."""
-    names = {"free_rider_share": "free-riding", "participation": "joined"}
+    """The shares of devices that free-ride and, for one run, that shirk and that join."""
+    names = {
+        "free_rider_share": "free-riding",
+        "shirker_share": "shirking",
+        "participation": "joined",
+    }
     return in_percent(
         _columns(results, dynamics.free_riding(results), names, "share of devices", ax)
     )
@@ -59,11 +63,11 @@ def plot_contributions(results: Results, ax: Axes | None = None) -> Axes:
 
 
 def plot_welfare(results: Results, ax: Axes | None = None) -> Axes:
-    """The utility of the server and of each group. Logarithmic if they differ widely."""
+    """The utility of the server and of each group. On a symlog scale if they differ widely."""
     table = outcomes.welfare_split(results)
     axes = lines(results, table, "round", "utility", "party", "utility", ax)
-    if spread_out(axes, table["utility"].abs().groupby(table["party"]).max()):
-        axes.set_ylabel("utility (logarithmic)")
+    scale = spread_out(axes, table["utility"].abs().groupby(table["party"]).max())
+    axes.set_ylabel(f"utility{scale}")
     return axes
 
 
@@ -131,6 +135,7 @@ def _columns(
 ) -> Axes:
     if isinstance(results, Sweep):
         first = next(iter(names))
-        return lines(results, table, "round", first, None, spoken(first), ax)
-    long = table.rename(columns=names).melt("round", list(names.values()), "line", "value")
+        return lines(results, results.rounds, "round", first, None, spoken(first), ax)
+    logged = [name for column, name in names.items() if table[column].notna().any()]
+    long = table.rename(columns=names).melt("round", logged, "line", "value")
     return lines(results, long, "round", "value", "line", label, ax)

@@ -91,16 +91,20 @@ def in_percent(axes: Axes) -> Axes:
     return axes
 
 
-def spread_out(axes: Axes, sizes: pd.Series) -> bool:
-    """Make the vertical axis logarithmic, if lines of these sizes would hide each other."""
+def spread_out(axes: Axes, sizes: pd.Series) -> str:
+    """Make the vertical axis symlog, if lines of these sizes would hide each other.
+
+    Returns what its label must then add.
+    """
     sizes = sizes[(sizes > 0) & np.isfinite(sizes)]
     if not sizes.max() > 20 * sizes.min():
-        return False
+        return ""
     smallest = max(sizes.min(), sizes.max() / 1e4)
-    axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(smallest)))
+    linear_within = 10 ** np.floor(np.log10(smallest))
+    axes.set_yscale("symlog", linthresh=linear_within)
     axes.autoscale(axis="y")
     axes.yaxis.set_major_formatter(plain_numbers())
-    return True
+    return f"\n(symlog: linear within ±{linear_within:g})"
 
 
 def add_note(axes: Axes, note: str) -> None:

@@ -34,10 +34,11 @@ def plot_differences(
     by: str = "cell",
     within: str | Sequence[str] = (),
     ax: Axes | None = None,
+    level: float = 0.95,
 ) -> Axes:
-    """Each group's difference from the baseline on the same seeds, with its 95% interval."""
+    """Each group's difference from the baseline on the same seeds, with its interval at `level`."""
     groups = [*listed(within), by]
-    table = paired_differences(_runs(results), baseline, measure, by, within)
+    table = paired_differences(_runs(results), baseline, measure, by, within, level)
     table = _with_every_group(table, results, groups)
     label = f"{spoken(measure)}, less that of\n{literal(baseline)}"
     limits = possible_range(measure, is_difference=True)

@@ -22,6 +22,18 @@ _TITLES = {
 }
 _NEGLIGIBLE = 1e-9
 _ALL_WORLDS_ARE = "Each seed's mean over the worlds. An entrant is tuned for each world by itself."
+_SCORING = (
+    "Figures are means over all the rounds. Welfare is the server's utility plus the devices', so "
+    "money cancels in it. The server's column is less what joined devices lost against alone.",
+    "Entrants are compared on the same seeds. ± is a paired interval, widened so that those of all "
+    "the pairs in a table hold at once with 95%. Two are tied, and share a letter, if theirs "
+    "includes 0. So a place can be a range. The intervals do not cover the luck of tuning.",
+)
+_EARLIER_SCORING = (
+    "An earlier release scored this league, on the last quarter of the rounds, with fines counted "
+    "for the server. ± is a paired 95% interval, with no allowance for the number of pairs, and "
+    "entrants share a letter if theirs includes 0. Play it again before you quote it.",
+)
 
 
 def render_league(league: League) -> str:
@@ -94,13 +106,16 @@ def _method(league: League) -> list[str]:
         f"In each world, each entrant had {rules['trials']} trials on {seeds_in_words(rules)} to "
         f"maximise {league.goal}, or fewer if it has fewer settings. Its best setting was scored "
         f"on {seeds_in_words(rules, fresh=True)}. The server's payoff is linear.",
-        "Entrants are compared on the same seeds, and ± is that paired 95% interval. Two are tied, "
-        "and share a letter, if theirs includes 0. So a place can be a range. The intervals are "
-        "not widened for the number of pairs, nor for the luck of tuning.",
+        *(_EARLIER_SCORING if league.manifest["format_version"] < 3 else _SCORING),
         "Utilities are for one round, and the devices' is their sum. The gain from lying is the "
         "most that one device expects from a false cost. Those worse off than alone are a share of "
         "those that joined.",
     ]
+
+
+def _measures(league: League) -> list[str]:
+    """The goal, and then the others that the league has."""
+    return [name for name in measures_for(league.goal) if name in league.table]
 
 
 def _warnings(league: League) -> list[str]:
@@ -115,7 +130,7 @@ def _worlds(league: League) -> dict[str, str]:
 
 
 def _table(league: League, world: str) -> Grid:
-    goal, *others = measures_for(league.goal)
+    goal, *others = _measures(league)
     rows = league.table.loc[league.table["world"] == world]
 
     def cells(row: dict[Any, Any]) -> list[str]:
@@ -130,13 +145,14 @@ def _table(league: League, world: str) -> Grid:
 
 def _against_the_leader(league: League, world: str) -> Grid:
     """The paired differences in every measure."""
-    measures, rows = measures_for(league.goal), league.table.loc[league.table["world"] == world]
+    measures, rows = _measures(league), league.table.loc[league.table["world"] == world]
     order = rows["entrant"].tolist()
     own = league.pairs.loc[league.pairs["world"].eq(world) & league.pairs["rival"].isin(order[:1])]
     pairs = own.set_index(["entrant", "measure"]).to_dict("index")
 
     def cell(entrant: str, measure: str) -> str:
-        pair = pairs[entrant, measure]
+        if not (pair := pairs.get((entrant, measure))):
+            return ""
         text = _difference(pair["mean"], pair["high"], rows[measure])
         return f"{text}\ntie" if pair["verdict"] == "tie" else text
 
@@ -154,6 +170,8 @@ def _difference(mean: float, high: float, column: pd.Series) -> str:
 
 def _figure(value: float, column: pd.Series) -> str:
     """All of a column have the same decimals: enough for its typical figure, whatever outliers."""
+    if math.isnan(value):
+        return "not tested"
     sizes = column.abs()
     typical = sizes[(sizes > _NEGLIGIBLE) & (sizes < math.inf)].median()
     decimals = max(2 - math.floor(math.log10(typical)), 2) if typical > 0 else 2
@@ -205,5 +223,5 @@ def _notes(league: League, world: str) -> list[str]:
 
 
 def _picture(league: League, world: str) -> Picture:
-    caption = "Behind the leader, with paired 95% intervals. One that crosses 0 is a tie with it."
+    caption = "Behind the leader, with the table's intervals. One that crosses 0 is a tie with it."
     return picture(caption, partial(plot_league, league, world))

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ..metrics import sweep_findings as findings
-from ..metrics.comparisons import intervals
+from ..metrics.comparisons import intervals, level_for_pairs
 from ..metrics.conduct import conduct_figures
 from ..metrics.coverage import coverage_in_words, is_large
 from ..metrics.measures import collapsed_runs, comparable, mixes_units
@@ -31,8 +31,8 @@ _IF_THEY_OCCUR = (
 )
 _VERDICTS = (
     "Each cell is set against the best, seed by seed, which takes out the luck that they share. "
-    "It is a tie if the 95% interval of the difference includes 0. The intervals are not widened "
-    "for the number of cells, and the best of many owes part of its lead to luck."
+    "It is a tie if the interval of the difference includes 0. These intervals are widened for the "
+    "number of cells, so that they all hold at once with 95%."
 )
 
 
@@ -64,8 +64,11 @@ def _best(sweep: Sweep, aims: list[Aim]) -> Block:
     leader, figures = table.iloc[0], []
     marked = [0] if leader["verdict"] == "best" else []
     if marked and table["gap"].notna().any() and len(table) <= _MOST_PLOTTED_CELLS:
-        draw = partial(sweep_plots.plot_differences, sweep, leader["cell"], aim.column)
-        figures = [picture("Each cell less the best, on the same seeds, with 95% intervals.", draw)]
+        level = level_for_pairs(sweep.finished["cell"].nunique())
+        draw = partial(sweep_plots.plot_differences, sweep, leader["cell"], aim.column, level=level)
+        figures = [
+            picture("Each cell less the best, on the same seeds, with those intervals.", draw)
+        ]
     return Block(
         "Which cell is best",
         [findings.best_in_words(*each) for each in zip(tables, aims, strict=True)],

@@ -168,7 +168,7 @@ def tournament(
             "--maximise",
             "--maximize",
             metavar="COLUMN",
-            help="What entrants are tuned for and ranked by. Default: server_utility.",
+            help="What entrants are tuned for and ranked by. Default: welfare.",
         ),
     ] = None,
     trials: Annotated[int | None, _count("For each entrant in each world. Default: 12.")] = None,

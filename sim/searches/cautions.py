@@ -102,27 +102,5 @@ def _flat_or_at_an_edge(
     space = question.space
     edges = {edge: trial.point for trial in winners for edge in space.edges(trial.point, _EDGE)}
     for (key, side, end), point in edges.items():
-        is_open = space.allows_beyond(point, key, end)
-        beyond = OPEN_EDGE if is_open else "that is as far as the key goes"
-        yield f"{who} lies at the {side} edge of {key}, {end:g}; {beyond}"
-    if not winners[1:]:
-        yield from _outermost(question, trials, winners[0], {key for key, _, _ in edges})
-
-
-def _outermost(
-    question: Question, trials: Sequence[Trial], best: Trial, at_an_edge: set[str]
-) -> Iterator[str]:
-    """A few trials may all miss the end of a range towards which things get better."""
-    for key, span in question.space.spans.items():
-        if key not in best.point or key in at_an_edge:
-            continue
-        value, tried = best.point[key], [it.point[key] for it in trials if key in it.point]
-        for side, outermost, end in (
-            ("lower", min(tried), span.low),
-            ("higher", max(tried), span.high),
-        ):
-            if value == outermost:
-                yield (
-                    f"no trial had a {side} {key} than the best one's {value:g}, though the range "
-                    f"goes to {end:g}; {OPEN_EDGE}, so allow more trials"
-                )
+        if space.allows_beyond(point, key, end):
+            yield f"{who} lies at the {side} edge of {key}, {end:g}; {OPEN_EDGE}"

@@ -40,9 +40,13 @@ class Effort:
 class Question:
     """Which setting in a space serves some goals best."""
 
-    def __init__(self, space: Space, goals: Goals, effort: Effort, here: bool) -> None:
+    def __init__(
+        self, space: Space, goals: Goals, effort: Effort, here: bool, is_for_league: bool = False
+    ) -> None:
         """Refuses what could not be played, or judged. `here` is as in `check_cells`."""
         self.space, self.goals, self.effort = space, goals, effort
+        self.is_for_league = is_for_league
+        """Whether a run counts by its `league_figures`, and not by its result."""
         corners = space.corners()
         self.scenarios = [cell.scenario for cell in corners]
         self.inputs = _all_inputs(space, corners)
@@ -77,6 +81,7 @@ class Question:
             "seed": self.space.base.seed,
             "rounds": self.space.base.rounds,
             **vars(self.effort),
+            **({"scored": "as in a league"} if self.is_for_league else {}),
         }
 
 

@@ -35,9 +35,9 @@ def stored_points(folder: Folder, question: Question) -> list[Point]:
         return []
     before, now = (_as_text(each) for each in (manifest["question"], question.described()))
     changes = [
-        f"{key}: was {before.get(key)}, is now {now[key]}"
-        for key in now
-        if before.get(key) != now[key] and key not in _MAY_CHANGE
+        f"{key}: was {before.get(key)}, is now {now.get(key)}"
+        for key in now | before
+        if before.get(key) != now.get(key) and key not in _MAY_CHANGE
     ]
     if (begun := len(manifest["points"])) > question.effort.trials:
         changes.append(f"trials: is now {question.effort.trials}, but {begun} were begun")

@@ -8,12 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...analysis.metrics.constraints import Figures
+from ...analysis.metrics.standings import league_figures
 from ...analysis.store.files import FolderError
-from ...analysis.store.folder import Folder
+from ...analysis.store.folder import FORMAT_VERSION, Folder
 from ...analysis.store.runs import load_run
 from ..auditing.figures import has_figures, saved_figures
 from ..errors import ScenarioError
-from ..sweeps.extending import is_finished
+from ..sweeps.extending import is_finished, require_todays_rules
 from ..sweeps.jobs import Job
 from ..sweeps.players import Player
 from ..sweeps.summary import figures_of
@@ -52,7 +53,10 @@ class Search:
         """The runs to play. Each of a wave must be given to `take` before the next is asked for."""
         question, effort = self.question, self.question.effort
         proposer = Proposer(question.space, question.goals, effort.batch)
-        points = stored_points(self.folder, question) or proposer.more([], [])
+        points = stored_points(self.folder, question)
+        if points and self.folder.manifest()["format_version"] < FORMAT_VERSION:
+            require_todays_rules(self._home, self._stored_jobs(points))
+        points = points or proposer.more([], [])
         while points := points[: effort.trials - len(self._trials)]:
             yield self._wave(self._add(points), question.trial_seeds, question.audited)
             if not question.goals.ranked(means := self._means()):
@@ -69,7 +73,7 @@ class Search:
         """Enter a run that has ended."""
         trial, seed, _ = self._playing.pop(job.name)
         try:
-            trial.endings[seed] = Ending(error) if error else _ending(self._home, job)
+            trial.endings[seed] = Ending(error) if error else self._ending(job)
         except FolderError as damage:
             trial.endings[seed] = Ending(str(damage))
 
@@ -77,6 +81,13 @@ class Search:
         """Save what there is. A folder that was refused stays as it was."""
         if self._has_saved and not self.is_over:
             save_progress(self.folder, self.question, self._trials, "interrupted")
+
+    def _ending(self, job: Job) -> Ending:
+        run = load_run(self._home / job.name)
+        saved = saved_figures(self._home / job.name) if job.audited else {}
+        logged = league_figures(run) if self.question.is_for_league else figures_of(run)
+        figures = logged | {name: saved[name] for name in job.audited}
+        return Ending("", figures, run.manifest["warnings"], run.manifest["versions"])
 
     def _means(self) -> list[Figures]:
         return [trial.means(self.question.trial_seeds) for trial in self._trials]
@@ -103,16 +114,24 @@ class Search:
 
     def _plan(self, trial: Trial, seeds: range, audited: tuple[str, ...]) -> None:
         try:
-            scenario = self.question.space.scenario(trial.point)
+            for seed, job in zip(seeds, self._jobs(trial, seeds, audited), strict=True):
+                self._playing[job.name] = trial, seed, job
         except ScenarioError as error:  # each value is allowed, but not all of them together
             trial.endings |= dict.fromkeys(seeds, Ending(str(error)))
-            return
+
+    def _stored_jobs(self, points: list[Point]) -> Iterator[Job]:
+        seeds = range(self.question.trial_seeds.start, self.question.fresh_seeds.stop)
+        for number, point in enumerate(points):
+            with suppress(ScenarioError):
+                yield from self._jobs(Trial(number, point, {}), seeds, ())
+
+    def _jobs(self, trial: Trial, seeds: range, audited: tuple[str, ...]) -> Iterator[Job]:
+        scenario = self.question.space.scenario(trial.point)
         document, inputs = scenario.document(), scenario.inputs()
         for seed in seeds:
             name = Path(self._name, trial.run_name(seed)).as_posix()
             seeded, on_gpu = document | {"seed": seed}, self.question.on_gpu
-            job = Job(name, seeded, inputs, scenario.origin, scenario, on_gpu, audited)
-            self._playing[name] = trial, seed, job
+            yield Job(name, seeded, inputs, scenario.origin, scenario, on_gpu, audited)
 
 
 def play_out(searches: Sequence[Search], play: Player, progress: Progress | None) -> None:
@@ -136,10 +155,3 @@ def play_out(searches: Sequence[Search], play: Player, progress: Progress | None
             with suppress(OSError):  # on a full disk, the first error is the one to report
                 search.interrupt()
         raise
-
-
-def _ending(home: Path, job: Job) -> Ending:
-    run = load_run(home / job.name)
-    saved = saved_figures(home / job.name) if job.audited else {}
-    figures = figures_of(run) | {name: saved[name] for name in job.audited}
-    return Ending("", figures, run.manifest["warnings"], run.manifest["versions"])

@@ -16,7 +16,7 @@ from ..scenario.loading import ScenarioLike, load_scenario
 from ..scenario.merging import dotted
 from ..scenario.scenario import Scenario
 from .cells import Cell, check_cells, make_cells
-from .extending import is_finished, numbered_cells, require_seeds, run_name
+from .extending import is_finished, numbered_cells, require_seeds, require_todays_rules, run_name
 from .jobs import Job
 from .players import player
 from .summary import Summary, mixed_versions
@@ -71,6 +71,8 @@ def sweep(
                 summary.take(job.name, "")
             else:
                 left.append(replace(job, on_gpu=starts[cell.label].on_gpu))
+        if resuming and left:
+            require_todays_rules(folder.path, (job for _, job in _jobs(base, plan, numbered)))
         try:
             summary.save("running")
             folder.write_scenario(base.to_toml(), inputs)

@@ -1,5 +1,6 @@
 """Going on with a stored sweep, which may now have more rounds, seeds, values or cells."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,7 +9,9 @@ import pandas as pd
 from ...analysis.store.files import DamageError
 from ...analysis.store.folder import Folder, RunFolder
 from ..accuracy.fingerprints import Fingerprints, require_same_fingerprints
+from ..market.records.migrations import is_outdated
 from ..market.records.stored import StoredRun, refuse_changes
+from ..market.resuming import require_same_rounds
 from .cells import Cell, fingerprints_of
 from .jobs import Job
 
@@ -43,6 +46,16 @@ def is_finished(home: Path, job: Job, fingerprints: Fingerprints) -> bool:
     if stored.fingerprints and stored.fingerprints != fingerprints:  # those of the first seed
         require_same_fingerprints(stored.fingerprints, fingerprints_of(scenario))
     return stored.is_finished()
+
+
+def require_todays_rules(home: Path, jobs: Iterable[Job]) -> None:
+    """Refuse to set new runs beside those of an earlier release, if these would now differ."""
+    for job in jobs:
+        own = RunFolder(home / job.name)
+        if is_outdated(own.outline()):
+            stored = StoredRun(own, job.seeded())
+            stored.require_same()
+            require_same_rounds(stored)
 
 
 def _stored_cells(folder: Folder) -> list[str]:

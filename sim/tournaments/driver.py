@@ -48,7 +48,7 @@ def tournament(
 
     `mechanisms` and `worlds` are lists, or dictionaries by name. They join the built-in ones,
     unless `only` or `only_worlds` is set. By default an entrant gets 12 `trials` on 3 `seeds` to
-    maximise `server_utility`, and is scored on 8 `fresh_seeds`. With `resume`, a stored tournament
+    maximise `welfare`, and is scored on 8 `fresh_seeds`. With `resume`, a stored tournament
     goes on under its own rules, and takes in what is new. The rest is as in `sweep`.
     """
     folder = Folder(Path(out).absolute())
@@ -99,7 +99,7 @@ def _searches(lineup: Lineup, here: bool) -> tuple[list[Search], Refusals]:
             space = Space(load_scenario(world.scenario, {"mechanism": mechanism}), ranges)
             with warnings.catch_warnings():  # the page lists them, by entrant and world
                 warnings.simplefilter("ignore", MarketWarning)
-                question = Question(space, goals, effort, here)
+                question = Question(space, goals, effort, here, is_for_league=True)
         except ValueError as error:
             if Folder(home / name).holds_run():  # it has played there, and must not lose that
                 raise ScenarioError(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ...analysis.store.files import DamageError, FolderError, write_whole
-from ...analysis.store.folder import Folder, digests_of
+from ...analysis.store.folder import FORMAT_VERSION, Folder, digests_of
 from ..accuracy.fingerprints import require_same_fingerprints, without_data_paths
 from ..errors import ScenarioError, blame, warn
 from ..scenario.comparing import differences
@@ -17,7 +17,7 @@ from ..scenario.plugins import source_files
 from .entrants import Entrant, Named, entrants_of, require_few
 from .worlds import STANDARD, World, is_standard, worlds_of
 
-DEFAULTS = {"maximise": "server_utility", "trials": 12, "seeds": 3, "fresh_seeds": 8, "seed": 0}
+DEFAULTS = {"maximise": "welfare", "trials": 12, "seeds": 3, "fresh_seeds": 8, "seed": 0}
 
 
 @dataclass
@@ -48,6 +48,11 @@ class Lineup:
                 f"{folder.path / 'manifest.json'} is missing or damaged, and it alone says who "
                 "played where; put a copy back, or play into another folder"
             ) from None
+        if stored["format_version"] < FORMAT_VERSION:
+            raise FolderError(
+                f"{folder.path} was scored by an earlier release, on the last rounds alone, so "
+                "nothing can be added to it. It still opens as it is. Play into another folder"
+            )
         for name, before in stored["rules"].items():
             if asked.get(name, before) != before:
                 raise FolderError(

@@ -13,6 +13,7 @@ from ...analysis.store.designs import Design, load_design
 from ...analysis.store.files import write_whole
 from ...analysis.store.frames import write_table
 from ...analysis.store.leagues import FILES, League, load_league
+from ..auditing.figures import GAIN_FROM_LYING
 from ..searches.cautions import OPEN_EDGE
 from ..sweeps.summary import mixed_versions
 from .lineup import Lineup
@@ -77,7 +78,8 @@ def save_league(lineup: Lineup, refusals: Refusals) -> League:
 
 def _why_unscored(search: Design, goal: str) -> str:
     """A mean over only the runs that went well would not be fair."""
-    if missing := [it for it in measures_for(goal) if it not in set(search.best["measure"])]:
+    needed = (it for it in measures_for(goal) if it != GAIN_FROM_LYING or it == goal)  # if untested
+    if missing := [it for it in needed if it not in set(search.best["measure"])]:
         errors = search.runs.loc[search.runs["error"] != ""].sort_values("fresh")["error"]
         return (
             f"a run failed: {errors.iloc[-1]}" if len(errors) else f"some run has no {missing[0]}"
