@@ -55,7 +55,7 @@ class ModeEstimate:
         logs = best(variance)
         slopes = _slopes(way, logs, predict)
         precision = slopes @ slopes.T / variance + np.diag(spread**-2)
-        return cls(logs, np.linalg.inv(precision), variance)
+        return cls(logs, np.linalg.inv(precision).astype(np.float64), variance)
 
     def slopes(self, way: Way, predict: Predict) -> Floats:
         """How one training's expected accuracy changes with each logarithm."""

@@ -86,6 +86,11 @@ class CappedPowerLaw(PowerLaw):
     def __call__(self, samples: Numbers) -> Floats:
         return np.minimum(super().__call__(samples), self.top)
 
+    def flattened(self, at: Floats, factor: Floats) -> "CappedPowerLaw":
+        """Each device's curve with its slope times `factor`, and the same accuracy `at` a size."""
+        a_opt = self.a_opt + (1 - factor) * (self(at) - self.a_opt)
+        return CappedPowerLaw(*np.broadcast_arrays(a_opt, factor * self.b, self.beta, self.top))
+
 
 @dataclass(frozen=True)
 class Continued(Curve):

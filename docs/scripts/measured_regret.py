@@ -21,6 +21,7 @@ MARKETS = {
         "rounds": 10,
         "devices": {"all": EIGHT | {"quality": [1] * 4 + [0.1] * 4}},
         "mechanism": "posted_price",
+        "server": {"payoff_scale": 100},
         "training": {"dataset": "digits"},
         "dynamics": {"order": "sequential"},
     },

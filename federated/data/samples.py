@@ -194,7 +194,7 @@ class OneSet:
             kind=self.kind,
             owners=Owners(names, self.owner[train], self.owner[test]) if names else None,
             columns=self.columns,
-            notes=(summary, *self.notes),
+            notes=(summary, *self.notes) if self.kind == "table" else self.notes,
             warnings=(*self.warnings, *check_classes(self.labels, self.y[train], self.y[test])),
         )
 

@@ -113,9 +113,9 @@ class CurvesAlone:
             for kind, row, is_right in zip(kinds, own.tolist(), tests, strict=True):
                 fit, tested = self._fits[kind.key], self._own_tests(holders, np.array([row]))
                 accuracy = min(self._accuracy(kind, tested, 0, is_right), fit.ceiling)
-                fitted = fit.a_opt - fit.b * optimum[row] ** -fit.beta
-                top = max(accuracy, fit.best)
-                self._anchors[kind.key] = _Anchor(accuracy - fitted, top, optimum[row])
+                size = float(optimum[row])
+                shift = accuracy - (fit.a_opt - fit.b * size**-fit.beta)
+                self._anchors[kind.key] = _Anchor(shift, max(accuracy, fit.best), size)
 
     def note_optima(self, rows: Integers, optimum: Floats) -> None:
         """Keep where these devices' optima lie once their curves are shifted."""

@@ -47,7 +47,7 @@ class Calibration:
         """
         sizes = [self._sizes(len(share)) for _, share, _ in shares]
         each = [share for share, own in zip(shares, sizes, strict=True) for _ in own]
-        tests = iter(self.alone_at(each, np.concatenate([np.arange(0), *sizes])))
+        tests = iter(self.alone_at(each, np.concatenate([np.zeros(0), *sizes], dtype=np.float64)))
         return [[(float(size), next(tests)) for size in own] for own in sizes]
 
     def alone_at(self, shares: Sequence[tuple[int, np.ndarray, float]], sizes: Floats) -> Booleans:

@@ -71,7 +71,7 @@ class ModeEffects:
             for way, estimate in known.items()
         }
         variance = max(each.variance for each in known.values())
-        variance += sum(slopes[way] @ known[way].covariance @ slopes[way] for way in known)
+        variance += sum(float(slopes[way] @ known[way].covariance @ slopes[way]) for way in known)
         surprise = accuracy - float(belief.accuracy(belief.totals_of(truth, choice)))
         for way, estimate in known.items():
             self._estimates[way.key] = estimate.after(way, slopes[way], surprise, variance)

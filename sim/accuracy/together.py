@@ -188,9 +188,10 @@ class BeliefTogether:
         test, guessing = self._trainer.test, self._trainer.guessing
         is_right = self._calibration.together(holders.device, sizes, holders.local_steps)
         accuracy = [test.accuracy(each) for each in is_right]
-        if max(accuracy) < guessing + _BETTER_THAN_CHANCE * (1 - guessing):
+        best = np.mean(sorted(accuracy)[-2:])  # a single one can be lucky
+        if best < guessing + _BETTER_THAN_CHANCE * (1 - guessing):
             self._warn(
-                f"calibration reached an accuracy of only {max(accuracy):.2f}, near chance: always "
+                f"calibration reached an accuracy of only {best:.2f}, near chance: always "
                 f"guessing the largest class gives {guessing:.2f}; check the learning_rate and the "
                 "labels"
             )

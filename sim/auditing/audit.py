@@ -63,7 +63,7 @@ def audit(
     order, liars = _shuffled(last), _liars(last)
     sample = np.sort(order[:MOST_AUDITED])
     if 0 < (able := int(can_lie(game).sum())) < count:
-        notes.append(f"Of the {count:,} devices, {count - able:,} have no cost to lie about.")
+        notes.append(f"Only {able:,} of the {count:,} devices can lie: the rest have no cost.")
     if len(liars) < able:
         notes.append(f"Lies were tried on a sample of {len(liars)} of the {count:,} devices.")
     if len(sample) < count:

@@ -16,6 +16,7 @@ from ...agents.game.mechanism import defines_hook
 from ...agents.game.value_record import ValueScale
 from ...agents.luck import Luck
 from ...agents.mechanisms import Mechanism
+from ...agents.strategies import Strategy
 from ..accuracy.fingerprints import fingerprints_in, require_same_fingerprints
 from ..accuracy.source import NO_ACCURACY, AccuracySource
 from ..errors import Warn, blame
@@ -35,7 +36,7 @@ from .people.membership import apply_stage, renumbered_modes, turn_over
 from .people.population import Population
 from .people.records import keep_best_models, with_kept_models
 from .people.spreading import mutants, spread_strategies
-from .people.true_types import fit_costs, true_types
+from .people.true_types import allowing_targets, fit_costs, true_types
 
 _SLOW_QUEUE = 20_000
 _SLOW_SCAN = 20_000_000
@@ -201,6 +202,8 @@ class World:
             self._replacement = None
         resets_clock = "server" in stage.changes and (before.keeps_time or self.now.keeps_time)
         if stage.round > 1 and "devices" not in stage.changes and not resets_clock:
+            if "imitation" in stage.changes:  # a mutation may now bring fakers
+                self._refresh()
             return
         apply_stage(self.population, stage)
         for name in renumbered_modes(before, stage):
@@ -215,13 +218,18 @@ class World:
         people.forget_choices(self.first_newcomer)
         self._refresh(exact_optima=changes.rows(people, "local_optimum"))
 
-    def _check_mechanism(self) -> None:
-        """Refuse a mechanism that cannot serve these devices, or that a strategy objects to."""
+    def _strategies(self) -> list[Strategy]:
+        """Those that devices have now, or may take by mutation."""
         people = self.population
         places = np.flatnonzero(np.bincount(people["strategy"])).tolist()
         if self.now.imitation:
             places += mutants(people, self.now)
-        check_pairs("strategy", [people.kinds["strategy"][at] for at in places], self.mechanism)
+        return [people.kinds["strategy"][at] for at in places]
+
+    def _check_mechanism(self) -> None:
+        """Refuse a mechanism that cannot serve these devices, or that a strategy objects to."""
+        people = self.population
+        check_pairs("strategy", self._strategies(), self.mechanism)
         check_stackelberg(self.now.stackelberg, self.mechanism)
         check_valuation(self.now, self.mechanism)
         check_own_tests("tests_on", bool(people["tests_on"].any()), self.mechanism)
@@ -259,7 +267,7 @@ class World:
         if not len(people):
             raise ValueError("devices: none is left in the market")
         people.take_sizes(self.source.deal(people.holders()))
-        has_fakers = any(each.forges() for each in people.kinds["strategy"])
+        has_fakers = any(each.forges() for each in self._strategies())
         as_new = self.source.calibrated(people.holders(), self._alone(exact_optima), has_fakers)
         self.truth = with_kept_models(as_new, people)
         self._update_reports()
@@ -272,6 +280,7 @@ class World:
         unpriced = np.flatnonzero(np.isnan(people["cost"]))
 
         def solved(curve: Curve) -> Profiles:
+            curve = allowing_targets(people, curve)
             if len(unpriced):
                 people.change(unpriced, {"cost": np.full(len(unpriced), np.nan)})
             if exact_optima is not None and len(exact_optima):

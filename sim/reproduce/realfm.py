@@ -116,6 +116,7 @@ def _money() -> Claim:
 
     def totals(falls_back: bool) -> list[float]:
         changes = {"mechanism": "realfm", "devices.all.falls_back": falls_back}
+        changes |= {"server.payoff": "power", "server.payoff_scale": 1}
         base = load_scenario("cost_sharing", changes)
         results = (run(load_scenario(base, {"mechanism.profit_margin": each})) for each in margins)
         return [each.result()["total_contribution"] for each in results]
@@ -129,7 +130,7 @@ def _money() -> Claim:
         "Sharing the server's profit brings no less data",
         "devices use the model that they are given",
         f"{spoken(bound)} samples if they must, and {spoken(free)} if they may use their own",
-        f"preset cost_sharing under realfm; margins {' / '.join(map(str, margins))}",
+        f"preset cost_sharing under realfm, power server; margins {' / '.join(map(str, margins))}",
         f"holds{unless}" if bound == sorted(bound) else verdict(False),
     )
 

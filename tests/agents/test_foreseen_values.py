@@ -8,6 +8,7 @@ from fedmarket.agents import STAY_OUT, equilibrium
 from fedmarket.agents.beliefs import ByClass
 from fedmarket.agents.beliefs.pace import Pace
 from fedmarket.agents.devices.holdings import Holdings
+from fedmarket.agents.devices.modes import Way
 from fedmarket.agents.game.expectation import FittedBelief
 from fedmarket.agents.game.game import Game
 from fedmarket.agents.game.observed import Observed
@@ -94,9 +95,9 @@ def by_class(seed):
     fitted = {"theta": np.array([3, -1, 0.7, 0.5, -2]), "easiness": np.zeros(3), "level": 0}
     belief = FittedBelief(ByClass(), fitted | {"test_mix": np.full(3, 1 / 3)}, 0.999, truth)
     choice = random.integers(30, 700, 4).astype(float)
-    record = ValueRecord(surprise=random.normal(0, 0.3, 4), seen=np.ones(4))
+    record = ValueRecord(prior=np.zeros(4), surprise=random.normal(0, 0.3, 4), seen=np.ones(4))
     scale = ValueScale(measured=1, believed=2, latest=0.4)
-    values = ValueRecords(record, record).forecast(scale, belief, truth, choice)
+    values = ValueRecords({Way().key: record}).forecast(scale, belief, truth, choice)
     context = replace(game.context, expected_accuracy=belief, values=values)
     return Game.posted(game.mechanism, context, truth, truth), choice
 
@@ -130,18 +131,18 @@ def test_a_device_foresees_its_share_and_finds_its_best_response(seed):
     assert game.best_response(others)[1] == pytest.approx(best)
 
 
-def corrections(*rounds):
+def corrections(*rounds, prior=0.0):
     """Of the first of four equal devices, as a part of an average value, after these values."""
     game = game_of(four({"name": "pay_by_value", "pot": 1}))
-    blank = ValueRecord(surprise=np.zeros(4), seen=np.zeros(4))
-    record, found, forges = ValueRecords(blank, blank), [], np.zeros(4, dtype=bool)
+    blank = ValueRecord(prior=np.full(4, prior), surprise=np.zeros(4), seen=np.zeros(4))
+    record, found = ValueRecords({Way().key: blank}), []
     for given, value in rounds:
         contribution = np.array([given, 100, 100, 100.0])
         believed = contribution / contribution.sum()
-        record = record.after(believed, believed * [value, 1, 1, 1], contribution, forges)
+        record = record.after(believed, believed * [value, 1, 1, 1], contribution, game.truth)
         scale = ValueScale(measured=1, believed=1, latest=1)
         found.append(
-            record.forecast(scale, game.context.belief, game.truth, contribution).correction[0]
+            record.forecast(scale, game.context.belief, game.truth, contribution).correction[0, 0]
         )
     return found
 
@@ -154,6 +155,7 @@ def test_a_record_is_shrunk_while_it_is_short_and_fades_in_silence():
     silent = corrections((100, -1), *[(0, 0)] * 40)
     assert (np.diff(silent) > 0).all()
     assert silent[-1] > -0.03
+    assert corrections((100, 1), *[(0, 0)] * 60, prior=-0.4)[-1] == pytest.approx(-0.4, abs=0.01)
 
 
 def reputation_game(budget, bids=(2, 3, 2, 4, 5), reputation=(1, 0.9, 0.4, 0.6, 0.5), lie=1.0):

@@ -44,7 +44,8 @@ def test_cells_are_judged_on_the_same_luck(ranked):
         ("lucky", "incomplete"),
         ("never played", "no result"),
     ]
-    paired = stats.ttest_rel(WELFARE["just behind"], WELFARE["top"]).confidence_interval()
+    paired = stats.ttest_rel(WELFARE["just behind"], WELFARE["top"])
+    paired = paired.confidence_interval(1 - 0.05 / 6)  # four cells have results, and so six pairs
     assert table.loc[2, ["gap_low", "gap_high"]].tolist() == pytest.approx(list(paired))
     assert table["seeds"].tolist() == [3, 3, 3, 1, 0]
 
@@ -73,6 +74,6 @@ def test_mistakes_are_named(ranked, column, bound, message):
 
 def test_the_summary_names_the_best_and_what_is_missing(ranked):
     text = "\n".join(analysis.summary(ranked))
-    assert "The highest welfare: top, with 15 ± 25. 3 seeds cannot tell it from noisy." in text
+    assert "The highest welfare: top, with 15 ± 51. 3 seeds cannot tell it from noisy." in text
     assert "No result at all: never played." in text
     assert "lucky (1 of 3 seeds)" in text

@@ -315,8 +315,8 @@ def test_sensors_are_scaled_one_by_one_and_grey_images_as_a_whole(axis):
 def test_no_class_is_favoured_for_testing_when_owners_are_of_one_size(size):
     random = np.random.default_rng(0)
     labels = random.choice(4, 40_000, p=[0.1, 0.4, 0.4, 0.1])
-    is_test = fifth_for_testing(labels, np.arange(40_000) // size)
-    assert np.bincount(labels, is_test) / np.bincount(labels) == pytest.approx(0.2, abs=0.02)
+    _, test = fifth_for_testing(np.arange(40_000, dtype="u8"), labels, np.arange(40_000) // size, 0)
+    assert np.bincount(labels[test]) / np.bincount(labels) == pytest.approx(0.2, abs=0.02)
 
 
 def test_sensors_that_are_mostly_silent_or_graded_are_scaled_one_by_one():

@@ -2,13 +2,14 @@
 
 import json
 import shutil
+import tomllib
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import torch
 from fedmarket.analysis import intervals, load_run, load_sweep
-from fedmarket.sim import audit, run, sweep
+from fedmarket.sim import audit, load_scenario, run, sweep
 
 RELEASE = Path(__file__).parents[1] / "fixtures/release_1"
 TRAINED = ("learning", "architecture")
@@ -31,7 +32,9 @@ def assert_as_recorded(now, before, **tolerance):
 
 @pytest.mark.parametrize("name", ON_A_CURVE)
 def test_tables_and_audits_are_as_recorded(name, tmp_path):
-    result = run(RELEASE / f"scenarios/{name}.toml", tmp_path)
+    file = RELEASE / f"scenarios/{name}.toml"
+    upgrade = {} if "server" in tomllib.loads(file.read_text()) else {"server.payoff": "power"}
+    result = run(load_scenario(file, upgrade), tmp_path)
     assert_as_recorded(result.rounds, recorded(name, "rounds"))
     assert_as_recorded(result.agents, recorded(name, "agents"))
     found = json.loads(audit(tmp_path).to_json())
@@ -66,6 +69,7 @@ def test_a_stopped_sweep_opens_and_resumes(tmp_path):
     # The stored means cross an event, which was wrong. The runs behind them were right.
     assert_as_recorded(afresh.rounds.head(len(rounds)), rounds)
     unknown = ["shirker_share", "forged_share"]  # which the stored rounds do not have
+    unknown += ["device_utility_alone", "regretful", "loss_below_alone"]
     assert_as_recorded(afresh.summary, after.summary.drop(columns=unknown))
     assert after.summary["shirker_share"].isna().tolist() == [True] * 3 + [False]
     stored = load_run(folder / "cell-001-seed-2")

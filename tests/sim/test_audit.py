@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from federations import digits
 from fedmarket.agents.game.planner import best_welfare
 from fedmarket.agents.mechanisms import EqualShare
 from fedmarket.sim import audit, delivered_model, load_scenario, run
 from fedmarket.sim.auditing.truthfulness import suspects
+from fedmarket.sim.scenario.datasets import samples_of
 from markets import SQRT, four, game_of, last, trained
 
 
@@ -105,16 +105,13 @@ def test_a_delivered_model_has_the_accuracy_in_the_log(tmp_path):
         "devices.all.cost": 0.008,
         "rounds": 2,
     }
-    result, data = run(trained(changes), tmp_path), digits()
-    raw, top = (
-        data.x_test * torch.tensor(data.scaling.spread) + torch.tensor(data.scaling.mean),
-        result.rounds["accuracy"][1],
-    )
+    result, data = run(trained(changes), tmp_path), samples_of("digits", 0)
+    raw, top = torch.tensor(data.x_test), result.rounds["accuracy"][1]
     assert len(set(last(result, "delivered_accuracy"))) > 2
     for device, logged in enumerate(last(result, "delivered_accuracy")[1:], 1):
         torch.save(delivered_model(tmp_path, device), tmp_path / "model.pt")
-        guesses = torch.load(tmp_path / "model.pt", weights_only=False)(raw[:, 0]).argmax(dim=1)
-        assert min((guesses == data.y_test).double().mean(), top) == pytest.approx(logged)
+        guesses = torch.load(tmp_path / "model.pt", weights_only=False)(raw).argmax(dim=1)
+        assert min((guesses.numpy() == data.y_test).mean(), top) == pytest.approx(logged)
     assert (last(result, "accuracy") >= last(result, "delivered_accuracy")).all()
     with pytest.raises(ValueError, match="device 0 was given no model"):
         delivered_model(result, 0)
@@ -139,14 +136,13 @@ def test_delivery_on_mnist_misses_by_under_a_point(mnist):
     assert miss.mean() < 0.01
 
 
-def test_the_planner_is_no_bound_for_an_outcome_that_improves_on_training():
+def test_no_outcome_gets_past_the_planner():
     class Boosted(EqualShare):
         def outcome(self, trained, alone):
             return (1 + trained) / 2
 
     found = audit(run(four(Boosted(), rounds=4)))
-    assert found.best_welfare is None
-    assert "outcome exceeds" in str(found.notes)
+    assert found.welfare == audit(run(four("equal_share", rounds=4))).welfare < found.best_welfare
     assert audit(run(four("local", rounds=2))).best_welfare > 0
 
 

@@ -126,19 +126,24 @@ def test_the_only_holder_of_a_class_gives_more():
 
 def test_the_planner_leaves_out_random_labels_and_training_agrees():
     everything = NOISY | {"devices.all.strategy": EVERYTHING, "devices.all.cost": 0.002}
+    everything["server.payoff_scale"] = 30
     played = run(trained(everything, mechanism="equal_share"))
     found = audit(played)
     plan = list(found.best_plan.values())
     assert min(plan[:3]) > 50
     assert plan[3:] == [0, 0, 0]
-    assert "it takes nothing from devices 3, 4, 5" in str(found)
+    assert "planner takes nothing from devices 3, 4, 5" in str(found)
     planned = {"devices.all.strategy": [{"name": "fixed", "contribution": m} for m in plan]}
     better = run(trained(everything | planned, mechanism="equal_share"))
     assert better.rounds["welfare"].min() > played.rounds["welfare"].max()
 
 
 def test_the_stackelberg_server_no_longer_pays_for_random_labels():
-    changes = NOISY | {"devices.all.cost": 0.002, "devices.all.capacity": 60}
+    changes = NOISY | {
+        "devices.all.cost": 0.002,
+        "devices.all.capacity": 60,
+        "server.payoff": "power",
+    }
     pooled, by_class = (
         run(trained(changes | {"training.beliefs": each}, mechanism="posted_price", rounds=2))
         for each in ("pooled", "by_class")

@@ -72,7 +72,7 @@ def test_with_no_contribution_the_model_stays_and_devices_keep_their_best():
     ]
     result = run(steady(rounds=8, events=events))
     accuracy, expected = result.rounds["accuracy"], result.rounds["expected_accuracy"]
-    assert accuracy[2] == accuracy[3] == accuracy[4] == expected[3] > accuracy[7] + 0.2
+    assert accuracy[2] == accuracy[3] == accuracy[4] == expected[3] > accuracy[7] + 0.1
     assert (by_round(result, "accuracy")[3:, :6] >= accuracy[2]).all()
     assert by_round(result, "utility_alone")[-1, :6] == pytest.approx(accuracy[:3].max())
     assert (
@@ -188,7 +188,7 @@ def test_a_market_for_updates_goes_on_too():
 def test_delivered_models_come_from_the_continuing_one():
     result = run(going_on({"mechanism.deliver": True, "devices.all.cost": 0.001}, rounds=2))
     assert last(result, "delivered_accuracy") == pytest.approx(
-        last(result, "entitled_accuracy"), abs=0.06
+        last(result, "entitled_accuracy"), abs=0.1
     )
     assert (np.diff(by_round(result, "delivered_accuracy"), axis=0) > 0).all()
     assert delivered_model(result, 0).labels

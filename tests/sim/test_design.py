@@ -161,20 +161,6 @@ def test_a_constraint_binds_and_one_that_nothing_meets_gets_a_warning(tmp_path):
             {"over": {"mechanism.price": (0.011, 0.02)}, "trials": 16},
             "lower edge of mechanism.price, 0.011; a better",
         ),
-        (
-            {
-                "scenario": four("realfm", rounds=1),
-                "over": {"mechanism.profit_margin": (0.5, 1)},
-                "trials": 14,
-                "maximise": (),
-                "minimise": "payments",
-            },
-            "upper edge of mechanism.profit_margin, 1; that is as far as the key goes",
-        ),
-        (
-            {"over": {"mechanism.price": (0.011, 0.02)}, "trials": 4},
-            "no trial had a lower mechanism.price .* goes to 0.011; a better",
-        ),
         ({"over": {"mechanism.price": (0, 1e-4)}}, "every trial gave the same server_utility"),
         ({"over": {"curve.k": [1, 2, 3, 4]}, "trials": 2}, "no trial had curve.k = "),
         ({"scenario": sellers({"sweep.seeds": 2})}, "a search leaves it out"),
@@ -183,6 +169,23 @@ def test_a_constraint_binds_and_one_that_nothing_meets_gets_a_warning(tmp_path):
 def test_it_warns_of(options, message, tmp_path):
     with pytest.warns(MarketWarning, match=message):
         search(tmp_path, **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"over": {"mechanism.price": (0.011, 0.02)}, "trials": 4},
+        {
+            "scenario": four("realfm", rounds=1),
+            "over": {"mechanism.profit_margin": (0.5, 1)},
+            "trials": 14,
+            "maximise": (),
+            "minimise": "payments",
+        },
+    ],
+)
+def test_an_interior_value_or_the_end_of_a_key_is_no_edge(options, tmp_path):
+    assert search(tmp_path, **options).manifest["warnings"] == []
 
 
 def test_a_winner_that_was_only_lucky_to_meet_a_constraint_gets_a_warning(tmp_path):

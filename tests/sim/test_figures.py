@@ -92,7 +92,7 @@ def test_a_sweep_says_how_many_seeds_collapsed(tmp_path):
 @pytest.mark.parametrize(("payoff", "warns"), [("power", True), ("linear", False)])
 def test_it_warns_when_one_test_row_moves_the_servers_utility(tmp_path, payoff, warns):
     changes = {"training.dataset": own_data(tmp_path / "d.npz"), "server.payoff": payoff}
-    assert ("one of the 115 test rows" in str(run(trained(changes)).manifest["warnings"])) == warns
+    assert ("one test row" in str(run(trained(changes)).manifest["warnings"])) == warns
 
 
 @pytest.mark.parametrize(("steps", "rounds"), [(5, 5), (0.05, 140)])
@@ -105,14 +105,12 @@ def test_communication_rounds_are_logged_and_a_stretch_is_warned_of(steps, round
 
 @pytest.mark.parametrize("share", [0, 0.2, 1])
 def test_right_labels_is_the_share_of_right_labels(share):
-    from federations import digits
-
     market = Market(
         trained({"devices.all.right_labels": share, "devices.all.capacity": 200}, curve=SQRT)
     )
     trainer = market.core.world.source.trainer
     held = np.concatenate(list(trainer.shares.values()))
-    right = trainer.labels[held] == digits().y_train.numpy()[held]
+    right = trainer.labels[held] == trainer.samples.y_train[held]
     assert right.mean() == pytest.approx(share, abs=0.03 * (0 < share < 1))
 
 

@@ -1,57 +1,112 @@
-"""Folders that a release wrote must open and resume in every later one. Never remake them."""
+"""Folders that a release wrote must open in every later one. Never remake them."""
 
 import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
+from fedmarket import analysis
 from fedmarket.analysis import FolderError, load_run
-from fedmarket.sim import audit, delivered_model, load_scenario, run
+from fedmarket.sim import audit, delivered_model, load_scenario, report, run, sweep, tournament
+from sklearn.datasets import load_digits
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+CHANGED = ["format_1/training", "format_1/skewed", "format_2/training", "format_2/flagged"]
+"""Runs whose rounds come out otherwise today."""
+
+
+@pytest.fixture
+def copied(tmp_path):
+    return lambda name: shutil.copytree(FIXTURES / name, tmp_path / "stored")
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("[!.]*") if file.is_file()}
+
+
+def page_of(folder):
+    report(folder, page := folder.parent / "page.html")
+    return page.read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", ["format_1/curve", "format_2/curve", *CHANGED])
+def test_a_run_opens_with_its_audit_and_report_and_is_not_changed(name, copied):
+    folder = copied(name)
+    before, stored = contents(folder), load_run(folder)
+    assert f"format_{stored.manifest['format_version']}" in name
+    assert audit(folder).rounds == len(stored.rounds) == stored.agents["round"].max()
+    assert "Is it an equilibrium?" in page_of(folder)
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize(("version", "right"), [(1, 1416), (2, 1384)])
+def test_a_delivered_model_answers_as_it_did_in_its_release(version, right):
+    digits, model = load_digits(), delivered_model(FIXTURES / f"format_{version}/training", 0)
+    guesses = model(torch.tensor(digits.images)).argmax(dim=1).numpy()
+    assert (guesses == digits.target).sum() == pytest.approx(right, abs=1)
 
 
 @pytest.mark.parametrize(
-    ("version", "name", "saved", "contributions", "accuracy"),
-    [
-        (1, "curve", 3, [1100, 1000, 6000, 6300, 5800], 0.9237),
-        (1, "training", 2, [163, 180, 180], 0.8222),
-        (1, "skewed", 2, [17, 19, 19], 0.2556),
-        (2, "curve", 3, [2329, 2229, 6000, 6300, 5800], 0.9237),
-        (2, "training", 2, [177, 180, 180], 0.8472),
-    ],
+    ("version", "contributions"),
+    [(1, [1100, 1000, 6000, 6300, 5800]), (2, [2329, 2229, 6000, 6300, 5800])],
 )
-def test_each_format_opens_and_resumes(tmp_path, version, name, saved, contributions, accuracy):
-    folder = shutil.copytree(FIXTURES / f"format_{version}" / name, tmp_path / "run")
+def test_a_run_that_comes_out_alike_goes_on(version, contributions, copied):
+    folder = copied(f"format_{version}/curve")
     before = load_run(folder)
-    assert (before.manifest["format_version"], len(before.rounds)) == (version, saved)
-    assert audit(folder).rounds == saved
-    if name == "training":
-        assert delivered_model(folder, 0).labels == tuple(range(10))
     agents, rounds = before.agents, before.rounds
     after = run(folder, folder, resume=True)
     assert "repaired" not in str(after.manifest["warnings"])
-    pd.testing.assert_frame_equal(after.rounds[rounds.columns].head(saved), rounds)
+    pd.testing.assert_frame_equal(after.rounds[rounds.columns].head(3), rounds)
     pd.testing.assert_frame_equal(pd.read_parquet(folder / "rounds"), after.rounds)
-    assert after.rounds["shirker_share"].isna().sum() == (saved if version == 1 else 0)
+    assert after.rounds["shirker_share"].isna().sum() == (3 if version == 1 else 0)
     pd.testing.assert_frame_equal(after.agents.head(len(agents)), agents)
     assert after.rounds["total_contribution"].tolist() == contributions
-    assert after.rounds["accuracy"].iloc[-1] == pytest.approx(accuracy, abs=0.006)
+    assert after.rounds["accuracy"].iloc[-1] == pytest.approx(0.9237, abs=1e-4)
 
 
-def test_a_skewed_run_of_format_1_keeps_its_pooled_beliefs(tmp_path):
-    folder = shutil.copytree(FIXTURES / "format_1/skewed", tmp_path / "run")
-    assert audit(folder, train=True, replicates=4).beliefs == "pooled"
-    after = run(load_scenario(folder, {"rounds": 4}), folder, resume=True)
-    assert after.rounds["beliefs"].dropna().tolist() == ["pooled"] * 2
+@pytest.mark.parametrize("name", CHANGED)
+def test_a_run_that_a_fix_would_change_is_refused_with_the_remedy(name, copied, tmp_path):
+    folder = copied(name)
+    before, longer = contents(folder), load_scenario(folder, {"rounds": 4})
+    with pytest.raises(FolderError, match=r"earlier release.*scenario.toml into another folder"):
+        run(longer, folder, resume=True)
+    if longer.training:
+        with pytest.raises(FolderError, match="cannot be trained again"):
+            audit(folder, train=True)
+    assert contents(folder) == before
+    assert run(folder / "scenario.toml", tmp_path / "again").manifest["status"] == "finished"
 
 
-def test_format_1_is_repaired_and_extended(tmp_path):
-    folder = shutil.copytree(FIXTURES / "format_1/curve", tmp_path / "run")
+def test_a_sweep_opens_but_takes_no_runs_that_would_not_compare(copied):
+    folder = copied("format_2/sweep")
+    before = contents(folder)
+    assert analysis.intervals(analysis.load_sweep(folder), "accuracy")["seeds"].tolist() == [2]
+    assert "one test set" in page_of(folder)
+    assert audit(folder / "cell-000-seed-0").mechanism == "pay_by_value"
+    with pytest.raises(FolderError, match="earlier release"):
+        sweep(folder, folder, seeds=3, resume=True, workers=1)
+    assert contents(folder) == before
+
+
+def test_a_league_opens_with_its_own_method_and_takes_no_entrant(copied):
+    folder = copied("format_2/league")
+    before, league = contents(folder), analysis.load_league(folder)
+    assert league.goal == "server_utility"
+    assert set(league.table["entrant"]) == {"equal_share", "local"}
+    page = page_of(folder)
+    assert "on the last quarter of the rounds" in page
+    with pytest.raises(FolderError, match=r"earlier release.*Play into another folder"):
+        tournament("realfm", folder, resume=True, workers=1)
+    assert contents(folder) == before
+
+
+def test_format_1_is_repaired_and_extended(copied):
+    folder = copied("format_1/curve")
     before = load_run(folder).agents
     (folder / "agents/000002.parquet").unlink()
     with pytest.raises(FolderError, match="has a hole: it lacks round 2"):
         len(load_run(folder).agents)
     after = run(load_scenario(folder, {"rounds": 7}), folder, resume=True)
     pd.testing.assert_frame_equal(after.agents.head(len(before)), before)
-    assert (after.manifest["format_version"], len(after.rounds)) == (2, 7)
+    assert (after.manifest["format_version"], len(after.rounds)) == (3, 7)

@@ -74,6 +74,7 @@ def test_renaming_groups_and_splitting_one_changes_nothing(document):
 EVENTS = [
     {"devices": {"a": {"quality": 5}}},
     {"devices": {"c": {"count": 9, "cost": 0.001, "capacity": 30, "strategy": "fixed"}}},
+    {"devices": {"b": {"strategy": "faker"}}},
     {"devices": {"b": {"payoff": "power", "local_steps": 3, "cost_exponent": 1.2}}},
     {"mechanism": {"name": "posted_price", "price": "learn"}, "server": {"payoff": "linear"}},
     {"imitation": {"rate": 0.5}, "dynamics": {"order": "simultaneous"}},
@@ -98,14 +99,14 @@ def test_a_later_event_never_changes_the_past(document, event, at):
 @FEW
 @given(markets())
 def test_the_order_of_groups_moves_only_the_luck(document):
-    """Luck goes by a device's number, so here nothing is left to it but training's own noise."""
+    """Luck and data go by a device's number, so here all devices of a group share a curve."""
     document = {key: each for key, each in document.items() if key not in ("turnover", "imitation")}
     document["dynamics"] = {"order": "simultaneous"}
     for group in document["devices"].values():
         group |= {"strategy": "best_response"} | ({"cost": 0.003} if group["cost"] == COSTS else {})
     columns = ["group", "cost", "local_optimum", "utility_alone"]
     if "training" in document:
-        document["training"]["partition"] = "iid"
+        document["training"] |= {"partition": "iid", "individual_curves": 3}
     elif document["mechanism"] != "posted_price":  # whose server imagines them taking turns
         columns += ["contribution", "payment", "utility", "regret"]
     swapped = document | {"devices": dict(reversed(document["devices"].items()))}
@@ -120,7 +121,8 @@ def test_devices_with_other_local_steps_have_their_own_curve():
     def optima(*steps):
         group = {"count": 3, "cost": 0.006, "capacity": 100}
         devices = {f"g{each}": group | {"local_steps": each} for each in steps}
-        return last(run(trained(devices=devices, rounds=1)), "local_optimum")[::3].tolist()
+        shared = trained({"training.individual_curves": 2}, devices=devices, rounds=1)
+        return last(run(shared), "local_optimum")[::3].tolist()
 
     assert optima(1, 30) == optima(30, 1)[::-1] == optima(1) + optima(30)
     assert optima(1) != optima(30)

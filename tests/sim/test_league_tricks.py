@@ -114,7 +114,7 @@ def test_no_trick_beats_paying_a_fair_price(league, world):
     assert league.goal == "welfare"
     assert welfare.is_monotonic_decreasing
     assert (welfare.drop(["Fair", "penalty"]) <= welfare["Fair"] + 1e-9).all()
-    assert welfare["Fines"] < welfare["Unpaid"] < welfare["Sleeps"] < welfare["Fair"] - 1
+    assert welfare[["Fines", "Unpaid"]].max() < welfare["Sleeps"] < welfare["Fair"] - 1
 
 
 @pytest.mark.parametrize("trick", ["Invents", "Borrows", "Rounds"])

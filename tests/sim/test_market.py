@@ -7,7 +7,7 @@ import mesa
 import numpy as np
 import pytest
 from fedmarket.agents import Device, Server
-from fedmarket.sim import Market, MarketWarning, ScenarioError, run
+from fedmarket.sim import Market, ScenarioError, run
 from markets import assert_same_tables, by_round, four, last
 
 CROWD = {"all": {"count": 400, "cost": {"distribution": "lognormal", "median": 1e-4, "sigma": 0.3}}}
@@ -120,8 +120,7 @@ def test_events_change_the_mechanism_and_a_groups_numbers():
         {"round": 3, "mechanism": {"profit_margin": 1}},
         {"round": 6, "devices": {"all": {"local_optimum": 100}}},
     ]
-    with pytest.warns(MarketWarning, match="whole capacity"):
-        result = run(four("equal_share", rounds=6, events=events))
+    result = run(four("equal_share", rounds=6, events=events))
     assert result.rounds["mechanism"].tolist() == ["equal_share"] + ["realfm"] * 5
     assert (result.rounds["rate"] > 0).tolist() == [False, True, False, False, False, False]
     assert by_round(result)[4].tolist() == [500] * 4

@@ -165,18 +165,6 @@ def test_a_foreseen_flag_never_pays(mechanism, falls_back):
         assert flagged.payment[row] == pytest.approx(min(spared.payment[row], 0) - 0.01)
 
 
-def test_an_unforeseen_flag_that_pays_gets_a_warning():
-    def warned(**keys):
-        faker = {"devices.all.strategy": {"name": "faker", "claim": 5000}}
-        detector = {"name": "spot_check", "chance": 1} | keys
-        result = run(four("penalty", overrides=faker, detector=detector, rounds=1))
-        assert last(result, "flagged").all()
-        return any("better off for being flagged" in each for each in result.manifest["warnings"])
-
-    assert warned()
-    assert not warned(foreseen=True)
-
-
 def test_honest_devices_stay_away_from_a_detector_that_would_fine_them():
     def joined(**keys):
         scenario = trained(mechanism=PRICE, detector=FlagsAll(**keys), curve=SQRT, rounds=1)

@@ -83,16 +83,9 @@ def test_own_tests_are_refused_where_the_common_accuracy_is_meant(changes, reaso
         trained(OWN | changes)
 
 
-@pytest.mark.parametrize(
-    ("changes", "warning"),
-    [
-        ({"training.individual_curves": 2}, "as the largest ones do on their own data"),
-        ({"curve": SQRT}, "utility_alone follow the curve"),
-    ],
-)
-def test_a_curve_that_is_not_the_devices_own_gets_a_warning(changes, warning):
-    with pytest.warns(MarketWarning, match=warning):
-        run(trained(OWN | changes | {"training.calibration_federations": 0}, rounds=1))
+def test_a_curve_that_is_not_the_devices_own_gets_a_warning():
+    with pytest.warns(MarketWarning, match="utility_alone follow the curve"):
+        run(trained(OWN | {"curve": SQRT}, rounds=1))
 
 
 def test_a_share_that_grows_gets_a_curve_for_its_new_test():

@@ -135,7 +135,6 @@ def test_a_mistake_with_owners_is_named(changes, message):
         ({"devices.all.capacity": 50}, "fewer training rows than their stated capacity"),
         ({"training.partition": "shards"}, "training.partition has no effect"),
         ({"devices.all.owners": None, "devices.all.count": 2}, "no group names them"),
-        ({"training.individual_curves": 2, "curve": "none"}, "more owners than"),
     ],
 )
 def test_what_may_not_be_meant_is_warned_of(changes, warning):

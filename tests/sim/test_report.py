@@ -34,12 +34,13 @@ def test_a_sweeps_page_names_the_best_cell_and_what_is_missing(read, tmp_path):
     cells = [{"name": each, "mechanism": each} for each in ("equal_share", "realfm")]
     cells.append({"name": "dead", "mechanism": "equal_share", "devices.all.payoff": "none"})
     scenario = four(rounds=3, overrides={"devices.all.capacity": 500})
+    scenario = load_scenario(scenario, {"events": [{"round": 9, "mechanism": "local"}]})
     results = sweep(scenario, tmp_path / "s", cells=cells, seeds=2, workers=1)
     text, _ = read(results)
     assert "The highest welfare: realfm" in text
     assert "On the same 2 seeds it beats the next, equal_share" in text
     assert "Some runs collapsed, and made no model: dead" in text
-    assert "Warning: some devices give their whole capacity" in text
+    assert "Warning: the event at round 9 comes after" in text
     text, _ = read(results, minimise="total_contribution", subject_to="accuracy>0.5")
     assert "The lowest total contribution, subject to accuracy > 0.5: equal_share" in text
     assert "dead breaks accuracy > 0.5" in text

@@ -8,6 +8,7 @@ import pytest
 import torch
 from fedmarket.analysis import FolderError
 from fedmarket.sim import Market, MarketWarning, ScenarioError, delivered_model, load_scenario, run
+from fedmarket.sim.scenario.datasets import samples_of
 from fedmarket.sim.scenario.tables.samples import SampleTable
 from markets import SQRT, assert_same_tables, hospitals, patients, stepped, stop_after, trained
 from sklearn.metrics import balanced_accuracy_score
@@ -17,9 +18,8 @@ FRAME = patients()
 
 
 def read(file, **keys):
-    return SampleTable(
-        **{"file": file, "label": "outcome", "owner": "hospital", "ignore": "id"} | keys
-    ).read()
+    usual = {"file": file, "label": "outcome", "owner": "hospital", "ignore": "id"}
+    return samples_of(SampleTable(**usual | keys), 0)
 
 
 def test_each_column_is_encoded_and_accounted_for():

@@ -116,20 +116,7 @@ def test_weights_change_the_average():
     assert values[2] == pytest.approx(0.01 * values[0], rel=0.5)
 
 
-class Older(Plain):
-    """Its helpers happen to have the hooks' names."""
-
-    def select(self, reports, budget, context):
-        raise AssertionError
-
-    def remember(self):
-        raise AssertionError
-
-
-def test_a_helper_with_a_hooks_name_is_left_alone_with_a_warning():
-    with pytest.warns(MarketWarning, match=r"\(self, terms, reports, context\)"):
-        result = run(four(Older(), rounds=2))
-    assert last(result, "joined").all()
+def test_weights_with_no_training_get_a_warning():
     with pytest.warns(MarketWarning, match="weigh has no effect"):
         run(four(Weighing(), rounds=1))
 

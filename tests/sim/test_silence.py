@@ -162,6 +162,14 @@ def test_no_preset_has_an_idle_key_even_with_its_defaults_spelt_out():
         assert idle_keys(load_scenario(load_scenario(name).document())) == [], name
 
 
+@pytest.mark.parametrize("name", presets())
+def test_no_preset_opens_with_a_warning(name, request):
+    if name == "mnist":
+        request.getfixturevalue("mnist")
+    scenario = load_scenario(name)
+    assert stepped(scenario, min(scenario.rounds, 2)).warnings == []
+
+
 def test_one_quality_for_all_is_warned_of():
     with pytest.warns(MarketWarning, match="quality is relative.*right_labels"):
         Market(trained({"devices.all.quality": 0.2}, curve=SQRT))

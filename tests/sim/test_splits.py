@@ -55,10 +55,8 @@ def test_each_seed_draws_a_test_set_and_an_edit_moves_few_rows():
 
 
 def test_one_odd_spelling_changes_no_result():
-    keys = {"training.dataset.label": "diagnosis"}
-    clean, odd = (
-        run(hospitals(it, keys)) for it in (PATIENTS, with_cell("diagnosis", str.swapcase))
-    )
+    frames = PATIENTS, with_cell("diagnosis", str.swapcase)
+    clean, odd = (run(hospitals(it.rename(columns={"diagnosis": "outcome"}))) for it in frames)
     pd.testing.assert_frame_equal(clean.rounds, odd.rounds)
 
 

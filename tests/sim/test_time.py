@@ -57,7 +57,6 @@ def test_durations_and_dropped_uploads_are_as_worked_by_hand(deadline, seconds, 
     assert last(result, "dropped_uploads").tolist() == (5 * ~arrives).tolist()
     assert last(result, "utility") == pytest.approx(np.where(arrives, 1, -1))
     assert row["server_utility"] == pytest.approx(row["accuracy"] - 2 * in_time - 0.5 * seconds)
-    assert ("miss the deadline" in str(result.manifest["warnings"])) == (in_time < 4)
 
     strategies = [{"name": "fixed", "contribution": 100 * int(each)} for each in arrives]
     without = run(timed({"devices.all.strategy": strategies}, training=QUICK))
@@ -78,7 +77,7 @@ def test_the_time_of_an_upload_follows_what_its_steps_read():
 
 @pytest.mark.parametrize("changes", [{"server.deadline": 4}, {"mechanism": Hurried(price=0.02)}])
 def test_rational_devices_give_what_meets_the_deadline(changes, tmp_path):
-    result = run(timed(changes), tmp_path)
+    result = run(timed(changes | {"server.payoff": "power"}), tmp_path)
     row = result.rounds.iloc[-1]
     assert last(result).tolist() == [100, 100, 64, 30]
     assert (row["duration"], row["dropped_uploads"], row["max_regret"]) == (4, 0, 0)

@@ -87,7 +87,8 @@ def league(tmp_path_factory):
     ):
         patch.chdir(folder)
         worlds = {"plain": world(), ODD: world(capacity=200)}
-        return tournament(entrants, folder / "out", worlds=worlds, **LITTLE)
+        options = LITTLE | {"maximise": "server_utility"}
+        return tournament(entrants, folder / "out", worlds=worlds, **options)
 
 
 @pytest.mark.parametrize("name", ["all worlds", "plain", ODD])
@@ -117,14 +118,15 @@ def test_all_get_the_same_trials_and_are_scored_on_other_seeds(league):
 def test_the_intervals_are_paired_by_seed(league):
     by_seed = league.runs.groupby(["entrant", "seed"])["server_utility"].mean()
     table = rows(league, "all worlds")
-    expected = stats.ttest_rel(by_seed["Gift"], by_seed[table.index[0]]).confidence_interval()
+    paired = stats.ttest_rel(by_seed["Gift"], by_seed[table.index[0]])
+    expected = list(paired.confidence_interval(1 - 0.05 / 6))  # four entrants make six pairs
     assert table.loc["Gift", ["gap_low", "gap_high"]].tolist() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_places_and_letters_say_what_paired_tests_do(seed):
     random = np.random.default_rng(seed)
-    scores = random.normal(size=(6, 5)) + np.arange(6)[:, None] / 2 + 10 * random.normal(size=5)
+    scores = random.normal(size=(6, 5)) + np.arange(6)[:, None] * 2 + 10 * random.normal(size=5)
     runs = [
         {"world": "w", "entrant": str(who), "seed": n} | dict.fromkeys(MEASURES, score)
         for (who, n), score in np.ndenumerate(scores)
@@ -132,7 +134,7 @@ def test_places_and_letters_say_what_paired_tests_do(seed):
     table = standings(pd.DataFrame(runs), ["w"], "server_utility")[0].set_index("entrant")
     for who, own in enumerate(scores):
         tests = {at: stats.ttest_rel(own, each) for at, each in enumerate(scores) if at != who}
-        signs = {at: np.sign(it.statistic) * (it.pvalue < 0.05) for at, it in tests.items()}
+        signs = {at: np.sign(it.statistic) * (it.pvalue < 0.05 / 15) for at, it in tests.items()}
         row, counts = table.loc[str(who)], list(signs.values())
         assert (row["best_place"], row["worst_place"]) == (
             1 + counts.count(-1),
@@ -339,7 +341,8 @@ class Stingy(Mechanism):
 
 
 def test_an_entrant_that_its_range_holds_back_is_pointed_out(tmp_path):
-    tournament(Stingy, tmp_path, worlds={"w": world()}, **LITTLE | {"trials": 10, "fresh_seeds": 2})
+    options = LITTLE | {"trials": 10, "fresh_seeds": 2, "maximise": "server_utility"}
+    tournament(Stingy, tmp_path, worlds={"w": world()}, **options)
     assert "Stingy was tuned to an edge (fee = 1)" in (tmp_path / "league.md").read_text("utf-8")
 
 

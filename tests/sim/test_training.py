@@ -11,6 +11,7 @@ import torch
 from federations import digits
 from fedmarket.sim import Market, MarketWarning, ScenarioError, load_scenario, run
 from fedmarket.sim.accuracy import trainer
+from fedmarket.sim.scenario.datasets import samples_of
 from markets import SQRT, assert_same_tables, last, trained
 
 
@@ -159,10 +160,11 @@ def test_a_curve_alone_never_imports_torch(tmp_path):
 @pytest.mark.parametrize(
     ("overrides", "curves"),
     [
-        ({}, 1),
-        ({"devices.all.quality": [1, 1, 1, 0.5, 0.5, 0.2]}, 3),
+        ({}, 6),
+        ({"training.individual_curves": 5}, 1),
+        ({"devices.all.quality": [1, 1, 1, 0.5, 0.5, 0.2], "training.individual_curves": 5}, 3),
         ({"training.partition": {"name": "dirichlet", "alpha": 0.1}}, 6),
-        ({"training.partition": "shards", "training.individual_curves": 5}, 1),
+        ({"training.partition": "shards", "training.individual_curves": 2}, 4),
     ],
 )
 def test_skew_and_noise_give_devices_their_own_curves(overrides, curves):
@@ -214,4 +216,5 @@ def test_own_models_and_data_work_by_path_and_as_objects(tmp_path):
 def test_auto_takes_a_gpu_only_for_enough_work(wish, devices, model, chosen, monkeypatch):
     monkeypatch.setattr(trainer, "choose_hardware", lambda wish: torch.device("meta"))
     settings = load_scenario("quickstart", {"training.hardware": wish, "training.model": model})
-    assert trainer.Trainer(settings.training, 0, False, devices).learner.hardware.type == chosen
+    made = trainer.Trainer(settings.training, samples_of("digits", 0), 0, False, devices)
+    assert made.learner.hardware.type == chosen

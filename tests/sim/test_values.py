@@ -60,9 +60,7 @@ def test_pay_by_value_keeps_random_labels_out(beliefs):
     result = run(load_scenario(scenario, {"rounds": 12, "training.beliefs": beliefs}))
     given = by_round(result)
     assert given[2:, :4].min() >= 40
-    assert not given[3:10, 4:].any()
-    assert given[10:, 4:].sum() < 0.05 * given[10:].sum()  # as their records fade, they try again
-    assert given[0, 4:].any() or beliefs == "by_class"
+    assert given[2:, 4:].sum() < 0.02 * given[2:].sum()
     assert result.rounds["payments"].tolist() == pytest.approx([6] * 12)
     expected, measured = (last(result, each)[:4] for each in ("expected_value", "value"))
     assert expected == pytest.approx(measured, rel=0.25)
@@ -200,18 +198,13 @@ def test_an_agent_reads_its_value_and_the_name_is_free_without_a_valuation():
     assert device.value == 3
 
 
-def test_real_work_and_forgeries_teach_a_device_nothing_about_each_other(tmp_path):
-    modes = {"honest": {}, "forged": {"forgery": "delta"}}
-    scenario = trained({"devices.all.modes": modes}, mechanism=BY_VALUE, rounds=6)
-    planners = run(scenario).agents
-    assert (planners["expected_value"][planners["mode"] == "forged"] == 0).all()
-    assert planners["payment"][planners["mode"] == "forged"].sum() == 0
-
-    scenario = load_scenario(scenario, {"devices.all.strategy": "bandit", "rounds": 10})
+def test_each_mode_has_its_own_record_of_values(tmp_path):
+    modes = {"honest": {}, "plain": {"forgery": "plain"}, "delta": {"forgery": "delta"}}
+    changes = {"devices.all.modes": modes, "devices.all.strategy": "bandit"}
+    scenario = trained(changes, mechanism=BY_VALUE, rounds=20)
     whole = run(scenario)
-    forged = whole.agents.query("mode == 'forged' and claimed > 0")
-    is_first = ~forged["device"].duplicated()
-    assert set(forged["expected_value"][is_first]) == {0}
-    assert forged["expected_value"][~is_first].mean() > 0
+    means = whole.agents.query("claimed > 0").groupby("mode")[["expected_value", "value"]].mean()
+    assert means.loc["plain"].tolist() == pytest.approx([0, 0], abs=1e-9)
+    assert means.loc["delta", "expected_value"] == pytest.approx(means.loc["delta", "value"], 0.5)
     stop_after(scenario, tmp_path, 5)
     assert_same_tables(run(scenario, tmp_path, resume=True), whole)

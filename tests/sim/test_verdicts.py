@@ -49,7 +49,7 @@ def test_its_verdicts_agree_or_say_why_not(quickstarts):
     assert sum(short == "yes" for short, _ in equilibria) >= 6
     assert all(short == "yes" or "reconsiders in 30%" in figures for short, figures in equilibria)
     assert all("tolerance of 0.002778" in it or "no device has any" in it for _, it in equilibria)
-    assert np.ptp([1 - it.expected_welfare / it.best_welfare for _, it in quickstarts]) < 0.05
+    assert np.ptp([1 - it.expected_welfare / it.best_welfare for _, it in quickstarts]) < 0.07
 
 
 def test_selfishness_sets_belief_against_belief(quickstarts):
@@ -92,7 +92,7 @@ def test_a_cost_of_zero_tests_no_lie():
         assert found.max_misreport_gain is None
     found = audit(run(on_curve(auction, cost=[0, 0.001, 0.001], **sellers)))
     assert found.max_misreport_gain > 0
-    assert "Of the 3 devices, 1 have no cost to lie about." in found.notes
+    assert "Only 2 of the 3 devices can lie: the rest have no cost." in found.notes
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,6 @@ VALUE_RECORD = "value/"
 """What the records start with from which a device foresees its value."""
 _MODE = "mode/"
 Columns = Mapping[str, np.ndarray]
-_NOT_IN_FORMAT_1 = {"right_labels": np.nan, "owner": "", "falls_back": True, "tests_on": False}
 
 
 def as_stored(key: str, values: Any) -> Any:
@@ -200,10 +199,9 @@ class Population:
         """Go back to a checkpoint. Attributes that only a later event brings are blank."""
         count = len(state["columns"]["device"])
         blank = {ATTRIBUTE + name: np.full(count, value) for name, value in self.blanks.items()}
-        blank |= {key: np.full(count, value) for key, value in _NOT_IN_FORMAT_1.items()}
         self._columns = blank | state["columns"]
         self.memory = _shared(state["memory"])
-        self.records = state.get("records", {})
+        self.records = state["records"]
         self._next_number = state["next"]
 
     def _write(self, key: str, rows: Integers, values: np.ndarray | float) -> None:

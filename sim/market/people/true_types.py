@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ....agents.base import Floats, Integers, rows_by_kind
-from ....agents.devices.curves import Curve
+from ....agents.devices.curves import CappedPowerLaw, Continued, Curve
 from ....agents.devices.holdings import Holdings
 from ....agents.devices.profiles import Profiles
 from ....agents.devices.targets import can_be_optimum, cost_for_optimum, smallest_optimum
@@ -17,6 +17,8 @@ from ...scenario.scenario import Scenario
 from .mode_table import modes_of
 from .population import ATTRIBUTE, Population
 from .timing import timing_of
+
+_FLATTER = 0.8 ** np.arange(1, 5)
 
 
 def true_types(
@@ -54,6 +56,27 @@ def fit_costs(people: Population, curve: Curve, rows: Integers) -> None:
     with blame("local_optimum"):
         cost = cost_for_optimum(_unsolved(people, curve).take(rows), people["local_optimum"][rows])
     people.change(rows, {"cost": cost})
+
+
+def allowing_targets(people: Population, curve: Curve) -> Curve:
+    """A calibrated curve, flattened until each stated `local_optimum` is possible on it.
+
+    A few noisy trainings tell a curve's slope only roughly, and a stated optimum tells of it too.
+    """
+    fitted = curve.plateau if isinstance(curve, Continued) else curve
+    target = np.nan_to_num(people["local_optimum"])
+    rows = np.flatnonzero((target > 0) & (target <= people["capacity"]))
+    if not isinstance(fitted, CappedPowerLaw) or not len(rows):
+        return curve
+    factor = np.ones(len(people))
+    for flatter in _FLATTER:
+        rows = rows[~can_be_optimum(_unsolved(people, curve).take(rows), target[rows])]
+        if not len(rows):
+            break
+        factor[rows] = flatter
+        flat = fitted.flattened(target, factor)
+        curve = replace(curve, plateau=flat) if isinstance(curve, Continued) else flat
+    return curve
 
 
 def _unsolved(people: Population, curve: Curve) -> Profiles:

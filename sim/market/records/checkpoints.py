@@ -76,7 +76,7 @@ def belief_from(table: dict[str, Any], scenario: Scenario, everyone: Profiles) -
         return WithTime(punctual, table["cohort"], table["tries"])
     if "plain" in table:
         plain = as_expectation(belief_from(table["plain"], scenario, everyone))
-        return WithModes(**table | {"plain": plain})
+        return WithModes(plain, table["guessing"], table["continues"])
     if "form" in table:
         return curve_from(table)
     assert scenario.training

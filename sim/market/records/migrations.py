@@ -8,6 +8,8 @@ import numpy as np
 if TYPE_CHECKING:
     from ....federated.data.samples import OneSet, Samples
 
+_NOT_IN_FORMAT_1 = {"right_labels": np.nan, "owner": "", "falls_back": True, "tests_on": False}
+
 
 def is_outdated(checkpoint: dict[str, Any]) -> bool:
     """Whether a checkpoint, or its outline, is of a release whose rounds may come out otherwise."""
@@ -15,7 +17,7 @@ def is_outdated(checkpoint: dict[str, Any]) -> bool:
 
 
 def migrated(checkpoint: dict[str, Any]) -> dict[str, Any]:
-    """The checkpoint, with all that an audit needs of its last round under `played`."""
+    """The checkpoint, with all that an audit needs of its last round."""
     if not is_outdated(checkpoint):
         return checkpoint
     played = {"last_choices": checkpoint["played"]["choice"], "tolerance": {}}
@@ -23,11 +25,22 @@ def migrated(checkpoint: dict[str, Any]) -> dict[str, Any]:
     if modes := played.get("modes"):
         ones = np.ones(len(modes["twin"]))
         played["modes"] = modes | {"table": {"chance": ones, "climb": ones} | modes["table"]}
+    played["together"] = _with_climbs(played["together"])
     if values := dict(played.get("values", {})):
         forged = values.pop("correction_if_forged", values["correction"])
         forges = modes["table"]["forges"][modes["entry"]] if modes else [[False]]
         played["values"] = values | {"correction": np.where(forges, forged, values["correction"])}
-    return checkpoint | {"played": played}
+    population = {"records": {}} | checkpoint["population"]
+    count = len(population["columns"]["device"])
+    blank = {key: np.full(count, value) for key, value in _NOT_IN_FORMAT_1.items()}
+    population["columns"] = blank | population["columns"]
+    return checkpoint | {"played": played, "population": population}
+
+
+def _with_climbs(belief: dict[str, Any]) -> dict[str, Any]:
+    """A stored belief, whose modes all neared their plateau at the ordinary pace."""
+    inner = {key: _with_climbs(belief[key]) for key in ("plateau", "punctual") if key in belief}
+    return belief | inner | ({"continues": False} if "plain" in belief else {})
 
 
 def as_split_then(source: "Samples | OneSet") -> "Samples":
