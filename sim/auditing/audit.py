@@ -87,7 +87,8 @@ def audit(
     regret = _regret(run, last)
     is_agreement = settled.settled_at and not regret["is_equilibrium"]
     patience, remarks = sustaining(run, game, choice) if is_agreement else ({}, [])
-    gaps = untested(run, game)
+    lie = lying(run, last, progress)
+    gaps = untested(run, game, has_lie=lie["misreport_factor"] is not None)
     waiting = float(result["cost_of_time"]) if game.truth.timing else 0.0
     found = Audit(
         mechanism=str(run.rounds["mechanism"].iloc[-1]),
@@ -97,7 +98,7 @@ def audit(
         **{key: float(result[key]) for key in _MEANS},
         **regret,
         **other_equilibria(game, sample),
-        **lying(run, last, progress),
+        **lie,
         server_value=float(result["server_utility"] + result["payments"]) + waiting,
         cost_of_time=waiting,
         devices_charged=float(result["charged"]),

@@ -1,6 +1,7 @@
 """How far the audit's verdicts reach: what it could not have found, and what it does not ask."""
 
-from dataclasses import fields
+import inspect
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ _LEAST_PART = 0.01
 """A lie must be able to move a device's costs by this part of them."""
 
 
-def untested(run: Run, game: Game) -> dict[str, str]:
+def untested(run: Run, game: Game, has_lie: bool) -> dict[str, str]:
     """Why a question could not have come out otherwise, by the field that would answer it."""
     found = {}
     if len(run.rounds) < 2:
@@ -26,7 +27,8 @@ def untested(run: Run, game: Game) -> dict[str, str]:
     if not run.result()["participants"]:
         found["below_alone_share"] = "nobody joined"
     if not any(_can_join(each).any() for each, _ in game.each_mode()):
-        found |= dict.fromkeys(("is_equilibrium", "unique"), "no device was allowed to join")
+        idle = "is_equilibrium", "unique", *(() if has_lie else ("max_misreport_gain",))
+        found |= dict.fromkeys(idle, "no device was allowed to join")
     elif not game.truth.capacity.any():
         found["unique"] = "no device has any capacity, so every search starts alike"
     if not can_lie(game).any():
@@ -62,7 +64,9 @@ def _reads_the_past(game: Game) -> bool:
 
     class Watched(Context):
         def __getattribute__(self, name: str) -> Any:
-            read.add(name)
+            frame = inspect.currentframe()
+            if not (frame and frame.f_back and frame.f_back.f_code is replace.__code__):  # a copy
+                read.add(name)
             return super().__getattribute__(name)
 
     context = Watched(**{each.name: getattr(game.context, each.name) for each in fields(Context)})

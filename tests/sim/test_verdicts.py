@@ -100,7 +100,8 @@ def test_a_cost_of_zero_tests_no_lie():
     [
         (
             four("local"),
-            {"Is it an equilibrium?", "Is it the only one?", "Is it individually rational?"},
+            {"Is it an equilibrium?", "Is it the only one?", "Is it individually rational?"}
+            | {"Is it truthful?"},
         ),
         (four(rounds=1), {"Did play settle?"}),
         (four(overrides={"dynamics.revision_rate": 0}), {"Did play settle?"}),
@@ -135,6 +136,11 @@ class Grudge(Mechanism):
 def test_one_round_is_no_plain_yes_where_the_past_matters(scenario, verdict):
     said = answers(audit(run(scenario)))
     assert said["Is it an equilibrium?"][0] == said["Is it truthful?"][0] == verdict
+
+
+def test_a_server_that_only_looks_ahead_has_no_memory():
+    assert audit(run(on_curve("posted_price"))).carries_over is None
+    assert audit(run(on_curve({"name": "posted_price", "price": "learn"}))).carries_over
 
 
 def test_equilibria_with_one_total_are_told_apart_by_who_gives():
