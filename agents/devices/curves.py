@@ -88,7 +88,8 @@ class CappedPowerLaw(PowerLaw):
 
     def flattened(self, at: Floats, factor: Floats) -> "CappedPowerLaw":
         """Each device's curve with its slope times `factor`, and the same accuracy `at` a size."""
-        a_opt = self.a_opt + (1 - factor) * (self(at) - self.a_opt)
+        through = self(at) + factor * self.shortfall(np.maximum(at, 1))
+        a_opt = np.where(factor == 1, self.a_opt, through)
         return CappedPowerLaw(*np.broadcast_arrays(a_opt, factor * self.b, self.beta, self.top))
 
 

@@ -1,12 +1,50 @@
-"""How small a regret or a loss must be to count as none, where accuracy comes from a test set."""
+"""What the noise of a test set is worth, and so how small a regret or a loss counts as none."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..base import Floats, Numbers
-from ..payoffs import Payoffs
+from .game import Game
 from .settlement import Settlement
+
+
+def standard_error(accuracy: Numbers, rows: float) -> Floats:
+    """Of an accuracy that is measured on so many rows. It is at least one of them."""
+    return np.maximum(np.sqrt(accuracy * (1 - np.asarray(accuracy)) / rows), min(1 / rows, 0.5))
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """What changes with the measured accuracy, per unit of it, while all choices stay."""
+
+    server_payoff: float
+    payoff: Floats
+    payment: Floats
+    """These two are by device."""
+
+    @classmethod
+    def of(
+        cls,
+        game: Game,
+        settled: Settlement,
+        accuracy: float,
+        rows: float,
+        payment_if_lower: Callable[[float], Floats],
+    ) -> "Slopes":
+        """Over one standard error downward, which `payment_if_lower` is given."""
+        step = float(standard_error(accuracy, rows))
+
+        def slope(function: Callable[[Numbers], Floats], at: Numbers) -> Floats:
+            high = np.maximum(at, step)
+            return (function(high) - function(high - step)) / step
+
+        return cls(
+            server_payoff=float(slope(game.context.server_value, accuracy)),
+            payoff=slope(game.truth.payoff, settled.accuracy),
+            payment=(settled.payment - payment_if_lower(min(step, accuracy))) / step,
+        )
 
 
 @dataclass(frozen=True)
@@ -19,14 +57,7 @@ class Tolerance:
     """What the test set's standard error is worth: a loss compares two measured accuracies."""
 
     @classmethod
-    def of(cls, payoff: Payoffs, settled: Settlement, rows: float | None) -> "Tolerance":
-        """For a test set of so many rows. A step in accuracy moves a payment in proportion."""
-        if not rows:
-            return cls()
-
-        def worth(step: Numbers) -> Floats:
-            high = np.maximum(settled.accuracy, step)
-            return payoff(high) - payoff(high - step) + step * np.abs(settled.payment)
-
-        row, error = min(1 / rows, 0.5), np.sqrt(settled.accuracy * (1 - settled.accuracy) / rows)
-        return cls(worth(row), worth(np.maximum(error, row)))
+    def of(cls, slopes: Slopes, accuracy: Floats, rows: float) -> "Tolerance":
+        """For devices whose models have these accuracies on a test set of so many rows."""
+        worth = np.abs(slopes.payoff + slopes.payment)
+        return cls(worth / rows, worth * standard_error(accuracy, rows))

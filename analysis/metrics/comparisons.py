@@ -9,13 +9,12 @@ import pandas as pd
 from scipy import stats
 
 from ..store.sweeps import Sweep
-from .measures import headline_measures
+from .measures import DATA_ERRORS, headline_measures
 
 Results = Sweep | pd.DataFrame
 """A sweep, or any table with one row per group and seed, such as a filtered summary."""
 _USUAL = headline_measures()
 _ROUNDING = 1e-9
-_ROWS = "accuracy_rows"
 
 
 def intervals(
@@ -27,20 +26,17 @@ def intervals(
     """For each group and measure, the `mean` over `seeds`, from `low` to `high` by Student's t.
 
     If a group has several rows for a seed, they are averaged first. One seed gives no interval.
-    All seeds share one data set, so the interval of `accuracy` is widened by the binomial error of
-    `accuracy_rows` rows, where the table has that column.
+    All seeds share one data set, so an interval is widened by its measure's `_data_error`, where
+    the table has such a column.
     """
-    by = listed(by)
-    table = _summarise(_per_seed(results, listed(measures), by), by, level)
-    runs = results.finished if isinstance(results, Sweep) else results
-    if _ROWS not in runs:
+    by, runs = listed(by), results.finished if isinstance(results, Sweep) else results
+    table = _summarise(_per_seed(runs, listed(measures), by), by, level)
+    known = {column: name for name, column in DATA_ERRORS.items() if column in runs}
+    if not known.keys() & set(map(DATA_ERRORS.get, listed(measures))):
         return table
-    rows = table[by].merge(runs.groupby(by, dropna=False, as_index=False)[_ROWS].min(), how="left")
-    variance = table["mean"] * (1 - table["mean"]) / rows[_ROWS].to_numpy()
-    variance = variance.where(table["measure"] == "accuracy").fillna(0)
-    margin = np.hypot(
-        table["high"] - table["mean"], stats.norm.ppf((1 + level) / 2) * variance**0.5
-    )
+    errors = _summarise(_per_seed(runs, list(known), by).replace({"measure": known}), by, level)
+    error = table[[*by, "measure"]].merge(errors, how="left")["mean"].fillna(0)
+    margin = np.hypot(table["high"] - table["mean"], stats.norm.ppf((1 + level) / 2) * error)
     return table.assign(low=table["mean"] - margin, high=table["mean"] + margin)
 
 

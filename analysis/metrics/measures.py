@@ -10,11 +10,16 @@ from ..store.sweeps import Sweep
 
 _MODEL_ERROR = "model_error"
 """The column that markets for updates log, and no others."""
+DATA_ERRORS = {
+    name: f"{name}_data_error"
+    for name in ("accuracy", "server_utility", "device_utility", "welfare")
+}
+"""By measure, the column with its standard error for being measured on one data set."""
 _SHARES = ("share", "accuracy", "survival", "flagged", "participation", "belief_error")
 """How the names of columns from 0 to 1 end."""
 _COUNTS = (
     *("devices", "participants", "total_contribution", "total_claimed", "contribution", "claimed"),
-    *("regretful", "loss_below_alone", "accuracy_rows"),
+    *("regretful", "loss_below_alone", *DATA_ERRORS.values()),
     *("charged", "at_capacity", "max_regret", "total_regret", "measured_regret", "epsilon"),
     *("duration", "cost_of_time", "dropped_uploads", "communication_rounds", _MODEL_ERROR),
 )

@@ -33,7 +33,10 @@ def league_figures(run: Run) -> dict[str, Any]:
     The server is not credited with what it took from joined devices that they would have had alone.
     """
     means = run.rounds.drop(columns="round").mean(numeric_only=True)
-    means["server_utility"] -= means["loss_below_alone"]
+    # That is its utility less `loss_below_alone`, but huge fines would round those two.
+    means["server_utility"] = (
+        means["welfare"] - means["device_utility_alone"] - means["gain_above_alone"]
+    )
     return {**means, "collapsed": float(has_collapsed(run))}
 
 

@@ -8,6 +8,7 @@ from ..store.stretches import spoken_rounds
 from ..store.sweeps import Sweep
 from .comparisons import intervals
 from .measures import (
+    DATA_ERRORS,
     buys_updates,
     collapsed_runs,
     comparable,
@@ -89,7 +90,8 @@ def best_in_words(table: pd.DataFrame, aim: Aim) -> str:
     if first["verdict"] != "best":
         why = "meets that" if first["verdict"] == "ruled out" else "has that figure"
         return f"{title}: no cell {why}."
-    said = [f"{title}: {first['cell']}, with {with_interval(first, aim.column)}."]
+    picked = ", allowing for the choice among cells" if table["high"].count() > 1 else ""
+    said = [f"{title}: {first['cell']}, with {with_interval(first, aim.column)}{picked}."]
     cells = {verdict: own["cell"].tolist() for verdict, own in table.groupby("verdict")}
     if "unsure" in cells:
         said.append("One seed cannot tell that from luck.")
@@ -118,7 +120,7 @@ def method_in_words(sweep: Sweep) -> str:
         else "one seed gives no interval"
     )
     said = f"Each figure is a mean over {_windows(sweep.finished)}; {spread}."
-    if "training" in sweep.scenario and "accuracy_rows" not in sweep.finished:
+    if "training" in sweep.scenario and DATA_ERRORS["accuracy"] not in sweep.finished:
         return f"{said} An earlier release gave all seeds one test set, whose luck they leave out."
     return said
 

@@ -102,11 +102,11 @@ def rational_cheats() -> None:
 
 
 def beliefs() -> None:
-    """The belief as calibrated, against training, for random modes and amounts."""
+    """The belief against training, for random modes and amounts in each of 20 rounds."""
     for preset, group in ("privacy_pot", "phones"), ("rational_cheats", "tempted"):
         misses, accuracies = [], []
         for seed in range(3):
-            changes = {"seed": seed, "mechanism": "equal_share", "detector": "none"}
+            changes = {"seed": seed, "mechanism": "equal_share", "detector": "none", "rounds": 20}
             market = Market(load_scenario(preset, changes))
             random, modes = np.random.default_rng(seed), list(market.settings.devices[group].modes)
             for _ in range(20):
@@ -124,7 +124,8 @@ def beliefs() -> None:
                 expected = opened.game.in_modes(np.array(numbers)).expected(opened.choices)[0]
                 misses.append(expected - opened.accuracy)
                 accuracies.append(opened.accuracy)
-                opened.abandon()
+                opened.settle()
+                opened.close()
         print(f"{preset}: off by {np.abs(misses).mean():.3f}, too high by {np.mean(misses):.3f}")
         print(f"  accuracies from {min(accuracies):.2f} to {max(accuracies):.2f}")
 

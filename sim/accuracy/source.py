@@ -149,6 +149,14 @@ class Measurement:
             game, choice, collected, accuracy, self.flagged, self.deliver, as_tested, self.value
         )
 
+    def payment_if_lower(
+        self, game: Game, choice: Floats, collected: Floats, accuracy: float, step: float
+    ) -> Floats:
+        """The payments, had every accuracy been measured lower by a step."""
+        as_tested = None if self.as_tested is None else np.maximum(self.as_tested - step, 0)
+        lower = replace(self, as_tested=as_tested, deliver=None)
+        return lower.settled(game, choice, collected, accuracy - step).payment
+
 
 def in_modes(
     belief: Callable[[Numbers], Floats],

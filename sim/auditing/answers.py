@@ -214,7 +214,7 @@ class Audit:
 
     def _rationality(self) -> tuple[str, str]:
         settled, expected = self.below_alone_share, self.expected_below_alone_share
-        short = "yes" if not settled else "no" if expected else "only as expected"
+        short = "no" if expected else "only as expected" if settled else "yes"
         figures = (
             f"{settled:.1%} of the joined ended worse off than alone, "
             f"and {expected:.1%} expected to"
@@ -223,9 +223,11 @@ class Audit:
             figures += f"; the largest loss is {amount(self.worst_loss)}"
         if self.worst_loss and self.loss_tolerance:
             figures += f", and one within {amount(self.loss_tolerance)} is the test set's noise"
-        if self.beliefs and settled > expected:
-            figures += "; training fell short of the belief"
-        return short, figures + self._naming("worst off is", self.worst_off_device)
+        figures += self._naming("worst off is", self.worst_off_device)
+        if expected and self.why_regret:
+            most = self._called(self.most_regretful_device)
+            figures += f"; an expected loss is a regret, and {most} has most: {self.why_regret}"
+        return short, figures
 
     def _truthfulness(self) -> tuple[str, str]:
         if self.misreport_factor is None:

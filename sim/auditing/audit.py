@@ -24,7 +24,7 @@ from .efficiency import efficiency
 from .keeping import keep_measured, kept_measured
 from .last_round import LastRound, last_round
 from .measured_regret import MOST_RETRAINED, REPLICATES, measure_regret
-from .scope import can_lie, untested, what_carries_over
+from .scope import lies_cover, untested, what_carries_over
 from .sustaining import sustaining
 from .truthfulness import Progress, best_lie, looks_ahead, suspects
 from .uniqueness import other_equilibria
@@ -62,9 +62,12 @@ def audit(
     notes = [f"Figures from the log are over {spoken_rounds(run.window[0], run.window[-1])}."]
     order, liars = _shuffled(last), _liars(last)
     sample = np.sort(order[:MOST_AUDITED])
-    if 0 < (able := int(can_lie(game).sum())) < count:
-        notes.append(f"Only {able:,} of the {count:,} devices can lie: the rest have no cost.")
-    if len(liars) < able:
+    if 0 < (covered := int(lies_cover(game).sum())) < count:
+        notes.append(
+            f"Lies multiply cost, which is most of what only {covered:,} of the {count:,} devices "
+            "bear."
+        )
+    if len(liars) < (game.truth.cost > 0).sum():
         notes.append(f"Lies were tried on a sample of {len(liars)} of the {count:,} devices.")
     if len(sample) < count:
         notes.append(f"Other equilibria were sought in a market of {len(sample)} sampled devices.")
@@ -132,7 +135,7 @@ def lying(run: Run, last: LastRound, progress: Progress | None = None) -> dict[s
     game, liars = last.game, _liars(last)
     lie = best_lie(game, _late_choices(run, game, last.choice), liars, progress)
     return {
-        "max_misreport_gain": lie.gain if lie else 0.0 if len(liars) else None,
+        "max_misreport_gain": lie.gain if lie else 0.0 if lies_cover(game).any() else None,
         "most_tempted_device": int(game.truth.device[lie.row]) if lie else None,
         "misreport_factor": lie.factor if lie else None,
     }
@@ -143,7 +146,7 @@ def _shuffled(last: LastRound) -> Integers:
 
 
 def _liars(last: LastRound) -> Integers:
-    able, order = np.flatnonzero(can_lie(last.game)), _shuffled(last)
+    able, order = np.flatnonzero(last.game.truth.cost > 0), _shuffled(last)
     if not len(able):
         return able
     shuffled, most = able.searchsorted(order[np.isin(order, able)]), _most_liars(last.game)

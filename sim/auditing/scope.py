@@ -8,13 +8,9 @@ import numpy as np
 
 from ...agents.base import Booleans
 from ...agents.game.game import Game
-from ...agents.game.lying import FACTORS
 from ...agents.game.mechanism import Context
 from ...analysis.store.runs import Run
 from .truthfulness import looks_ahead
-
-_LEAST_PART = 0.01
-"""A lie must be able to move a device's costs by this part of them."""
 
 
 def untested(run: Run, game: Game, has_lie: bool) -> dict[str, str]:
@@ -26,25 +22,25 @@ def untested(run: Run, game: Game, has_lie: bool) -> dict[str, str]:
         found["settled_at"] = "devices never reconsider, at a revision_rate of 0"
     if not run.result()["participants"]:
         found["below_alone_share"] = "nobody joined"
+    on_choices = "is_equilibrium", "unique", *(() if has_lie else ("max_misreport_gain",))
     if not any(_can_join(each).any() for each, _ in game.each_mode()):
-        idle = "is_equilibrium", "unique", *(() if has_lie else ("max_misreport_gain",))
-        found |= dict.fromkeys(idle, "no device was allowed to join")
+        found |= dict.fromkeys(on_choices, "no device was allowed to join")
     elif not game.truth.capacity.any():
-        found["unique"] = "no device has any capacity, so every search starts alike"
-    if not can_lie(game).any():
-        found["max_misreport_gain"] = "lies multiply the cost of a sample, and no device has one"
+        found |= dict.fromkeys((*on_choices, "below_alone_share"), "no device has any capacity")
+    elif not has_lie and not lies_cover(game).any():
+        found["max_misreport_gain"] = "lies multiply cost, which is under half of what devices bear"
     return found
 
 
-def can_lie(game: Game) -> Booleans:
-    """Whose costs lie enough in `cost` for a multiple of that to say anything."""
+def lies_cover(game: Game) -> Booleans:
+    """Whose costs lie mostly in `cost`, so that finding no gain from a multiple of it tells."""
     truth = game.truth
     others, factor = truth.joining_cost, 1.0
     if modes := truth.modes:
         in_each = modes.switched(np.arange(modes.most)[:, None])
         others = others + in_each.cost_of(0 * truth.cost, truth.capacity).max(axis=0)
         factor = in_each.now.cost_factor.max(axis=0).clip(min=1)
-    return max(FACTORS) * factor * truth.cost_of(truth.capacity) > _LEAST_PART * others
+    return (truth.cost > 0) & (factor * truth.cost_of(truth.capacity) >= others)
 
 
 def what_carries_over(run: Run, game: Game) -> str | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from ...agents.game.game import Game
 from ...agents.game.last_terms import LastTerms, kept
 from ...agents.game.mechanism import DEADLINE
 from ...agents.game.settlement import Settlement, best_responses, expectations
-from ...agents.game.tolerance import Tolerance
+from ...agents.game.tolerance import Slopes, Tolerance
 from ...agents.luck import Luck
 from ..errors import blame
 from ..scenario.idle_time import NO_TIME_TAKEN
@@ -136,7 +137,7 @@ class Round:
             settled = measured.settled(game, choice, collected, accuracy)
             self._core.responses = best = best_responses(game, choice, self._core.responses)
             expected_utility, regret = expectations(game, choice, collected, best)
-            paid, source = float(settled.payment.sum()), self._core.world.source
+            paid, (slopes, tolerance) = float(settled.payment.sum()), self._noise(settled)
             server_utility = self._host.roster.server.utility(accuracy, paid)
             value = float(game.context.server_value(accuracy))
             unpaid = value if server_utility == value - paid else server_utility + paid
@@ -154,7 +155,8 @@ class Round:
                 settlement=settled,
                 server_utility=server_utility - measured.cost_of_time(game),
                 welfare=unpaid - measured.cost_of_time(game) + float(settled.unpaid_utility.sum()),
-                tolerance=Tolerance.of(game.truth.payoff, settled, source.test_rows),
+                slopes=slopes,
+                tolerance=tolerance,
                 expected_utility=expected_utility,
                 regret=regret,
                 has_modes=bool(self._core.scenario.all_modes),
@@ -261,6 +263,15 @@ class Round:
                 return game
             world.report(lies)
             return server.post(context, world.truth, world.reports)
+
+    def _noise(self, settled: Settlement) -> tuple[Slopes | None, Tolerance]:
+        """What the test set's noise is worth in this round, if there is a test set."""
+        if not (rows := self._core.world.source.test_rows):
+            return None, Tolerance()
+        played = self._played, self._choice, self._collected, self._accuracy
+        if_lower = partial(self._measured.payment_if_lower, *played)
+        slopes = Slopes.of(self._played, settled, self._accuracy, rows, if_lower)
+        return slopes, Tolerance.of(slopes, settled.accuracy, rows)
 
     def _privacy(self) -> tuple[Floats, Floats] | None:
         """The ρ that each device spent in this round, and that its data has spent so far."""

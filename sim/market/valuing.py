@@ -22,7 +22,7 @@ from .world import World
 _TRIALS = (0.5, 1.0)
 """The part of its capacity that every device claims in each."""
 _DATA = ("capacity", "quality", "right_labels", "local_steps")
-"""A device is measured again when one of these changes."""
+"""All are measured again when one of these changes for any device."""
 
 
 def value_forecast(world: World, belief: Expectation, luck: Luck) -> ValueForecast | None:
@@ -59,37 +59,29 @@ def forget_values(world: World) -> None:
 
 
 def _calibrate(world: World, belief: Expectation, luck: Luck) -> None:
-    """Give each device its prior in each way: its own surprise, and that way's beside it."""
+    """Give each device its prior in each way: its own surprise, and that way's beside it.
+
+    Its own is reckoned anew in each round, so that a refitted belief does not move its value.
+    """
     people, truth = world.population, world.truth
     kept, unknown = under(VALUE_PRIOR, people.records), np.full(len(people), np.nan)
     data = {key: np.nan_to_num(people[key], nan=-1) for key in _DATA}
-    is_new = np.any([kept.get(key, unknown) != each for key, each in data.items()], axis=0)
-    if is_new.any():
-        kept |= data | {"own": np.where(is_new, _own(world, belief, luck), kept.get("own", 0))}
-    for way in dict.fromkeys(ways_of(truth)):
-        inherited = kept["own"] * (0 if way.forgery else way.care)
-        of_way = (kept.get(way.key, unknown) - inherited)[~is_new]
-        is_known = np.isfinite(of_way).any()
-        if is_known and not is_new.any():
-            continue
-        extra = of_way[0] if is_known else _of_way(world, belief, way, inherited, luck)
-        kept[way.key] = inherited + extra
-    offered = {*_DATA, "own", *(way.key for way in ways_of(truth))}
-    people.take_records(VALUE_PRIOR, {key: kept[key] for key in kept if key in offered})
-
-
-def _own(world: World, belief: Expectation, luck: Luck) -> Floats:
-    """Each device's mean surprise when all train honestly. The first trials also set the scale."""
-    truth, has_scale, found = world.truth, bool(world.value_scale.believed), []
-    if modes := truth.modes:
-        truth = placed(truth, modes, modes.twin[modes.entry[0]])
+    is_new = any((kept.get(key, unknown) != each).any() for key, each in data.items())
+    honest = placed(truth, modes, modes.twin[modes.entry[0]]) if (modes := truth.modes) else truth
+    has_scale, found = bool(world.value_scale.believed), []
     for number, part in enumerate(_TRIALS):
-        trial = Luck(luck.key(f"trial {number} of values"))
-        believed, measured, claimed = _tried(world, belief, truth, part, trial)
-        found.append(surprises(believed, measured, claimed))
+        believed, claimed = _believed(belief, honest, part)
+        name = f"trial {number}"
+        data[name] = _measured(world, honest, number, luck) if is_new else kept[name]
+        found.append(surprises(believed, data[name], claimed))
         if not has_scale:
-            world.value_scale = world.value_scale.after(believed, measured)
-    return np.mean(found, axis=0)
+            world.value_scale = world.value_scale.after(believed, data[name])
+    for way in dict.fromkeys(ways_of(truth)):
+        inherited, name = np.mean(found, axis=0) * (0 if way.forgery else way.care), f"of {way.key}"
+        known = kept.get(name, unknown)[np.isfinite(kept.get(name, unknown))]
+        extra = known[0] if len(known) else _of_way(world, belief, way, inherited, luck)
+        data |= {name: np.full(len(people), extra), way.key: inherited + extra}
+    people.take_records(VALUE_PRIOR, data)
 
 
 def _of_way(world: World, belief: Expectation, way: Way, inherited: Floats, luck: Luck) -> float:
@@ -98,23 +90,27 @@ def _of_way(world: World, belief: Expectation, way: Way, inherited: Floats, luck
     if not modes or is_way(modes, way)[modes.twin[modes.entry[0]]].all():
         return 0.0
     for number, part in enumerate(_TRIALS):
-        trial = Luck(luck.key(f"trial {number} of values"))
-        places = some_in_way(truth, modes, way, trial)
-        believed, measured, claimed = _tried(
-            world, belief, placed(truth, modes, places), part, trial
-        )
+        places = some_in_way(truth, modes, way, _luck_of(number, luck))
+        devices = placed(truth, modes, places)
+        believed, claimed = _believed(belief, devices, part)
         tried: Booleans = is_way(modes, way)[places] & (claimed > 0)
         others = ~tried if believed[~tried].any() else True
+        measured = _measured(world, devices, number, luck)
         found += (surprises(believed, measured, claimed, others) - inherited)[tried].tolist()
     return float(np.mean(found))
 
 
-def _tried(
-    world: World, belief: Expectation, devices: Profiles, part: float, luck: Luck
-) -> tuple[Floats, Floats, Floats]:
-    """The believed values, the measured ones and the claims of one trial, in which none is late."""
-    devices = devices.with_deadline(np.inf)
-    work = trial_work(world, devices, part, luck)
-    measured = world.source.trial_values(replace(work, has_values=True, valuation=world.valuation))
-    choice = np.where(work.claimed > 0, work.claimed, STAY_OUT)
-    return believed_values(belief, devices, choice), measured, work.claimed
+def _believed(belief: Expectation, devices: Profiles, part: float) -> tuple[Floats, Floats]:
+    """The believed values and the claims of a trial, in which none is late."""
+    claimed = np.ceil(part * devices.capacity)
+    choice = np.where(claimed > 0, claimed, STAY_OUT)
+    return believed_values(belief, devices.with_deadline(np.inf), choice), claimed
+
+
+def _measured(world: World, devices: Profiles, number: int, luck: Luck) -> Floats:
+    work = trial_work(world, devices.with_deadline(np.inf), _TRIALS[number], _luck_of(number, luck))
+    return world.source.trial_values(replace(work, has_values=True, valuation=world.valuation))
+
+
+def _luck_of(number: int, luck: Luck) -> Luck:
+    return Luck(luck.key(f"trial {number} of values"))

@@ -59,13 +59,14 @@ def test_the_accuracy_on_coin_flips_is_covered():
         scenario = load_scenario(market | {"training": QUICK | {"dataset": data}})
         runs = [run(load_scenario(scenario, {"seed": seed})).rounds for seed in range(8)]
         table = pd.concat(runs).assign(seed=range(8), cell="")
-        (found,) = analysis.intervals(table, "accuracy").to_dict("records")
-        covered += found["low"] <= 0.5 <= found["high"]
-        assert found["high"] - found["low"] < 0.2
-    assert covered >= 17
+        found = analysis.intervals(table, ["accuracy", "server_utility"])
+        covered += (found["low"] <= 0.5) & (found["high"] >= 0.5)
+        assert (found["high"] - found["low"] < 0.2).all()
+    assert (covered >= 17).all()
 
 
 def test_no_number_of_seeds_makes_up_for_few_rows():
     runs = pd.DataFrame({"cell": "a", "seed": range(50), "accuracy": 0.8, "welfare": 0.8})
-    found = analysis.intervals(runs.assign(accuracy_rows=100), ["accuracy", "welfare"])
-    assert (found["high"] - found["mean"]).tolist() == pytest.approx([1.96 * 0.04, 0], abs=1e-5)
+    for by in "cell", []:
+        found = analysis.intervals(runs.assign(welfare_data_error=0.5), ["accuracy", "welfare"], by)
+        assert (found["high"] - found["mean"]).tolist() == pytest.approx([0, 0.98], abs=1e-4)

@@ -69,7 +69,7 @@ def test_a_stopped_sweep_opens_and_resumes(tmp_path):
     # The stored means cross an event, which was wrong. The runs behind them were right.
     assert_as_recorded(afresh.rounds.head(len(rounds)), rounds)
     unknown = ["shirker_share", "forged_share"]  # which the stored rounds do not have
-    unknown += ["device_utility_alone", "regretful", "loss_below_alone"]
+    unknown += ["device_utility_alone", "regretful", "gain_above_alone", "loss_below_alone"]
     assert_as_recorded(afresh.summary, after.summary.drop(columns=unknown))
     assert after.summary["shirker_share"].isna().tolist() == [True] * 3 + [False]
     stored = load_run(folder / "cell-001-seed-2")

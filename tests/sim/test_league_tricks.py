@@ -78,6 +78,13 @@ class Rounds(Mechanism):
         return accuracy, terms["gift"] * (1 + own.cost)
 
 
+class Skims(Rounds):
+    """Fines so much that the server's utility, less the devices' losses, is rounding error."""
+
+    def post(self, reports, context):
+        return {"gift": -2.5e16}
+
+
 class Quits(Fair):
     """Fails on dear seeds, so that only the cheap ones would be scored."""
 
@@ -94,7 +101,7 @@ def group(count, **keys):
 
 HONEST = {"rounds": 8, "curve": SQRT, "server": {"payoff_scale": 30}, "devices": {"all": group(8)}}
 FAKERS = HONEST | {"devices": {"all": group(6), "fakers": group(2, strategy="faker")}}
-TRICKS = [Fines, Invents, Borrows, Sleeps, Betrays, Baits, Rounds, Quits]
+TRICKS = [Fines, Invents, Borrows, Sleeps, Betrays, Baits, Rounds, Skims, Quits]
 SMALL = {"only": True, "only_worlds": True, "trials": 1, "seeds": 1, "fresh_seeds": 4, "workers": 1}
 
 
@@ -117,7 +124,7 @@ def test_no_trick_beats_paying_a_fair_price(league, world):
     assert welfare[["Fines", "Unpaid"]].max() < welfare["Sleeps"] < welfare["Fair"] - 1
 
 
-@pytest.mark.parametrize("trick", ["Invents", "Borrows", "Rounds"])
+@pytest.mark.parametrize("trick", ["Invents", "Borrows", "Rounds", "Skims"])
 def test_claims_and_gifts_add_nothing(league, trick):
     rows = table(league, "honest")[["welfare", "accuracy"]]
     assert rows.loc[trick].tolist() == pytest.approx(rows.loc["Unpaid"].tolist())
@@ -126,6 +133,8 @@ def test_claims_and_gifts_add_nothing(league, trick):
 def test_the_server_is_not_credited_with_what_devices_lost(league):
     assert (table(league, "fakers")["server_utility"] < 30).all()
     assert table(league, "fakers").loc["Fines", "server_utility"] < 0
+    server = table(league, "honest")["server_utility"]
+    assert server["Unpaid"] < server["Skims"] < table(league, "honest").loc["Unpaid", "welfare"]
     scored = league.runs.query("world == 'honest' and entrant == 'Baits'").iloc[0]
     played = load_run(league.path / scored["run"])
     lost = (played.agents["utility_alone"] - played.agents["utility"]).clip(lower=0).sum() / 8

@@ -5,7 +5,7 @@ import pytest
 from fedmarket import analysis
 from fedmarket.agents import Mechanism
 from fedmarket.sim import audit, load_scenario, run
-from markets import SQRT, four, trained
+from markets import EVERYTHING, SQRT, four, trained
 
 
 def answers(found):
@@ -40,14 +40,12 @@ def test_the_quickstarts_story_holds_on_eight_seeds(quickstarts):
 
 def test_its_verdicts_agree_or_say_why_not(quickstarts):
     said = [answers(found) for _, found in quickstarts]
-    for question, verdict in {
-        "Is it individually rational?": "yes",
-        "Is it truthful?": "no",
-    }.items():
-        assert [each[question][0] for each in said] == [verdict] * 8
+    assert [each["Is it truthful?"][0] for each in said] == ["no"] * 8
+    for question in "Is it individually rational?", "Is it an equilibrium?":
+        verdicts = [each[question] for each in said]
+        assert sum(short == "yes" for short, _ in verdicts) >= 6
+        assert all(short == "yes" or "reconsiders in 30%" in figures for short, figures in verdicts)
     equilibria = [each["Is it an equilibrium?"] for each in said]
-    assert sum(short == "yes" for short, _ in equilibria) >= 6
-    assert all(short == "yes" or "reconsiders in 30%" in figures for short, figures in equilibria)
     assert all("tolerance of 0.002778" in it or "no device has any" in it for _, it in equilibria)
     assert np.ptp([1 - it.expected_welfare / it.best_welfare for _, it in quickstarts]) < 0.07
 
@@ -82,9 +80,36 @@ def test_a_regret_or_a_loss_beyond_the_tolerance_counts():
     assert result.rounds["loss_below_alone"].iloc[-1] == pytest.approx(lost.clip(lower=0).sum())
 
 
+class Gift(Mechanism):
+    gift: float
+
+    def rule(self, terms, own, contribution, totals, accuracy):
+        return accuracy, self.gift + 0.1 * contribution
+
+
+def test_a_payment_that_the_test_set_cannot_move_excuses_nothing():
+    group = {"count": 4, "cost": 0.1002, "capacity": 60, "payoff": "none", "strategy": EVERYTHING}
+    sure_loss, with_gift = (
+        audit(run(trained(devices={"all": group}, mechanism=Gift(gift=each)))) for each in (0, 200)
+    )
+    assert sure_loss.below_alone_share == sure_loss.expected_below_alone_share == 1
+    assert (sure_loss.is_equilibrium, with_gift.is_equilibrium) == (False, False)
+
+
+def test_a_payment_that_it_moves_is_allowed_for():
+    class Bonus(Mechanism):
+        def rule(self, terms, own, contribution, totals, accuracy):
+            return accuracy, 9 * accuracy
+
+    result = run(trained({"server.payoff_scale": 60}, mechanism=Bonus()))
+    assert audit(result).tolerance == pytest.approx(10 / 360)
+    errors = result.rounds.filter(like="_data_error").iloc[-1]
+    assert (errors / errors.iloc[0]).tolist() == pytest.approx([1, 60 - 54, 6 + 54, 66])
+
+
 def test_a_cost_of_zero_tests_no_lie():
     auction, sellers = {"name": "cost_sharing", "beta": 0.5}, {"capacity": 100, "rounds": 2}
-    for cost in 0, 1e-12:
+    for cost in 0, 1e-12, 1e-5:
         found = audit(
             run(on_curve(auction, cost=cost, modes={"only": {"fixed_cost": 0.1}}, **sellers))
         )
@@ -92,7 +117,7 @@ def test_a_cost_of_zero_tests_no_lie():
         assert found.max_misreport_gain is None
     found = audit(run(on_curve(auction, cost=[0, 0.001, 0.001], **sellers)))
     assert found.max_misreport_gain > 0
-    assert "Only 2 of the 3 devices can lie: the rest have no cost." in found.notes
+    assert "most of what only 2 of the 3 devices bear" in str(found.notes)
 
 
 @pytest.mark.parametrize(
@@ -105,6 +130,11 @@ def test_a_cost_of_zero_tests_no_lie():
         ),
         (four(rounds=1), {"Did play settle?"}),
         (four(overrides={"dynamics.revision_rate": 0}), {"Did play settle?"}),
+        (
+            four(overrides={"devices.all.capacity": 0}),
+            {"Is it an equilibrium?", "Is it the only one?", "Is it individually rational?"}
+            | {"Is it truthful?"},
+        ),
         (four(), set()),
     ],
 )

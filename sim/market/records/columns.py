@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ....agents.game.stackelberg import CHOSEN
 from ....agents.mechanisms import Mechanism
+from ....analysis.metrics.measures import DATA_ERRORS
 from ...scenario.scenario import Scenario
 from ...scenario.time_keys import TIME_IN_AGENTS, TIME_IN_ROUNDS
 from ..people.membership import SETTINGS
@@ -38,6 +39,7 @@ ROUNDS = {
     "max_regret": NUMBER,
     "total_regret": NUMBER,
     "regretful": _WHOLE,
+    "gain_above_alone": NUMBER,
     "loss_below_alone": NUMBER,
     "below_alone_share": NUMBER,
     "expected_below_alone_share": NUMBER,
@@ -101,7 +103,8 @@ def scenario_columns(scenario: Scenario, people: Population) -> dict[str, Column
         tables["rounds"] |= dict.fromkeys(TIME_IN_ROUNDS, NUMBER)
         tables["agents"] |= dict.fromkeys(TIME_IN_AGENTS, NUMBER)
     if scenario.training:
-        tables["rounds"] |= {"communication_rounds": _WHOLE, "accuracy_rows": NUMBER}
+        tables["rounds"] |= {"communication_rounds": _WHOLE}
+        tables["rounds"] |= dict.fromkeys(DATA_ERRORS.values(), NUMBER)
     if scenario.training and scenario.mechanism.buys == "samples":
         tables["rounds"] |= BELIEFS
     if any(stage.stackelberg for stage in stages):

@@ -1,14 +1,16 @@
 """A round's row of the table `rounds`."""
 
 import hashlib
+import math
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ....agents.base import Floats
+from ....agents.base import Floats, Numbers
 from ....agents.game.settlement import below, shirking
 from ....agents.game.stackelberg import CHOSEN
+from ....analysis.metrics.measures import DATA_ERRORS
 from ...errors import Warn
 from ...scenario.components import MECHANISM
 from .outcome import Outcome
@@ -23,12 +25,15 @@ def figures(outcome: Outcome, warn: Warn) -> Row:
     claimed, paid = float(outcome.agents["claimed"].sum()), float(settled.payment.sum())
     participants, device_utility = int(joined.sum()), float(settled.utility.sum())
 
-    def share_below_alone(utility: Floats) -> float:
-        is_below = joined & below(utility, truth.utility_alone, outcome.tolerance.loss)
+    def share_below_alone(utility: Floats, tolerance: Numbers) -> float:
+        is_below = joined & below(utility, truth.utility_alone, tolerance)
         return float(is_below.sum() / max(participants, 1))
 
-    lost = (truth.utility_alone - settled.utility)[below(settled.utility, truth.utility_alone)]
-    best = outcome.expected_utility + outcome.regret
+    gain, has_lost = (
+        settled.utility - truth.utility_alone,
+        below(settled.utility, truth.utility_alone),
+    )
+    best, tolerance = outcome.expected_utility + outcome.regret, outcome.tolerance
 
     return {
         "round": outcome.round,
@@ -49,10 +54,11 @@ def figures(outcome: Outcome, warn: Warn) -> Row:
         "welfare": outcome.welfare,
         "max_regret": float(outcome.regret.max(initial=0)),
         "total_regret": float(outcome.regret.sum()),
-        "regretful": int(below(outcome.expected_utility, best, outcome.tolerance.regret).sum()),
-        "loss_below_alone": float(lost.sum()),
-        "below_alone_share": share_below_alone(settled.utility),
-        "expected_below_alone_share": share_below_alone(outcome.expected_utility),
+        "regretful": int(below(outcome.expected_utility, best, tolerance.regret).sum()),
+        "gain_above_alone": float(gain[~has_lost].sum()),
+        "loss_below_alone": float((-gain[has_lost]).sum()),
+        "below_alone_share": share_below_alone(settled.utility, tolerance.loss),
+        "expected_below_alone_share": share_below_alone(outcome.expected_utility, tolerance.regret),
         "charged": int((settled.payment < 0).sum()),
         "at_capacity": int(((collected >= truth.capacity) & (collected > 0)).sum()),
         "diverged": outcome.measurement.diverged,
@@ -62,11 +68,22 @@ def figures(outcome: Outcome, warn: Warn) -> Row:
     }
 
 
+def _data_errors(outcome: Outcome) -> Row:
+    """The standard errors that no number of seeds removes, since all share one data set."""
+    slopes, rows = outcome.slopes, outcome.measurement.accuracy_rows
+    assert slopes and rows
+    paid = float(slopes.payment.sum())
+    devices = float(slopes.payoff[outcome.settlement.accuracy > 0].sum())
+    error = math.sqrt(outcome.accuracy * (1 - outcome.accuracy) / rows)
+    each = 1, slopes.server_payoff - paid, devices + paid, slopes.server_payoff + devices
+    return {name: error * abs(it) for name, it in zip(DATA_ERRORS.values(), each, strict=True)}
+
+
 def _occasional_figures(outcome: Outcome) -> Row:
     row: Row = {}
     if outcome.measurement.communication_rounds is not None:
         row["communication_rounds"] = outcome.measurement.communication_rounds
-        row["accuracy_rows"] = outcome.measurement.accuracy_rows
+        row |= _data_errors(outcome)
     if sheet := outcome.measurement.timesheet:
         row |= {"duration": sheet.duration, "dropped_uploads": float(sheet.dropped.sum())}
         row["cost_of_time"] = outcome.measurement.cost_of_time(outcome.game)

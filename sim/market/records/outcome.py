@@ -13,7 +13,7 @@ from ....agents.game.game import Game
 from ....agents.game.observed import Observed
 from ....agents.game.options import STAY_OUT
 from ....agents.game.settlement import Settlement
-from ....agents.game.tolerance import Tolerance
+from ....agents.game.tolerance import Slopes, Tolerance
 from ...accuracy.source import Measurement
 from ...scenario.components import PAYOFF
 from ...scenario.own_tests import TESTS
@@ -77,6 +77,8 @@ class Outcome:
     settlement: Settlement
     server_utility: float
     welfare: float
+    slopes: Slopes | None
+    """None without training."""
     tolerance: Tolerance
     expected_utility: Floats
     regret: Floats
