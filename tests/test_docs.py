@@ -156,8 +156,8 @@ def test_the_readme_shows_the_real_audit_and_league(cli):
     assert [line for line in shown.splitlines() if line not in printed] == []
 
     league = section("how-to/tournament.md", "The league").splitlines()
-    league = [line.strip("| ").split(" | ") for line in league if line.count("|") == 11]
-    full = {" | ".join(row[at] for at in (0, 1, 3, 5, 7, 8)) for row in league if len(row) == 10}
+    league = [line.strip("| ").split(" | ") for line in league if line.count("|") == 12]
+    full = {" | ".join(row[at] for at in (0, 1, 3, 5, 6, 8, 9)) for row in league if row[10:]}
     quoted = re.findall(r"^\| (\d.*) \|$", section("../README.md", "The league"), re.MULTILINE)
     assert {each.replace("`", "") for each in quoted} <= full
     assert quoted

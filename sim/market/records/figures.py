@@ -29,10 +29,8 @@ def figures(outcome: Outcome, warn: Warn) -> Row:
         is_below = joined & below(utility, truth.utility_alone, tolerance)
         return float(is_below.sum() / max(participants, 1))
 
-    gain, has_lost = (
-        settled.utility - truth.utility_alone,
-        below(settled.utility, truth.utility_alone),
-    )
+    gain = settled.utility - truth.utility_alone
+    has_lost = below(settled.utility, truth.utility_alone)
     best, tolerance = outcome.expected_utility + outcome.regret, outcome.tolerance
 
     return {
