@@ -21,6 +21,7 @@ curve = {{ form = "sqrt", a_opt = 0.95, k = 1 }}
 count = 4
 cost = 1e-4
 capacity = 900
+local_steps = 2  # which does nothing on a curve, so there is a warning to show
 attributes.name = ["{HOSTILE}", "B", "C", "D"]
 
 [[events]]
@@ -112,7 +113,7 @@ def test_sliders_drag_and_the_board_fits_every_width(user, page, tmp_path):
         assert page.locator(".dashboard").evaluate("it => it.scrollWidth") <= width
     assert user.downloads(tmp_path / "s.toml").at(2).mechanism.profit_margin == 0.5
     user.sees(f"{HOSTILE} (device 0)")
-    user.sees("Warning: some devices give their whole capacity")
+    user.sees("local_steps has no effect")
 
 
 def test_a_refusal_can_be_read_in_the_dark_and_is_not_left_showing(user, page):
