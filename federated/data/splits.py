@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import require
+from ..splitmix import scrambled
 
 
 def content_keys(x: np.ndarray) -> np.ndarray:
@@ -37,9 +38,8 @@ def fifth_for_testing(
     require(count, "every owner has a single sample, so none is left for the test set")
     random = np.random.default_rng(seed)
     copy = _places_in_runs(np.lexsort((owner, labels, content)), content)
-    lots = _mixed(
-        _mixed(content + random.integers(2**64, dtype=np.uint64)) + copy.astype(np.uint64)
-    )
+    seeded = scrambled(content + random.integers(2**64, dtype=np.uint64))
+    lots = scrambled(seeded + copy.astype(np.uint64))
     order = np.argsort(lots, kind="stable")
     is_test = within_owners(owner[order], labels[order], count, random)
     return order[~is_test], order[is_test]
@@ -77,10 +77,3 @@ def _places_in_runs(order: np.ndarray, values: np.ndarray) -> np.ndarray:
     places, ordered = np.empty(len(order), dtype=np.int64), values[order]
     places[order] = np.arange(len(order)) - ordered.searchsorted(ordered)
     return places
-
-
-def _mixed(bits: np.ndarray) -> np.ndarray:
-    """SplitMix64's output function (Steele, Lea and Flood, 2014)."""
-    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
-    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
-    return bits ^ (bits >> 31)

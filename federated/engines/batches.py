@@ -7,18 +7,16 @@ communication round where it stopped. An epoch's last batch may be short.
 import numpy as np
 
 from ..assignment import Assignment
+from ..splitmix import scrambled
 
 _PLANNED_SAMPLES = 2**19
 
 
 def mix(*numbers: np.ndarray | int) -> np.ndarray:
-    """Random bits that depend on these numbers alone (SplitMix64's finaliser)."""
+    """Random bits that depend on these numbers alone."""
     bits = np.zeros(1, dtype=np.uint64)
     for number in numbers:
-        bits = bits + (np.atleast_1d(number).astype(np.uint64) + 1) * 0x9E3779B97F4A7C15
-        bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
-        bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
-        bits ^= bits >> 31
+        bits = scrambled(bits + (np.atleast_1d(number).astype(np.uint64) + 1) * 0x9E3779B97F4A7C15)
     return bits
 
 

@@ -137,7 +137,8 @@ class Round:
             settled = measured.settled(game, choice, collected, accuracy)
             self._core.responses = best = best_responses(game, choice, self._core.responses)
             expected_utility, regret = expectations(game, choice, collected, best)
-            paid, (slopes, tolerance) = float(settled.payment.sum()), self._noise(settled)
+            slopes, tolerance = self._noise(settled)
+            paid = float(settled.payment.sum())
             server_utility = self._host.roster.server.utility(accuracy, paid)
             value = float(game.context.server_value(accuracy))
             unpaid = value if server_utility == value - paid else server_utility + paid

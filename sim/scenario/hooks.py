@@ -35,7 +35,9 @@ def misspelt_hooks(kind: type) -> list[str]:
 @lru_cache(maxsize=256)
 def check_hooks(kind: type, base: type) -> None:
     """Refuse a class in which the name of one of its base's hooks means something else."""
-    for name, ours in vars(base).items() if issubclass(kind, base) else ():
+    if not issubclass(kind, base):  # such as a plain torch network
+        return
+    for name, ours in vars(base).items():
         own = getattr(kind, name, None)
         if name.startswith("_") or not inspect.isfunction(ours) or own is ours:
             continue
