@@ -31,7 +31,7 @@ from federated.data import Data
 from federated.engines.batches import Batches
 from federated.engines.learner import Learner
 from federated.federation import Federation
-from federated.hardware import choose_hardware, repeatable_convolutions
+from federated.hardware import choose_hardware, exact_arithmetic
 from federated.models import CNN, MLP, Architecture, ResNet18
 from federated.recipe import Recipe
 
@@ -243,7 +243,7 @@ def report(loads: dict[str, Workload], hardware: torch.device, repeats: int) -> 
     )
     print("|---|---|---|---|---|---|---|---|")
     for name, load in loads.items():
-        with repeatable_convolutions():  # so every contestant computes in float32
+        with exact_arithmetic():  # so every contestant computes in float32
             result = contest(load, hardware, repeats)
         base, ours = result["textbook"], result["ours"]
         pfl = f"{base / result['pfl']:.1f}×" if "pfl" in result else "not run"

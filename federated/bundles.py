@@ -47,7 +47,7 @@ def _is_small(federation: Federation) -> bool:
         federation.round == 0 < federation.rounds
         and federation.is_plain
         and not (federation.engine or learner.recipe.keep_optimizer_state)
-        and learner.passes(_is_small, lambda: best_engine(learner) is Dense)
+        and learner.once(_is_small, lambda: best_engine(learner) is Dense)
         and 0 < _trainers(federation) <= _room(federation)
     )
 

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
+from .hardware import generator
+
 
 class SeededDropout(nn.Dropout):
     """`nn.Dropout` that draws from `generator` when it has one, so that threads can share a CPU."""
@@ -31,9 +33,9 @@ def adopt_dropout(network: nn.Module) -> None:
 def own_stream(network: nn.Module, seed: int, hardware: torch.device) -> Iterator[None]:
     """Within this, the network's seeded dropout depends on `seed` alone."""
     layers = [module for module in network.modules() if isinstance(module, SeededDropout)]
-    generator = torch.Generator(hardware).manual_seed(seed) if layers else None
+    stream = generator(hardware, seed) if layers else None
     for layer in layers:
-        layer.generator = generator
+        layer.generator = stream
     try:
         yield
     finally:

@@ -1,11 +1,16 @@
 """The learning side's error, kept apart so that catching it does not import torch."""
 
+import re
 import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _LIBRARIES = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
+_MISPLACED = re.compile(
+    r"same device|torch\.cuda\.\w+Tensor|not compiled with CUDA|no NVIDIA driver|No CUDA GPUs"
+)
+"""How torch says that tensors lie on different hardware, or on some that is missing."""
 
 
 class TrainingError(ValueError):
@@ -22,11 +27,33 @@ def require(condition: object, message: str) -> None:
 def users_code(what: str) -> Iterator[None]:
     """Report a failure in a user's model, loss or data as one message, with their line."""
     try:
-        yield
+        with card_memory():
+            yield
     except (TrainingError, MemoryError):
         raise
     except Exception as error:
-        raise TrainingError(f"{what}: {type(error).__name__}: {error}{_place(error)}") from error
+        found = f"{type(error).__name__}: {error}{_place(error)}"
+        if _MISPLACED.search(found):
+            raise TrainingError(
+                "the model or its loss picks the CPU or the GPU for a tensor by itself. Leave out "
+                ".to(DEVICE) and .cuda(), and give other tensors the input's device, as in "
+                f"torch.zeros(3, device=x.device) or weight.to(x.device). {found}"
+            ) from error
+        raise TrainingError(f"{what}: {found}") from error
+
+
+@contextmanager
+def card_memory() -> Iterator[None]:
+    """Report a full GPU as a `MemoryError` that says what to lower."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not re.search(r"out of memory|STATUS_ALLOC_FAILED", str(error)):
+            raise
+        raise MemoryError(
+            "The GPU is full: lower training.batch_size, or --workers if several share it, or set "
+            "training.hardware = 'cpu'."
+        ) from error
 
 
 def _place(error: Exception) -> str:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .errors import require
 from .global_model import GlobalModel
+from .hardware import generator
 
 _FIRST_NOISE = 1e-3
 
@@ -57,13 +58,12 @@ FORGERIES: dict[str, Forgery] = {"plain": _plain, "noise": _noise, "delta": _del
 def forged_update(forgery: str | Forgery, model: GlobalModel, trainable: int, seed: int) -> Tensor:
     """The forged change to the global weights. BatchNorm's statistics are left as they are."""
     update = torch.zeros_like(model.last_step)
-    hardware = "cpu" if update.is_meta else update.device
     sight = Sight(
         weights=model.weights.values[:trainable].clone(),  # so that no forgery can write to them
         last_step=model.last_step[:trainable].clone(),
         first_step_size=model.first_step_size if model.rounds else _FIRST_NOISE,
         round=model.rounds,
-        generator=torch.Generator(hardware).manual_seed(seed),
+        generator=generator(update.device, seed),
     )
     forged = (FORGERIES[forgery] if isinstance(forgery, str) else forgery)(sight)
     require(

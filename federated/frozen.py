@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import nn
 
-_NORMS = nn.modules.batchnorm._NormBase  # noqa: SLF001
+NORMS = nn.modules.batchnorm._NormBase  # noqa: SLF001
 
 
 def frozen_layers(network: nn.Module) -> list[str]:
@@ -25,12 +25,16 @@ def set_training(network: nn.Module, frozen: Sequence[str]) -> nn.Module:
     """Put all but the frozen layers into training mode."""
     network.train()
     for name in frozen:
-        network.get_submodule(name).training = False
+        layer = network.get_submodule(name)
+        if isinstance(layer, nn.RNNBase):
+            layer.dropout = 0.0  # the same effect, and cuDNN has no backward pass in the other mode
+        else:
+            layer.training = False
     return network
 
 
 def _is_frozen_norm(layer: nn.Module) -> bool:
-    if not isinstance(layer, _NORMS):
+    if not isinstance(layer, NORMS):
         return False
     own = list(layer.parameters())
     return bool(own) and not any(each.requires_grad for each in own)

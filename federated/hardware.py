@@ -1,5 +1,6 @@
 """The processor that trains: which one, how much work it takes at a time, and how exactly."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .errors import require
 
@@ -20,6 +21,9 @@ LEAST_GPU_WORK = 2e7
 on launching the work than a CPU on doing it."""
 TF32 = False
 """Convolutions in TF32 keep 10 bits of each factor, which can move an accuracy by points."""
+
+SHARERS = "FEDMARKET_WORKERS_PER_GPU"
+"""The environment variable that says how many processes share this one's GPU."""
 
 _CARD_OF_META = 16 * 2**30
 
@@ -39,12 +43,14 @@ class Budget:
 
     @classmethod
     def of(cls, hardware: torch.device) -> "Budget":
-        """A card's goes by all its memory, so that no result depends on what else is running."""
+        """A card's goes by this process's share of its memory, and not by what is free."""
         if hardware.type == "cpu":
             return cls(chunk=2**21, piece=2**24, kept=2**26)
+        sharers = os.environ.get(SHARERS) or "1"
+        require(sharers.isdecimal() and int(sharers), f"{SHARERS} must be a whole number from 1")
         if hardware.type == "meta":
-            return cls.of_card(_CARD_OF_META)
-        return cls.of_card(torch.cuda.get_device_properties(hardware).total_memory)
+            return cls.of_card(_CARD_OF_META // int(sharers))
+        return cls.of_card(torch.cuda.get_device_properties(hardware).total_memory // int(sharers))
 
     @classmethod
     def of_card(cls, size: int) -> "Budget":
@@ -56,8 +62,9 @@ class Budget:
         """Refuse what would not fit beside the data and the training."""
         require(
             numbers <= self.most,
-            f"{what} would take {4 * numbers / 1e9:.1f} GB, which is over a third of the GPU's "
-            "memory; use fewer devices, a smaller model, or training.hardware = 'cpu'",
+            f"{what} would take {4 * numbers / 1e9:.1f} GB, which is over a third of this "
+            "process's share of the GPU's memory; use fewer devices or workers, a smaller model, "
+            "or training.hardware = 'cpu'",
         )
 
 
@@ -66,6 +73,18 @@ def choose_hardware(wish: str) -> torch.device:
     cuda = wish != "cpu" and torch.cuda.is_available()
     require(cuda or wish != "cuda", "it is 'cuda', but torch finds no GPU; use 'auto' or 'cpu'")
     return torch.device("cuda", torch.cuda.current_device()) if cuda else CPU
+
+
+def take_a_card(place: int, workers: int) -> None:
+    """Make this thread use its share of the GPUs, as one of so many workers that all see them."""
+    if cards := torch.cuda.device_count():
+        torch.cuda.set_device(place % cards)
+        os.environ[SHARERS] = str(len(range(place % cards, workers, cards)))
+
+
+def name_of(hardware: torch.device) -> str:
+    """As a manifest gives it."""
+    return torch.cuda.get_device_name(hardware) if hardware.type == "cuda" else hardware.type
 
 
 def gains_by_gpu(operations_per_step: float) -> bool:
@@ -81,28 +100,41 @@ def send(array: np.ndarray, hardware: torch.device) -> Tensor:
     return tensor.to(hardware, non_blocking=True)
 
 
+def moved(network: nn.Module, hardware: torch.device) -> nn.Module:
+    """The network on the hardware, with the plain tensor attributes that `.to` leaves behind."""
+    for layer in network.to(hardware).modules():
+        plain = {name: each for name, each in vars(layer).items() if isinstance(each, Tensor)}
+        vars(layer).update({name: each.to(hardware) for name, each in plain.items()})
+    return network
+
+
+def generator(hardware: torch.device, seed: int) -> torch.Generator:
+    """A random stream for tensors on the hardware."""
+    return torch.Generator(CPU if hardware.type == "meta" else hardware).manual_seed(seed)
+
+
 @contextmanager
-def repeatable_convolutions() -> Iterator[None]:
-    """Within this, cuDNN computes in float32, and by algorithms that always give the same bits."""
-    settings = _settings_of_cudnn() if torch.cuda.is_initialized() else []
-    before = [(owner, name, getattr(owner, name)) for owner, name, _ in settings]
+def exact_arithmetic() -> Iterator[None]:
+    """Within this, torch computes in full float32, and cuDNN always gives the same bits.
+
+    torch has an older and a newer switch for each precision, and raises where it reads an older
+    one that differs from the newer. So both are set, and only the newer are read.
+    """
+    backends: Any = torch.backends
+    cudnn, products = backends.cudnn, (backends.mkldnn.matmul, backends.cuda.matmul)
+    owners = (cudnn, cudnn.conv, cudnn.rnn, *products)
+
+    def apply(benchmark: bool, deterministic: bool, precisions: list[str]) -> None:
+        cudnn.benchmark, cudnn.deterministic = benchmark, deterministic
+        cudnn.allow_tf32 = precisions[1] == "tf32"
+        older = "high" if precisions[-1] == "tf32" else "highest"
+        torch.set_float32_matmul_precision("medium" if "bf16" in precisions else older)
+        for owner, precision in zip(owners, precisions, strict=True):
+            owner.fp32_precision = precision
+
+    before = cudnn.benchmark, cudnn.deterministic, [each.fp32_precision for each in owners]
     try:
-        for each in settings:
-            setattr(*each)
+        apply(False, True, ["tf32" if TF32 else "ieee"] * 3 + ["ieee"] * 2)
         yield
     finally:
-        for each in before:
-            setattr(*each)
-
-
-def _settings_of_cudnn() -> list[tuple[Any, str, Any]]:
-    """Newer versions of torch refuse `allow_tf32` once anyone has set a precision."""
-    cudnn: Any = torch.backends.cudnn
-    settings: list[tuple[Any, str, Any]] = [
-        (cudnn, "benchmark", False),
-        (cudnn, "deterministic", True),
-    ]
-    if not hasattr(cudnn, "conv"):
-        return [*settings, (cudnn, "allow_tf32", TF32)]
-    precision = "tf32" if TF32 else "ieee"
-    return settings + [(layers, "fp32_precision", precision) for layers in (cudnn.conv, cudnn.rnn)]
+        apply(*before)

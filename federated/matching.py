@@ -17,7 +17,6 @@ from .streams import borrowed_global_stream
 from .trial import Trial
 
 Scale = bool | Literal["auto", "features"]
-_PRETRAINED = "it seems to be pretrained"
 
 
 @dataclass(frozen=True)
@@ -27,9 +26,6 @@ class Match:
     data: Data
     outputs: np.ndarray
     """Each class's place among the model's outputs."""
-    reason: str = ""
-    """Why inputs that would usually be standardised are not."""
-    is_pretrained: bool = False
 
     @property
     def note(self) -> str:
@@ -41,28 +37,25 @@ class Match:
             done = "standardised feature by feature"
         else:
             done = "standardised " + ("channel by channel" if len(shape) > 2 else "as a whole")
-        why = f", since {self.reason}" if self.reason else ""
-        return f"the model gets inputs of shape {shape}, {done}{why}"
-
-    @property
-    def is_a_guess(self) -> bool:
-        """Whether the form rests on what the model's weights look like."""
-        return self.reason == _PRETRAINED
+        return f"the model gets inputs of shape {shape}, {done}"
 
     @property
     def scales_alone(self) -> bool:
         """Whether a device that trains alone must fit a scale of its own.
 
         The mean of each of everyone's columns says much about where the classes lie, unlike the
-        mean brightness of their images. But a pretrained model knows one scale only.
+        mean brightness of their images.
         """
         data = self.data
         has_means = data.scaling.by_feature or data.scaling.fill is not None
-        return has_means and not self.is_pretrained and data.form.integers is None
+        return has_means and data.form.integers is None
 
 
-def match(model: Any, samples: Samples, scale: Scale, own_loss: bool = False) -> Match:
-    """A built-in model gets the usual form. A user's is tried, to see what it expects."""
+def match(model: Any, samples: Samples, scale: Scale) -> Match:
+    """By default, a built-in model or a table gets standardised inputs, and all else raw ones.
+
+    A user's model also keeps their labels, if those are places among its outputs.
+    """
     numbered = np.arange(len(samples.labels))
     if data := samples.prepared:
         return Match(replace(data, scaling=replace(data.scaling, by_feature=False)), numbered)
@@ -70,34 +63,25 @@ def match(model: Any, samples: Samples, scale: Scale, own_loss: bool = False) ->
         form = Form(scaled=False) if scale is False else _scaled_form(scale, model.needs_images)
         return Match(Data.of(samples, form), numbered)
     with one_thread_each(), borrowed_global_stream(0, CPU):
-        trial, reason, is_pretrained = _choose(model, samples, scale)
+        trial = _fitting(model, samples, scale)
     data = Data.of(samples, trial.form)
-    if trial.has_an_output_for_each_label and (is_pretrained or own_loss or not trial.form.scaled):
-        return Match(data.with_own_labels(), np.array(samples.labels, int), reason, is_pretrained)
-    return Match(data, numbered, reason, is_pretrained)
+    if trial.has_an_output_for_each_label:
+        return Match(data.with_own_labels(), np.array(samples.labels, int))
+    return Match(data, numbered)
 
 
-def _choose(model: Any, samples: Samples, scale: Scale) -> tuple[Trial, str, bool]:
-    """The trial whose form is taken, the reason, and whether the model was trained before."""
+def _fitting(model: Any, samples: Samples, scale: Scale) -> Trial:
     raw = Trial.first_to_fit(model, samples, _raw_forms(samples))
-    is_pretrained = raw.is_built_on_a_trained_one or raw.beats_guessing
-    if scale is False:
-        return raw, "", is_pretrained
+    if scale is False or (scale == "auto" and samples.kind != "table"):
+        return raw
     if raw.takes_whole_numbers:
         require(
             scale == "auto",
             "it takes whole numbers, so they cannot be standardised; leave training.scale out",
         )
-        return raw, "it takes whole numbers", is_pretrained
-    if scale == "auto" and raw.shrinks_bytes:
-        return raw, "it scales them itself", is_pretrained
+        return raw
     form = _scaled_form(scale, are_images=False)
-    scaled = Trial.first_to_fit(model, samples, [form, replace(form, usual=False)])
-    # A model that was trained on standardised inputs often beats guessing on raw ones too.
-    knows_scaled = scaled.beats_guessing and (not raw.beats_guessing or scaled.loss < raw.loss / 2)
-    if scale == "auto" and is_pretrained and not knows_scaled:
-        return raw, _PRETRAINED, True
-    return scaled, "", is_pretrained or knows_scaled
+    return Trial.first_to_fit(model, samples, [form, replace(form, usual=False)])
 
 
 def _scaled_form(scale: Scale, are_images: bool) -> Form:

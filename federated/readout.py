@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .data.samples import some_of
 from .errors import TrainingError, require, users_code
 from .losses import Criterion
 
@@ -20,6 +21,10 @@ _OUTPUT_KEYS = ("logits", "logit", "out", "output", "scores")
 _SQUASHING = ("Sigmoid", "Softmax")
 _UNBOUNDED = ("Log", "torch::autograd::AccumulateGrad")
 """Autograd's names of the steps that make a probability, and of those that end a search for one."""
+
+
+class OutputError(TrainingError):
+    """A network takes its inputs, but what it returns does not fit the labels."""
 
 
 @dataclass(frozen=True)
@@ -49,11 +54,13 @@ class Readout:
         writes = copied._version > 0  # noqa: SLF001  (torch counts the changes in place)
         shape, classes = tuple(output.shape), len(labels)
         is_single = classes == 2 and shape in ((len(x),), (len(x), 1))
-        require(
-            is_single or (len(shape) == 2 and shape[0] == len(x) and shape[1] >= classes),
-            f"the model must return a tensor [samples, {classes}], with one logit for each class, "
-            f"but for {len(x)} samples it gave {list(shape)}",
-        )
+        if not (is_single or (len(shape) == 2 and shape[0] == len(x) and shape[1] >= classes)):
+            has = f"it has {shape[1]} outputs: " if shape[:-1] == (len(x),) else ""
+            raise OutputError(
+                f"the model must return a tensor [samples, {classes}], with one logit for each of "
+                f"the {classes} labels {some_of(labels)}, but {has}for {len(x)} samples it gave "
+                f"{list(shape)}"
+            )
         is_probability = _is_probability(output)
         if not is_single:
             return cls(shape[1], writes, is_probability)

@@ -63,7 +63,8 @@ class Layout:
 
     def stacked(self, weights: Weights, devices: int) -> list[Tensor]:
         """A copy of each of those for every device, as [devices, ...]."""
-        return [each.expand(devices, *each.shape).clone() for each in self.typed(weights)]
+        pairs = zip(self.typed(weights), self._shapes[0] + self._shapes[1], strict=True)
+        return [each.expand(devices, *shape).clone() for each, shape in pairs]
 
     def calling(self, network: nn.Module, tensors: list[Tensor]) -> Callable[[Tensor], Any]:
         """The network as a function, with these in the place of its tensors of `names`."""

@@ -33,8 +33,14 @@ def blame(place: str) -> Iterator[None]:
 
 def told_plainly(error: Exception) -> str:
     """An error in one message, with no traceback."""
-    text = str(error) if isinstance(error, ValueError | OSError) else repr(error)
-    return text + in_users_code(error)
+    return in_words(error) + in_users_code(error)
+
+
+def in_words(error: Exception) -> str:
+    """The error's message, with its kind where that is no bad input, file or lack of memory."""
+    if isinstance(error, MemoryError):
+        return f"out of memory. {error}\nTry fewer devices, or a smaller model."
+    return str(error) if isinstance(error, ValueError | OSError) else repr(error)
 
 
 def in_users_code(error: Exception) -> str:

@@ -7,13 +7,14 @@ import numpy as np
 
 from ..optimizers import is_plain_sgd
 from ..parameters import defined_after
+from .agreement import agrees
 from .base import Chunk, Engine, Job, Updates
 from .bridged import Bridged
 from .dense import Dense, PrivateDense
 from .gram import Gram
 from .learner import Learner
-from .loop import Loop, PrivateLoop
-from .mapped import Mapped, PrivateMapped
+from .loop import ChannelsLastLoop, Loop, PrivateLoop, VmappedPrivateLoop
+from .mapped import Mapped, MappedByLength, PrivateMapped
 from .reference import Reference
 from .stepper import KeptStates, StackedStates, TextbookStates
 
@@ -34,15 +35,21 @@ __all__ = [
 
 
 def best_engine(learner: Learner) -> type[Engine]:
-    """The fastest engine that can run this network on this hardware."""
+    """The fastest engine that trains this network on this hardware as the reference engine does."""
     optimizer = type(learner.recipe.optimizer)
     if defined_after(optimizer, "textbook", "step"):
         return Reference  # no other engine calls `textbook`
+    last = Loop if defined_after(optimizer, "step", "textbook") else Reference
     if learner.recipe.engine == "reference":
-        return Loop if defined_after(optimizer, "step", "textbook") else Reference
-    if Dense.suits(learner):
-        return Dense
-    return Mapped if learner.hardware.type != "cpu" and Mapped.suits(learner) else Loop
+        return last
+    return _first_to_agree((Dense, Mapped, MappedByLength, ChannelsLastLoop, Loop), last, learner)
+
+
+def _first_to_agree(
+    engines: Sequence[type[Engine]], last: type[Engine], learner: Learner, private: bool = False
+) -> type[Engine]:
+    agreeing = (each for each in engines if each.suits(learner) and agrees(each, learner, private))
+    return learner.once((*engines, last), lambda: next(agreeing, last))
 
 
 def make_chunks(
@@ -97,6 +104,7 @@ def kept_states(learner: Learner, devices: int, forced: type[Engine] | None) -> 
 def _for_privacy(kind: type[Engine], learner: Learner) -> type[Engine]:
     if issubclass(kind, Dense):
         return PrivateDense  # noise takes the first layer out of the span that `Gram` needs
-    if kind is Mapped and PrivateMapped.suits(learner):
-        return PrivateMapped
-    return Reference if kind is Reference else PrivateLoop
+    if kind is Reference:
+        return Reference
+    mapped = (PrivateMapped,) if issubclass(kind, Mapped) else ()
+    return _first_to_agree((*mapped, VmappedPrivateLoop), PrivateLoop, learner, private=True)

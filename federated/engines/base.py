@@ -46,7 +46,7 @@ class Job:
 
     chunk: Chunk
     start: Weights
-    """The same for all. `Dense` also takes values with a row for each device."""
+    """The same for all. `Dense` and `Mapped` also take values with a row for each device."""
     positions: np.ndarray
     """[steps, devices, batch] columns of `chunk.samples`, padded with −1, as are the steps after
     a device's last."""
@@ -146,9 +146,16 @@ class Engine(ABC):
     """Whether several chunks may train at the same time."""
     even_steps: ClassVar[bool] = False
     """Whether a chunk's devices must all take the same number of steps."""
+    draws_apart: ClassVar[bool] = False
+    """Whether its dropout matches the reference engine's in distribution only."""
 
     def __init__(self, learner: Learner) -> None:
         self.learner = learner
+
+    @staticmethod
+    def suits(learner: Learner) -> bool:
+        """Whether it is worth trying. A user's model must then pass `agreement.agrees` too."""
+        return True
 
     def chunk_size(self, samples: int) -> int:
         """How many devices with up to so many samples to train together."""

@@ -1,17 +1,22 @@
-"""The gradient of each sample in a batch, for any network."""
+"""The gradient of a batch, and of each sample in it, for any network."""
 
-import copy
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, grad
 
-from ..errors import TrainingError
-from ..streams import borrowed_global_stream
 from .learner import Learner
+
+
+def gradients_of(loss: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
+    """By `backward`, since `torch.autograd.grad` does not reach into a reentrant checkpoint."""
+    loss.backward()
+    found = [torch.zeros_like(it) if it.grad is None else it.grad.to_dense() for it in parameters]
+    for each in parameters:
+        each.grad = None
+    return found
 
 
 def one_by_one(
@@ -21,8 +26,8 @@ def one_by_one(
     each_sample = []
     for sample, label in zip(x, labels, strict=True):
         loss = learner.readout.loss(network, sample[None].clone(), label[None])
-        each_sample.append(torch.autograd.grad(loss, parameters, materialize_grads=True))
-    return [torch.stack([g.to_dense() for g in each]) for each in zip(*each_sample, strict=True)]
+        each_sample.append(gradients_of(loss, parameters))
+    return [torch.stack(each) for each in zip(*each_sample, strict=True)]
 
 
 def at_once(
@@ -37,29 +42,3 @@ def at_once(
 
     own = [each.detach() for each in parameters]
     return torch.vmap(grad(loss), in_dims=(None, 0, 0))(own, x, labels)
-
-
-def runs_at_once(learner: Learner) -> bool:
-    """Whether `at_once` works for this network."""
-
-    def work() -> None:
-        network, data = copy.deepcopy(learner.network), learner.data
-        parameters = learner.layout.parameters_of(network)
-        at_once(learner, network, parameters, data.x_train[:2].clone(), data.y_train[:2])
-
-    return not learner.draws_globally and learner.passes(
-        at_once, lambda: runs_under_vmap(work, learner)
-    )
-
-
-def runs_under_vmap(work: Callable[[], object], learner: Learner) -> bool:
-    """Whether work that calls `vmap` gains by it. torch warns where it would only loop."""
-    try:
-        with (
-            borrowed_global_stream(0, learner.hardware),
-            warnings.catch_warnings(action="error", category=UserWarning),
-        ):
-            work()
-    except (RuntimeError, TrainingError, ValueError, TypeError, UserWarning):
-        return False
-    return True

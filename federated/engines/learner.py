@@ -1,11 +1,12 @@
 """What stays the same through a run: the network, its initial weights, the data and the recipe."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -13,16 +14,20 @@ from torch import Tensor, nn
 
 from ..data.arrays import Data
 from ..dropout import adopt_dropout, own_stream
-from ..frozen import frozen_layers, set_training
-from ..hardware import CPU, Budget, send
+from ..errors import card_memory, require
+from ..frozen import NORMS, frozen_layers, set_training
+from ..hardware import CPU, Budget, moved, send
+from ..losses import Criterion, CrossEntropy
 from ..metrics import score_rows
-from ..models import build
+from ..models import MODELS, build
 from ..readout import Measure, Readout
 from ..recipe import Recipe
-from ..streams import borrowed_global_stream
+from ..streams import borrowed_global_stream, global_state
 from ..weights import Layout, Weights
-from .probes import Specimen, takes_channels_last, try_out
+from .specimen import Specimen
 from .threads import one_thread_each, spread
+
+Result = TypeVar("Result")
 
 
 class Learner:
@@ -34,77 +39,93 @@ class Learner:
     def __init__(
         self, model: Any, data: Data, recipe: Recipe, seed: int = 0, hardware: torch.device = CPU
     ) -> None:
-        x, labels = data.x_train[[0, -1]], data.y_train[[0, -1]]
+        some = torch.linspace(0, len(data.y_train) - 1, 7, dtype=torch.float64).long()
+        self._some = replace(data, x_train=data.x_train[some], y_train=data.y_train[some])
+        x = data.x_train[[0, -1]]
         with borrowed_global_stream(seed, CPU):
-            network = build(model, tuple(x.shape[1:]), len(data.labels))
-            network.to(CPU, x.dtype if x.is_floating_point() else torch.float32)
-            self._frozen = frozen_layers(network)
+            network = moved(build(model, tuple(x.shape[1:]), len(data.labels)), CPU)
+            network.to(x.dtype if x.is_floating_point() else torch.float32)
+            self.frozen = frozen_layers(network)
             adopt_dropout(network)
             tried = self.in_training(copy.deepcopy(network))
-            readout, self.draws_globally = try_out(tried, data, recipe.loss.criterion(CPU))
+            readout, self.draws_globally = _try_out(tried, data, recipe.loss.criterion(CPU))
             """Whether the network or the loss has randomness that only global generators seed."""
             with torch.no_grad():  # this pass also gives lazy layers their shapes
                 tested = Readout.of(network.eval(), x, data.labels)
-            self.channels_last = takes_channels_last(copy.deepcopy(network), readout, x, labels)
-        self.layout = Layout(network)
-        self.readout = replace(
-            readout, writes_inputs=tested.writes_inputs, criterion=recipe.loss.criterion(hardware)
-        )
-        self.recipe, self.hardware, self.budget = recipe, hardware, Budget.of(hardware)
-        some = torch.linspace(0, len(data.y_train) - 1, 4, dtype=torch.float64).long()
-        self.in_training(network)  # every copy starts in this mode, and `has_batch_norm` reads it
-        self.specimen = Specimen(network, readout, data.x_train[some])
-        self.network = network if hardware == CPU else copy.deepcopy(network).to(hardware)
-        self.data = data.to(hardware)
-        self.initial = self.layout.read(self.network)
+        trainable = (each for each in tried.named_parameters() if each[1].requires_grad)
+        self.unreached = [name for name, each in trainable if each.grad is None]
+        """The trainable parameters that a backward pass gave no gradient."""
+        self.is_built_in = type(model) in MODELS.values() and recipe.loss == CrossEntropy()
+        self.layout, self.recipe, self.hardware = Layout(network), recipe, hardware
+        self.in_training(network)  # every copy starts in this mode
+        self.specimen = Specimen(network, readout, self._some.x_train[::2])
+        with card_memory():
+            criterion, self.budget = recipe.loss.criterion(hardware), Budget.of(hardware)
+            self.network = network if hardware == CPU else moved(copy.deepcopy(network), hardware)
+            self.data, self.initial = data.to(hardware), self.layout.read(self.network)
+        self.readout = replace(readout, writes_inputs=tested.writes_inputs, criterion=criterion)
+        training = [each for each in network.modules() if each.training]
         batch_norm = nn.modules.batchnorm._BatchNorm  # noqa: SLF001
-        norms = (module for module in network.modules() if isinstance(module, batch_norm))
-        self.has_batch_norm = any(each.training for each in norms)
-        self._spare: list[nn.Module] = []
-        self._passed: dict[Any, bool] = {}
-
-    @cached_property
-    def mixes_samples(self) -> bool:
-        """Whether the samples of a batch affect each other, so that it must not be padded."""
-        return self.has_batch_norm or self.specimen.mixes_samples()
+        self.has_batch_norm = any(isinstance(each, batch_norm) for each in training)
+        self.has_convolutions = any(isinstance(each, nn.Conv2d) for each in network.modules())
+        has_dropout = any(isinstance(each, nn.Dropout) and each.p for each in training)
+        self.draws = self.draws_globally or has_dropout
+        self.spare: dict[bool, list[nn.Module]] = defaultdict(list)
+        self._found: dict[Hashable, Any] = {}
 
     @cached_property
     def activations(self) -> int:
         """How many numbers backpropagation keeps for each sample."""
         return self.specimen.activations()
 
-    def passes(self, name: Any, test: Callable[[], bool]) -> bool:
-        """The result of a test of the network, which is made only once."""
-        if name not in self._passed:
-            self._passed[name] = test()
-        return self._passed[name]
+    def once(self, name: Hashable, find: Callable[[], Result]) -> Result:
+        """Something about the network that is worked out only the first time."""
+        if name not in self._found:
+            self._found[name] = find()
+        return self._found[name]
+
+    def for_trial(self, rate: float, quiet: bool = False) -> "Learner":
+        """A copy with seven samples and plain SGD. If `quiet`, its layers draw nothing."""
+        other = self.on(replace(self._some, x_test=self._some.x_train, y_test=self._some.y_train))
+        other.recipe, other.spare = Recipe(rate, loss=self.recipe.loss), defaultdict(list)
+        if quiet:
+            other.frozen = self.frozen + [
+                name
+                for name, each in self.network.named_modules()
+                if isinstance(each, nn.Dropout)
+                or (self.draws_globally and not isinstance(each, NORMS))
+            ]
+        other.network = other.in_training(moved(copy.deepcopy(self.network), self.hardware))
+        return other
 
     def on(self, data: Data) -> "Learner":
         """The same network and weights, with other data of the same form."""
         other = copy.copy(self)
-        other.data = data.to(self.hardware)
+        with card_memory():
+            other.data = data.to(self.hardware)
         return other
 
     def in_training(self, network: nn.Module) -> nn.Module:
         """Put one of the network's copies into training mode, but for what its author froze."""
-        return set_training(network, self._frozen)
+        return set_training(network, self.frozen)
 
     def send(self, array: np.ndarray) -> Tensor:
         """An array on the hardware, without waiting for the work that is queued there."""
         return send(array, self.hardware)
 
     @contextmanager
-    def replica(self, weights: Weights) -> Iterator[nn.Module]:
+    def replica(self, weights: Weights, channels_last: bool = False) -> Iterator[nn.Module]:
         """A reused copy of the network with these weights, for one thread at a time."""
+        channels_last |= self.is_built_in and self.has_convolutions
         try:
-            network = self._spare.pop()
+            network = self.spare[channels_last].pop()
         except IndexError:
-            network = copy.deepcopy(self.network)
-            if self.channels_last:
+            network = moved(copy.deepcopy(self.network), self.hardware)
+            if channels_last:
                 network.to(memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
         self.layout.write(network, weights)
         yield network
-        self._spare.append(network)
+        self.spare[channels_last].append(network)
 
     @contextmanager
     def seeded(self, network: nn.Module, seed: int) -> Iterator[None]:
@@ -138,7 +159,9 @@ class Learner:
                 return measure(network.eval(), *part)
 
         is_sequence = x.ndim == 3 or not x.is_floating_point()
-        size = 256 if self.channels_last or is_sequence else 2048
+        size = 256 if self.has_convolutions or is_sequence else 2048
+        if self.hardware.type != "cpu":
+            size = max(self.budget.piece // self.activations, 1)
         parts = list(zip(x.split(size), y.split(size), strict=True))
         with one_thread_each():
             return torch.cat(list(spread(measured, parts, self.parallel)))
@@ -152,4 +175,16 @@ class Learner:
         """A network of its own with these weights, on the CPU and in evaluation mode."""
         network = copy.deepcopy(self.network)
         self.layout.write(network, weights)
-        return network.to(CPU).eval()
+        return moved(network, CPU).eval()
+
+
+def _try_out(network: nn.Module, data: Data, criterion: Criterion | None) -> tuple[Readout, bool]:
+    """How to read the network's output, and whether a step draws from a global generator."""
+    x, labels = data.x_train[[0, -1]], data.y_train[[0, -1]]
+    with own_stream(network, 0, CPU):
+        readout = Readout.of(network, x, data.labels)  # lazy layers draw their weights now
+        trains = any(each.requires_grad for each in network.parameters())
+        require(trains, "the model has no trainable parameters")
+        before = global_state()
+        readout = readout.with_loss(criterion, network, x, labels)
+    return readout, before != global_state()

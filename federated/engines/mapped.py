@@ -1,16 +1,16 @@
 """Any model for many devices at once through `torch.vmap`: the engine for convolutions on a GPU."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.func import grad
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..streams import borrowed_global_stream
 from .base import Engine, Job, Updates
-from .by_sample import runs_under_vmap
 from .learner import Learner
 from .stepper import Stepper
 
@@ -18,28 +18,18 @@ from .stepper import Stepper
 class Mapped(Engine):
     """A step is one pass, in which a short batch's padding has no part in the loss.
 
-    That would be wrong for BatchNorm, or for a loss of the user's, which sees its whole batch.
-    There, each length of batch gets a pass of its own.
-    Dropout draws from the chunk's stream, so it matches the other engines in distribution only.
+    That would be wrong for BatchNorm, or for a loss of the user's, which sees its whole batch, and
+    it cannot be checked where a network draws at random by itself. There, each length of batch gets
+    a pass of its own.
     """
 
     threads = False  # `functional_call` swaps the tensors of the one shared network
+    draws_apart = True
+    pads = True
 
-    @classmethod
-    def suits(cls, learner: Learner) -> bool:
-        """Whether the network runs under `vmap`, which data-dependent control flow prevents."""
-        return learner.passes(cls, cls(learner).runs)
-
-    def runs(self) -> bool:
-        """Whether its own kind of step can be taken."""
-        return self._can_map(self._losses)
-
-    def _can_map(self, work: Callable[[list[Tensor], Tensor, Tensor], object]) -> bool:
-        """Whether it works for two devices with batches of two."""
-        learner, inputs, labels = self.learner, self.learner.data.x_train, self.learner.data.y_train
-        stacked = learner.layout.stacked(learner.initial, 2)
-        batches = inputs[:1].expand(2, 2, *inputs.shape[1:]).clone(), labels[:1].expand(2, 2)
-        return runs_under_vmap(partial(work, stacked, *batches), learner)
+    @staticmethod
+    def suits(learner: Learner) -> bool:
+        return learner.hardware.type != "cpu"
 
     def chunk_size(self, samples: int) -> int:
         learner, recipe = self.learner, self.learner.recipe
@@ -53,7 +43,8 @@ class Mapped(Engine):
         stepper = Stepper(learner, job, tensors[: len(layout.parameters)])
         indices = job.by_step(learner.send(job.taken(job.indices())))
         parts = job.by_step(learner.send(job.parts()))
-        with borrowed_global_stream(job.seeds[0], learner.hardware):
+        # The fused kernels for attention have no sound backward pass under `vmap`.
+        with borrowed_global_stream(job.seeds[0], learner.hardware), sdpa_kernel(SDPBackend.MATH):
             for batches, part, lengths in zip(indices, parts, job.lengths(), strict=True):
                 if (devices := len(batches)) < len(active[0]):
                     active = [each[:devices] for each in tensors]
@@ -71,7 +62,8 @@ class Mapped(Engine):
         learner, data, count = self.learner, self.learner.data, len(self.learner.layout.parameters)
         parameters = [each.detach().requires_grad_() for each in tensors[:count]]
         tensors = parameters + tensors[count:]
-        if learner.mixes_samples or learner.readout.criterion:
+        may_mix = learner.has_batch_norm or learner.readout.criterion or learner.draws_globally
+        if may_mix or not self.pads:
             losses = [
                 self._loss_among(tensors, batches[:, :length], np.flatnonzero(lengths == length))
                 for length in np.unique(lengths)
@@ -109,11 +101,14 @@ class Mapped(Engine):
         return self.learner.readout.loss(forward, x, labels, reduction)
 
 
+class MappedByLength(Mapped):
+    """`Mapped` for any other network in which the samples of a batch affect each other."""
+
+    pads = False
+
+
 class PrivateMapped(Mapped):
     """`Mapped` for DP-SGD, with a second `vmap` over each device's samples."""
-
-    def runs(self) -> bool:
-        return not self.learner.mixes_samples and self._can_map(self._by_sample)
 
     def chunk_size(self, samples: int) -> int:
         batch = min(samples, self.learner.recipe.batch_size)

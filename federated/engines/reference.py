@@ -4,6 +4,7 @@ import copy
 
 import torch
 
+from ..hardware import moved
 from .base import Engine, Job, Updates
 from .by_sample import one_by_one
 
@@ -13,7 +14,7 @@ class Reference(Engine):
 
     def train(self, job: Job) -> Updates:
         learner, recipe, layout = self.learner, self.learner.recipe, self.learner.layout
-        network = copy.deepcopy(learner.network)
+        network = moved(copy.deepcopy(learner.network), learner.hardware)
         layout.write(network, job.start)
         parameters = [each for each in network.parameters() if each.requires_grad]
         anchors = [each.detach().clone() for each in parameters]

@@ -14,7 +14,8 @@ from typing import TypeVar
 
 import torch
 
-from ..hardware import repeatable_convolutions
+from ..errors import card_memory
+from ..hardware import exact_arithmetic
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,7 +27,7 @@ _local = threading.local()
 def one_thread_each() -> Iterator[None]:
     """Within this, torch's threads serve `spread` instead of single operations.
 
-    A GPU's convolutions are held to a fixed order too.
+    Arithmetic is held to float32 too, and a GPU's convolutions to a fixed order.
     """
     if getattr(_local, "cores", 0):
         yield
@@ -34,7 +35,7 @@ def one_thread_each() -> Iterator[None]:
     _local.cores = cores = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with repeatable_convolutions():
+        with exact_arithmetic(), card_memory():
             yield
     finally:
         _local.cores = 0

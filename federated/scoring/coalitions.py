@@ -1,13 +1,11 @@
 """What the model would be worth if only some of a communication round's uploads were used."""
 
-from functools import partial
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..engines.by_sample import runs_under_vmap
-from ..engines.dense import Dense
+from ..engines import Dense, Mapped, best_engine
+from ..engines.agreement import holds
 from ..engines.threads import spread
 from ..federation import Uploads
 from ..weights import Weights
@@ -75,10 +73,15 @@ class Coalitions:
 class MappedCoalitions(Coalitions):
     """The same for a block of coalitions at a time, through `torch.vmap`: the way for a GPU."""
 
-    def runs(self) -> bool:
-        """Whether the network can be evaluated so."""
-        work = partial(self._worths, self._updates.new_zeros(2, len(self.rows)))
-        return self._learner.passes(type(self), lambda: runs_under_vmap(work, self._learner))
+    def agrees(self) -> bool:
+        """Whether two coalitions get the worths that their models have, one at a time."""
+
+        def compare() -> bool:
+            weights = self._tensor(np.outer([0, 1], self._share))
+            ours, plain = self._worths(weights), super(MappedCoalitions, self)._worths(weights)
+            return torch.allclose(ours, plain, atol=1e-3, equal_nan=True)
+
+        return self._learner.is_built_in or self._learner.once(type(self), lambda: holds(compare))
 
     def _worths(self, weights: Tensor) -> Tensor:
         learner, validation, start = self._learner, self._validate.validation, self._validate.start
@@ -132,7 +135,7 @@ class DenseCoalitions(Coalitions):
     def suits(uploads: Uploads, validate: Validate) -> bool:
         """Whether the network is such a stack, and its first layer's outputs fit in memory."""
         learner, rows = validate.validation.learner, len(validate.validation.y)
-        if learner.recipe.engine == "reference" or not Dense.suits(learner):
+        if best_engine(learner) is not Dense:
             return False
         width = learner.layout.parameter_shapes[0][0]
         each = width * rows + 2 * len(uploads.start.values) * (learner.hardware.type != "cpu")
@@ -169,7 +172,7 @@ def coalitions(uploads: Uploads, validate: Validate, worth: Worth, averaged: boo
     learner = validate.validation.learner
     if DenseCoalitions.suits(uploads, validate):
         return DenseCoalitions(uploads, validate, worth, averaged)
-    may_map = learner.hardware.type != "cpu" and learner.recipe.engine != "reference"
-    if may_map and (mapped := MappedCoalitions(uploads, validate, worth, averaged)).runs():
+    may_map = issubclass(best_engine(learner), Dense | Mapped) and Mapped.suits(learner)
+    if may_map and (mapped := MappedCoalitions(uploads, validate, worth, averaged)).agrees():
         return mapped
     return Coalitions(uploads, validate, worth, averaged)

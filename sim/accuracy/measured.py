@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from ...agents.base import Booleans, Floats, Numbers, Totals
 from ...agents.devices.curves import Curve
@@ -22,6 +21,7 @@ from ...agents.game.with_modes import WithModes
 from ...agents.luck import Luck
 from ...federated.engines.privacy import require_no_batch_norm
 from ...federated.global_model import GlobalModel
+from ...federated.hardware import name_of
 from ...federated.metrics import largest_step
 from ...federated.weights import Weights
 from ..errors import Warn, blame
@@ -68,8 +68,7 @@ class MeasuredAccuracy(AccuracySource):
         self.notes, self.cautions = notes_on(self.trainer), cautions_on(self.trainer, scenario)
         for caution in self.cautions:
             warn(caution)
-        hardware = self.trainer.learner.hardware
-        self.hardware = torch.cuda.get_device_name(hardware) if hardware.type == "cuda" else "cpu"
+        self.hardware = name_of(self.trainer.learner.hardware)
         self.dealer = Dealer(self.trainer, scenario, warn)
         self._calibration = calibration = Calibration(self.trainer, scenario.seed, cache)
         self.curves = CurvesAlone(self.trainer, calibration)

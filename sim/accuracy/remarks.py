@@ -49,9 +49,15 @@ def on_own_tests(trainer: Trainer, holders: Holders, has_curve: bool) -> Iterato
 
 def _on_the_model(trainer: Trainer) -> Iterator[str]:
     match, width = trainer.match, trainer.learner.readout.width
-    if match.is_a_guess:
-        yield f"{match.note}; set training.scale = false to confirm that, or true to standardise"
-    if width > len(match.data.labels) and not match.is_pretrained:
+    if trainer.why_not_gpu:
+        yield f"training stays on the CPU. On the GPU, {trainer.why_not_gpu}"
+    if unreached := trainer.learner.unreached:
+        yield (
+            f"the model's parameters {some_of(unreached)} got no gradient in a trial step, so they "
+            "may never train. Freeze them if that is meant. Within a checkpoint, pass "
+            "use_reentrant=False"
+        )
+    if width > len(match.data.labels):
         yield (
             f"the model has {width} outputs for {len(match.data.labels)} classes; if it returns a "
             "tuple, the logits must come first"

@@ -18,7 +18,9 @@ from ...federated.assignment import Assignment
 from ...federated.bundles import finish_small
 from ...federated.data.samples import Samples, fingerprint_of
 from ...federated.data.splits import by_name, spare_samples, within_owners
+from ...federated.engines.agreement import require_trains
 from ...federated.engines.learner import Learner
+from ...federated.errors import TrainingError
 from ...federated.federation import Federation
 from ...federated.global_model import GlobalModel
 from ...federated.hardware import CPU, choose_hardware, gains_by_gpu
@@ -56,9 +58,18 @@ class Trainer:
     """Turns "these devices give so many samples" into a federation."""
 
     def __init__(
-        self, settings: Training, samples: Samples, seed: int, by_owner: bool, devices: int
+        self,
+        settings: Training,
+        samples: Samples,
+        seed: int,
+        by_owner: bool,
+        devices: int,
+        matched: Match | None = None,
     ) -> None:
-        """`by_owner` says that the devices are the data's owners. There are so many `devices`."""
+        """`by_owner` says that the devices are the data's owners. There are so many `devices`.
+
+        `matched` is the form in which a stored model got the data.
+        """
         self.settings, self._luck = settings, Luck(seed)
         with blame("training.hardware"):
             hardware = choose_hardware(settings.hardware)
@@ -69,12 +80,21 @@ class Trainer:
         recipe = Recipe(**{key: getattr(settings, key) for key in Recipe.__dataclass_fields__})
         own_loss = settings.loss != CrossEntropy()
         with blame("training.model, with training.loss" if own_loss else "training.model"):
-            self.match = match(settings.model, self.samples, settings.scale, own_loss)
+            self.match = matched or match(settings.model, self.samples, settings.scale)
             data, model_seed = self.match.data, self._luck.key("model")
             learner_on = partial(Learner, settings.model, data, recipe, model_seed)
-            self.learner = learner_on(hardware if settings.hardware == "cuda" else CPU)
-            if self.learner.hardware != hardware and gains_by_gpu(self._step_size(devices)):
-                self.learner = learner_on(hardware)
+            self.learner = learner_on(CPU)
+            self.why_not_gpu = ""
+            """What failed there, if `auto` would have taken one."""
+            is_asked = settings.hardware == "cuda"
+            if hardware != CPU and (is_asked or gains_by_gpu(self._step_size(devices))):
+                try:
+                    require_trains(on_gpu := learner_on(hardware))
+                    self.learner = on_gpu
+                except TrainingError as error:
+                    if is_asked:
+                        raise TrainingError(f"on the GPU, {error}") from error
+                    self.why_not_gpu = str(error)
         self.ceiling = data.ceiling
         """The highest accuracy that may enter a payoff."""
         self.test = CommonTest(self.samples, settings.metric)

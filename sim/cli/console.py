@@ -13,7 +13,7 @@ from typing import Any
 
 import typer
 
-from ..errors import in_users_code, told_plainly
+from ..errors import in_users_code, in_words, told_plainly
 
 _BAD_INPUT, _FAILURE, _INTERRUPTED = 2, 1, 130
 _SECONDS_TO_FIRST_LINE, _SECONDS_BETWEEN_LINES = 5, 60
@@ -42,7 +42,7 @@ def guarded(resume: str = "add --resume") -> Iterator[None]:
     except typer.Exit:
         raise
     except MemoryError as error:
-        say(f"Error: out of memory. {error}\nTry fewer devices, or a smaller model.", error=True)
+        say(f"Error: {in_words(error)}", error=True)
         raise typer.Exit(_FAILURE) from None
     except Exception as error:
         is_users = isinstance(error, ValueError | OSError) or in_users_code(error)

@@ -1,7 +1,8 @@
 """The networks that devices were given as their reward."""
 
 import os
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from ...analysis.store.runs import Run, load_run
 from ..accuracy.fingerprints import fingerprints_in, require_same_fingerprints
@@ -11,7 +12,7 @@ from ..scenario.datasets import samples_of, source_of
 from ..scenario.scenario import Scenario
 from .market import Market
 from .records.checkpoints import Checkpoint, last_checkpoint, scenario_of
-from .records.migrations import as_split_then, is_outdated
+from .records.migrations import as_read_then, as_split_then, forms_then, is_outdated
 
 if TYPE_CHECKING:
     from torch import nn
@@ -28,20 +29,28 @@ def delivered_model(run: Market | Run | str | os.PathLike[str], device: int) -> 
     if isinstance(run, Market):
         return run.core.world.source.delivered_model(device)
     run = run if isinstance(run, Run) else load_run(run)
-    return _stored(scenario_of(run), last_checkpoint(run, needed=()), device)
+    return _stored(scenario_of(run), last_checkpoint(run, needed=()), run.manifest, device)
 
 
-def _stored(scenario: Scenario, state: Checkpoint, device: int) -> "nn.Module":
+def _stored(
+    scenario: Scenario, state: Checkpoint, manifest: dict[str, Any], device: int
+) -> "nn.Module":
     from ..accuracy.delivery import Delivery  # which loads torch
     from ..accuracy.trainer import Trainer
 
     latest = state["source"].get("delivery", {})
     if not scenario.training or device not in latest.get("devices", ()):
         raise no_delivery(device)
-    dataset, seed = scenario.training.dataset, scenario.seed
+    training, seed, stored = scenario.training, scenario.seed, fingerprints_in(state)
     with blame(scenario.origin):
-        is_old = is_outdated(state)
-        samples = as_split_then(source_of(dataset, seed)) if is_old else samples_of(dataset, seed)
-        trainer = Trainer(scenario.training, samples, seed, scenario.has_owners, scenario.size)
-    require_same_fingerprints(fingerprints_in(state), trainer.fingerprints)
+        if is_outdated(state):
+            dataset = as_read_then(training.dataset, manifest.get("data", []))
+            samples = as_split_then(source_of(dataset, seed))
+            forms = list(forms_then(training.model, samples, training.scale))
+        else:
+            samples, forms = samples_of(training.dataset, seed), []
+        made = partial(Trainer, training, samples, seed, scenario.has_owners, scenario.size)
+        fitting = (it for it in map(made, forms) if stored.items() <= it.fingerprints.items())
+        trainer = next(fitting, None) or made()
+    require_same_fingerprints(stored, trainer.fingerprints)
     return Delivery(trainer, latest).model(device)

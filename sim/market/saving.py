@@ -12,7 +12,7 @@ from .core import Core
 from .following import Progress, new_rounds
 from .market import Market
 from .records.checkpoints import Checkpoint, files_of, for_disk
-from .records.manifest import manifest, setting
+from .records.manifest import hardware_history, manifest, setting
 from .records.parts import Part
 from .records.stored import StoredRun, origins
 from .resuming import taken_up
@@ -60,22 +60,36 @@ def _resume(
         require_same_data(stored.fingerprints, source)
         return
     market, logged = taken_up(source, stored, progress, cache)
+    trained_on = _hardware_so_far(market, stored, logged)
     if stored.checkpoint.get("round") == logged and not stored.is_outdated:
         checkpoint = stored.checkpoint | {"warnings": list(market.warnings)}
     elif market.round == logged > 0:
         checkpoint = for_disk(market.core.checkpoint())
     else:
         checkpoint = None
-    Writer(market, stored.folder).play(logged, checkpoint, progress)
+    Writer(market, stored.folder, trained_on).play(logged, checkpoint, progress)
+
+
+def _hardware_so_far(market: Market, stored: StoredRun, logged: int) -> str:
+    """Where the folder's rounds were trained, with those to come. A move gets a warning."""
+    now = market.core.world.source.hardware
+    earlier = stored.manifest["hardware"]["training"] if stored.manifest and logged else now
+    history = hardware_history(earlier, now) if logged < market.settings.rounds else earlier
+    if history != earlier:
+        market.core.logbook.warn(
+            f"the run trained on {earlier}, and goes on from round {logged + 1} on {now}, so "
+            "playing it again on either gives other numbers"
+        )
+    return history
 
 
 class Writer:
     """Keeps a folder up with a market. What describes a round is saved before the round is."""
 
-    def __init__(self, market: Market, folder: RunFolder) -> None:
+    def __init__(self, market: Market, folder: RunFolder, trained_on: str = "") -> None:
         self._market, self._core, self._folder = market, market.core, folder
-        self._scenario = self._core.scenario
-        self._setting = setting(self._scenario, self._core.world.source)
+        self._scenario, self._trained_on = self._core.scenario, trained_on
+        self._setting = setting(self._scenario, self._core.world.source, self._trained_on)
         self._columns = dict(self._core.logbook.columns)
         self._interventions = 0
         self._files: dict[str, bytes] = {}
@@ -118,7 +132,7 @@ class Writer:
     def _save_inputs(self, files: dict[str, bytes]) -> None:
         scenario = self._core.scenario
         if scenario is not self._scenario or files != self._files:
-            self._setting = setting(scenario, self._core.world.source)
+            self._setting = setting(scenario, self._core.world.source, self._trained_on)
             self._scenario, self._files = scenario, files
             self._save_scenario()
 

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,10 @@ import numpy as np
 from ...analysis.store.files import whole_file
 from ...federated.assignment import Assignment
 from ...federated.engines.learner import Learner
+from ...federated.engines.threads import one_thread_each, spread
 from ...federated.federation import Federation
 from ...federated.global_model import GlobalModel
+from ...federated.lone import finish_lone
 from ...federated.weights import Weights
 
 MOST_BYTES_LEFT = 2**26
@@ -29,36 +32,32 @@ class LongTraining:
         self._rows = np.arange(len(assignment.device))
         copies = 1 + len(self._rows) * learner.recipe.optimizer.slots
         self._bytes = copies * learner.initial.values.nbytes
+        self._saved_at = time.monotonic()
         self.accuracy: list[float] = []
         """On the test set, after each epoch of the largest device."""
         if file.exists():
             with np.load(file, allow_pickle=False) as saved:
                 self.accuracy = saved["accuracy"].tolist()
 
-    def until(self, epochs: int) -> Iterator[int]:
-        """Train, and yield the number of each epoch as it ends."""
-        if len(self.accuracy) >= epochs:
-            return
-        self._restore()
-        saved_at = time.monotonic()
-        while len(self.accuracy) < epochs:
-            self._train_one_epoch()
-            if len(self.accuracy) == epochs:
-                self._save(with_state=self._bytes <= MOST_BYTES_LEFT)
-            elif time.monotonic() - saved_at >= self._bytes / BYTES_PER_SECOND:
-                self._save(with_state=True)
-                saved_at = time.monotonic()
-            yield len(self.accuracy)
+    def aim_at(self, epoch: int) -> Federation:
+        """Its federation, with the rounds that end this epoch."""
+        federation = self._federation
+        batches = math.ceil(
+            federation.assignment.weight.max() / federation.learner.recipe.batch_size
+        )
+        federation.rounds = math.ceil(epoch * batches / federation.assignment.steps.max())
+        return federation
 
-    def _train_one_epoch(self) -> None:
-        federation, epoch = self._federation, len(self.accuracy) + 1
-        learner, assignment = federation.learner, federation.assignment
-        batches = math.ceil(assignment.weight.max() / learner.recipe.batch_size)
-        federation.rounds = math.ceil(epoch * batches / assignment.steps.max())
+    def end_epoch(self, is_last: bool) -> None:
+        """Train what is left of the next epoch, test, and save if that is due."""
+        federation = self.aim_at(epoch := len(self.accuracy) + 1)
         weights = federation.finish()
         if not weights.values.isfinite().all():
             raise ValueError(f"training diverged in epoch {epoch} of {self._file.stem}")
-        self.accuracy.append(learner.accuracy(weights))
+        self.accuracy.append(federation.learner.accuracy(weights))
+        if is_last or time.monotonic() - self._saved_at >= self._bytes / BYTES_PER_SECOND:
+            self._save(with_state=not is_last or self._bytes <= MOST_BYTES_LEFT)
+            self._saved_at = time.monotonic()
 
     def _save(self, with_state: bool) -> None:
         federation, tensors = self._federation, {}
@@ -72,7 +71,8 @@ class LongTraining:
         with whole_file(self._file) as target:
             np.savez(target, accuracy=self.accuracy, round=federation.round, **arrays)
 
-    def _restore(self) -> None:
+    def restore(self) -> None:
+        """Take up the state in the file. If it has none, start anew."""
         federation, send = self._federation, self._federation.learner.send
         if not self.accuracy:
             return
@@ -87,3 +87,21 @@ class LongTraining:
             for row in self._rows:
                 names = [name for name in saved.files if name.startswith(f"state_{row}_")]
                 federation.states.keep(np.array([row]), [send(saved[name][None]) for name in names])
+
+
+def train_until(epochs: int, trainings: Sequence[LongTraining]) -> Iterator[int]:
+    """Train one federation, or several of one device each. Yields each epoch's number at its end.
+
+    They keep in step, so that a stop need not wait long.
+    """
+    left = [each for each in trainings if len(each.accuracy) < epochs]
+    for each in left:
+        each.restore()
+    for epoch in range(1, epochs + 1):
+        if due := [each for each in left if len(each.accuracy) < epoch]:
+            federations = [each.aim_at(epoch) for each in due]
+            end = partial(LongTraining.end_epoch, is_last=epoch == epochs)
+            with one_thread_each():
+                finish_lone(federations if len(trainings) > 1 else [])
+                list(spread(end, due, federations[0].learner.parallel))
+            yield epoch

@@ -12,13 +12,12 @@ from ...agents.luck import Luck
 from ...federated.assignment import Assignment
 from ...federated.data.datasets import load_data
 from ...federated.engines.learner import Learner
-from ...federated.engines.threads import one_thread_each, spread
 from ...federated.hardware import choose_hardware
 from ...federated.models import RealFMCNN, ResNet18
 from ...federated.optimizers import Adam
 from ...federated.recipe import Recipe
 from .inferred import incentivised_contribution
-from .long_training import LongTraining
+from .long_training import LongTraining, train_until
 from .realfm import SCENARIOS, profiles, scenario_for
 
 _NETWORKS = {"mnist": RealFMCNN(), "cifar10": ResNet18()}
@@ -112,11 +111,8 @@ class Experiment:
             LongTraining(learner, each, seed, Path(f"{stem}-{name}.npz"))
             for name, each in assignments.items()
         ]
-        epochs = [each.until(self.epochs) for each in alone]
-        with one_thread_each():
-            for epoch in together.until(self.epochs):
-                report(epoch / 2, f"epoch {epoch} together")
-            for epoch in range(1, self.epochs + 1):  # in step, so that a stop need not wait long
-                list(spread(lambda each: next(each, None), epochs, learner.parallel))
-                report((self.epochs + epoch) / 2, f"epoch {epoch} alone")
+        for epoch in train_until(self.epochs, [together]):
+            report(epoch / 2, f"epoch {epoch} together")
+        for epoch in train_until(self.epochs, alone):
+            report((self.epochs + epoch) / 2, f"epoch {epoch} alone")
         return [each.accuracy[: self.epochs] for each in trainings]

@@ -2,7 +2,9 @@
 
 import hashlib
 import io
+import os
 import shutil
+import socket
 import tempfile
 import threading
 import uuid
@@ -16,6 +18,9 @@ import tomli_w
 
 from ...analysis.store.files import naming, write_whole
 from .jobs import Job
+
+Seats = dict[str, tuple[int, int]]
+"""By a worker's address: its place among those that see the same GPUs, and their number."""
 
 _PACKED = "data"
 _one_run_at_a_time = threading.Lock()
@@ -67,10 +72,11 @@ class Cluster:
         from distributed import as_completed
 
         client, home, pending = self._client, self._home, {}
+        seats = seats_of(client.run(_sees_gpus, on_error="ignore"))
         for job in jobs:
             so_far = _pack(home / job.name) if (home / job.name).exists() else None
             data = self._sent(_data_name(job.document))
-            pending[client.submit(_play, job, data, so_far, self._token, pure=False)] = job
+            pending[client.submit(_play, job, data, so_far, self._token, seats, pure=False)] = job
         for future in as_completed(list(pending), loop=client.loop):
             job = pending.pop(future)
             try:
@@ -93,14 +99,31 @@ def _in_words(ending: str | Exception) -> str:
     return ending if isinstance(ending, str) else f"the cluster could not play it: {ending!r}"
 
 
+def _sees_gpus() -> tuple[str, str | None]:
+    """On a worker: what it has in common with the others that see the same GPUs."""
+    return socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES")
+
+
+def seats_of(seen: dict[str, Any]) -> Seats:
+    """From each worker's address and the GPUs that it sees."""
+    alike: dict[Any, list[str]] = {}
+    for address in sorted(seen):
+        alike.setdefault(seen[address], []).append(address)
+    return {each: (at, len(all_)) for all_ in alike.values() for at, each in enumerate(all_)}
+
+
 def _play(
-    job: Job, dataset: bytes | None, so_far: bytes | None, token: str
+    job: Job, dataset: bytes | None, so_far: bytes | None, token: str, seats: Seats
 ) -> tuple[str, bytes | None]:
     """On a worker: the run's error, and its folder if it got as far as having one."""
     from distributed import get_worker
 
     home, document = Path(get_worker().local_directory, f"fedmarket-{token}"), job.document
     with _one_run_at_a_time, tempfile.TemporaryDirectory() as scratch:
+        if "training" in document:
+            from ...federated.hardware import take_a_card
+
+            take_a_card(*seats.get(get_worker().address, (0, 1)))
         if dataset is not None:
             named = _data_name(document)
             place = home / hashlib.blake2b(named.encode(), digest_size=8).hexdigest()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..errors import MarketWarning
+from ..errors import MarketWarning, in_words
 
 
 @dataclass(frozen=True)
@@ -44,5 +44,5 @@ class Job:
                 if self.audited:
                     save_figures(home / self.name, scenario, self.audited)
         except Exception as error:
-            return str(error) if isinstance(error, ValueError | OSError) else repr(error)
+            return in_words(error)
         return ""

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from ..limits import MOST_WORKERS_ON_WINDOWS
 from ..scenario.documents import python_objects
 from ..scenario.plugins import is_placeholder
 from ..scenario.scenario import Scenario
@@ -46,7 +47,10 @@ def player(
         each.hardware != "cuda" for each in trainings
     )
     usual = max(len(gpus), processes.cores() if may_use_cores else 1)
-    count = min(workers or usual, at_once)
+    most = MOST_WORKERS_ON_WINDOWS if sys.platform == "win32" else at_once
+    if min(workers or 0, at_once) > most:
+        raise ValueError(f"workers must be at most {most} on Windows, which waits for no more")
+    count = min(workers or usual, at_once, most)
     if count == 1:
         return lambda left: ((job, job.play(home, cache)) for job in left)
     pool = processes.Workers(

@@ -4,7 +4,7 @@ import multiprocessing
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain, cycle, repeat
+from itertools import chain, cycle, islice, repeat
 from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
@@ -22,8 +22,10 @@ def environments(workers: int, gpus: Sequence[str], shared: bool = True) -> list
     threads: dict[str, str] = dict.fromkeys(_THREAD_LIMITS, str(max(cores() // workers, 1)))
     if not gpus:
         return [threads] * workers
-    own = cycle(gpus) if shared else chain(gpus, repeat(""))
-    return [threads | {_GPU: next(own)} for _ in range(workers)]
+    from ...federated.hardware import SHARERS
+
+    own = list(islice(cycle(gpus) if shared else chain(gpus, repeat("")), workers))
+    return [threads | {_GPU: gpu, SHARERS: str(own.count(gpu))} for gpu in own]
 
 
 def next_job(waiting: dict[bool, list[Job]], place: dict[str, str]) -> Job | None:

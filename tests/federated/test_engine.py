@@ -18,6 +18,7 @@ from fedmarket.federated.engines import (
     best_engine,
     make_chunks,
 )
+from fedmarket.federated.engines.agreement import agrees
 from fedmarket.federated.engines.batches import Batches
 from fedmarket.federated.federation import Federation
 from fedmarket.federated.models import CNN, MLP, Logistic, RealFMCNN, ResNet18
@@ -168,7 +169,7 @@ class Awkward(nn.Module):
 def test_a_model_that_cannot_be_batched_still_trains_repeatably():
     model, before = Awkward(), torch.get_rng_state()
     learner = learner_for(model)
-    assert not Mapped.suits(learner)
+    assert not agrees(Mapped, learner)
     assert_close(train(learner, None), train(learner, Reference), learner)
     assert torch.equal(before, torch.get_rng_state())
 

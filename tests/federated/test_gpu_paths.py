@@ -3,7 +3,6 @@
 import subprocess
 import sys
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +14,15 @@ from fedmarket.federated import detectors, valuations
 from fedmarket.federated.assignment import Assignment
 from fedmarket.federated.data import Data
 from fedmarket.federated.engines import Loop, Mapped, Reference, make_chunks, privacy
+from fedmarket.federated.engines.agreement import agrees
 from fedmarket.federated.engines.learner import Learner
-from fedmarket.federated.engines.mapped import PrivateMapped
+from fedmarket.federated.engines.mapped import MappedByLength, PrivateMapped
 from fedmarket.federated.engines.noise import Hashed
 from fedmarket.federated.engines.threads import one_thread_each
 from fedmarket.federated.errors import TrainingError
 from fedmarket.federated.federation import Federation
-from fedmarket.federated.hardware import Budget
+from fedmarket.federated.hardware import Budget, exact_arithmetic
+from fedmarket.federated.lone import finish_lone
 from fedmarket.federated.losses import Custom
 from fedmarket.federated.models import CNN, MLP, ResNet18
 from fedmarket.federated.optimizers import Adam
@@ -83,13 +84,16 @@ WEIGHTED = Custom(nn.CrossEntropyLoss, {"weight": list(range(1, 11))})
 )
 def test_padding_and_boolean_buffers_change_nothing_under_vmap(model, recipe, mixes):
     learner = learner_for(model, **recipe)
-    assert learner.mixes_samples == mixes
-    assert Mapped.suits(learner)
-    assert_close(train(learner, Mapped), train(learner, Reference), learner)
+    assert agrees(Mapped, learner) != mixes
+    assert agrees(MappedByLength, learner)
+    engine = MappedByLength if mixes else Mapped
+    assert_close(train(learner, engine), train(learner, Reference), learner)
 
 
-def test_dropout_is_not_taken_for_mixing():
-    assert not learner_for(nn.Sequential(nn.Dropout(), Masked(), nn.Dropout())).mixes_samples
+@pytest.mark.parametrize(("inner", "mixes"), [(Masked, False), (ByLength, True)])
+def test_dropout_neither_passes_for_mixing_nor_hides_it(inner, mixes):
+    learner = learner_for(nn.Sequential(nn.Dropout(), inner(), nn.Dropout(0.1)))
+    assert agrees(Mapped, learner) != mixes
 
 
 def with_privacy(order):
@@ -102,7 +106,7 @@ def test_a_gpus_private_training_equals_the_reference(model, engine, chunk, monk
     monkeypatch.setattr(privacy, "Generated", Hashed)
     learner = learner_for(model, optimizer=Adam(), double=engine is Mapped)
     learner.budget = replace(learner.budget, chunk=chunk)
-    assert PrivateMapped.suits(learner)
+    assert agrees(PrivateMapped, learner, private=True)
     order = with_privacy(order_of(SIZES, STEPS))
     assert_close(train(learner, engine, order, 2), train(learner, Reference, order, 2), learner)
 
@@ -129,7 +133,7 @@ def test_mapped_coalitions_equal_those_evaluated_one_by_one(model, worth):
         kind(seen[0], validate, worth, False) for kind in (MappedCoalitions, Coalitions)
     )
     members = np.random.default_rng(0).random((9, 6)) < 0.5
-    assert mapped.runs()
+    assert mapped.agrees()
     assert mapped(members) == pytest.approx(plain(members), abs=1e-6)
     assert np.ptp(plain(members)) > 1e-3
 
@@ -224,18 +228,58 @@ def test_what_cannot_fit_is_refused_by_name():
         counted(learner, order)
 
 
-@pytest.mark.parametrize("users", ["tf32", "ieee"])
-def test_convolutions_are_exact_and_repeatable_only_while_we_train(users, monkeypatch, request):
-    cudnn = torch.backends.cudnn
-    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
-    request.addfinalizer(partial(setattr, cudnn.conv, "fp32_precision", cudnn.conv.fp32_precision))
-    cudnn.conv.fp32_precision = users
-    with one_thread_each():
-        assert (cudnn.conv.fp32_precision, cudnn.deterministic) == ("ieee", True)
-    assert (cudnn.conv.fp32_precision, cudnn.deterministic) == (users, False)
+@pytest.mark.parametrize(
+    "users",
+    [
+        lambda: None,
+        lambda: torch.set_float32_matmul_precision("high"),
+        lambda: torch.set_float32_matmul_precision("medium"),
+        lambda: setattr(torch.backends.cuda.matmul, "allow_tf32", True),
+        lambda: setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32"),
+        lambda: setattr(torch.backends.cudnn, "allow_tf32", False),
+        lambda: setattr(torch.backends.cudnn.conv, "fp32_precision", "ieee"),
+    ],
+)
+def test_arithmetic_is_exact_and_repeatable_only_while_we_train(users):
+    cudnn, backends = torch.backends.cudnn, torch.backends
+
+    def settings():
+        owners = cudnn.conv, cudnn.rnn, backends.cuda.matmul, backends.mkldnn.matmul
+        return [cudnn.deterministic, *(each.fp32_precision for each in owners)]
+
+    usual = settings()
+    with exact_arithmetic():  # which also undoes what this test sets
+        cudnn.deterministic, cudnn.allow_tf32 = False, True
+        users()
+        before = settings()
+        with one_thread_each():
+            with cudnn.flags(enabled=False):  # as some models call it
+                pass
+            assert settings() == [True, *["ieee"] * 4]
+            assert not (cudnn.allow_tf32 or backends.cuda.matmul.allow_tf32)
+        assert settings() == before
+    assert settings() == usual
+    assert (cudnn.allow_tf32, torch.get_float32_matmul_precision()) == (True, "highest")
 
 
 def test_the_gpu_benchmark_gets_through_a_rehearsal():
     script = Path(__file__).parents[2] / "benchmarks/gpu.py"
     done = subprocess.run([sys.executable, script, "--rehearse"], capture_output=True, text=True)
     assert done.stdout.endswith("Not settled: nothing\n"), done.stderr
+
+
+def test_lone_devices_in_one_chunk_train_as_each_does_by_itself(monkeypatch):
+    monkeypatch.setattr(Mapped, "suits", lambda learner: True)
+    learner = learner_for(normalised(), double=True, optimizer=Adam(), keep_optimizer_state=True)
+    shares = order_of([9, 23, 14], 2).samples
+    ours, plain = (
+        [Federation(learner, Assignment.of([own], 2), 0, 1, engine) for own in shares]
+        for engine in (None, Reference)
+    )
+    for rounds in [1, 3, 2], [4, 4, 2]:
+        for one, other, own in zip(ours, plain, rounds, strict=True):
+            one.rounds = other.rounds = own
+        finish_lone(ours)
+        assert [each.round for each in ours] == rounds
+        for one, other in zip(ours, plain, strict=True):
+            torch.testing.assert_close(one.weights.values, other.finish().values)

@@ -9,10 +9,10 @@ import torch
 from federations import SIZES, STEPS, assert_close, learner_for, normalised, order_of, train
 from fedmarket.agents.devices.privacy import epsilon_of
 from fedmarket.federated.algorithms import FedNova, FedProx
-from fedmarket.federated.engines import Dense, Loop, Reference
+from fedmarket.federated.engines import Dense, Loop, Reference, make_chunks
 from fedmarket.federated.engines.batches import Batches
 from fedmarket.federated.engines.bridged import Bridged, BridgedLayer
-from fedmarket.federated.engines.by_sample import runs_at_once
+from fedmarket.federated.engines.loop import PrivateLoop, VmappedPrivateLoop
 from fedmarket.federated.engines.privacy import Privacy, noise_multipliers
 from fedmarket.federated.errors import TrainingError
 from fedmarket.federated.federation import Federation
@@ -107,8 +107,9 @@ def test_every_engine_equals_the_textbook_with_noise(engine, model, recipe):
 
 
 def test_samples_are_batched_where_the_network_allows_it():
-    assert runs_at_once(learner_for(CNN()))
-    assert not runs_at_once(learner_for(small(nn.Dropout(0.3))))
+    for model, engine in (CNN(), VmappedPrivateLoop), (small(nn.Dropout(0.3)), PrivateLoop):
+        (chunk,) = make_chunks(learner_for(model), [np.arange(4)], np.ones(1), 1, private=True)
+        assert type(chunk.engine) is engine
 
 
 @pytest.mark.parametrize("engine", [None, Loop])

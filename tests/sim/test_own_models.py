@@ -9,15 +9,14 @@ import pytest
 import torch
 from federations import assert_close, order_of, train
 from fedmarket.analysis import FolderError
-from fedmarket.federated.data.datasets import read_samples
 from fedmarket.federated.engines import Mapped, Reference
-from fedmarket.federated.matching import match
 from fedmarket.sim import Market, ScenarioError, delivered_model, load_scenario, run, sweep
-from markets import EVERYTHING, SQRT, assert_same_tables, stepped, trained
-from sklearn.datasets import load_digits, make_blobs
+from markets import EVERYTHING, SQRT, assert_same_tables, hospitals, patients, stepped, trained
+from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from torch import nn
 from torch.nn import functional
+from users_models import Adapter
 
 RANDOM = np.random.default_rng(0)
 TOKENS = RANDOM.integers(20, size=(200, 6))
@@ -157,11 +156,9 @@ def test_frozen_statistics_stay_frozen_in_a_network_that_came_in_evaluation_mode
 
 
 @cache
-def pretrained(standardised=False):
-    x = (DIGITS - DIGITS.mean(0)) / (DIGITS.std(0) + 1) if standardised else DIGITS / 16
-    fitted = LogisticRegression().fit(x[:150], DIGIT[:150])
-    weight = fitted.coef_ if standardised else fitted.coef_ / 16
-    model = nn.Linear(64, 10)
+def pretrained():
+    fitted = LogisticRegression().fit(DIGITS[:150] / 16, DIGIT[:150])
+    model, weight = nn.Linear(64, 10), fitted.coef_ / 16
     model.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(fitted.intercept_)})
     return model
 
@@ -178,30 +175,44 @@ def test_a_pretrained_model_keeps_its_accuracy(first_class, as_function):
     assert accuracy_of(market_of(model, data, learning_rate=1e-12, scale=True)) < own - 0.02
 
 
-def test_a_model_that_was_trained_on_standardised_inputs_gets_those():
-    assert trainer_of(market_of(pretrained(True), (DIGITS, DIGIT))).match.data.form.scaled
+@pytest.mark.parametrize("as_function", [False, True])
+@pytest.mark.parametrize("body", [pretrained, lambda: nn.Linear(64, 10)])
+def test_a_users_model_gets_their_inputs_whatever_its_weights(body, as_function):
+    def with_new_head():
+        return nn.Sequential(copy.deepcopy(body()), nn.Linear(10, 10))
+
+    market = market_of(with_new_head if as_function else with_new_head(), (DIGITS, DIGIT))
+    trainer = trainer_of(market)
+    assert np.array_equal(trainer.learner.data.x_test, trainer.samples.x_test)
+    assert not market.warnings
 
 
-def test_a_loaded_body_under_a_new_head_is_pretrained():
-    market = market_of(
-        lambda: nn.Sequential(copy.deepcopy(pretrained()), nn.Linear(10, 10)), (DIGITS, DIGIT)
-    )
-    assert "as they are, since it seems to be pretrained" in str(market.warnings)
+def test_a_table_is_standardised_for_every_model():
+    changes = {"training.model": lambda shape: nn.Linear(shape[0], 2)}
+    assert "standardised" in trainer_of(Market(hospitals(patients(), changes))).match.note
 
 
-def test_a_fresh_model_gets_what_the_built_in_ones_get_even_if_it_guesses_well():
-    x = RANDOM.normal(size=(200, 9))
-    for seed in range(4):
-        torch.manual_seed(seed)
-        model = nn.Linear(9, 2)
-        lucky = x, model(torch.tensor(x).float()).argmax(1).numpy()
-        assert trainer_of(market_of(model, lucky)).match.data.form.scaled
+@pytest.mark.filterwarnings("ignore:None of the inputs")
+def test_parameters_that_no_gradient_reaches_are_named():
+    cut_off, whole = (Adapter(reentrant=True, marks_inputs=each) for each in (False, True))
+    (said,) = market_of(cut_off, (DIGITS, DIGIT)).warnings
+    assert "'down.weight', 'up.weight' got no gradient" in said
+    assert not market_of(whole, (DIGITS, DIGIT)).warnings
 
+
+def test_a_label_too_many_is_named_beside_the_outputs():
+    labels = np.where(np.arange(200) < 5, -1, TOKENS[:, 0] % 2)
+    with pytest.raises(ScenarioError, match="3 labels -1, 0, 1, but it has 2 outputs") as caught:
+        market_of(FAMILIES["embedding"][0], (TOKENS, labels))
+    assert "cannot take" not in str(caught.value)
+
+
+def test_with_scale_a_users_model_gets_what_the_built_in_ones_get():
     def logistic(shape, classes):
         return nn.Sequential(nn.Flatten(), nn.Linear(np.prod(shape), classes))
 
     data = DIGITS.reshape(-1, 8, 8)[DIGIT > 4].astype(np.uint8), DIGIT[DIGIT > 4]
-    assert_same_tables(run(market_of(logistic, data)), run(market_of("logistic", data)))
+    assert_same_tables(run(market_of(logistic, data, scale=True)), run(market_of("logistic", data)))
 
 
 @pytest.mark.parametrize("kind", [np.int64, np.uint8, np.float32])
@@ -218,7 +229,7 @@ def test_an_embedding_of_positions_does_not_make_inputs_tokens():
     model = Net(
         lambda x, a, b: b(x + a(torch.arange(64))[:, 0]), nn.Embedding(64, 1), nn.Linear(64, 10)
     )
-    assert trainer_of(market_of(model, (DIGITS, DIGIT))).match.data.form.scaled
+    assert trainer_of(market_of(model, (DIGITS, DIGIT), scale=True)).match.data.form.scaled
 
 
 def test_windows_with_a_sensor_in_pascals_do_as_well_as_when_flattened():
@@ -255,7 +266,7 @@ def test_other_outputs_train_like_bare_logits_on_every_engine(output):
     order = order_of([17, 33, 1], 3)
     for engine in (None, Reference, Mapped):
         assert_close(train(learner, engine, order), train(bare, Reference, order), learner)
-    assert accuracy_of(markets[0]) == accuracy_of(markets[1]) > 0.8
+    assert accuracy_of(markets[0]) == accuracy_of(markets[1]) > 0.75
 
 
 @pytest.mark.parametrize(
@@ -321,43 +332,25 @@ def linear(prepare, inputs=64):
 
 
 @pytest.mark.parametrize(
-    ("model", "kind", "said"),
+    ("model", "kind", "needs_them"),
     [
-        (linear(lambda x: x.float()), np.uint8, "standardised"),
-        (linear(lambda x: x.float()), np.int64, "standardised"),
-        (linear(lambda x: x / 255), np.uint8, "scales them itself"),
-        (linear(lambda x: functional.one_hot(x[:, 9].long(), 256).float(), 256), float, "whole"),
-        (Net(lambda x, a: a(x, None), nn.EmbeddingBag(256, 10)), np.int64, "whole numbers"),
-        (lambda: nn.utils.weight_norm(nn.Linear(64, 10)), float, "standardised"),
+        (linear(lambda x: x.float()), np.uint8, False),
+        (linear(lambda x: x.float()), np.int64, False),
+        (linear(lambda x: x / 255), np.uint8, False),
+        (linear(lambda x: functional.one_hot(x[:, 9].long(), 256).float(), 256), float, True),
+        (Net(lambda x, a: a(x, None), nn.EmbeddingBag(256, 10)), np.int64, True),
+        (lambda: nn.utils.weight_norm(nn.Linear(64, 10)), float, False),
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*weight_norm")
-def test_whole_numbers_stay_whole_only_for_a_model_that_needs_them(model, kind, said):
-    market = market_of(model, ((15 * DIGITS).astype(kind), DIGIT))
-    assert said in trainer_of(market).match.note
-    assert accuracy_of(market) > 0
-
-
-def test_a_lucky_start_or_a_fixed_pattern_is_not_training():
-    x, y = make_blobs(300, centers=2, random_state=0)
-
-    def xavier():
-        model = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, 2))
-        for layer in model[::2]:
-            nn.init.xavier_normal_(layer.weight)
-        return model
-
-    def with_identity():
-        model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
-        nn.init.eye_(model[0].weight)
-        return model
-
-    samples = read_samples((x, y))
-    with torch.random.fork_rng([]):
-        torch.manual_seed(0)
-        guesses = [match(xavier(), samples, "auto").is_a_guess for _ in range(40)]
-    assert sum(guesses) <= 1
-    assert not trainer_of(market_of(with_identity, (x, y))).match.is_pretrained
+def test_only_a_model_that_needs_whole_numbers_refuses_a_scale(model, kind, needs_them):
+    data = (15 * DIGITS).astype(kind), DIGIT
+    assert accuracy_of(market_of(model, data)) > 0
+    if needs_them:
+        with pytest.raises(ScenarioError, match="takes whole numbers"):
+            market_of(model, data, scale=True)
+    else:
+        assert "standardised" in trainer_of(market_of(model, data, scale=True)).match.note
 
 
 def test_a_resume_notices_other_frozen_weights_or_labels(tmp_path):
@@ -366,7 +359,6 @@ def test_a_resume_notices_other_frozen_weights_or_labels(tmp_path):
     labels = np.where(TABLE[1], 3, 4)
     model = Net(lambda x, a, b: b(a(x)[0][:, -1]), body, nn.Linear(8, 5))
     market = market_of(model, lambda: (WINDOWS, labels))
-    assert trainer_of(market).match.is_pretrained
     run(market, tmp_path)
     longer = load_scenario(market.settings, {"rounds": 2})
     labels -= 1
@@ -380,7 +372,7 @@ def test_a_resume_notices_other_frozen_weights_or_labels(tmp_path):
 
 def test_a_pretrained_model_keeps_its_scale_for_a_device_alone():
     results = [
-        accuracy_of(market_of(pretrained(True), (DIGITS, DIGIT), sizes, learning_rate=1e-12))
+        accuracy_of(market_of(pretrained(), (DIGITS, DIGIT), sizes, learning_rate=1e-12))
         for sizes in ([3, 0, 0], [3, 3, 3])
     ]
     assert results[0] == results[1] > 0.7

@@ -84,7 +84,7 @@ def test_contract_in_theory_and_trained(cli, monkeypatch):
 
 def train_until(learner, order, seed, epochs, file):
     training = long_training.LongTraining(learner, order, seed, file)
-    list(training.until(epochs))
+    list(long_training.train_until(epochs, [training]))
     return training.accuracy
 
 
@@ -95,7 +95,7 @@ def test_a_large_training_is_seldom_saved_and_leaves_only_its_accuracies(tmp_pat
     monkeypatch.setattr(long_training, "MOST_BYTES_LEFT", 1000)
     monkeypatch.setattr(long_training, "BYTES_PER_SECOND", 1)
     training = long_training.LongTraining(learner, order, 0, file)
-    assert [file.exists() for _ in training.until(3)] == [False, False, True]
+    assert [file.exists() for _ in long_training.train_until(3, [training])] == [False, False, True]
     assert file.stat().st_size < 1000
     assert train_until(learner, order, 0, 4, file) == whole
 

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -306,3 +308,42 @@ def test_a_varied_key_keeps_its_column_where_a_figure_has_its_name(tmp_path):
     groups = [{"all": {"payoff_scale": 1}}, {"all": {"payoff_scale": 2}}]
     results = sweep(four(rounds=1), tmp_path, vary={"devices": groups}, workers=1)
     assert results.summary["devices"].nunique() == 2
+
+
+def test_workers_know_how_many_share_their_gpu():
+    places = processes.environments(3, ["4", "7"])
+    assert [each["FEDMARKET_WORKERS_PER_GPU"] for each in places] == ["2", "1", "2"]
+
+
+def test_a_clusters_workers_take_their_hosts_gpus_in_turn(monkeypatch):
+    import torch
+    from fedmarket.federated.hardware import SHARERS, take_a_card
+    from fedmarket.sim.sweeps.cluster import seats_of
+
+    seen = dict.fromkeys("abc", ("one", None)) | {"d": ("two", None), "e": ("two", "1,0")}
+    taken = []
+    monkeypatch.setenv(SHARERS, "")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "set_device", taken.append)
+    for seat in seats_of(seen).values():
+        take_a_card(*seat)
+        taken[-1] = taken[-1], int(os.environ[SHARERS])
+    assert taken == [(0, 2), (1, 1), (0, 2), (0, 1), (0, 1)]
+
+
+def test_windows_gets_no_more_workers_than_it_can_wait_for(monkeypatch, tmp_path):
+    from fedmarket.sim.sweeps import players
+
+    monkeypatch.setattr(players, "sys", SimpleNamespace(platform="win32", modules=sys.modules))
+    monkeypatch.setattr(processes, "cores", lambda: 128)
+    monkeypatch.setattr(processes, "Workers", started := Mock())
+    with ExitStack() as stack:
+        players.player(stack, [four()], 500, tmp_path, None, None)
+        with pytest.raises(ValueError, match="at most 61 on Windows"):
+            players.player(stack, [four()], 500, tmp_path, None, 64)
+    assert len(started.call_args.args[0]) == 61
+
+
+def test_the_usable_cores_keep_to_a_limit_on_the_process(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # joblib reads this beside a container's quota
+    assert processes.cores.__wrapped__() == 1

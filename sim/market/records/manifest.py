@@ -12,16 +12,17 @@ from ...scenario.scenario import Scenario
 from .logbook import Logbook
 
 _PACKAGES = ("fedmarket", "mesa", "numpy", "scipy", "pandas", "pyarrow")
+_THEN = ", then "
 
 
-def setting(scenario: Scenario, source: AccuracySource) -> dict[str, Any]:
-    """The entries that no round changes."""
+def setting(scenario: Scenario, source: AccuracySource, trained_on: str = "") -> dict[str, Any]:
+    """The entries that no round changes. `trained_on` is as `hardware_history` gives it."""
     packages = (*_PACKAGES, "torch") if scenario.training else _PACKAGES
     return {
         "kind": "run",
         "versions": {"python": platform.python_version()} | {p: _version(p) for p in packages},
         "hardware": {
-            "training": source.hardware,
+            "training": trained_on or source.hardware,
             "platform": f"{platform.system()} {platform.machine()}",
             "cores": os.cpu_count(),
         },
@@ -30,11 +31,17 @@ def setting(scenario: Scenario, source: AccuracySource) -> dict[str, Any]:
     }
 
 
+def hardware_history(earlier: str, now: str) -> str:
+    """Where a resumed run has trained, in order."""
+    return earlier if earlier.split(_THEN)[-1] == now else f"{earlier}{_THEN}{now}"
+
+
 def manifest(setting: dict[str, Any], logbook: Logbook, status: str) -> dict[str, Any]:
     """The whole manifest, as it stands now."""
+    has_moved = _THEN in setting["hardware"]["training"]
     return setting | {
         "interventions": list(logbook.interventions),
-        "repeatable": not (logbook.interventions or setting["python_objects"]),
+        "repeatable": not (logbook.interventions or setting["python_objects"] or has_moved),
         "warnings": list(logbook.warnings),
         "status": status,
     }

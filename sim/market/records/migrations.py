@@ -1,12 +1,16 @@
 """Reading what formats 1 and 2 stored. Nothing here plays by their rules."""
 
 import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 if TYPE_CHECKING:
     from ....federated.data.samples import OneSet, Samples
+    from ....federated.matching import Match, Scale
 
 _NOT_IN_FORMAT_1 = {"right_labels": np.nan, "owner": "", "falls_back": True, "tests_on": False}
 
@@ -43,6 +47,19 @@ def _with_climbs(belief: dict[str, Any]) -> dict[str, Any]:
     return belief | inner | ({"continues": False} if "plain" in belief else {})
 
 
+def as_read_then(dataset: Any, notes: list[str]) -> Any:
+    """A table whose columns are categories, or left out, where a manifest's notes say they were."""
+    from ...scenario.tables.samples import SampleTable
+
+    def columns(note: str) -> tuple[str, ...]:
+        return tuple(re.findall(f"(?m)^column (.+?): {note}", "\n".join(notes)))
+
+    if not isinstance(dataset, SampleTable):
+        return dataset
+    then = {"categorical": columns(r"[\d,]+ categories"), "ignore": columns("left out")}
+    return dataset.model_copy(update=then)
+
+
 def as_split_then(source: "Samples | OneSet") -> "Samples":
     """The split that all seeds shared. A stored model's inputs are scaled by its training set."""
     from ....federated.data.samples import OneSet
@@ -74,3 +91,20 @@ def _at_even_steps(owner: np.ndarray, labels: np.ndarray, count: int, random: An
     start = (random.random(len(parts)) * lengths).astype(int)
     places = (start[giver] + turn * lengths[giver]) // parts[giver]
     return np.isin(np.arange(len(owner)), line[(ends - lengths)[giver] + places])
+
+
+def forms_then(model: Any, samples: "Samples", scale: "Scale") -> Iterator["Match"]:
+    """Every form that a model may have got its data in. The stored fingerprint tells which.
+
+    Format 1 has none, and always had the first.
+    """
+    from ....federated.data.arrays import Data
+    from ....federated.errors import TrainingError
+    from ....federated.matching import Match, match
+
+    for each in (True, False) if scale == "auto" else (scale,):
+        with suppress(TrainingError):
+            today = match(model, samples, each)
+            if not samples.prepared:
+                yield Match(Data.of(samples, today.data.form), np.arange(len(samples.labels)))
+            yield today
