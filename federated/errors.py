@@ -3,9 +3,11 @@
 import re
 import sysconfig
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
+_MOST_NAMED = 5
 _LIBRARIES = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
 _MISPLACED = re.compile(
     r"same device|torch\.cuda\.\w+Tensor|not compiled with CUDA|no NVIDIA driver|No CUDA GPUs"
@@ -65,3 +67,9 @@ def _place(error: Exception) -> str:
         and not frame.f_code.co_filename.startswith((*_LIBRARIES, "<frozen"))
     ]
     return places[-1] if places else ""
+
+
+def some_of(names: Sequence[Any]) -> str:
+    """The first few, for a message."""
+    shown = ", ".join(repr(each) for each in names[:_MOST_NAMED])
+    return shown if len(names) <= _MOST_NAMED else f"{shown} and {len(names) - _MOST_NAMED:,} more"

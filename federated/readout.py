@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .data.samples import some_of
-from .errors import TrainingError, require, users_code
+from .errors import TrainingError, require, some_of, users_code
 from .losses import Criterion
 
 Forward = Callable[[Tensor], Any]

@@ -1,6 +1,7 @@
 """The data sets that scenarios know by name."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,7 @@ def _download(name: str) -> Samples:
             f"{folder / place}, or point FEDMARKET_DATA at a folder that has them"
         ) from error
     arrays = (train.data, train.targets, test.data, test.targets)
-    return Samples.from_arrays(*arrays, kind="pixels")
+    return replace(Samples.from_arrays(*arrays, kind="pixels"), is_standard=True)
 
 
 def _damaged_file(name: str, folder: Path) -> Path | None:

@@ -10,11 +10,14 @@ from ..hardware import CPU
 from ..streams import borrowed_global_stream
 from .arrays import Data, Form
 from .built_in import BUILT_IN, read_built_in
+from .files import files_by_owner, files_in
 from .images import read_images
 from .leaf import leaf_files, read_leaf
-from .named_arrays import read_npz
+from .named_arrays import read_npz, read_npz_by_owner
 from .objects import read_objects
 from .samples import ARRAYS, OneSet, Samples
+
+_NPZ = (".npz",)
 
 
 def read_samples(source: Any, seed: int = 0) -> Samples:
@@ -34,6 +37,8 @@ def read_source(source: Any, seed: int = 0) -> Samples | OneSet:
         return read_built_in(source)
     if isinstance(source, str | Path):
         return _read_path(Path(source))
+    if isinstance(source, list | tuple) and source and isinstance(source[0], str | Path):
+        return read_npz_by_owner(files_by_owner(list(map(Path, source)), _NPZ))
     with borrowed_global_stream(seed, CPU):
         if not callable(source):
             return read_objects(source)
@@ -52,7 +57,7 @@ def _read_path(path: Path) -> Samples | OneSet:
         require(path.exists(), f"it does not exist, and is none of {', '.join(BUILT_IN)}")
         if path.is_dir():
             return _read_folder(path)
-        with path.open("rb") as file:  # a cluster's copy has lost its name
+        with path.open("rb") as file:
             is_json = file.read(100).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
         return read_leaf([path]) if is_json else read_npz(path)
     except (zipfile.BadZipFile, NotImplementedError) as error:
@@ -64,8 +69,11 @@ def _read_path(path: Path) -> Samples | OneSet:
 def _read_folder(path: Path) -> Samples | OneSet:
     inside = {each.name.lower(): each for each in path.iterdir() if each.is_dir()}
     if not {"train", "test"} <= inside.keys():
-        files = leaf_files(path)
-        require(files, "it needs folders train/CLASS and test/CLASS, or LEAF's JSON files")
+        if not (files := leaf_files(path)) and files_in(path, _NPZ):
+            return read_npz_by_owner(files_by_owner(path, _NPZ))
+        require(
+            files, "it needs folders train/CLASS and test/CLASS, LEAF's JSON files, or .npz files"
+        )
         return read_leaf(files)
     train, test = inside["train"], inside["test"]
     if leaf_files(train) and leaf_files(test) and not any(train.glob("[!.]*/")):

@@ -8,21 +8,21 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from ..errors import TrainingError, require, users_code
+from ..errors import TrainingError, require, some_of, users_code
 from .named_arrays import from_named, names_arrays
-from .samples import OneSet, Samples, join_owners, some_of
+from .samples import OneSet, Samples, join_owners
 
 _INPUT_KEYS = ("x", "input", "inputs", "image", "img", "pixel_values", "input_ids", "features")
 _LABEL_KEYS = ("y", "label", "labels", "target", "targets", "class")
-_ITEMS_READ_AGAIN = 16
+_ITEMS_READ_AGAIN = 256
 _THREE = (
     "the three data sets are taken for three owners; if they are for training, validation and "
     "testing, give only (train, test), and else a dictionary with the owners' names"
 )
-_DRAWN_ONCE = (
-    "the data set gives other samples each time that it is read, but it is read only once, so its "
-    "augmentation is not drawn afresh in each pass; for that, augment in the model's forward while "
-    "self.training is true"
+_AUGMENTED = (
+    "the data set gives other samples each time that it is read. It is read only once, so its "
+    "augmentation would never be redrawn, and would reach the test set. Take the random transforms "
+    "out, and apply them in the model's forward, as in: if self.training: x = self.augment(x)"
 )
 
 
@@ -90,7 +90,8 @@ def _owned(by_owner: Mapping[Any, Any]) -> _Part:
 def _stacked(dataset: Any) -> _Part:
     with users_code("reading the data set failed"):
         items = [_as_arrays(dataset[index]) for index in range(len(dataset))]
-        again = [_as_arrays(dataset[index]) for index in range(min(len(items), _ITEMS_READ_AGAIN))]
+        some = np.linspace(0, len(items) - 1, _ITEMS_READ_AGAIN * bool(items), dtype=int).tolist()
+        again = [(index, _as_arrays(dataset[index])) for index in some]
     require(items, "the data set is empty")
     input_key, label_key, warnings = _keys(items[0])
     try:
@@ -100,8 +101,8 @@ def _stacked(dataset: Any) -> _Part:
             "the data set's items must all have inputs of one shape, and labels of one shape; pad "
             "or resize them"
         ) from None
-    if any(item[input_key].tobytes() != x[at].tobytes() for at, item in enumerate(again)):
-        warnings.append(_DRAWN_ONCE)
+    pairs = ((item[input_key], items[at][input_key]) for at, item in again)
+    require(all(one.tobytes() == other.tobytes() for one, other in pairs), _AUGMENTED)
     return _Part(x, y, warnings=tuple(warnings))
 
 

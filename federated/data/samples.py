@@ -9,16 +9,15 @@ from typing import Any, Literal
 import numpy as np
 
 from ..errors import TrainingError, require
-from .splits import by_name, content_keys, fifth_for_testing
+from .labels import TWO_CLASSES, check_classes, classes_in, visible
+from .repeats import count_repeats, has_few_values, telling_rows
+from .splits import by_name, content_keys, fifth_for_testing, told_apart
 
 Kind = Literal["arrays", "images", "pixels", "table"]
 """What is known of the inputs: nothing; that they are images; that they are images with values
 from 0 to 255; or that they are encoded rows, in which NaN is a gap."""
 
 ARRAYS = ("x_train", "y_train", "x_test", "y_test")
-_FEW_LABELS = 20
-_MOST_NAMED = 5
-_TWO_CLASSES = "the labels must name at least two classes"
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +70,16 @@ class Samples:
     notes: tuple[str, ...] = ()
     """What was done in reading it."""
     warnings: tuple[str, ...] = ()
-    drawn_from: str = ""
-    """The fingerprint of the one set that a seed split into these, if it was not split already."""
+    made_from: str = ""
+    """The fingerprint of the data as it was given, where these are not that."""
+    is_drawn: bool = False
+    """Whether a seed drew the test set."""
+    twins: np.ndarray | None = None
+    """A key for each training sample, where some are repeats of others."""
+    telling_part: float = 1.0
+    """Repeats among the test rows make them tell as much as this part of their number."""
+    is_standard: bool = False
+    """Whether this is a benchmark's own split, which stays as it is."""
 
     @classmethod
     def from_arrays(
@@ -93,10 +100,14 @@ class Samples:
             usual_layout(train).shape[1:] == usual_layout(test).shape[1:],
             f"a sample has shape {train.shape[1:]} in x_train, but {test.shape[1:]} in x_test",
         )
-        known, asked = _labels(y_train, len(train), "y_train"), _labels(y_test, len(test), "y_test")
-        require(np.isin(asked, known).any(), "y_train and y_test have no label in common")
+        known, asked = (
+            classes_in(y_train, len(train), "y_train"),
+            classes_in(y_test, len(test), "y_test"),
+        )
         labels, classes = np.unique(np.concatenate([known, asked]), return_inverse=True)
         y_train, y_test = np.split(classes.astype(np.int64), [len(train)])
+        warnings = (*warnings, *check_classes(labels.tolist(), y_train, y_test))
+        require(np.isin(asked, known).any(), "y_train and y_test have no label in common")
         owners = None
         if owner_train is not None:
             owner_test = np.full(len(test), "") if owner_test is None else owner_test
@@ -112,18 +123,39 @@ class Samples:
             labels=tuple(labels.tolist()),
             kind=kind,
             owners=owners,
-            warnings=(*warnings, *check_classes(labels.tolist(), y_train, y_test)),
+            warnings=warnings,
         )
 
     def split(self, seed: int) -> "Samples":
-        """As `OneSet.split`. The user's own split holds for every seed."""
-        return self
+        """As `OneSet.split`. The user's own split holds for every seed, less any overlap."""
+        return self if self.is_standard or self.prepared else self._without_overlap
+
+    @cached_property
+    def _without_overlap(self) -> "Samples":
+        known, asked = (content_keys(usual_layout(x)) for x in (self.x_train, self.x_test))
+        if _is_coarse(self.x_train):
+            return self
+        is_new, warnings, owners = ~np.isin(asked, known), self.warnings, self.owners
+        require(
+            is_new.any(), "every test sample is a training sample too; give other ones, or none"
+        )
+        checked = replace(self, made_from=self.fingerprint, **_repeats(known, asked[is_new]))
+        if is_new.all():
+            return checked
+        overlap = f"{(~is_new).sum():,} of {len(asked):,} test samples are training samples too"
+        return replace(
+            checked,
+            x_test=self.x_test[is_new],
+            y_test=self.y_test[is_new],
+            owners=owners and replace(owners, test=owners.test[is_new]),
+            warnings=(*warnings, f"{overlap}, and are left out of the test set"),
+        )
 
     @cached_property
     def fingerprint(self) -> str:
         """A digest that tells this data from any other, on any machine and for any seed."""
-        if self.drawn_from:
-            return self.drawn_from
+        if self.made_from:
+            return self.made_from
         classes = np.concatenate([self.y_train, self.y_test])
         parts = [usual_layout(self.x_train), usual_layout(self.x_test), classes]
         if self.owners:
@@ -143,6 +175,8 @@ class OneSet:
     owner: np.ndarray
     """For each sample a place in `owner_names`, or 0 where there are none."""
     owner_names: tuple[str, ...] = ()
+    is_coarse: bool = False
+    """Whether the inputs take so few values that rows which look alike are separate samples."""
     kind: Kind = "arrays"
     columns: Columns | None = None
     name: str = "the data set"
@@ -161,13 +195,14 @@ class OneSet:
     ) -> "OneSet":
         """From the inputs, the labels and perhaps the owners' names."""
         x = _inputs(x, "x")
-        labels, classes = np.unique(_labels(y, len(x), "y"), return_inverse=True)
+        labels, classes = np.unique(classes_in(y, len(x), "y"), return_inverse=True)
         owners = None if owner is None else Owners.of(_one_each(owner, len(x), "owner"), ())
         return cls(
             x=x,
             y=classes.astype(np.int64),
             labels=tuple(labels.tolist()),
             content=content_keys(usual_layout(x)),
+            is_coarse=_is_coarse(x),
             owner=owners.train if owners else np.zeros(len(x), dtype=np.int64),
             owner_names=owners.names if owners else (),
             kind=kind,
@@ -176,10 +211,19 @@ class OneSet:
 
     def split(self, seed: int) -> Samples:
         """With a fifth of each owner's samples, and of each class, drawn as the test set."""
-        require(len(self.labels) >= 2, _TWO_CLASSES)
+        require(len(self.labels) >= 2, TWO_CLASSES)
         labels, owner = by_name(self.y, self.labels), by_name(self.owner, self.owner_names or [""])
-        train, test = fifth_for_testing(self.content, labels, owner, seed)
-        return replace(self.divided(train, test), drawn_from=self._fingerprint)
+        content = told_apart(self.content, labels, owner) if self.is_coarse else self.content
+        train, test = fifth_for_testing(content, labels, owner, seed)
+        drawn = replace(self.divided(train, test), made_from=self._fingerprint, is_drawn=True)
+        if not (repeats := count_repeats(self.content)):
+            return drawn
+        note = f"rows that repeat the inputs of another: {repeats:,}, " + (
+            "as they must with so few values, so they count as separate samples"
+            if self.is_coarse
+            else "and each stays on that one's side of the split"
+        )
+        return replace(drawn, notes=(*drawn.notes, note), **_repeats(content[train], content[test]))
 
     def divided(self, train: np.ndarray, test: np.ndarray) -> Samples:
         """With these rows to train on, and those to test on."""
@@ -234,36 +278,14 @@ def fingerprint_of(*arrays: np.ndarray) -> str:
     return digest.hexdigest()
 
 
-def check_classes(labels: Sequence[Any], y_train: np.ndarray, y_test: np.ndarray) -> list[str]:
-    """Refuse labels that are not classes. Returns warnings of those that may not be meant."""
-    count, warnings = len(y_train) + len(y_test), []
-    require(len(labels) >= 2, _TWO_CLASSES)
-    require(
-        len(labels) <= max(count // 2, _FEW_LABELS),
-        f"{count} samples have {len(labels)} different labels; labels must be classes",
-    )
-    if fractions := [each for each in labels if isinstance(each, float) and each % 1]:
-        found = f"the labels are {len(labels)} different numbers, such as {fractions[0]:g}"
-        require(
-            len(labels) <= _FEW_LABELS,
-            f"{found}. Labels must be classes, so sort the numbers into a few ranges first",
-        )
-        warnings.append(f"{found}, and each is taken for a class")
-    for part, classes, effect in (
-        ("training", y_train, "no model can learn"),
-        ("test", y_test, "the accuracy says nothing of"),
-    ):
-        absent = np.flatnonzero(np.bincount(classes, minlength=len(labels)) == 0).tolist()
-        if absent:
-            named = some_of([labels[each] for each in absent])
-            warnings.append(f"{effect} the class {named}, of which the {part} set has no sample")
-    return warnings
+def _is_coarse(x: np.ndarray) -> bool:
+    return has_few_values((x[(slice(None), *at)] for at in np.ndindex(x.shape[1:])), len(x))
 
 
-def some_of(names: Sequence[Any]) -> str:
-    """The first few, for a message."""
-    shown = ", ".join(repr(each) for each in names[:_MOST_NAMED])
-    return shown if len(names) <= _MOST_NAMED else f"{shown} and {len(names) - _MOST_NAMED:,} more"
+def _repeats(train: np.ndarray, test: np.ndarray) -> dict[str, Any]:
+    """The fields of `Samples` that follow from both parts' keys."""
+    twins = train if count_repeats(train) else None
+    return {"twins": twins, "telling_part": telling_rows(test) / len(test)}
 
 
 def _inputs(values: Any, name: str) -> np.ndarray:
@@ -273,20 +295,6 @@ def _inputs(values: Any, name: str) -> np.ndarray:
     if x.dtype.kind == "f" and not (finite := np.isfinite(x).reshape(len(x), -1).all(1)).all():
         raise TrainingError(f"{name} has NaN or infinity in sample {finite.argmin()}")
     return x
-
-
-def _labels(values: Any, count: int, name: str) -> np.ndarray:
-    y = np.asarray(values)
-    if y.dtype.kind == "O":  # as pandas holds text
-        require(all(each == each and each is not None for each in y.flat), f"{name} has a gap")
-        y = np.array(y.tolist())
-    if y.ndim == 2 and y.shape[1] == 1:
-        y = y[:, 0]
-    elif y.ndim == 2 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
-        y = y.argmax(axis=1)
-    require(y.shape == (count,), f"{name} needs one label for each of {count} samples: {y.shape}")
-    require(y.dtype.kind != "f" or np.isfinite(y).all(), f"{name} has a NaN or infinite label")
-    return y
 
 
 def _one_each(values: Any, count: int, name: str) -> np.ndarray:
@@ -300,4 +308,4 @@ def _names(owners: Any) -> list[str]:
     """Each owner as text. 7, 7.0 and b"7" are all "7"."""
     array = np.asarray(owners)
     is_whole = array.dtype.kind == "f" and not (array % 1).any()
-    return (array.astype(np.int64) if is_whole else array).astype(str).tolist()
+    return visible((array.astype(np.int64) if is_whole else array).astype(str)).tolist()

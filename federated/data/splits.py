@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import require
 from ..splitmix import scrambled
+from .repeats import aside_with_twins
 
 
 def content_keys(x: np.ndarray) -> np.ndarray:
@@ -26,23 +27,45 @@ def by_name(places: np.ndarray, names: Sequence[Any]) -> np.ndarray:
     return np.argsort(order)[places]
 
 
+def told_apart(content: np.ndarray, labels: np.ndarray, owner: np.ndarray) -> np.ndarray:
+    """Keys that differ even for rows with the same inputs, and do not follow the rows' order."""
+    copy = _places_in_runs(np.lexsort((owner, labels, content)), content)
+    return content + scrambled(copy.astype(np.uint64)) * (copy > 0)
+
+
 def fifth_for_testing(
     content: np.ndarray, labels: np.ndarray, owner: np.ndarray, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows to train on and the rows to test on, each in an order that is drawn too.
 
     A row's lot follows from its `content` key and the seed. So reordering the rows changes nothing,
-    and editing one moves few others.
+    and editing one moves few others. Rows with one key share their lot.
     """
-    count = min(math.ceil(len(labels) / 5), spare_samples(owner))
-    require(count, "every owner has a single sample, so none is left for the test set")
     random = np.random.default_rng(seed)
-    copy = _places_in_runs(np.lexsort((owner, labels, content)), content)
-    seeded = scrambled(content + random.integers(2**64, dtype=np.uint64))
-    lots = scrambled(seeded + copy.astype(np.uint64))
+    salt = random.integers(2**64, dtype=np.uint64)
+    lots = scrambled(scrambled(told_apart(content, labels, owner) + salt))
     order = np.argsort(lots, kind="stable")
-    is_test = within_owners(owner[order], labels[order], count, random)
+    content, owner, labels = content[order], owner[order], labels[order]
+    labels = _rarest_among_twins(content, labels)
+
+    def pick(rows: np.ndarray) -> np.ndarray:
+        by_lot = np.argsort(scrambled(scrambled(content[rows] + salt)), kind="stable")
+        count, own = min(math.ceil(len(rows) / 5), spare_samples(owner[rows])), rows[by_lot]
+        return within_owners(owner[own], labels[own], count, random)[np.argsort(by_lot)]
+
+    is_test = aside_with_twins(content, owner, pick)
+    require(
+        is_test.any(),
+        "every owner has a single sample, or only copies of one, so none is left for the test set",
+    )
     return order[~is_test], order[is_test]
+
+
+def _rarest_among_twins(content: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Rows with the same inputs go together, and count for their rarest class."""
+    by_rarity = np.lexsort((labels, np.bincount(labels)[labels]))
+    _, first, group = np.unique(content[by_rarity], return_index=True, return_inverse=True)
+    return labels[by_rarity][first][group][np.argsort(by_rarity)]
 
 
 def spare_samples(owner: np.ndarray) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...federated.data.samples import some_of
+from ...federated.errors import some_of
 from ..scenario.scenario import Scenario
 from .source import Holders
 from .testing import ENOUGH_OWN_ROWS

@@ -29,8 +29,9 @@ class CommonTest:
         """How much each class counts in the common accuracy."""
         self.rows = 1 / float((self.mix**2 / np.maximum(self.counts, 1)).sum())
         """So many rows of equal weight would tell as much of the common accuracy."""
-        self.rows_over_seeds = self.rows * (_ROWS_PER_TEST_ROW if samples.drawn_from else 1)
-        """The same for a mean over many seeds."""
+        per_test_row = samples.telling_part * (_ROWS_PER_TEST_ROW if samples.is_drawn else 1)
+        self.rows_over_seeds = self.rows * per_test_row
+        """The same for a mean over many seeds, where repeats of a row count as one."""
 
     def accuracy(self, is_right: np.ndarray) -> float:
         """The common accuracy."""

@@ -1,6 +1,7 @@
 """A scenario's training set-up: the data, who holds which samples, and how long to train."""
 
 import copy
+import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from ...agents.devices.timing import rounds_to_pass
 from ...agents.luck import Luck
 from ...federated.assignment import Assignment
 from ...federated.bundles import finish_small
+from ...federated.data.repeats import aside_with_twins
 from ...federated.data.samples import Samples, fingerprint_of
 from ...federated.data.splits import by_name, spare_samples, within_owners
 from ...federated.engines.agreement import require_trains
@@ -122,10 +124,17 @@ class Trainer:
             raise ValueError(f"training.validation_size: must be {limit}")
         random = np.random.default_rng(self._luck.key("split"))
         shuffled = random.permutation(count)
-        if not owners:
-            return shuffled[:size], shuffled[size:]
-        strata = by_name(owners.train, owners.names), by_name(labels, self.samples.labels)
-        is_aside = within_owners(strata[0][shuffled], strata[1][shuffled], size, random)
+        owner = by_name(owners.train, owners.names)[shuffled] if owners else 0 * shuffled
+        classes = by_name(labels, self.samples.labels)[shuffled]
+
+        def pick(rows: np.ndarray) -> np.ndarray:
+            wanted = min(math.ceil(size * len(rows) / count), spare_samples(owner[rows]))
+            if not owners:
+                return np.arange(len(rows)) < wanted
+            return within_owners(owner[rows], classes[rows], wanted, random)
+
+        twins = shuffled if self.samples.twins is None else self.samples.twins[shuffled]
+        is_aside = aside_with_twins(twins, owner, pick)
         return shuffled[is_aside], shuffled[~is_aside]
 
     @cached_property

@@ -46,7 +46,8 @@ def last_round(run: Run) -> LastRound:
     state = last_checkpoint(run, needed=("payoff", "mechanism"))
     table = run.scenario.get("training", {}).get("dataset")
     names = tuple(map(str, state.get("source", {}).get("owners", ())))
-    owners = OwnerList(names, table.get("owner") if isinstance(table, dict) else None)
+    column = table.get("owner", "owner" if names else None) if isinstance(table, dict) else None
+    owners = OwnerList(names, column)
     unused = {"training.model": "mlp", "training.loss": "cross_entropy", "training.dataset": owners}
     scenario = scenario_of(run, unused if "training" in run.scenario else {})
     population, played, now = Population(scenario), state["played"], scenario.at(state["round"])

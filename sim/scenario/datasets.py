@@ -13,7 +13,6 @@ from . import plugins
 if TYPE_CHECKING:
     from ...federated.data.samples import OneSet, Samples
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _NEEDS_LABEL = 'a table needs its label named, as in {{ file = {file}, label = "outcome" }}'
 
 
@@ -29,7 +28,7 @@ class OwnerList:
 def parse_dataset(value: Any, folder: Path) -> Any:
     """A built-in name, an absolute path, a table, a function that makes the data, or the data."""
     from ...federated.data.built_in import BUILT_IN
-    from .tables.samples import SampleTable, data_path, is_frame
+    from .tables.samples import TABLE_SUFFIXES, SampleTable, are_paths, data_path, is_frame
 
     if plugins.is_import_path(value):
         return plugins.find(value, folder)
@@ -39,14 +38,26 @@ def parse_dataset(value: Any, folder: Path) -> Any:
         return SampleTable.model_validate(value, context={"folder": folder})
     if is_frame(value):
         raise ValueError(_NEEDS_LABEL.format(file="frame"))
+    if are_paths(value):
+        paths = tuple(data_path(each, folder) for each in value)
+        if any(each.suffix.lower() in TABLE_SUFFIXES for each in paths):
+            raise ValueError(_NEEDS_LABEL.format(file="[...]"))
+        return paths
     if not isinstance(value, str | Path) or value in BUILT_IN:
         return value
     path = data_path(value, folder)
     if not path.exists() and str(value).isidentifier():
         raise ValueError(unknown("data set", value, BUILT_IN))
-    if path.suffix.lower() in _TABLE_SUFFIXES:
+    if path.suffix.lower() in TABLE_SUFFIXES or _holds_only_tables(path):
         raise ValueError(_NEEDS_LABEL.format(file=f'"{value}"'))
     return path
+
+
+def _holds_only_tables(path: Path) -> bool:
+    from .tables.samples import TABLE_SUFFIXES
+
+    kinds = {"folder" if each.is_dir() else each.suffix.lower() for each in path.glob("[!.]*")}
+    return bool(kinds & set(TABLE_SUFFIXES)) and not kinds & {"folder", ".json", ".npz"}
 
 
 def is_scenario_table(value: dict[Any, Any]) -> bool:
@@ -57,8 +68,10 @@ def is_scenario_table(value: dict[Any, Any]) -> bool:
 
 def dump_dataset(value: Any) -> Any:
     """How a scenario writes it."""
-    from .tables.samples import SampleTable
+    from .tables.samples import SampleTable, are_paths
 
+    if are_paths(value):
+        return list(map(str, value))
     if isinstance(value, SampleTable):
         table = {key: each for key, each in vars(value).items() if each is not None}
         return table | {"file": dump_dataset(value.file)}
@@ -75,11 +88,11 @@ def samples_of(dataset: Any, seed: int) -> "Samples":
 def source_of(dataset: Any, seed: int) -> "Samples | OneSet":
     """The data as it is given. `seed` decides what a user's function draws at random."""
     from ...federated.data.built_in import data_folder
-    from .tables.samples import SampleTable
+    from .tables.samples import SampleTable, are_paths
 
     file: Any = dataset.file if isinstance(dataset, SampleTable) else dataset
     with blame("training.dataset"):
-        if not isinstance(file, str | Path):
+        if not (isinstance(file, str | Path) or are_paths(file)):
             return _read(dataset, Luck(seed).key("dataset"))
         version = data_folder() if isinstance(file, str) else _version(file)
         return _read_once(dataset, version)  # pyright: ignore[reportArgumentType]
@@ -104,12 +117,13 @@ def owner_column(dataset: Any) -> str | None:
 
     if isinstance(dataset, OwnerList):
         return dataset.column
-    return dataset.owner if isinstance(dataset, SampleTable) else None
+    return dataset.owner_column if isinstance(dataset, SampleTable) else None
 
 
-def _version(path: Path) -> tuple[Any, ...]:
+def _version(source: Path | tuple[Path, ...]) -> tuple[Any, ...]:
     """A copy can keep the time of its contents, but not that of its entry."""
-    files = sorted(path.rglob("*")) if path.is_dir() else [path]
+    paths = source if isinstance(source, tuple) else (source,)
+    files = (file for path in paths for file in (path, *sorted(path.rglob("*"))))
     statuses = ((file, file.stat()) for file in files if file.exists())
     return tuple(
         (file, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for file, each in statuses

@@ -11,7 +11,7 @@ import uuid
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import tomli_w
@@ -75,7 +75,7 @@ class Cluster:
         seats = seats_of(client.run(_sees_gpus, on_error="ignore"))
         for job in jobs:
             so_far = _pack(home / job.name) if (home / job.name).exists() else None
-            data = self._sent(_data_name(job.document))
+            data = {path: self._sent(path) for path in _data_paths(job.document)}
             pending[client.submit(_play, job, data, so_far, self._token, seats, pure=False)] = job
         for future in as_completed(list(pending), loop=client.loop):
             job = pending.pop(future)
@@ -90,9 +90,9 @@ class Cluster:
 
     def _sent(self, dataset: str) -> Any:
         """As a task's result, a file's data is sent once, and outlives the worker that held it."""
-        if dataset not in self._data and (path := Path(dataset)).is_absolute():
-            self._data[dataset] = self._client.submit(bytes, _pack(path), pure=False)
-        return self._data.get(dataset)
+        if dataset not in self._data:
+            self._data[dataset] = self._client.submit(bytes, _pack(Path(dataset)), pure=False)
+        return self._data[dataset]
 
 
 def _in_words(ending: str | Exception) -> str:
@@ -113,7 +113,7 @@ def seats_of(seen: dict[str, Any]) -> Seats:
 
 
 def _play(
-    job: Job, dataset: bytes | None, so_far: bytes | None, token: str, seats: Seats
+    job: Job, data: dict[str, bytes], so_far: bytes | None, token: str, seats: Seats
 ) -> tuple[str, bytes | None]:
     """On a worker: the run's error, and its folder if it got as far as having one."""
     from distributed import get_worker
@@ -124,12 +124,8 @@ def _play(
             from ...federated.hardware import take_a_card
 
             take_a_card(*seats.get(get_worker().address, (0, 1)))
-        if dataset is not None:
-            named = _data_name(document)
-            place = home / hashlib.blake2b(named.encode(), digest_size=8).hexdigest()
-            if not place.exists():
-                _unpack(dataset, place)
-            document = _with_data_at(document, place / _PACKED)
+        if data:
+            document = _with_data_at(document, [_copy(home, *each) for each in data.items()])
         path = Path(scratch, _PACKED)
         if so_far:
             _unpack(so_far, Path(scratch))
@@ -140,16 +136,32 @@ def _play(
         return error, _pack(path) if path.exists() else None
 
 
-def _data_name(document: dict[str, Any]) -> str:
-    """The data set's path or name. Empty if it has neither."""
+def _copy(home: Path, path: str, packed: bytes) -> str:
+    """Where a worker has a file or a folder of the client's. It keeps its name: an owner's."""
+    place = home / hashlib.blake2b(path.encode(), digest_size=8).hexdigest()
+    copy = place / PureWindowsPath(path).name  # which knows both kinds of slash
+    if not copy.exists():
+        _unpack(packed, place)
+        (place / _PACKED).rename(copy)
+    return str(copy)
+
+
+def _named_data(document: dict[str, Any]) -> Any:
     dataset = document.get("training", {}).get("dataset")
-    name = dataset.get("file") if isinstance(dataset, dict) else dataset
-    return name if isinstance(name, str) else ""
+    return dataset.get("file") if isinstance(dataset, dict) else dataset
 
 
-def _with_data_at(document: dict[str, Any], path: Path) -> dict[str, Any]:
+def _data_paths(document: dict[str, Any]) -> list[str]:
+    """The data set's files or folder, if it has any."""
+    named = _named_data(document)
+    names = named if isinstance(named, list) else [named]
+    return [each for each in names if isinstance(each, str) and Path(each).is_absolute()]
+
+
+def _with_data_at(document: dict[str, Any], paths: list[str]) -> dict[str, Any]:
     dataset = document["training"]["dataset"]
-    moved = dataset | {"file": str(path)} if isinstance(dataset, dict) else str(path)
+    named = paths if isinstance(_named_data(document), list) else paths[0]
+    moved = dataset | {"file": named} if isinstance(dataset, dict) else named
     return document | {"training": document["training"] | {"dataset": moved}}
 
 

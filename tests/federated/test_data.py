@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 import torchvision
-from fedmarket.federated.data.datasets import load_data, read_samples
+from fedmarket.federated.data.datasets import load_data, read_samples, read_source
 from fedmarket.federated.data.splits import fifth_for_testing, within_owners
 from fedmarket.federated.errors import TrainingError
 from fedmarket.federated.partitions import IID, Dirichlet, Shards, noisy_labels, redeal
@@ -23,7 +23,7 @@ X, Y = RANDOM.normal(1e6, [1, 50, 0], (40, 3)), np.array(["ill", "well"] * 20)
 
 
 def saved(folder, **changes):
-    arrays = {"x_train": X, "y_train": Y, "x_test": X[:9], "y_test": Y[:9]} | changes
+    arrays = {"x_train": X, "y_train": Y, "x_test": X[:9] + 1e-7, "y_test": Y[:9]} | changes
     np.savez(folder / "own.npz", **{k: v for k, v in arrays.items() if v is not None})
     return folder / "own.npz"
 
@@ -34,7 +34,7 @@ def test_table_columns_are_standardised_and_any_labels_work(tmp_path):
     assert data.y_train.tolist() == [0, 1] * 20
     assert data.x_train.mean(0).tolist() == pytest.approx([0, 0, 0], abs=1e-5)
     assert data.x_train.std(0, correction=0).tolist() == pytest.approx([1, 1, 0], abs=1e-5)
-    assert torch.equal(data.x_test, data.x_train[:9])
+    torch.testing.assert_close(data.x_test, data.x_train[:9])
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_labels_as_people_save_them(tmp_path, labels):
 def test_images_may_have_their_channels_first_or_last(tmp_path):
     images = RANDOM.integers(256, size=(40, 3, 8, 8), dtype=np.uint8)
     first, last = (
-        load_data(saved(tmp_path, x_train=each, x_test=each[:9]))
+        load_data(saved(tmp_path, x_train=each, x_test=255 - each[:9]))
         for each in (images, images.transpose(0, 2, 3, 1))
     )
     torch.testing.assert_close(first.x_train, last.x_train)
@@ -66,7 +66,7 @@ def test_images_may_have_their_channels_first_or_last(tmp_path):
         ),
         ({"y_train": Y.astype(object)}, "Python objects"),
         ({"x_train": X.astype(str)}, "must hold numbers"),
-        ({"y_train": X[:, 0], "y_test": X[:9, 0]}, "labels must be classes"),
+        ({"y_train": X[:, 0], "y_test": X[:9, 0]}, "Labels must be classes"),
         ({"y_test": np.array(["sick"] * 9)}, "no label in common"),
     ],
 )
@@ -78,7 +78,7 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, changes, message):
 def test_image_folders_keep_their_classes_when_the_test_set_lacks_one(tmp_path):
     for place in ("Train/ant/1.png", "Train/bee/1.PNG", "Train/cow/1.png", "test/cow/2.png"):
         (tmp_path / place).parent.mkdir(parents=True, exist_ok=True)
-        Image.new("L", (6, 5), ord(place.split("/")[1][0])).save(tmp_path / place)
+        Image.new("L", (6, 5), sum(map(ord, place)) % 256).save(tmp_path / place)
     (tmp_path / "Train/ant/._1.png").write_text("left by macOS")
     data = load_data(tmp_path)
     assert (data.labels, data.y_test.tolist(), data.x_train.shape) == (
@@ -94,7 +94,7 @@ def test_image_folders_keep_their_classes_when_the_test_set_lacks_one(tmp_path):
 def test_torch_data_sets_come_alone_or_as_a_pair():
     dataset = TensorDataset(torch.tensor(X), torch.arange(40) % 2)
     assert len(load_data(dataset).y_test) == 8
-    assert len(load_data((dataset, dataset)).y_test) == 40
+    assert len(load_data(random_split(dataset, [25, 15])).y_test) == 15
 
 
 @pytest.mark.parametrize(
@@ -179,7 +179,7 @@ def test_a_misplaced_class_is_named(tmp_path, last, message):
             Image.new("L", (4, 4)).save(tmp_path / place)
 
     put("train/a/1.png", "train/a/more/1.png", "train/b/1.png", "test/a/1.png", "test/z/1.png")
-    said = " ".join(read_samples(tmp_path).warnings)
+    said = " ".join(read_source(tmp_path).warnings)
     assert "train/a/more are left out" in said
     assert "no model can learn the class 'z'" in said
     assert "says nothing of the class 'b'" in said
@@ -205,8 +205,8 @@ def test_every_way_to_hand_over_arrays_gives_the_same_samples(tmp_path):
         {"train": pairs, "test": pairs},
         tmp_path / "med.npz",
     ]
-    assert len({read_samples(each).fingerprint for each in split}) == 1
-    assert "'val_images'" in read_samples(tmp_path / "med.npz").warnings[0]
+    assert len({read_source(each).fingerprint for each in split}) == 1
+    assert "'val_images'" in read_source(tmp_path / "med.npz").warnings[0]
     masked = [each | {"mask": 1} for each in entries]
     assert "not their 'mask'" in read_samples(masked).warnings[0]
 
@@ -229,19 +229,27 @@ def test_unusable_objects_get_a_message(source, message):
         read_samples(source)
 
 
-def test_the_seed_decides_what_a_data_function_draws():
+@pytest.mark.parametrize("chance", [1, 0.05])
+def test_random_augmentation_is_refused_with_what_to_do(chance):
     class Shaken(TensorDataset):
         def __getitem__(self, index):
             x, y = super().__getitem__(index)
-            return x + torch.rand(1) + np.random.rand() + random.random(), y  # noqa: NPY002
+            return x + torch.rand(1) * (random.random() < chance), y
 
+    plain = TensorDataset(torch.tensor(X), torch.arange(40) % 2)
+    for source in Shaken(*plain.tensors), (plain, Shaken(*plain.tensors)):
+        with pytest.raises(TrainingError, match="apply them in the model's forward"):
+            read_samples(source)
+
+
+def test_the_seed_decides_what_a_data_function_draws():
     def make():
-        return random_split(Shaken(torch.tensor(X), torch.arange(40) % 2), [30, 10])
+        x = torch.tensor(X) + torch.rand(1) + np.random.rand() + random.random()  # noqa: NPY002
+        return random_split(TensorDataset(x, torch.arange(40) % 2), [30, 10])
 
     before = torch.get_rng_state(), random.getstate()
     first, again, other = (read_samples(make, seed) for seed in (1, 1, 2))
     assert first.fingerprint == again.fingerprint != other.fingerprint
-    assert "not drawn afresh in each pass" in first.warnings[0]
     assert torch.equal(before[0], torch.get_rng_state())
     assert before[1] == random.getstate()
 
@@ -281,8 +289,8 @@ def test_every_way_to_name_owners_gives_the_same_samples(tmp_path):
     owners = read_samples(sets).owners
     assert (owners.names, np.bincount(owners.test).tolist()) == (("0", "1", "2"), [5, 3])
     split = [(sets, sets), tmp_path / "two.npz", tmp_path]
-    assert len({read_samples(each).fingerprint for each in split}) == 1
-    assert set(read_samples((sets, (x, y))).owners.test) == {-1}
+    assert len({read_source(each).fingerprint for each in split}) == 1
+    assert set(read_source((sets, (x, y))).owners.test) == {-1}
     (tmp_path / "all.json").write_text('{"user_data": {"a": {"x": ["to be"], "y": ["o"]}}}')
     with pytest.raises(TrainingError, match="inputs of a are not numbers; turn text into tokens"):
         read_samples(tmp_path / "all.json")

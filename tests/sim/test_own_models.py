@@ -130,7 +130,12 @@ def test_each_family_equals_a_plain_fedavg_loop(family, monkeypatch):
     make, x, y, scale = FAMILIES[family]
     model, y = seeded(make), y.astype(np.int64)
     market = market_of(
-        model, ((x, y), (x, y)), [20, 50, 35], scale=scale, batch_size=50, local_steps=3
+        model,
+        ((x[:150], y[:150]), (x[150:], y[150:])),
+        [20, 50, 35],
+        scale=scale,
+        batch_size=50,
+        local_steps=3,
     )
     trainer, made = trainer_of(market), []
     start = trainer.federation
@@ -142,7 +147,9 @@ def test_each_family_equals_a_plain_fedavg_loop(family, monkeypatch):
     ours = trainer.learner.export(made[0].weights)
     torch.testing.assert_close(ours.state_dict(), plain.state_dict(), atol=1e-5, rtol=1e-4)
     assert not torch.allclose(plain(x), model(x), atol=1e-2)
-    assert accuracy == pytest.approx((plain.eval()(x).argmax(1) == y).numpy().mean(), abs=0.003)
+    assert accuracy == pytest.approx(
+        (plain.eval()(x).argmax(1) == y)[150:].numpy().mean(), abs=0.011
+    )
 
 
 def test_frozen_statistics_stay_frozen_in_a_network_that_came_in_evaluation_mode():

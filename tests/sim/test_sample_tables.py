@@ -37,7 +37,9 @@ def test_each_column_is_encoded_and_accounted_for():
         ill_hearts["age"].sum()
     )
     assert x["dose"].isna().equals(x["dose = (missing)"] == 1)
-    assert [note.split(":")[0] for note in samples.notes[1:]] == [f"column {key}" for key in FRAME]
+    assert [note.split(":")[0] for note in samples.notes[1:-1]] == [
+        f"column {key}" for key in FRAME
+    ]
     assert "34 missing ones get the mean" in str(samples.notes)
     assert not samples.warnings
 
@@ -80,7 +82,7 @@ def with_cell(column, value, row=5):
         ),
         (FRAME.assign(who=[f"P-{n}" for n in range(300)]), {}, "who is left out, as it is text"),
         (
-            FRAME.assign(day=[f"2020-03-{n % 30 + 1}" for n in range(300)]),
+            FRAME.assign(day=[f"{n % 30 + 1} days" for n in range(300)]),
             {},
             "day has text such as",
         ),
@@ -186,9 +188,9 @@ def test_encoding_keeps_every_row_and_names_a_new_category():
     samples = read(FRAME.assign(day=["2020-01-01", "2020-06-01"] * 150))
     rows = FRAME.head(4).assign(day=pd.to_datetime(["2020-06-01"] * 4))
     known = samples.columns.encode(rows)
-    assert known[:, -1].tolist() == [1] * 4
+    assert known[:, -1].tolist() == [18_414] * 4
     rows.loc[1], rows.loc[3, "ward"] = np.nan, "average"
-    with pytest.warns(MarketWarning, match=r"column (ward|day) has categories that were not"):
+    with pytest.warns(MarketWarning, match=r"column ward has categories that were not"):
         encoded = samples.columns.encode(rows.drop(columns="id"))
     np.testing.assert_array_equal(encoded[::2], known[::2])
     assert np.isnan(encoded[3, 1:4]).all()

@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from fedmarket.federated.data.datasets import read_samples
-from fedmarket.sim import load_scenario, run
+from fedmarket.sim import Market, load_scenario, run
 from fedmarket.sim.scenario.datasets import samples_of
-from markets import hospitals
+from hypothesis import given
+from hypothesis import strategies as st
+from markets import EVERYTHING, SQRT, hospitals, trained
+from sklearn.datasets import load_diabetes
 
 PATIENTS = pd.read_csv(Path(__file__).parents[2] / "docs/study/patients.csv")
 
@@ -77,5 +80,69 @@ def test_rows_with_few_distinct_values_are_tested_in_proportion():
 
 def test_a_split_that_the_user_gives_holds_for_every_seed():
     x, y = np.arange(40.0), np.arange(40) % 2
-    given = (x[:30], y[:30]), (x[30:], y[30:])
-    assert all((read_samples(given, seed).x_test == x[30:]).all() for seed in (0, 1))
+    parts = (x[:30], y[:30]), (x[30:], y[30:])
+    assert all((read_samples(parts, seed).x_test == x[30:]).all() for seed in (0, 1))
+
+
+def rows_of(x):
+    return set(map(tuple, x.tolist()))
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_repeated_coin_flips_cannot_be_learnt(as_table):
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(150, 30)).repeat(4, 0), random.integers(2, size=150).repeat(4)
+    dataset = {"file": pd.DataFrame(x).assign(y=y), "label": "y"} if as_table else (x, y)
+    changes = {"training.dataset": dataset, "training.model": "mlp", "training.learning_rate": 0.5}
+    group = {"count": 2, "cost": 1e-5, "capacity": 200, "strategy": EVERYTHING}
+    markets = [
+        Market(trained(changes, devices={"all": group}, rounds=1, curve=SQRT, seed=seed))
+        for seed in range(5)
+    ]
+    results = [run(each) for each in markets]
+    assert np.mean([it.rounds["accuracy"][0] for it in results]) == pytest.approx(0.5, abs=0.1)
+    assert "repeat the inputs of another: 450" in str(results[0].manifest["data"])
+    trainer = markets[0].core.world.source.trainer
+    known = trainer.samples.x_train
+    assert rows_of(known[trainer.validation]).isdisjoint(rows_of(known[trainer.pool]))
+    assert (len(trainer.validation), len(trainer.samples.y_test)) == (48, 120)
+    assert trainer.test.rows_over_seeds == pytest.approx(2.5 * 30)
+
+
+@given(st.integers(0, 999), st.integers(1, 6), st.integers(12, 80))
+def test_no_test_row_is_a_training_row_and_each_owner_keeps_one(seed, owners, distinct):
+    random = np.random.default_rng(seed)
+    picks = np.append(np.arange(distinct), random.integers(distinct, size=distinct))
+    x, y = random.normal(size=(distinct, 2))[picks], np.arange(len(picks)) % 2
+    owner, order = random.integers(owners, size=len(x)), random.permutation(len(x))
+    samples, shuffled = (
+        read_samples({"x": x[at], "y": y[at], "owner": owner[at]}, seed)
+        for at in (slice(None), order)
+    )
+    assert rows_of(samples.x_test).isdisjoint(rows_of(samples.x_train))
+    assert len(samples.y_train) + len(samples.y_test) == len(x)
+    assert len(set(samples.owners.train)) == len(set(owner))
+    np.testing.assert_array_equal(samples.x_test, shuffled.x_test)
+
+
+def test_one_row_that_is_a_third_of_the_data_never_swamps_the_test_set():
+    x = np.vstack([np.random.default_rng(0).normal(size=(200, 3)), np.zeros((100, 3))])
+    assert {len(read_samples((x, np.arange(300) % 2), seed).y_test) for seed in range(20)} == {40}
+
+
+def test_training_rows_are_left_out_of_a_test_set_that_the_user_gives():
+    x, y = np.arange(40.0), np.arange(40) % 2
+    samples = read_samples(((x[:30], y[:30]), (x[25:], y[25:])))
+    assert samples.x_test.tolist() == x[30:].tolist()
+    assert "5 of 15 test samples are training samples too" in samples.warnings[0]
+    with pytest.raises(ValueError, match="every test sample is a training sample too"):
+        read_samples(((x, y), (x, y)))
+
+
+def test_a_quantity_is_refused_as_a_label():
+    x, y = load_diabetes(return_X_y=True)
+    table = {"file": pd.DataFrame(x).assign(y=y), "label": "y"}
+    for dataset in (x, y), table, ((x[:300], y[:300] + x[:300, 0]), (x[300:], y[300:] + 0.5)):
+        with pytest.raises(ValueError, match="the label is a quantity"):
+            Market(trained({"training.dataset": dataset}))
+    assert len(read_samples((x, np.arange(442) % 100)).labels) == 100

@@ -1,4 +1,4 @@
-"""How one column of a table becomes a model's inputs: as numbers, or as categories."""
+"""How one column of a table becomes a model's inputs: as numbers, dates or categories."""
 
 import re
 from abc import ABC, abstractmethod
@@ -7,15 +7,19 @@ import numpy as np
 
 from ....agents.base import Floats, Integers
 from ...errors import warn
-from .names import folded, tidy
-from .sheet import Sheet, is_number
+from .dates import DateSpelling
+from .names import folded, lookalikes, tidy
+from .sheet import Sheet, is_number, is_text
 
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "?")
 """What people write, in any letter case, where a value is missing."""
 _NO_NUMBER = (*NO_VALUE, "none", "-", "--", "–", "—", ".", "missing", "unknown")
 _MOST_CATEGORIES = 100
 _FEW = 20
+_ADVICE = "mend it, or add the column to categorical or to ignore"
 _GAP = "(missing)"
+_FLAGS = dict.fromkeys(("yes", "y", "true", "t", "1"), "yes")
+_FLAGS |= dict.fromkeys(("no", "n", "false", "f", "0"), "no")
 
 
 class Column(ABC):
@@ -34,8 +38,15 @@ class Column(ABC):
 
     def content(self, sheet: Sheet) -> np.ndarray:
         """A 64-bit key for each cell, which is the same for every spelling of its value."""
-        names, codes = categories(sheet, self.key)
+        names, codes = self._categories(sheet)
         return hashed(np.array(list(map(folded, names)), dtype=object))[codes]
+
+    def is_gap(self, sheet: Sheet) -> np.ndarray:
+        """Which rows have no value."""
+        return sheet.is_among(self.key, NO_VALUE)
+
+    def _categories(self, sheet: Sheet) -> tuple[list[str], Integers]:
+        return categories(sheet, self.key)
 
 
 class LeftOut(Column):
@@ -52,29 +63,46 @@ class LeftOut(Column):
 class Numbers(Column):
     """One input, in which a gap stays NaN until it is scaled, and another that marks the gaps."""
 
+    holds, one = "numbers", "a number"
+
     def __init__(self, key: str, values: Floats) -> None:
         super().__init__(key)
         present = values[~np.isnan(values)]
-        self.inputs, self.indicators, self.note = [key], [False], "numbers"
+        self.inputs, self.indicators, self.note = [key], [False], self.holds
         if gaps := len(values) - len(present):
             self.inputs, self.indicators = [key, f"{key} = {_GAP}"], [False, True]
             self.note += f"; {gaps:,} missing ones get the mean, and an input that marks them"
         largest = np.abs(present).max()
         self.needs_float64 = bool(largest > 1e30 or largest > 1e4 * present.std() > 0)
-        if _counts_rows(key, present):
-            self.warnings.append(
-                "looks like a row number or an identifier, which can give the label away; if it "
-                "is one, add it to ignore"
-            )
 
     def encode(self, sheet: Sheet) -> np.ndarray:
-        values = sheet.values(self.key)
+        values = self._values(sheet)
         if (row := _first_word(sheet, self.key, values)) is not None:
-            sheet.refuse_number(row, self.key, "is not a number")
+            sheet.refuse_number(row, self.key, f"is not {self.one}")
         return np.column_stack([values, np.isnan(values)][: len(self.inputs)])
 
     def content(self, sheet: Sheet) -> np.ndarray:
-        return hashed(np.nan_to_num(sheet.values(self.key) + 0.0, nan=np.inf))
+        return hashed(np.nan_to_num(self._values(sheet) + 0.0, nan=np.inf))
+
+    def is_gap(self, sheet: Sheet) -> np.ndarray:
+        return np.isnan(self._values(sheet))
+
+    def _values(self, sheet: Sheet) -> Floats:
+        return sheet.values(self.key)
+
+
+class Dates(Numbers):
+    """Points in time, as days."""
+
+    holds, one = "dates, as points in time", "a date"
+
+    def __init__(self, key: str, values: Floats, spelling: DateSpelling) -> None:
+        super().__init__(key, values)
+        self._spelling = spelling
+
+    def _values(self, sheet: Sheet) -> Floats:
+        is_read = not is_text(sheet.cells[self.key])
+        return sheet.values(self.key) if is_read else self._spelling.days(sheet, self.key)
 
 
 class Categories(Column):
@@ -100,7 +128,7 @@ class Categories(Column):
             self.note += f"; the rarest {len(names) - _MOST_CATEGORIES + 1:,} share one input"
 
     def encode(self, sheet: Sheet) -> np.ndarray:
-        names, codes = categories(sheet, self.key)
+        names, codes = self._categories(sheet)
         places = np.array([self._places.get(folded(name), -1) for name in names])
         inputs = np.array(self._encoder.transform(np.maximum(places, 0)[:, None]))
         if new := [name for name, place in zip(names, places, strict=True) if place < 0]:
@@ -112,6 +140,13 @@ class Categories(Column):
         return inputs[codes]
 
 
+class Flag(Categories):
+    """Yes or no, however each is spelt."""
+
+    def _categories(self, sheet: Sheet) -> tuple[list[str], Integers]:
+        return as_flags(*categories(sheet, self.key))
+
+
 def column_for(sheet: Sheet, key: str, is_categorical: bool) -> Column:
     """The encoding that suits what a column holds. `is_categorical` is the user's word for it."""
     if is_categorical:
@@ -121,10 +156,25 @@ def column_for(sheet: Sheet, key: str, is_categorical: bool) -> Column:
     if numbers and row is None:
         sheet.require_unambiguous(key)
         sheet.keep_as_numbers(key, values)
-        return Numbers(key, values)
+        column = Numbers(key, values)
+        if _counts_rows(key, values[~np.isnan(values)]):
+            column.warnings.append(
+                "looks like a row number or an identifier, which can give the label away; if it "
+                "is one, add it to ignore"
+            )
+        return column
+    if spelling := DateSpelling.of(sheet, key, _NO_NUMBER):
+        if (row := _first_word(sheet, key, days := spelling.days(sheet, key))) is not None:
+            sheet.refuse(row, key, f"is not a date, as most in the column are; {_ADVICE}")
+        sheet.keep_as_numbers(key, days)
+        return Dates(key, days, spelling)
     names, codes = categories(sheet, key)
+    if is_flag := are_flags([name for name in names if name != _GAP]):
+        names, codes = as_flags(names, codes)
     if len(names) == 1:
         return LeftOut(key, "it is the same in every row")
+    if is_flag:
+        return Flag(key, names, codes)
     filled = len(codes) - np.count_nonzero(sheet.is_among(key, _NO_NUMBER))
     is_mostly_numbers = row is not None and numbers > filled / 2
     if (
@@ -132,8 +182,7 @@ def column_for(sheet: Sheet, key: str, is_categorical: bool) -> Column:
         and len(names) > _FEW
         and (is_mostly_numbers or is_number(names[codes[row]]))
     ):
-        advice = "mend it, or add the column to categorical or to ignore"
-        sheet.refuse_number(row, key, f"is not a number, as most in the column are; {advice}")
+        sheet.refuse_number(row, key, f"is not a number, as most in the column are; {_ADVICE}")
     if len(names) > max(filled / 2, _FEW):
         column = LeftOut(key, f"it is text with {len(names):,} different values")
         column.warnings.append(f"is {column.note}; add it to ignore, or turn it into numbers")
@@ -145,6 +194,8 @@ def column_for(sheet: Sheet, key: str, is_categorical: bool) -> Column:
             f"has text such as {names[codes[row or 0]]!r}, so its values are categories with no "
             "order; write plain numbers, or add it to categorical if that is meant"
         )
+    elif pair := lookalikes(names):
+        column.warnings.append(f"has {pair[0]!r} and {pair[1]!r}, which are taken as two")
     return column
 
 
@@ -162,6 +213,18 @@ def categories(
     by_use = np.argsort(-np.bincount(codes), kind="stable")
     commonest = by_use[np.unique(numbered[by_use], return_index=True)[1]]
     return [spelt[place] for place in commonest], numbered[codes]
+
+
+def are_flags(names: list[str]) -> bool:
+    """Whether each says yes or no."""
+    return all(folded(name) in _FLAGS for name in names)
+
+
+def as_flags(names: list[str], codes: Integers) -> tuple[list[str], Integers]:
+    """`categories`, with one for all the ways to say yes, and one for no."""
+    places: dict[str, int] = {}
+    merged = [places.setdefault(_FLAGS.get(folded(name), name), len(places)) for name in names]
+    return list(places), np.array(merged)[codes]
 
 
 def hashed(values: np.ndarray) -> np.ndarray:
@@ -188,7 +251,7 @@ def _counts_rows(key: str, values: Floats) -> bool:
     """Whole numbers that are called an identifier, mostly go up by one, or never repeat."""
     if len(values) < _FEW or (values != np.rint(values)).any():
         return False
-    is_named = re.fullmatch(r"(.*_)?(id|index|rownames)|unnamed:_0", key)
+    is_named = re.fullmatch(r"(.*_)?id|(row_)?index|rownames|unnamed:_0", key)
     if is_named or np.mean(np.diff(values) == 1) > 0.9 or (np.diff(values) > 0).all():
         return len(np.unique(values)) > _FEW / 2
     # Measurements in so narrow a range would repeat.

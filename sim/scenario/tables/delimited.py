@@ -2,7 +2,7 @@
 
 import csv
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +21,8 @@ _BLOCK = 2**20
 class Delimited:
     """A CSV file, which is never in memory as a whole."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, ignored: Collection[str] = ()) -> None:
+        self._path, self._ignored = path, ignored
         self._encoding = encoding_of(self._blocks())
 
     def rows(self, separator: str) -> Iterator[list[str]]:
@@ -34,7 +34,7 @@ class Delimited:
     def columns(self, separator: str, header: Header) -> tuple[dict[str, Any], Integers]:
         """What `columns_under` gives for these rows."""
         return self.regular_columns(separator, header) or columns_under(
-            self.rows(separator), header
+            self.rows(separator), header, self._ignored
         )
 
     def regular_columns(
@@ -59,7 +59,8 @@ class Delimited:
                         return None
         except (pa.ArrowInvalid, UnicodeError):
             return None
-        return tidied(names, [pa.chunked_array(each, pa.string()) for each in chunks], len(top) + 1)
+        columns = [pa.chunked_array(each, pa.string()) for each in chunks]
+        return tidied(names, columns, len(top) + 1, self._ignored)
 
     def _batches(self, separator: str, skipped: int, width: int) -> Iterator[Any]:
         arrow: Any = pyarrow.csv

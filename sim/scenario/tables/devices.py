@@ -1,6 +1,7 @@
 """A group of devices from a table with one row for each."""
 
 import difflib
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,11 +17,13 @@ from ..messages import describe
 from ..own_tests import parse_test
 from ..plugins import is_import_path
 from ..text import parse_value
+from .names import lookalikes
 from .reader import Expected, read_sheet
 from .sheet import Sheet, is_number, key_for
 
 _KEYS = (*SPANS, "payoff", "strategy", "keeps_model", "falls_back", "tests_on")
 _TRUE, _FALSE = ("true", "yes", "y", "1"), ("false", "no", "n", "0")
+_MOST_COMPARED = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +56,20 @@ def read_table(path: Path, folder: Path) -> DeviceTable:
             columns[name] = _each_distinct(sheet, name, _reader(name, folder))
         else:
             attributes[name] = _attribute(sheet, name)
+    if "name" in attributes:
+        _warn_of_twins(sheet.name, attributes["name"].tolist())
     others = replace(sheet, cells={name: sheet.cells[name] for name in attributes})
     content = path.read_bytes()
     return DeviceTable(
         f"inputs/{path.name}", content, len(sheet.lines), columns, attributes, others
     )
+
+
+def _warn_of_twins(file: str, names: list[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        warn(f"{file}: several rows are called {repeated[0]!r}, and each is a device of its own")
+    elif pair := lookalikes(names[:_MOST_COMPARED]):
+        warn(f"{file}: the names {pair[0]!r} and {pair[1]!r} are taken as two devices")
 
 
 def _reader(key: str, folder: Path) -> Callable[[str], Any]:

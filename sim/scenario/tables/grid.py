@@ -1,6 +1,7 @@
 """From rows of text to named columns: finding the header, and leaving out what is not data."""
 
 import itertools
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from statistics import median_low
 from typing import Any, NamedTuple
@@ -10,12 +11,11 @@ import pyarrow as pa
 
 from ....agents.base import Integers
 from ...limits import MOST_TABLE_CELLS, MOST_TABLE_ROWS
-from .sheet import compute, is_number, is_text, kept_rows, key_for
+from .sheet import compute, is_number, is_text, kept_rows, key_for, visible
 
 TITLE_ROWS = 50
 """The header is looked for among so many rows."""
 _CELLS_PER_BATCH = 2**16
-_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
 class Header(NamedTuple):
@@ -44,10 +44,14 @@ def find_header(rows: Sequence[list[str]], known: Collection[str]) -> Header | N
         return max(named, default=None)
     usual = median_low(len(cells) for cells in filled if cells)
     place = next(place for place, cells in enumerate(filled) if len(cells) >= usual)
-    return None if any(map(is_number, filled[place])) else Header(0, usual > 1, -place)
+    # With the wrong separator, a row of numbers is one cell.
+    cells = filled[place] if usual > 1 else re.split("[;,\t|]", filled[place][0])
+    return None if any(map(is_number, cells)) else Header(0, usual > 1, -place)
 
 
-def columns_under(rows: Iterator[list[str]], header: Header) -> tuple[dict[str, Any], Integers]:
+def columns_under(
+    rows: Iterator[list[str]], header: Header, ignored: Collection[str] = ()
+) -> tuple[dict[str, Any], Integers]:
     """The columns, and the number of each row that is kept."""
     names = next(itertools.islice(rows, -header.earliness, None))
     width, first = len(names), 2 - header.earliness
@@ -56,7 +60,10 @@ def columns_under(rows: Iterator[list[str]], header: Header) -> tuple[dict[str, 
     while batch := list(itertools.islice(rows, _CELLS_PER_BATCH // width + 1)):
         for place in (place for place, row in enumerate(batch) if len(row) != width):
             if any(cell.strip() for cell in batch[place][width:]):
-                raise _under_no_header(first + count + place)
+                raise ValueError(
+                    f"row {first + count + place} has a value under no header; is a comma both the "
+                    "separator and the decimal mark?"
+                )
             batch[place] = (batch[place] + [""] * width)[:width]
         count += len(batch)
         require_size(count, width)
@@ -64,31 +71,38 @@ def columns_under(rows: Iterator[list[str]], header: Header) -> tuple[dict[str, 
         cells = compute.utf8_trim_whitespace(cells)
         for place, column in enumerate(chunks):
             column.append(cells.take(np.arange(place, len(cells), width)))
-    return tidied(names, [pa.chunked_array(each, pa.string()) for each in chunks], first)
+    return tidied(names, [pa.chunked_array(each, pa.string()) for each in chunks], first, ignored)
 
 
-def tidied(names: Iterable[str], columns: list[Any], first: int) -> tuple[dict[str, Any], Integers]:
-    """Columns by key, without the empty rows, and the others' numbers, which start at `first`."""
+def tidied(
+    names: Iterable[str], columns: list[Any], first: int, ignored: Collection[str] = ()
+) -> tuple[dict[str, Any], Integers]:
+    """Columns by key, without the empty rows, and the others' numbers, which start at `first`.
+
+    Only a key that is `ignored` may stand twice.
+    """
     keys, cells = [key_for(name) for name in names], {}
     is_kept = np.zeros(len(columns[0]), dtype=bool)
-    for place, (key, column) in enumerate(zip(keys, columns, strict=True)):
+    for place, (key, column) in enumerate(zip(keys, map(visible, columns), strict=True)):
         filled = compute.not_equal(column, "") if is_text(column) else column.is_valid()
         is_filled = filled.to_numpy()
-        if key in cells:
-            raise ValueError(f"has two columns called {key}")
+        if key in cells and key not in ignored:
+            raise ValueError(f"has two columns called {key}; rename one")
         if key:
             cells[key] = column
         elif place and is_filled.any():  # an unnamed first column is the index of pandas or R
-            raise _under_no_header(first + int(is_filled.argmax()))
+            raise ValueError(
+                f"row {first + int(is_filled.argmax())} has a value under no header: column "
+                f"{place + 1} has no name in row {first - 1}. The header must be one row that "
+                "names every column"
+            )
         is_kept |= is_filled
     if not (cells and is_kept.any()):
         raise ValueError("has no rows under its header")
     if not is_kept.all():
         del columns[:]  # so that each column's memory is free once it has been filtered
         cells = kept_rows(cells, is_kept)
-    lines = first + np.flatnonzero(is_kept)
-    _refuse_a_total(next(iter(cells.values())), lines[-1])
-    return cells, lines
+    return cells, first + np.flatnonzero(is_kept)
 
 
 def require_size(rows: int, columns: int) -> None:
@@ -97,18 +111,3 @@ def require_size(rows: int, columns: int) -> None:
         raise ValueError(f"has over {MOST_TABLE_ROWS:,} rows")
     if rows * columns > MOST_TABLE_CELLS:
         raise ValueError(f"has over {MOST_TABLE_CELLS:,} cells")
-
-
-def _refuse_a_total(column: Any, line: int) -> None:
-    """A word such as "average" that other rows have too is a category."""
-    last = column[-1].as_py()
-    is_summary = isinstance(last, str) and last.lower().rstrip(":") in _SUMMARIES
-    if is_summary and compute.sum(compute.equal(column, last)).as_py() == 1:
-        raise ValueError(f"row {line} ({last}) sums up the others; delete it")
-
-
-def _under_no_header(line: int) -> ValueError:
-    return ValueError(
-        f"row {line} has a value under no header; is a comma both the separator and the decimal "
-        "mark?"
-    )

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 _WHOLE = re.compile(r"^([+-]?\d+)[.,]0{1,2}$")
 
@@ -16,12 +17,16 @@ def folded(cell: str) -> str:
     return unicodedata.normalize("NFKC", tidy(cell)).casefold()
 
 
-def lookalikes(names: list[str]) -> tuple[str, str] | None:
-    """Two names that differ only in spaces and punctuation, as St Anna and St. Anna do."""
+def lookalikes(names: Iterable[str]) -> tuple[str, str] | None:
+    """Two names that differ only in case, spaces, punctuation or leading zeros.
+
+    St Anna and St. Anna do, and so do Ward 1 and Ward 01. A- is not A, and 1.05 is not 1.5.
+    """
     first: dict[str, str] = {}
     for name in names:
-        bare = re.sub(r"[\s.,;:'’_-]", "", folded(name))
-        has_word = re.search(r"[^\W\d]{3}", bare)  # A- is not A
-        if has_word and first.setdefault(bare, name) != name:
+        bare = re.sub(r"(?<![\d.,])0+(?=\d)", "", folded(name)).rstrip(".,;:")
+        if re.search(r"[^\W\d]{3}", bare):
+            bare = re.sub(r"[\s.,;:'’_-]", "", bare)
+        if first.setdefault(bare, name) != name:
             return first[bare], name
     return None

@@ -16,7 +16,8 @@ from ....agents.base import unknown
 from ...limits import MOST_TABLE_BYTES
 from .delimited import SEPARATORS, Delimited
 from .grid import TITLE_ROWS, Header, columns_under, find_header, require_size, tidied
-from .sheet import Sheet, compute, decimal_mark, key_for
+from .oddities import refuse_errors, refuse_totals
+from .sheet import Sheet, compute, decimal_mark, key_for, visible
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -31,6 +32,8 @@ class Expected:
     """The columns that tell the decimal mark. If it has none of them, all but `columns` do."""
     sheet: str | None = None
     """Which of a workbook's."""
+    ignored: Collection[str] = ()
+    """The columns that will not be used, and so may hold anything."""
 
 
 def read_sheet(source: Any, expected: Expected) -> Sheet:
@@ -42,13 +45,18 @@ def read_sheet(source: Any, expected: Expected) -> Sheet:
         sheet = _file(source, expected) if isinstance(source, Path) else _frame(source, expected)
     except (ValueError, OSError, csv.Error, pa.ArrowException) as error:
         raise ValueError(f"{name}: {error}") from None
-    return replace(sheet, name=name, warnings=tuple(f"{name}: {each}" for each in sheet.warnings))
+    sheet = replace(sheet, name=name, warnings=tuple(f"{name}: {each}" for each in sheet.warnings))
+    refuse_totals(sheet)
+    refuse_errors(sheet, expected.ignored)
+    return sheet
 
 
 def whole_frame(frame: Any) -> Sheet:
     """A DataFrame with every one of its rows, even an empty one."""
     names, columns = _arrow_columns(frame)
-    cells = dict(zip(map(key_for, names), map(_numbers_or_text, columns), strict=True))
+    cells = dict(
+        zip(map(key_for, names), map(visible, map(_numbers_or_text, columns)), strict=True)
+    )
     mark = decimal_mark(cells.values()) or "."
     return Sheet("the DataFrame", cells, np.arange(len(frame)) + 1, mark)
 
@@ -65,7 +73,7 @@ def _file(path: Path, expected: Expected) -> Sheet:
 
 
 def _text(path: Path, expected: Expected) -> Sheet:
-    file = Delimited(path)
+    file = Delimited(path, expected.ignored)
     headers = {each: _header_with(file.rows(each), expected) for each in SEPARATORS}
     separator, header = _likeliest(headers, expected)
     cells, lines = file.columns(separator, header)
@@ -81,42 +89,36 @@ def _header_with(rows: Iterator[list[str]], expected: Expected) -> Header | None
 
 
 def _workbook(path: Path, expected: Expected) -> Sheet:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+    from python_calamine import CalamineError, SheetTypeEnum, SheetVisibleEnum
+
+    from .workbooks import Tab, open_workbook
 
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 _require_bytes(sum(each.file_size for each in archive.infolist()))
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
+        book = open_workbook(path)
         tabs = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
         if expected.sheet is None:
             names = [each.name for each in tabs if each.visible == SheetVisibleEnum.Visible]
         elif not (names := [t.name for t in tabs if key_for(t.name) == key_for(expected.sheet)]):
             raise ValueError(unknown("sheet", expected.sheet, [each.name for each in tabs]))
-        sheets = {name: book.get_sheet_by_name(name) for name in names}
+        sheets = {name: Tab(path, book, name) for name in names}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(f"cannot be read as a workbook ({error}); save it again") from None
 
-    def rows(name: str) -> Iterator[list[str]]:
-        return ([_cell_text(cell) for cell in row] for row in sheets[name].iter_rows())
-
-    headers = {name: _header_with(rows(name), expected) for name in sheets if sheets[name].height}
+    headers = {name: _header_with(tab.rows(), expected) for name, tab in sheets.items()}
     # Where a sheet's header starts says nothing of which sheet is meant.
     fits = {name: header and header._replace(earliness=0) for name, header in headers.items()}
     name, fit = _likeliest(fits, expected)
     header = headers[name]
     assert header
-    cells, lines = columns_under(rows(name), header)
+    rows = sheets[name].rows_with_header_at(-header.earliness)
+    cells, lines = columns_under(rows, header, expected.ignored)
     warnings = _doubts(header, cells)
     if rivals := [other for other in fits if other != name and fits[other] == fit]:
         warnings += (f"only the sheet {name!r} is read, and not {', '.join(map(repr, rivals))}",)
     return Sheet("", cells, lines, ".", warnings)
-
-
-def _cell_text(cell: Any) -> str:
-    """A workbook holds 7 as 7.0."""
-    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
 def _parquet(path: Path, expected: Expected) -> Sheet:
@@ -152,7 +154,7 @@ def _arrow_columns(frame: Any) -> tuple[list[str], list[Any]]:
 def _typed(names: list[str], columns: list[Any], expected: Expected) -> Sheet:
     if not columns:
         raise ValueError("has no columns")
-    cells, lines = tidied(names, list(map(_numbers_or_text, columns)), first=1)
+    cells, lines = tidied(names, list(map(_numbers_or_text, columns)), 1, expected.ignored)
     return Sheet("", cells, lines, _decimal_mark(cells, expected) or ".")
 
 

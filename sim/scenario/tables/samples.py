@@ -5,17 +5,37 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
+import pyarrow as pa
 from pydantic import BeforeValidator, model_validator
 
 from ....agents.base import Integers, Settings, unknown
+from ....federated.data.files import files_by_owner
+from ....federated.data.repeats import has_few_values
 from ....federated.data.samples import Columns, OneSet
 from ...limits import MOST_TABLE_INPUTS
 from .. import plugins
 from ..components import validator
-from .columns import NO_VALUE, Column, LeftOut, Numbers, categories, column_for, hashed, listed
+from .columns import (
+    NO_VALUE,
+    Column,
+    LeftOut,
+    Numbers,
+    are_flags,
+    as_flags,
+    categories,
+    column_for,
+    hashed,
+    listed,
+)
+from .joining import joined
+from .leaks import leak_in
 from .names import lookalikes, tidy
 from .reader import Expected, read_sheet, whole_frame
 from .sheet import Sheet, key_for
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+BY_FILE = "(file)"
+"""Stands for the column of owners, where each file is one."""
 
 
 def data_path(value: str | Path, folder: Path) -> Path:
@@ -24,6 +44,12 @@ def data_path(value: str | Path, folder: Path) -> Path:
     if not path.exists() and (folder / "manifest.json").exists() and Path(value).exists():
         return Path(value).absolute()  # a folder of results holds no data set
     return path
+
+
+def are_paths(value: Any) -> bool:
+    """Whether this is a list of files."""
+    is_list = isinstance(value, list | tuple) and len(value) > 0
+    return is_list and all(isinstance(each, str | Path) for each in value)
 
 
 def is_frame(value: Any) -> bool:
@@ -38,8 +64,10 @@ def _file(value: Any, folder: Path) -> Any:
         return plugins.find(value, folder)  # which says that it must be passed again
     if isinstance(value, str | Path):
         return data_path(value, folder)
+    if are_paths(value):
+        return tuple(data_path(each, folder) for each in value)
     if not is_frame(value):
-        raise ValueError(f"must be a path or a DataFrame, not {value!r:.60}")
+        raise ValueError(f"must be a path, a list of paths or a DataFrame, not {value!r:.60}")
     return value
 
 
@@ -64,16 +92,44 @@ class SampleTable(Settings):
         """The key that names each column."""
         return {key_for(name): key for name, key in self._named()}
 
+    @property
+    def has_many_files(self) -> bool:
+        """Whether it is a list of files, or a folder."""
+        return isinstance(self.file, tuple) or (isinstance(self.file, Path) and self.file.is_dir())
+
+    @property
+    def owner_column(self) -> str | None:
+        """Of several files, each is an owner, unless a column says otherwise."""
+        return BY_FILE if self.owner is None and self.has_many_files else self.owner
+
     def read(self) -> OneSet:
         """Encode the rows."""
-        roles = self.roles
-        sheet = read_sheet(self.file, Expected(roles, sheet=self.sheet))
-        for column, key in roles.items():
-            if column not in sheet.cells:
+        ignored = set(map(key_for, self.ignore))
+        if not self.has_many_files:
+            return _Reading(self._sheet(self.file, set()), self).samples()
+        files = files_by_owner(self.file, TABLE_SUFFIXES)
+        name = self.file.name if isinstance(self.file, Path) else f"the {len(files)} files"
+        sheet = joined((self._sheet(each, ignored) for each in files.values()), name, ignored)
+        self._require_columns(sheet, set())
+        if self.owner is None:
+            owners = {file.name: owner for owner, file in files.items()}
+            sheet.cells[BY_FILE] = pa.chunked_array([list(map(owners.get, sheet.files))])
+        return _Reading(sheet, self).samples()
+
+    def _sheet(self, source: Any, optional: set[str]) -> Sheet:
+        ignored = set(map(key_for, self.ignore))
+        sheet = read_sheet(source, Expected(self.roles, sheet=self.sheet, ignored=ignored))
+        self._require_columns(sheet, optional)
+        return sheet
+
+    def _require_columns(self, sheet: Sheet, optional: set[str]) -> None:
+        for column, key in self.roles.items():
+            if column not in sheet.cells and column not in optional:
+                has_any = self.roles.keys() & sheet.cells.keys()
                 raise ValueError(
                     f"{key}: {sheet.name} has an {unknown('column', column, sheet.cells)}"
+                    + ("" if has_any else "; the first row must be a header that names the columns")
                 )
-        return _Reading(sheet, self).samples()
 
     def _named(self) -> list[tuple[str, str]]:
         return [
@@ -105,12 +161,13 @@ class _Reading:
         labels, classes = self._labels(label)
         names, owner = self._owners()
         columns = self._columns()
-        content = _content(self._sheet, columns)
+        content, is_coarse = self._content(columns, classes, labels)
         return OneSet(
             x=_encoded(self._sheet, columns),
             y=classes,
             labels=tuple(labels),
             content=content,
+            is_coarse=is_coarse,
             owner=np.zeros(len(classes), dtype=np.int64) if owner is None else owner,
             owner_names=names,
             kind="table",
@@ -144,6 +201,8 @@ class _Reading:
                 self._warn(key, "has one number in two spellings, which are taken as one class")
         else:
             names, codes = self._names(key)
+            if len(names) > 2 and are_flags(names):
+                names, codes = as_flags(names, codes)
             in_order, places = np.unique(names, return_inverse=True)
             labels, classes = in_order.tolist(), places[codes]
         shown = listed(list(map(str, labels)))
@@ -152,9 +211,9 @@ class _Reading:
 
     def _owners(self) -> tuple[tuple[str, ...], Integers | None]:
         """The owners as they first appear, and each row's place among them."""
-        if self._table.owner is None:
+        if self._table.owner_column is None:
             return (), None
-        key, sheet = key_for(self._table.owner), self._sheet
+        key, sheet = key_for(self._table.owner_column), self._sheet
         if (is_empty := sheet.is_among(key, [""])).any():
             sheet.refuse(int(is_empty.argmax()), key, "names no owner; fill it in")
         if (is_doubtful := sheet.is_among(key, NO_VALUE)).any():
@@ -180,7 +239,7 @@ class _Reading:
     def _columns(self) -> list[Column]:
         roles, columns = self._table.roles, []
         for key in self._sheet.cells:
-            if roles.get(key, "categorical") == "categorical":
+            if roles.get(key, "categorical") == "categorical" and key != BY_FILE:
                 columns.append(column := column_for(self._sheet, key, key in roles))
                 self._notes[key] = column.note
                 for warning in column.warnings:
@@ -190,16 +249,24 @@ class _Reading:
             raise ValueError(f"{self._sheet.name} has no column left to learn from{why}")
         return kept
 
+    def _content(
+        self, columns: list[Column], classes: Integers, labels: list[Any]
+    ) -> tuple[np.ndarray, bool]:
+        """`OneSet.content` and `is_coarse`. The order of the rows and columns plays no part."""
+        sheet, keys = self._sheet, np.zeros(len(classes), dtype=np.uint64)
+        for column in columns:
+            content = column.content(sheet)
+            keys += hashed(content ^ hashed(np.array([column.key], dtype=object)))
+            if leak := leak_in(content, column.is_gap(sheet), classes, labels):
+                self._warn(
+                    column.key,
+                    f"{leak}, so it gives the label away; add it to ignore, unless it is known "
+                    "before the label is",
+                )
+        return keys, has_few_values((column.content(sheet) for column in columns), len(keys))
+
     def _warn(self, key: str, warning: str) -> None:
         self._warnings.append(f"{self._sheet.name}: the column {key} {warning}")
-
-
-def _content(sheet: Sheet, columns: list[Column]) -> np.ndarray:
-    """A 64-bit key for each row. The order of the rows and of the columns plays no part."""
-    keys = np.zeros(len(sheet.lines), dtype=np.uint64)
-    for column in columns:
-        keys += hashed(column.content(sheet) ^ hashed(np.array([column.key], dtype=object)))
-    return keys
 
 
 def _encoded(sheet: Sheet, columns: list[Column]) -> np.ndarray:

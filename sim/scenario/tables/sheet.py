@@ -1,9 +1,10 @@
 """A table in memory, and the numbers in its cells."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, NoReturn
 
 import numpy as np
@@ -24,6 +25,8 @@ _NUMBER = {
     r"([eE][+-]?\d+)?"
     for mark, between in _THOUSANDS.items()
 }
+_PERCENT = "[ \xa0\u202f]?%"
+_INVISIBLE = "[\x00-\x08\x0e-\x1f\x7f\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Sheet:
     decimal_mark: str
     """A point or a comma, or "" where nothing in the file tells."""
     warnings: tuple[str, ...] = ()
+    files: Sequence[str] = ()
+    """Where several files were joined, the name of each row's."""
 
     def text(self, column: str) -> list[str]:
         """A column's cells."""
@@ -63,10 +68,11 @@ class Sheet:
         """Where a cell is, and what it holds."""
         cell = self._cell(row, column)
         shown = repr(cell[:40]) if cell else "an empty cell"
-        return f"{self.name}, row {self.lines[row]}, column {column}: {shown}"
+        name = self.files[row] if len(self.files) else self.name
+        return f"{name}, row {self.lines[row]}, column {column}: {shown}"
 
     def values(self, column: str) -> Floats:
-        """A column's numbers, with NaN for all other cells."""
+        """A column's numbers, with NaN for all other cells. 94% is 0.94, as a workbook holds it."""
         cells, mark = self.cells[column], self.decimal_mark or "."
         if not is_text(cells):
             return cells.cast(pa.float64(), safe=False).to_numpy()
@@ -78,12 +84,13 @@ class Sheet:
         with suppress(pa.ArrowInvalid):  # a column of bare numbers needs no slow look at each
             if is_plain and np.isfinite(values := plain.cast(pa.float64()).to_numpy()).all():
                 return values
-        numbers = compute.if_else(_matching(cells, _NUMBER[mark]), plain, None)
-        return numbers.cast(pa.float64()).to_numpy()
+        numbers = compute.if_else(_matching(cells, _written(mark)), plain, None)
+        return compute.replace_substring(numbers, "%", "e-2").cast(pa.float64()).to_numpy()
 
     def only(self, is_kept: Booleans) -> "Sheet":
         """A sheet with some of the rows. This one is left empty."""
-        return replace(self, cells=kept_rows(self.cells, is_kept), lines=self.lines[is_kept])
+        cells, files = kept_rows(self.cells, is_kept), tuple(compress(self.files, is_kept))
+        return replace(self, cells=cells, lines=self.lines[is_kept], files=files)
 
     def keep_as_numbers(self, column: str, values: Floats) -> None:
         """Let a column's values replace its text, which is larger and slow to read again."""
@@ -91,13 +98,18 @@ class Sheet:
         pa.default_memory_pool().release_unused()
 
     def require_unambiguous(self, column: str) -> None:
-        """Refuse a number such as 1.500, if nothing tells what the point means."""
-        cells = self.cells[column]
-        if self.decimal_mark or not is_text(cells):
+        """Refuse 1.500 if nothing tells what the point means, and a bare 94 beside 95%."""
+        if not is_text(cells := self.cells[column]):
             return
-        if (row := compute.index(_matching(cells, _EITHER_WAY), True).as_py()) >= 0:
+        if not self.decimal_mark and (row := _first(_matching(cells, _EITHER_WAY))) >= 0:
             cell = cells[row].as_py()
             self.refuse(row, column, f"is ambiguous; write {re.sub('[.,]', '', cell)} or {cell}0")
+        if (is_percent := compute.ends_with(cells, "%").to_numpy()).any():
+            values = self.values(column)
+            is_doubtful = ~is_percent & (np.abs(values) > 1)
+            if is_doubtful.any() and np.isfinite(values[is_percent]).any():
+                advice = "others in the column have one, so give it one too"
+                self.refuse(int(is_doubtful.argmax()), column, f"has no % sign; {advice}")
 
     def numbers(self, column: str, span: Span | None) -> Floats:
         """A column's values. With a `span`, each must lie in it. Otherwise the rest are NaN."""
@@ -123,14 +135,21 @@ def kept_rows(cells: dict[str, Any], is_kept: Booleans) -> dict[str, Any]:
     return {key: cells.pop(key).filter(is_kept) for key in list(cells)}
 
 
+def visible(cells: Any) -> Any:
+    """A column without the characters that nobody can see, such as a zero-width space."""
+    if not (is_text(cells) and _first(compute.match_substring_regex(cells, _INVISIBLE)) >= 0):
+        return cells
+    return compute.utf8_trim_whitespace(compute.replace_substring_regex(cells, _INVISIBLE, ""))
+
+
 def key_for(text: str) -> str:
     """A header or a name without its case and spacing."""
-    return re.sub(r"[\s_-]+", "_", text.strip().lower())
+    return re.sub(r"[\s_-]+", "_", re.sub(_INVISIBLE, "", text).strip().lower())
 
 
 def is_number(cell: str) -> bool:
     """Whether it is one with either decimal mark."""
-    return any(re.fullmatch(pattern, cell) for pattern in _NUMBER.values())
+    return any(re.fullmatch(_written(mark), cell) for mark in _NUMBER)
 
 
 def is_text(cells: Any) -> bool:
@@ -142,11 +161,20 @@ def decimal_mark(columns: Iterable[Any]) -> str:
     """The mark in the first number that can be read only one way, or else ""."""
     for chunk in (chunk for cells in columns if is_text(cells) for chunk in cells.chunks):
         marked = chunk.filter(compute.match_substring_regex(chunk, "[.,]"))
-        telling = marked.filter(compute.invert(_matching(marked, _EITHER_WAY)))
-        point, comma = (_matching(telling, _NUMBER[mark]) for mark in ".,")
-        if (row := compute.index(compute.xor(point, comma), True).as_py()) >= 0:
+        telling = marked.filter(compute.invert(_matching(marked, f"{_EITHER_WAY}({_PERCENT})?")))
+        point, comma = (_matching(telling, _written(mark)) for mark in ".,")
+        if (row := _first(compute.xor(point, comma))) >= 0:
             return "." if point[row].as_py() else ","
     return ""
+
+
+def _written(mark: str) -> str:
+    return rf"{_NUMBER[mark]}|[+-]?(\d+([{mark}]\d*)?|[{mark}]\d+){_PERCENT}"
+
+
+def _first(is_true: Any) -> int:
+    """Its place, or −1."""
+    return compute.index(is_true, True).as_py()
 
 
 def _matching(cells: Any, pattern: str) -> Any:

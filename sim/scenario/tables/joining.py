@@ -1,0 +1,52 @@
+"""Several files with the same columns as one table."""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from .grid import require_size
+from .sheet import Sheet, compute, is_text
+
+
+def joined(sheets: Iterable[Sheet], name: str, optional: Collection[str]) -> Sheet:
+    """Each file has its own format and order of columns, and may lack the `optional` ones."""
+    columns: dict[str, list[pa.ChunkedArray]] = {}
+    read: list[Sheet] = []
+    for sheet in sheets:
+        first = read[0] if read else sheet
+        for has, lacks in (first, sheet), (sheet, first):
+            if missing := [it for it in has.cells if it not in lacks.cells and it not in optional]:
+                raise ValueError(
+                    f"{lacks.name} lacks the column {missing[0]}, which {has.name} has; give every "
+                    "file the same columns, or add that one to ignore"
+                )
+        for key in sheet.cells:
+            columns.setdefault(key, []).append(None if key in optional else _with_point(sheet, key))
+        read.append(sheet)
+        require_size(sum(len(each.lines) for each in read), len(columns))
+    lines = np.concatenate([each.lines for each in read])
+    blank = pa.chunked_array([pa.nulls(len(lines), pa.float64())])
+    return Sheet(
+        name,
+        {key: blank if key in optional else _stacked(parts) for key, parts in columns.items()},
+        lines,
+        ".",
+        tuple(warning for each in read for warning in each.warnings),
+        [each.name for each in read for _ in each.lines],
+    )
+
+
+def _with_point(sheet: Sheet, key: str) -> pa.ChunkedArray:
+    """A column whose numbers have a decimal point, whatever their file has."""
+    sheet.require_unambiguous(key)
+    if not is_text(cells := sheet.cells[key]) or sheet.decimal_mark != ",":
+        return cells
+    plain = compute.replace_substring(compute.replace_substring(cells, ".", ""), ",", ".")
+    return compute.if_else(np.isfinite(sheet.values(key)), plain, cells)
+
+
+def _stacked(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    if len({each.type for each in parts}) > 1:
+        parts = [each.cast(pa.string()).fill_null("") for each in parts]
+    return pa.chunked_array([chunk for each in parts for chunk in each.chunks])

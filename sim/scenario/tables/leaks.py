@@ -1,0 +1,27 @@
+"""Inputs that give the label away."""
+
+import numpy as np
+
+from ....agents.base import Booleans, Integers
+
+_MOST_VALUES = 20
+_ROWS_PER_VALUE = 5
+_BY_CHANCE = 1e-6
+
+
+def leak_in(content: np.ndarray, is_gap: Booleans, classes: Integers, labels: list) -> str:
+    """How a column does, in words, or "". `content` has a key for each cell's value."""
+    sizes = np.bincount(classes)
+    for state, rows in ("filled", ~is_gap), ("empty", is_gap):
+        own = classes[rows]
+        is_one_class = len(own) and (own == own[0]).all() and len(own) > sizes[own[0]] / 2
+        if is_one_class and (sizes[own[0]] / len(classes)) ** len(own) < _BY_CHANCE:
+            return f"is {state} only where the label is {labels[own[0]]!r}"
+    most = min(max(_MOST_VALUES, len(sizes)), len(classes) // _ROWS_PER_VALUE)
+    if len(np.unique(content[: 10 * most])) > most:
+        return ""
+    values, first, codes = np.unique(content, return_index=True, return_inverse=True)
+    is_lucky = (sizes.max() / len(classes)) ** (len(classes) - len(values)) > _BY_CHANCE
+    if len(values) <= most and not is_lucky and (classes[first][codes] == classes).all():
+        return "has each of its values with one label only"
+    return ""
