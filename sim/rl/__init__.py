@@ -17,13 +17,15 @@ def parallel_env(
     server: Mapping[str, Any] | None = None,
     maximum: float | None = None,
     reports: tuple[float, float] | None = None,
+    flat: bool = False,
 ) -> "MarketEnv":
     """A `ParallelEnv` of rounds, with utilities as rewards. See docs/how-to/rl.md.
 
     `devices` are numbers, or groups' names. By default they are all, or with `server` none.
     `server` maps parameters of the mechanism to their ranges, and seats an agent that sets them.
     `maximum` is what a device gives with an action of 1, by default its capacity. With `reports`,
-    each seated device also picks a factor in that range by which to misreport its cost.
+    each seated device also picks a factor in that range by which to misreport its cost. With
+    `flat`, a device's action is always one vector, as most libraries need.
     """
     if not find_spec("pettingzoo"):
         raise ImportError('parallel_env needs PettingZoo: pip install "fedmarket[rl]"')
@@ -31,4 +33,4 @@ def parallel_env(
     from .seating import seats_in
 
     played = load_scenario(scenario)
-    return MarketEnv(played, *seats_in(played, devices, server, maximum, reports))
+    return MarketEnv(played, *seats_in(played, devices, server, maximum, reports, flat))

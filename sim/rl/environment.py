@@ -16,6 +16,7 @@ from ..scenario.scenario import Scenario
 from .seats import DeviceSeat, Move, ServerSeat
 
 ByAgent = dict[str, Any]
+_RENDERED = ("round", "participants", "total_claimed", "accuracy", "payments", "welfare")
 
 
 class MarketEnv(ParallelEnv[str, np.ndarray, Any]):
@@ -25,15 +26,15 @@ class MarketEnv(ParallelEnv[str, np.ndarray, Any]):
     then changes what the server would post, the round is opened again, with the same luck.
     """
 
-    metadata: ClassVar = {"name": "fedmarket_v0", "render_modes": []}  # pyright: ignore[reportIncompatibleVariableOverride]
-    render_mode = None
+    metadata: ClassVar = {"name": "fedmarket_v0", "render_modes": ["ansi"]}  # pyright: ignore[reportIncompatibleVariableOverride]
+    render_mode = "ansi"
     market: Market
     """This episode's. Once that is over, `run(env.market)` gives its tables."""
 
     def __init__(
         self, scenario: Scenario, devices: list[DeviceSeat], server: ServerSeat | None
     ) -> None:
-        self._scenario, self._next_seed = scenario, scenario.seed
+        self._scenario, self._seeds = scenario, None
         self._devices = {seat.name: seat for seat in devices}
         self._seats = {seat.name: seat for seat in [*filter(None, [server]), *devices]}
         self._round: Round | None = None
@@ -59,12 +60,17 @@ class MarketEnv(ParallelEnv[str, np.ndarray, Any]):
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
-        """Start the scenario with this seed, or else with the next, from the scenario's on.
+        """Start the scenario with this seed, or else with the next of a random stream.
 
+        As in Gymnasium, that stream follows from the last seed given, and before any from chance.
         PettingZoo asks that `options` be accepted. There are none.
         """
-        seed = self._next_seed if seed is None else int(seed)
-        self.market, self._next_seed = Market(self._scenario, seed=seed), seed + 1
+        if seed is None:
+            self._seeds = self._seeds or np.random.default_rng()
+            self.market = Market(self._scenario, seed=int(self._seeds.integers(2**53)))
+        else:
+            self.market = Market(self._scenario, seed=int(seed))
+            self._seeds = np.random.default_rng(int(seed))
         self._round, self.agents = None, list(self.possible_agents)
         game = self._look_ahead()
         self.agents = [name for name in self.agents if self._stays(name, game)]
@@ -89,6 +95,17 @@ class MarketEnv(ParallelEnv[str, np.ndarray, Any]):
             dict.fromkeys(has_left, is_over),
             {name: info for name, (_, info) in outcomes.items()},
         )
+
+    def render(self) -> str:
+        """The last round, in one line."""
+        if not (hasattr(self, "market") and self.market.history):
+            return "no round has been played"
+        row = self.market.history[-1]
+        return ", ".join(f"{name} {row[name]:.6g}" for name in _RENDERED)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, as a vector environment makes, must not play this one's next markets."""
+        return vars(self) | {"_seeds": None}
 
     def close(self) -> None:
         """End the episode, and leave `market` between two rounds."""

@@ -16,7 +16,12 @@ from .seats import DeviceSeat, ServerSeat
 
 
 def seats_in(
-    scenario: Scenario, devices: Any, server: Mapping[str, Any] | None, maximum: Any, reports: Any
+    scenario: Scenario,
+    devices: Any,
+    server: Mapping[str, Any] | None,
+    maximum: Any,
+    reports: Any,
+    flat: bool,
 ) -> tuple[list[DeviceSeat], ServerSeat | None]:
     """The arguments are those of `parallel_env`."""
     if devices is None:
@@ -33,7 +38,7 @@ def seats_in(
     factors = None if reports is None else _factors(reports)
     sees_terms = server is None and reports is None
     seats = [
-        DeviceSeat(number, modes, (*terms,), most, factors, sees_terms)
+        DeviceSeat(number, modes, (*terms,), most, factors, sees_terms, flat)
         for number, modes in seated.items()
     ]
     return seats, None if server is None else _server_seat(scenario, server)

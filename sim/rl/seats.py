@@ -46,6 +46,8 @@ class DeviceSeat:
     reports: Span | None
     sees_terms: bool
     """False if the terms depend on actions that are taken at the same time as its own."""
+    is_flat: bool
+    """Whether an action with several parts is one vector, and not a dictionary."""
 
     @property
     def name(self) -> str:
@@ -62,29 +64,41 @@ class DeviceSeat:
 
     def action_space(self) -> spaces.Space[Any]:
         """The contribution alone, unless there is more to choose."""
-        parts: dict[str, spaces.Space[Any]] = {"contribution": spaces.Box(-1, 1, (1,))}
-        if self.modes > 1:
-            parts["mode"] = spaces.Discrete(self.modes)
-        if self.reports:
-            parts["report"] = spaces.Box(0, 1, (1,))
-        return spaces.Dict(parts) if len(parts) > 1 else parts["contribution"]
+        if self.is_flat or len(self._parts) == 1:
+            return spaces.Box(-1, 1, (len(self._parts),))
+        every = {
+            "contribution": spaces.Box(-1, 1, (1,)),
+            "mode": spaces.Discrete(self.modes),
+            "report": spaces.Box(0, 1, (1,)),
+        }
+        return spaces.Dict({name: every[name] for name in self._parts})
 
     def move(self, action: Any) -> Move:
         """Raises `MarketError` if the action is not of its space's shape."""
-        names = ["contribution"]
-        if self.modes > 1:
-            names.append("mode")
-        if self.reports:
-            names.append("report")
-        parts = action if isinstance(action, Mapping) else {"contribution": action}
-        if set(parts) != set(names):
-            raise MarketError(f"{self.name}'s action must have just {' and '.join(names)}")
-        mode = np.ravel(parts.get("mode", 0)).tolist()
-        if len(mode) != 1 or mode[0] not in range(self.modes):
-            raise MarketError(f"{self.name}'s mode must be a number from 0 to {self.modes - 1}")
+        parts = self._from_vector(action) if self.is_flat else action
+        parts = parts if isinstance(parts, Mapping) else {"contribution": parts}
+        if set(parts) != set(self._parts):
+            raise MarketError(f"{self.name}'s action must have just {' and '.join(self._parts)}")
+        (mode,) = _within(
+            f"{self.name}'s mode", parts.get("mode", 0), 0, self.modes - 1, whole=True
+        )
         (share,) = _within(self.name, parts["contribution"], -1, 1)
         report = self.reports and self.reports.at(*_within(self.name, parts["report"], 0, 1))
-        return Move(share, int(mode[0]), report)
+        return Move(share, int(mode), report)
+
+    @property
+    def _parts(self) -> list[str]:
+        return ["contribution", *["mode"] * (self.modes > 1), *["report"] * bool(self.reports)]
+
+    def _from_vector(self, action: Any) -> dict[str, float]:
+        """Each entry runs from −1 to 1, and the modes split that range equally."""
+        numbers = _within(self.name, action, -1, 1, len(self._parts))
+        parts = dict(zip(self._parts, numbers, strict=True))
+        if "mode" in parts:
+            parts["mode"] = min(int((parts["mode"] + 1) / 2 * self.modes), self.modes - 1)
+        if "report" in parts:
+            parts["report"] = (parts["report"] + 1) / 2
+        return parts
 
     def choice(self, move: Move, game: Game) -> Choice:
         """The nearest that the terms allow."""
@@ -141,7 +155,7 @@ class ServerSeat:
 
     def move(self, action: Any) -> dict[str, Any]:
         """The parameters that an action stands for."""
-        parts = _within(self.name, action, 0, len(self.space.axes))
+        parts = _within(self.name, action, 0, 1, len(self.space.axes))
         values = self.space.values(self.space.at(dict(zip(self.space.axes, parts, strict=True))))
         return {key.removeprefix("mechanism."): each for key, each in values.items()}
 
@@ -163,16 +177,19 @@ def _last_row(market: Market) -> Mapping[str, Any]:
     return market.history[-1] if market.history else {}
 
 
-def _within(agent: str, action: Any, low: float, count: int) -> list[float]:
-    """So many numbers from `low` to 1. Many learners overshoot, so that only gets a warning."""
-    try:
-        numbers: Floats = np.asarray(action, dtype=np.float64).ravel()
+def _within(
+    who: str, action: Any, low: int, high: int, count: int = 1, whole: bool = False
+) -> list[float]:
+    """So many numbers from `low` to `high`. Many learners overshoot, so that gets a warning."""
+    try:  # as objects, since a whole number may be too large for a float
+        near = [min(max(each, low - 1), high + 1) for each in np.asarray(action, object).flat]
+        numbers: Floats = np.array(near, dtype=np.float64)
     except (TypeError, ValueError):
         numbers = np.array([np.nan])
-    if len(numbers) != count or np.isnan(numbers).any():
-        wanted = f"{count} numbers" if count > 1 else "one number"
-        raise MarketError(f"{agent} must act with {wanted} from {low} to 1, not {action!r:.60}")
-    if ((numbers < low) | (numbers > 1)).any():
-        message = f"an action was cut to its range, from {low} to 1; it is a part of the most"
+    if len(numbers) != count or np.isnan(numbers).any() or (whole and (numbers % 1).any()):
+        wanted = f"{count} numbers" if count > 1 else f"one {'whole ' * whole}number"
+        raise MarketError(f"{who} needs {wanted} from {low} to {high}, not {action!r:.60}")
+    if ((numbers < low) | (numbers > high)).any():
+        message = f"an action was cut to its range, from {low} to {high}"
         warnings.warn(message, MarketWarning, stacklevel=4)
-    return numbers.clip(low, 1).tolist()
+    return numbers.clip(low, high).tolist()

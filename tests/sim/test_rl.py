@@ -1,5 +1,7 @@
 """Outside agents play the same market that strategies do."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,7 +35,7 @@ def test_pettingzoos_own_tests_pass(name):
     tests.parallel_api_test(SEATINGS[name]())
     tests.parallel_seed_test(SEATINGS[name])
     env = SEATINGS[name]()
-    observations, _ = env.reset()
+    observations, _ = env.reset(seed=0)
     while env.agents:
         observations, *_ = env.step({it: env.action_space(it).sample() for it in env.agents})
         assert all(each in env.observation_space(it) for it, each in observations.items())
@@ -42,7 +44,7 @@ def test_pettingzoos_own_tests_pass(name):
 @pytest.mark.parametrize("scenario", [four("cost_sharing", rounds=3), trained(rounds=2)])
 def test_a_seat_that_does_as_its_strategy_did_gets_the_same_run(scenario):
     played, env = run(scenario), parallel_env(scenario, 2)
-    env.reset()
+    env.reset(seed=0)
     capacity = by_round(played, "capacity")[0, 2]
     choices = np.where(by_round(played, "joined"), by_round(played, "claimed"), -1)[:, 2]
     steps = [env.step({"device_2": [choice / capacity]}) for choice in choices]
@@ -53,7 +55,7 @@ def test_a_seat_that_does_as_its_strategy_did_gets_the_same_run(scenario):
 
 def test_the_servers_action_holds_in_the_same_round_for_seated_devices_too():
     env = parallel_env(four(PRICE, rounds=2), 0, server={"price": (0, 1e-3)}, maximum=1000)
-    observations, _ = env.reset()
+    observations, _ = env.reset(seed=0)
     assert seen(env, observations, "device_0")["last_price"] == 0
     observations, rewards, _, _, infos = env.step({"server": [0.5], "device_0": [0.25]})
     last = seen(env, observations, "device_0")
@@ -73,7 +75,7 @@ def test_the_servers_action_holds_in_the_same_round_for_seated_devices_too():
 
 def test_a_report_holds_in_the_same_round():
     env = parallel_env(four(AUCTION, rounds=2), 3, reports=(0.5, 1))
-    observations, _ = env.reset()
+    observations, _ = env.reset(seed=0)
     assert {"price", "most_allowed"}.isdisjoint(
         seen(env, observations, "device_3")
     )  # bids are sealed
@@ -86,40 +88,83 @@ def test_a_report_holds_in_the_same_round():
 
 def test_a_seat_picks_its_mode_and_no_strategy_acts_for_it():
     env = parallel_env(cheats(0, 0, {"devices.all.strategy": "faker"}), 0)
-    env.reset()
+    env.reset(seed=0)
     infos = [env.step({"device_0": {"contribution": [1], "mode": mode}})[4] for mode in (0, 1)]
     assert [each["device_0"]["contribution"] for each in infos] == [100, 0]
     assert [each["device_0"]["claimed"] for each in infos] == [100, 100]
 
 
-def test_a_device_that_leaves_is_terminated_and_episodes_take_the_next_seed():
+def test_a_device_that_leaves_is_terminated():
     events = [{"round": 2, "devices": {"all": {"count": 3, "cost": 1e-4}}}]
     env = parallel_env(four("equal_share", rounds=3, seed=4, events=events), "all")
-    env.reset()
+    env.reset(seed=0)
     terminated = env.step(dict.fromkeys(env.agents, 0))[2]
     assert [name for name in terminated if terminated[name]] == ["device_3"]
-    seeds = [env.reset(seed) and env.market.settings.seed for seed in (None, 9, None)]
-    assert seeds == [5, 9, 10]
+
+
+@pytest.mark.parametrize("seed", [None, 0])
+@pytest.mark.parametrize("is_used", [False, True])
+def test_copies_of_an_environment_play_different_markets(seed, is_used):
+    def seeds():
+        env = parallel_env(four("equal_share", rounds=1))
+        if is_used:
+            env.reset(seed=5)
+            env.close()
+        copies = [copy.deepcopy(env) for _ in range(4)]
+        return [
+            own.reset(None if episode or seed is None else seed + at) and own.market.settings.seed
+            for at, own in enumerate(copies)
+            for episode in range(4)
+        ]
+
+    first = seeds()
+    assert len(set(first)) == 16
+    assert seed is None or (first == seeds() and first[::4] == [0, 1, 2, 3])
+
+
+def test_a_flat_action_means_what_a_dictionary_does():
+    def played(action, **keys):
+        env = parallel_env(cheats(0, 0), 0, reports=(0.5, 2), **keys)
+        env.reset(seed=0)
+        assert action in env.action_space("device_0")
+        return env.step({"device_0": action})[4], env.market.device(0).reported_cost_factor
+
+    for mode, entry in (0, -0.1), (1, 0.1), (1, 1):
+        parts = {"contribution": np.float32([0.5]), "mode": mode, "report": np.float32([0.25])}
+        assert played(np.float32([0.5, entry, -0.5]), flat=True) == played(parts)
+
+
+def test_odd_actions_get_true_messages_and_a_round_can_be_shown():
+    env = parallel_env(cheats(0, 0), 0)
+    assert env.render() == "no round has been played"
+    env.reset(seed=0)
+    with pytest.raises(MarketError, match="mode needs one whole number from 0 to 1, not 0.7"):
+        env.step({"device_0": {"contribution": 1, "mode": 0.7}})
+    for action in {"contribution": 1, "mode": 7}, {"contribution": 10**400, "mode": 1}:
+        with pytest.warns(MarketWarning, match="cut to its range"):
+            info = env.step({"device_0": action})[4]["device_0"]
+        assert (info["claimed"], info["contribution"]) == (100, 0)
+    assert env.render().startswith("round 2, participants 4, total_claimed 400,")
 
 
 def test_a_device_sees_the_terms_of_the_coming_round_alone():
     events = [{"round": 2, "mechanism": {"name": "auction", "budget": 1.5}}]
     env = parallel_env(timed({"server.deadline": 6}, events=events), [0, 3])
     names = "price", "least_allowed", "most_allowed", "most_in_time"
-    first = seen(env, env.reset()[0], "device_3")
+    first = seen(env, env.reset(seed=0)[0], "device_3")
     assert [first[name] for name in names] == pytest.approx([0.02, 0, 100, 50])
     second = env.step(dict.fromkeys(env.agents, 1))[0]
     assert [seen(env, second, name)["most_allowed"] for name in env.agents] == [100, -1]
     events = [{"round": 2, "mechanism": "equal_share"}]
     env = parallel_env(timed(events=events), 0)
-    env.reset()
+    env.reset(seed=0)
     assert seen(env, env.step({"device_0": 1})[0], "device_0")["price"] == 0
 
 
 def test_nobody_copies_a_seat_and_the_log_tells_it_apart(tmp_path):
     costly = {"devices.all.strategy": {"name": "fixed", "contribution": 5000}}
     env = parallel_env(four("equal_share", overrides=costly, rounds=6, imitation={"rate": 1}), 0)
-    env.reset()
+    env.reset(seed=0)
     while env.agents:
         env.step({"device_0": 0})
     played = run(env.market, tmp_path)
@@ -131,7 +176,7 @@ def test_nobody_copies_a_seat_and_the_log_tells_it_apart(tmp_path):
 def test_the_log_can_be_had_when_the_last_seat_has_left():
     events = [{"round": 2, "devices": {"all": {"count": 3, "cost": 1e-4}}}]
     env = parallel_env(four("equal_share", rounds=3, events=events), 3)
-    env.reset()
+    env.reset(seed=0)
     env.step({"device_3": 0})
     assert (env.agents, run(env.market).rounds["devices"].tolist()) == ([], [4, 3, 3])
 
@@ -151,7 +196,7 @@ def test_a_small_learner_comes_close_to_the_best_response():
     scenario = four({"name": "shared_pot", "pot": 2}, rounds=40)
     others = {"name": "fixed", "contribution": 2000}
     env = parallel_env(load_scenario(scenario, {"devices.all.strategy": others}), 0, maximum=20_000)
-    env.reset()
+    env.reset(seed=0)
     share, regrets = 0.9, []
     for step in 0.3 * 0.8 ** np.arange(20):
         less, more = (
@@ -185,7 +230,7 @@ def test_a_bad_action_is_refused_and_the_episode_goes_on():
     env = parallel_env(four(PRICE), 0)
     with pytest.raises(MarketError, match="call reset"):
         env.step({"device_0": 0})
-    env.reset()
+    env.reset(seed=0)
     bad = [{"device_0": each} for each in (np.nan, [0, 1], "x", {"mode": 1})]
     for actions in *bad, {}, 0.1, {"device_0": 0, "device_1": 0}:
         with pytest.raises(MarketError, match="device_"):
