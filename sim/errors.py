@@ -13,6 +13,10 @@ class ScenarioError(ValueError):
     """Bad input. The message names the file, the key or row, and what would be right."""
 
 
+class RunsFailed(ScenarioError):
+    """Work that has no answer, because its runs failed."""
+
+
 class MarketWarning(UserWarning):
     """The run goes on, but something about it affects how its numbers should be read."""
 

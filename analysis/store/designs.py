@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from .folder import Folder, has_ended
+from .folder import Folder, has_ended, is_sealed
 from .frames import read_table
 
 BEST_COLUMNS = ("measure", "mean", "seeds", "low", "high")
@@ -44,9 +44,10 @@ def load_design(path: str | os.PathLike[str]) -> Design:
     """Open a search's folder, finished or not."""
     folder = Folder(Path(path).absolute())
     manifest = folder.manifest("search")
-    trials, runs = (read_table(folder.path / f"{name}.parquet") for name in ("trials", "runs"))
+    sealed = is_sealed(manifest)
+    trials, runs = (read_table(folder.path / f"{it}.parquet", sealed) for it in ("trials", "runs"))
     if has_ended(manifest):
-        best = read_table(folder.path / "best.parquet")
+        best = read_table(folder.path / "best.parquet", sealed)
     else:
         best = pd.DataFrame(columns=["trial", *manifest["question"]["over"], *BEST_COLUMNS])
     return Design(folder.path, manifest, folder.scenario(), best, trials, runs)

@@ -4,7 +4,6 @@ A round writes its tables, `rounds` last, and then its checkpoint. So whatever i
 complete, and the checkpoint is never ahead of it.
 """
 
-import hashlib
 import json
 import tomllib
 from collections.abc import Iterable, Iterator
@@ -18,11 +17,14 @@ from filelock import FileLock, Timeout
 
 from .checkpoint import checkpoints_outline, read_checkpoint, write_checkpoint
 from .files import DamageError, FolderError, naming, write_whole
+from .seals import digest, digest_of_files, read_json, write_json
 from .tables import Seals, TableFolder
 
 FORMAT_VERSION = 3
+_FIRST_SEALED = 3
 TABLES = ("training", "agents", "rounds")
 _CHECKPOINT = "state/checkpoint.npz"
+_NOT_RESULTS = (".html", ".png", ".pyc")
 _ENTRIES = {
     "run": ("versions", "warnings"),
     "sweep": ("keys",),
@@ -84,10 +86,13 @@ class Folder:
             manifest = json.loads(file.read_bytes())
             newer = manifest["format_version"] > FORMAT_VERSION
             if not newer:
+                manifest = read_json(file, is_sealed(manifest))
                 _require_entries(manifest)
         except (ValueError, KeyError, TypeError, FileNotFoundError) as error:
             likely = "run" if (self.path / "rounds").is_dir() else self._kind_by_its_files()
             self._require_kind(kind, likely or kind or "")
+            if isinstance(error, DamageError):
+                raise
             raise DamageError(f"{file} is missing or damaged ({error!r})") from None
         if newer:
             raise FolderError(
@@ -99,8 +104,13 @@ class Folder:
 
     def write_manifest(self, entries: dict[str, Any]) -> None:
         """Replace the manifest."""
-        text = json.dumps({"format_version": FORMAT_VERSION} | entries, indent=2)
-        write_whole(self.path / "manifest.json", f"{text}\n".encode())
+        write_json(self.path / "manifest.json", {"format_version": FORMAT_VERSION} | entries)
+
+    def digest_of_contents(self) -> str:
+        """Of all the results in the folder and beneath it, but for its own manifest."""
+        found = (each for each in self.path.rglob("[!.]*") if each.suffix not in _NOT_RESULTS)
+        own = self.path / "manifest.json"
+        return digest_of_files(self.path, (it for it in found if it.is_file() and it != own))
 
     def scenario(self) -> dict[str, Any]:
         """The contents of `scenario.toml`."""
@@ -212,14 +222,9 @@ def scenario_in(state: dict[str, Any]) -> dict[str, Any]:
     return tomllib.loads(state["origins"]["scenario"]) if "origins" in state else {}
 
 
-def digest(content: bytes) -> str:
-    """The checksum of an input file."""
-    return hashlib.sha256(content).hexdigest()
-
-
-def digests_of(files: dict[str, bytes]) -> dict[str, str]:
-    """The checksums of some input files, by name."""
-    return {name: digest(content) for name, content in files.items()}
+def is_sealed(manifest: dict[str, Any]) -> bool:
+    """Whether the folder is of a format whose small files carry their checksums."""
+    return manifest["format_version"] >= _FIRST_SEALED
 
 
 def has_ended(manifest: dict[str, Any]) -> bool:

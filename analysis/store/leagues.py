@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from .files import FolderError
-from .folder import Folder, has_ended
+from .folder import Folder, has_ended, is_sealed
 from .frames import read_table
 
 ALL_WORLDS = "all worlds"
@@ -49,5 +49,7 @@ def load_league(path: str | os.PathLike[str]) -> League:
     manifest = folder.manifest("tournament")
     if not (has_ended(manifest) or (folder.path / FILES["table"]).exists()):
         raise FolderError(f"{folder.path} has no league yet; resume its tournament")
-    tables = {name: read_table(folder.path / file) for name, file in FILES.items()}
+    tables = {
+        name: read_table(folder.path / file, is_sealed(manifest)) for name, file in FILES.items()
+    }
     return League(folder.path, manifest, **tables)

@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from .files import FolderError, write_whole
-from .folder import digest
 from .runs import Run
+from .seals import digest
 
 _FILE = "measured_regret.json"
 

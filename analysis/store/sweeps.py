@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec
 import pandas as pd
 
 from .files import DamageError, FolderError
-from .folder import Folder
+from .folder import Folder, is_sealed
 from .frames import read_table
 from .runs import Run, load_run
 
@@ -67,7 +67,7 @@ def load_sweep(path: str | os.PathLike[str]) -> Sweep:
     """Open a sweep's folder, finished or not."""
     folder = Folder(Path(path).absolute())
     manifest, scenario = folder.manifest("sweep"), folder.scenario()
-    summary = read_table(folder.path / "summary.parquet")
+    summary = read_table(folder.path / "summary.parquet", is_sealed(manifest))
     return Sweep(folder.path, manifest["keys"], summary, scenario, manifest.get("warnings", ()))
 
 

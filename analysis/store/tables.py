@@ -5,7 +5,6 @@ grows, so no file is ever removed under a reader, and no round is ever in two fi
 rows, and gives the columns. In format 1 each part has one round, and states nothing.
 """
 
-import zlib
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .files import DamageError, naming, whole_file
+from .seals import checksum
 
 MOST_ROUNDS_PER_PART = 250
 _MOST_ROWS_PER_PART = 10_000
@@ -89,14 +89,14 @@ class TableFolder:
         """
         self.seals, damaged = {}, []
         for first, file in self.files().items():
-            checksum = _checksum(file)
-            if first in sealed and sealed[first][1] == checksum:
+            found = checksum(file)
+            if first in sealed and sealed[first][1] == found:
                 self.seals[first] = sealed[first]
                 continue
             with suppress(DamageError):
                 last = self._read(first).last
                 if first not in sealed or last > sealed_until:
-                    self.seals[first] = last, checksum
+                    self.seals[first] = last, found
                     continue
             damaged.append(first)
         return damaged
@@ -191,7 +191,7 @@ class TableFolder:
             writer.write_table(part.rows)
             writer.add_key_value_metadata({"last_round": str(part.last)})
         if part.first:
-            self.seals[part.first] = part.last, _checksum(file)
+            self.seals[part.first] = part.last, checksum(file)
 
 
 def widened(name: str, part: pa.Table, schema: pa.Schema) -> pa.Table:
@@ -209,14 +209,6 @@ def widened(name: str, part: pa.Table, schema: pa.Schema) -> pa.Table:
 def filler(table: str, column: str) -> float | None:
     """What a column holds in the rounds before it came. A mechanism's terms are 0 there."""
     return 0.0 if table == "rounds" and column not in _BLANK_IN_OLD_ROUNDS else None
-
-
-def _checksum(file: Path) -> int:
-    checksum = 0
-    with file.open("rb") as source:
-        while block := source.read(2**20):
-            checksum = zlib.crc32(block, checksum)
-    return checksum
 
 
 def _only(rows: pa.Table, rounds: np.ndarray) -> pa.Table:

@@ -1,14 +1,13 @@
 """Single figures of the audit, which a worker leaves in a run's folder for a search to read."""
 
-import json
 import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
 
-from ...analysis.store.files import write_whole
 from ...analysis.store.runs import load_run
+from ...analysis.store.seals import read_json, write_json
 from ..scenario.scenario import Scenario
 from .answers import Audit
 from .audit import audit, lying
@@ -32,7 +31,7 @@ def save_figures(path: Path, scenario: Scenario, names: Sequence[str]) -> None:
         found = lying(run, last_round(run))
     else:
         found = vars(audit(run, train=any(map(needs_training, names))))
-    write_whole(path / _FILE, json.dumps({name: found[name] for name in names}).encode())
+    write_json(path / _FILE, {name: found[name] for name in names})
 
 
 def has_figures(path: Path, names: Sequence[str]) -> bool:
@@ -44,5 +43,5 @@ def has_figures(path: Path, names: Sequence[str]) -> bool:
 
 def saved_figures(path: Path) -> dict[str, float]:
     """What `save_figures` found. A figure that does not apply is NaN."""
-    found = json.loads((path / _FILE).read_bytes())
+    found = read_json(path / _FILE)
     return {name: math.nan if each is None else float(each) for name, each in found.items()}

@@ -15,6 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+_RESUME = "add --resume"
 ScenarioArgument = Annotated[
     str, typer.Argument(metavar="SCENARIO", help="A TOML file, or the name of a preset.")
 ]
@@ -46,7 +47,7 @@ def run(
     scenario: ScenarioArgument, out: Out = None, set_: Set = None, resume: Resume = False
 ) -> None:
     """Play a scenario, and save its log and a plot."""
-    with guarded():
+    with guarded(_RESUME):
         from .commands import run_command
 
         run_command(scenario, out, set_ or [], resume)
@@ -87,7 +88,7 @@ def sweep(
     resume: Resume = False,
 ) -> None:
     """Play a grid of settings over several seeds."""
-    with guarded():
+    with guarded(_RESUME):
         from .commands import sweep_command
 
         options = {"seeds": seeds, "workers": workers, "scheduler": scheduler}
@@ -129,7 +130,7 @@ def design(
     resume: Resume = False,
 ) -> None:
     """Search a scenario's keys for the best outcome of real play."""
-    with guarded():
+    with guarded(_RESUME):
         from .searching import design_command
 
         options: dict[str, Any] = {
@@ -185,7 +186,7 @@ def tournament(
     ] = False,
 ) -> None:
     """Tune the built-in mechanisms and yours in standard worlds, and rank them."""
-    with guarded():
+    with guarded(_RESUME):
         from .searching import tournament_command
 
         options: dict[str, Any] = {"only": only, "only_worlds": only_worlds, "maximise": maximise}

@@ -13,7 +13,7 @@ from typing import Any
 
 import typer
 
-from ..errors import in_users_code, in_words, told_plainly
+from ..errors import RunsFailed, in_users_code, in_words, told_plainly
 
 _BAD_INPUT, _FAILURE, _INTERRUPTED = 2, 1, 130
 _SECONDS_TO_FIRST_LINE, _SECONDS_BETWEEN_LINES = 5, 60
@@ -28,8 +28,11 @@ def say(text: str, error: bool = False) -> None:
 
 
 @contextmanager
-def guarded(resume: str = "add --resume") -> Iterator[None]:
-    """Turn errors into a message and an exit status. FEDMARKET_DEBUG=1 keeps the traceback."""
+def guarded(resume: str = "") -> Iterator[None]:
+    """Turn errors into a message and an exit status. FEDMARKET_DEBUG=1 keeps the traceback.
+
+    `resume` says how the command goes on after Ctrl-C, if it can.
+    """
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -37,7 +40,8 @@ def guarded(resume: str = "add --resume") -> Iterator[None]:
             warnings.showwarning = _show_warning
             yield
     except KeyboardInterrupt:
-        say(f"Interrupted. What was finished is saved; {resume} to go on.", error=True)
+        advice = f" What was finished is saved; {resume} to go on." if resume else ""
+        say(f"Interrupted.{advice}", error=True)
         raise typer.Exit(_INTERRUPTED) from None
     except typer.Exit:
         raise
@@ -51,7 +55,7 @@ def guarded(resume: str = "add --resume") -> Iterator[None]:
         say(f"Error: {told_plainly(error)}", error=True)
         missing = isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError)
         raise typer.Exit(
-            _FAILURE if isinstance(error, OSError) and not missing else _BAD_INPUT
+            _FAILURE if isinstance(error, OSError | RunsFailed) and not missing else _BAD_INPUT
         ) from None
 
 

@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ..errors import ScenarioError
-from ..scenario.loading import load_scenario
+from ..errors import warn
 from ..scenario.text import parse_value
 from .commands import by_key, default_folder, overrides, split_setting
 from .console import bar_of_runs, say
@@ -20,14 +19,15 @@ def design_command(
 ) -> bool:
     """`fedmarket design`. Returns whether every run finished."""
     changes, over = overrides(settings), by_key(axes, "--over")
-    if both := over.keys() & changes.keys():
-        raise ScenarioError(f"{min(both)} is both set and searched; leave out one of them")
-    scenario = load_scenario(source, changes)
+    for key in sorted(over.keys() & changes.keys()):
+        warn(f"{key} is both set and searched, so the search's values replace the one that is set")
     out = out or default_folder(source, resume, "-design")
 
     from ...analysis.metrics.answers import design_findings
     from ..searches.driver import design
+    from ..searches.space import base_of
 
+    scenario = base_of(source, changes, over)
     with bar_of_runs("checking the ranges") as progress:
         found = design(scenario, out, over=over, resume=resume, progress=progress, **options)
     say("\n".join(design_findings(found)))

@@ -10,14 +10,14 @@ from ...analysis.report.design import render_design
 from ...analysis.store.designs import Design, load_design
 from ...analysis.store.files import write_whole
 from ...analysis.store.folder import Folder
-from ..errors import ScenarioError, warn
+from ..errors import RunsFailed, ScenarioError, warn
 from ..scenario.documents import python_objects
 from ..scenario.loading import ScenarioLike, load_scenario
 from ..sweeps.players import player
 from .goals import Goals
 from .question import Effort, Question
 from .search import Progress, Search, play_out
-from .space import Space
+from .space import Space, base_of
 
 
 def design(
@@ -44,7 +44,7 @@ def design(
     A trial's figure is a mean over `seeds`. The figures to report are those on `fresh_seeds`.
     With `resume`, a stored search goes on, also to more trials. The rest is as in `sweep`.
     """
-    base = load_scenario(scenario)
+    base = base_of(scenario, {}, over)
     if base.sweep:
         warn("[sweep] is for fedmarket sweep; a search leaves it out")
         base = load_scenario(base, {"sweep": "none"})
@@ -73,7 +73,8 @@ def design(
         found = load_design(folder.path)
         write_whole(folder.path / "report.html", render_design(found).encode())
     if not (folder.path / "best.toml").exists():
-        raise ScenarioError(f"no trial can be judged: {'; '.join(found.warnings)}")
+        kind = RunsFailed if (found.runs["status"] == "failed").any() else ScenarioError
+        raise kind(f"no trial can be judged: {'; '.join(found.warnings)}")
     for message in found.warnings:
         warn(message)
     return found

@@ -49,6 +49,12 @@ class Proposer:
         batch += _untried(others, past + batch, self._batch - len(batch))
         return [point for point in batch if point not in points]
 
+    def end_of_batch(self, trial: int) -> int:
+        """The first trial whose proposal follows from this one's result."""
+        if trial < self._opening:
+            return self._opening
+        return trial + self._batch - (trial - self._opening) % self._batch
+
     def _share_of_refining(self, start: int) -> int:
         """Three trials in four, where there is one goal. With two, no trial is the best."""
         if len(self._goals.directions) > 1:

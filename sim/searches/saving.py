@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from ...analysis.metrics.comparisons import intervals
 from ...analysis.store.designs import BEST_COLUMNS
 from ...analysis.store.files import DamageError, write_whole
 from ...analysis.store.folder import Folder
-from ...analysis.store.frames import write_table
+from ...analysis.store.frames import read_table, write_table
 from ..market.records.stored import refuse_changes
 from .cautions import cautions
 from .question import Question
@@ -22,17 +23,17 @@ _MAY_CHANGE = ("trials", "fresh_seeds")
 _RUN_COLUMNS = ("seed", "fresh", "status", "error", "run")
 
 
-def stored_points(folder: Folder, question: Question) -> list[Point]:
-    """The settings that an earlier call has proposed. One with another question is refused.
+def stored_points(folder: Folder, question: Question) -> tuple[list[Point], set[int]]:
+    """The settings that an earlier call has proposed, and which of them it has seen fail.
 
-    If the manifest is lost, there are none: the search proposes them again.
+    A call with another question is refused. If the manifest is lost, the search begins again.
     """
     try:
         manifest = folder.manifest("search") if folder.holds_run() else None
     except DamageError:
         manifest = None
     if not manifest:
-        return []
+        return [], set()
     before, now = (_as_text(each) for each in (manifest["question"], question.described()))
     changes = [
         f"{key}: was {before.get(key)}, is now {now.get(key)}"
@@ -42,7 +43,17 @@ def stored_points(folder: Folder, question: Question) -> list[Point]:
     if (begun := len(manifest["points"])) > question.effort.trials:
         changes.append(f"trials: is now {question.effort.trials}, but {begun} were begun")
     refuse_changes(folder.path, changes)
-    return manifest["points"]
+    if "failed" not in manifest:  # format 2
+        trials = read_table(folder.path / "trials.parquet", sealed=False)
+        return manifest["points"], set(trials["trial"][trials["status"] == "failed"].tolist())
+    return manifest["points"], set(manifest["failed"])
+
+
+def discard(folder: Folder, trials: Sequence[Trial]) -> None:
+    """Delete the runs of trials that an undisturbed search would not have proposed."""
+    for trial in trials:
+        for run in folder.path.glob(trial.run_name("*")):
+            shutil.rmtree(run)
 
 
 def save_start(folder: Folder, question: Question, trials: Sequence[Trial]) -> None:
@@ -71,13 +82,15 @@ def save_progress(
         "warnings": list(warnings),
         "versions": [json.loads(each) for each in sorted(versions - {"{}"})],
         "points": [trial.point for trial in trials],
+        "failed": [it.number for it in trials if it.has_failed or it.error(question.trial_seeds)],
     }
     # Until the tables are there, the folder must not pass for a finished one.
     folder.write_manifest(manifest | {"status": "running"})
     write_table(folder.path / "runs.parquet", _runs(question, trials))
     write_table(folder.path / "trials.parquet", _trials(question, trials))
     if status != "running":
-        folder.write_manifest(manifest)
+        contents = {"contents": folder.digest_of_contents()} if status == "finished" else {}
+        folder.write_manifest(manifest | contents)
 
 
 def save_answer(

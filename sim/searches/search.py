@@ -20,7 +20,7 @@ from ..sweeps.players import Player
 from ..sweeps.summary import figures_of
 from .proposing import Proposer
 from .question import Question
-from .saving import save_answer, save_progress, save_start, stored_points
+from .saving import discard, save_answer, save_progress, save_start, stored_points
 from .space import Point
 from .trials import Ending, Trial
 
@@ -53,12 +53,14 @@ class Search:
         """The runs to play. Each of a wave must be given to `take` before the next is asked for."""
         question, effort = self.question, self.question.effort
         proposer = Proposer(question.space, question.goals, effort.batch)
-        points = stored_points(self.folder, question)
+        points, failed = stored_points(self.folder, question)
         if points and self.folder.manifest()["format_version"] < FORMAT_VERSION:
             require_todays_rules(self._home, self._stored_jobs(points))
         points = points or proposer.more([], [])
         while points := points[: effort.trials - len(self._trials)]:
-            yield self._wave(self._add(points), question.trial_seeds, question.audited)
+            yield self._wave(self._add(points, failed), question.trial_seeds, question.audited)
+            self._forget_failures(proposer)
+            failed = set()
             if not question.goals.ranked(means := self._means()):
                 break  # there is nothing to learn from
             points = proposer.more([trial.point for trial in self._trials], means)
@@ -92,10 +94,23 @@ class Search:
     def _means(self) -> list[Figures]:
         return [trial.means(self.question.trial_seeds) for trial in self._trials]
 
-    def _add(self, points: list[Point]) -> list[Trial]:
+    def _add(self, points: list[Point], failed: set[int]) -> list[Trial]:
         first, labels = len(self._trials), self.question.space.labels
-        self._trials += [Trial(at, each, labels(each)) for at, each in enumerate(points, first)]
+        self._trials += [
+            Trial(at, each, labels(each), has_failed=at in failed)
+            for at, each in enumerate(points, first)
+        ]
         return self._trials[first:]
+
+    def _forget_failures(self, proposer: Proposer) -> None:
+        """Where a failure has passed, go back to the first batch that was proposed without it."""
+        seeds = self.question.trial_seeds
+        if mended := [it.number for it in self._trials if it.has_failed and not it.error(seeds)]:
+            end = proposer.end_of_batch(mended[0])
+            discard(self.folder, self._trials[end:])
+            del self._trials[end:]
+        for trial in self._trials:
+            trial.has_failed = False
 
     def _wave(self, trials: list[Trial], seeds: range, audited: tuple[str, ...]) -> list[Job]:
         """The runs that are not on disk yet. The others are checked before anything is saved."""

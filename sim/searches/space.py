@@ -1,12 +1,13 @@
 """All the settings that a search may try, and the scenario that each of them gives."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from ..errors import ScenarioError, blame
 from ..scenario.components import FAMILIES
-from ..scenario.loading import load_scenario
+from ..scenario.loading import ScenarioLike, load_scenario
 from ..scenario.merging import as_table, dotted
 from ..scenario.scenario import Scenario
 from ..sweeps.cells import Cell
@@ -14,6 +15,23 @@ from .axes import Axis, Listed, Span, axis_of
 
 Point = dict[str, float]
 """One setting: for each key that applies, its number, or its value's place in the list."""
+
+
+def base_of(source: ScenarioLike, changes: dict[str, Any], over: Mapping[str, Any]) -> Scenario:
+    """The scenario. A key that it needs and lacks gets the first value that is searched."""
+    try:
+        return load_scenario(source, changes)
+    except ScenarioError:
+        firsts = {}
+        for key, given in dotted(over):
+            with blame(key):
+                axis = axis_of(key, given)
+            first = axis.value(axis.extremes()[0])
+            firsts[key] = int(first) if isinstance(axis, Span) and first % 1 == 0 else first
+        for more in (*({key: each} for key, each in firsts.items()), firsts):
+            with suppress(ScenarioError):
+                return load_scenario(source, changes | more)
+        raise
 
 
 class Space:

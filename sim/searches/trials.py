@@ -27,8 +27,10 @@ class Trial:
     labels: dict[str, Any]
     endings: dict[int, Ending] = field(default_factory=dict)
     """By seed."""
+    has_failed: bool = False
+    """Whether an earlier call saw it fail, and may have proposed later trials without it."""
 
-    def run_name(self, seed: int) -> str:
+    def run_name(self, seed: int | str) -> str:
         """The folder of one of its runs."""
         return f"trial-{self.number:03}-seed-{seed}"
 

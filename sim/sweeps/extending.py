@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-import pandas as pd
-
 from ...analysis.store.files import DamageError
 from ...analysis.store.folder import Folder, RunFolder
+from ...analysis.store.frames import read_table
 from ..accuracy.fingerprints import Fingerprints, require_same_fingerprints
 from ..market.records.migrations import is_outdated
 from ..market.records.stored import StoredRun, refuse_changes
@@ -63,7 +62,7 @@ def _stored_cells(folder: Folder) -> list[str]:
     with suppress(DamageError, KeyError):
         return folder.manifest("sweep")["cells"]
     with suppress(ValueError, OSError):
-        summary = pd.read_parquet(folder.path / "summary.parquet", columns=["cell", "run"])
+        summary = read_table(folder.path / "summary.parquet", sealed=False)
         numbers = summary["run"].str.split("-").str[1].astype(int)
         return summary.groupby(numbers)["cell"].first().tolist()
     return []

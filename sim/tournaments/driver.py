@@ -7,12 +7,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ...analysis.store.designs import load_design
 from ...analysis.store.files import FolderError
 from ...analysis.store.folder import Folder
 from ...analysis.store.leagues import League
 from ..auditing.figures import GAIN_FROM_LYING
 from ..errors import MarketWarning, ScenarioError, warn
+from ..limits import MOST_SWEEP_RUNS
 from ..scenario.loading import load_scenario
 from ..searches.goals import Goals
 from ..searches.question import Effort, Question
@@ -89,9 +89,14 @@ def _searches(lineup: Lineup, here: bool) -> tuple[list[Search], Refusals]:
     rules, home = lineup.rules, lineup.folder.path
     goals = Goals.of(maximise=str(rules["maximise"]))
     effort = Effort(rules["trials"], rules["seeds"], rules["fresh_seeds"], _BATCH)
+    runs = effort.trials * effort.seeds + effort.fresh_seeds
+    if (runs := runs * len(lineup.entrants) * len(lineup.worlds)) > MOST_SWEEP_RUNS:
+        raise ScenarioError(
+            f"the tournament has up to {runs:,} runs; the limit is {MOST_SWEEP_RUNS:,}"
+        )
     searches, refusals = [], {}
     for at, there in product(range(len(lineup.entrants)), range(len(lineup.worlds))):
-        if _is_finished(home / (name := lineup.search_name(at, there))):
+        if _is_finished(Folder(home / (name := lineup.search_name(at, there)))):
             continue
         entrant, world = lineup.entrant(at), lineup.world(there)
         try:
@@ -111,9 +116,11 @@ def _searches(lineup: Lineup, here: bool) -> tuple[list[Search], Refusals]:
     return searches, refusals
 
 
-def _is_finished(search: Path) -> bool:
+def _is_finished(search: Folder) -> bool:
+    """Whether it ended well, and every file is still as it was then. Any other is resumed."""
     with suppress(FolderError):
-        return load_design(search).manifest["status"] == "finished"
+        manifest = search.manifest("search")
+        return "contents" in manifest and manifest["contents"] == search.digest_of_contents()
     return False
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from ...agents.game.mechanism import Mechanism
-from ...analysis.store.folder import digests_of
+from ...analysis.store.seals import digests_of
 from ..errors import ScenarioError, blame, warn
 from ..limits import MOST_ENTRANTS
 from ..scenario.components import MECHANISM

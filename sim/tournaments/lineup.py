@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from ...analysis.store.files import DamageError, FolderError, write_whole
-from ...analysis.store.folder import FORMAT_VERSION, Folder, digests_of
+from ...analysis.store.folder import FORMAT_VERSION, Folder
+from ...analysis.store.seals import digests_of
 from ..accuracy.fingerprints import require_same_fingerprints, without_data_paths
 from ..errors import ScenarioError, blame, warn
 from ..scenario.comparing import differences

@@ -9,12 +9,11 @@ from ....analysis.store.files import DamageError, FolderError
 from ....analysis.store.folder import (
     FORMAT_VERSION,
     RunFolder,
-    digest,
-    digests_of,
     logged_rounds,
     scenario_in,
     seals_in,
 )
+from ....analysis.store.seals import digest, digests_of
 from ...accuracy.fingerprints import fingerprints_in, without_data_paths
 from ...scenario.comparing import as_begun, differences
 from ...scenario.scenario import Scenario
