@@ -26,6 +26,8 @@ class Match:
     data: Data
     outputs: np.ndarray
     """Each class's place among the model's outputs."""
+    are_codes: bool = False
+    """Whether the model takes whole numbers, such as tokens."""
 
     @property
     def note(self) -> str:
@@ -40,6 +42,13 @@ class Match:
         return f"the model gets inputs of shape {shape}, {done}"
 
     @property
+    def raw_size(self) -> float:
+        """The root mean square of some inputs. 0 if they are standardised, or are codes."""
+        if self.data.form.scaled or self.are_codes:
+            return 0.0
+        return float(self.data.x_train[:1000].float().square().mean().sqrt())
+
+    @property
     def scales_alone(self) -> bool:
         """Whether a device that trains alone must fit a scale of its own.
 
@@ -52,7 +61,7 @@ class Match:
 
 
 def match(model: Any, samples: Samples, scale: Scale) -> Match:
-    """By default, a built-in model or a table gets standardised inputs, and all else raw ones.
+    """By default, a user's model gets raw arrays and images. All other inputs are standardised.
 
     A user's model also keeps their labels, if those are places among its outputs.
     """
@@ -64,15 +73,16 @@ def match(model: Any, samples: Samples, scale: Scale) -> Match:
         return Match(Data.of(samples, form), numbered)
     with one_thread_each(), borrowed_global_stream(0, CPU):
         trial = _fitting(model, samples, scale)
+        are_codes = not trial.form.scaled and trial.takes_whole_numbers
     data = Data.of(samples, trial.form)
     if trial.has_an_output_for_each_label:
-        return Match(data.with_own_labels(), np.array(samples.labels, int))
-    return Match(data, numbered)
+        return Match(data.with_own_labels(), np.array(samples.labels, int), are_codes)
+    return Match(data, numbered, are_codes)
 
 
 def _fitting(model: Any, samples: Samples, scale: Scale) -> Trial:
     raw = Trial.first_to_fit(model, samples, _raw_forms(samples))
-    if scale is False or (scale == "auto" and samples.kind != "table"):
+    if scale is False or (scale == "auto" and samples.kind not in ("table", "digits")):
         return raw
     if raw.takes_whole_numbers:
         require(
@@ -93,7 +103,7 @@ def _scaled_form(scale: Scale, are_images: bool) -> Form:
 def _raw_forms(samples: Samples) -> Iterator[Form]:
     """Those that change no value, the closest to the user's own first."""
     x = samples.x_train
-    if samples.kind in ("images", "pixels"):
+    if samples.kind in ("images", "digits", "pixels"):
         yield from (Form(usual=usual, scaled=False) for usual in (True, False))
         return
     if x.dtype == np.uint8:

@@ -1,6 +1,7 @@
 """Trying a user's model on a few samples, to see what it takes."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ class Trial:
         labels, width = self._samples.labels, self._readout.width
         return all(type(each) in (int, float) and each in range(width) for each in labels)
 
-    @property
+    @cached_property
     def takes_whole_numbers(self) -> bool:
         """Whether it looks its inputs up, refuses fractions, or rounds them away."""
         one, other = self._x.split(min(len(self._x) // 2, _BATCH))[:2]

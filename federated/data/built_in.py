@@ -38,7 +38,7 @@ def read_built_in(name: str) -> Samples | OneSet:
     from sklearn.datasets import load_digits
 
     digits: Any = load_digits()
-    return OneSet.from_arrays(digits.images, digits.target, kind="images")
+    return OneSet.from_arrays(digits.images, digits.target, kind="digits")
 
 
 def _download(name: str) -> Samples:

@@ -13,9 +13,9 @@ from .labels import TWO_CLASSES, check_classes, classes_in, visible
 from .repeats import count_repeats, has_few_values, telling_rows
 from .splits import by_name, content_keys, fifth_for_testing, told_apart
 
-Kind = Literal["arrays", "images", "pixels", "table"]
-"""What is known of the inputs: nothing; that they are images; that they are images with values
-from 0 to 255; or that they are encoded rows, in which NaN is a gap."""
+Kind = Literal["arrays", "images", "digits", "pixels", "table"]
+"""What is known of the inputs: nothing; that they are images; that they are the built-in digits;
+that they are images from 0 to 255; or that they are encoded rows, in which NaN is a gap."""
 
 ARRAYS = ("x_train", "y_train", "x_test", "y_test")
 

@@ -9,6 +9,7 @@ from .testing import ENOUGH_OWN_ROWS
 from .trainer import Trainer
 
 _LOPSIDED = 0.9
+_LARGE_INPUTS = 5
 
 
 def notes_on(trainer: Trainer) -> list[str]:
@@ -49,6 +50,12 @@ def on_own_tests(trainer: Trainer, holders: Holders, has_curve: bool) -> Iterato
 
 def _on_the_model(trainer: Trainer) -> Iterator[str]:
     match, width = trainer.match, trainer.learner.readout.width
+    if trainer.settings.scale == "auto" and (size := match.raw_size) > _LARGE_INPUTS:
+        yield (
+            f"the model gets your inputs as they are, and their typical size is {size:.3g}, where "
+            "a new network trains best near 1; set training.scale = true to standardise them, or "
+            "false if the model expects them so"
+        )
     if trainer.why_not_gpu:
         yield f"training stays on the CPU. On the GPU, {trainer.why_not_gpu}"
     if unreached := trainer.learner.unreached:

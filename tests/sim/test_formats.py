@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -110,3 +111,13 @@ def test_format_1_is_repaired_and_extended(copied):
     after = run(load_scenario(folder, {"rounds": 7}), folder, resume=True)
     pd.testing.assert_frame_equal(after.agents.head(len(before)), before)
     assert (after.manifest["format_version"], len(after.rounds)) == (3, 7)
+
+
+def test_a_delivered_model_gets_its_data_as_its_release_read_and_scaled_it():
+    table, arrays = (FIXTURES / f"format_2/own_{name}" for name in ("table", "arrays"))
+    model = delivered_model(table, 0)
+    scores = model(model.encode(pd.read_csv(table / "visits.csv")))
+    assert scores.abs().sum().item() == pytest.approx(654.933, abs=0.01)
+    model = delivered_model(arrays, 0)
+    scores = model(torch.tensor(np.load(arrays / "visits.npz")["x"]))
+    assert (model.labels, scores.abs().sum().item()) == ((1, 2), pytest.approx(663.729, abs=0.01))

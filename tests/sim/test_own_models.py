@@ -188,13 +188,21 @@ def test_a_users_model_gets_their_inputs_whatever_its_weights(body, as_function)
     def with_new_head():
         return nn.Sequential(copy.deepcopy(body()), nn.Linear(10, 10))
 
-    market = market_of(with_new_head if as_function else with_new_head(), (DIGITS, DIGIT))
+    market = market_of(with_new_head if as_function else with_new_head(), (DIGITS / 16, DIGIT))
     trainer = trainer_of(market)
     assert np.array_equal(trainer.learner.data.x_test, trainer.samples.x_test)
     assert not market.warnings
 
 
-def test_a_table_is_standardised_for_every_model():
+def test_raw_inputs_in_large_units_get_a_warning_until_the_scale_is_stated():
+    (said,) = market_of(lambda: nn.Linear(64, 10), (DIGITS, DIGIT)).warnings
+    assert "set training.scale = true" in said
+    assert not market_of(lambda: nn.Linear(64, 10), (DIGITS, DIGIT), scale=False).warnings
+    assert not market_of(FAMILIES["embedding"][0], (TOKENS, TOKENS[:, 0] % 2)).warnings
+
+
+def test_a_table_and_the_digits_are_standardised_for_every_model():
+    assert "standardised" in trainer_of(market_of(Adapter, "digits")).match.note
     changes = {"training.model": lambda shape: nn.Linear(shape[0], 2)}
     assert "standardised" in trainer_of(Market(hospitals(patients(), changes))).match.note
 
@@ -202,9 +210,9 @@ def test_a_table_is_standardised_for_every_model():
 @pytest.mark.filterwarnings("ignore:None of the inputs")
 def test_parameters_that_no_gradient_reaches_are_named():
     cut_off, whole = (Adapter(reentrant=True, marks_inputs=each) for each in (False, True))
-    (said,) = market_of(cut_off, (DIGITS, DIGIT)).warnings
+    (said,) = market_of(cut_off, "digits").warnings
     assert "'down.weight', 'up.weight' got no gradient" in said
-    assert not market_of(whole, (DIGITS, DIGIT)).warnings
+    assert not market_of(whole, "digits").warnings
 
 
 def test_a_label_too_many_is_named_beside_the_outputs():

@@ -18,7 +18,7 @@ _MOST_CATEGORIES = 100
 _FEW = 20
 _ADVICE = "mend it, or add the column to categorical or to ignore"
 _GAP = "(missing)"
-_FLAGS = dict.fromkeys(("yes", "y", "true", "t", "1"), "yes")
+_FLAGS: dict[str, str] = dict.fromkeys(("yes", "y", "true", "t", "1"), "yes")
 _FLAGS |= dict.fromkeys(("no", "n", "false", "f", "0"), "no")
 
 
