@@ -76,6 +76,8 @@ class Samples:
     """Whether a seed drew the test set."""
     twins: np.ndarray | None = None
     """A key for each training sample, where some are repeats of others."""
+    repeats: str = ""
+    """How many rows repeat others, and what became of them, in words."""
     telling_part: float = 1.0
     """Repeats among the test rows make them tell as much as this part of their number."""
     is_standard: bool = False
@@ -223,7 +225,7 @@ class OneSet:
             if self.is_coarse
             else "and each stays on that one's side of the split"
         )
-        return replace(drawn, notes=(*drawn.notes, note), **_repeats(content[train], content[test]))
+        return replace(drawn, repeats=note, **_repeats(content[train], content[test]))
 
     def divided(self, train: np.ndarray, test: np.ndarray) -> Samples:
         """With these rows to train on, and those to test on."""

@@ -16,7 +16,8 @@ def notes_on(trainer: Trainer) -> list[str]:
     """What was done to the data."""
     metric = trainer.settings.metric.replace("_", " ")
     guessing = f"always guessing the largest class gives {trainer.guessing:.3f} as the {metric}"
-    return [*trainer.samples.notes, trainer.match.note, guessing]
+    samples = trainer.samples
+    return [*samples.notes, trainer.match.note, *filter(None, [samples.repeats]), guessing]
 
 
 def cautions_on(trainer: Trainer, scenario: Scenario) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..errors import ScenarioError
 from ..scenario.loading import holds_results, load_scenario
+from ..scenario.scenario import Scenario
 from ..scenario.text import parse_value, parse_values
 from .console import bar_of_runs, progress_bar, say
 
@@ -37,7 +38,7 @@ def run_command(source: str, out: Path | None, settings: list[str], resume: bool
         progress(result.rounds.to_dict("records")[-1])  # pyright: ignore[reportArgumentType]
     with whole_file(out / "overview.png") as file:
         plot_overview(result).savefig(file, format="png", dpi=130)
-    if scenario.training and not isinstance(scenario.training.dataset, str):
+    if _has_own_data_or_model(scenario):
         _say_of_data(result.manifest, "Data")
     say("\n".join(run_findings(result)))
     say(f"\nLog:  {out}\nPlot: {out / 'overview.png'}")
@@ -61,7 +62,7 @@ def sweep_command(
 
     with bar_of_runs("checking the cells") as progress:
         result = sweep(scenario, out, vary=vary, resume=resume, progress=progress, **options)
-    if scenario.training and not isinstance(scenario.training.dataset, str):
+    if _has_own_data_or_model(scenario):
         for _, first in itertools.islice(result.runs(), 1):
             _say_of_data(first.manifest, "Data of the first run")
     for line in sweep_findings(result):
@@ -70,10 +71,18 @@ def sweep_command(
     return len(result.finished) == len(result.summary)
 
 
+def _has_own_data_or_model(scenario: Scenario) -> bool:
+    if not (training := scenario.training):
+        return False
+    from ...federated.models import MODELS
+
+    return not isinstance(training.dataset, str) or type(training.model) not in MODELS.values()
+
+
 def _say_of_data(manifest: dict[str, Any], title: str) -> None:
     notes = manifest.get("data", [])
     if len(notes) > _MOST_NOTES:
-        notes = [*notes[: _MOST_NOTES - 3], "… (manifest.json has them all)", *notes[-2:]]
+        notes = [*notes[: _MOST_NOTES - 4], "… (manifest.json has them all)", *notes[-3:]]
     say("".join([f"{title}:\n", *(f"  {note}\n" for note in notes)]) if notes else "")
 
 

@@ -48,7 +48,8 @@ def test_tables_and_audits_are_as_recorded(name, tmp_path):
 
 @pytest.mark.parametrize("name", TRAINED)
 def test_the_plug_ins_of_training_work_as_recorded(name):
-    result, before = run(RELEASE / f"scenarios/{name}.toml"), recorded(name, "agents")
+    upgraded = load_scenario(RELEASE / f"scenarios/{name}.toml", {"training.scale": True})
+    result, before = run(upgraded), recorded(name, "agents")
     assert_as_recorded(result.agents, before[["contribution", "claimed", "payment", "flagged"]])
     assert_as_recorded(result.agents, before[["score"]], rtol=1e-3)
     one_test_row = 1 / 300

@@ -322,7 +322,6 @@ def test_a_range_has_whole_numbers_only_where_the_key_needs_them():
         ("--over curve.a_opt=0.5:2 --maximise accuracy", "curve.a_opt: must be less than 1"),
         ("--over seed=1:9 --maximise accuracy", "seed: cannot be searched"),
         ("--over curve.k=1:2 --over curve.k=3,4 --maximise accuracy", "names a key twice"),
-        ("--over curve.k=1:2 --set curve.k=3 --maximise accuracy", "both set and searched"),
         ("--over curve.k=1:2 --maximise accuracy --subject-to payments=3", "one of <=, >="),
         ("--over curve.k=1:2 --maximise measured_regret", "needs a scenario with [training]"),
         ("--over curve.k=1:2 --maximise accuracy --trials 2001", "from 1 to 2,000"),

@@ -1,9 +1,8 @@
 """Finished work that is extended equals work that was asked for at once."""
 
-import json
-
 import pytest
 from fedmarket.analysis import FolderError, load_sweep
+from fedmarket.analysis.store.seals import read_json, write_json
 from fedmarket.sim import MarketWarning, load_scenario, run, sweep
 from markets import assert_same_sweeps, assert_same_tables, four, own_data, stop_after, trained
 
@@ -95,9 +94,9 @@ def test_a_run_that_was_extended_by_itself_leaves_its_sweep_as_it_was(tmp_path):
 def test_a_sweep_that_mixes_versions_says_so(tmp_path):
     sweep(four(rounds=2), tmp_path, workers=1)
     file = tmp_path / "cell-000-seed-0/manifest.json"
-    manifest = json.loads(file.read_text())
+    manifest = read_json(file)
     manifest["versions"]["fedmarket"] = "0.1.0"
-    file.write_text(json.dumps(manifest))
+    write_json(file, manifest)
     with pytest.warns(MarketWarning, match=r"different versions \(fedmarket 0.1.0 and"):
         sweep(tmp_path, tmp_path, seeds=2, workers=1, resume=True)
 

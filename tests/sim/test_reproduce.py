@@ -113,7 +113,7 @@ def test_long_training_goes_on_exactly_where_it_stopped(tmp_path):
 def test_the_experiment_runs_on_other_data_and_takes_more_epochs(cli, monkeypatch):
     monkeypatch.setattr(realfm, "theory", lambda out: [])
     x, y = np.random.default_rng(0).normal(size=(80, 8, 8)), np.arange(80) % 2
-    np.savez("tiny.npz", x_train=x, y_train=y, x_test=x, y_test=y)
+    np.savez("tiny.npz", x_train=x, y_train=y, x_test=x + 0.01, y_test=y)
     words = [
         "reproduce",
         "realfm",

@@ -37,9 +37,7 @@ def test_each_column_is_encoded_and_accounted_for():
         ill_hearts["age"].sum()
     )
     assert x["dose"].isna().equals(x["dose = (missing)"] == 1)
-    assert [note.split(":")[0] for note in samples.notes[1:-1]] == [
-        f"column {key}" for key in FRAME
-    ]
+    assert [note.split(":")[0] for note in samples.notes[1:]] == [f"column {key}" for key in FRAME]
     assert "34 missing ones get the mean" in str(samples.notes)
     assert not samples.warnings
 

@@ -182,7 +182,7 @@ def test_own_models_and_data_work_by_path_and_as_objects(tmp_path):
     )
     data = digits()
     x, y = data.x_train.flatten(1), data.y_train
-    np.savez(tmp_path / "own.npz", x_train=x, y_train=y, x_test=x[:300], y_test=y[:300])
+    np.savez(tmp_path / "own.npz", x_train=x[300:], y_train=y[300:], x_test=x[:300], y_test=y[:300])
     document = trained(rounds=1).document()
     document["training"] |= {"dataset": "own.npz", "model": {"name": "nets:wide", "width": 20}}
     (tmp_path / "own.toml").write_text(tomli_w.dumps(document))
