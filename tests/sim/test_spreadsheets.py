@@ -156,7 +156,7 @@ def test_a_last_column_of_formulas_with_no_values_is_named(tmp_path):
         read(file)
 
 
-@pytest.mark.parametrize("unseen", ["\u200b", "\x00", "\ufeff", " \u200e", "\xad"])
+@pytest.mark.parametrize("unseen", ["\u200b", "\u200d", "\x00", "\ufeff", " \u200e", "\xad"])
 def test_invisible_characters_make_no_difference(tmp_path, unseen):
     frame = FRAME.astype({"age": str}).rename(columns={"outcome": f"out{unseen.strip()}come"})
     for key in frame.columns[[1, 2, 3, 5]]:
@@ -180,6 +180,11 @@ def test_invisible_characters_make_no_difference(tmp_path, unseen):
 def test_lookalikes_are_named(key, names):
     (said,) = read(FRAME.assign(**{key: names * 100})).warnings
     assert f"{names[0]!r} and {names[2]!r}, which are taken as two" in said
+
+
+def test_a_joiner_that_shows_stays_in_a_name():
+    names = ["\U0001f469\u200d\U0001f52c lab", "\u0645\u06cc\u200c\u0631"]
+    assert list(read(FRAME.assign(hospital=names * 150)).owners.names) == names
 
 
 def test_one_devices_name_twice_is_named(tmp_path):

@@ -14,7 +14,7 @@ def tidy(cell: str) -> str:
 
 def folded(cell: str) -> str:
     """What is equal for two spellings of one name, whatever their letter case."""
-    return unicodedata.normalize("NFKC", tidy(cell)).casefold()
+    return re.sub("[\u200c\u200d]", "", unicodedata.normalize("NFKC", tidy(cell))).casefold()
 
 
 def lookalikes(names: Iterable[str]) -> tuple[str, str] | None:

@@ -26,7 +26,10 @@ _NUMBER = {
     for mark, between in _THOUSANDS.items()
 }
 _PERCENT = "[ \xa0\u202f]?%"
-_INVISIBLE = "[\x00-\x08\x0e-\x1f\x7f\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
+_UNSEEN = "\x00-\x08\x0e-\x1f\x7f\xad\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff"
+_JOINERS = "\u200c\u200d"
+_INVISIBLE = f"[{_UNSEEN}]|(^|[ -~])[{_JOINERS}]+|[{_JOINERS}]+$"
+"""Within Persian or an emoji, a joiner shows. The group is what stands before one that does not."""
 
 
 @dataclass(frozen=True)
@@ -137,14 +140,17 @@ def kept_rows(cells: dict[str, Any], is_kept: Booleans) -> dict[str, Any]:
 
 def visible(cells: Any) -> Any:
     """A column without the characters that nobody can see, such as a zero-width space."""
-    if not (is_text(cells) and _first(compute.match_substring_regex(cells, _INVISIBLE)) >= 0):
+    if not (
+        is_text(cells)
+        and _first(compute.match_substring_regex(cells, f"[{_UNSEEN}{_JOINERS}]")) >= 0
+    ):
         return cells
-    return compute.utf8_trim_whitespace(compute.replace_substring_regex(cells, _INVISIBLE, ""))
+    return compute.utf8_trim_whitespace(compute.replace_substring_regex(cells, _INVISIBLE, r"\1"))
 
 
 def key_for(text: str) -> str:
     """A header or a name without its case and spacing."""
-    return re.sub(r"[\s_-]+", "_", re.sub(_INVISIBLE, "", text).strip().lower())
+    return re.sub(r"[\s_-]+", "_", re.sub(_INVISIBLE, r"\1", text).strip().lower())
 
 
 def is_number(cell: str) -> bool:
