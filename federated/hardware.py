@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from .errors import require
 
@@ -98,14 +98,6 @@ def send(array: np.ndarray, hardware: torch.device) -> Tensor:
     if hardware.type == "cuda":
         tensor = tensor.pin_memory()
     return tensor.to(hardware, non_blocking=True)
-
-
-def moved(network: nn.Module, hardware: torch.device) -> nn.Module:
-    """The network on the hardware, with the plain tensor attributes that `.to` leaves behind."""
-    for layer in network.to(hardware).modules():
-        plain = {name: each for name, each in vars(layer).items() if isinstance(each, Tensor)}
-        vars(layer).update({name: each.to(hardware) for name, each in plain.items()})
-    return network
 
 
 def generator(hardware: torch.device, seed: int) -> torch.Generator:

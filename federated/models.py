@@ -1,6 +1,5 @@
 """The networks, by the names that scenarios use."""
 
-import copy
 import inspect
 import math
 from abc import ABC, abstractmethod
@@ -9,8 +8,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, ClassVar
 
-from torch import Tensor, nn
+from torch import nn
 
+from .copies import copied
 from .errors import TrainingError, require, users_code
 from .parameters import Parameters
 
@@ -153,11 +153,8 @@ def build(model: Any, shape: Shape, classes: int) -> nn.Module:
         with users_code("making the model failed"):
             model = model.build(shape, classes)
     require(isinstance(model, nn.Module), f"the model is not an nn.Module: {model!r}")
-    # torch copies no tensor that was computed from others, such as `weight_norm` leaves in a layer.
-    attributes = (each for layer in model.modules() for each in vars(layer).values())
-    computed = (each for each in attributes if isinstance(each, Tensor) and not each.is_leaf)
     with users_code("the model cannot be copied"):
-        return copy.deepcopy(model, {id(each): each.detach().clone() for each in computed})
+        return copied(model)
 
 
 def _image(shape: Shape, model: str) -> Shape:

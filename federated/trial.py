@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from .data.arrays import Form
 from .data.samples import Samples
 from .errors import TrainingError
-from .hardware import CPU, moved
 from .models import build
 from .readout import OutputError, Readout
 
@@ -29,7 +28,7 @@ class Trial:
         rows = np.resize(rows, max(len(rows), 3))
         self._x = form.tensor(samples.x_train[rows], form.scaling(samples))
         network = build(model, tuple(self._x.shape[1:]), len(samples.labels))
-        self._network = moved(network, CPU).to(torch.float32).eval()
+        self._network = network.to(torch.float32).eval()
         # With one size of batch only, another axis of that size could pass for the batch's.
         for size in (2, 3):
             self._readout = Readout.of(self._network, self._x[:size], samples.labels)

@@ -12,11 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..copies import copied
 from ..data.arrays import Data
 from ..dropout import adopt_dropout, own_stream
-from ..errors import card_memory, require
+from ..errors import card_memory, require, users_code
 from ..frozen import NORMS, frozen_layers, set_training
-from ..hardware import CPU, Budget, moved, send
+from ..hardware import CPU, Budget, send
 from ..losses import Criterion, CrossEntropy
 from ..metrics import score_rows
 from ..models import MODELS, build
@@ -41,13 +42,15 @@ class Learner:
     ) -> None:
         some = torch.linspace(0, len(data.y_train) - 1, 7, dtype=torch.float64).long()
         self._some = replace(data, x_train=data.x_train[some], y_train=data.y_train[some])
+        self.is_built_in = type(model) in MODELS.values() and recipe.loss == CrossEntropy()
         x = data.x_train[[0, -1]]
         with borrowed_global_stream(seed, CPU):
-            network = moved(build(model, tuple(x.shape[1:]), len(data.labels)), CPU)
+            network = build(model, tuple(x.shape[1:]), len(data.labels))
             network.to(x.dtype if x.is_floating_point() else torch.float32)
             self.frozen = frozen_layers(network)
-            adopt_dropout(network)
-            tried = self.in_training(copy.deepcopy(network))
+            if self.is_built_in or not _redraws_dropout(self.in_training(copied(network)), data):
+                adopt_dropout(network)
+            tried = self.in_training(copied(network))
             readout, self.draws_globally = _try_out(tried, data, recipe.loss.criterion(CPU))
             """Whether the network or the loss has randomness that only global generators seed."""
             with torch.no_grad():  # this pass also gives lazy layers their shapes
@@ -55,13 +58,12 @@ class Learner:
         trainable = (each for each in tried.named_parameters() if each[1].requires_grad)
         self.unreached = [name for name, each in trainable if each.grad is None]
         """The trainable parameters that a backward pass gave no gradient."""
-        self.is_built_in = type(model) in MODELS.values() and recipe.loss == CrossEntropy()
         self.layout, self.recipe, self.hardware = Layout(network), recipe, hardware
         self.in_training(network)  # every copy starts in this mode
         self.specimen = Specimen(network, readout, self._some.x_train[::2])
         with card_memory():
             criterion, self.budget = recipe.loss.criterion(hardware), Budget.of(hardware)
-            self.network = network if hardware == CPU else moved(copy.deepcopy(network), hardware)
+            self.network = network if hardware == CPU else copied(network, hardware)
             self.data, self.initial = data.to(hardware), self.layout.read(self.network)
         self.readout = replace(readout, writes_inputs=tested.writes_inputs, criterion=criterion)
         training = [each for each in network.modules() if each.training]
@@ -95,7 +97,7 @@ class Learner:
                 if isinstance(each, nn.Dropout)
                 or (self.draws_globally and not isinstance(each, NORMS))
             ]
-        other.network = other.in_training(moved(copy.deepcopy(self.network), self.hardware))
+        other.network = other.in_training(copied(self.network, self.hardware))
         return other
 
     def on(self, data: Data) -> "Learner":
@@ -120,7 +122,7 @@ class Learner:
         try:
             network = self.spare[channels_last].pop()
         except IndexError:
-            network = moved(copy.deepcopy(self.network), self.hardware)
+            network = copied(self.network, self.hardware)
             if channels_last:
                 network.to(memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
         self.layout.write(network, weights)
@@ -173,9 +175,9 @@ class Learner:
 
     def export(self, weights: Weights) -> nn.Module:
         """A network of its own with these weights, on the CPU and in evaluation mode."""
-        network = copy.deepcopy(self.network)
+        network = copied(self.network)
         self.layout.write(network, weights)
-        return moved(network, CPU).eval()
+        return network.eval()
 
 
 def _try_out(network: nn.Module, data: Data, criterion: Criterion | None) -> tuple[Readout, bool]:
@@ -188,3 +190,22 @@ def _try_out(network: nn.Module, data: Data, criterion: Criterion | None) -> tup
         before = global_state()
         readout = readout.with_loss(criterion, network, x, labels)
     return readout, before != global_state()
+
+
+def _redraws_dropout(network: nn.Module, data: Data) -> bool:
+    """Whether dropout runs again in the backward pass, as it does within a checkpoint.
+
+    It must then draw from the global generator, the only one that a checkpoint winds back.
+    """
+    layers, calls = [each for each in network.modules() if type(each) is nn.Dropout], []
+    if not layers:
+        return False
+    x = data.x_train[[0, -1]]
+    with borrowed_global_stream(0, CPU):
+        total = Readout.of(network, x, data.labels).scores(network, x).sum()
+        for layer in layers:
+            layer.register_forward_pre_hook(lambda *_: calls.append(1))
+        if total.requires_grad:
+            with users_code("the gradient of the model cannot be taken"):
+                total.backward()
+    return bool(calls)

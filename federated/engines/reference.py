@@ -2,11 +2,9 @@
 
 import copy
 
-import torch
-
-from ..hardware import moved
+from ..copies import copied
 from .base import Engine, Job, Updates
-from .by_sample import one_by_one
+from .by_sample import gradients_of, one_by_one
 
 
 class Reference(Engine):
@@ -14,7 +12,7 @@ class Reference(Engine):
 
     def train(self, job: Job) -> Updates:
         learner, recipe, layout = self.learner, self.learner.recipe, self.learner.layout
-        network = moved(copy.deepcopy(learner.network), learner.hardware)
+        network = copied(learner.network, learner.hardware)
         layout.write(network, job.start)
         parameters = [each for each in network.parameters() if each.requires_grad]
         anchors = [each.detach().clone() for each in parameters]
@@ -29,12 +27,11 @@ class Reference(Engine):
                 x, labels = learner.data.x_train[batch], learner.data.y_train[batch]
                 if job.privacy:
                     by_sample = one_by_one(learner, network, parameters, x, labels)
-                    torch.autograd.backward(parameters, job.privacy.gradients(by_sample))
+                    gradients = job.privacy.gradients(by_sample)
                 else:
-                    learner.readout.loss(network, x, labels).backward()
-                if recipe.algorithm.pull:
-                    for weight, anchor in zip(parameters, anchors, strict=True):
-                        (recipe.algorithm.pull / 2 * (weight - anchor).square().sum()).backward()
+                    gradients = gradients_of(learner.readout.loss(network, x, labels), parameters)
+                for weight, gradient, anchor in zip(parameters, gradients, anchors, strict=True):
+                    weight.grad = gradient + recipe.algorithm.pull * (weight.detach() - anchor)
                 optimizer.step()
 
         update, counters = job.change_to(layout.read(network), layout.trainable)

@@ -1,12 +1,12 @@
 """What a network's step takes in memory and in arithmetic, measured on a few samples."""
 
-import copy
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from ..copies import copied
 from ..hardware import CPU
 from ..readout import Readout
 from ..streams import borrowed_global_stream
@@ -45,4 +45,4 @@ class Specimen:
 
     def _run(self, batch: Tensor) -> None:
         with borrowed_global_stream(0, CPU), sdpa_kernel(SDPBackend.MATH):
-            self.readout.scores(copy.deepcopy(self.network), batch.clone())
+            self.readout.scores(copied(self.network), batch.clone())

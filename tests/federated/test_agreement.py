@@ -10,6 +10,7 @@ import users_models as users
 from federations import assert_close, learner_for, normalised, order_of, train
 from fedmarket.federated.engines import Loop, Mapped, Reference, best_engine, loop
 from fedmarket.federated.engines.agreement import agrees
+from fedmarket.federated.optimizers import Adam
 from torch import nn
 
 ORDER = order_of([9, 14], 3)
@@ -76,3 +77,47 @@ def test_a_frozen_recurrent_layer_draws_no_dropout():
     learner = learner_for(seeded(partial(users.Recurrent, frozen=True)))
     assert not learner.draws
     assert learner.network.body.training  # or cuDNN would refuse its backward pass
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_dropout_within_a_checkpoint_keeps_its_mask_for_the_backward_pass(reentrant):
+    class Dropping(users.Adapter):
+        def __init__(self, reentrant):
+            super().__init__(reentrant, stem_trains=True)
+            self.drop = nn.Dropout(0.5) if reentrant is not None else nn.functional.dropout
+
+        def adapted(self, x):
+            return super().adapted(self.drop(x))
+
+    plain, ours = (learner_for(seeded(partial(Dropping, each))) for each in (None, reentrant))
+    assert_close(train(ours, None, ORDER), train(plain, Reference, ORDER), plain)
+
+
+def test_a_hook_on_a_gradient_takes_effect():
+    model = nn.Sequential(nn.Flatten(), nn.Linear(64, 10))
+    model[1].weight.register_hook(lambda gradient: gradient * (torch.arange(64) >= 32))
+    learner = learner_for(model)
+    moved = learner.export(train(learner, None, ORDER))[1].weight != model[1].weight
+    assert (moved[:, :32].any(), moved[:, 32:].any()) == (False, True)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_model_trains_as_its_source_does():
+    model = nn.Sequential(nn.Flatten(), nn.Linear(64, 10))
+    plain, scripted = learner_for(model), learner_for(torch.jit.script(model))
+    assert not scripted.unreached
+    assert_close(train(scripted, None, ORDER), train(plain, Reference, ORDER), plain)
+
+
+def test_sparse_and_missing_gradients_are_alike_under_adam_in_every_engine():
+    class Patchy(users.Attribute):
+        def __init__(self):
+            super().__init__()
+            self.table, self.extra = nn.Embedding(2, 10, sparse=True), nn.Linear(10, 10)
+
+        def forward(self, x):
+            scores = super().forward(x) + self.table((x[:, 0, 3, 3] > 0).long())
+            return self.extra(scores) if len(x) == 4 else scores
+
+    learner = learner_for(seeded(Patchy), optimizer=Adam())
+    assert_close(train(learner, None, ORDER), train(learner, Reference, ORDER), learner)

@@ -70,6 +70,9 @@ def with_row(row, at=300):
         (with_row({"hospital": "Total (n=300)", "outcome": 300}, at=0), 1),
         (with_row({"age": FRAME["age"].sum(), "hospital": "all", "outcome": 300}), 301),
         (with_row({"hospital": "Süd 0 Total", "age": FRAME["age"][:120].sum()}, at=120), 121),
+        (with_row({"hospital": "Σ", "age": FRAME["age"].sum(), "outcome": 107, "ward": "x"}), 301),
+        (with_row({"hospital": "Summe", "age": FRAME["age"].sum(), "outcome": 3}, at=0), 1),
+        (with_row({"id": "Total"}), 301),
         (pd.concat([with_row({"ward": "Mean"}), pd.DataFrame({"id": ["Source: us"]})]), 301),
     ],
 )
@@ -82,6 +85,7 @@ def test_a_row_of_sums_is_refused_wherever_its_word_stands(frame, line):
     "table",
     [
         "name,cost,capacity\nA,0.1,10\nB,0.2,30\nC,0.4,20\n,0.7,60\n",
+        "name,cost,capacity\nA,0.1,10\nB,0.2,30\nC,0.4,20\nAll,0.7,60\n",
         "cost,capacity\n0.1,10\n0.2,30\n0.4,20\n0.7,60\n",
         "cost;capacity;name\n0,1;10;A\n0,2;30;B\n0,15;40;\n",
     ],
@@ -94,6 +98,14 @@ def test_a_row_of_sums_with_no_name_is_no_device(tmp_path, table):
 def test_what_only_looks_like_a_total_is_data(tmp_path):
     assert devices(tmp_path, "cost,capacity\n1,10\n2,20\n3,30\n").size == 3
     assert devices(tmp_path, "name,cost\nA,1\nB,1\nC,2\nD,4\n").size == 4
+    table = "id,name,cost,capacity,note\n1,Shell,0.01,100,x\n2,BP,0.02,100,y\n3,Eni,0.005,200,"
+    assert devices(tmp_path, table).size == 3
+    assert devices(tmp_path, "name,cost,capacity\nA,1,9\nB,2,9\nTotal SE,1,18\nC,4,7\n").size == 4
+    assert read(FRAME.assign(id=[*range(299), "Sum"])).labels == ("ill", "well")
+    for seed in range(30):
+        random = np.random.default_rng(seed)
+        counts = dict(zip("abcd", random.poisson(1, (4, 300)), strict=True))
+        read(FRAME.assign(kind=random.choice(["Total knee", "x", "y"], 300), **counts))
     frame = FRAME.assign(hip=["partial", "total"] * 150, care=["good", "average"] * 150)
     assert read(frame).columns.names[-2:] == ("hip = total", "care = average")
 
@@ -237,6 +249,8 @@ def test_dates_in_any_spelling_are_points_in_time(tmp_path, spelling):
         (["03/04/2020", "05/06/2020", "07/07/2020"], "'03/04/2020' may have its day or its month"),
         (["13/04/2020", "04/13/2020", "05/06/2020"], "'05/06/2020' may have its day or its month"),
         (["2020-02-30", "2020-02-01", "2020-03-01"], "'2020-02-30' is not a date"),
+        (["2020-02-03", "9999-12-31", "2020-03-01"], "'9999-12-31' is not a date from 1700"),
+        (["20-05-09", "20-06-28", "21-01-13"], "'20-05-09' may have its day or its year first"),
     ],
 )
 def test_a_doubtful_date_is_pointed_at(cells, said):
@@ -272,12 +286,18 @@ def test_a_measurement_called_index_is_no_row_number():
     [
         (FRAME["age"].where(FRAME["outcome"] == "ill"), "is filled only where the label is 'ill'"),
         (FRAME["ward"].mask(FRAME["outcome"] == "ill"), "is filled only where the label is 'well'"),
-        (FRAME["outcome"].map({"ill": 3, "well": 7}), "has each of its values with one label only"),
+        (FRAME["outcome"].map({"ill": 3}).fillna(FRAME["id"] % 4 + 5), "differs from its usual"),
+        (FRAME["age"] * (FRAME["outcome"] == "ill"), "differs from its usual value only where"),
+        (
+            FRAME["id"] % 3 + 3 * (FRAME["outcome"] == "ill"),
+            "has each of its values with one label",
+        ),
     ],
 )
 def test_a_column_that_gives_the_label_away_is_named(cells, said):
     (warning,) = read(FRAME.assign(later=cells)).warnings
-    assert f"the column later {said}, so it gives the label away" in warning
+    assert f"the column later {said}" in warning
+    assert "gives the label away" in warning
 
 
 def test_a_repeated_column_may_be_ignored_and_a_missing_header_is_named(tmp_path):
@@ -346,3 +366,52 @@ def test_the_slowest_speed_gives_no_nan_and_a_slower_one_is_refused():
     assert np.isfinite(result.rounds["welfare"]).all()
     with pytest.raises(ScenarioError, match="speed: must be a number from 1e-15"):
         timed({"devices.all.speed": 1e-320})
+
+
+@pytest.mark.parametrize("in_data", [False, True])
+def test_a_column_that_is_merged_to_be_wider_loses_no_row(tmp_path, in_data):
+    def widen(sheet):
+        sheet.insert_cols(5)
+        for row in range(1, 302 if in_data else 2):
+            sheet.merge_cells(f"D{row}:E{row}")
+        sheet["A303"] = "Source: invented"
+        sheet.merge_cells("A303:G303")
+
+    assert_alike(read(as_workbook(tmp_path, FRAME, widen)), read(FRAME))
+
+
+def test_files_that_were_pasted_together_and_a_true_minus_are_read(tmp_path):
+    frame = FRAME.assign(age=FRAME["age"] - 60).rename(columns={"id": "Row ID"})
+    text = "".join(each.to_csv(index=False) for each in (frame[:99], frame[99:]))
+    (file := tmp_path / "p.csv").write_text(text.replace(",-", ",−"), "utf-8")
+    assert_alike(read(file, ignore="row id"), read(frame, ignore="row id"))
+
+
+def test_letters_are_flags_only_in_pairs():
+    assert read(FRAME.assign(outcome=["N", "F", "T"] * 100)).labels == ("F", "N", "T")
+    assert "2 categories (F, N)" in str(read(FRAME.assign(kind=["F", "N"] * 150)).notes)
+    unsure = FRAME.assign(smoker=["Yes", "No", "TRUE", "unknown"] * 75)
+    assert "3 categories (yes, no, unknown)" in str(read(unsure).notes)
+
+
+def test_each_owners_file_spells_its_own_dates_and_a_skipped_one_is_named(tmp_path):
+    frame = FRAME.assign(day=DAYS)
+    for place, (name, rows) in enumerate(frame.groupby("hospital")):
+        spelling = "%d/%m/%Y" if place % 2 else "%m/%d/%Y"
+        rows.to_csv(tmp_path / f"{name}.csv", index=False, date_format=spelling)
+    frame.to_csv(tmp_path / "West.csv.gz")
+    assert_alike(samples := read(tmp_path), read(frame))
+    assert "West.csv.gz is no table" in samples.warnings[0]
+
+
+def test_files_of_one_name_may_have_a_column_of_owners(tmp_path):
+    for name, rows in FRAME.groupby("hospital"):
+        (tmp_path / name).mkdir()
+        rows.to_csv(tmp_path / name / "data.csv", index=False)
+    assert_alike(read(sorted(tmp_path.glob("*/data.csv"))), read(FRAME))
+
+
+def test_a_row_number_hides_no_repeats():
+    samples = read(pd.concat([FRAME] * 4).assign(id=np.arange(1200)), ignore=[])
+    known, asked = (set(map(bytes, x[:, 1:].copy())) for x in (samples.x_train, samples.x_test))
+    assert known.isdisjoint(asked)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ....agents.base import Floats, Integers
 from ...errors import warn
-from .dates import DateSpelling
+from .dates import YEARS, DateSpelling
 from .names import folded, lookalikes, tidy
 from .sheet import Sheet, is_number, is_text
 
@@ -31,6 +31,7 @@ class Column(ABC):
         """The names of the inputs that it makes."""
         self.indicators: list[bool] = []
         self.warnings: list[str] = []
+        self.counts_rows = False
 
     @abstractmethod
     def encode(self, sheet: Sheet) -> np.ndarray:
@@ -99,6 +100,9 @@ class Dates(Numbers):
     def __init__(self, key: str, values: Floats, spelling: DateSpelling) -> None:
         super().__init__(key, values)
         self._spelling = spelling
+        if spelling.day_first is not None:
+            order = "day" if spelling.day_first else "month"
+            self.note = self.note.replace("dates", f"dates with the {order} first")
 
     def _values(self, sheet: Sheet) -> Floats:
         is_read = not is_text(sheet.cells[self.key])
@@ -157,19 +161,18 @@ def column_for(sheet: Sheet, key: str, is_categorical: bool) -> Column:
         sheet.require_unambiguous(key)
         sheet.keep_as_numbers(key, values)
         column = Numbers(key, values)
-        if _counts_rows(key, values[~np.isnan(values)]):
+        column.counts_rows = _counts_rows(key, values[~np.isnan(values)])
+        if column.counts_rows:
             column.warnings.append(
                 "looks like a row number or an identifier, which can give the label away; if it "
                 "is one, add it to ignore"
             )
         return column
-    if spelling := DateSpelling.of(sheet, key, _NO_NUMBER):
-        if (row := _first_word(sheet, key, days := spelling.days(sheet, key))) is not None:
-            sheet.refuse(row, key, f"is not a date, as most in the column are; {_ADVICE}")
-        sheet.keep_as_numbers(key, days)
-        return Dates(key, days, spelling)
+    if dates := dates_in(sheet, key):
+        sheet.keep_as_numbers(key, dates[0])
+        return Dates(key, *dates)
     names, codes = categories(sheet, key)
-    if is_flag := are_flags([name for name in names if name != _GAP]):
+    if is_flag := are_flags(names):
         names, codes = as_flags(names, codes)
     if len(names) == 1:
         return LeftOut(key, "it is the same in every row")
@@ -199,6 +202,16 @@ def column_for(sheet: Sheet, key: str, is_categorical: bool) -> Column:
     return column
 
 
+def dates_in(sheet: Sheet, key: str) -> tuple[Floats, DateSpelling] | None:
+    """Each row's day, and how it is spelt, if the column holds dates."""
+    if not (is_text(sheet.cells[key]) and (spelling := DateSpelling.of(sheet, key, _NO_NUMBER))):
+        return None
+    if (row := _first_word(sheet, key, days := spelling.days(sheet, key))) is not None:
+        problem = f"is not a date from {YEARS[0]} to {YEARS[1]}, as most in the column are"
+        sheet.refuse(row, key, f"{problem}; {_ADVICE}")
+    return days, spelling
+
+
 def categories(
     sheet: Sheet, key: str, gaps: tuple[str, ...] = NO_VALUE
 ) -> tuple[list[str], Integers]:
@@ -216,8 +229,10 @@ def categories(
 
 
 def are_flags(names: list[str]) -> bool:
-    """Whether each says yes or no."""
-    return all(folded(name) in _FLAGS for name in names)
+    """Whether each says yes or no, or is a gap. A lone letter such as F may mean anything."""
+    said = {folded(name) for name in names} - {*_NO_NUMBER, _GAP}
+    are_paired = all(len(said & set(pair)) != 1 for pair in ("yn", "tf", "10"))
+    return bool(said) and said <= _FLAGS.keys() and (are_paired or max(map(len, said)) > 1)
 
 
 def as_flags(names: list[str], codes: Integers) -> tuple[list[str], Integers]:

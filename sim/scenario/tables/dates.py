@@ -21,14 +21,16 @@ _SHORT_YEAR = re.compile(r"^(\d\d?[-/. ]\w+[-/. ])(\d\d)\b(?![-/.:])")
 _LAST_OF_THIS_CENTURY = 29
 """Spreadsheets read 29 as 2029, and 30 as 1930."""
 _LOOKED_AT = 200
+YEARS = 1700, 2200
+"""Any other, such as 9999, stands for something else."""
 
 
 @dataclass(frozen=True)
 class DateSpelling:
     """How one column writes its dates."""
 
-    day_first: bool
-    """Whether 03/04/2020 is in April."""
+    day_first: bool | None
+    """Whether 03/04/2020 is in April. None where no cell needs that."""
 
     @classmethod
     def of(cls, sheet: Sheet, key: str, gaps: tuple[str, ...]) -> Self | None:
@@ -42,14 +44,15 @@ class DateSpelling:
         says = {one > 12 for one, two, _ in parts.values() if max(one, two) > 12 >= min(one, two)}
         says = says or {True for *_, between in parts.values() if between == "."}
         doubtful = [at for at, (one, two, _) in parts.items() if one != two and max(one, two) <= 12]
-        if len(says) != 1 and doubtful:
+        is_unclear = len(says) != 1 and doubtful
+        if is_unclear or _may_begin_with_years([cells[at] for at in parts]):
             sheet.refuse(
-                int((codes == doubtful[0]).argmax()),
+                int((codes == (doubtful or list(parts))[0]).argmax()),
                 key,
-                "may have its day or its month first; write dates as 2020-12-31, or add the column "
-                "to categorical or to ignore",
+                f"may have its day or its {'month' if is_unclear else 'year'} first; write dates "
+                "as 2020-12-31, or add the column to categorical or to ignore",
             )
-        return cls(day_first=True in says)
+        return cls(day_first=says.pop() if len(says) == 1 else None)
 
     def days(self, sheet: Sheet, key: str) -> Floats:
         """Each row's, with NaN for a cell that is no date."""
@@ -60,16 +63,26 @@ class DateSpelling:
             [_SHORT_YEAR.sub(_with_century, it) if _is_date(it) else "" for it in cells]
         )
         days, has_year_first = np.empty(len(cells)), spelt.str.match(r"\d{4}").to_numpy()
-        for rows, day_first in (has_year_first, False), (~has_year_first, self.day_first):
+        for rows, day_first in (has_year_first, False), (~has_year_first, bool(self.day_first)):
             times = pd.to_datetime(
                 spelt[rows], format="mixed", dayfirst=day_first, utc=True, errors="coerce"
             )
-            days[rows] = (times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+            times = times.where(times.dt.year.between(*YEARS)).dt.as_unit("us")
+            days[rows] = (times - pd.Timestamp(0, unit="s", tz="UTC")) / np.timedelta64(1, "D")
         return days[codes]
 
 
 def _is_date(cell: str) -> bool:
     return bool(_DATE.fullmatch(cell) or re.fullmatch(_YEAR_LAST, cell))
+
+
+def _may_begin_with_years(cells: list[str]) -> bool:
+    """As 20-05-09 may, if the last numbers could be days, and vary more than the first."""
+    triples = [list(map(int, re.findall(r"\d+", cell)[:3])) for cell in cells]
+    if not triples:
+        return False
+    first, second, third = map(set, zip(*triples, strict=True))
+    return max(second) <= 12 and 0 < min(third) <= max(third) <= 31 and len(third) > len(first)
 
 
 def _with_century(date: re.Match[str]) -> str:

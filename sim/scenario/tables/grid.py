@@ -97,12 +97,23 @@ def tidied(
                 "names every column"
             )
         is_kept |= is_filled
+    is_kept[_headers_again(cells)] = False
     if not (cells and is_kept.any()):
         raise ValueError("has no rows under its header")
     if not is_kept.all():
         del columns[:]  # so that each column's memory is free once it has been filtered
         cells = kept_rows(cells, is_kept)
     return cells, first + np.flatnonzero(is_kept)
+
+
+def _headers_again(cells: dict[str, Any]) -> list[int]:
+    """The rows that repeat the header, as where several files were pasted together."""
+    if len(cells) < 2 or not all(map(is_text, cells.values())):
+        return []
+    key, first = next(iter(cells.items()))
+    spelt = "(?i)^" + "[\\s_-]+".join(map(re.escape, key.split("_"))) + "$"
+    rows = np.flatnonzero(compute.match_substring_regex(first, spelt).to_numpy()).tolist()
+    return [at for at in rows if all(key_for(it[at].as_py()) == k for k, it in cells.items())]
 
 
 def require_size(rows: int, columns: int) -> None:

@@ -1,16 +1,18 @@
 """Several files with the same columns as one table."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
 
+from .columns import dates_in
 from .grid import require_size
 from .sheet import Sheet, compute, is_text
 
 
-def joined(sheets: Iterable[Sheet], name: str, optional: Collection[str]) -> Sheet:
-    """Each file has its own format and order of columns, and may lack the `optional` ones."""
+def joined(sheets: Iterable[Sheet], name: str, roles: dict[str, str]) -> Sheet:
+    """Each file has its own format and order of columns, and may lack those that are ignored."""
+    optional = {key for key, role in roles.items() if role == "ignore"}
     columns: dict[str, list[pa.ChunkedArray]] = {}
     read: list[Sheet] = []
     for sheet in sheets:
@@ -22,7 +24,10 @@ def joined(sheets: Iterable[Sheet], name: str, optional: Collection[str]) -> She
                     "file the same columns, or add that one to ignore"
                 )
         for key in sheet.cells:
-            columns.setdefault(key, []).append(None if key in optional else _with_point(sheet, key))
+            parts = columns.setdefault(key, [])
+            if key not in optional:
+                dates = key not in roles and dates_in(sheet, key)
+                parts.append(_as_iso(dates[0]) if dates else _with_point(sheet, key))
         read.append(sheet)
         require_size(sum(len(each.lines) for each in read), len(columns))
     lines = np.concatenate([each.lines for each in read])
@@ -35,6 +40,11 @@ def joined(sheets: Iterable[Sheet], name: str, optional: Collection[str]) -> She
         tuple(warning for each in read for warning in each.warnings),
         [each.name for each in read for _ in each.lines],
     )
+
+
+def _as_iso(days: np.ndarray) -> pa.ChunkedArray:
+    times = pa.array(np.rint(days * 86_400), from_pandas=True).cast(pa.int64())
+    return pa.chunked_array([times.cast(pa.timestamp("s")).cast(pa.string()).fill_null("")])
 
 
 def _with_point(sheet: Sheet, key: str) -> pa.ChunkedArray:

@@ -7,6 +7,8 @@ from ....agents.base import Booleans, Integers
 _MOST_VALUES = 20
 _ROWS_PER_VALUE = 5
 _BY_CHANCE = 1e-6
+_NEARLY = 0.9
+_ROWS_TRIED_FIRST = 10_000
 
 
 def leak_in(content: np.ndarray, is_gap: Booleans, classes: Integers, labels: list) -> str:
@@ -17,6 +19,12 @@ def leak_in(content: np.ndarray, is_gap: Booleans, classes: Integers, labels: li
         is_one_class = len(own) and (own == own[0]).all() and len(own) > sizes[own[0]] / 2
         if is_one_class and (sizes[own[0]] / len(classes)) ** len(own) < _BY_CHANCE:
             return f"is {state} only where the label is {labels[own[0]]!r}"
+    if len(content) and not is_gap.any():
+        values, counts = np.unique(content[:_ROWS_TRIED_FIRST], return_counts=True)
+        own = classes[content != values[counts.argmax()]]
+        is_one_class = len(own) and (own == own[0]).all() and len(own) >= _NEARLY * sizes[own[0]]
+        if is_one_class and (sizes[own[0]] / len(classes)) ** len(own) < _BY_CHANCE:
+            return f"differs from its usual value only where the label is {labels[own[0]]!r}"
     most = min(max(_MOST_VALUES, len(sizes)), len(classes) // _ROWS_PER_VALUE)
     if len(np.unique(content[: 10 * most])) > most:
         return ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +12,10 @@ from .sheet import Sheet, compute, is_text
 NO_STORED_VALUE = "#FORMULA"
 """Stands in for a formula whose workbook has never been calculated."""
 _ERRORS = ["#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"]
-_SUMMARY = (
-    r"(?i)^((grand |sub-? ?)?totals?|sum|mean|average|gesamt|summe|totale|totaal|итого|合计|合計)"
-    r"( ?\(.*\))? ?:?$"
-)
+_TOTAL = r"(grand |sub-? ?)?totals?|gesamt(ergebnis)?|totale|totaal|итого|合计|合計"
+_SUMMARY = rf"{_TOTAL}|sum|summe|mean|average"
+_IN_A_SUBTOTAL = r"(?i)total|\bsumm?e?\b|ergebnis"
+_MANY = 10
 _ROWS_AT_THE_END = 3
 """A source or a note may follow a total."""
 _ROWS_TRIED_FIRST = 1000
@@ -35,53 +36,60 @@ def refuse_errors(sheet: Sheet, ignored: Collection[str]) -> None:
                 sheet.refuse(row, key, "is a spreadsheet's error; mend its formula, or empty it")
 
 
-def refuse_totals(sheet: Sheet) -> None:
-    """Refuse a row that sums up others, by a word in any column or by its numbers."""
-    for row, word in _totals(sheet):
+def refuse_totals(sheet: Sheet, expected: Collection[str], ignored: Collection[str]) -> None:
+    """Refuse a row that sums up others. It is known by a word, or by its numbers."""
+    used = replace(sheet, cells={k: it for k, it in sheet.cells.items() if k not in ignored})
+    for row, word in chain(_by_a_word(sheet, ignored), _by_numbers(sheet, used, expected)):
         raise ValueError(
             f"{sheet.name}: row {sheet.lines[row]}{f' ({word})' if word else ''} sums up the "
             "others; delete it, or if it is data, move it among them"
         )
 
 
-def _totals(sheet: Sheet) -> Iterator[tuple[int, str]]:
-    count = len(sheet.lines)
-    ends = dict.fromkeys([*range(count)[: -_ROWS_AT_THE_END - 1 : -1], 0])
-    for cells in filter(is_text, sheet.cells.values()):
-        for row in ends:  # a word that other rows have too is a category
-            is_summary = compute.match_substring_regex(word := cells[row], _SUMMARY).as_py()
+def _ends(sheet: Sheet) -> list[int]:
+    return list(dict.fromkeys([*range(len(sheet.lines))[: -_ROWS_AT_THE_END - 1 : -1], 0]))
+
+
+def _by_a_word(sheet: Sheet, ignored: Collection[str]) -> Iterator[tuple[int, str]]:
+    """A word that other rows have too is a category."""
+    for key, cells in sheet.cells.items():
+        pattern = rf"(?i)^({_TOTAL if key in ignored else _SUMMARY})( ?\(.*\))? ?:?$"
+        for row in _ends(sheet) if is_text(cells) else ():
+            is_summary = compute.match_substring_regex(word := cells[row], pattern).as_py()
             if is_summary and compute.sum(compute.equal(cells, word)).as_py() == 1:
                 yield row, word.as_py()
-        row = compute.index(compute.match_substring_regex(cells, r"(?i)total"), True).as_py()
-        if row > 0 and any(_sums(sheet, row, range(row))):  # the first of some subtotals
-            yield row, cells[row].as_py()
-    for row in ends:
-        others = range(row) if row else range(1, count)
-        sums = _sums(sheet, row, others)
-        if any(sums) and (_lacks_a_name(sheet, row, others) or _is_all_sums(sheet, sums, others)):
+
+
+def _by_numbers(sheet: Sheet, used: Sheet, expected: Collection[str]) -> Iterator[tuple[int, str]]:
+    """The first row with a word of a subtotal, and the rows at either end, are added up."""
+    for cells in filter(is_text, sheet.cells.values()):
+        rows = np.flatnonzero(compute.match_substring_regex(cells, _IN_A_SUBTOTAL).to_numpy())
+        for row in rows[:1].tolist():
+            below = range(row + 1, rows[1] if len(rows) > 1 else len(cells))
+            if _is_a_sum(used, row, range(row)) or _is_a_sum(used, row, below):
+                yield row, cells[row].as_py()
+    names = [sheet.is_among(key, [""]) for key in used.cells if key in (*expected, "owner")]
+    for row in _ends(sheet):
+        others = range(row) if row else range(1, len(sheet.lines))
+        lacks_one = any(it[row] and not it[others.start : others.stop].any() for it in names)
+        if (lacks_one or len(others) > 2) and _is_a_sum(used, row, others, lacks_one):
             yield row, ""
 
 
-def _sums(sheet: Sheet, row: int, others: range) -> list[bool]:
-    """For each number in the row, whether it is the sum of two or more in the other rows."""
-    found = []
+def _is_a_sum(sheet: Sheet, row: int, others: range, is_suspect: bool = False) -> bool:
+    """One number that adds up many is enough. Of few, most must, unless the row `is_suspect`."""
+    counts = []
     for key in sheet.cells:
         if not np.isnan(total := _values(sheet, key, range(row, row + 1))[0]):
-            may_be = np.nansum(_values(sheet, key, others[:_ROWS_TRIED_FIRST])) <= total * 1.001
-            parts = _values(sheet, key, others) if may_be else np.zeros(0)
-            is_close = abs(np.nansum(parts) - total) <= 1e-6 * total
-            found.append(bool(is_close and (parts > 0).sum() > 1 and not (parts < 0).any()))
-    return found
-
-
-def _lacks_a_name(sheet: Sheet, row: int, others: range) -> bool:
-    blanks = (sheet.is_among(key, [""]) for key in sheet.cells)
-    return any(each[row] and not each[others.start : others.stop].any() for each in blanks)
-
-
-def _is_all_sums(sheet: Sheet, sums: list[bool], others: range) -> bool:
-    """In a table with nothing but numbers. 1, 2, 3 may be data."""
-    return len(sums) == len(sheet.cells) and all(sums) and len(others) > 2
+            parts = np.nan_to_num(_values(sheet, key, others[:_ROWS_TRIED_FIRST]))
+            if len(others) > len(parts) and abs(total) > np.abs(parts).max():
+                parts = np.nan_to_num(_values(sheet, key, others))
+            is_sum = len(parts) == len(others) and abs(parts.sum() - total) < 1e-6 * abs(total)
+            is_telling = abs(total) > np.abs(parts).max(initial=0) or (parts % 1).any()
+            counts.append(np.count_nonzero(parts) if is_sum and is_telling else 0)
+    sums = sum(each > 1 for each in counts)
+    is_most = sums > max(len(counts) / 2, 1)
+    return is_most or (is_suspect and sums > 0) or max(counts, default=0) >= _MANY
 
 
 def _values(sheet: Sheet, key: str, rows: range) -> np.ndarray:

@@ -46,7 +46,7 @@ def read_sheet(source: Any, expected: Expected) -> Sheet:
     except (ValueError, OSError, csv.Error, pa.ArrowException) as error:
         raise ValueError(f"{name}: {error}") from None
     sheet = replace(sheet, name=name, warnings=tuple(f"{name}: {each}" for each in sheet.warnings))
-    refuse_totals(sheet)
+    refuse_totals(sheet, expected.columns, expected.ignored)
     refuse_errors(sheet, expected.ignored)
     return sheet
 

@@ -1,5 +1,6 @@
 """A table with a row for each sample, as `training.dataset = { file = ..., label = ... }`."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -9,8 +10,8 @@ import pyarrow as pa
 from pydantic import BeforeValidator, model_validator
 
 from ....agents.base import Integers, Settings, unknown
-from ....federated.data.files import files_by_owner
-from ....federated.data.repeats import has_few_values
+from ....federated.data.files import files_by_owner, files_in
+from ....federated.data.repeats import count_repeats, has_few_values
 from ....federated.data.samples import Columns, OneSet
 from ...limits import MOST_TABLE_INPUTS
 from .. import plugins
@@ -107,13 +108,21 @@ class SampleTable(Settings):
         ignored = set(map(key_for, self.ignore))
         if not self.has_many_files:
             return _Reading(self._sheet(self.file, set()), self).samples()
-        files = files_by_owner(self.file, TABLE_SUFFIXES)
-        name = self.file.name if isinstance(self.file, Path) else f"the {len(files)} files"
-        sheet = joined((self._sheet(each, ignored) for each in files.values()), name, ignored)
+        is_folder = isinstance(self.file, Path)
+        files = files_in(self.file, TABLE_SUFFIXES) if is_folder else list(self.file)
+        if self.owner is None or not files:
+            files_by_owner(self.file, TABLE_SUFFIXES)  # which refuses two of one name, or none
+        name = self.file.name if is_folder else f"the {len(files)} files"
+        sheet = joined((self._sheet(each, ignored) for each in files), name, self.roles)
         self._require_columns(sheet, set())
         if self.owner is None:
-            owners = {file.name: owner for owner, file in files.items()}
+            owners = {file.name: file.stem for file in files}
             sheet.cells[BY_FILE] = pa.chunked_array([list(map(owners.get, sheet.files))])
+        if is_folder and (others := sorted(set(files_in(self.file)) - set(files))):
+            skipped = (
+                f"{name}: {listed([each.name for each in others])} is no table, and is not read"
+            )
+            sheet = replace(sheet, warnings=(*sheet.warnings, skipped))
         return _Reading(sheet, self).samples()
 
     def _sheet(self, source: Any, optional: set[str]) -> Sheet:
@@ -254,16 +263,21 @@ class _Reading:
     ) -> tuple[np.ndarray, bool]:
         """`OneSet.content` and `is_coarse`. The order of the rows and columns plays no part."""
         sheet, keys = self._sheet, np.zeros(len(classes), dtype=np.uint64)
+        numbering = keys.copy()
         for column in columns:
             content = column.content(sheet)
-            keys += hashed(content ^ hashed(np.array([column.key], dtype=object)))
+            part = numbering if column.counts_rows else keys
+            part += hashed(content ^ hashed(np.array([column.key], dtype=object)))
             if leak := leak_in(content, column.is_gap(sheet), classes, labels):
                 self._warn(
                     column.key,
                     f"{leak}, so it gives the label away; add it to ignore, unless it is known "
                     "before the label is",
                 )
-        return keys, has_few_values((column.content(sheet) for column in columns), len(keys))
+        telling = [each for each in columns if not each.counts_rows]
+        is_coarse = has_few_values((each.content(sheet) for each in telling), len(keys))
+        hides_repeats = not is_coarse and count_repeats(keys)  # a row number would
+        return keys if hides_repeats else keys + numbering, is_coarse
 
     def _warn(self, key: str, warning: str) -> None:
         self._warnings.append(f"{self._sheet.name}: the column {key} {warning}")

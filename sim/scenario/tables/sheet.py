@@ -142,9 +142,10 @@ def visible(cells: Any) -> Any:
     """A column without the characters that nobody can see, such as a zero-width space."""
     if not (
         is_text(cells)
-        and _first(compute.match_substring_regex(cells, f"[{_UNSEEN}{_JOINERS}]")) >= 0
+        and _first(compute.match_substring_regex(cells, f"[{_UNSEEN}{_JOINERS}−]")) >= 0
     ):
         return cells
+    cells = compute.replace_substring(cells, "−", "-")  # nor can they tell this minus apart
     return compute.utf8_trim_whitespace(compute.replace_substring_regex(cells, _INVISIBLE, r"\1"))
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from .oddities import NO_STORED_VALUE
+from .sheet import is_number
 
 _FORMULA_WITHOUT_VALUE = re.compile(rb"(</f>|<f[^<>]*/>)\s*(<v\s*/>|<v></v>)?\s*</c>")
 _MERGED_ROWS_IN_ODS = re.compile(rb'number-rows-spanned="(?!1")')
@@ -37,23 +38,38 @@ class Tab:
     def rows_with_header_at(self, place: int) -> Iterator[list[str]]:
         """With merged cells filled. A header of several rows becomes one, and the rest blank."""
         merges = [each for each in self._merges if each[0][0] <= place <= each[1][0]]
-        is_over_columns = any(left < right for (_, left), (_, right) in merges)
-        last = max([place + is_over_columns, *(bottom for _, (bottom, _) in merges)])
+        spanned = {at for (_, a), (_, b) in merges if a < b for at in range(a, b + 1)}
+        own, below = [*islice(self.rows(), place, place + 2), []][:2]
+        is_divided = any(below) and not any(
+            cell and (is_number(cell) or (own[at] and at not in spanned))
+            for at, cell in enumerate(below)
+        )
+        last = max([place + bool(spanned and is_divided), *(end for _, (end, _) in merges)])
         rows = self._filled()
         top = list(islice(rows, last + 1))
         first = min([place, *(row for (row, _), _ in merges)])
         first -= any(end == first - 1 and left < right for (_, left), (end, right) in self._merges)
         columns = zip_longest(*top[first:], fillvalue="")
         stacks = [list(dict.fromkeys(filter(None, each))) for each in columns]
+        # One column may be merged from several, to make it wider.
+        copies = [
+            at for at in spanned if at - 1 in spanned and stacks[at : at + 1] == [stacks[at - 1]]
+        ]
+        stacks = [[] if at in copies else each for at, each in enumerate(stacks)]
         uses = Counter(each[-1] for each in stacks if each)
         names = [" ".join(it if it and uses[it[-1]] > 1 else it[-1:]) for it in stacks]
         yield from (names if at == place else [] for at in range(len(top)))
-        yield from rows
+        for row in rows:
+            for at in (each for each in sorted(copies, reverse=True) if row[each] == row[each - 1]):
+                row[at] = ""
+            yield row
 
     def _filled(self) -> Iterator[list[str]]:
+        """A cell that is merged across the whole table is a heading or a note, and no value."""
         starting, running, formulas = defaultdict(list), [], self._formulas()
         for (top, left), (bottom, right) in self._merges:
-            starting[top].append((bottom, left, right))
+            if right - left + 1 < self._sheet.width:
+                starting[top].append((bottom, left, right))
         for at, cells in enumerate(self._cells()):
             row = [_text(cell) for cell in cells]
             for column in formulas.get(at, ()):
