@@ -19,7 +19,7 @@ def has_few_values(columns: Iterable[np.ndarray], rows: int) -> bool:
 
 def count_repeats(content: np.ndarray) -> int:
     """How many rows have the key of an earlier one."""
-    return len(content) - len(np.unique(content))
+    return int(np.count_nonzero(np.diff(np.sort(content)) == 0))
 
 
 def aside_with_twins(

@@ -7,14 +7,14 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from .sheet import Sheet, compute, is_text
+from .sheet import Sheet, compute, is_text, may_have_letters
 
 NO_STORED_VALUE = "#FORMULA"
 """Stands in for a formula whose workbook has never been calculated."""
 _ERRORS = ["#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"]
 _TOTAL = r"(grand |sub-? ?)?totals?|gesamt(ergebnis)?|totale|totaal|итого|合计|合計"
-_SUMMARY = rf"{_TOTAL}|sum|summe|mean|average"
-_IN_A_SUBTOTAL = r"(?i)total|\bsumm?e?\b|ergebnis"
+_SUMMARY = rf"{_TOTAL}|sum|summe|mean|average|avg|median"
+_IN_A_SUBTOTAL = r"(?i)total|\b(sum|summe|mean|average)\b|ergebnis"
 _MANY = 10
 _ROWS_AT_THE_END = 3
 """A source or a note may follow a total."""
@@ -62,7 +62,7 @@ def _by_a_word(sheet: Sheet, ignored: Collection[str]) -> Iterator[tuple[int, st
 
 def _by_numbers(sheet: Sheet, used: Sheet, expected: Collection[str]) -> Iterator[tuple[int, str]]:
     """The first row with a word of a subtotal, and the rows at either end, are added up."""
-    for cells in filter(is_text, sheet.cells.values()):
+    for cells in filter(may_have_letters, sheet.cells.values()):
         rows = np.flatnonzero(compute.match_substring_regex(cells, _IN_A_SUBTOTAL).to_numpy())
         for row in rows[:1].tolist():
             below = range(row + 1, rows[1] if len(rows) > 1 else len(cells))

@@ -140,10 +140,9 @@ def kept_rows(cells: dict[str, Any], is_kept: Booleans) -> dict[str, Any]:
 
 def visible(cells: Any) -> Any:
     """A column without the characters that nobody can see, such as a zero-width space."""
-    if not (
-        is_text(cells)
-        and _first(compute.match_substring_regex(cells, f"[{_UNSEEN}{_JOINERS}−]")) >= 0
-    ):
+    if not is_text(cells) or compute.all(compute.ascii_is_printable(cells)).as_py():
+        return cells
+    if _first(compute.match_substring_regex(cells, f"[{_UNSEEN}{_JOINERS}−]")) < 0:
         return cells
     cells = compute.replace_substring(cells, "−", "-")  # nor can they tell this minus apart
     return compute.utf8_trim_whitespace(compute.replace_substring_regex(cells, _INVISIBLE, r"\1"))
@@ -162,6 +161,12 @@ def is_number(cell: str) -> bool:
 def is_text(cells: Any) -> bool:
     """Whether an Arrow array holds text."""
     return pa.types.is_string(cells.type)
+
+
+def may_have_letters(cells: Any) -> bool:
+    """A quick look at a column's bytes, in which digits and signs come before all letters."""
+    data = (chunk.buffers()[2] for chunk in cells.chunks) if is_text(cells) else ()
+    return any(np.frombuffer(each, np.uint8).max(initial=0) > ord("9") for each in data if each)
 
 
 def decimal_mark(columns: Iterable[Any]) -> str:
