@@ -162,7 +162,7 @@ class Learner:
 
         is_sequence = x.ndim == 3 or not x.is_floating_point()
         size = 256 if self.has_convolutions or is_sequence else 2048
-        if self.hardware.type != "cpu":
+        if self.hardware.type != "cpu" and self.is_built_in:
             size = max(self.budget.piece // self.activations, 1)
         parts = list(zip(x.split(size), y.split(size), strict=True))
         with one_thread_each():

@@ -1,5 +1,6 @@
 """What only a GPU would run: its values on the CPU, and its calls and memory on meta tensors."""
 
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -144,6 +145,7 @@ def on_meta(model, sizes, shape=(1, 8, 8), batch=10, card=16e9, **recipe):
     data = Data(x, y, x, y, tuple(range(10)))
     learner = Learner(model, data, Recipe(0.1, batch, **recipe), 0, META)
     learner.budget = Budget.of_card(int(card))
+    learner.is_built_in = True  # meta tensors have no values for the engines to agree on
     sizes = np.asarray(sizes)
     return learner, Assignment.of([np.arange(n) % 20 for n in sizes], np.ceil(sizes / batch))
 
@@ -195,6 +197,11 @@ def test_no_feature_loops_over_devices_or_waits_twice(model, feature):
     assert many.waits == (not isinstance(feature, str))
 
 
+def wide_and_frozen():
+    body = nn.Sequential(nn.Conv2d(1, 64, 1), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    return nn.Sequential(body.requires_grad_(False), nn.Linear(64, 10))
+
+
 @pytest.mark.parametrize(
     ("model", "devices", "shape", "batch", "feature"),
     [
@@ -203,6 +210,7 @@ def test_no_feature_loops_over_devices_or_waits_twice(model, feature):
         (MLP((1024,)), 40, (3, 32, 32), 10, valuations.LeaveOneOut()),
         (MLP((1024,)), 100, (3, 32, 32), 10, "privacy"),
         (CNN(), 100, (3, 32, 32), 128, "privacy"),
+        (wide_and_frozen(), 300, (1, 32, 32), 128, None),
         (ResNet18(), 4, (3, 32, 32), 128, None),
     ],
     ids=repr,
@@ -210,7 +218,7 @@ def test_no_feature_loops_over_devices_or_waits_twice(model, feature):
 def test_training_stays_within_the_card(model, devices, shape, batch, feature):
     learner, order = on_meta(model, [batch] * devices, shape, batch, card=2e9)
     order, feature = (with_privacy(order), None) if feature == "privacy" else (order, feature)
-    assert 5e7 < counted(learner, order, feature, warm=False).peak < 1.5e9
+    assert 3e7 < counted(learner, order, feature, warm=False).peak < 1.5e9
 
 
 def test_a_larger_card_takes_larger_chunks():
@@ -260,6 +268,17 @@ def test_arithmetic_is_exact_and_repeatable_only_while_we_train(users):
         assert settings() == before
     assert settings() == usual
     assert (cudnn.allow_tf32, torch.get_float32_matmul_precision()) == (True, "highest")
+
+
+def test_the_environment_cannot_turn_tf32_on():
+    code = (
+        "import torch; from fedmarket.federated.hardware import exact_arithmetic\n"
+        "print(torch.backends.cuda.matmul.allow_tf32)\n"
+        "with exact_arithmetic(): print(torch.backends.cuda.matmul.allow_tf32)"
+    )
+    variables = os.environ | {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1"}
+    said = subprocess.check_output([sys.executable, "-c", code], env=variables, text=True)
+    assert said.split() == ["True", "False"]
 
 
 def test_the_gpu_benchmark_gets_through_a_rehearsal():

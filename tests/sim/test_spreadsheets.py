@@ -4,7 +4,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from fedmarket.sim import Market, MarketWarning, ScenarioError, audit, load_scenario, run
+from fedmarket.sim import Market, MarketWarning, ScenarioError, audit, load_scenario, run, sweep
 from fedmarket.sim.scenario.datasets import samples_of
 from fedmarket.sim.scenario.tables.samples import SampleTable
 from markets import (
@@ -415,3 +415,18 @@ def test_a_row_number_hides_no_repeats():
     samples = read(pd.concat([FRAME] * 4).assign(id=np.arange(1200)), ignore=[])
     known, asked = (set(map(bytes, x[:, 1:].copy())) for x in (samples.x_train, samples.x_test))
     assert known.isdisjoint(asked)
+
+
+def test_owners_files_keep_their_names_on_a_cluster(folder, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
+    cells = [
+        {"name": "folder"},
+        {"name": "list", "training.dataset.file": sorted(folder.glob("S*"))},
+    ]
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
+        there = cluster.scheduler_address
+        results = sweep(by_file(folder), tmp_path / "out", cells=cells, scheduler=there)
+    assert len(results.finished) == 2
+    for _, result in results.runs():
+        assert_same_tables(result, run(hospitals(FRAME)))
