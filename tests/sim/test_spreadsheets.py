@@ -1,5 +1,7 @@
 """Tables with what spreadsheets put in them: sums, merged cells, dates, percentages and more."""
 
+import zipfile
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -430,3 +432,23 @@ def test_owners_files_keep_their_names_on_a_cluster(folder, tmp_path):
     assert len(results.finished) == 2
     for _, result in results.runs():
         assert_same_tables(result, run(hospitals(FRAME)))
+
+
+def test_a_formula_that_gives_empty_text_is_a_gap(tmp_path):
+    def edit(sheet):
+        sheet["E2"] = '=IF(1,"")'
+        sheet.merge_cells("F1:J1")
+
+    file, saved = as_workbook(tmp_path, FRAME, edit), tmp_path / "saved.xlsx"
+    with zipfile.ZipFile(file) as source, zipfile.ZipFile(saved, "w") as target:
+        for name in source.namelist():  # as a spreadsheet program stores it
+            target.writestr(name, source.read(name).replace(b'r="E2"', b'r="E2" t="str"'))
+    assert_alike(read(saved), read(FRAME))
+
+
+def test_an_ods_file_is_read_unless_it_has_merged_rows(tmp_path):
+    FRAME.to_excel(file := tmp_path / "plain.ods", index=False)
+    assert_alike(read(file), read(FRAME))
+    FRAME.set_index(["hospital", "id"]).to_excel(file := tmp_path / "merged.ods")
+    with pytest.raises(ValueError, match="has merged rows.*save it as .xlsx"):
+        read(file)

@@ -9,12 +9,13 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, CellError
+from python_calamine import CalamineWorkbook, CellError
 
 from .oddities import NO_STORED_VALUE
 from .sheet import is_number
 
 _FORMULA_WITHOUT_VALUE = re.compile(rb"(</f>|<f[^<>]*/>)\s*(<v\s*/>|<v></v>)?\s*</c>")
+_ODS = re.compile(rb"opendocument")
 _MERGED_ROWS_IN_ODS = re.compile(rb'number-rows-spanned="(?!1")')
 
 
@@ -29,7 +30,8 @@ class Tab:
 
     def __init__(self, path: Path, book: CalamineWorkbook, name: str) -> None:
         self._path, self._name = path, name
-        self._sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        self._is_ods = self._holds(_ODS, "mimetype")
+        self._sheet = book.get_sheet_by_name(name, load_merged_cells=not self._is_ods)
 
     def rows(self) -> Iterator[list[str]]:
         """As they are stored: a merged value stands in its first cell alone."""
@@ -52,15 +54,14 @@ class Tab:
         columns = zip_longest(*top[first:], fillvalue="")
         stacks = [list(dict.fromkeys(filter(None, each))) for each in columns]
         # One column may be merged from several, to make it wider.
-        copies = [
-            at for at in spanned if at - 1 in spanned and stacks[at : at + 1] == [stacks[at - 1]]
-        ]
+        later = (at for at in range(1, len(stacks)) if {at - 1, at} <= spanned)
+        copies = [at for at in later if stacks[at] == stacks[at - 1]]
         stacks = [[] if at in copies else each for at, each in enumerate(stacks)]
         uses = Counter(each[-1] for each in stacks if each)
         names = [" ".join(it if it and uses[it[-1]] > 1 else it[-1:]) for it in stacks]
         yield from (names if at == place else [] for at in range(len(top)))
         for row in rows:
-            for at in (each for each in sorted(copies, reverse=True) if row[each] == row[each - 1]):
+            for at in (each for each in reversed(copies) if row[each] == row[each - 1]):
                 row[at] = ""
             yield row
 
@@ -91,15 +92,9 @@ class Tab:
 
     @cached_property
     def _merges(self) -> list[tuple[tuple[int, int], tuple[int, int]]]:
-        try:
-            merges = self._sheet.merged_cell_ranges
-        except CalamineError:
-            if self._holds(_MERGED_ROWS_IN_ODS, "content.xml"):
-                raise ValueError(
-                    "has merged cells, which an .ods file hides; save it as .xlsx"
-                ) from None
-            return []
-        left = self._left
+        if self._is_ods and self._holds(_MERGED_ROWS_IN_ODS, "content.xml"):
+            raise ValueError("has merged rows, which are not read from .ods; save it as .xlsx")
+        merges, left = [] if self._is_ods else self._sheet.merged_cell_ranges, self._left
         return [((top, a - left), (end, b - left)) for (top, a), (end, b) in merges if a >= left]
 
     @property
