@@ -447,8 +447,8 @@ def test_a_formula_that_gives_empty_text_is_a_gap(tmp_path):
 
 
 def test_an_ods_file_is_read_unless_it_has_merged_rows(tmp_path):
-    FRAME.to_excel(file := tmp_path / "plain.ods", index=False)
+    FRAME.to_excel(file := tmp_path / "plain.ods", index=False, engine="odf")
     assert_alike(read(file), read(FRAME))
-    FRAME.set_index(["hospital", "id"]).to_excel(file := tmp_path / "merged.ods")
+    FRAME.set_index(["hospital", "id"]).to_excel(file := tmp_path / "merged.ods", engine="odf")
     with pytest.raises(ValueError, match="has merged rows.*save it as .xlsx"):
         read(file)

@@ -15,7 +15,7 @@ def leak_in(content: np.ndarray, is_gap: Booleans, classes: Integers, labels: li
     """How a column does, in words, or "". `content` has a key for each cell's value."""
     sizes = np.bincount(classes)
     for state, rows in ("filled", ~is_gap), ("empty", is_gap):
-        own = classes[rows] if is_gap.any() else ()
+        own = classes[rows] if is_gap.any() else classes[:0]
         is_one_class = len(own) and (own == own[0]).all() and len(own) > sizes[own[0]] / 2
         if is_one_class and (sizes[own[0]] / len(classes)) ** len(own) < _BY_CHANCE:
             return f"is {state} only where the label is {labels[own[0]]!r}"
