@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 import users_models as users
@@ -9,8 +10,10 @@ from fedmarket.federated.engines import best_engine
 from fedmarket.federated.engines.threads import one_thread_each
 from fedmarket.federated.hardware import CPU, SHARERS, Budget, name_of
 from fedmarket.sim import Market, ScenarioError, audit, delivered_model, load_scenario, run
+from fedmarket.sim.reproduce.realfm_training import Experiment
 from markets import EVERYTHING, SQRT, delta_forgers, stop_after, trained
 from pretend_card import pretend_card
+from sklearn.datasets import load_digits
 from torch import nn
 
 GIVING = {"count": 3, "cost": 1e-4, "capacity": [40, 25, 33], "strategy": EVERYTHING}
@@ -25,10 +28,11 @@ def card(monkeypatch):
         yield torch.device("cuda", torch.cuda.current_device())
         return
     with pretend_card() as pretended:
-        monkeypatch.setattr(
-            "fedmarket.sim.accuracy.trainer.choose_hardware",
-            lambda wish: CPU if wish == "cpu" else pretended,
-        )
+        for module in "accuracy.trainer", "reproduce.realfm_training":
+            monkeypatch.setattr(
+                f"fedmarket.sim.{module}.choose_hardware",
+                lambda wish: CPU if wish == "cpu" else pretended,
+            )
         yield pretended
 
 
@@ -67,6 +71,18 @@ def test_built_in_models_give_the_cpus_market(card, model, changes):
     _, there, here = on_both(small(model, changes), card)
     for column in {"value", "flagged"} & set(here.agents):
         assert there.agents[column].tolist() == pytest.approx(here.agents[column], abs=2e-3)
+
+
+def test_realfms_experiment_trains_and_resumes_on_it(card, tmp_path):
+    x, y = load_digits(return_X_y=True)
+    np.savez(data := tmp_path / "digits.npz", x=x[:400].reshape(-1, 8, 8), y=y[:400])
+    for epochs in 7, 14:
+        experiment = Experiment("mnist", 8, epochs, 1, 3, uniform_only=True, data=data)
+        curves, devices = experiment.run(tmp_path / "state", lambda *progress: None)
+    assert curves["epoch"].tolist() == [*range(1, 15)] * 2
+    assert devices["accuracy_together"].min() > 0.12
+    with np.load(tmp_path / "state/mnist-8-U-0-alone2.npz") as saved:
+        assert saved["state_0_0"] == 6 * saved["round"] > 0
 
 
 def test_calibration_delivery_and_the_audit_run_on_it(card, tmp_path):
