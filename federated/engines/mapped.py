@@ -43,7 +43,7 @@ class Mapped(Engine):
         stepper = Stepper(learner, job, tensors[: len(layout.parameters)])
         indices = job.by_step(learner.send(job.taken(job.indices())))
         parts = job.by_step(learner.send(job.parts()))
-        # The fused kernels for attention have no sound backward pass under `vmap`.
+        # Attention in plain operations, which `vmap` batches on any hardware.
         with borrowed_global_stream(job.seeds[0], learner.hardware), sdpa_kernel(SDPBackend.MATH):
             for batches, part, lengths in zip(indices, parts, job.lengths(), strict=True):
                 if (devices := len(batches)) < len(active[0]):
