@@ -12,7 +12,7 @@ from .data.samples import Samples
 from .engines.threads import one_thread_each
 from .errors import require
 from .hardware import CPU
-from .models import MODELS
+from .models import is_built_in
 from .streams import borrowed_global_stream
 from .trial import Trial
 
@@ -68,7 +68,7 @@ def match(model: Any, samples: Samples, scale: Scale) -> Match:
     numbered = np.arange(len(samples.labels))
     if data := samples.prepared:
         return Match(replace(data, scaling=replace(data.scaling, by_feature=False)), numbered)
-    if type(model) in MODELS.values():
+    if is_built_in(model):
         form = Form(scaled=False) if scale is False else _scaled_form(scale, model.needs_images)
         return Match(Data.of(samples, form), numbered)
     with one_thread_each(), borrowed_global_stream(0, CPU):

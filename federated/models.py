@@ -147,6 +147,11 @@ MODELS: dict[str, type[Architecture]] = {
 }
 
 
+def is_built_in(model: Any) -> bool:
+    """Whether this is one of `MODELS`. A subclass of one is the user's."""
+    return type(model) in MODELS.values()
+
+
 def build(model: Any, shape: Shape, classes: int) -> nn.Module:
     """A network of its own: the one that an `Architecture` makes, or a copy of a finished one."""
     if isinstance(model, Architecture):

@@ -134,9 +134,9 @@ class Samples:
 
     @cached_property
     def _without_overlap(self) -> "Samples":
-        known, asked = (content_keys(usual_layout(x)) for x in (self.x_train, self.x_test))
         if _is_coarse(self.x_train):
             return self
+        known, asked = (content_keys(usual_layout(x)) for x in (self.x_train, self.x_test))
         is_new, warnings, owners = ~np.isin(asked, known), self.warnings, self.owners
         require(
             is_new.any(), "every test sample is a training sample too; give other ones, or none"

@@ -43,13 +43,16 @@ def fifth_for_testing(
     """
     random = np.random.default_rng(seed)
     salt = random.integers(2**64, dtype=np.uint64)
-    lots = scrambled(scrambled(told_apart(content, labels, owner) + salt))
-    order = np.argsort(lots, kind="stable")
+
+    def order_by_lot(keys: np.ndarray) -> np.ndarray:
+        return np.argsort(scrambled(scrambled(keys + salt)), kind="stable")
+
+    order = order_by_lot(told_apart(content, labels, owner))
     content, owner, labels = content[order], owner[order], labels[order]
     labels = _rarest_among_twins(content, labels)
 
     def pick(rows: np.ndarray) -> np.ndarray:
-        by_lot = np.argsort(scrambled(scrambled(content[rows] + salt)), kind="stable")
+        by_lot = order_by_lot(content[rows])
         count, own = min(math.ceil(len(rows) / 5), spare_samples(owner[rows])), rows[by_lot]
         return within_owners(owner[own], labels[own], count, random)[np.argsort(by_lot)]
 

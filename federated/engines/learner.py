@@ -20,7 +20,7 @@ from ..frozen import NORMS, frozen_layers, set_training
 from ..hardware import CPU, Budget, send
 from ..losses import Criterion, CrossEntropy
 from ..metrics import score_rows
-from ..models import MODELS, build
+from ..models import build, is_built_in
 from ..readout import Measure, Readout
 from ..recipe import Recipe
 from ..streams import borrowed_global_stream, global_state
@@ -42,13 +42,13 @@ class Learner:
     ) -> None:
         some = torch.linspace(0, len(data.y_train) - 1, 7, dtype=torch.float64).long()
         self._some = replace(data, x_train=data.x_train[some], y_train=data.y_train[some])
-        self.is_built_in = type(model) in MODELS.values() and recipe.loss == CrossEntropy()
+        self.is_built_in = is_built_in(model) and recipe.loss == CrossEntropy()
         x = data.x_train[[0, -1]]
         with borrowed_global_stream(seed, CPU):
             network = build(model, tuple(x.shape[1:]), len(data.labels))
             network.to(x.dtype if x.is_floating_point() else torch.float32)
             self.frozen = frozen_layers(network)
-            if self.is_built_in or not _redraws_dropout(self.in_training(copied(network)), data):
+            if self.is_built_in or not _redraws_dropout(network, self.frozen, data):
                 adopt_dropout(network)
             tried = self.in_training(copied(network))
             readout, self.draws_globally = _try_out(tried, data, recipe.loss.criterion(CPU))
@@ -192,14 +192,15 @@ def _try_out(network: nn.Module, data: Data, criterion: Criterion | None) -> tup
     return readout, before != global_state()
 
 
-def _redraws_dropout(network: nn.Module, data: Data) -> bool:
+def _redraws_dropout(network: nn.Module, frozen: list[str], data: Data) -> bool:
     """Whether dropout runs again in the backward pass, as it does within a checkpoint.
 
     It must then draw from the global generator, the only one that a checkpoint winds back.
     """
-    layers, calls = [each for each in network.modules() if type(each) is nn.Dropout], []
-    if not layers:
+    if not any(type(each) is nn.Dropout for each in network.modules()):
         return False
+    network = set_training(copied(network), frozen)
+    layers, calls = [each for each in network.modules() if type(each) is nn.Dropout], []
     x = data.x_train[[0, -1]]
     with borrowed_global_stream(0, CPU):
         total = Readout.of(network, x, data.labels).scores(network, x).sum()

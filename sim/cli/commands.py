@@ -74,9 +74,9 @@ def sweep_command(
 def _has_own_data_or_model(scenario: Scenario) -> bool:
     if not (training := scenario.training):
         return False
-    from ...federated.models import MODELS
+    from ...federated.models import is_built_in
 
-    return not isinstance(training.dataset, str) or type(training.model) not in MODELS.values()
+    return not isinstance(training.dataset, str) or not is_built_in(training.model)
 
 
 def _say_of_data(manifest: dict[str, Any], title: str) -> None:

@@ -28,7 +28,8 @@ class OwnerList:
 def parse_dataset(value: Any, folder: Path) -> Any:
     """A built-in name, an absolute path, a table, a function that makes the data, or the data."""
     from ...federated.data.built_in import BUILT_IN
-    from .tables.samples import TABLE_SUFFIXES, SampleTable, are_paths, data_path, is_frame
+    from .tables.sample_table import TABLE_SUFFIXES, SampleTable, are_paths, data_path
+    from .tables.samples import is_frame
 
     if plugins.is_import_path(value):
         return plugins.find(value, folder)
@@ -54,7 +55,7 @@ def parse_dataset(value: Any, folder: Path) -> Any:
 
 
 def _holds_only_tables(path: Path) -> bool:
-    from .tables.samples import TABLE_SUFFIXES
+    from .tables.sample_table import TABLE_SUFFIXES
 
     kinds = {"folder" if each.is_dir() else each.suffix.lower() for each in path.glob("[!.]*")}
     return bool(kinds & set(TABLE_SUFFIXES)) and not kinds & {"folder", ".json", ".npz"}
@@ -68,7 +69,7 @@ def is_scenario_table(value: dict[Any, Any]) -> bool:
 
 def dump_dataset(value: Any) -> Any:
     """How a scenario writes it."""
-    from .tables.samples import SampleTable, are_paths
+    from .tables.sample_table import SampleTable, are_paths
 
     if are_paths(value):
         return list(map(str, value))
@@ -88,7 +89,7 @@ def samples_of(dataset: Any, seed: int) -> "Samples":
 def source_of(dataset: Any, seed: int) -> "Samples | OneSet":
     """The data as it is given. `seed` decides what a user's function draws at random."""
     from ...federated.data.built_in import data_folder
-    from .tables.samples import SampleTable, are_paths
+    from .tables.sample_table import SampleTable, are_paths
 
     file: Any = dataset.file if isinstance(dataset, SampleTable) else dataset
     with blame("training.dataset"):
@@ -100,7 +101,7 @@ def source_of(dataset: Any, seed: int) -> "Samples | OneSet":
 
 def owners_of(dataset: Any, seed: int) -> OwnerList:
     """Whose its samples are. Unless that is known to be nobody, the data is read."""
-    from .tables.samples import SampleTable
+    from .tables.sample_table import SampleTable
 
     if isinstance(dataset, OwnerList):
         return dataset
@@ -113,7 +114,7 @@ def owners_of(dataset: Any, seed: int) -> OwnerList:
 
 def owner_column(dataset: Any) -> str | None:
     """The column that the scenario says holds the owners."""
-    from .tables.samples import SampleTable
+    from .tables.sample_table import SampleTable
 
     if isinstance(dataset, OwnerList):
         return dataset.column
@@ -143,6 +144,6 @@ def _split(source: "Samples | OneSet", seed: int) -> "Samples":
 
 def _read(dataset: Any, seed: int) -> "Samples | OneSet":
     from ...federated.data.datasets import read_source
-    from .tables.samples import SampleTable
+    from .tables.sample_table import SampleTable
 
     return dataset.read() if isinstance(dataset, SampleTable) else read_source(dataset, seed)

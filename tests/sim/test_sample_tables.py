@@ -9,7 +9,7 @@ import torch
 from fedmarket.analysis import FolderError
 from fedmarket.sim import Market, MarketWarning, ScenarioError, delivered_model, load_scenario, run
 from fedmarket.sim.scenario.datasets import samples_of
-from fedmarket.sim.scenario.tables.samples import SampleTable
+from fedmarket.sim.scenario.tables.sample_table import SampleTable
 from markets import SQRT, assert_same_tables, hospitals, patients, stepped, stop_after, trained
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.preprocessing import LabelEncoder

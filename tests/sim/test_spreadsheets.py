@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from fedmarket.sim import Market, MarketWarning, ScenarioError, audit, load_scenario, run, sweep
 from fedmarket.sim.scenario.datasets import samples_of
-from fedmarket.sim.scenario.tables.samples import SampleTable
+from fedmarket.sim.scenario.tables.sample_table import SampleTable
 from markets import (
     QUICK,
     SQRT,

@@ -49,7 +49,7 @@ def _with_climbs(belief: dict[str, Any]) -> dict[str, Any]:
 
 def as_read_then(dataset: Any, notes: list[str]) -> Any:
     """A table whose columns are categories, or left out, where a manifest's notes say they were."""
-    from ...scenario.tables.samples import SampleTable
+    from ...scenario.tables.sample_table import SampleTable
 
     def columns(note: str) -> tuple[str, ...]:
         return tuple(re.findall(f"(?m)^column (.+?): {note}", "\n".join(notes)))

@@ -15,6 +15,7 @@ def joined(sheets: Iterable[Sheet], name: str, roles: dict[str, str]) -> Sheet:
     optional = {key for key, role in roles.items() if role == "ignore"}
     columns: dict[str, list[pa.ChunkedArray]] = {}
     read: list[Sheet] = []
+    rows = 0
     for sheet in sheets:
         first = read[0] if read else sheet
         for has, lacks in (first, sheet), (sheet, first):
@@ -29,7 +30,8 @@ def joined(sheets: Iterable[Sheet], name: str, roles: dict[str, str]) -> Sheet:
                 dates = key not in roles and dates_in(sheet, key)
                 parts.append(_as_iso(dates[0]) if dates else _with_point(sheet, key))
         read.append(sheet)
-        require_size(sum(len(each.lines) for each in read), len(columns))
+        rows += len(sheet.lines)
+        require_size(rows, len(columns))
     lines = np.concatenate([each.lines for each in read])
     blank = pa.chunked_array([pa.nulls(len(lines), pa.float64())])
     return Sheet(

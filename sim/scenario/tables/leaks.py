@@ -16,14 +16,12 @@ def leak_in(content: np.ndarray, is_gap: Booleans, classes: Integers, labels: li
     sizes = np.bincount(classes)
     for state, rows in ("filled", ~is_gap), ("empty", is_gap):
         own = classes[rows] if is_gap.any() else classes[:0]
-        is_one_class = len(own) and (own == own[0]).all() and len(own) > sizes[own[0]] / 2
-        if is_one_class and (sizes[own[0]] / len(classes)) ** len(own) < _BY_CHANCE:
+        if _are_one_class(own, sizes) and len(own) > sizes[own[0]] / 2:
             return f"is {state} only where the label is {labels[own[0]]!r}"
     if len(content) and not is_gap.any():
         values, counts = np.unique(content[:_ROWS_TRIED_FIRST], return_counts=True)
         own = classes[content != values[counts.argmax()]]
-        is_one_class = len(own) and (own == own[0]).all() and len(own) >= _NEARLY * sizes[own[0]]
-        if is_one_class and (sizes[own[0]] / len(classes)) ** len(own) < _BY_CHANCE:
+        if _are_one_class(own, sizes) and len(own) >= _NEARLY * sizes[own[0]]:
             return f"differs from its usual value only where the label is {labels[own[0]]!r}"
     most = min(max(_MOST_VALUES, len(sizes)), len(classes) // _ROWS_PER_VALUE)
     if len(np.unique(content[: 10 * most])) > most:
@@ -33,3 +31,10 @@ def leak_in(content: np.ndarray, is_gap: Booleans, classes: Integers, labels: li
     if len(values) <= most and not is_lucky and (classes[first][codes] == classes).all():
         return "has each of its values with one label only"
     return ""
+
+
+def _are_one_class(classes: Integers, sizes: Integers) -> bool:
+    """Whether these rows share a class, and chance would hardly do that, given all the `sizes`."""
+    if not len(classes) or (classes != classes[0]).any():
+        return False
+    return (sizes[classes[0]] / sizes.sum()) ** len(classes) < _BY_CHANCE

@@ -1,21 +1,14 @@
-"""A table with a row for each sample, as `training.dataset = { file = ..., label = ... }`."""
+"""From a table's cells to samples: their labels, their owners and their encoded inputs."""
 
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
-from pydantic import BeforeValidator, model_validator
 
-from ....agents.base import Integers, Settings, unknown
-from ....federated.data.files import files_by_owner, files_in
+from ....agents.base import Integers
 from ....federated.data.repeats import count_repeats, has_few_values
 from ....federated.data.samples import Columns, OneSet
 from ...limits import MOST_TABLE_INPUTS
-from .. import plugins
-from ..components import validator
 from .columns import (
     NO_VALUE,
     Column,
@@ -28,29 +21,13 @@ from .columns import (
     hashed,
     listed,
 )
-from .joining import joined
 from .leaks import leak_in
 from .names import lookalikes, tidy
-from .reader import Expected, read_sheet, whole_frame
+from .reader import whole_frame
 from .sheet import Sheet, key_for
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 BY_FILE = "(file)"
 """Stands for the column of owners, where each file is one."""
-
-
-def data_path(value: str | Path, folder: Path) -> Path:
-    """Where a scenario in `folder` has its data."""
-    path = (folder / Path(value).expanduser()).absolute()
-    if not path.exists() and (folder / "manifest.json").exists() and Path(value).exists():
-        return Path(value).absolute()  # a folder of results holds no data set
-    return path
-
-
-def are_paths(value: Any) -> bool:
-    """Whether this is a list of files."""
-    is_list = isinstance(value, list | tuple) and len(value) > 0
-    return is_list and all(isinstance(each, str | Path) for each in value)
 
 
 def is_frame(value: Any) -> bool:
@@ -60,112 +37,16 @@ def is_frame(value: Any) -> bool:
     return isinstance(value, pd.DataFrame)
 
 
-def _file(value: Any, folder: Path) -> Any:
-    if plugins.is_placeholder(value):
-        return plugins.find(value, folder)  # which says that it must be passed again
-    if isinstance(value, str | Path):
-        return data_path(value, folder)
-    if are_paths(value):
-        return tuple(data_path(each, folder) for each in value)
-    if not is_frame(value):
-        raise ValueError(f"must be a path, a list of paths or a DataFrame, not {value!r:.60}")
-    return value
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
-
-
-class SampleTable(Settings):
-    """Which column is what. All the others are inputs."""
-
-    model_config = Settings.model_config | {"coerce_numbers_to_str": True}
-
-    file: Annotated[Any, validator(_file)]
-    label: str
-    owner: str | None = None
-    ignore: Names = ()
-    categorical: Names = ()
-    """Columns whose numbers are codes, and not amounts."""
-    sheet: str | None = None
-
-    @property
-    def roles(self) -> dict[str, str]:
-        """The key that names each column."""
-        return {key_for(name): key for name, key in self._named()}
-
-    @property
-    def has_many_files(self) -> bool:
-        """Whether it is a list of files, or a folder."""
-        return isinstance(self.file, tuple) or (isinstance(self.file, Path) and self.file.is_dir())
-
-    @property
-    def owner_column(self) -> str | None:
-        """Of several files, each is an owner, unless a column says otherwise."""
-        return BY_FILE if self.owner is None and self.has_many_files else self.owner
-
-    def read(self) -> OneSet:
-        """Encode the rows."""
-        ignored = set(map(key_for, self.ignore))
-        if not self.has_many_files:
-            return _Reading(self._sheet(self.file, set()), self).samples()
-        is_folder = isinstance(self.file, Path)
-        files = files_in(self.file, TABLE_SUFFIXES) if is_folder else list(self.file)
-        if self.owner is None or not files:
-            files_by_owner(self.file, TABLE_SUFFIXES)  # which refuses two of one name, or none
-        name = self.file.name if is_folder else f"the {len(files)} files"
-        sheet = joined((self._sheet(each, ignored) for each in files), name, self.roles)
-        self._require_columns(sheet, set())
-        if self.owner is None:
-            owners = {file.name: file.stem for file in files}
-            sheet.cells[BY_FILE] = pa.chunked_array([list(map(owners.get, sheet.files))])
-        if is_folder and (others := sorted(set(files_in(self.file)) - set(files))):
-            skipped = (
-                f"{name}: {listed([each.name for each in others])} is no table, and is not read"
-            )
-            sheet = replace(sheet, warnings=(*sheet.warnings, skipped))
-        return _Reading(sheet, self).samples()
-
-    def _sheet(self, source: Any, optional: set[str]) -> Sheet:
-        ignored = set(map(key_for, self.ignore))
-        sheet = read_sheet(source, Expected(self.roles, sheet=self.sheet, ignored=ignored))
-        self._require_columns(sheet, optional)
-        return sheet
-
-    def _require_columns(self, sheet: Sheet, optional: set[str]) -> None:
-        for column, key in self.roles.items():
-            if column not in sheet.cells and column not in optional:
-                has_any = self.roles.keys() & sheet.cells.keys()
-                raise ValueError(
-                    f"{key}: {sheet.name} has an {unknown('column', column, sheet.cells)}"
-                    + ("" if has_any else "; the first row must be a header that names the columns")
-                )
-
-    def _named(self) -> list[tuple[str, str]]:
-        return [
-            (self.label, "label"),
-            *([] if self.owner is None else [(self.owner, "owner")]),
-            *((name, "ignore") for name in self.ignore),
-            *((name, "categorical") for name in self.categorical),
-        ]
-
-    @model_validator(mode="after")
-    def _one_role_each(self) -> Self:
-        for name, key in self._named():
-            if (other := self.roles[key_for(name)]) != key:
-                raise ValueError(f"the column {name} is given both as {key} and as {other}")
-        return self
-
-
-class _Reading:
+class Reading:
     """Turns a sheet into samples, and keeps what the user should be told."""
 
-    def __init__(self, sheet: Sheet, table: SampleTable) -> None:
-        self._sheet, self._table = sheet, table
+    def __init__(self, sheet: Sheet, label: str, owner: str | None, roles: dict[str, str]) -> None:
+        self._sheet, self._label, self._owner, self._roles = sheet, label, owner, roles
         self._notes: dict[str, str] = dict.fromkeys(sheet.cells, "left out, as ignore says")
         self._warnings = list(sheet.warnings)
 
     def samples(self) -> OneSet:
-        label = key_for(self._table.label)
+        label = key_for(self._label)
         self._leave_out_unlabelled(label)
         labels, classes = self._labels(label)
         names, owner = self._owners()
@@ -220,9 +101,9 @@ class _Reading:
 
     def _owners(self) -> tuple[tuple[str, ...], Integers | None]:
         """The owners as they first appear, and each row's place among them."""
-        if self._table.owner_column is None:
+        if self._owner is None:
             return (), None
-        key, sheet = key_for(self._table.owner_column), self._sheet
+        key, sheet = key_for(self._owner), self._sheet
         if (is_empty := sheet.is_among(key, [""])).any():
             sheet.refuse(int(is_empty.argmax()), key, "names no owner; fill it in")
         if (is_doubtful := sheet.is_among(key, NO_VALUE)).any():
@@ -246,7 +127,7 @@ class _Reading:
         return names, codes
 
     def _columns(self) -> list[Column]:
-        roles, columns = self._table.roles, []
+        roles, columns = self._roles, []
         for key in self._sheet.cells:
             if roles.get(key, "categorical") == "categorical" and key != BY_FILE:
                 columns.append(column := column_for(self._sheet, key, key in roles))
@@ -303,7 +184,10 @@ def _encoded(sheet: Sheet, columns: list[Column]) -> np.ndarray:
 
 
 def _encode_more(columns: list[Column], frame: Any) -> np.ndarray:
-    """The inputs for each row of a DataFrame with the same columns."""
+    """The inputs for each row of a DataFrame with the same columns.
+
+    A delivered model that `torch.save` wrote finds this by its module and name, so both must stay.
+    """
     if not is_frame(frame):
         raise ValueError(f"encode takes a DataFrame, not {type(frame).__name__}")
     sheet = whole_frame(frame)
