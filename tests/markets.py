@@ -1,5 +1,6 @@
 """Small markets that many tests share."""
 
+import json
 import tempfile
 import time
 
@@ -110,6 +111,14 @@ def assert_same_tables(first, second):
     pd.testing.assert_frame_equal(first.agents, second.agents, check_exact=True)
 
 
+def assert_as_recorded(now, before, **tolerance):
+    """New columns may have come. Processors round differently, so digests need only match alike."""
+    now, before = now[before.columns].copy(), before.copy()
+    for table in (now, before) if "choices_digest" in before else ():
+        table["choices_digest"] = pd.factorize(table["choices_digest"])[0]
+    pd.testing.assert_frame_equal(now, before, **({"rtol": 1e-9, "atol": 1e-11} | tolerance))
+
+
 def stop_after(scenario, folder, last_round):
     """Run into a folder, with Ctrl-C after a round."""
 
@@ -218,5 +227,17 @@ def assert_plays_soundly(scenario, is_thorough):
         assert rows == [pd.Series(row).dropna().to_dict() for row in market.history]
         if is_thorough:
             assert_same_tables(resumed, run(scenario))
-            assert audit(folder).to_json()
-            assert not scenario.training or audit(folder, train=True, replicates=4).to_json()
+            assert_audit_is_sound(resumed)
+
+
+def assert_audit_is_sound(result):
+    """Its figures agree with the log, and with each other."""
+    by_training = {"train": True, "replicates": 4} if "training" in result.scenario else {}
+    found, window = audit(result.path, **by_training), result.rounds.tail(len(result.window))
+    figures = json.loads(found.to_json())
+    for name in "max_regret", "payments", "welfare":
+        assert figures[name] == pytest.approx(window[name].mean())
+    assert (found.max_misreport_gain or 0) >= 0
+    assert (found.misreport_factor is None) == (not found.max_misreport_gain)
+    if by_training:
+        assert 0 <= found.measured_regret_low <= found.measured_regret <= found.measured_regret_high

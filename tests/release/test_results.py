@@ -10,6 +10,7 @@ import pytest
 import torch
 from fedmarket.analysis import intervals, load_run, load_sweep
 from fedmarket.sim import audit, load_scenario, run, sweep
+from markets import assert_as_recorded
 
 RELEASE = Path(__file__).parents[1] / "fixtures/release_1"
 TRAINED = ("learning", "architecture")
@@ -20,14 +21,6 @@ def recorded(name, table):
     file = RELEASE / "tables" / name / f"{table}.csv"
     text = {"choices_digest": str, "name": str}
     return pd.read_csv(file, keep_default_na=False, dtype=text)
-
-
-def assert_as_recorded(now, before, **tolerance):
-    """New columns may have come. Processors round differently, so digests need only match alike."""
-    now, before = now[before.columns].copy(), before.copy()
-    for table in (now, before) if "choices_digest" in before else ():
-        table["choices_digest"] = pd.factorize(table["choices_digest"])[0]
-    pd.testing.assert_frame_equal(now, before, **({"rtol": 1e-9, "atol": 1e-11} | tolerance))
 
 
 @pytest.mark.parametrize("name", ON_A_CURVE)
