@@ -3,12 +3,12 @@
 from .base import MarketError
 from .beliefs import Belief, Evidence
 from .devices.profiles import Profiles
-from .game.choice import Choice
-from .game.equilibrium import equilibrium
+from .game.actions import Choice
 from .game.options import STAY_OUT, Menu, Range
 from .mechanisms import Context, Mechanism
 from .mesa_agents import Device, Server
 from .payoffs import Payoff
+from .solvers.equilibrium import equilibrium
 from .strategies import Situation, Strategy
 
 __all__ = [

@@ -7,10 +7,10 @@ import mesa
 
 from .base import Floats, MarketError, Numbers
 from .devices.profiles import Profiles
-from .game.choice import Choice
+from .game.actions import Choice
 from .game.game import Game
-from .game.stackelberg import post
 from .mechanisms import Context, Mechanism
+from .solvers.stackelberg import post
 from .strategies import Situation
 
 Value = Callable[[Numbers], Floats]

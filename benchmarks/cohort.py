@@ -12,9 +12,9 @@ import time
 
 import numpy as np
 import torch
+from fedmarket.agents.devices.participation import Participation
 from fedmarket.agents.devices.timing import Clock
-from fedmarket.agents.game.attendance import Attendance
-from fedmarket.agents.luck import Luck
+from fedmarket.agents.random_streams import RandomStreams
 from fedmarket.federated.assignment import Assignment
 from fedmarket.federated.data import Data
 from fedmarket.federated.engines.learner import Learner
@@ -22,7 +22,7 @@ from fedmarket.federated.engines.threads import one_thread_each
 from fedmarket.federated.federation import Federation
 from fedmarket.federated.models import MLP, Logistic
 from fedmarket.federated.recipe import Recipe
-from fedmarket.sim.accuracy.timekeeping import Timekeeper
+from fedmarket.sim.environments.timekeeping import Timekeeper
 
 DEVICES, COHORT, ROUNDS, ROWS = 10_000, 100, 20, 60_000
 WORKLOADS = {  # the model, the width of its input, a device's samples, and the batch size
@@ -38,14 +38,14 @@ def plain(learner: Learner, assignment: Assignment) -> None:
 
 
 def sampled(learner: Learner, assignment: Assignment) -> None:
-    attendance = Attendance(
+    participation = Participation(
         device=assignment.device,
         chance=np.full(DEVICES, 0.8),
         wait=np.linspace(1, 2, DEVICES),
         is_late=np.zeros(DEVICES, dtype=bool),
         clock=Clock(cohort=COHORT, unbiased_weights=True),
     )
-    timekeeper = Timekeeper(attendance, np.arange(DEVICES), Luck(0))
+    timekeeper = Timekeeper(participation, np.arange(DEVICES), RandomStreams(0))
     federation = Federation(learner, timekeeper.scheduled(assignment), ROUNDS, 0)
     with one_thread_each():
         for number in range(ROUNDS):

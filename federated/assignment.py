@@ -10,7 +10,7 @@ from .forgeries import Forgery
 
 
 @dataclass(frozen=True)
-class Rota:
+class ClientSampling:
     """Who takes part in each communication round, where not all do."""
 
     present: Callable[[int], tuple[np.ndarray, np.ndarray]]
@@ -40,7 +40,7 @@ class Assignment:
     """The privacy that it spends on the whole federation. Infinity, or None for all, is no DP."""
     clip: np.ndarray | None = None
     """With a finite `rho`: the length to which each sample's gradient is cut."""
-    rota: Rota | None = None
+    sampling: ClientSampling | None = None
     """A device that is absent skips its steps, and later goes on with the batch where it was."""
 
     @classmethod
@@ -81,11 +81,11 @@ class Assignment:
         return bool((self.steps == np.floor(self.steps)).all())
 
     def _steps_taken(self, rounds: int) -> np.ndarray:
-        if not self.rota:
+        if not self.sampling:
             return self.steps_before(rounds)
         taken = np.zeros(len(self.device), dtype=np.int64)
         for number in range(rounds):
-            rows = self.rota.present(number)[0]
+            rows = self.sampling.present(number)[0]
             taken[rows] += self.steps_in(number)[rows]
         return taken
 

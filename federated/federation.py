@@ -122,7 +122,7 @@ class Federation:
     def is_plain(self) -> bool:
         """Whether all its devices train honestly and without privacy, and always take part."""
         has_exceptions = (self._forges | self._private | self.dropped).any()
-        return not (has_exceptions or self.assignment.rota)
+        return not (has_exceptions or self.assignment.sampling)
 
     def plan_of(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         """In a plain federation's round: each device's steps, and its factor in the global step."""
@@ -133,24 +133,28 @@ class Federation:
 
     def _steps_done(self) -> np.ndarray:
         """Where each device is in its batches. With no rota, the round alone says so."""
-        if self.assignment.rota:
+        if self.assignment.sampling:
             return self._attended.copy()  # a task may run again later
         return self.assignment.steps_before(self.round)
 
     def _present(self, is_due: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
         """The rows that upload, and the chance that each had to."""
-        if not self.assignment.rota:
+        if not self.assignment.sampling:
             return np.flatnonzero(is_due), 1.0
-        rows, chance = self.assignment.rota.present(self.round)
+        rows, chance = self.assignment.sampling.present(self.round)
         return rows[is_due[rows]], chance[is_due[rows]]
 
     def _weights(
         self, rows: np.ndarray, chance: np.ndarray | float, is_due: np.ndarray, steps: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """`Uploads.share`, and each update's factor in the global step. They may be one array."""
-        weight, rota, share = self.assignment.weight, self.assignment.rota, np.zeros(len(steps))
+        weight, sampling, share = (
+            self.assignment.weight,
+            self.assignment.sampling,
+            np.zeros(len(steps)),
+        )
         share[rows] = weight[rows] / weight[rows].sum()
-        if not (rota and rota.unbiased):
+        if not (sampling and sampling.unbiased):
             return share, self._factors(share, steps)
         if_all_came = self._factors(weight * is_due / weight[is_due].sum(), steps)
         factors = np.zeros(len(steps))
@@ -162,7 +166,7 @@ class Federation:
         assignment, honest = self.assignment, np.zeros(len(self.dropped), dtype=np.int64)
         honest[rows] = steps
         if not np.array_equal(honest, self._chunked_steps):
-            steady = assignment.has_whole_steps and not assignment.rota
+            steady = assignment.has_whole_steps and not assignment.sampling
             lasting = max(self.rounds - self.round, 1) if steady else 1
             chunks = partial(make_chunks, self.learner, assignment.samples)
             self._chunks = [
@@ -171,7 +175,7 @@ class Federation:
             ]
             self._chunked_steps = honest
             self.states.make_room(rows)
-        if assignment.rota:
+        if assignment.sampling:
             self._batches.plan_steps(rows, done, done + steps)
         else:
             self._batches.plan(self.round, self.rounds)

@@ -13,8 +13,8 @@ from .engines.threads import one_thread_each
 from .errors import require
 from .hardware import CPU
 from .models import is_built_in
+from .probe import Probe
 from .streams import borrowed_global_stream
-from .trial import Trial
 
 Scale = bool | Literal["auto", "features"]
 
@@ -72,16 +72,16 @@ def match(model: Any, samples: Samples, scale: Scale) -> Match:
         form = Form(scaled=False) if scale is False else _scaled_form(scale, model.needs_images)
         return Match(Data.of(samples, form), numbered)
     with one_thread_each(), borrowed_global_stream(0, CPU):
-        trial = _fitting(model, samples, scale)
-        are_codes = not trial.form.scaled and trial.takes_whole_numbers
-    data = Data.of(samples, trial.form)
-    if trial.has_an_output_for_each_label:
+        probe = _fitting(model, samples, scale)
+        are_codes = not probe.form.scaled and probe.takes_whole_numbers
+    data = Data.of(samples, probe.form)
+    if probe.has_an_output_for_each_label:
         return Match(data.with_own_labels(), np.array(samples.labels, int), are_codes)
     return Match(data, numbered, are_codes)
 
 
-def _fitting(model: Any, samples: Samples, scale: Scale) -> Trial:
-    raw = Trial.first_to_fit(model, samples, _raw_forms(samples))
+def _fitting(model: Any, samples: Samples, scale: Scale) -> Probe:
+    raw = Probe.first_to_fit(model, samples, _raw_forms(samples))
     if scale is False or (scale == "auto" and samples.kind not in ("table", "digits")):
         return raw
     if raw.takes_whole_numbers:
@@ -91,7 +91,7 @@ def _fitting(model: Any, samples: Samples, scale: Scale) -> Trial:
         )
         return raw
     form = _scaled_form(scale, are_images=False)
-    return Trial.first_to_fit(model, samples, [form, replace(form, usual=False)])
+    return Probe.first_to_fit(model, samples, [form, replace(form, usual=False)])
 
 
 def _scaled_form(scale: Scale, are_images: bool) -> Form:

@@ -20,10 +20,10 @@ from fedmarket.agents.dynamics.play import Dynamics
 from fedmarket.agents.game.mechanism import Stackelberg
 from fedmarket.agents.mechanisms import MECHANISMS
 from fedmarket.sim import Market, Scenario, load_scenario
-from fedmarket.sim.market.records.columns import OWN_TESTS
+from fedmarket.sim.engine.columns import OWN_TESTS
 from fedmarket.sim.presets import presets
 from fedmarket.sim.scenario import sections
-from fedmarket.sim.scenario.components import FAMILIES
+from fedmarket.sim.scenario.families import FAMILIES
 from fedmarket.sim.scenario.groups import Group
 from markets import SQRT, trained
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ..base import Floats
-from ..devices.modes import Way
+from ..devices.modes import TrainingVariant
 
 Predict = Callable[[Floats], Floats]
 """From a worth, a noise and a pace to the accuracies that are expected of some trainings."""
@@ -33,15 +33,17 @@ class ModeEstimate:
     """Of a training's accuracy about its prediction."""
 
     @classmethod
-    def fitted(cls, way: Way, predict: Predict, target: Floats, least: float) -> "ModeEstimate":
+    def fitted(
+        cls, variant: TrainingVariant, predict: Predict, target: Floats, least: float
+    ) -> "ModeEstimate":
         """The most likely figures, shrunk toward those that the mode's keys imply.
 
         The noisier the trainings, the less they move it. `least` is their least variance.
         """
-        implied, spread = _implied(way)
+        implied, spread = _implied(variant)
 
         def squares(logs: Floats) -> float:
-            return float(np.square(predict(figures_of(way, logs)) - target).sum())
+            return float(np.square(predict(figures_of(variant, logs)) - target).sum())
 
         def best(variance: float) -> Floats:
             def misfit(logs: Floats) -> float:
@@ -49,60 +51,64 @@ class ModeEstimate:
 
             near = min(map(np.array, [implied, *product(*_STARTS)]), key=misfit)
             options = {"initial_simplex": near - np.eye(4, 3), "xatol": 0.01, "fatol": 1e-8}
-            return _within(way, minimize(misfit, near, method="Nelder-Mead", options=options).x)
+            return _within(variant, minimize(misfit, near, method="Nelder-Mead", options=options).x)
 
         variance = max(squares(best(least)) / (len(target) - 2), least)
         logs = best(variance)
-        slopes = _slopes(way, logs, predict)
+        slopes = _slopes(variant, logs, predict)
         precision = slopes @ slopes.T / variance + np.diag(spread**-2)
         return cls(logs, np.linalg.inv(precision).astype(np.float64), variance)
 
-    def slopes(self, way: Way, predict: Predict) -> Floats:
+    def slopes(self, variant: TrainingVariant, predict: Predict) -> Floats:
         """How one training's expected accuracy changes with each logarithm."""
-        return _slopes(way, self.logs, predict).reshape(3)
+        return _slopes(variant, self.logs, predict).reshape(3)
 
-    def after(self, way: Way, slopes: Floats, surprise: float, variance: float) -> "ModeEstimate":
+    def after(
+        self, variant: TrainingVariant, slopes: Floats, surprise: float, variance: float
+    ) -> "ModeEstimate":
         """One step of an extended Kalman filter, for a round that missed its prediction so.
 
         `variance` is that of the miss, with the doubt about all the modes that were in use.
         """
         gain = self.covariance @ slopes / variance
         covariance = self.covariance - np.outer(gain, gain) * variance + _DRIFT**2 * np.eye(3)
-        return replace(self, logs=_within(way, self.logs + gain * surprise), covariance=covariance)
+        return replace(
+            self, logs=_within(variant, self.logs + gain * surprise), covariance=covariance
+        )
 
 
-def figures_of(way: Way, logs: Floats) -> Floats:
+def figures_of(variant: TrainingVariant, logs: Floats) -> Floats:
     """The worth, the noise and the pace, within what the mode's keys allow."""
-    return np.clip(np.exp(logs), *_limits(way))
+    return np.clip(np.exp(logs), *_limits(variant))
 
 
-def _slopes(way: Way, logs: Floats, predict: Predict) -> Floats:
+def _slopes(variant: TrainingVariant, logs: Floats, predict: Predict) -> Floats:
     """[3, trainings]. They are taken downward, since a figure may lie at its upper limit."""
-    lower = [predict(figures_of(way, logs - step)) for step in _NUDGE * np.eye(3)]
-    return (predict(figures_of(way, logs)) - np.array(lower)) / _NUDGE
+    lower = [predict(figures_of(variant, logs - step)) for step in _NUDGE * np.eye(3)]
+    return (predict(figures_of(variant, logs)) - np.array(lower)) / _NUDGE
 
 
-def _implied(way: Way) -> tuple[Floats, Floats]:
+def _implied(variant: TrainingVariant) -> tuple[Floats, Floats]:
     """The logarithms that the keys imply, and their standard deviations.
 
     Care scales the part of a gradient that points the right way, and so both worth and pace.
     """
-    care = np.log(max(way.care, _LEAST))
-    is_only_careless = way._replace(care=1.0) == Way()
+    care = np.log(max(variant.care, _LEAST))
+    is_only_careless = variant._replace(care=1.0) == TrainingVariant()
     of_care = _NARROW * max(-care / np.log(2), 1)
     return np.array([care, 0, care]), np.array(
         [of_care, _UNKNOWN, of_care if is_only_careless else _WIDE]
     )
 
 
-def _within(way: Way, logs: Floats) -> Floats:
-    most = np.array(_limits(way)[1])
+def _within(variant: TrainingVariant, logs: Floats) -> Floats:
+    most = np.array(_limits(variant)[1])
     return np.minimum(logs, np.log(np.where(most > 0, most, 1)))
 
 
-def _limits(way: Way) -> tuple[list[float], list[float]]:
+def _limits(variant: TrainingVariant) -> tuple[list[float], list[float]]:
     """The least and the most figures. Only care lowers the worth, and only privacy adds noise."""
-    if way.forgery:
+    if variant.forgery:
         return [0, 0, 0], [0, 0, 1]
-    most = [1, np.inf if np.isfinite(way.rho) else 0, _FASTEST if way.local_steps else 1]
-    return [0 if way.care < 1 else 1, 0, 0], most
+    most = [1, np.inf if np.isfinite(variant.rho) else 0, _FASTEST if variant.local_steps else 1]
+    return [0 if variant.care < 1 else 1, 0, 0], most

@@ -94,7 +94,7 @@ class CappedPowerLaw(PowerLaw):
 
 
 @dataclass(frozen=True)
-class Continued(Curve):
+class WarmStartCurve(Curve):
     """A device that goes on from the best model it has had. It never ends with a worse one."""
 
     plateau: Curve

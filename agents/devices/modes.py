@@ -52,7 +52,7 @@ class Mode(Settings):
         )
 
 
-class Way(NamedTuple):
+class TrainingVariant(NamedTuple):
     """All of a mode that training and detectors can tell. The defaults make plain samples."""
 
     rho: float = np.inf
@@ -76,7 +76,7 @@ class Way(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Manner(Arrays):
+class ModeTable(Arrays):
     """Some modes, such as the one that each device is in. Every array has an entry for each."""
 
     name: np.ndarray
@@ -103,7 +103,7 @@ class Manner(Arrays):
     """0 where flags are not foreseen."""
 
     @classmethod
-    def as_stated(cls, modes: Sequence[tuple[str, Mode]]) -> "Manner":
+    def as_stated(cls, modes: Sequence[tuple[str, Mode]]) -> "ModeTable":
         """Named modes, of which nothing has been measured."""
 
         def column(key: str, default: Numbers = np.nan) -> Floats:
@@ -132,18 +132,21 @@ class Manner(Arrays):
             flag_chance=np.zeros(len(modes)),
         )
 
-    def ways(self) -> list[Way]:
+    def variants(self) -> list[TrainingVariant]:
         """What each does to training. Modes that differ only in name and costs have one way."""
         steps = np.nan_to_num(self.local_steps)
         columns = self.rho, self.clip, steps, self.care, self.forgery, self.chance
-        return [Way(*each) for each in zip(*(each.tolist() for each in columns), strict=True)]
+        return [
+            TrainingVariant(*each)
+            for each in zip(*(each.tolist() for each in columns), strict=True)
+        ]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Modes:
     """The modes that some devices have. A device's are numbered from 0, in the scenario's order."""
 
-    table: Manner
+    table: ModeTable
     """All that occur in the market."""
     twin: Integers
     """For each of those, the honest one that the server takes it for."""
@@ -177,7 +180,7 @@ class Modes:
         return self.entry[self.mode, np.arange(len(self.count))]
 
     @cached_property
-    def now(self) -> Manner:
+    def now(self) -> ModeTable:
         """How each device takes part."""
         return self.table.take(self.places)
 

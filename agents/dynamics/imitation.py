@@ -7,7 +7,7 @@ from pydantic import Field
 from scipy.special import expit
 
 from ..base import Floats, Integers, Settings
-from ..luck import Luck
+from ..random_streams import RandomStreams
 
 
 class Imitation(Settings):
@@ -27,14 +27,14 @@ class Imitation(Settings):
         peer: Integers,
         mutants: Sequence[int],
         devices: Integers,
-        luck: Luck,
+        streams: RandomStreams,
     ) -> Integers:
         """The next round's strategies. `peer` is the row that each device would look at."""
-        looks = luck.uniform("imitation/look", devices) < self.rate
+        looks = streams.uniform("imitation/look", devices) < self.rate
         keen = expit(self.intensity * (surplus[peer] - surplus))
-        copies = looks & (luck.uniform("imitation/copy", devices) < keen)
-        mutates = luck.uniform("imitation/mutate", devices) < self.mutation
-        mutant = (luck.uniform("imitation/mutant", devices) * len(mutants)).astype(np.int64)
+        copies = looks & (streams.uniform("imitation/copy", devices) < keen)
+        mutates = streams.uniform("imitation/mutate", devices) < self.mutation
+        mutant = (streams.uniform("imitation/mutant", devices) * len(mutants)).astype(np.int64)
         return np.where(
             mutates, np.array(mutants)[mutant], np.where(copies, strategy[peer], strategy)
         )

@@ -8,16 +8,15 @@ import numpy as np
 from pydantic import Field
 
 from .. import search
-from ..base import Booleans, Floats, Integers, MarketError, Numbers, Settings, rows_by_kind
+from ..base import Booleans, Floats, Integers, MarketError, Numbers, Settings, Totals, rows_by_kind
 from ..devices.modes import SCRIPTED
-from ..game.choice import Choice, Choices, as_choice, mode_numbers
+from ..game.actions import Actions, Choice, as_choice, mode_numbers
 from ..game.game import Game, take_totals
-from ..game.lying import worth_of_reports
-from ..game.mechanism import Totals
 from ..game.options import UNLIMITED
-from ..game.responses import Responses
-from ..game.turns import in_turn
-from ..luck import Luck
+from ..random_streams import RandomStreams
+from ..solvers.best_responses import BestResponses
+from ..solvers.gauss_seidel import gauss_seidel
+from ..solvers.misreports import utility_of_reports
 from ..strategies import STRATEGIES
 from ..strategies.base import Memory, Situation, Strategy, decides, scripted_forgeries
 from ..strategies.rational import BestResponse, Misreporter
@@ -44,11 +43,14 @@ class Play:
     last_choice: Floats
     last_mode: Integers
     memory: dict[str, np.ndarray]
-    luck: Luck
+    streams: RandomStreams
 
     def choose(
-        self, game: Game, turns: Mapping[int, Turn] | None = None, known: Responses | None = None
-    ) -> Choices:
+        self,
+        game: Game,
+        turns: Mapping[int, Turn] | None = None,
+        known: BestResponses | None = None,
+    ) -> Actions:
         """Every device's choice for this round.
 
         The rows in `turns` are asked in every round. Their strategy chooses if they do not.
@@ -68,7 +70,7 @@ class Play:
         for number, rows in self._by_strategy(picks[self.strategy] & self.revising(game)):
 
             def worth(factors: Sequence[float], rows: Integers = rows) -> Floats:
-                each = [worth_of_reports(game, self.last_choice, row, factors) for row in rows]
+                each = [utility_of_reports(game, self.last_choice, row, factors) for row in rows]
                 return np.transpose(each)
 
             factors = np.asarray(self.strategies[number].report(worth), dtype=np.float64)
@@ -104,12 +106,12 @@ class Play:
     def revising(self, game: Game) -> Booleans:
         """Which devices reconsider in this round."""
         always = np.array([each.always_revises for each in self.strategies])[self.strategy]
-        draw = self.luck.uniform("revision", game.truth.device)
+        draw = self.streams.uniform("revision", game.truth.device)
         return always | (draw < self.dynamics.revision_rate)
 
     def _at_once(
-        self, game: Game, kept: Choices, turns: Mapping[int, Turn], known: Responses | None
-    ) -> Choices:
+        self, game: Game, kept: Actions, turns: Mapping[int, Turn], known: BestResponses | None
+    ) -> Actions:
         """Each device sees only what the others chose in the last round."""
         choice, others = kept.copy(), game.in_modes(kept.mode).others(kept.amount)
         revising, peers = self.revising(game), self._peers_last_mean()
@@ -131,16 +133,16 @@ class Play:
                 choice[rows] = self._ask(number, seen_by(number, rows))
         return choice
 
-    def _one_by_one(self, game: Game, kept: Choices, turns: Mapping[int, Turn]) -> Choices:
+    def _one_by_one(self, game: Game, kept: Actions, turns: Mapping[int, Turn]) -> Actions:
         """Each device sees what those before it have just chosen."""
         revising, peers = self.revising(game), self._peers_last_mean()
         moving = revising.copy()
         moving[list(turns)] = True
         queue = np.flatnonzero(moving)
         if self.dynamics.order == "random":
-            queue = queue[np.argsort(self.luck.uniform("order", game.truth.device[queue]))]
+            queue = queue[np.argsort(self.streams.uniform("order", game.truth.device[queue]))]
 
-        def decide(rows: Integers, own: Game, others: Totals) -> Choices:
+        def decide(rows: Integers, own: Game, others: Totals) -> Actions:
             if len(rows) > 1:
                 return self._ask_all(rows, own, others, peers)
             row = int(rows[0])
@@ -152,11 +154,11 @@ class Play:
 
         pure = self._follows(tuple(STRATEGIES.values()))  # a user's may do more than choose
         pure[list(turns)] = False
-        return in_turn(game, kept, queue, decide, pure)
+        return gauss_seidel(game, kept, queue, decide, pure)
 
-    def _ask_all(self, rows: Integers, own: Game, others: Totals, peers: Floats) -> Choices:
+    def _ask_all(self, rows: Integers, own: Game, others: Totals, peers: Floats) -> Actions:
         """Devices of any strategies. `own` and `others` hold only these."""
-        choice = Choices.of(np.zeros(len(rows)))
+        choice = Actions.of(np.zeros(len(rows)))
         for number, at in rows_by_kind(self.strategy[rows]):
             seen = self._situation(own.take(at), number, rows[at], take_totals(others, at), peers)
             choice[at] = self._ask(number, seen)
@@ -179,9 +181,9 @@ class Play:
         self, game: Game, number: int, rows: Integers, others: Totals, peers: Floats
     ) -> Situation:
         memory = Memory(self.memory, f"{number}/", rows, len(self.strategy))
-        return Situation(game, others, peers[rows], memory, self.luck)
+        return Situation(game, others, peers[rows], memory, self.streams)
 
-    def _ask(self, number: int, situation: Situation) -> Choices:
+    def _ask(self, number: int, situation: Situation) -> Actions:
         strategy, devices = self.strategies[number], situation.game.truth
         ask = strategy.decide if devices.modes and decides(type(strategy)) else strategy.choose
         wish = as_choice(ask(situation))
@@ -196,21 +198,21 @@ class Play:
             )
         return self._granted(number, situation, Choice(amount, wish.mode))
 
-    def _granted(self, number: int, situation: Situation, wish: Choice) -> Choices:
+    def _granted(self, number: int, situation: Situation, wish: Choice) -> Actions:
         """The choices nearest to a wish that devices with this strategy may make."""
         game, forges = situation.game, np.array(bool(self.strategies[number].forges()))
         is_first = type(wish.mode) is int and wish.mode == 0
         mode = 0 if is_first else mode_numbers(game.truth, wish.mode)
         return self._allowed(game, forges, wish.amount + np.zeros(len(game.truth)), mode)
 
-    def _allowed(self, game: Game, forges: Booleans, amount: Floats, mode: Numbers) -> Choices:
+    def _allowed(self, game: Game, forges: Booleans, amount: Floats, mode: Numbers) -> Actions:
         """Capacity does not bind a faker's claim, which has no data behind it."""
         mode = self._mode(game, forges, mode)
         game = game.in_modes(mode)
         if not forges.any():
-            return Choices.of(game.options.nearest(amount), mode)
+            return Actions.of(game.options.nearest(amount), mode)
         options = game.options_within(np.where(forges, UNLIMITED, game.truth.capacity))
-        return Choices.of(options.nearest(amount), mode)
+        return Actions.of(options.nearest(amount), mode)
 
     def _mode(self, game: Game, forges: Booleans, wished: Numbers) -> Numbers:
         """A faker's mode is not its to choose, and one that gives up faking starts in its first."""

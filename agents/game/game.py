@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from .. import search
-from ..base import Booleans, Floats, MarketError, Numbers
+from ..base import Booleans, Floats, MarketError, Numbers, Totals
+from ..beliefs.expectation import unless_flagged
+from ..beliefs.values import WithValue
 from ..devices.profiles import Profiles
-from .choice import Choices
-from .expectation import unless_flagged
-from .mechanism import Terms, Totals, defines_hook
+from .actions import Actions
+from .mechanism import Terms, defines_hook
 from .offer import Offer
 from .options import STAY_OUT, Menu, Range
-from .values import WithValue
 
 Valued = tuple[Callable[[], Floats], Callable[[], Numbers]]
 """What gives `own.value`, and what gives `totals["value"]`."""
@@ -223,24 +223,24 @@ class Game(Offer):
             return self.respond(others, points)
         return search.in_batches(respond, count, size)
 
-    def best_choice(self, others: Totals) -> tuple[Choices, Floats]:
+    def best_choice(self, others: Totals) -> tuple[Actions, Floats]:
         """The same over all of a device's modes. A tie goes to the earlier mode."""
         return self.best_among_modes(lambda game: game.best_response(others))
 
     def best_among_modes(
         self, respond: Callable[["Game"], tuple[Floats, Floats]]
-    ) -> tuple[Choices, Floats]:
+    ) -> tuple[Actions, Floats]:
         """`best_choice`, given the way to find the best amount in one mode."""
         (first, _), *later = self.each_mode()
         amount, value = respond(first)
-        best = Choices(amount, np.zeros(len(amount), dtype=np.int64))
+        best = Actions(amount, np.zeros(len(amount), dtype=np.int64))
         for mode, (game, has_it) in enumerate(later, start=1):
             if not has_it.any():
                 break
             amount, worth = respond(game)
             rounding = _ROUNDING * (np.abs(value) + self.truth.cost_of(np.maximum(amount, 0)))
             wins = has_it & (amount >= 0) & ((best.amount < 0) | (worth > value + rounding))
-            best[wins], value = Choices(amount[wins], mode), np.where(wins, worth, value)
+            best[wins], value = Actions(amount[wins], mode), np.where(wins, worth, value)
         return best, value
 
     def respond(self, others: Totals, points: int) -> tuple[Floats, Floats]:

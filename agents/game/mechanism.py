@@ -11,13 +11,13 @@ import numpy as np
 from pydantic import model_validator
 
 from ..base import Floats, Integers, Numbers, Settings, Totals
+from ..beliefs.expectation import Expectation, as_expectation
+from ..beliefs.values import ValueForecast
+from ..devices.participation import expected_duration
 from ..devices.profiles import Profiles
-from ..luck import Luck
-from .attendance import expected_duration
-from .expectation import Expectation, as_expectation
+from ..random_streams import RandomStreams
 from .observed import Observed
 from .options import STAY_OUT, Options, Range
-from .values import ValueForecast
 
 Terms = Mapping[str, Any]
 """What the server posted. Index an array over all devices with `own.row`."""
@@ -50,7 +50,7 @@ class Context:
     values: ValueForecast | None = None
     """How devices foresee their values, if those are measured."""
     devices: Integers = field(default_factory=lambda: np.arange(0))
-    luck: Luck = field(default_factory=lambda: Luck(0))
+    streams: RandomStreams = field(default_factory=lambda: RandomStreams(0))
     fine: float | None = None
     """What a flagged device pays. None where flags are not foreseen."""
     time_cost: float = 0.0
@@ -58,7 +58,7 @@ class Context:
 
     def random(self, purpose: str) -> Floats:
         """One uniform number in (0, 1) per device, fixed by the seed, round and purpose."""
-        return self.luck.uniform("mechanism/" + purpose, self.devices)
+        return self.streams.uniform("mechanism/" + purpose, self.devices)
 
     def accuracy_with(self, reports: Profiles, contribution: Floats) -> Floats:
         """The accuracy that is expected if each device gives so much, absences and all."""

@@ -11,7 +11,7 @@ import numpy as np
 from .. import search
 from ..base import Booleans, Floats, Integers, MarketError, Numbers
 from ..devices.profiles import Profiles
-from .choice import Choices, mode_numbers
+from .actions import Actions, mode_numbers
 from .mechanism import DEADLINE, Context, Mechanism, Terms, defines_hook
 from .options import STAY_OUT, Options
 
@@ -86,9 +86,9 @@ class Offer:
             return [(self, np.ones(len(self.truth), dtype=bool))]
         return [(self.in_modes(mode), mode < modes.count) for mode in range(modes.most)]
 
-    def allowed(self, wish: Choices) -> Choices:
+    def allowed(self, wish: Actions) -> Actions:
         """The choices on offer that are nearest to these, in the same modes."""
-        return Choices.of(self.in_modes(wish.mode).options.nearest(wish.amount), wish.mode)
+        return Actions.of(self.in_modes(wish.mode).options.nearest(wish.amount), wish.mode)
 
     @cached_property
     def shown(self) -> Profiles:

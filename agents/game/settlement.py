@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..base import Booleans, Floats, Integers, Numbers
+from ..base import Booleans, Floats, Integers, Numbers, Totals
 from ..search import Rows
+from ..solvers.best_responses import BestResponses
 from .game import Game, Valued
-from .mechanism import Totals
-from .responses import Responses
 
 
 @dataclass(frozen=True)
@@ -112,14 +111,14 @@ def shirking(game: Game, choice: Floats, collected: Floats) -> Booleans:
     return (choice >= 0) & too_little & (game.mechanism.buys == "samples")
 
 
-def best_responses(game: Game, choice: Floats, known: Responses | None = None) -> Responses:
+def best_responses(game: Game, choice: Floats, known: BestResponses | None = None) -> BestResponses:
     """To the others' final choices. They are the `known` ones, if nothing has changed."""
     others = game.others(choice)
-    return known if known and known.answer(game, others) else Responses(game, others)
+    return known if known and known.answer(game, others) else BestResponses(game, others)
 
 
 def expectations(
-    game: Game, choice: Floats, collected: Floats, responses: Responses | None = None
+    game: Game, choice: Floats, collected: Floats, responses: BestResponses | None = None
 ) -> tuple[Floats, Floats]:
     """Each device's expected utility and its regret, given the others' final choices.
 

@@ -1,6 +1,7 @@
 """The mechanisms, by the names that scenarios use."""
 
-from ..game.mechanism import Context, Mechanism, Terms, Totals
+from ..base import Totals
+from ..game.mechanism import Context, Mechanism, Terms
 from .auction import Auction
 from .contract import Contract, Uniform
 from .cost_sharing import CostSharing

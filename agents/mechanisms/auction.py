@@ -5,9 +5,9 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from ..base import Floats, Integers, Numbers
+from ..base import Floats, Integers, Numbers, Totals
 from ..devices.profiles import Profiles
-from ..game.mechanism import Context, Mechanism, Ranges, Terms, Totals, spending_range
+from ..game.mechanism import Context, Mechanism, Ranges, Terms, spending_range
 from ..game.options import Menu, Options
 
 

@@ -1,5 +1,6 @@
 """The path from which released plug-ins could import a mechanism's base class."""
 
-from ..game.mechanism import Context, Mechanism, Terms, Totals
+from ..base import Totals
+from ..game.mechanism import Context, Mechanism, Terms
 
 __all__ = ["Context", "Mechanism", "Terms", "Totals"]

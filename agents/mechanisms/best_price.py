@@ -13,8 +13,8 @@ import numpy as np
 from ..base import Floats
 from ..devices.profiles import Profiles
 from ..game.mechanism import Context, Mechanism
-from ..game.one_term import at_once, choices_at_rest
-from ..game.zooming import Tries, beside_peaks, best_value
+from ..solvers.grid_refinement import Evaluations, beside_peaks, best_value
+from ..solvers.one_term import at_once, choices_at_rest
 
 _FEW_DEVICES = 16
 """Up to so many, each device's own break-even price is tried."""
@@ -52,7 +52,9 @@ def first_prices(reports: Profiles) -> Floats:
     return np.minimum(np.concatenate(prices), HIGHEST_PRICE)
 
 
-def try_prices(mechanism: Mechanism, reports: Profiles, context: Context, prices: Floats) -> Tries:
+def try_prices(
+    mechanism: Mechanism, reports: Profiles, context: Context, prices: Floats
+) -> Evaluations:
     """What the server expects of each price."""
     context = replace(context, values=None)  # a price does not read them
     choice = choices_at_rest(mechanism, "price", reports, context, prices)
@@ -60,17 +62,17 @@ def try_prices(mechanism: Mechanism, reports: Profiles, context: Context, prices
     totals = context.belief.totals_of(in_modes, choice.amount, foreseen=True)
     worth, total = context.server_value(context.belief.accuracy(totals)), totals["contribution"]
     worth = worth - context.cost_of_time(in_modes, choice.amount)
-    return Tries(prices, worth - prices * total, total)
+    return Evaluations(prices, worth - prices * total, total)
 
 
-def _ceilings(context: Context, tries: Tries) -> Floats:
+def _ceilings(context: Context, tries: Evaluations) -> Floats:
     """At best, a gap's lower price would buy any total between those of its two ends."""
     totals = np.linspace(tries.total[:-1], tries.total[1:], 33)
     worth = context.server_value(context.expected_accuracy(totals))
     return (worth - tries.value[:-1] * totals).max(axis=0)
 
 
-def _ceilings_at_peaks(tries: Tries) -> Floats:
+def _ceilings_at_peaks(tries: Evaluations) -> Floats:
     """Only the best peaks are looked into, and each only until it is seen to be too low.
 
     A narrow gap is taken to hide no better model than its ends have, and no smaller total.

@@ -8,9 +8,9 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from ..base import Floats, MarketError, Numbers
+from ..base import Floats, MarketError, Numbers, Totals
 from ..devices.profiles import Profiles
-from ..game.mechanism import Context, Mechanism, Terms, Totals
+from ..game.mechanism import Context, Mechanism, Terms
 from ..game.options import STAY_OUT, Menu, Options
 from . import menus
 

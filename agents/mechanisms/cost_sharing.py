@@ -3,9 +3,9 @@
 import numpy as np
 from pydantic import Field
 
-from ..base import Floats, Numbers
+from ..base import Floats, Numbers, Totals
 from ..devices.profiles import Profiles
-from ..game.mechanism import Mechanism, Ranges, Terms, Totals
+from ..game.mechanism import Mechanism, Ranges, Terms
 
 
 class CostSharing(Mechanism):

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
-from ..base import Floats, Numbers
+from ..base import Floats, Numbers, Totals
 from ..devices.profiles import Profiles
-from ..game.mechanism import Context, Mechanism, Ranges, Terms, Totals
+from ..game.mechanism import Context, Mechanism, Ranges, Terms
 from ..game.options import Options, Range
 
 _STRICTEST = 2 - 1e-6

@@ -1,8 +1,8 @@
 """The two baselines: no federation, and federation with no incentives."""
 
-from ..base import Floats, Numbers
+from ..base import Floats, Numbers, Totals
 from ..devices.profiles import Profiles
-from ..game.mechanism import Mechanism, Terms, Totals
+from ..game.mechanism import Mechanism, Terms
 from ..game.options import Menu, Options
 
 

@@ -6,15 +6,15 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from ..base import Floats, MarketError, Numbers
+from ..base import Floats, MarketError, Numbers, Totals
 from ..devices.modes import lacks_rho
 from ..devices.profiles import Profiles
 from ..game.game import Game
-from ..game.mechanism import Context, Mechanism, Ranges, Terms, Totals, spending_range
-from ..game.one_term import at_once, choices_at_rest, keeps_rules_of
+from ..game.mechanism import Context, Mechanism, Ranges, Terms, spending_range
 from ..game.options import Menu, Options
-from ..game.stackelberg import MOST_DEVICES, expected_server_utility, try_values
-from ..game.zooming import Tries, beside_peaks, best_value
+from ..solvers.grid_refinement import Evaluations, beside_peaks, best_value
+from ..solvers.one_term import at_once, choices_at_rest, keeps_rules_of
+from ..solvers.stackelberg import MOST_DEVICES, expected_server_utility, try_values
 
 _LARGEST_POT = 1e15
 
@@ -101,7 +101,7 @@ def _best_pot(mechanism: _Pot, reports: Profiles, context: Context) -> float:
     return best_value(attempt, first, beside_peaks, together, context.last_terms.get("pot"))
 
 
-def _try_pots(mechanism: _Pot, reports: Profiles, context: Context, pots: Floats) -> Tries:
+def _try_pots(mechanism: _Pot, reports: Profiles, context: Context, pots: Floats) -> Evaluations:
     choices = choices_at_rest(mechanism, "pot", reports, context, pots)
     utilities = [
         expected_server_utility(
@@ -109,4 +109,4 @@ def _try_pots(mechanism: _Pot, reports: Profiles, context: Context, pots: Floats
         )
         for at, pot in enumerate(pots)
     ]
-    return Tries(pots, np.array(utilities), np.maximum(choices.amount, 0).sum(axis=1))
+    return Evaluations(pots, np.array(utilities), np.maximum(choices.amount, 0).sum(axis=1))

@@ -6,12 +6,12 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from ..base import Floats, MarketError, Numbers
+from ..base import Floats, MarketError, Numbers, Totals
 from ..devices.profiles import Profiles
-from ..game.mechanism import Context, Mechanism, Ranges, Terms, Totals, spending_range
-from ..game.one_term import keeps_rules_of
-from ..game.stackelberg import MOST_DEVICES, try_values
-from ..game.zooming import beside_peaks, best_value
+from ..game.mechanism import Context, Mechanism, Ranges, Terms, spending_range
+from ..solvers.grid_refinement import beside_peaks, best_value
+from ..solvers.one_term import keeps_rules_of
+from ..solvers.stackelberg import MOST_DEVICES, try_values
 from .best_price import HIGHEST_PRICE, best_price, first_prices, wider_prices
 from .price_trials import PriceTrial
 

@@ -6,10 +6,10 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from ..base import Floats, MarketError, Numbers
+from ..base import Floats, MarketError, Numbers, Totals
+from ..beliefs.expectation import as_expectation
 from ..devices.profiles import Profiles
-from ..game.expectation import as_expectation
-from ..game.mechanism import Context, Mechanism, Ranges, Terms, Totals
+from ..game.mechanism import Context, Mechanism, Ranges, Terms
 from ..search import first_true
 
 

@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from ..base import Floats, Numbers
+from ..base import Floats, Numbers, Totals
 from ..devices.profiles import Profiles
-from ..game.mechanism import Context, Mechanism, Ranges, Terms, Totals, spending_range
+from ..game.mechanism import Context, Mechanism, Ranges, Terms, spending_range
 from ..game.observed import Observed
 from ..game.options import Menu, Options
 from .auction import bidders_in_order, count_affordable

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from ..base import Floats, Numbers
-from ..game.choice import Choice, Choices
+from ..game.actions import Actions, Choice
 from ..game.game import Game
 from ..game.options import STAY_OUT
 from .base import Situation, Strategy
@@ -40,7 +40,7 @@ class Bandit(Strategy):
             estimate = estimate + weight * (utility - estimate)
             situation.memory.set(_name(mode), np.stack([pulls, estimate]))
 
-    def _pull(self, situation: Situation, modes: int) -> Choices:
+    def _pull(self, situation: Situation, modes: int) -> Actions:
         """Among the first so many modes."""
         games, has = zip(*situation.game.each_mode()[:modes], strict=True)
         grid = np.where(
@@ -58,7 +58,7 @@ class Bandit(Strategy):
         random = (places >= situation.random("arm") * places[-1]).argmax(axis=0)
         arm = np.where(explores, random, np.where(offered, estimate, -np.inf).argmax(axis=0))
         amount = np.nan_to_num(grid[arm, np.arange(len(arm))], nan=STAY_OUT)
-        return Choices.of(amount, arm // self.arms)
+        return Actions.of(amount, arm // self.arms)
 
     def _arms(self, game: Game) -> Floats:
         """[arms, devices], padded with NaN. A longer menu is thinned evenly."""

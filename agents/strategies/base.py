@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..base import Floats, Integers, Numbers, Settings, newest_with
-from ..game.choice import Choice, as_choice
+from ..base import Floats, Integers, Numbers, Settings, Totals, newest_with
+from ..game.actions import Choice, as_choice
 from ..game.game import Game
-from ..game.mechanism import Mechanism, Totals
-from ..luck import Luck
+from ..game.mechanism import Mechanism
+from ..random_streams import RandomStreams
 
 
 @dataclass(frozen=True)
@@ -54,14 +54,14 @@ class Situation:
     peers_last_mean: Floats
     """The other devices' mean contribution in the last round."""
     memory: Memory
-    luck: Luck
+    streams: RandomStreams
     peers_least: Floats | None = None
     """Only in `learn`: the least that the server counted for another joined device, among those
     that gave less than their capacity. Infinity if none did."""
 
     def random(self, purpose: str) -> Floats:
         """One uniform number in (0, 1) per device, fixed by the seed, round and purpose."""
-        return self.luck.uniform("strategy/" + purpose, self.game.truth.device)
+        return self.streams.uniform("strategy/" + purpose, self.game.truth.device)
 
 
 class Strategy(Settings):

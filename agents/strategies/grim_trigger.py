@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from ..base import Floats, Numbers
-from ..game.choice import Choice
+from ..game.actions import Choice
 from ..game.options import UNLIMITED
 from .base import Situation, Strategy
 

@@ -5,15 +5,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from ..base import Booleans, Floats, Numbers
-from ..game.choice import Choice, Choices
-from ..game.expectation import COUNTED
+from ..base import Booleans, Floats, Numbers, Totals
+from ..beliefs.expectation import COUNTED
+from ..beliefs.with_modes import COUNTED_IN_MODES
+from ..beliefs.with_time import COUNTED_IN_TIME
+from ..game.actions import Actions, Choice
 from ..game.game import Game, take_totals
-from ..game.lying import FACTORS, first_best
-from ..game.mechanism import Totals
 from ..game.options import STAY_OUT
-from ..game.with_modes import COUNTED_IN_MODES
-from ..game.with_time import COUNTED_IN_TIME
+from ..solvers.misreports import FACTORS, first_best
 from .base import Situation, Strategy
 
 _MOST_LOGIT_VALUES = 2**22
@@ -91,16 +90,16 @@ class Logit(Strategy):
     def decide(self, situation: Situation) -> Choice:
         return self._drawn(situation, situation.game.most_modes)
 
-    def _drawn(self, situation: Situation, modes: int) -> Choices:
+    def _drawn(self, situation: Situation, modes: int) -> Actions:
         """Among the first so many modes."""
         game, draws = situation.game, situation.random("logit")
-        size, drawn = max(_MOST_LOGIT_VALUES // (self.points * modes), 1), Choices.of(0 * draws)
+        size, drawn = max(_MOST_LOGIT_VALUES // (self.points * modes), 1), Actions.of(0 * draws)
         for rows in (slice(start, start + size) for start in range(0, len(draws), size)):
             in_modes = game.take(rows).each_mode()[:modes]
             drawn[rows] = self._draw(in_modes, take_totals(situation.others, rows), draws[rows])
         return drawn
 
-    def _draw(self, modes: list[tuple[Game, Booleans]], others: Totals, draws: Floats) -> Choices:
+    def _draw(self, modes: list[tuple[Game, Booleans]], others: Totals, draws: Floats) -> Actions:
         grids, joins = [], np.zeros(len(draws), dtype=bool)
         for game, has_it in modes:
             best = game.best_response(others)[0]
@@ -116,7 +115,7 @@ class Logit(Strategy):
             weights = np.exp((values - values.max(axis=0)) / self.temperature).cumsum(axis=0)
         drawn = (weights >= draws * weights[-1]).argmax(axis=0)
         amount = np.nan_to_num(np.vstack(grids)[drawn, np.arange(len(draws))], nan=STAY_OUT)
-        return Choices.of(amount, np.repeat(range(len(grids)), list(map(len, grids)))[drawn])
+        return Actions.of(amount, np.repeat(range(len(grids)), list(map(len, grids)))[drawn])
 
     def _grid(self, game: Game, best: Floats) -> Floats:
         grid, devices = game.options.grid(self.points, self.maximum), np.arange(len(best))

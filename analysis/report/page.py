@@ -12,10 +12,10 @@ from ..metrics.ranking import Aim
 from ..metrics.sweep_findings import count_of_runs
 from ..store.runs import Run
 from ..store.sweeps import Sweep
+from .comparison import side_by_side
 from .html import render
 from .of_runs import run_blocks
 from .of_sweeps import sweep_blocks
-from .side_by_side import side_by_side
 
 
 @dataclass(frozen=True)

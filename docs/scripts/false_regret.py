@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 from fedmarket.agents import STAY_OUT
-from fedmarket.agents.luck import Luck
+from fedmarket.agents.random_streams import RandomStreams
 from fedmarket.analysis import Run
 from fedmarket.sim import MarketWarning, run
 from fedmarket.sim.auditing.last_round import LastRound, last_round
@@ -51,7 +51,9 @@ if __name__ == "__main__":
     played = run(MARKET)
     rest = trained_equilibrium(played)
     audits = [
-        measure_regret(played, replace(rest, luck=Luck(seed)), np.arange(DEVICES), REPLICATES, None)
+        measure_regret(
+            played, replace(rest, streams=RandomStreams(seed)), np.arange(DEVICES), REPLICATES, None
+        )
         for seed in SEEDS
     ]
     alarms = sum(each.fields()["measured_regret_low"] > 0 for each in audits)

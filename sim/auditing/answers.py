@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ...agents.game.lying import FACTORS
+from ...agents.solvers.misreports import FACTORS
 from ...analysis.metrics.words import amount, device_in_words, listing
 
 

@@ -20,12 +20,12 @@ from ...analysis.store.files import FolderError
 from ...analysis.store.runs import Run, load_run
 from ...analysis.store.stretches import spoken_rounds
 from .answers import Audit, devices_in
+from .critical_discount import discount_needed
 from .efficiency import efficiency
-from .keeping import keep_measured, kept_measured
 from .last_round import LastRound, last_round
 from .measured_regret import MOST_RETRAINED, REPLICATES, measure_regret
 from .scope import lies_cover, untested, what_carries_over
-from .sustaining import sustaining
+from .stored_regret import keep_measured, kept_measured
 from .truthfulness import Progress, best_lie, looks_ahead, suspects
 from .uniqueness import other_equilibria
 
@@ -89,7 +89,7 @@ def audit(
     settled = settling(run)
     regret = _regret(run, last)
     is_agreement = settled.settled_at and not regret["is_equilibrium"]
-    patience, remarks = sustaining(run, game, choice) if is_agreement else ({}, [])
+    patience, remarks = discount_needed(run, game, choice) if is_agreement else ({}, [])
     lie = lying(run, last, progress)
     gaps = untested(run, game, has_lie=lie["misreport_factor"] is not None)
     waiting = float(result["cost_of_time"]) if game.truth.timing else 0.0
@@ -142,7 +142,7 @@ def lying(run: Run, last: LastRound, progress: Progress | None = None) -> dict[s
 
 
 def _shuffled(last: LastRound) -> Integers:
-    return np.argsort(last.luck.uniform("audit", last.game.truth.device))
+    return np.argsort(last.streams.uniform("audit", last.game.truth.device))
 
 
 def _liars(last: LastRound) -> Integers:

@@ -9,11 +9,11 @@ import numpy as np
 from ...agents.base import Floats
 from ...agents.game.game import Game
 from ...agents.game.options import STAY_OUT
-from ...agents.game.planner import best_welfare
-from ...agents.game.planner_by_device import MOST_DEVICES, best_plan
 from ...agents.game.settlement import Settlement, settle
+from ...agents.solvers.coordinate_ascent import MOST_DEVICES, best_plan
+from ...agents.solvers.social_planner import best_welfare
 from ...analysis.store.runs import Run
-from ..market.records.outcome import mode_names
+from ..engine.record import mode_names
 from .last_round import LastRound
 
 

@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...agents.base import Booleans, Floats, Integers
+from ...agents.beliefs.values import ValueForecast
 from ...agents.devices.holdings import Holdings
 from ...agents.game.game import Game
 from ...agents.game.last_terms import LastTerms
-from ...agents.game.stackelberg import post
 from ...agents.game.tolerance import Tolerance
-from ...agents.game.values import ValueForecast
-from ...agents.luck import Luck
 from ...agents.mechanisms import Context
+from ...agents.random_streams import RandomStreams
+from ...agents.solvers.stackelberg import post
 from ...analysis.store.runs import Run
-from ..market.people.population import Population
-from ..market.people.records import last_outcome, server_memory
-from ..market.people.true_types import true_types
+from ..engine.population.records import last_outcome, server_memory
+from ..engine.population.table import Population
+from ..engine.population.true_types import true_types
 from ..market.records.checkpoints import (
     belief_from,
     curve_from,
@@ -38,7 +38,7 @@ class LastRound:
     forges: Booleans
     tolerance: Tolerance
     group: Integers
-    luck: Luck
+    streams: RandomStreams
 
 
 def last_round(run: Run) -> LastRound:
@@ -70,16 +70,16 @@ def last_round(run: Run) -> LastRound:
         last_outcome=last_outcome(records, len(truth)),
         values=ValueForecast(**played["values"]) if played.get("values") else None,
         devices=truth.device,
-        luck=Luck(scenario.seed, state["round"]),
+        streams=RandomStreams(scenario.seed, state["round"]),
         fine=now.fine,
         time_cost=now.server.time_cost,
     )
     reports = truth.with_cost(played["reported_cost"]).in_modes(played.get("last_mode", 0))
     game = post(mechanism, context, truth, reports.taken_for_honest())
-    choice, luck = played["choice"], Luck(scenario.seed)
+    choice, streams = played["choice"], RandomStreams(scenario.seed)
     collected = played["collected"] if "collected" in played else _as_logged(run, game, choice)
     forges, tolerance = (choice > 0) & (collected == 0), Tolerance(**played["tolerance"])
-    return LastRound(state["round"], game, choice, forges, tolerance, population["group"], luck)
+    return LastRound(state["round"], game, choice, forges, tolerance, population["group"], streams)
 
 
 def _as_logged(run: Run, game: Game, choice: Floats) -> Floats:

@@ -12,11 +12,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ...agents.base import Floats, Integers
-from ...agents.game.choice import Choice, Choices
+from ...agents.game.actions import Actions, Choice
 from ...agents.game.game import take_totals
 from ...agents.game.options import STAY_OUT
 from ...analysis.store.runs import Run
-from ..market.records.outcome import mode_names
+from ..engine.record import mode_names
 from .last_round import LastRound
 from .retraining import Retraining
 from .truthfulness import Progress
@@ -132,7 +132,7 @@ def deviations(last: LastRound, row: int, is_faker: bool) -> list[Choice]:
         if mode == max(played, 0):
             wishes = [STAY_OUT, 0.0, amount / 2, 2 * amount, own.truth.capacity[0]]
         for wish in [*wishes, game.best_response(others)[0][0]] if has_it[0] else ():
-            allowed = own.allowed(Choices.of(np.array([wish]), mode))
+            allowed = own.allowed(Actions.of(np.array([wish]), mode))
             tried.add((int(allowed.mode[0]), float(allowed.amount[0])))
     if not (is_faker and choice > 0):
         tried -= {(max(played, 0), choice)}

@@ -7,19 +7,19 @@ import numpy as np
 
 from ...agents.base import Floats
 from ...agents.devices.curves import PowerLaw
-from ...agents.devices.modes import Manner, Mode
-from ...agents.game.choice import Choice, as_choice
+from ...agents.devices.modes import Mode, ModeTable
+from ...agents.game.actions import Choice, as_choice
 from ...agents.game.game import Game
-from ...agents.luck import Luck
+from ...agents.random_streams import RandomStreams
 from ...agents.strategies.base import scripted_forgeries
 from ...analysis.store.files import FolderError
 from ...analysis.store.runs import Run
-from ..accuracy.source import Measurement, Work
+from ..engine.state import World
+from ..environments.source import Measurement, Work
 from ..errors import blame
 from ..market.handing_in import work_for
 from ..market.records.checkpoints import last_checkpoint, scenario_of
 from ..market.records.migrations import is_outdated
-from ..market.world import World
 from .last_round import LastRound
 
 
@@ -37,10 +37,10 @@ class Retraining:
             self.world = World(scenario, lambda message: None)  # the run gave its warnings
             self.world.require_same_training(state)
             self.world.restore(state, last.number)
-        self.last, people = last, self.world.population
+        self.last, population = last, self.world.population
         # Imitation may have changed the strategies since they were played.
         played = state["played"]["strategy"]
-        self.scripted = scripted_forgeries(people.kinds["strategy"])[played]
+        self.scripted = scripted_forgeries(population.kinds["strategy"])[played]
         self.forges = (self.scripted != "") | (last.game.truth.collected(np.ones(len(played))) == 0)
 
     def resolution(self) -> Floats:
@@ -53,7 +53,7 @@ class Retraining:
 
     def replicate(self, number: int) -> "Replicate":
         """One draw of the initial weights and of the batches."""
-        return Replicate(self, Luck(self.last.luck.key(f"replicate {number}")))
+        return Replicate(self, RandomStreams(self.last.streams.key(f"replicate {number}")))
 
 
 Try = tuple[int, Choice | float | None]
@@ -78,9 +78,9 @@ class _Trial:
 class Replicate:
     """All that is trained in one replicate shares its luck."""
 
-    def __init__(self, retraining: Retraining, luck: Luck) -> None:
-        self._world, self._luck = retraining.world, luck
-        self._source = self._world.source.redrawn(luck)
+    def __init__(self, retraining: Retraining, streams: RandomStreams) -> None:
+        self._world, self._streams = retraining.world, streams
+        self._source = self._world.source.redrawn(streams)
         self._game, self._choice = retraining.last.game, retraining.last.choice
         self._scripted, self._continues = retraining.scripted, self._world.scenario.continues
 
@@ -88,7 +88,7 @@ class Replicate:
         """The device's utility in each. Small trainings go side by side."""
         trials = [self._trial(*each) for each in tries]
         alone = self._accuracies_alone(list(dict.fromkeys(each.alone for each in trials)))
-        played = work_for(self._world, self._game, self._choice, self._scripted, self._luck)
+        played = work_for(self._world, self._game, self._choice, self._scripted, self._streams)
         others = [each.work for each in trials if each.work and not each.is_as_played]
         measurements = self._source.measure_all([played, *others])
         as_played = next(measurements)
@@ -107,7 +107,7 @@ class Replicate:
             game = game.in_modes(mode)
         if choice[row] < 0:
             return _Trial(row, game, choice, None, False, (row, game.truth.local_optimum[row], 1.0))
-        work = work_for(self._world, game, choice, scripted, self._luck)
+        work = work_for(self._world, game, choice, scripted, self._streams)
         is_as_played = deviation is None or (choice[row] == 0 and self._choice[row] <= 0)
         alone = row, work.collected[row], work.manner.care[row] if work.manner else 1.0
         return _Trial(row, game, choice, work, is_as_played, alone)
@@ -140,6 +140,8 @@ class Replicate:
 
     def _work_alone(self, row: int, samples: float, care: float) -> Work:
         only = np.where(np.arange(len(self._choice)) == row, samples, 0.0)
-        manner = Manner.as_stated([("", Mode(care=care))]).take(np.zeros(len(only), np.int64))
-        holders = self._world.population.holders()
-        return Work(holders=holders, collected=only, claimed=only, manner=manner, luck=self._luck)
+        manner = ModeTable.as_stated([("", Mode(care=care))]).take(np.zeros(len(only), np.int64))
+        clients = self._world.population.client_data()
+        return Work(
+            clients=clients, collected=only, claimed=only, manner=manner, streams=self._streams
+        )

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...agents.base import Floats, Integers
 from ...agents.game.game import Game
-from ...agents.game.lying import FACTORS, after_report, first_best, worth_after
+from ...agents.solvers.misreports import FACTORS, after_report, first_best, utility_after
 
 _FIRST_FACTORS = (*FACTORS[1:], 1.01, 0.99, 1.001, 0.999)
 _BETWEEN = (*np.geomspace(min(FACTORS), max(FACTORS), 64).tolist(), 1.05, 0.95, 1.025, 0.975)
@@ -107,7 +107,7 @@ class _Search:
         for factor in factors:
             lied = after_report(self._game, row, factor)
             worth = sum(
-                times * worth_after(lied, np.frombuffer(choice), row)
+                times * utility_after(lied, np.frombuffer(choice), row)
                 for choice, times in self._profiles.items()
             )
             self._worth.setdefault(row, {})[factor] = worth / self._profiles.total()

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ...agents.base import Floats, Integers
-from ...agents.game.choice import Choice
-from ...agents.game.equilibrium import equilibrium
+from ...agents.game.actions import Choice
 from ...agents.game.game import Game
-from ...agents.game.stackelberg import post
+from ...agents.solvers.equilibrium import equilibrium
+from ...agents.solvers.stackelberg import post
 
 
 def other_equilibria(game: Game, sample: Integers) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from ...agents.game.game import take_totals
 from ...agents.game.options import Range
 from ...analysis.plots.style import COLOURS, finish
 from ...analysis.report.html import Picture, as_image
-from ..market.records.outcome import Outcome
+from ..engine.record import Outcome
 
 _INCHES = 4.4, 2.7
 

@@ -10,7 +10,7 @@ from ...agents.base import Floats
 from ...agents.mechanisms import MECHANISMS
 from ...analysis.store.runs import Run
 from ..market.market import Market
-from ..scenario.components import MECHANISM
+from ..scenario.families import MECHANISM
 from ..scenario.groups import Group
 from ..scenario.loading import ScenarioLike, load_scenario
 from ..scenario.merging import merge
@@ -144,9 +144,9 @@ class LiveMarket(Market):
 
     def _costs_from_local_optima(self) -> dict[str, Floats]:
         """Of the groups that keep their size and their local optima throughout."""
-        people, stages = self.core.world.population, self.settings.stages
+        population, stages = self.core.world.population, self.settings.stages
         return {
-            name: people["cost"][people.rows_of(name)]
+            name: population["cost"][population.rows_of(name)]
             for name, first in self.settings.devices.items()
             if first.value("cost") is None
             and all(_is_priced_alike(first, stage.settings.devices[name]) for stage in stages)

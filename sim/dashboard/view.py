@@ -7,9 +7,9 @@ from ...analysis.metrics.measures import contribution_unit, outcome_column
 from ...analysis.metrics.words import amount, device_in_words, in_words, listing
 from ...analysis.plots.overview import PANELS
 from ...analysis.report.html import Picture
-from ..market.records.outcome import Outcome, mode_names
-from ..scenario.components import MECHANISM
+from ..engine.record import Outcome, mode_names
 from ..scenario.documents import as_written
+from ..scenario.families import MECHANISM
 from ..scenario.merging import dotted
 from ..scenario.scenario import Scenario, Stage
 from .dials import Dials

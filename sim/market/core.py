@@ -5,18 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from ...agents.base import MarketError
-from ...agents.game.responses import Responses
+from ...agents.solvers.best_responses import BestResponses
 from ...analysis.store.folder import FORMAT_VERSION
+from ..engine.columns import scenario_columns
+from ..engine.figures import Row
+from ..engine.population.changes import Changes
+from ..engine.record import ByDevice, Outcome, standing
+from ..engine.state import World, check_start, too_late
 from ..errors import blame
 from ..scenario.comparing import differences_until
 from ..scenario.scenario import Scenario
-from .people.changes import Changes
 from .records.checkpoints import Checkpoint, played
-from .records.columns import scenario_columns
-from .records.figures import Row
 from .records.logbook import Logbook
-from .records.outcome import ByDevice, Outcome, standing
-from .world import World, check_start, too_late
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +65,7 @@ class Core:
         """Whether the next one is being played now."""
         self.last_terms: dict[str, Any] = {}
         self.latest: Outcome | None = None
-        self.responses: Responses | None = None
+        self.responses: BestResponses | None = None
         """Those of the last regrets. They are checked before any use, so no state holds them."""
         with blame(scenario.origin):
             self.world = World(scenario, self.logbook.warn, cache)

@@ -5,8 +5,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ...analysis.store.runs import Run, load_run
-from ..accuracy.fingerprints import fingerprints_in, require_same_fingerprints
-from ..accuracy.source import no_delivery
+from ..environments.fingerprints import fingerprints_in, require_same_fingerprints
+from ..environments.source import no_delivery
 from ..errors import blame
 from ..scenario.datasets import samples_of, source_of
 from ..scenario.scenario import Scenario
@@ -35,8 +35,8 @@ def delivered_model(run: Market | Run | str | os.PathLike[str], device: int) -> 
 def _stored(
     scenario: Scenario, state: Checkpoint, manifest: dict[str, Any], device: int
 ) -> "nn.Module":
-    from ..accuracy.delivery import Delivery  # which loads torch
-    from ..accuracy.trainer import Trainer
+    from ..environments.delivery import Delivery  # which loads torch
+    from ..environments.trainer import Trainer
 
     latest = state["source"].get("delivery", {})
     if not scenario.training or device not in latest.get("devices", ()):

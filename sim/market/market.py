@@ -6,6 +6,7 @@ import mesa
 
 from ...agents import Device, Server
 from ...agents.base import MarketError
+from ..engine.figures import Row
 from ..errors import ScenarioError
 from ..scenario.loading import ScenarioLike, load_scenario
 from ..scenario.scenario import Scenario
@@ -14,7 +15,6 @@ from .bridge.collecting import RoundsCollector
 from .bridge.host import Host
 from .bridge.roster import DeviceClass
 from .core import Core
-from .records.figures import Row
 from .round import Round
 from .snapshots import Keeper, Snapshot
 

@@ -6,15 +6,15 @@ from pathlib import Path
 from ...agents.base import MarketError
 from ...analysis.store.files import FolderError
 from ...analysis.store.tables import widened
-from ..accuracy.fingerprints import require_same_fingerprints
+from ..environments.fingerprints import require_same_fingerprints
 from ..errors import MarketWarning
 from ..scenario.scenario import Scenario
 from .core import Core
-from .following import Progress, agree, replay
 from .market import Market
 from .records.checkpoints import with_objects
 from .records.manifest import setting
 from .records.stored import StoredRun
+from .replay import Progress, agree, replay
 
 _ROUNDING = 1e-9
 """Another release may add up in another order."""

@@ -10,27 +10,33 @@ import numpy as np
 
 from ...agents import Choice, Context, Device
 from ...agents.base import Floats, Integers, MarketError
+from ...agents.beliefs.expectation import as_expectation
 from ...agents.dynamics.play import Play
-from ...agents.game.expectation import as_expectation
 from ...agents.game.game import Game
 from ...agents.game.last_terms import LastTerms, kept
 from ...agents.game.mechanism import DEADLINE
 from ...agents.game.settlement import Settlement, best_responses, expectations
 from ...agents.game.tolerance import Slopes, Tolerance
-from ...agents.luck import Luck
+from ...agents.random_streams import RandomStreams
+from ..engine.columns import mechanism_columns
+from ..engine.components.detection import foresee_modes, learn_flags
+from ..engine.components.values import forget_values, learn_values, value_forecast
+from ..engine.population.changes import Changes
+from ..engine.population.records import (
+    PRIVACY_RECORD,
+    last_outcome,
+    note_outcome,
+    privacy_spent,
+    server_memory,
+)
+from ..engine.record import Outcome, mode_names, standing
 from ..errors import blame
 from ..scenario.idle_time import NO_TIME_TAKEN
 from .bridge.host import Host
 from .bridge.turns import Turns
 from .core import Core
-from .entering import enter_devices, enter_row
-from .foreseeing import foresee_modes, learn_flags
 from .handing_in import work_for
-from .people.changes import Changes
-from .people.records import PRIVACY_RECORD, last_outcome, note_outcome, privacy_spent, server_memory
-from .records.columns import mechanism_columns
-from .records.outcome import Outcome, mode_names, standing
-from .valuing import forget_values, learn_values, value_forecast
+from .logging import enter_devices, enter_row
 
 _PHASES = ("choose", "train", "settle", "close")
 _SHORT_SIGHTED = (
@@ -63,12 +69,12 @@ class Round:
         self._phases_left = list(_PHASES)
         self._done: set[str] = set()
         self.number = core.round + 1
-        self._luck = Luck(core.scenario.seed, self.number)
+        self._streams = RandomStreams(core.scenario.seed, self.number)
         with self._abandoned_on_error():
             core.is_open = True
             self._bring_on()
-            foresee_modes(core.world, self._luck)
-            self._play = core.world.play(self._luck)
+            foresee_modes(core.world, self._streams)
+            self._play = core.world.play(self._streams)
             self.game = self._post(self._play)
             self._posted = dict(self.game.terms)
             core.standing = standing(core.world)
@@ -122,7 +128,7 @@ class Round:
         """Measure the accuracy of what was contributed."""
         with self._phase("train"):
             world, scripted = self._core.world, self._play.forgeries()
-            work = work_for(world, self._played, self._choice, scripted, self._luck)
+            work = work_for(world, self._played, self._choice, scripted, self._streams)
             self._collected = work.collected
             self._measured = world.source.measure(work)
             self._accuracy, is_held = self.game.outcome(self._measured.accuracy, self._choice)
@@ -178,7 +184,7 @@ class Round:
             enter_devices(core, outcome, host.roster.attribute)
             surplus = outcome.settlement.utility - self.game.truth.utility_alone
             core.world.keep_models(outcome.settlement.accuracy)
-            core.world.imitate(surplus, self._luck)
+            core.world.imitate(surplus, self._streams)
             core.is_open = False
         del self._before
         host.after_round()
@@ -205,7 +211,7 @@ class Round:
         core, world = self._core, self._core.world
         last_mechanism, last_valuation = world.mechanism, world.valuation
         with blame(f"{core.scenario.origin}: round {self.number}"):
-            world.advance(self._luck, self._changes())
+            world.advance(self._streams, self._changes())
         core.standing = standing(world)
         self._host.roster.catch_up()
         if core.changes:  # which newcomers made in their __init__
@@ -235,7 +241,7 @@ class Round:
     def _post(self, play: Play) -> Game:
         """The server posts. If strategies then pick their reports, it posts again."""
         core, world, server = self._core, self._core.world, self._host.roster.server
-        belief, people = world.source.together(world.truth), world.population
+        belief, population = world.source.together(world.truth), world.population
         context = Context(
             expected_accuracy=belief,
             server_value=server.value,
@@ -243,11 +249,11 @@ class Round:
             last_terms=LastTerms(core.last_terms),
             last_choices=_read_only(play.last_choice),
             stackelberg=world.now.stackelberg,
-            memory=server_memory(people.records, world.mechanism, len(people)),
-            last_outcome=last_outcome(people.records, len(people)),
-            values=value_forecast(world, as_expectation(belief), self._luck),
+            memory=server_memory(population.records, world.mechanism, len(population)),
+            last_outcome=last_outcome(population.records, len(population)),
+            values=value_forecast(world, as_expectation(belief), self._streams),
             devices=world.truth.device,
-            luck=self._luck,
+            streams=self._streams,
             fine=world.now.fine,
             time_cost=world.now.server.time_cost,
         )
@@ -280,28 +286,28 @@ class Round:
         if not world.scenario.has_privacy:
             return None
         rho = np.where(self._collected > 0, self._played.truth.rho, 0.0)
-        people = world.population
+        population = world.population
         if ledger := world.source.privacy:
-            return rho, ledger.totals(people["device"], self._collected, rho, self.number)
-        return rho, privacy_spent(people, rho, world.first_newcomer)
+            return rho, ledger.totals(population["device"], self._collected, rho, self.number)
+        return rho, privacy_spent(population, rho, world.first_newcomer)
 
     def _learn(self, outcome: Outcome) -> None:
         """Strategies, beliefs and the server take note of what happened."""
         core, game, choice, measured = self._core, outcome.game, outcome.choice, outcome.measurement
-        world, people = core.world, core.world.population
+        world, population = core.world, core.world.population
         self._play.learn(game, choice, outcome.settlement.utility, measured.flagged)
-        people.take_choices(choice)
+        population.take_choices(choice)
         if game.truth.modes:
-            people.take_modes(game.mode)
+            population.take_modes(game.mode)
         if outcome.privacy and (ledger := world.source.privacy):
-            ledger.enter(people["device"], outcome.collected, outcome.privacy[0], self.number)
+            ledger.enter(population["device"], outcome.collected, outcome.privacy[0], self.number)
         elif outcome.privacy:
-            people.take_records(PRIVACY_RECORD, {"": outcome.privacy[1]})
+            population.take_records(PRIVACY_RECORD, {"": outcome.privacy[1]})
         world.source.learn(outcome.believed_totals, measured, self.number, game.context.belief)
         world.source.learn_modes(game, choice, measured)
         learn_values(world, game, choice, measured)
         learn_flags(world, game, choice, measured)
-        note_outcome(people, game, outcome.observed)
+        note_outcome(population, game, outcome.observed)
         core.last_terms = kept(self.game.terms)
 
     @contextmanager

@@ -9,9 +9,9 @@ import pyarrow as pa
 from ...analysis.store.files import FolderError
 from ...analysis.store.runs import Run, load_run
 from ..scenario.loading import ScenarioLike, load_scenario
-from .following import Progress, new_rounds
 from .market import Market
 from .records.manifest import manifest, setting
+from .replay import Progress, new_rounds
 from .saving import play_into
 
 

@@ -6,15 +6,15 @@ from typing import Any
 
 from ...analysis.store.files import FolderError
 from ...analysis.store.folder import RunFolder
-from ..accuracy.fingerprints import require_same_data
+from ..environments.fingerprints import require_same_data
 from ..scenario.scenario import Scenario
 from .core import Core
-from .following import Progress, new_rounds
 from .market import Market
 from .records.checkpoints import Checkpoint, files_of, for_disk
 from .records.manifest import hardware_history, manifest, setting
 from .records.parts import Part
 from .records.stored import StoredRun, origins
+from .replay import Progress, new_rounds
 from .resuming import taken_up
 
 

@@ -15,7 +15,7 @@ from ...federated.engines.learner import Learner
 from ...federated.engines.threads import one_thread_each, spread
 from ...federated.federation import Federation
 from ...federated.global_model import GlobalModel
-from ...federated.lone import finish_lone
+from ...federated.standalone import finish_lone
 from ...federated.weights import Weights
 
 MOST_BYTES_LEFT = 2**26

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ...agents.devices.profiles import Profiles
-from ...agents.game.equilibrium import equilibrium
+from ...agents.solvers.equilibrium import equilibrium
 from ...analysis.plots.style import finish, pen
 from ..market.market import Market
 from ..market.runner import run

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ...agents.luck import Luck
+from ...agents.random_streams import RandomStreams
 from ...federated.assignment import Assignment
 from ...federated.data.datasets import load_data
 from ...federated.engines.learner import Learner
@@ -56,13 +56,18 @@ class Experiment:
         jobs = list(itertools.product(range(self.seeds), names))
         curves, rows = [], []
         for done, (seed, name) in enumerate(jobs):
-            truth, luck = profiles(scenario_for(self.dataset, self.devices, name, seed)), Luck(seed)
+            truth, streams = (
+                profiles(scenario_for(self.dataset, self.devices, name, seed)),
+                RandomStreams(seed),
+            )
             # No sample is used twice, so a data set that is too small shrinks every share.
             fitting = min(len(data.y_train) / truth.local_optimum.sum(), 1)
             sizes = np.maximum(truth.local_optimum * fitting, 1).astype(int)
-            pool = np.random.default_rng(luck.key("split")).permutation(len(data.y_train))
+            pool = np.random.default_rng(streams.key("split")).permutation(len(data.y_train))
             shares = np.split(pool[: sizes.sum()], np.cumsum(sizes)[:-1])
-            learner = Learner(_NETWORKS[self.dataset], data, _RECIPE, luck.key("model"), hardware)
+            learner = Learner(
+                _NETWORKS[self.dataset], data, _RECIPE, streams.key("model"), hardware
+            )
             # The uniform scenarios have the same shares, so they share one training.
             stem = f"{self.dataset}-{self.devices}-{name if SCENARIOS[name][1] else 'U'}-{seed}"
 
@@ -70,7 +75,7 @@ class Experiment:
                 show((done + epochs / self.epochs) / len(jobs), f"{stem}: {what}")
 
             together, *alone = self._train(
-                learner, shares, luck.key("training"), folder / stem, report
+                learner, shares, streams.key("training"), folder / stem, report
             )
             labels = {
                 "dataset": self.dataset,

@@ -6,11 +6,12 @@ from numbers import Integral, Real
 from typing import Any
 
 from ...agents.base import unknown
+from ..engine.state import check_start
 from ..errors import ScenarioError, blame
 from ..limits import MOST_SEATS
-from ..market.world import check_start
+from ..scenario.distributions import Span
 from ..scenario.scenario import Scenario
-from ..searches.axes import Span, axis_of
+from ..searches.axes import axis_of
 from ..searches.space import Space
 from .seats import DeviceSeat, ServerSeat
 
@@ -46,8 +47,8 @@ def seats_in(
 
 def _modes_by_number(scenario: Scenario, devices: Any) -> dict[int, int]:
     """The devices that are meant, among those at the start, and how many modes each has."""
-    people, _ = check_start(scenario)
-    members = {name: people["device"][people.rows_of(name)] for name in scenario.devices}
+    population, _ = check_start(scenario)
+    members = {name: population["device"][population.rows_of(name)] for name in scenario.devices}
     is_several = isinstance(devices, Iterable) and not isinstance(devices, str)
     groups: dict[int, str] = {}
     for each in devices if is_several else [devices]:

@@ -9,12 +9,12 @@ import numpy as np
 from gymnasium import spaces
 
 from ...agents.base import Floats, MarketError
-from ...agents.game.choice import Choice, Choices
+from ...agents.game.actions import Actions, Choice
 from ...agents.game.game import Game
 from ...agents.game.options import STAY_OUT
 from ..errors import MarketWarning
 from ..market.market import Market
-from ..searches.axes import Span
+from ..scenario.distributions import Span
 from ..searches.space import Space
 
 _PUBLIC = ("participants", "total_claimed", "accuracy")
@@ -104,7 +104,7 @@ class DeviceSeat:
         """The nearest that the terms allow."""
         own = self._own(game)
         amount = move.share * (self.maximum or own.truth.capacity[0])
-        allowed = own.allowed(Choices.of(np.array([STAY_OUT if amount < 0 else amount]), move.mode))
+        allowed = own.allowed(Actions.of(np.array([STAY_OUT if amount < 0 else amount]), move.mode))
         return Choice(float(allowed.amount[0]), move.mode)
 
     def observe(self, market: Market, game: Game) -> list[float]:

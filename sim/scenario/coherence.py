@@ -9,11 +9,11 @@ from pydantic import ValidationError
 
 from ...agents.base import unknown
 from ...agents.game.mechanism import Mechanism, Stackelberg
-from ...agents.game.stackelberg import with_value
+from ...agents.solvers.stackelberg import with_value
 from ..errors import blame
 from ..limits import MOST_DEVICES, MOST_TRAINED_DEVICES
-from .components import DETECTOR, MECHANISM, STRATEGY, VALUATION
 from .distributions import Distribution
+from .families import DETECTOR, MECHANISM, STRATEGY, VALUATION
 from .hooks import check_forgery
 from .messages import describe
 from .sanctions import sanction

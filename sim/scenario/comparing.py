@@ -13,7 +13,7 @@ from typing import Any
 from ...agents.base import Settings
 from ...agents.beliefs import Auto
 from ..errors import warn
-from .components import FAMILIES
+from .families import FAMILIES
 from .groups import Group
 from .scenario import Scenario
 

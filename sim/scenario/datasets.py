@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...agents.base import unknown
-from ...agents.luck import Luck
+from ...agents.random_streams import RandomStreams
 from ..errors import blame
 from . import plugins
 
@@ -83,7 +83,7 @@ def samples_of(dataset: Any, seed: int) -> "Samples":
     """The data. The run's `seed` draws the test set, unless the data set has its own."""
     source = source_of(dataset, seed)
     with blame("training.dataset"):
-        return _split(source, Luck(seed).key("test set"))
+        return _split(source, RandomStreams(seed).key("test set"))
 
 
 def source_of(dataset: Any, seed: int) -> "Samples | OneSet":
@@ -94,7 +94,7 @@ def source_of(dataset: Any, seed: int) -> "Samples | OneSet":
     file: Any = dataset.file if isinstance(dataset, SampleTable) else dataset
     with blame("training.dataset"):
         if not (isinstance(file, str | Path) or are_paths(file)):
-            return _read(dataset, Luck(seed).key("dataset"))
+            return _read(dataset, RandomStreams(seed).key("dataset"))
         version = data_folder() if isinstance(file, str) else _version(file)
         return _read_once(dataset, version)  # pyright: ignore[reportArgumentType]
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import plugins
-from .components import FAMILIES
+from .families import FAMILIES
 from .groups import Group
 from .merging import as_table
 from .top_level import TopLevel

@@ -23,7 +23,6 @@ from ...agents.payoffs import Linear
 from ...agents.strategies import BestResponse
 from ..errors import blame
 from ..limits import MOST_DEVICES, MOST_MODES
-from .components import FAMILIES, PAYOFF, STRATEGY, Family, validator
 from .distributions import (
     AMONG_ATTRIBUTES,
     ANY_NUMBER,
@@ -32,6 +31,7 @@ from .distributions import (
     SPANS,
     TIME_SPANS,
 )
+from .families import FAMILIES, PAYOFF, STRATEGY, Family, validator
 from .own_tests import parse_test
 from .tables.devices import DeviceTable, read_table
 

@@ -8,16 +8,16 @@ import numpy as np
 
 from ...agents.base import Settings
 from ...agents.beliefs import Auto, Pooled
+from ...agents.beliefs.detection import SpotCheck
 from ...agents.devices.modes import Mode
-from ...agents.game.flags import SpotCheck
 from ...agents.mechanisms import MECHANISMS
 from ...agents.mechanisms.contract import Contract
 from ...agents.mechanisms.pricing import PostedPrice
 from ...agents.mechanisms.realfm import RealFM
 from ...agents.payoffs import NoPayoff
 from ...agents.strategies import STRATEGIES, Bandit, Faker, Fixed, Logit, Misreporter, Reciprocator
-from .components import PARTITION, VALUATION
 from .distributions import PRIVACY_COST, Distribution
+from .families import PARTITION, VALUATION
 from .groups import Group
 from .idle_time import idle_time_keys, on_plug_ins
 from .sanctions import sanction

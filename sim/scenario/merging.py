@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...agents.base import Settings, unknown
-from .components import FAMILIES
 from .datasets import is_scenario_table
+from .families import FAMILIES
 from .groups import PRICING, SIZING, Group
 
 _TAGS = ("name", "distribution")

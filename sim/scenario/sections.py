@@ -9,7 +9,8 @@ from ...agents.devices.curves import CURVES, Curve
 from ...agents.dynamics.imitation import Imitation
 from ...agents.payoffs import Linear
 from ..limits import MOST_COMMUNICATION_ROUNDS, MOST_DEVICES, MOST_SWEEP_RUNS
-from .components import (
+from .datasets import dump_dataset, parse_dataset
+from .families import (
     ALGORITHM,
     BELIEFS,
     LOSS,
@@ -20,7 +21,6 @@ from .components import (
     PAYOFF,
     validator,
 )
-from .datasets import dump_dataset, parse_dataset
 
 
 class ServerSettings(Settings):

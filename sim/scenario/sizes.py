@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ...agents.dynamics.networks import Ring, ScaleFree, SmallWorld
-from ...agents.game.stackelberg import MOST_DEVICES as MOST_STACKELBERG_DEVICES
+from ...agents.solvers.stackelberg import MOST_DEVICES as MOST_STACKELBERG_DEVICES
 from ...agents.strategies import Bandit, Misreporter
 from ..limits import MOST_BANDIT_ARMS, MOST_DEVICE_MODES, MOST_MISREPORT_PAIRS, MOST_NETWORK_TIES
 from .top_level import TopLevel

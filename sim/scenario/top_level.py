@@ -6,11 +6,11 @@ from typing import Annotated, Any
 from pydantic import Field, field_validator
 
 from ...agents.base import Settings, unknown
+from ...agents.beliefs.detection import SpotCheck
 from ...agents.dynamics.play import Dynamics
-from ...agents.game.flags import SpotCheck
 from ...agents.game.mechanism import Mechanism, Stackelberg
 from ..limits import MOST_DEVICES, MOST_ROUNDS
-from .components import DETECTOR, MECHANISM, VALUATION, validator
+from .families import DETECTOR, MECHANISM, VALUATION, validator
 from .groups import Group
 from .sanctions import sanction
 from .sections import (

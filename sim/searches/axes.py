@@ -17,7 +17,7 @@ _DIGITS = 6
 
 
 @dataclass(frozen=True)
-class Span:
+class Interval:
     """The numbers from `low` to `high`. A search moves in parts of it, from 0 to 1."""
 
     low: float
@@ -90,7 +90,7 @@ class Listed:
         return {"values": self.labels}
 
 
-Axis = Span | Listed
+Axis = Interval | Listed
 
 
 def axis_of(key: str, given: Any) -> Axis:
@@ -105,7 +105,7 @@ def axis_of(key: str, given: Any) -> Axis:
     return _listed(key, given)
 
 
-def _span(given: tuple[Any, ...]) -> Span:
+def _span(given: tuple[Any, ...]) -> Interval:
     ends, scale = given[:2], given[2:]
     if len(ends) < 2 or not all(map(_is_number, ends)) or scale not in ((), ("log",), ("linear",)):
         raise ValueError(
@@ -117,7 +117,7 @@ def _span(given: tuple[Any, ...]) -> Span:
         raise ValueError(f"the range must rise between finite ends, not go {low:g} to {high:g}")
     if "log" in scale and low <= 0:
         raise ValueError("a log range must begin above 0")
-    return Span(low, high, "log" in scale if scale else 0 < low * _LOG_FROM_RATIO <= high)
+    return Interval(low, high, "log" in scale if scale else 0 < low * _LOG_FROM_RATIO <= high)
 
 
 def _listed(key: str, given: Iterable[Any]) -> Listed:

@@ -16,7 +16,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.study import StudyDirection
 from scipy.stats import qmc
 
-from ...agents.luck import Luck
+from ...agents.random_streams import RandomStreams
 from ...analysis.metrics.constraints import Figures
 from .axes import Listed
 from .goals import Goals
@@ -33,7 +33,7 @@ class Proposer:
 
     def __init__(self, space: Space, goals: Goals, batch: int) -> None:
         self._space, self._goals, self._batch = space, goals, batch
-        self._luck = Luck(space.base.seed)
+        self._streams = RandomStreams(space.base.seed)
         lists = [len(it.values) for it in space.axes.values() if isinstance(it, Listed)]
         self._opening = max(_LEAST_OPENING, 2 * len(space.axes), 3 * max(lists, default=0))
 
@@ -71,7 +71,7 @@ class Proposer:
         """Sobol's sequence, shifted by the seed."""
         count = len(self._space.axes)
         parts = qmc.Sobol(count, scramble=False).random(_SPREAD_POINTS)
-        return ((parts + self._luck.uniform("search", np.arange(count))) % 1).tolist()
+        return ((parts + self._streams.uniform("search", np.arange(count))) % 1).tolist()
 
     def _around_the_best(self, points: list[Point], results: Sequence[Figures]) -> Iterator[Point]:
         """Halve the widest gap beside the best trial, again and again. Then go on to the next."""
@@ -114,7 +114,7 @@ class Proposer:
     ) -> list[Point]:
         if not count:
             return []
-        seed = self._luck.key(f"search after {len(points)}") % 2**32
+        seed = self._streams.key(f"search after {len(points)}") % 2**32
         with _quiet():
             study = optuna.create_study(
                 sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=1),

@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import ScenarioError, blame
-from ..scenario.components import FAMILIES
+from ..scenario.families import FAMILIES
 from ..scenario.loading import ScenarioLike, load_scenario
 from ..scenario.merging import as_table, dotted
 from ..scenario.scenario import Scenario
 from ..sweeps.cells import Cell
-from .axes import Axis, Listed, Span, axis_of
+from .axes import Axis, Interval, Listed, axis_of
 
 Point = dict[str, float]
 """One setting: for each key that applies, its number, or its value's place in the list."""
@@ -27,7 +27,7 @@ def base_of(source: ScenarioLike, changes: dict[str, Any], over: Mapping[str, An
             with blame(key):
                 axis = axis_of(key, given)
             first = axis.value(axis.extremes()[0])
-            firsts[key] = int(first) if isinstance(axis, Span) and first % 1 == 0 else first
+            firsts[key] = int(first) if isinstance(axis, Interval) and first % 1 == 0 else first
         for more in (*({key: each} for key, each in firsts.items()), firsts):
             with suppress(ScenarioError):
                 return load_scenario(source, changes | more)
@@ -53,9 +53,9 @@ class Space:
         self.axes |= {key: self._whole_if_need_be(key, span) for key, span in self.spans.items()}
 
     @property
-    def spans(self) -> dict[str, Span]:
+    def spans(self) -> dict[str, Interval]:
         """The axes that are ranges."""
-        return {key: axis for key, axis in self.axes.items() if isinstance(axis, Span)}
+        return {key: axis for key, axis in self.axes.items() if isinstance(axis, Interval)}
 
     def at(self, parts: Mapping[str, float]) -> Point:
         """The point that lies so far along each axis, and by default halfway."""
@@ -138,7 +138,7 @@ class Space:
             return chooser, able
         return None
 
-    def _whole_if_need_be(self, key: str, span: Span) -> Span:
+    def _whole_if_need_be(self, key: str, span: Interval) -> Interval:
         """`1:8` does not say whether 1.5 is meant, so the scenario is asked if it takes that."""
         if not (span.low.is_integer() and span.high.is_integer()):
             return span

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..accuracy.fingerprints import Fingerprints
+from ..engine.columns import result_columns
+from ..engine.state import check_start
+from ..environments.fingerprints import Fingerprints
 from ..errors import ScenarioError, blame, warn
 from ..limits import MOST_SWEEP_RUNS
-from ..market.records.columns import result_columns
-from ..market.world import check_start
 from ..scenario.documents import as_written
 from ..scenario.loading import load_scenario
 from ..scenario.merging import dotted
@@ -82,14 +82,14 @@ def check_cells(
     for cell in cells:
         scenario = cell.scenario
         with blame(f"the {noun} {cell.label}: {scenario.origin}"):
-            people, source = check_start(checkable(scenario, here))
-            columns = result_columns(scenario, people)
+            population, source = check_start(checkable(scenario, here))
+            columns = result_columns(scenario, population)
         starts[cell.label] = Start(source.fingerprints, source.hardware != "cpu", columns)
         cautions += source.cautions
         for name, group in scenario.devices.items():
             is_dealt = scenario.training and not scenario.has_owners
             if is_dealt and group.value(scenario.share_key) is None:
-                own = people[scenario.share_key][people.rows_of(name)]
+                own = population[scenario.share_key][population.rows_of(name)]
                 shares.setdefault(name, set()).update(own[:1].tolist())
     scenarios = [cell.scenario for cell in cells]
     varied = dict.fromkeys(key for cell in cells for key in cell.keys)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..scenario.components import FAMILIES
 from ..scenario.documents import as_written
+from ..scenario.families import FAMILIES
 from ..scenario.merging import as_table
 from ..scenario.scenario import Scenario
 
@@ -36,7 +36,7 @@ def moved_costs(cells: list[Scenario]) -> Iterator[str]:
                 curve = document.get("curve", (training, trained))
                 target = name, repr(own.get("local_optimum"))
                 derivations.setdefault(target, set()).add(repr((inputs, curve)))
-    for name, _ in (target for target, ways in derivations.items() if len(ways) > 1):
+    for name, _ in (target for target, variants in derivations.items() if len(variants) > 1):
         yield (
             f"the cost of the group {name} is derived from local_optimum, so it differs between "
             "cells; give a cost to hold it still"

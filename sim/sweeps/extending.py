@@ -7,7 +7,7 @@ from pathlib import Path
 from ...analysis.store.files import DamageError
 from ...analysis.store.folder import Folder, RunFolder
 from ...analysis.store.frames import read_table
-from ..accuracy.fingerprints import Fingerprints, require_same_fingerprints
+from ..environments.fingerprints import Fingerprints, require_same_fingerprints
 from ..market.records.migrations import is_outdated
 from ..market.records.stored import StoredRun, refuse_changes
 from ..market.resuming import require_same_rounds

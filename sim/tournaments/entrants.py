@@ -11,8 +11,8 @@ from ...agents.game.mechanism import Mechanism
 from ...analysis.store.seals import digests_of
 from ..errors import ScenarioError, blame, warn
 from ..limits import MOST_ENTRANTS
-from ..scenario.components import MECHANISM
 from ..scenario.documents import as_written
+from ..scenario.families import MECHANISM
 from ..scenario.merging import as_table
 from ..scenario.messages import describe
 from ..scenario.plugins import import_path, source_files

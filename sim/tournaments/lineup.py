@@ -9,10 +9,10 @@ from typing import Any, Self
 from ...analysis.store.files import DamageError, FolderError, write_whole
 from ...analysis.store.folder import FORMAT_VERSION, Folder
 from ...analysis.store.seals import digests_of
-from ..accuracy.fingerprints import require_same_fingerprints, without_data_paths
+from ..environments.fingerprints import require_same_fingerprints, without_data_paths
 from ..errors import ScenarioError, blame, warn
 from ..scenario.comparing import differences
-from ..scenario.components import MECHANISM
+from ..scenario.families import MECHANISM
 from ..scenario.loading import load_scenario
 from ..scenario.plugins import source_files
 from .entrants import Entrant, Named, entrants_of, require_few

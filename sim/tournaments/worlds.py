@@ -12,10 +12,10 @@ import numpy as np
 from ...agents.base import Floats
 from ...agents.payoffs import Linear
 from ...analysis.store.leagues import ALL_WORLDS
-from ..accuracy.fingerprints import Fingerprints
+from ..engine.population.table import Population
+from ..engine.state import check_start
+from ..environments.fingerprints import Fingerprints
 from ..errors import ScenarioError, blame, warn
-from ..market.people.population import Population
-from ..market.world import check_start
 from ..presets import headline, presets
 from ..scenario.loading import load_scenario
 from ..scenario.merging import as_table
@@ -39,10 +39,12 @@ class World:
     @property
     def scales(self) -> tuple[float, float]:
         """The `worth` and the `samples` of `Mechanism.parameter_ranges`."""
-        worth, (people, _) = float(self.scenario.server.value(1.0)), self._start
-        has_costs = self.scenario.curve or np.isnan(people["local_optimum"]).all()
-        cost = people["cost"] if has_costs else np.zeros(len(people))  # until they are calibrated
-        return worth, max(_affordable(worth, cost, people["capacity"]), 1.0)
+        worth, (population, _) = float(self.scenario.server.value(1.0)), self._start
+        has_costs = self.scenario.curve or np.isnan(population["local_optimum"]).all()
+        cost = (
+            population["cost"] if has_costs else np.zeros(len(population))
+        )  # until they are calibrated
+        return worth, max(_affordable(worth, cost, population["capacity"]), 1.0)
 
     @property
     def fingerprints(self) -> Fingerprints:
@@ -52,8 +54,8 @@ class World:
     @cached_property
     def _start(self) -> tuple[Population, Fingerprints]:
         with blame(f"the world {self.name}"):
-            people, source = check_start(checkable(self.scenario, here=False))
-        return people, source.fingerprints
+            population, source = check_start(checkable(self.scenario, here=False))
+        return population, source.fingerprints
 
 
 def worlds_of(given: Iterable[Named], seed: int) -> list[World]:

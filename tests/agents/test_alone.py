@@ -7,8 +7,8 @@ import pytest
 from fedmarket.agents import Payoff
 from fedmarket.agents.devices.curves import Bound, PowerLaw, SquareRoot
 from fedmarket.agents.devices.fitting import fit_power_law
-from fedmarket.agents.luck import Luck
 from fedmarket.agents.payoffs import Power
+from fedmarket.agents.random_streams import RandomStreams
 from fedmarket.sim import ScenarioError
 from hypothesis import given
 from hypothesis import strategies as st
@@ -109,8 +109,12 @@ def test_any_fit_is_finite_and_under_the_ceiling(points):
 
 def test_luck_is_uniform_and_addressed_by_device():
     devices = np.arange(50_000)
-    draws = Luck(3, 7).uniform("order", devices)
+    draws = RandomStreams(3, 7).uniform("order", devices)
     assert stats.kstest(draws, "uniform").pvalue > 0.01
-    assert (Luck(3, 7).uniform("order", devices[[9, 4]]) == draws[[9, 4]]).all()
-    for other, purpose in [(Luck(4, 7), "order"), (Luck(3, 8), "order"), (Luck(3, 7), "revision")]:
+    assert (RandomStreams(3, 7).uniform("order", devices[[9, 4]]) == draws[[9, 4]]).all()
+    for other, purpose in [
+        (RandomStreams(4, 7), "order"),
+        (RandomStreams(3, 8), "order"),
+        (RandomStreams(3, 7), "revision"),
+    ]:
         assert abs(np.corrcoef(draws, other.uniform(purpose, devices))[0, 1]) < 0.02

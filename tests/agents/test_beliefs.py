@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from fedmarket.agents import Evidence, equilibrium
 from fedmarket.agents.beliefs import ByClass
+from fedmarket.agents.beliefs.expectation import FittedBelief, unprefixed
 from fedmarket.agents.devices.holdings import Holdings
-from fedmarket.agents.game.expectation import FittedBelief, unprefixed
 from fedmarket.agents.game.game import Game
-from fedmarket.agents.game.planner_by_device import best_plan, welfare_of
 from fedmarket.agents.mechanisms.best_price import best_price, try_prices
 from fedmarket.agents.mechanisms.pricing import PostedPrice
+from fedmarket.agents.solvers.coordinate_ascent import best_plan, welfare_of
 from markets import brute_force, four, game_of
 from scipy.special import expit
 

@@ -6,21 +6,21 @@ import numpy as np
 import pytest
 from fedmarket.agents import STAY_OUT, equilibrium
 from fedmarket.agents.beliefs import ByClass
-from fedmarket.agents.beliefs.pace import Pace
-from fedmarket.agents.devices.holdings import Holdings
-from fedmarket.agents.devices.modes import Way
-from fedmarket.agents.game.expectation import FittedBelief
-from fedmarket.agents.game.game import Game
-from fedmarket.agents.game.observed import Observed
-from fedmarket.agents.game.stackelberg import try_values
-from fedmarket.agents.game.value_record import (
+from fedmarket.agents.beliefs.convergence import ConvergenceRate
+from fedmarket.agents.beliefs.expectation import FittedBelief
+from fedmarket.agents.beliefs.value_record import (
     ValueRecord,
     ValueRecords,
     ValueScale,
     believed_values,
 )
+from fedmarket.agents.devices.holdings import Holdings
+from fedmarket.agents.devices.modes import TrainingVariant
+from fedmarket.agents.game.game import Game
+from fedmarket.agents.game.observed import Observed
 from fedmarket.agents.mechanisms.pots import _try_pots
 from fedmarket.agents.mechanisms.reputation import ReputationAuction
+from fedmarket.agents.solvers.stackelberg import try_values
 from fedmarket.sim import audit, load_scenario, run
 from markets import brute_force, by_round, four, game_of, last
 
@@ -97,7 +97,7 @@ def by_class(seed):
     choice = random.integers(30, 700, 4).astype(float)
     record = ValueRecord(prior=np.zeros(4), surprise=random.normal(0, 0.3, 4), seen=np.ones(4))
     scale = ValueScale(measured=1, believed=2, latest=0.4)
-    values = ValueRecords({Way().key: record}).forecast(scale, belief, truth, choice)
+    values = ValueRecords({TrainingVariant().key: record}).forecast(scale, belief, truth, choice)
     context = replace(game.context, expected_accuracy=belief, values=values)
     return Game.posted(game.mechanism, context, truth, truth), choice
 
@@ -135,7 +135,7 @@ def corrections(*rounds, prior=0.0):
     """Of the first of four equal devices, as a part of an average value, after these values."""
     game = game_of(four({"name": "pay_by_value", "pot": 1}))
     blank = ValueRecord(prior=np.full(4, prior), surprise=np.zeros(4), seen=np.zeros(4))
-    record, found = ValueRecords({Way().key: blank}), []
+    record, found = ValueRecords({TrainingVariant().key: blank}), []
     for given, value in rounds:
         contribution = np.array([given, 100, 100, 100.0])
         believed = contribution / contribution.sum()
@@ -216,7 +216,7 @@ def test_reputations_by_hand():
 
 def test_the_pace_is_found_in_each_direction_and_follows_the_latest_rounds():
     gap = np.array([0.8, 0.4, -0.3, 0.2, -0.2])
-    pace = Pace(0, 0).calibrated(gap, gap * np.where(gap > 0, 0.45, 0.08))
+    pace = ConvergenceRate(0, 0).calibrated(gap, gap * np.where(gap > 0, 0.45, 0.08))
     assert (pace.up, pace.down) == pytest.approx((0.45, 0.08))
     slowed = pace.following(np.full(10, 0.2), np.full(10, 0.02))
     assert (slowed.up, slowed.down) == pytest.approx((0.1, 0.08), abs=0.005)

@@ -5,11 +5,11 @@ import itertools
 import numpy as np
 import pytest
 from fedmarket.agents import Choice, equilibrium
-from fedmarket.agents.game.choice import Choices
-from fedmarket.agents.game.planner_by_device import welfare_of
-from fedmarket.agents.game.stackelberg import try_values
+from fedmarket.agents.game.actions import Actions
 from fedmarket.agents.mechanisms.best_price import try_prices
 from fedmarket.agents.mechanisms.pots import _try_pots
+from fedmarket.agents.solvers.coordinate_ascent import welfare_of
+from fedmarket.agents.solvers.stackelberg import try_values
 from fedmarket.sim import audit, load_scenario, run
 from markets import SQRT, assert_sound, by_round, cheats, game_of, last
 
@@ -258,4 +258,4 @@ def test_logit_weighs_modes_by_their_utility():
 
 
 def test_whoever_stays_out_is_in_the_first_mode():
-    assert Choices.of(np.array([-1.0, 0, 5]), 2).mode.tolist() == [0, 2, 2]
+    assert Actions.of(np.array([-1.0, 0, 5]), 2).mode.tolist() == [0, 2, 2]

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from fedmarket.agents import Mechanism, equilibrium
 from fedmarket.agents.game import equilibrium as solver
-from fedmarket.agents.game.choice import Choices
-from fedmarket.agents.game.stackelberg import try_values, with_value
-from fedmarket.agents.game.turns import in_turn
+from fedmarket.agents.game.actions import Actions
 from fedmarket.agents.mechanisms import PostedPrice
 from fedmarket.agents.mechanisms.best_price import first_prices, try_prices
+from fedmarket.agents.solvers.gauss_seidel import gauss_seidel
+from fedmarket.agents.solvers.stackelberg import try_values, with_value
 from fedmarket.sim import MarketWarning, ScenarioError, audit, load_scenario, run
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -117,10 +117,10 @@ def test_the_solver_equals_taking_turns_one_by_one(scenario, start):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(solver, "_BLOCK", 3)
         rest = equilibrium(game, start)
-    choice = Choices.of(choice)
+    choice = Actions.of(choice)
     for _ in range(61):
         before = choice
-        choice = in_turn(game, choice, rows, lambda _, own, seen: own.best_choice(seen)[0])
+        choice = gauss_seidel(game, choice, rows, lambda _, own, seen: own.best_choice(seen)[0])
         if not choice.differs(before).any():
             assert rest.tolist() == choice.amount.tolist()
             return

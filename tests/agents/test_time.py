@@ -5,9 +5,9 @@ from itertools import product
 import numpy as np
 import pytest
 from fedmarket.agents import STAY_OUT
+from fedmarket.agents.devices.participation import Participation
 from fedmarket.agents.devices.timing import Clock, Timing
-from fedmarket.agents.game.attendance import Attendance
-from fedmarket.agents.luck import Luck
+from fedmarket.agents.random_streams import RandomStreams
 from hypothesis import given
 from hypothesis import strategies as st
 from markets import brute_force, four, game_of, timed
@@ -15,8 +15,8 @@ from markets import brute_force, four, game_of, timed
 pick = st.sampled_from
 
 
-def attendance(chance, wait, cohort=None):
-    return Attendance(
+def participation(chance, wait, cohort=None):
+    return Participation(
         device=np.arange(len(wait)),
         chance=chance + np.zeros(len(wait)),
         wait=np.array(wait, dtype=float),
@@ -70,22 +70,22 @@ def exact_wait(each):
 def test_the_expected_wait_is_exact_or_near(seed):
     random = np.random.default_rng(seed)
     chance, wait = random.uniform(0.1, 1, 8), random.lognormal(size=8)
-    for exact in attendance(chance, wait), attendance(1, wait, 3):
+    for exact in participation(chance, wait), participation(1, wait, 3):
         assert exact.expected_wait() == pytest.approx(exact_wait(exact))
     for cohort in 1, 3, 6:
-        both = attendance(chance, wait, cohort)
+        both = participation(chance, wait, cohort)
         assert both.expected_wait() == pytest.approx(exact_wait(both), rel=0.02)
-        alike = attendance(np.full(8, 0.15), wait, cohort)
+        alike = participation(np.full(8, 0.15), wait, cohort)
         assert alike.expected_wait() == pytest.approx(exact_wait(alike), rel=0.01)
-        logged = np.mean([both.mean(Luck(0, number)).duration for number in range(4)])
+        logged = np.mean([both.mean(RandomStreams(0, number)).duration for number in range(4)])
         assert logged == pytest.approx(exact_wait(both), rel=0.06)
 
 
 def test_a_cohort_is_drawn_evenly_from_those_present_and_its_chances_are_unbiased():
-    each, draws = attendance(np.array([0.2, 0.5, 0.9, 1, 1, 0]), [9, 5, 4, 2, 1, 7], 2), 6000
+    each, draws = participation(np.array([0.2, 0.5, 0.9, 1, 1, 0]), [9, 5, 4, 2, 1, 7], 2), 6000
     weights, waited = np.zeros(6), 0.0
     for number in range(draws):
-        rows, chance = each.asked(Luck(3), number)
+        rows, chance = each.asked(RandomStreams(3), number)
         assert len(rows) == 2
         weights[rows] += 1 / chance / draws
         waited += each.wait[rows].max() / draws
@@ -137,7 +137,7 @@ def test_a_total_that_a_strategy_makes_up_arrives_in_full():
 @pytest.mark.parametrize(("count", "chance"), [(20, 0.1), (1000, 0.002), (10, 0.1)])
 def test_a_cohort_of_one_is_filled_unless_nobody_is_there(count, chance):
     each, filled = (
-        attendance(np.full(count, chance), np.full(count, 10.0), 1),
+        participation(np.full(count, chance), np.full(count, 10.0), 1),
         1 - (1 - chance) ** count,
     )
     assert each.expected_wait() == pytest.approx(10 * filled)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from fedmarket.agents.game.lying import FACTORS, worth_of_reports
+from fedmarket.agents.solvers.misreports import FACTORS, utility_of_reports
 from fedmarket.sim import load_scenario, run
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -34,7 +34,7 @@ def test_the_auction_is_truthful_rational_and_within_budget(devices, budget):
     assert result.rounds["payments"][0] <= budget + 1e-9
     assert last(result, "utility").min() >= -1e-9
     for row in range(len(devices)):
-        worth = worth_of_reports(game, game.truth.capacity, row, FACTORS)
+        worth = utility_of_reports(game, game.truth.capacity, row, FACTORS)
         assert worth.max() <= worth[0] + 1e-9
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from fedmarket.federated.assignment import Assignment, Rota
+from fedmarket.federated.assignment import Assignment, ClientSampling
 from fedmarket.federated.data.datasets import load_data
 from fedmarket.federated.engines.learner import Learner
 from fedmarket.federated.federation import Federation
@@ -35,7 +35,7 @@ def a_tenth(number):
 def test_mcmahans_two_layer_network_passes_97_percent(mnist):
     learner = Learner(MLP((200, 200)), load_data("mnist"), Recipe(0.1, 20))
     order = Assignment.of(np.split(np.random.default_rng(0).permutation(60_000), 100), 30)
-    federation = Federation(learner, replace(order, rota=Rota(a_tenth)), 100, seed=0)
+    federation = Federation(learner, replace(order, sampling=ClientSampling(a_tenth)), 100, seed=0)
     while learner.accuracy(federation.weights) <= 0.97 and federation.round < 100:
         federation.communicate()
     print("communication rounds:", federation.round)

@@ -23,13 +23,13 @@ from fedmarket.federated.engines.threads import one_thread_each
 from fedmarket.federated.errors import TrainingError
 from fedmarket.federated.federation import Federation
 from fedmarket.federated.hardware import Budget, exact_arithmetic
-from fedmarket.federated.lone import finish_lone
 from fedmarket.federated.losses import Custom
 from fedmarket.federated.models import CNN, MLP, ResNet18
 from fedmarket.federated.optimizers import Adam
 from fedmarket.federated.recipe import Recipe
 from fedmarket.federated.scoring.coalitions import Coalitions, MappedCoalitions
 from fedmarket.federated.scoring.validation import Validate, Validation
+from fedmarket.federated.standalone import finish_lone
 from scipy import stats
 from torch import nn
 

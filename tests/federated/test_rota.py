@@ -8,7 +8,7 @@ import pytest
 import torch
 from federations import SIZES, STEPS, assert_close, learner_for, order_of, train
 from fedmarket.federated.algorithms import FedAvg, FedNova
-from fedmarket.federated.assignment import Rota
+from fedmarket.federated.assignment import ClientSampling
 from fedmarket.federated.engines import Dense, Gram, Loop, Reference
 from fedmarket.federated.engines.privacy import noise_multipliers
 from fedmarket.federated.federation import Federation
@@ -24,7 +24,7 @@ def attending(order, *rows, chance=1.0, unbiased=False):
         own = np.array(rows[number], dtype=np.int64)
         return own, chances[own]
 
-    return replace(order, rota=Rota(present, unbiased))
+    return replace(order, sampling=ClientSampling(present, unbiased))
 
 
 @pytest.mark.parametrize("algorithm", [FedAvg(), FedNova()])

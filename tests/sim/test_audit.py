@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from fedmarket.agents.game.planner import best_welfare
 from fedmarket.agents.mechanisms import EqualShare
+from fedmarket.agents.solvers.social_planner import best_welfare
 from fedmarket.sim import audit, delivered_model, load_scenario, run
 from fedmarket.sim.auditing.truthfulness import suspects
 from fedmarket.sim.scenario.datasets import samples_of
@@ -52,7 +52,7 @@ def test_it_finds_the_second_equilibrium():
 
 def test_it_finds_devices_let_down_by_training_without_training_again(tmp_path, monkeypatch):
     result = run(trained({"curve": SQRT | {"a_opt": 0.99, "k": 0.3}}), tmp_path)
-    monkeypatch.delattr("fedmarket.sim.accuracy.trainer.Trainer.__init__")
+    monkeypatch.delattr("fedmarket.sim.environments.trainer.Trainer.__init__")
     found = audit(tmp_path)
     assert (found.below_alone_share, found.expected_below_alone_share) == (1, 0)
     assert (

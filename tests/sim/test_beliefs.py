@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from fedmarket import analysis
 from fedmarket.agents import Belief
-from fedmarket.agents.game.expectation import COUNTED, FittedBelief
+from fedmarket.agents.beliefs.expectation import COUNTED, FittedBelief
 from fedmarket.federated import Partition
 from fedmarket.sim import MarketWarning, ScenarioError, audit, load_scenario, run, sweep
 from markets import (

@@ -5,7 +5,7 @@ import pytest
 from fedmarket.agents import Device
 from fedmarket.agents.dynamics.imitation import Imitation
 from fedmarket.agents.dynamics.networks import NETWORKS, Ring, anyone_else, neighbour
-from fedmarket.agents.luck import Luck
+from fedmarket.agents.random_streams import RandomStreams
 from fedmarket.sim import Market, ScenarioError, run
 from markets import assert_same_tables, assert_sound, four, stop_after, trained
 
@@ -50,19 +50,19 @@ def test_the_fermi_rule_and_mutation_by_their_rates():
     count = 100_000
     strategy, devices = np.arange(count) % 2, np.arange(count)
     new = Imitation(rate=0.5, intensity=2).spread(
-        strategy, 0.5 * strategy, devices ^ 1, [0, 1], devices, Luck(0)
+        strategy, 0.5 * strategy, devices ^ 1, [0, 1], devices, RandomStreams(0)
     )
     assert (new != strategy).reshape(-1, 2).mean(axis=0) == pytest.approx(
         [0.5 / (1 + np.e**-1), 0.5 / (1 + np.e)], abs=0.01
     )
     new = Imitation(rate=0, mutation=0.3).spread(
-        strategy, 0 * strategy, devices, [0, 1, 2], devices, Luck(0)
+        strategy, 0 * strategy, devices, [0, 1, 2], devices, RandomStreams(0)
     )
     assert (new == 2).mean() == pytest.approx(0.1, abs=0.005)
 
 
 def test_peers_are_others_and_on_a_network_neighbours():
-    draw = Luck(0).uniform("test", np.arange(50))
+    draw = RandomStreams(0).uniform("test", np.arange(50))
     assert (anyone_else(draw) != np.arange(50)).all()
     node = np.random.default_rng(0).permutation(50)
     assert set((node[neighbour(Ring(), 50, 0, node, draw)] - node) % 50) == {1, 49}

@@ -9,7 +9,7 @@ from fedmarket import analysis
 from fedmarket.agents import Choice, Mechanism, Range, Strategy
 from fedmarket.agents.devices.privacy import epsilon_of
 from fedmarket.sim import Market, ScenarioError, load_scenario, run
-from fedmarket.sim.accuracy.likeness import likeness, stand_ins
+from fedmarket.sim.environments.likeness import likeness, stand_ins
 from markets import EVERYTHING, QUICK, SQRT, by_round, four, hospitals, last, patients, trained
 from sklearn.datasets import make_classification
 

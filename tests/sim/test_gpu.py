@@ -171,7 +171,7 @@ def test_workers_on_one_card_share_its_memory(card, monkeypatch):
 
 def test_a_run_that_moves_to_the_cpu_keeps_both_and_says_so(card, tmp_path, monkeypatch):
     stop_after(scenario := small(changes={"rounds": 4}), tmp_path, 2)
-    monkeypatch.setattr("fedmarket.sim.accuracy.trainer.choose_hardware", lambda wish: CPU)
+    monkeypatch.setattr("fedmarket.sim.environments.trainer.choose_hardware", lambda wish: CPU)
     run(scenario, tmp_path, resume=True)
     manifest = run(load_scenario(scenario, {"rounds": 5}), tmp_path, resume=True).manifest
     assert manifest["hardware"]["training"] == f"{name_of(card)}, then cpu"

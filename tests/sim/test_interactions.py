@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from fedmarket.agents.game.lying import worth_of_reports
+from fedmarket.agents.solvers.misreports import utility_of_reports
 from fedmarket.sim import Market, ScenarioError, load_scenario, run
 from markets import assert_same_tables, brute_force, by_round, four, game_of, last, trained
 
@@ -102,7 +102,9 @@ def test_what_ifs_keep_a_fakers_whole_claim():
         )
     )
     choice = np.array([500.0, 500, 500, 500_000])
-    assert worth_of_reports(game, choice, 0, [1]) == [game.best_response(game.others(choice))[1][0]]
+    assert utility_of_reports(game, choice, 0, [1]) == [
+        game.best_response(game.others(choice))[1][0]
+    ]
 
 
 def test_the_start_follows_an_event_at_round_1():

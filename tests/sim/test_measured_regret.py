@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fedmarket.agents.luck import Luck
+from fedmarket.agents.random_streams import RandomStreams
 from fedmarket.analysis import load_run
 from fedmarket.sim import MarketWarning, audit, load_scenario, report, run
-from fedmarket.sim.accuracy.measured import MeasuredAccuracy
 from fedmarket.sim.auditing.measured_regret import estimate
 from fedmarket.sim.auditing.retraining import Replicate, Retraining
+from fedmarket.sim.environments.training_source import TrainingSource
 from markets import SQRT, four, last, trained
 
 PAIR = {"all": {"count": 2, "cost": 0.002, "capacity": 100}}
@@ -43,9 +43,9 @@ def test_training_finds_a_false_belief(cli):
 
 
 def test_under_the_runs_own_luck_a_gain_is_that_of_playing_the_deviation(monkeypatch):
-    first_round = Luck(seed=0, round=1)
+    first_round = RandomStreams(seed=0, round=1)
     monkeypatch.setattr(Retraining, "replicate", lambda self, _: Replicate(self, first_round))
-    monkeypatch.setattr(MeasuredAccuracy, "redrawn", lambda self, _: self)
+    monkeypatch.setattr(TrainingSource, "redrawn", lambda self, _: self)
 
     def played(choices):
         strategy = [{"name": "fixed", "contribution": each} for each in choices]

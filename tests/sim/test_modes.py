@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from fedmarket.agents import STAY_OUT, Choice, Device, MarketError, Mechanism, Strategy
+from fedmarket.agents.beliefs.detection import FlagRecord
 from fedmarket.agents.devices.privacy import epsilon_of
-from fedmarket.agents.game.flags import FlagRecord
 from fedmarket.agents.game.settlement import expectations, settle
 from fedmarket.agents.mechanisms import EqualShare
 from fedmarket.agents.strategies import BestResponse
@@ -292,7 +292,7 @@ def test_flags_that_the_replicates_missed_still_widen_the_interval():
 def test_play_that_changes_only_its_modes_has_not_settled():
     class Alternates(Strategy):
         def choose(self, situation):
-            return Choice(50, ["open", "private"][situation.luck.round % 2])
+            return Choice(50, ["open", "private"][situation.streams.round % 2])
 
     changes = {"devices.all.strategy": Alternates(), "devices.all.modes": PRIVATE}
     for scenario in cheats(0, 0, changes, rounds=8), trained(changes, curve=SQRT, rounds=8):

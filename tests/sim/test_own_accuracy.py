@@ -5,7 +5,7 @@ import pytest
 from fedmarket.agents import Mechanism
 from fedmarket.federated.data.samples import Samples
 from fedmarket.sim import MarketWarning, ScenarioError, run
-from fedmarket.sim.accuracy.testing import CommonTest
+from fedmarket.sim.environments.testing import CommonTest
 from markets import EVERYTHING, SQRT, by_round, four, hospitals, last, patients, trained
 
 OWN = {"training.partition": "shards", "devices.all.tests_on": "own"}

@@ -17,7 +17,7 @@ from federations import digits
 from fedmarket.analysis import FolderError, load_run, load_sweep
 from fedmarket.analysis.store.folder import RunFolder
 from fedmarket.sim import MarketWarning, ScenarioError, load_scenario, run, sweep
-from fedmarket.sim.accuracy.calibration import Calibration
+from fedmarket.sim.environments.calibration import Calibration
 from fedmarket.sim.scenario.text import parse_values
 from fedmarket.sim.sweeps import driver, players, processes
 from fedmarket.sim.sweeps.cells import make_cells

@@ -247,7 +247,7 @@ class Brittle(Mechanism):
     untuned: float = 0
 
     def post(self, reports, context):
-        if context.luck.seed == 2:
+        if context.streams.seed == 2:
             raise ValueError("it broke")
         return {}
 

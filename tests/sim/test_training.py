@@ -10,7 +10,7 @@ import tomli_w
 import torch
 from federations import digits
 from fedmarket.sim import Market, MarketWarning, ScenarioError, load_scenario, run
-from fedmarket.sim.accuracy import trainer
+from fedmarket.sim.environments import trainer
 from fedmarket.sim.scenario.datasets import samples_of
 from markets import SQRT, assert_same_tables, last, trained
 

@@ -8,15 +8,15 @@ from pydantic import ValidationError
 
 from ....agents.devices.timing import UNTIMED
 from ....agents.mechanisms import Mechanism
-from ...scenario.components import FAMILIES, MECHANISM
+from ...engine.columns import mechanism_columns
+from ...engine.population.kinds import KINDS
+from ...engine.state import World
 from ...scenario.distributions import ANY_NUMBER, SPANS, TIME_SPANS, Span
+from ...scenario.families import FAMILIES, MECHANISM
 from ...scenario.merging import merge
 from ...scenario.messages import describe
 from ...scenario.own_tests import parse_test
 from ...scenario.plugins import Name
-from ..people.kinds import KINDS
-from ..records.columns import mechanism_columns
-from ..world import World
 
 
 def checked_setting(world: World, key: str, value: Any) -> Any:

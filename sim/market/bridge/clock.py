@@ -5,7 +5,7 @@ from typing import Any
 from ..core import Core
 
 
-class Clock:
+class StepCounter:
     """Mesa assumes that time moves only in `step`, forwards, and that no step fails."""
 
     def __init__(self, model: Any, core: Core) -> None:

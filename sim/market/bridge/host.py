@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..core import Core
-from .clock import Clock
+from .clock import StepCounter
 from .collecting import collect
 from .link import MarketLink
 from .roster import DeviceClass, Roster
@@ -18,7 +18,7 @@ class Host:
         self.model, self._core, self._in_batch = model, core, in_batch
         self.link = MarketLink(core)
         self.roster = Roster(model, core, self.link, device_class)
-        self.clock = Clock(model, core)
+        self.clock = StepCounter(model, core)
 
     def show_round(self) -> None:
         """Let Mesa know how many rounds were played, and whether any are left."""

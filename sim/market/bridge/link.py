@@ -10,15 +10,15 @@ import numpy as np
 
 from ....agents import Choice, Device, Server, Situation
 from ....agents.base import MarketError
+from ...engine.columns import EVERY_AGENTS_COLUMN
+from ...engine.population.membership import SETTINGS
+from ...engine.population.table import ATTRIBUTE
+from ...engine.record import ByDevice
 from ...errors import blame
 from ...scenario.distributions import TIME_SPANS
 from ...scenario.plugins import Name
 from ...scenario.sections import ServerSettings
 from ..core import Core
-from ..people.membership import SETTINGS
-from ..people.population import ATTRIBUTE
-from ..records.columns import EVERY_AGENTS_COLUMN
-from ..records.outcome import ByDevice
 from .checks import checked_attribute, checked_mechanism, checked_setting, checked_time
 from .turns import OpenTurn
 
@@ -87,11 +87,11 @@ class MarketLink:
 
     def remembered(self, number: int) -> dict[str, Any]:
         """A number or an array for each name that a device's strategy has stored."""
-        people = self._core.world.population
-        if not people.has(np.array(number)):
+        population = self._core.world.population
+        if not population.has(np.array(number)):
             return {}
-        row = people["device"].searchsorted(number)
-        arrays = people.remembered(people["strategy"][row])
+        row = population["device"].searchsorted(number)
+        arrays = population.remembered(population["strategy"][row])
         return {name: values.take(row, axis=-1) for name, values in arrays.items()}
 
     def situation(self, number: int) -> Situation:

@@ -41,8 +41,8 @@ class Roster:
         """The object of a device that is present."""
         self._link.require_present(number)
         if number not in self.devices:
-            people = self._core.world.population
-            group = people["group"][people["device"].searchsorted(number)]
+            population = self._core.world.population
+            group = population["group"][population["device"].searchsorted(number)]
             kind = self._classes[group]
             kind(self._model, int(number))
             if number not in self.devices:
@@ -64,18 +64,18 @@ class Roster:
 
     def catch_up(self) -> None:
         """Follow the devices that have come and gone."""
-        people, leaving = self._core.world.population, self._core.changes.leaving
+        population, leaving = self._core.world.population, self._core.changes.leaving
         if self._registry.was_tampered_with():
             self._core.logbook.warn(
                 "market.agents was changed directly, which the market ignores; call an agent's "
                 "remove(), and select or sort without inplace=True"
             )
         made = np.fromiter(self.devices, np.int64)
-        for number, present in zip(made.tolist(), people.has(made).tolist(), strict=True):
+        for number, present in zip(made.tolist(), population.has(made).tolist(), strict=True):
             self._registry.show(self.devices[number], present and number not in leaving)
         wanted = np.array([self._all_made or kind is not Device for kind in self._classes])
         if wanted.any():
-            for number in people["device"][wanted[people["group"]]].tolist():
+            for number in population["device"][wanted[population["group"]]].tolist():
                 if number not in self.devices and number not in leaving:
                     self.device(number)
 
@@ -123,13 +123,13 @@ class Roster:
 
     def remove(self, agent: mesa.Agent) -> None:
         """What `Agent.remove` does. A device still plays a round that is open."""
-        people, leaving = self._core.world.population, self._core.changes.leaving
+        population, leaving = self._core.world.population, self._core.changes.leaving
         if agent is self.server:
             raise MarketError("a market needs its server; to replace it, make another Server")
         if not isinstance(agent, Device):
             self.dismiss(agent)
-        elif agent.number not in leaving and people.has(np.array(agent.number)):
-            if len(leaving) + 1 == len(people):
+        elif agent.number not in leaving and population.has(np.array(agent.number)):
+            if len(leaving) + 1 == len(population):
                 raise MarketError(f"device {agent.number} is the last, and a market needs one")
             leaving.add(agent.number)
             self._registry.show(self.devices.get(agent.number, agent), False)
@@ -167,12 +167,12 @@ class Roster:
 
     def types(self) -> list[type]:
         """The classes of the agents present, without making them."""
-        people, leaving = self._core.world.population, self._core.changes.leaving
+        population, leaving = self._core.world.population, self._core.changes.leaving
         subclassed = [
             each for each in self._playing(self._subclassed) if each.number not in leaving
         ]
-        in_plain_group = np.array([kind is Device for kind in self._classes])[people["group"]]
-        plain = in_plain_group & ~np.isin(people["device"], [*self._subclassed, *leaving])
+        in_plain_group = np.array([kind is Device for kind in self._classes])[population["group"]]
+        plain = in_plain_group & ~np.isin(population["device"], [*self._subclassed, *leaving])
         kinds = [type(self.server), *([Device] if plain.any() else [])]
         return list(dict.fromkeys([*kinds, *map(type, (*subclassed, *self.own))]))
 

@@ -5,24 +5,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ....agents.beliefs.pace import Pace
-from ....agents.devices.curves import CURVES, Continued, Curve
-from ....agents.devices.modes import Manner, Modes
+from ....agents.beliefs.convergence import ConvergenceRate
+from ....agents.beliefs.expectation import FittedBelief, as_expectation
+from ....agents.beliefs.warm_start import WarmStart
+from ....agents.beliefs.with_modes import WithModes
+from ....agents.beliefs.with_time import WithTime
+from ....agents.devices.curves import CURVES, Curve, WarmStartCurve
+from ....agents.devices.modes import Modes, ModeTable
 from ....agents.devices.profiles import Profiles
-from ....agents.game.continuing import Continuing
-from ....agents.game.expectation import FittedBelief, as_expectation
-from ....agents.game.with_modes import WithModes
-from ....agents.game.with_time import WithTime
 from ....analysis.store.folder import RunFolder
 from ....analysis.store.runs import Run
+from ...engine.population.kinds import Objects
+from ...engine.record import Outcome
 from ...errors import blame
-from ...scenario.components import FAMILIES
 from ...scenario.documents import as_written
+from ...scenario.families import FAMILIES
 from ...scenario.loading import load_scenario
 from ...scenario.scenario import Scenario
-from ..people.kinds import Objects
 from .migrations import migrated
-from .outcome import Outcome
 
 Checkpoint = dict[str, Any]
 """`World.state()`, with `round`, `last_terms`, `warnings`, `interventions` and `played`."""
@@ -51,7 +51,7 @@ def played(outcome: Outcome) -> dict[str, Any]:
 
 def modes_from(table: dict[str, Any]) -> Modes:
     """`modes` in `played`."""
-    return replace(Modes(**table), table=Manner(**table["table"]))
+    return replace(Modes(**table), table=ModeTable(**table["table"]))
 
 
 def _modes_table(modes: Modes) -> dict[str, Any]:
@@ -62,7 +62,7 @@ def _modes_table(modes: Modes) -> dict[str, Any]:
 def curve_from(table: dict[str, Any]) -> Curve:
     """One of the curves in `played`."""
     if "plateau" in table:
-        return Continued(curve_from(table["plateau"]), table["kept"], table["pace"])
+        return WarmStartCurve(curve_from(table["plateau"]), table["kept"], table["pace"])
     return CURVES[table["form"]](**table["parameters"])
 
 
@@ -70,7 +70,7 @@ def belief_from(table: dict[str, Any], scenario: Scenario, everyone: Profiles) -
     """`together` in `played`, as `Context.expected_accuracy`."""
     if "plateau" in table:
         plateau = as_expectation(belief_from(table["plateau"], scenario, everyone))
-        return Continuing(**table | {"plateau": plateau, "pace": Pace(**table["pace"])})
+        return WarmStart(**table | {"plateau": plateau, "pace": ConvergenceRate(**table["pace"])})
     if "punctual" in table:
         punctual = as_expectation(belief_from(table["punctual"], scenario, everyone))
         return WithTime(punctual, table["cohort"], table["tries"])
@@ -133,7 +133,7 @@ def _parsed(tables: dict[str, list[Any]], needed: Collection[str], folder: Path)
 
 
 def _belief_table(belief: Any) -> dict[str, Any]:
-    if isinstance(belief, Continuing):
+    if isinstance(belief, WarmStart):
         parts = {"plateau": _belief_table(belief.plateau), "pace": dict(vars(belief.pace))}
         return vars(belief) | parts
     if isinstance(belief, WithTime):
@@ -146,7 +146,7 @@ def _belief_table(belief: Any) -> dict[str, Any]:
 
 
 def _curve_table(curve: Any) -> dict[str, Any]:
-    if isinstance(curve, Continued):
+    if isinstance(curve, WarmStartCurve):
         return vars(curve) | {"plateau": _curve_table(curve.plateau)}
     forms = {kind: form for form, kind in CURVES.items()}
     return {"form": forms[type(curve)], "parameters": dict(vars(curve))}

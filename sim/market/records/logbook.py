@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from ....agents.base import MarketError
 from ....analysis.store.tables import filler
+from ...engine.columns import Columns
+from ...engine.figures import Row
 from ...errors import warn
 from ...limits import MOST_HELD_ROWS
-from .columns import Columns
-from .figures import Row
 from .parts import Part
 
 _LEAST_ROWS = 100

@@ -6,7 +6,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from ...accuracy.source import AccuracySource
+from ...environments.source import AccuracySource
 from ...scenario.documents import python_objects
 from ...scenario.scenario import Scenario
 from .logbook import Logbook

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from ....agents.base import Integers
-from ....agents.luck import Luck
+from ....agents.random_streams import RandomStreams
 from ....analysis.store.tables import widened
+from ...engine.columns import Columns
+from ...engine.figures import Row
+from ...engine.record import ByDevice
 from ...scenario.scenario import Scenario
-from .columns import Columns
-from .figures import Row
-from .outcome import ByDevice
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,9 +54,9 @@ def logged_devices(scenario: Scenario, devices: Integers) -> Integers | None:
     size = scenario.log.devices
     if size is None or size >= scenario.size:
         return None
-    luck = Luck(scenario.seed)
-    founders = np.partition(luck.uniform("log", np.arange(scenario.size)), size - 1)
-    return np.flatnonzero(luck.uniform("log", devices) <= founders[size - 1])
+    streams = RandomStreams(scenario.seed)
+    founders = np.partition(streams.uniform("log", np.arange(scenario.size)), size - 1)
+    return np.flatnonzero(streams.uniform("log", devices) <= founders[size - 1])
 
 
 def _table(table: str, values: dict[str, Any], columns: Columns) -> pa.Table:

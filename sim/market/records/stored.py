@@ -14,11 +14,11 @@ from ....analysis.store.folder import (
     seals_in,
 )
 from ....analysis.store.seals import digest, digests_of
-from ...accuracy.fingerprints import fingerprints_in, without_data_paths
+from ...engine.figures import Row
+from ...environments.fingerprints import fingerprints_in, without_data_paths
 from ...scenario.comparing import as_begun, differences
 from ...scenario.scenario import Scenario
 from .checkpoints import Checkpoint
-from .figures import Row
 from .migrations import is_outdated
 
 

@@ -9,22 +9,26 @@ import numpy as np
 import pyarrow as pa
 
 from ....agents.base import MarketError
-from ..people.population import Population
-from .columns import NUMBER, TEXT, Columns
-from .outcome import ByDevice
+from ...engine.columns import NUMBER, TEXT, Columns
+from ...engine.population.table import Population
+from ...engine.record import ByDevice
 
 
-def variable(name: str, standing: ByDevice, people: Population, own: Mapping[int, Any]) -> ByDevice:
+def variable(
+    name: str, standing: ByDevice, population: Population, own: Mapping[int, Any]
+) -> ByDevice:
     """A name's columns in this round. There are none if no device has it.
 
     `own` holds the Python attributes of that name, by the device's number.
     """
     if name in standing:
         return {name: _as_logged(standing[name])}
-    columns = _remembered(name, people)
+    columns = _remembered(name, population)
     if own:
-        values = columns[name].to_pylist() if name in columns else [None] * len(people)
-        for row, value in zip(people["device"].searchsorted(list(own)), own.values(), strict=True):
+        values = columns[name].to_pylist() if name in columns else [None] * len(population)
+        for row, value in zip(
+            population["device"].searchsorted(list(own)), own.values(), strict=True
+        ):
             values[row] = value
         columns[name] = _from_python(name, values)
     return columns
@@ -51,13 +55,13 @@ def _as_logged(values: Any) -> pa.Array:
     return pa.array(values, TEXT) if values.dtype.kind == "U" else pa.array(values.astype(float))
 
 
-def _remembered(name: str, people: Population) -> ByDevice:
+def _remembered(name: str, population: Population) -> ByDevice:
     """A strategy's array [2, devices] becomes `name_0` and `name_1`, blank for other devices."""
     columns: dict[str, np.ndarray] = {}
-    for place in range(len(people.kinds["strategy"])):
-        if (memory := people.remembered(place).get(name)) is None:
+    for place in range(len(population.kinds["strategy"])):
+        if (memory := population.remembered(place).get(name)) is None:
             continue
-        follows = people["strategy"] == place
+        follows = population["strategy"] == place
         for index in np.ndindex(memory.shape[:-1]):
             column = "_".join([name, *map(str, index)])
             columns[column] = np.where(follows, memory[index], columns.get(column, np.nan))

@@ -11,8 +11,8 @@ import numpy as np
 from pydantic import ValidationError
 
 from ...errors import warn
-from ..components import FAMILIES
 from ..distributions import AMONG_ATTRIBUTES, SPANS, TIME_SPANS
+from ..families import FAMILIES
 from ..messages import describe
 from ..own_tests import parse_test
 from ..plugins import is_import_path

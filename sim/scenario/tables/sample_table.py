@@ -11,7 +11,7 @@ from ....agents.base import Settings, unknown
 from ....federated.data.files import files_by_owner, files_in
 from ....federated.data.samples import OneSet
 from .. import plugins
-from ..components import validator
+from ..families import validator
 from .columns import listed
 from .joining import joined
 from .reader import Expected, read_sheet

@@ -1,0 +1,141 @@
+"""Learning from measured values what to expect of the next ones."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..base import Booleans, Floats
+from ..devices.modes import TrainingVariant
+from ..devices.profiles import Profiles
+from .expectation import Expectation
+from .values import ValueForecast
+
+_FACTOR_FADING, _RECORD_FADING = 0.5, 0.9
+"""A round counts so much of the one after it."""
+_HALF_A_WITNESS = 10
+"""A round with so few samples tells half as much about a device as one with very many."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValueScale:
+    """How large measured values have been, beside believed ones. Each is a sum of sizes."""
+
+    measured: float = 0.0
+    believed: float = 0.0
+    latest: float = 0.0
+    """`measured` in the latest round alone."""
+
+    @property
+    def factor(self) -> float:
+        """It is 1 until something has been measured."""
+        return self.measured / self.believed if self.believed else 1.0
+
+    def after(self, believed: Floats, measured: Floats) -> "ValueScale":
+        """With one more training seen."""
+        latest = float(np.abs(measured).sum())
+        return ValueScale(
+            measured=_FACTOR_FADING * self.measured + latest,
+            believed=_FACTOR_FADING * self.believed + float(np.abs(believed).sum()),
+            latest=latest,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValueRecord:
+    """How each device's measured values have differed from the believed ones, in one way.
+
+    Its correction is the mean surprise, in which the calibrated one counts as a round that never
+    fades. So it starts there, and goes back there while the device gives nothing in this way.
+    """
+
+    prior: Floats
+    """The surprise in calibration: per unit of m / M, in units of the values' total size."""
+    surprise: Floats
+    """A faded sum of the rounds' surprises."""
+    seen: Floats
+    """The faded number of rounds in that sum."""
+
+    def after(self, surprise: Floats, weight: Floats) -> "ValueRecord":
+        """With one more round, which counts so much for each device."""
+        return replace(
+            self,
+            surprise=_RECORD_FADING * self.surprise + weight * surprise,
+            seen=_RECORD_FADING * self.seen + weight,
+        )
+
+    def correction(self, scale: ValueScale) -> Floats:
+        """In the valuation's units."""
+        return scale.latest * (self.surprise + self.prior) / (self.seen + 1)
+
+
+@dataclass(frozen=True)
+class ValueRecords:
+    """A record for each way of training, since forgeries and real work say little of each other."""
+
+    by_variant: Mapping[str, ValueRecord]
+
+    def after(
+        self, believed: Floats, measured: Floats, contribution: Floats, played: Profiles
+    ) -> "ValueRecords":
+        """With one more round seen. Devices that were not measured have a contribution of 0."""
+        surprise = surprises(believed, measured, contribution)
+        weight = contribution / (contribution + _HALF_A_WITNESS)
+        keys = np.array([variant.key for variant in variants_of(played)])
+        own = keys[played.modes.places] if played.modes else keys
+        return ValueRecords(
+            {
+                key: each.after(surprise, weight * (own == key))
+                for key, each in self.by_variant.items()
+            }
+        )
+
+    def forecast(
+        self, scale: ValueScale, belief: Expectation, everyone: Profiles, last_choices: Floats
+    ) -> ValueForecast:
+        """A device counts if its value would be positive at the latest choices.
+
+        One that gave nothing is judged as if it gave the mean of those that did.
+        """
+        by_place = np.array(
+            [self.by_variant[variant.key].correction(scale) for variant in variants_of(everyone)]
+        )
+        entry = everyone.modes.entry if everyone.modes else np.zeros((1, len(everyone)), np.int64)
+        forecast = ValueForecast(
+            factor=scale.factor,
+            devices=everyone.device,
+            correction=np.take_along_axis(by_place, entry, axis=0),
+            counts=np.ones(len(everyone), dtype=bool),
+        )
+        if belief.goes_by_total and not forecast.correction.any():
+            return forecast
+        gave = last_choices > 0
+        latest = last_choices if gave.any() else everyone.capacity
+        usual = latest[gave].mean() if gave.any() else np.inf
+        tried = np.where(gave, latest, np.minimum(everyone.capacity, usual))
+        totals, added = belief.totals_of(everyone, latest), belief.added(everyone, tried)
+        totals = {name: each + added[name] * (latest <= 0) for name, each in totals.items()}
+        return replace(forecast, counts=forecast.own(belief, everyone, tried, totals) >= 0)
+
+
+def believed_values(belief: Expectation, everyone: Profiles, choice: Floats) -> Floats:
+    """Each device's credit for these choices, before any factor or correction."""
+    added = belief.added(everyone, np.maximum(choice, 0))
+    return np.where(choice > 0, belief.credit(belief.totals_of(everyone, choice), added), 0.0)
+
+
+def variants_of(devices: Profiles) -> list[TrainingVariant]:
+    """The way of training at each place in their table of modes. With no table, the plain one."""
+    return devices.modes.table.variants() if devices.modes else [TrainingVariant()]
+
+
+def surprises(
+    believed: Floats, measured: Floats, contribution: Floats, yardstick: Booleans | bool = True
+) -> Floats:
+    """How far each value is above its credit, per unit of m / M.
+
+    Both count in parts of their total size over the devices in the `yardstick`.
+    """
+    size, believed_size = (np.abs(each * yardstick).sum() or 1 for each in (measured, believed))
+    miss = (measured * believed_size / size - believed) / (np.abs(believed).sum() or 1)
+    return miss / np.where(contribution > 0, contribution / max(contribution.sum(), 1e-12), 1)

@@ -1,0 +1,101 @@
+"""What is expected of devices that can be late or absent, from what is expected of punctual ones.
+
+Late samples count for nothing. Those of a device that is asked with the chance π count
+1 − (1 − π)^k: the chance that it is asked in at least one of k communication rounds.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from ..base import Floats, Numbers, Totals
+from ..devices.client_sampling import asked_part
+from ..devices.participation import presence
+from ..devices.profiles import Profiles
+from .expectation import Expectation, completed_around
+
+COUNTED_IN_TIME = "time/contribution"
+"""The total that the other four belong to. A strategy may have made `contribution` up."""
+_WORTH, _UPLOADERS, _PRESENT = "time/worth", "time/uploaders", "time/present"
+_SQUARES = "time/squares"
+_NOTHING = 1e-9
+"""Taking a device's part from a total can leave a rounding error in place of 0."""
+
+
+@dataclass(frozen=True, eq=False)
+class WithTime(Expectation):
+    """Called with a total, it goes by devices that are always there, and never late."""
+
+    goes_by_total: ClassVar[bool] = False
+
+    punctual: Expectation
+    cohort: int | None
+    tries: float
+    """k."""
+
+    def __call__(self, total: Numbers) -> Floats:
+        return self.punctual(total)
+
+    def summands(self, own: Profiles, contribution: Floats) -> Totals:
+        received, chance = own.received(contribution), presence(own)
+        return {
+            **self.punctual.summands(own, worth := received * self._ever_asked(chance)),
+            COUNTED_IN_TIME: received,
+            _WORTH: worth,
+            _UPLOADERS: 1.0 * (contribution > 0),  # a late device takes a place in the cohort too
+            _PRESENT: chance * (contribution > 0),
+            _SQUARES: chance**2 * (contribution > 0),
+        }
+
+    def added(self, own: Profiles, contribution: Floats) -> Totals:
+        summands = self.summands(own, contribution)
+        return {"contribution": summands[COUNTED_IN_TIME], **summands}
+
+    def completed(self, others: Totals) -> Totals:
+        """A total that is not the one that was counted is taken to arrive in full."""
+        total = others["contribution"]
+        in_full = {
+            COUNTED_IN_TIME: total,
+            _WORTH: total,
+            _UPLOADERS: 0.0,
+            _PRESENT: 0.0,
+            _SQUARES: 0.0,
+        }
+        return completed_around(self.punctual, others, in_full, COUNTED_IN_TIME, _WORTH)
+
+    def accuracy(self, totals: Totals) -> Floats:
+        return self.punctual.accuracy(self._as_punctual(totals))
+
+    def accuracies(self, totals: Totals, own: Profiles) -> tuple[Floats, Floats]:
+        return self.punctual.accuracies(self._as_punctual(totals), own)
+
+    def credit(self, totals: Totals, part: Totals) -> Floats:
+        return self.punctual.credit(self._as_punctual(totals), self._as_punctual(totals, part))
+
+    def as_plain(self, totals: Totals) -> Totals:
+        return self.punctual.as_plain(self._as_punctual(totals))
+
+    def if_plain(self, totals: Totals, accuracy: Numbers) -> Floats | None:
+        return self.punctual.if_plain(self._as_punctual(totals), accuracy)
+
+    def climb(self, totals: Totals) -> Numbers:
+        return self.punctual.climb(self._as_punctual(totals))
+
+    def _ever_asked(self, chance: Numbers) -> Floats:
+        return chance if self.tries == 1 else 1 - (1 - chance) ** self.tries
+
+    def _as_punctual(self, totals: Totals, part: Totals | None = None) -> Totals:
+        """The totals, or a part of them, for which punctual devices would do as much.
+
+        A cohort lowers all alike, as it does the worth of a device with the mean chance.
+        """
+        part = totals if part is None else part
+        counted = {**part, "contribution": part[_WORTH] * (part[_WORTH] > _NOTHING)}
+        if self.cohort is None:
+            return counted
+        present = totals[_PRESENT]
+        mean = np.clip(present / np.maximum(totals[_UPLOADERS], _NOTHING), _NOTHING, 1)
+        asked = mean * asked_part(self.cohort, present, totals[_SQUARES])
+        factor = self._ever_asked(asked) / self._ever_asked(mean)
+        return {name: each * factor for name, each in counted.items()}

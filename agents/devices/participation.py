@@ -1,0 +1,127 @@
+"""Who takes part in each communication round, and how long the server waits for them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..base import Booleans, Floats, Integers, Numbers
+from ..random_streams import RandomStreams
+from .client_sampling import asked_part, none_asked
+from .profiles import Profiles
+from .timing import Clock
+
+_DRAWS, _MOST_DRAWN = 400, 4_000_000
+"""How many communication rounds are drawn for a mean, and how many devices in all of them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timesheet:
+    """What became of one round's communication rounds. Arrays have one entry per device."""
+
+    duration: float
+    """In simulated seconds."""
+    uploads: Floats
+    """How many of its uploads arrived in time."""
+    dropped: Floats
+    """How many came too late."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Participation:
+    """Arrays have one entry per device. For expected figures, they may have more axes before it.
+
+    In each communication round, a device is present with its `chance`. The server asks all who
+    are, or a `cohort` of them drawn evenly. It waits for the slowest, or until the deadline.
+    """
+
+    device: Integers
+    chance: Floats
+    """0 for a device with nothing to upload."""
+    wait: Floats
+    """The seconds until its upload, or until the deadline if it is late."""
+    is_late: Booleans
+    clock: Clock
+
+    @classmethod
+    def of(cls, devices: Profiles, claimed: Floats) -> "Participation":
+        """For devices that keep time, in their modes."""
+        assert devices.timing
+        return cls(
+            device=devices.device,
+            chance=presence(devices) * (claimed > 0),
+            wait=np.minimum(devices.upload_time(claimed), devices.deadline),
+            is_late=devices.received(claimed) < claimed,
+            clock=devices.timing.clock,
+        )
+
+    def only(self, is_called: Booleans) -> "Participation":
+        """The same, where the server never turns to the others."""
+        return replace(self, chance=self.chance * is_called)
+
+    def asked(self, streams: RandomStreams, communication_round: int) -> tuple[Integers, Floats]:
+        """The rows that are asked, and the chance that each had, given how many were present.
+
+        The luck is addressed by the device's number, and dividing by that chance is unbiased.
+        """
+        draw = streams.uniform(f"attendance/{communication_round}", self.device)
+        rows, cohort = np.flatnonzero(draw < self.chance), self.clock.cohort
+        if cohort is None or len(rows) <= cohort:
+            return rows, self.chance[rows]
+        ticket = draw[rows] / self.chance[rows]  # uniform again, among those who are present
+        drawn = np.sort(rows[np.argpartition(ticket, cohort)[:cohort]])
+        return drawn, self.chance[drawn] * cohort / len(rows)
+
+    def asked_part(self) -> Numbers:
+        """The part of those who are present that the cohort has room for, on average."""
+        sums = (each.sum(-1, keepdims=True) for each in (self.chance, self.chance**2))
+        return asked_part(self.clock.cohort, *sums)
+
+    def asked_chance(self) -> Floats:
+        """The chance of being asked, if a cohort lowers everyone's alike."""
+        return self.chance * self.asked_part()
+
+    def expected_wait(self) -> Floats:
+        """The mean length of a communication round.
+
+        From the slowest device down, each sets the length if it is asked and no slower one is.
+        """
+        order, cohort = np.argsort(-self.wait, axis=-1, kind="stable"), self.clock.cohort
+        wait, chance = (np.take_along_axis(each, order, -1) for each in (self.wait, self.chance))
+        if cohort is None or np.count_nonzero(chance, axis=-1).max() <= cohort:
+            none_yet = np.cumprod(1 - chance, axis=-1)
+        elif (chance % 1).any():
+            none_yet = none_asked(cohort, chance)
+        else:
+            left = 1 + chance.sum(axis=-1, keepdims=True) - chance.cumsum(axis=-1)
+            none_yet = np.cumprod(1 - chance * cohort / np.maximum(left, cohort), axis=-1)
+        return (wait * np.diff(1 - none_yet, axis=-1, prepend=0)).sum(axis=-1)
+
+    def mean(self, streams: RandomStreams) -> Timesheet:
+        """Of one communication round. Where the formulas are not exact, it is a mean of draws."""
+        asked, duration = self.asked_chance(), float(self.expected_wait())
+        is_sampled = np.count_nonzero(self.chance) > (self.clock.cohort or np.inf)
+        if is_sampled and (self.chance % 1).any():
+            count = int(np.clip(_MOST_DRAWN // len(asked), 1, _DRAWS))
+            draws = [self.asked(streams, number)[0] for number in range(count)]
+            asked = np.bincount(np.concatenate(draws), minlength=len(asked)) / count
+            duration = float(np.mean([self.wait[rows].max(initial=0) for rows in draws]))
+        return Timesheet(
+            duration=duration, uploads=asked * ~self.is_late, dropped=asked * self.is_late
+        )
+
+
+def presence(devices: Profiles) -> Floats:
+    """The chance that a device can be reached in a communication round, and wants to be."""
+    return devices.availability * devices.chance
+
+
+def expected_duration(devices: Profiles, choice: Floats) -> Numbers:
+    """The mean length of a round in which honest devices make the choices [..., devices]."""
+    if not devices.timing:
+        return 0.0
+    claimed = np.maximum(choice, 0)
+    participation = Participation.of(devices, claimed)
+    trained = devices.received(claimed) * (participation.chance > 0)
+    return participation.expected_wait() * participation.clock.rounds_for(
+        trained, devices.local_steps
+    )

@@ -1,0 +1,1 @@
+"""What rational players would do: best responses, equilibria, leaders and planners."""

@@ -1,0 +1,257 @@
+"""Who is in the market: named arrays with one entry per device present, in order of number."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ....agents.base import Booleans, Floats, Integers
+from ....agents.devices.timing import UNTIMED
+from ...environments.source import ClientData
+from ...scenario.scenario import Scenario
+from .kinds import Kinds
+
+ATTRIBUTE = "attribute/"
+"""What the column of one of the user's own attributes starts with."""
+VALUE_RECORD = "value/"
+"""What the records start with from which a device foresees its value."""
+_MODE = "mode/"
+Columns = Mapping[str, np.ndarray]
+
+
+def as_stored(key: str, values: Any) -> Any:
+    """A key's values for its column. `tests_on` is true for "own", since text takes 24 bytes."""
+    return np.asarray(values) == "own" if key == "tests_on" else values
+
+
+def under(prefix: str, arrays: Columns) -> dict[str, np.ndarray]:
+    """The arrays whose names start so, by the rest of their names."""
+    return {
+        key.removeprefix(prefix): each for key, each in arrays.items() if key.startswith(prefix)
+    }
+
+
+class Population:
+    """The devices' settings, and what they carry from round to round.
+
+    There is a column for each key of a group, with NaN for one that is still to be filled in, and:
+
+    - `device`, its number, and `group`, its group's place in `groups`;
+    - `seat`, its place in its group's lists;
+    - `owner`, whose rows it holds, or "" if it is dealt some;
+    - `node`, its place in a network, or −1 until it needs one;
+    - `choice`, its latest, or NaN before its first;
+    - `lie`, the factor on its cost that its strategy reports, or NaN.
+
+    A column is never changed in place, only replaced. So whoever holds one, such as the log or a
+    snapshot, keeps what it saw.
+    """
+
+    def __init__(self, scenario: Scenario) -> None:
+        groups = (name for stage in scenario.stages for name in stage.settings.devices)
+        self.groups = list(dict.fromkeys(groups))
+        self.kinds = Kinds(scenario)
+        self._keeps_models = scenario.continues
+        self.blanks = _blank_attributes(scenario)
+        """Each attribute's value for the devices that lack it."""
+        self.memory: dict[str, np.ndarray] = {}
+        """The strategies' arrays. Devices are the last axis."""
+        self.records: dict[str, Floats] = {}
+        """What else is known of each device's past, with NaN for a newcomer. Unlike `memory`, it
+        outlasts a change of strategy. The dictionary is replaced, and never changed."""
+        self._columns: dict[str, np.ndarray] = {}
+        self._next_number = 0
+
+    def __len__(self) -> int:
+        return len(self._columns.get("device", ()))
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._columns[name]
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """All the columns, as they are now."""
+        return dict(self._columns)
+
+    def rows_of(self, group: str) -> Integers:
+        """Where a group's devices are."""
+        return np.flatnonzero(self._columns.get("group", np.empty(0)) == self.groups.index(group))
+
+    def has(self, numbers: Integers) -> Booleans:
+        """Which of these devices are present."""
+        present = self["device"]
+        return present[np.minimum(present.searchsorted(numbers), len(present) - 1)] == numbers
+
+    def remembered(self, place: int) -> dict[str, np.ndarray]:
+        """The arrays of the strategy at this place in `kinds`, by name."""
+        return under(f"{place}/", self.memory)
+
+    def client_data(self) -> ClientData:
+        """The columns that decide what the devices train on."""
+        return ClientData(**{name: self[name] for name in ClientData.__dataclass_fields__})
+
+    def reported_cost(self) -> Floats:
+        """What each device tells the server."""
+        lie = self["lie"]
+        return self["cost"] * np.where(np.isnan(lie), self["reported_cost_factor"], lie)
+
+    def next_numbers(self, count: int) -> Integers:
+        """The numbers that the next newcomers will get. None was ever used."""
+        return np.arange(self._next_number, self._next_number + count)
+
+    def add(self, group: str, seats: Integers, settings: Columns) -> None:
+        """Let new devices into a group."""
+        count = len(seats)
+        new = {
+            "device": self.next_numbers(count),
+            "group": np.full(count, self.groups.index(group)),
+            "seat": seats,
+            "owner": np.full(count, ""),
+            "node": np.full(count, -1),
+            "choice": np.full(count, np.nan),
+            "lie": np.full(count, np.nan),
+            **settings,
+        }
+        self._next_number += count
+        if self._columns:
+            new = {key: np.concatenate([self[key], values]) for key, values in new.items()}
+        self._columns = new
+        self.memory = {
+            key: np.concatenate([values, np.zeros((*values.shape[:-1], count))], axis=-1)
+            for key, values in self.memory.items()
+        }
+        unknown = np.full(count, np.nan)
+        self.records = {key: np.append(values, unknown) for key, values in self.records.items()}
+
+    def keep(self, stays: Booleans) -> None:
+        """Let the other devices leave."""
+        self._columns = {key: values[stays] for key, values in self._columns.items()}
+        self.memory = {key: values[..., stays] for key, values in self.memory.items()}
+        self.records = {key: values[stays] for key, values in self.records.items()}
+
+    def change(self, rows: Integers, settings: Columns) -> None:
+        """Give some devices other settings."""
+        for key, values in settings.items():
+            if key == "tests_on" and self._keeps_models and (self[key][rows] != values).any():
+                raise ValueError(
+                    "tests_on: cannot change while training continues, since a device knows the "
+                    "model that it keeps by one test only"
+                )
+            if key == "strategy":
+                self._adopt(rows, values)
+            else:
+                self._write(key, rows, values)
+
+    def take_sizes(self, dealt: ClientData) -> None:
+        """Note the sizes that were filled in when the data was dealt."""
+        self._columns |= {"capacity": dealt.capacity, "samples": dealt.samples}
+
+    def take_choices(self, choice: Floats) -> None:
+        """Note every device's latest choice."""
+        self._columns["choice"] = choice
+
+    def last_modes(self) -> Integers:
+        """The number of each device's latest mode. A newcomer is in its first."""
+        if _MODE not in self.records:
+            return np.zeros(len(self), dtype=np.int64)
+        return np.nan_to_num(self.records[_MODE]).astype(np.int64)
+
+    def take_modes(self, mode: Integers) -> None:
+        """Note every device's latest mode."""
+        self.take_records(_MODE, {"": mode.astype(np.float64)})
+
+    def forget_modes(self, rows: Integers) -> None:
+        """Put devices whose modes were renumbered in their first, with nothing learned of any."""
+        self.take_modes(np.where(np.isin(np.arange(len(self)), rows), 0, self.last_modes()))
+        self._forget_memory(rows)
+
+    def take_lies(self, lies: Floats) -> None:
+        """Note the factors that strategies put on their devices' costs."""
+        self._columns["lie"] = lies
+
+    def take_records(self, prefix: str, records: Mapping[str, Floats]) -> None:
+        """Put these in the place of all the records that start with `prefix`."""
+        others = {key: each for key, each in self.records.items() if not key.startswith(prefix)}
+        self.records = others | {prefix + name: values for name, values in records.items()}
+
+    def forget_choices(self, first_number: int = 0) -> None:
+        """Make the devices from this number on ones that have not chosen yet."""
+        self.take_choices(np.where(self["device"] >= first_number, np.nan, self["choice"]))
+
+    def start_choices(self, first: Floats) -> None:
+        """Give the devices that have not chosen yet the choice that they start from."""
+        self.take_choices(np.where(np.isnan(self["choice"]), first, self["choice"]))
+
+    def place_in_network(self, nodes: Integers) -> None:
+        """Put the devices that have no node yet on the first of these."""
+        rows = np.flatnonzero(self["node"] < 0)
+        self._write("node", rows, nodes[: len(rows)])
+
+    def state(self) -> dict[str, Any]:
+        """The arrays for a checkpoint. `kinds` has a state of its own."""
+        return {
+            "columns": self.columns(),
+            "memory": _shared(self.memory),
+            "records": self.records,
+            "next": self._next_number,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Go back to a checkpoint. Attributes that only a later event brings are blank."""
+        count = len(state["columns"]["device"])
+        blank = {ATTRIBUTE + name: np.full(count, value) for name, value in self.blanks.items()}
+        self._columns = blank | state["columns"]
+        self.memory = _shared(state["memory"])
+        self.records = state["records"]
+        self._next_number = state["next"]
+
+    def _write(self, key: str, rows: Integers, values: np.ndarray | float) -> None:
+        column = self[key].astype(np.result_type(self[key], values))  # a copy, and wide enough
+        column[rows] = values
+        self._columns[key] = column
+
+    def _adopt(self, rows: Integers, strategy: Integers) -> None:
+        """Give devices these strategies. Those that change forget what the old one left behind."""
+        changes = self["strategy"][rows] != strategy
+        rows, strategy = rows[changes], strategy[changes]
+        if not len(rows):
+            return
+        forges = np.array([bool(each.forges()) for each in self.kinds["strategy"]])
+        # What a faker really gave is 0, and that is the choice that it keeps until it revises.
+        self._write("choice", rows[forges[self["strategy"][rows]] & (self["choice"][rows] > 0)], 0)
+        turned = np.zeros(len(self), dtype=bool)  # a forger's values say nothing of honest work
+        turned[rows] = forges[self["strategy"][rows]] != forges[strategy]
+        of_values = under(VALUE_RECORD, self.records).items()
+        self.take_records(
+            VALUE_RECORD, {key: np.where(turned, np.nan, each) for key, each in of_values}
+        )
+        self._write("strategy", rows, strategy)
+        self._write("lie", rows, np.nan)
+        self._forget_memory(rows)
+
+    def _forget_memory(self, rows: Integers) -> None:
+        for name, values in self.memory.items():
+            self.memory[name] = values if values.flags.writeable else values.copy()
+            self.memory[name][..., rows] = 0
+
+
+def _shared(memory: Columns) -> dict[str, np.ndarray]:
+    """The same arrays, made read-only, so that whoever writes to one copies it first."""
+    for values in memory.values():
+        values.setflags(write=False)
+    return dict(memory)
+
+
+def _blank_attributes(scenario: Scenario) -> dict[str, Any]:
+    """Each attribute's value for the groups that lack it: "" for text, else NaN or false."""
+    blanks: dict[str, Any] = {}
+    for stage in scenario.stages:
+        for group in stage.changed_groups.values():
+            if group.owner_names:
+                blanks["name"] = ""
+            for name, value in group.all_attributes().items():
+                kind = np.asarray(value).dtype.kind
+                if blanks.get(name) != "":
+                    blanks[name] = {"U": "", "b": False}.get(kind, np.nan)
+    if scenario.ever_keeps_time:
+        blanks |= {key: usual for key, usual in UNTIMED.items() if blanks.get(key) != ""}
+    return blanks

@@ -1,0 +1,50 @@
+"""From the population's attributes and the scenario's keys of time to a `Timing`."""
+
+import numpy as np
+
+from ....agents.base import Floats
+from ....agents.devices.timing import UNTIMED, Clock, Timing
+from ...scenario.distributions import TIME_SPANS
+from ...scenario.scenario import Scenario
+from .table import ATTRIBUTE, Population
+
+
+def timing_of(population: Population, settings: Scenario) -> Timing | None:
+    """None where the market keeps no time."""
+    if not settings.keeps_time:
+        return None
+    clock = _clock(settings)
+    batch = np.full(len(population), clock.batch_size)
+    if clock.buys_updates:  # with no training, an update counts as one sample
+        batch = (
+            np.minimum(batch, population["samples"])
+            if settings.training
+            else np.ones(len(population))
+        )
+    speed, latency, availability = (_column(population, key) for key in UNTIMED)
+    return Timing(speed=speed, latency=latency, availability=availability, batch=batch, clock=clock)
+
+
+def _clock(settings: Scenario) -> Clock:
+    server, training = settings.server, settings.training
+    buys_updates = settings.mechanism.buys == "updates"
+    is_stretched = training and not (training.continues or buys_updates)
+    return Clock(
+        deadline=server.deadline or np.inf,
+        cohort=server.cohort,
+        unbiased_weights=server.unbiased_weights,
+        buys_updates=buys_updates,
+        batch_size=training.batch_size if training else np.nan,
+        communication_rounds=training.communication_rounds if training else 1,
+        epochs=training.epochs if training and is_stretched else 0.0,
+    )
+
+
+def _column(population: Population, key: str) -> Floats:
+    """Until a market keeps time, Python may set anything, and a table may have gaps."""
+    values = population[ATTRIBUTE + key].astype(np.float64)
+    values[np.isnan(values)] = UNTIMED[key]
+    if (bad := TIME_SPANS[key].outside(values) & (values != UNTIMED[key])).any():
+        device, value = population["device"][bad.argmax()], values[bad.argmax()]
+        raise ValueError(f"device {device}: {key}: must be {TIME_SPANS[key]}, not {value:g}")
+    return values

@@ -1,0 +1,289 @@
+"""Training before round 1, so that devices have something to plan with."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from ...agents.base import Booleans, Floats, Integers, Numbers
+from ...agents.devices.modes import ModeTable
+from ...agents.devices.participation import Participation
+from ...agents.random_streams import RandomStreams
+from ...analysis.store.files import write_whole
+from ...federated.assignment import Assignment
+from ...federated.engines.threads import one_thread_each
+from ...federated.federation import Federation
+from ...federated.global_model import GlobalModel
+from ..scenario.documents import as_written, python_objects
+from .source import ClientData, Work
+from .timekeeping import Timekeeper
+from .trainer import Trainer, rows_right
+
+SIZES = 6
+_NOT_OF_TRAINING = {"log_accuracy", "dataset", "beliefs", "calibration_federations"}
+_WIDEST_SPREAD = 30
+
+
+class Calibration:
+    """Runs the calibration's trainings. Runs that share a `cache` folder do each only once."""
+
+    def __init__(self, trainer: Trainer, seed: int, cache: Path | None = None) -> None:
+        self._trainer, self._streams, self._cache = trainer, RandomStreams(seed), cache
+        if python_objects(self._described):  # a name does not say what such an object does
+            self._cache = None
+        self._known: dict[str, bytes] = {}
+
+    def alone(
+        self, shares: Sequence[tuple[int, np.ndarray, float]]
+    ) -> list[list[tuple[float, Booleans]]]:
+        """Devices by themselves, each as its number, its share and its own steps.
+
+        For each: sizes up to its share, with the test rows that it gets right at each size.
+        """
+        sizes = [self._sizes(len(share)) for _, share, _ in shares]
+        each = [share for share, own in zip(shares, sizes, strict=True) for _ in own]
+        tests = iter(self.alone_at(each, np.concatenate([np.zeros(0), *sizes], dtype=np.float64)))
+        return [[(float(size), next(tests)) for size in own] for own in sizes]
+
+    def alone_at(self, shares: Sequence[tuple[int, np.ndarray, float]], sizes: Floats) -> Booleans:
+        """[devices, test rows]: as `alone`, at one size for each."""
+        return self._measure(
+            [
+                self._assignment({device: share}, np.array([size]), np.array([steps]))
+                for (device, share, steps), size in zip(shares, sizes.astype(int), strict=True)
+            ]
+        )
+
+    def even_sizes(self, capacity: Floats) -> Floats:
+        """[federations, devices]: all give the same part of their capacity."""
+        filled = np.append(0, np.cumsum(capacity)) / max(capacity.sum(), 1)
+        return np.diff(np.rint(filled * self._sizes(int(capacity.sum()))[:, None]), axis=1)
+
+    def together(self, devices: Integers, sizes: Floats, own_steps: Floats) -> Booleans:
+        """[federations, test rows]: what is got right when the devices give these sizes."""
+        held = self._held(devices)
+        return self._measure([self._assignment(held, each, own_steps) for each in sizes])
+
+    def in_manner(
+        self,
+        clients: ClientData,
+        sizes: Floats,
+        manner: ModeTable,
+        forgery: Sequence[Any],
+        draw: int,
+        stops: Sequence[int | None] = (None,),
+    ) -> Booleans:
+        """[stops, test rows]: what is got right when the devices claim these sizes in these modes.
+
+        Each `draw` has other batches and other noise. `stops` are the communication rounds after
+        which the model is tested, and None is the last.
+        """
+        trainer, clients = self._trainer, clients.in_manner(manner)
+        held = self._held(clients.device)
+        plain = self._assignment(held, sizes, clients.local_steps)
+        rho = manner.rho * self._budgets(plain)
+        assignment = replace(plain, forgery=forgery, rho=rho, clip=manner.clip)
+
+        def train() -> list[Booleans]:
+            federation = self._federation(assignment, f"calibration of modes {draw}")
+            return [self._tested(federation, stop) for stop in stops]
+
+        with trainer.with_care(clients.device, manner.care):
+            if any(map(callable, forgery)):  # a name does not say what it does, so it is not kept
+                return np.array(train())
+            return self._once(
+                [assignment], repr([draw, manner.variants(), stops]), len(stops), train
+            )
+
+    def values(self, work: Work, measure: Callable[[], Floats]) -> Floats:
+        """The values that `measure` gives for a trial's work, unless they are known already."""
+        valuation, clients = as_written(work.valuation, "valuation"), work.clients
+        if any(map(callable, work.forgery)) or python_objects({"valuation": valuation}):
+            return measure()
+        plain = self._assignment(self._held(clients.device), work.claimed, clients.local_steps)
+        purpose = repr([valuation, work.streams, work.manner and work.manner.variants()])
+        return np.frombuffer(self._kept([plain], purpose, lambda: measure().tobytes()))
+
+    def with_absences(
+        self, clients: ClientData, sizes: Floats, participation: Participation, draw: int
+    ) -> Booleans:
+        """[test rows]: what is got right when the devices give these sizes, and attend so."""
+        held = self._held(clients.device)
+        plain = self._assignment(held, sizes * (participation.chance > 0), clients.local_steps)
+        streams = RandomStreams(self._streams.key(f"calibration of absences {draw}"))
+        assignment = Timekeeper(participation, np.arange(len(sizes)), streams).scheduled(plain)
+        clock = participation.clock
+        purpose = repr([draw, clock.cohort, clock.unbiased_weights, participation.chance.tolist()])
+        return self._once([assignment], purpose, 1, lambda: [self._train(assignment)])[0]
+
+    def _budgets(self, assignment: Assignment) -> Numbers:
+        """How many rounds' privacy a training spends, if it has the noise of one round."""
+        settings = self._trainer.settings
+        if not settings.continues:
+            return 1.0
+        long, one = (
+            np.maximum(assignment.passes(rounds, settings.batch_size), 1)
+            for rounds in (settings.long_training, settings.communication_rounds)
+        )
+        return long / one
+
+    def course(
+        self, devices: Integers, sizes: Floats, own_steps: Floats, stops: Sequence[Sequence[int]]
+    ) -> Booleans:
+        """[all stops, test rows]: one model, trained on with one row of `sizes` after the other.
+
+        Each row has its `stops`: the communication rounds after which the model is tested.
+        """
+        held = self._held(devices)
+        assignments = [self._assignment(held, each, own_steps) for each in sizes]
+
+        def train() -> list[Booleans]:
+            tests, model = [], GlobalModel.untrained(self._trainer.learner.initial)
+            for assignment, own in zip(assignments, stops, strict=True):
+                seed = self._streams.key("calibration")
+                federation = self._trainer.federation(assignment, own[-1], seed, model)
+                tests += [self._tested(federation, stop) for stop in own]
+                model = federation.model
+            return tests
+
+        return self._once(assignments, f"course {stops}", sum(map(len, stops)), train)
+
+    def _held(self, devices: Integers) -> dict[int, np.ndarray]:
+        """Each of these devices' share."""
+        return {device: self._trainer.shares[device] for device in devices.tolist()}
+
+    def _sizes(self, most: int) -> Integers:
+        """From one sample per class, or a sixteenth of `most` if that is less, up to `most`.
+
+        The smallest is never below 1, or below a 200th of `most`.
+        """
+        if not most:
+            return np.arange(0)
+        least = max(min(len(self._trainer.samples.labels), most / 16), most / 200, 1)
+        return np.unique(np.rint(np.geomspace(least, most, SIZES)).astype(int))
+
+    def _assignment(
+        self, shares: dict[int, np.ndarray], sizes: Floats, own_steps: Floats
+    ) -> Assignment:
+        samples = [share[: int(size)] for share, size in zip(shares.values(), sizes, strict=True)]
+        return Assignment(
+            np.array(list(shares)), samples, self._trainer.steps(sizes, own_steps), sizes
+        )
+
+    def _measure(self, assignments: list[Assignment]) -> Booleans:
+        federations = self._trainer.side_by_side(map(self._federation, assignments), lambda it: it)
+        return self._once(
+            assignments, "", len(assignments), lambda: [*map(self._tested, federations)]
+        )
+
+    def _once(
+        self,
+        assignments: list[Assignment],
+        purpose: str,
+        tests: int,
+        train: Callable[[], list[Booleans]],
+    ) -> Booleans:
+        """What `train` gives, unless these assignments were already trained for this purpose."""
+        rows = len(self._trainer.test.labels)
+        if not assignments:
+            return np.zeros((0, rows), dtype=bool)
+        packed = self._kept(assignments, purpose, lambda: np.packbits(train()).tobytes())
+        bits = np.unpackbits(np.frombuffer(packed, np.uint8), count=tests * rows)
+        return bits.reshape(tests, rows).astype(bool)
+
+    def _kept(
+        self, assignments: list[Assignment], purpose: str, work: Callable[[], bytes]
+    ) -> bytes:
+        digest = self._setting.copy()
+        digest.update(purpose.encode())
+        for assignment in assignments:
+            samples = np.concatenate(list(assignment.samples))
+            for part in (
+                assignment.device,
+                assignment.steps,
+                assignment.weight,
+                samples,
+                self._trainer.labels[samples],
+            ):
+                digest.update(part.tobytes())
+        key = digest.hexdigest()
+        if key not in self._known:
+            self._known[key] = self._shared(key, work)
+        return self._known[key]
+
+    def _shared(self, key: str, work: Callable[[], bytes]) -> bytes:
+        if self._cache is None:
+            return work()
+        self._cache.mkdir(parents=True, exist_ok=True)
+        file = self._cache / f"{key}.bits"
+        with FileLock(file.with_suffix(".lock")):
+            if not file.exists():
+                write_whole(file, work())
+        return file.read_bytes()
+
+    def _train(self, assignment: Assignment, purpose: str = "calibration") -> Booleans:
+        return self._tested(self._federation(assignment, purpose))
+
+    def _federation(self, assignment: Assignment, purpose: str = "calibration") -> Federation:
+        """For one round, or to its plateau where training continues."""
+        trainer = self._trainer
+        if trainer.settings.continues:
+            rounds = trainer.settings.long_training
+        else:
+            rounds = trainer.rounds_for(assignment.weight, assignment.steps)
+        return trainer.federation(assignment, rounds, self._streams.key(purpose))
+
+    def _tested(self, federation: Federation, after_round: int | None = None) -> Booleans:
+        with one_thread_each():
+            while federation.round < (federation.rounds if after_round is None else after_round):
+                federation.communicate()
+            if not federation.weights.values.isfinite().all():
+                raise ValueError(
+                    f"training.learning_rate: training diverged to NaN or infinity on "
+                    f"{federation.assignment.weight.sum():.0f} samples during calibration; try a "
+                    f"lower rate than {self._trainer.settings.learning_rate:g}"
+                )
+            return rows_right(federation.learner, federation.weights)
+
+    @cached_property
+    def _setting(self) -> "hashlib.blake2b":
+        """A digest of everything else that a result depends on."""
+        trainer = self._trainer
+        setting = (
+            self._streams.seed,
+            self._described,
+            trainer.fingerprints,
+            trainer.match.data.form,
+            trainer.match.scales_alone,
+            trainer.learner.hardware.type,
+        )
+        return hashlib.blake2b(repr(setting).encode(), digest_size=16)
+
+    @cached_property
+    def _described(self) -> dict[str, Any]:
+        """The settings that shape a training. The data goes by its fingerprint, not by its name."""
+        return as_written(self._trainer.settings.model_dump(exclude=_NOT_OF_TRAINING))
+
+
+def varied_sizes(devices: Integers, capacity: Floats, count: int, streams: RandomStreams) -> Floats:
+    """[federations, devices]: who takes part varies, from one device to all, and so do the sizes.
+
+    A market can come to rest at any of these, so the small ones are as well covered as the large.
+    """
+    able = np.flatnonzero(capacity > 0)
+    sizes = np.zeros((count if len(able) else 0, len(devices)))
+    for number, row in enumerate(sizes):
+        breadth = (number + 0.5) / count
+        members = len(able) * breadth + 0.5 if number % 2 else (len(able) + 1) ** breadth - 0.5
+        order = np.argsort(streams.uniform(f"calibration/{number}/order", devices[able]))
+        chosen = able[order[: max(round(members), 1)]]
+        height, spread = streams.uniform(f"calibration/{number}", np.arange(2))
+        lower = streams.uniform(f"calibration/{number}/size", devices[chosen])
+        part = 0.15 * 20**height / _WIDEST_SPREAD ** (spread * lower)  # above 1 means all
+        row[chosen] = np.clip(np.rint(part * capacity[chosen]), 1, capacity[chosen])
+    return sizes

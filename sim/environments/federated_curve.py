@@ -1,0 +1,224 @@
+"""The belief about the federation: which one holds, the evidence for it, and its fit."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...agents.base import Floats, Numbers, Totals
+from ...agents.beliefs import Auto, Belief, ByClass, Evidence, Pooled
+from ...agents.beliefs.base import Fitted
+from ...agents.beliefs.by_class import MOST_CLASSES
+from ...agents.beliefs.expectation import FittedBelief, unprefixed
+from ...agents.devices.curves import PowerLaw
+from ...agents.devices.fitting import fit_power_law
+from ...agents.devices.holdings import Holdings
+from ...agents.devices.profiles import Profiles
+from ...agents.game.options import STAY_OUT
+from ...agents.random_streams import RandomStreams
+from ..errors import Warn
+from ..scenario.families import BELIEFS
+from ..scenario.scenario import Scenario
+from .calibration import Calibration, varied_sizes
+from .dealing import is_skewed
+from .source import NO_ACCURACY, ClientData
+from .trainer import Labelling, Trainer
+
+_POOR_FIT = 0.25
+"""The miss in log(1 − accuracy) above which a fit is reported: errors that are off by a quarter."""
+_BETTER_THAN_CHANCE = 0.1
+"""The part of guessing's errors that training must avoid."""
+_NOISIER, _LARGER = 0.1, 2
+"""Devices whose labels are so much noisier than any before, or who hold so many times as much,
+are calibrated anew."""
+
+
+class FederatedCurve:
+    """Calibrates before round 1, and learns from every round."""
+
+    def __init__(
+        self,
+        trainer: Trainer,
+        calibration: Calibration,
+        warn: Warn,
+        scenario: Scenario,
+    ) -> None:
+        self._trainer, self._calibration, self._warn = trainer, calibration, warn
+        self._streams, self._stated = RandomStreams(scenario.seed), trainer.settings.beliefs
+        self._classes = len(trainer.samples.labels)
+        self.uses_calibration = scenario.mechanism.buys == "samples" and not scenario.curve
+        """Else devices believe the `[curve]`, or sell updates and have only the rounds to go by."""
+        is_by_class = isinstance(self._stated, ByClass) and not self._is_auto
+        if self.uses_calibration and is_by_class and self._classes > MOST_CLASSES:
+            raise ValueError(f"training.beliefs: by_class takes up to {MOST_CLASSES} classes")
+        self.is_pooled = type(self._stated) in (Pooled, Auto) or not self.uses_calibration
+        self.evidence: Evidence | None = None
+        self._covered: dict[str, Any] = {}
+        """Of the calibrations so far: the `noisiest` labels, the `largest` total, and each test
+        row's `chance_right` in the better trainings."""
+        self._fitted: tuple[Evidence | None, Fitted] = None, {}
+
+    @property
+    def name(self) -> str:
+        """What the log calls the belief that holds now."""
+        if self._is_auto:
+            return "pooled" if self.is_pooled else "by_class"
+        return BELIEFS.name(self._stated)
+
+    def calibrated(
+        self, clients: ClientData, labelling: Labelling, truth: Profiles, has_fakers: bool
+    ) -> Profiles:
+        """The devices with their holdings, once there is evidence on devices like them."""
+        kept = labelling.true_part(self._classes)
+        if self._is_auto and self.is_pooled and self._differ(clients, kept, has_fakers):
+            self.is_pooled, self.evidence = False, None
+        if self.is_pooled:
+            self._calibrate_pooled(clients)
+            return truth
+        truth = replace(truth, holdings=self._holdings(clients, kept))
+        if self._needs_calibrating(clients, kept):
+            self._calibrate(clients, truth)
+            truth = replace(truth, holdings=self._holdings(clients, kept))
+        return truth
+
+    def expectation(self, everyone: Profiles) -> Callable[[Numbers], Floats]:
+        """The belief as it stands."""
+        if self.evidence is None:
+            return NO_ACCURACY
+        if self._fitted[0] is not self.evidence:
+            self._fitted = self.evidence, self._fit(self.evidence)
+        if self.is_pooled:
+            return PowerLaw(**{name: float(each) for name, each in self._fitted[1].items()})
+        return FittedBelief(self._stated, self._fitted[1], self._trainer.ceiling, everyone)
+
+    def learn(self, totals: Totals, accuracy: float, recall: Any, round_number: int) -> None:
+        """Add a round to the evidence."""
+        seen = {"contribution": totals["contribution"]} if self.is_pooled else unprefixed(totals)
+        if seen:  # else nobody has any data, and the claims were all forged
+            self._add(seen, [accuracy], [recall], round_number)
+
+    def state(self) -> dict[str, Any]:
+        """What a checkpoint needs."""
+        evidence = {} if self.evidence is None else dict(vars(self.evidence))
+        return {"is_pooled": self.is_pooled, "evidence": evidence, "covered": self._covered}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Go back to a checkpoint."""
+        self.is_pooled, self._covered = state["is_pooled"], state["covered"]
+        self.evidence = Evidence(**state["evidence"]) if state["evidence"] else None
+
+    @property
+    def _is_auto(self) -> bool:
+        return type(self._stated) is Auto
+
+    def _differ(self, clients: ClientData, kept: Floats, has_fakers: bool) -> bool:
+        """Whether `auto` should go by class, whose level also follows what fakers do."""
+        differ = has_fakers or is_skewed(self._trainer, clients) or bool(np.ptp(kept))
+        if differ and self._classes > MOST_CLASSES:
+            self._warn(
+                f"beliefs by class take up to {MOST_CLASSES} classes, so devices believe that all "
+                "samples are alike"
+            )
+        return differ and self._classes <= MOST_CLASSES
+
+    def _holdings(self, clients: ClientData, kept: Floats) -> Holdings:
+        trainer, on_own = self._trainer, clients.tests_on
+        counts = trainer.test.label_counts(
+            [trainer.shares[each] for each in clients.device.tolist()]
+        )
+        own = trainer.own_tests(clients.device, clients.owner)
+        ease = own.ease(self._covered["chance_right"]) if self._covered else 1.0
+        return Holdings(
+            label_mix=counts / np.maximum(counts.sum(axis=1, keepdims=True), 1),
+            kept_labels=kept,
+            test_mix=np.where(on_own[:, None], own.mix, trainer.test.mix),
+            test_ease=np.where(on_own, ease, 1.0),
+            test_ceiling=np.where(on_own, own.ceiling, trainer.ceiling),
+        )
+
+    def _needs_calibrating(self, clients: ClientData, kept: Floats) -> bool:
+        if not clients.capacity.any():
+            return False
+        return (
+            not self._covered
+            or kept[clients.capacity > 0].min() < self._covered["noisiest"] - _NOISIER
+            or clients.capacity.sum() > _LARGER * self._covered["largest"]
+        )
+
+    def _calibrate_pooled(self, clients: ClientData) -> None:
+        settings = self._trainer.settings
+        usual = type(settings).model_fields["calibration_federations"].default
+        if settings.calibration_federations != usual:
+            self._warn("training.calibration_federations has no effect while beliefs are pooled")
+        if self.evidence is not None or not clients.capacity.any():
+            return
+        sizes = self._calibration.even_sizes(clients.capacity)
+        evidence = self._train(clients, sizes, {"contribution": sizes.sum(axis=1)})[0]
+        if fit_power_law(sizes.sum(axis=1), evidence.accuracy, evidence.ceiling).miss > _POOR_FIT:
+            self._warn(
+                "a power law fits the calibration of federated training poorly, so devices plan "
+                "with a rough belief; try training.beliefs = 'by_class'"
+            )
+
+    def _calibrate(self, clients: ClientData, truth: Profiles) -> None:
+        """Train the even federations, and the varied ones."""
+        assert truth.holdings
+        count, capacity = self._trainer.settings.calibration_federations, clients.capacity
+        varied = varied_sizes(clients.device, capacity, count, self._streams)
+        sizes = np.vstack([self._calibration.even_sizes(capacity), varied])
+        unfitted = FittedBelief(self._stated, {}, self._trainer.ceiling, truth)
+        totals = unfitted.totals_of(truth, np.where(sizes > 0, sizes, STAY_OUT))
+        evidence, is_right = self._train(clients, sizes, unprefixed(totals))
+        accuracy = evidence.accuracy[-len(sizes) :]
+        before = self._covered
+        self._covered = {
+            "noisiest": min(
+                float(truth.holdings.kept_labels[capacity > 0].min()), before.get("noisiest", 1.0)
+            ),
+            "largest": max(float(capacity.sum()), before.get("largest", 0.0)),
+            "chance_right": is_right[accuracy >= np.quantile(accuracy, 2 / 3)].mean(axis=0),
+        }
+
+    def _train(
+        self, clients: ClientData, sizes: Floats, totals: Totals
+    ) -> tuple[Evidence, np.ndarray]:
+        """Add federations of these sizes to the evidence. Also returns the rows they got right."""
+        test, guessing = self._trainer.test, self._trainer.guessing
+        is_right = self._calibration.together(clients.device, sizes, clients.local_steps)
+        accuracy = [test.accuracy(each) for each in is_right]
+        best = np.mean(sorted(accuracy)[-2:])  # a single one can be lucky
+        if best < guessing + _BETTER_THAN_CHANCE * (1 - guessing):
+            self._warn(
+                f"calibration reached an accuracy of only {best:.2f}, near chance: always "
+                f"guessing the largest class gives {guessing:.2f}; check the learning_rate and the "
+                "labels"
+            )
+        return self._add(totals, accuracy, [test.recall(each) for each in is_right], 0), is_right
+
+    def _add(self, totals: Totals, accuracy: Any, recall: Any, round_number: int) -> Evidence:
+        new = Evidence(
+            totals={
+                name: np.array(each, dtype=np.float64, ndmin=1) for name, each in totals.items()
+            },
+            accuracy=np.array(accuracy),
+            recall=np.array(recall),
+            round=np.full(len(accuracy), round_number),
+            test_mix=self._trainer.test.mix,
+            ceiling=self._trainer.ceiling,
+        )
+        self.evidence = new if self.evidence is None else self.evidence.joined(new)
+        return self.evidence
+
+    def _fit(self, evidence: Evidence) -> Fitted:
+        belief: Belief = Pooled() if self.is_pooled else self._stated
+        fitted = belief.fit(evidence)
+        with suppress(AttributeError, TypeError, ValueError):
+            arrays = {name: np.array(each, dtype=np.float64) for name, each in fitted.items()}
+            if all(isinstance(name, str) for name in arrays):
+                return arrays
+        raise ValueError(
+            f"the belief {type(belief).__name__} must return a dictionary from fit, of numbers or "
+            "arrays of them by name"
+        )

@@ -1,0 +1,96 @@
+"""What a user should know of the data before reading any result."""
+
+from collections.abc import Iterator
+
+from ...federated.errors import some_of
+from ..scenario.scenario import Scenario
+from .source import ClientData
+from .testing import ENOUGH_OWN_ROWS
+from .trainer import Trainer
+
+_LOPSIDED = 0.9
+_LARGE_INPUTS = 5
+
+
+def notes_on(trainer: Trainer) -> list[str]:
+    """What was done to the data."""
+    metric = trainer.settings.metric.replace("_", " ")
+    guessing = f"always guessing the largest class gives {trainer.guessing:.3f} as the {metric}"
+    samples = trainer.samples
+    return [*samples.notes, trainer.match.note, *filter(None, [samples.repeats]), guessing]
+
+
+def cautions_on(trainer: Trainer, scenario: Scenario) -> list[str]:
+    """Warnings of what may not be meant."""
+    on_data = [*trainer.samples.warnings, *_on_the_model(trainer), *_on_owners(trainer, scenario)]
+    return [*on_data, *_on_modes(trainer, scenario)]
+
+
+def _on_modes(trainer: Trainer, scenario: Scenario) -> Iterator[str]:
+    if scenario.has_privacy and "weight" in getattr(trainer.settings.loss, "keywords", ()):
+        yield (
+            "private devices take the loss of one sample at a time, and a weighted mean of one "
+            "sample cancels its weight; pass reduction = 'sum' if the weights should count"
+        )
+
+
+def on_own_tests(trainer: Trainer, clients: ClientData, has_curve: bool) -> Iterator[str]:
+    """Warnings where a device's own accuracy is not all that it seems."""
+    if has_curve and clients.tests_on.any():
+        yield (
+            "with tests_on = 'own' beside a [curve], only the shared model is tested on a device's "
+            "own data; its own model and utility_alone follow the curve"
+        )
+    on_own = clients.tests_on & (clients.owner != "")
+    if on_own.any() and not all(map(trainer.test.has_rows_of, clients.owner[on_own].tolist())):
+        yield (
+            f"some owners have fewer than {ENOUGH_OWN_ROWS} test rows, so their own accuracy is "
+            "that on everyone's test rows, weighted by their mix of labels"
+        )
+
+
+def _on_the_model(trainer: Trainer) -> Iterator[str]:
+    match, width = trainer.match, trainer.learner.readout.width
+    if trainer.settings.scale == "auto" and (size := match.raw_size) > _LARGE_INPUTS:
+        yield (
+            f"the model gets your inputs as they are, and their typical size is {size:.3g}, where "
+            "a new network trains best near 1; set training.scale = true to standardise them, or "
+            "false if the model expects them so"
+        )
+    if trainer.why_not_gpu:
+        yield f"training stays on the CPU. On the GPU, {trainer.why_not_gpu}"
+    if unreached := trainer.learner.unreached:
+        yield (
+            f"the model's parameters {some_of(unreached)} got no gradient in a trial step, so they "
+            "may never train. Freeze them if that is meant. Within a checkpoint, pass "
+            "use_reentrant=False"
+        )
+    if width > len(match.data.labels):
+        yield (
+            f"the model has {width} outputs for {len(match.data.labels)} classes; if it returns a "
+            "tuple, the logits must come first"
+        )
+    if trainer.guessing >= _LOPSIDED:
+        yield (
+            f"always guessing the largest class gives an accuracy of {trainer.guessing:.2f}, so a "
+            "high one says little; consider training.metric = 'balanced_accuracy'"
+        )
+
+
+def _on_owners(trainer: Trainer, scenario: Scenario) -> Iterator[str]:
+    samples = trainer.samples
+    if not samples.owners:
+        return
+    if not scenario.has_owners:
+        yield (
+            "the data set has owners, but no group names them, so its rows are dealt out without "
+            'regard to them; give a group owners = "all"'
+        )
+        return
+    groups = (group for stage in scenario.stages for group in stage.changed_groups.values())
+    playing = {name for group in groups for name in (group.owner_names or ())[: group.size]}
+    if absent := [name for name in samples.owners.names if name not in playing]:
+        yield (
+            f"no device is the owner {some_of(absent)}, so those rows are tested on, but never "
+            "trained on"
+        )

@@ -1,0 +1,289 @@
+"""A scenario's training set-up: the data, who holds which samples, and how long to train."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+from torch import nn
+
+from ...agents.base import Floats, Integers, Numbers, rows_by_kind
+from ...agents.devices.timing import rounds_to_pass
+from ...agents.random_streams import RandomStreams
+from ...federated.assignment import Assignment
+from ...federated.bundles import finish_small
+from ...federated.data.repeats import aside_with_twins
+from ...federated.data.samples import Samples, fingerprint_of
+from ...federated.data.splits import by_name, spare_samples, within_owners
+from ...federated.engines.agreement import require_trains
+from ...federated.engines.learner import Learner
+from ...federated.errors import TrainingError
+from ...federated.federation import Federation
+from ...federated.global_model import GlobalModel
+from ...federated.hardware import CPU, choose_hardware, gains_by_gpu
+from ...federated.losses import CrossEntropy
+from ...federated.matching import Match, match
+from ...federated.metrics import guessing
+from ...federated.partitions import noisy_labels, redeal, wrong_labels
+from ...federated.recipe import Recipe
+from ...federated.weights import Weights
+from ..errors import blame
+from ..limits import MOST_COMMUNICATION_ROUNDS
+from ..scenario.sections import Training
+from .testing import CommonTest, OwnTests
+
+Item = TypeVar("Item")
+
+_MOST_VALIDATION = 5000
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """How good some devices' labels are."""
+
+    kept: Numbers
+    """From `quality`: the chance that a label is not drawn afresh from all the classes."""
+    right: Numbers
+    """From `right_labels`: the chance that it is not replaced by a wrong one."""
+
+    def true_part(self, classes: int) -> Numbers:
+        """q: the same noise as a chance that a label is true, and else drawn from all classes."""
+        return self.kept * (self.right * classes - 1) / (classes - 1)
+
+
+class Trainer:
+    """Turns "these devices give so many samples" into a federation."""
+
+    def __init__(
+        self,
+        settings: Training,
+        samples: Samples,
+        seed: int,
+        by_owner: bool,
+        devices: int,
+        matched: Match | None = None,
+    ) -> None:
+        """`by_owner` says that the devices are the data's owners. There are so many `devices`.
+
+        `matched` is the form in which a stored model got the data.
+        """
+        self.settings, self._streams = settings, RandomStreams(seed)
+        with blame("training.hardware"):
+            hardware = choose_hardware(settings.hardware)
+        self.samples = samples
+        self.validation, self.pool = self._set_validation_aside(by_owner)
+        self.shares: dict[int, np.ndarray] = {}
+
+        recipe = Recipe(**{key: getattr(settings, key) for key in Recipe.__dataclass_fields__})
+        own_loss = settings.loss != CrossEntropy()
+        with blame("training.model, with training.loss" if own_loss else "training.model"):
+            self.match = matched or match(settings.model, self.samples, settings.scale)
+            data, model_seed = self.match.data, self._streams.key("model")
+            learner_on = partial(Learner, settings.model, data, recipe, model_seed)
+            self.learner = learner_on(CPU)
+            self.why_not_gpu = ""
+            """What failed there, if `auto` would have taken one."""
+            is_asked = settings.hardware == "cuda"
+            if hardware != CPU and (is_asked or gains_by_gpu(self._step_size(devices))):
+                try:
+                    require_trains(on_gpu := learner_on(hardware))
+                    self.learner = on_gpu
+                except TrainingError as error:
+                    if is_asked:
+                        raise TrainingError(f"on the GPU, {error}") from error
+                    self.why_not_gpu = str(error)
+        self.ceiling = data.ceiling
+        """The highest accuracy that may enter a payoff."""
+        self.test = CommonTest(self.samples, settings.metric)
+        self.guessing = guessing(settings.metric, self.samples.y_test)
+        """The accuracy of always naming the largest class."""
+        self.fingerprints = {
+            "dataset": self.samples.fingerprint,
+            "model": _fingerprint(self.learner.network, self.match),
+        }
+
+    def _step_size(self, devices: int) -> float:
+        """The floating-point operations in one local step of all the devices."""
+        samples = min(devices * self.settings.batch_size, len(self.pool))
+        return samples * self.learner.specimen.operations()
+
+    def _set_validation_aside(self, by_owner: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The rows for validation, and the others. Both are in random order."""
+        labels, owners = self.samples.y_train, self.samples.owners if by_owner else None
+        count, size = len(labels), self.settings.validation_size
+        most = spare_samples(owners.train) if owners else count - 1
+        size = min(count // 10, _MOST_VALIDATION, most) if size is None else size
+        if size > most:
+            limit = f"at most {most}, so that each owner keeps a sample"
+            limit = limit if owners else f"below the {count} training samples"
+            raise ValueError(f"training.validation_size: must be {limit}")
+        random = np.random.default_rng(self._streams.key("split"))
+        shuffled = random.permutation(count)
+        owner = by_name(owners.train, owners.names)[shuffled] if owners else 0 * shuffled
+        classes = by_name(labels, self.samples.labels)[shuffled]
+
+        def pick(rows: np.ndarray) -> np.ndarray:
+            wanted = min(math.ceil(size * len(rows) / count), spare_samples(owner[rows]))
+            if not owners:
+                return np.arange(len(rows)) < wanted
+            return within_owners(owner[rows], classes[rows], wanted, random)
+
+        twins = shuffled if self.samples.twins is None else self.samples.twins[shuffled]
+        is_aside = aside_with_twins(twins, owner, pick)
+        return shuffled[is_aside], shuffled[~is_aside]
+
+    @cached_property
+    def owned(self) -> dict[str, np.ndarray]:
+        """The rows that each owner can train on, in random order."""
+        owners = self.samples.owners
+        assert owners
+        places = rows_by_kind(owners.train[self.pool])
+        return {owners.names[owner]: self.pool[own] for owner, own in places}
+
+    def dealt(self, sizes: dict[int, int]) -> dict[int, np.ndarray]:
+        """A share of its size for each device, which keeps what it holds."""
+        partition, seed = self.settings.partition, self._streams.key("partition")
+        return redeal(self.shares, sizes, self.pool, self.samples.y_train, partition, seed)
+
+    def hold(self, shares: dict[int, np.ndarray], labelling: Labelling) -> None:
+        """Give each device its share, with labels as good as its entry says."""
+        self.shares = shares
+        kept, right = np.ones((2, len(self.samples.y_train)))
+        for place, share in enumerate(shares.values()):
+            kept[share], right[share] = labelling.kept[place], labelling.right[place]
+        self._use_labels(self._spoilt(Labelling(kept, right)))
+
+    def all_labelled(self, labelling: Labelling) -> AbstractContextManager[None]:
+        """Within this, every sample is labelled as by one and the same device."""
+        return self._relabelled(self._spoilt(labelling))
+
+    def with_care(self, devices: Integers, care: Floats | None) -> AbstractContextManager[None]:
+        """Within this, each of these devices keeps a label with that chance, and else draws one."""
+        if care is None or (care == 1).all():
+            return nullcontext()
+        kept, classes = np.ones(len(self.labels)), len(self.samples.labels)
+        for device, own in zip(devices.tolist(), care, strict=True):
+            kept[self.shares[device]] = own
+        return self._relabelled(noisy_labels(self.labels, kept, classes, self._streams.key("care")))
+
+    @contextmanager
+    def _relabelled(self, labels: np.ndarray) -> Iterator[None]:
+        before = self.labels
+        self._use_labels(labels)
+        try:
+            yield
+        finally:
+            self._use_labels(before)
+
+    def _spoilt(self, labelling: Labelling) -> np.ndarray:
+        classes, key = len(self.samples.labels), self._streams.key
+        labels = noisy_labels(self.samples.y_train, labelling.kept, classes, key("labels"))
+        return wrong_labels(labels, labelling.right, classes, key("wrong labels"))
+
+    def _use_labels(self, labels: np.ndarray) -> None:
+        self.labels = labels
+        outputs = self.learner.send(self.match.outputs[labels])
+        self.learner.data = replace(self.learner.data, y_train=outputs)
+
+    def steps(self, sizes: Floats, own: Floats) -> Floats:
+        """Local steps per communication round: the devices' `own`, or where NaN the scenario's."""
+        usual = self.settings.local_steps
+        usual = np.ceil(sizes / self.settings.batch_size) if usual == "epoch" else usual
+        return np.where(np.isnan(own), usual, own)
+
+    def rounds_for(self, sizes: Floats, steps: Floats) -> int:
+        """The communication rounds that let every device pass over its samples `epochs` times."""
+        return int(self.rounds_needed(sizes, steps).max(initial=self.settings.communication_rounds))
+
+    def rounds_needed(self, sizes: Floats, steps: Floats) -> Floats:
+        """The same for each device that takes steps, by itself."""
+        settings, moves = self.settings, steps > 0
+        needed = rounds_to_pass(sizes[moves], steps[moves], settings.batch_size, settings.epochs)
+        if needed.max(initial=0) > MOST_COMMUNICATION_ROUNDS:
+            raise ValueError(
+                f"local_steps: a device with {steps[moves][needed.argmax()]:g} needs "
+                f"{needed.max():,.0f} communication rounds for its samples, and the limit is "
+                f"{MOST_COMMUNICATION_ROUNDS:,}"
+            )
+        return np.maximum(needed, self.settings.communication_rounds)
+
+    def federation(
+        self, assignment: Assignment, rounds: int, seed: int, start: GlobalModel | None = None
+    ) -> Federation:
+        """From the run's initial weights, or on from `start`, whose inputs keep their scale."""
+        if start is None:
+            return Federation(self.learner_for(rows_of_one(assignment)), assignment, rounds, seed)
+        assignment = replace(assignment, earlier_rounds=start.rounds)
+        return Federation(self.learner, assignment, rounds, seed, start=start)
+
+    def side_by_side(
+        self, trainings: Iterator[Item], to_bundle: Callable[[Item], Federation | None]
+    ) -> Iterator[Item]:
+        """The same trainings, with their small federations finished. Few are set up at a time."""
+        while some := list(islice(trainings, self._federations_at_once())):
+            finish_small(list(filter(None, map(to_bundle, some))))
+            while some:  # each then lets go of what it holds
+                yield some.pop(0)
+
+    def _federations_at_once(self) -> int:
+        """Each holds weights and its devices' arrays, and one that trains alone may hold data."""
+        learner = self.learner
+        held = 4 * len(learner.initial.values) + 16 * len(self.shares)
+        if self.match.scales_alone:
+            held += learner.data.x_train.numel() + learner.data.x_test.numel()
+        return max(learner.budget.piece // held, 1)
+
+    def learner_for(self, alone: np.ndarray | None) -> Learner:
+        """`alone` are the rows of a device that trains by itself, if it does."""
+        if alone is None or not self.match.scales_alone:
+            return self.learner
+        return self.learner.on(self.learner.data.scaled_by(self.samples, alone, self.validation))
+
+    def own_tests(self, devices: Integers, owners: np.ndarray) -> OwnTests:
+        """How these devices test a model on their own data."""
+        return self.test.own_tests(
+            [self.shares[each] for each in devices.tolist()], owners.tolist()
+        )
+
+    def redrawn(self, streams: RandomStreams) -> "Trainer":
+        """The same devices and samples, with other initial weights."""
+        other, learner = copy.copy(self), self.learner
+        data = replace(self.match.data, y_train=learner.data.y_train.cpu())
+        other.learner = Learner(
+            self.settings.model, data, learner.recipe, streams.key("model"), learner.hardware
+        )
+        return other
+
+    def accuracy(self, is_right: np.ndarray) -> float:
+        """The common accuracy of a model that gets these test rows right, within the ceiling."""
+        return min(self.test.accuracy(is_right), self.ceiling)
+
+
+def rows_right(learner: Learner, weights: Weights) -> np.ndarray:
+    """Which test rows a model classifies correctly. One that has diverged gets none right."""
+    if not weights.values.isfinite().all():
+        return np.zeros(len(learner.data.y_test), dtype=bool)
+    return learner.is_right(weights, learner.data.x_test, learner.data.y_test)
+
+
+def rows_of_one(assignment: Assignment) -> np.ndarray | None:
+    """What is trained on, if it all belongs to one device."""
+    held = [own for own in assignment.samples if len(own)]
+    return held[0] if len(held) == 1 else None
+
+
+def _fingerprint(network: nn.Module, match: Match) -> str:
+    """Of all that a checkpoint does not hold: the layers, frozen weights, and what they are fed."""
+    shapes = [list(each.shape) for each in network.state_dict().values()]
+    layers = [type(each).__name__ for each in network.modules()]
+    parts = [np.array(f"{layers} {shapes}")]
+    parts += [each.cpu().numpy() for each in network.parameters() if not each.requires_grad]
+    is_usual = match.data.form.scaled and match.outputs[-1] == len(match.outputs) - 1
+    if not is_usual:
+        parts += [np.array(match.data.form.scaled), match.outputs]
+    return fingerprint_of(*parts)
