@@ -133,10 +133,10 @@ class Device(_Agent):
         return float(situation.game.best_response(situation.others)[0][0])
 
     def best_choice(self) -> Choice:
-        """In `step`: the same over all its modes, and not in its first alone."""
+        """In `step`: the `Choice` with the highest expected utility, over all its modes."""
         situation = self.situation
         best, modes = situation.game.best_choice(situation.others)[0][0], situation.game.truth.modes
-        return Choice(float(best.amount), modes.names(0)[best.mode] if modes else 0)
+        return Choice(float(best.amount), 0 if modes.is_neutral else modes.names(0)[best.mode])
 
     def choose(self, contribution: float | Choice) -> None:
         """In `step`: give this much, `STAY_OUT`, or make a `Choice`. Else its strategy chooses."""

@@ -44,7 +44,7 @@ def measure(order: str, devices: int, mechanism: object) -> None:
         while market.running:
             bare.append(bare_call())
             taken = seconds(market.step) / devices
-            totals.append(market.core.latest.choice.sum())
+            totals.append(market.core.latest.outcome.choice.sum())
             kind = "at rest" if totals[-2:-1] == totals[-1:] else "moving"
             ratios[kind if len(totals) > 1 else "first"].append(bare[-1] / taken)
     name = mechanism if isinstance(mechanism, str) else "a user's rule"

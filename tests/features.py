@@ -3,7 +3,7 @@
 import itertools
 
 from fedmarket.sim import ScenarioError, load_scenario
-from fedmarket.sim.engine.state import check_start
+from fedmarket.sim.engine.lifecycle import check_start
 from markets import QUICK, patients
 
 GROUP = {"count": 2, "cost": 0.004, "capacity": 12}

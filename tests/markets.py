@@ -7,6 +7,8 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+from fedmarket.agents.mechanisms.best_price import PriceLeader
+from fedmarket.agents.solvers.stackelberg import Leader
 from fedmarket.sim import Market, audit, load_scenario, run
 
 SQRT = {"form": "sqrt", "a_opt": 0.95, "k": 1}
@@ -98,6 +100,13 @@ def by_round(result, column="contribution"):
 def game_of(scenario):
     """The game that round 1 of a scenario poses."""
     return Market(scenario).open_round().game
+
+
+def evaluated(game, parameter, values, is_batched=False):
+    """What a server that looks ahead expects of some values of its parameter."""
+    kind = PriceLeader if is_batched and parameter == "price" else Leader
+    leader = kind(game.mechanism, parameter, game.reports, game.context, is_batched)
+    return leader.evaluate(np.array(values, dtype=float))
 
 
 def brute_force(game, others):
@@ -211,14 +220,13 @@ def assert_plays_soundly(scenario, is_thorough):
     market = Market(scenario)
     while market.running:
         market.step()
-        record = market.core.latest
+        record = market.core.latest.outcome
         own = np.where(
             record.choice >= 0,
-            record.game.truth.own_model(record.collected),
+            record.game.truth.own_model(record.effort.collected),
             record.game.truth.accuracy_alone,
         )
-        trained = record.accuracy if record.as_tested is None else record.as_tested
-        assert (record.settlement.accuracy <= np.maximum(trained, own)).all()
+        assert (record.settlement.accuracy <= np.maximum(record.model_accuracy, own)).all()
     with tempfile.TemporaryDirectory() as folder:
         stop_after(scenario, folder, 2)
         resumed = run(folder, folder, resume=True)

@@ -19,7 +19,7 @@ _WEIGHT_OF_COMMON = 2.0
 """A miss of the common accuracy counts so many times as much as the mean miss of a class."""
 _REMEMBERED_ROUNDS = 40
 _FADING = 0.75
-"""For the level, a round counts so much of the one after it."""
+"""The decay factor of a round's weight in the fit of the level."""
 _USUAL_LEVEL, _TAILS = 0.1, 2
 """The scale, and the degrees of freedom, of the Student's t that is expected of the level. Its
 heavy tails hold the level near 0 against noise, and yet let it follow a real change in full."""

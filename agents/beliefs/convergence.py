@@ -7,9 +7,9 @@ import numpy as np
 from ..base import Floats, Numbers
 
 _FADING = 0.5
-"""A round counts so much of the one after it."""
+"""A decay factor: a round's weight is multiplied by it whenever another is played."""
 _USUAL_GAP = 0.03
-"""The calibrated pace counts as much as one round that began this far from its plateau."""
+"""The calibrated rate counts as much as one round that began this far from its plateau."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class ConvergenceRate:
         return self._fitted(gap, step, np.ones(len(gap)))
 
     def following(self, gap: Floats, step: Floats) -> "ConvergenceRate":
-        """This pace, moved toward that of the latest rounds. A climb slows down as it goes."""
+        """This rate, moved toward that of the latest rounds. A climb slows down as it goes."""
         return self._fitted(gap, step, _FADING ** np.arange(len(gap))[::-1], _USUAL_GAP**2)
 
     def _fitted(

@@ -1,26 +1,11 @@
-"""Being caught: the spot check, and what devices have learned of the chance of a flag."""
+"""What devices have learned of the chance of a flag."""
 
 from dataclasses import dataclass
-from typing import ClassVar
-
-from pydantic import Field
-
-from ..base import Settings
 
 _FADING = 0.9
-"""A round counts so much of the one after it."""
+"""A decay factor: a round's weight is multiplied by it whenever another is played."""
 _WEIGHT_OF_PRIOR = 4
-"""In uploads."""
-
-
-class SpotCheck(Settings):
-    """Flags each forger with an announced chance, and nobody else. It reads no upload."""
-
-    most_devices: ClassVar[int] = 10**9
-
-    chance: float = Field(ge=0, le=1)
-    foreseen: bool | None = None
-    fine: float = Field(default=0.0, ge=0, le=1e15)
+"""How many uploads the calibrated chance counts as."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +21,7 @@ class FlagRecord:
 
     @property
     def chance(self) -> float:
-        """What devices plan with."""
+        """The chance of a flag that devices plan with."""
         return (_WEIGHT_OF_PRIOR * self.prior + self.flagged) / (_WEIGHT_OF_PRIOR + self.seen)
 
     def after(self, flagged: int, seen: int) -> "FlagRecord":

@@ -45,7 +45,7 @@ class Expectation:
         return totals
 
     def if_plain(self, totals: Totals, accuracy: Numbers) -> Floats | None:
-        """What a training at these totals would have reached with those, if that can be told."""
+        """What a training would have reached on plain samples, if that can be told."""
         return accuracy
 
     def climb(self, totals: Totals) -> Numbers:
@@ -57,7 +57,7 @@ class Expectation:
         return self(totals["contribution"])
 
     def accuracies(self, totals: Totals, own: Profiles) -> tuple[Floats, Floats]:
-        """That, and the same model's accuracy as each device in `own` tests it."""
+        """The common accuracy, and the same model's accuracy as each device in `own` tests it."""
         accuracy = self.accuracy(totals)
         return accuracy, accuracy
 
@@ -71,7 +71,7 @@ class Expectation:
         return {"contribution": contribution, **self.summands(own, contribution)}
 
     def totals_of(self, everyone: Profiles, choice: Floats, foreseen: bool = False) -> Totals:
-        """Those totals, for choices [..., devices]. If `foreseen`, less the expected flags."""
+        """The belief's totals for choices [..., devices]. If `foreseen`, less expected flags."""
         added = self.added(everyone, np.maximum(choice, 0))
         added = unless_flagged(everyone, choice, added) if foreseen else added
         return {name: np.where(choice >= 0, each, 0.0).sum(axis=-1) for name, each in added.items()}
@@ -126,7 +126,7 @@ class FittedBelief(Expectation):
         return common, np.where(own.tests_on_own, on_own, common)
 
     def credit(self, totals: Totals, part: Totals) -> Floats:
-        """Its share of the gain over a blind guess, plus its edge over average samples."""
+        """A part's share of the gain over a blind guess, plus its edge over average samples."""
         share, seen = share_of(totals, part), unprefixed(totals)
         least = {name: _NEXT_TO_NOTHING * each for name, each in seen.items()}
         gain = self._believed(seen) - self._believed(least)
@@ -190,7 +190,7 @@ def completed_around(
 
 def unless_flagged(own: Profiles, choice: Floats, parts: Totals) -> Totals:
     """What each device is expected to add to the totals, since a flagged one adds nothing."""
-    if not own.modes:
+    if not own.modes.foresees_flags:
         return parts
     counts = 1 - own.flag_chance * (own.received(choice) > 0)
     return {name: each * counts for name, each in parts.items()}
@@ -202,7 +202,7 @@ def share_of(totals: Totals, part: Totals) -> Floats:
 
 
 def as_expectation(belief: Callable[[Numbers], Floats]) -> Expectation:
-    """Any function of the total will do for one."""
+    """A belief as an `Expectation`. Any function of the total will do."""
     return belief if isinstance(belief, Expectation) else Expectation(belief)
 
 

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..base import Booleans, Floats
-from ..devices.modes import TrainingVariant
 from ..devices.profiles import Profiles
 from .expectation import Expectation
 from .values import ValueForecast
 
 _FACTOR_FADING, _RECORD_FADING = 0.5, 0.9
-"""A round counts so much of the one after it."""
+"""Decay factors: a round's weight is multiplied by these whenever another is played."""
 _HALF_A_WITNESS = 10
 """A round with so few samples tells half as much about a device as one with very many."""
 
@@ -81,8 +80,8 @@ class ValueRecords:
         """With one more round seen. Devices that were not measured have a contribution of 0."""
         surprise = surprises(believed, measured, contribution)
         weight = contribution / (contribution + _HALF_A_WITNESS)
-        keys = np.array([variant.key for variant in variants_of(played)])
-        own = keys[played.modes.places] if played.modes else keys
+        keys = np.array([variant.key for variant in played.modes.table.variants()])
+        own = keys[played.modes.places]
         return ValueRecords(
             {
                 key: each.after(surprise, weight * (own == key))
@@ -98,9 +97,12 @@ class ValueRecords:
         One that gave nothing is judged as if it gave the mean of those that did.
         """
         by_place = np.array(
-            [self.by_variant[variant.key].correction(scale) for variant in variants_of(everyone)]
+            [
+                self.by_variant[variant.key].correction(scale)
+                for variant in everyone.modes.table.variants()
+            ]
         )
-        entry = everyone.modes.entry if everyone.modes else np.zeros((1, len(everyone)), np.int64)
+        entry = everyone.modes.entry
         forecast = ValueForecast(
             factor=scale.factor,
             devices=everyone.device,
@@ -122,11 +124,6 @@ def believed_values(belief: Expectation, everyone: Profiles, choice: Floats) -> 
     """Each device's credit for these choices, before any factor or correction."""
     added = belief.added(everyone, np.maximum(choice, 0))
     return np.where(choice > 0, belief.credit(belief.totals_of(everyone, choice), added), 0.0)
-
-
-def variants_of(devices: Profiles) -> list[TrainingVariant]:
-    """The way of training at each place in their table of modes. With no table, the plain one."""
-    return devices.modes.table.variants() if devices.modes else [TrainingVariant()]
 
 
 def surprises(

@@ -72,7 +72,7 @@ class ValueForecast:
 
     def _correction(self, own: Profiles) -> Floats:
         place = self.devices.searchsorted(own.device)
-        return self.correction[own.modes.mode if own.modes else 0, place]
+        return self.correction[own.modes.mode, place]
 
 
 class WithValue(Mapping[str, Numbers]):

@@ -22,12 +22,12 @@ class WarmStart(Expectation):
 
     plateau: Expectation
     """C: where long training on these contributions leads."""
-    pace: ConvergenceRate
+    rate: ConvergenceRate
     start: float
     """A: the accuracy of the model so far."""
     devices: Integers
     start_as_tested: Floats
-    """The same as each of `devices` tests it."""
+    """The accuracy of the model so far, as each of `devices` tests it."""
 
     def __call__(self, total: Numbers) -> Floats:
         return self._moved(self.start, self.plateau(total), np.greater(total, 0))
@@ -69,4 +69,4 @@ class WarmStart(Expectation):
 
     def _moved(self, start: Numbers, plateau: Floats, climb: Numbers) -> Floats:
         gap = plateau - start
-        return start + np.minimum(self.pace.over(gap) * climb, 1) * gap
+        return start + np.minimum(self.rate.over(gap) * climb, 1) * gap

@@ -39,7 +39,6 @@ class WithModes(Expectation):
         return self.plain(total)
 
     def summands(self, own: Profiles, contribution: Floats) -> Totals:
-        assert own.modes
         now = own.modes.now
         return {
             **self.plain.summands(own, worth := contribution * now.worth),
@@ -69,7 +68,7 @@ class WithModes(Expectation):
         return common, common if each is plain else self.with_odds(each, odds)
 
     def credit(self, totals: Totals, part: Totals) -> Floats:
-        """That of its worth, times its pace beside the mean one."""
+        """The credit for a part's worth, times its pace beside the mean one."""
         credit = self.plain.credit(self.as_plain(totals), self.as_plain(part))
         return credit * _mean(part, _PACE) / _mean(totals, _PACE)
 

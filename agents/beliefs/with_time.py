@@ -32,7 +32,7 @@ class WithTime(Expectation):
     punctual: Expectation
     cohort: int | None
     tries: float
-    """k."""
+    """k, the number of communication rounds in which a device may get its turn."""
 
     def __call__(self, total: Numbers) -> Floats:
         return self.punctual(total)

@@ -101,14 +101,14 @@ class WarmStartCurve(Curve):
     """Where long training on so many samples leads."""
     kept: Floats
     """The accuracy of each device's model."""
-    pace: float
+    rate: float
     """The part of the way to the plateau that one round covers."""
 
     def __call__(self, samples: Numbers) -> Floats:
-        return self.kept + self.pace * np.maximum(self.plateau(samples) - self.kept, 0)
+        return self.kept + self.rate * np.maximum(self.plateau(samples) - self.kept, 0)
 
     def take(self, rows: Integers | slice) -> Self:
-        return type(self)(self.plateau.take(rows), self.kept[rows], self.pace)
+        return type(self)(self.plateau.take(rows), self.kept[rows], self.rate)
 
 
 CURVES: dict[str, type[Formula]] = {

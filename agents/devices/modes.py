@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -46,7 +46,7 @@ class Mode(Settings):
         return all(getattr(self, key) == getattr(other, key) for key in _SEEN_BY_THE_SERVER)
 
     def honest(self) -> "Mode":
-        """The same with nothing left out, at the full cost of its samples."""
+        """This mode with nothing left out, at the full cost of its samples."""
         return self.model_copy(
             update={"care": 1.0, "forgery": None, "cost_factor": 1.0, "worth": None}
         )
@@ -65,11 +65,11 @@ class TrainingVariant(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Its name in a checkpoint."""
+        """The variant's name in a checkpoint."""
         return " ".join(map(str, self))
 
     def mode(self) -> Mode:
-        """One that trains this way. The forgery may be the name of a strategy's own."""
+        """A mode that trains this way. The forgery may be the name of a strategy's own."""
         privacy = {"rho": self.rho, "clip": self.clip} if np.isfinite(self.rho) else {}
         rest = {"local_steps": self.local_steps or None, "forgery": self.forgery or None}
         return Mode(care=self.care, chance=self.chance).model_copy(update=privacy | rest)
@@ -94,7 +94,7 @@ class ModeTable(Arrays):
     worth: Floats
     noise: Floats
     pace: Floats
-    """`game/with_modes.py` says how these three make a belief."""
+    """`beliefs/with_modes.py` says how worth, noise and pace make a belief."""
     climb: Floats
     """Where training continues: how fast it nears its plateau, beside ordinary training."""
     own_worth: Floats
@@ -133,7 +133,7 @@ class ModeTable(Arrays):
         )
 
     def variants(self) -> list[TrainingVariant]:
-        """What each does to training. Modes that differ only in name and costs have one way."""
+        """What each mode does to training. Names and costs make no difference to that."""
         steps = np.nan_to_num(self.local_steps)
         columns = self.rho, self.clip, steps, self.care, self.forgery, self.chance
         return [
@@ -146,24 +146,26 @@ class ModeTable(Arrays):
 class Modes:
     """The modes that some devices have. A device's are numbered from 0, in the scenario's order."""
 
+    is_neutral: ClassVar[bool] = False
+
     table: ModeTable
-    """All that occur in the market."""
+    """Every mode that occurs in the market."""
     twin: Integers
-    """For each of those, the honest one that the server takes it for."""
+    """For each mode in the table, the honest one that the server takes it for."""
     entry: Integers
     """[most modes + 1, devices] places in the table. The last row is for `SCRIPTED`."""
     count: Integers
     """How many modes each device has. Beyond that, `entry` repeats its first."""
     privacy_cost: Floats
     mode: Integers
-    """The one that each device is in. It may have more axes before the devices'."""
+    """The number of the mode that each device is in. It may have more axes before the devices'."""
     watched: int = 0
     """How many communication rounds a detector reads. 0 where a flag needs no upload."""
     asked_part: float = 1.0
     """The part of those present that a cohort is expected to have room for."""
 
     def flag_chance(self, availability: Floats) -> Floats:
-        """Each device's. The table has the chance for a device that the detector gets to see."""
+        """Each device's chance of a flag. The table has that of a device that is always seen."""
         if not self.watched:
             return self.now.flag_chance
         missed = 1 - availability * self.now.chance * self.asked_part
@@ -171,7 +173,7 @@ class Modes:
 
     @property
     def most(self) -> int:
-        """How many the device with the most has, among all in the market."""
+        """The largest number of modes that any device in the market has."""
         return len(self.entry) - 1
 
     @cached_property
@@ -185,11 +187,11 @@ class Modes:
         return self.table.take(self.places)
 
     def names(self, row: int) -> list[str]:
-        """Those of one device's modes."""
+        """The names of one device's modes."""
         return self.table.name[self.entry[: self.count[row], row]].tolist()
 
     def take(self, rows: Integers | slice) -> "Modes":
-        """Those of some of the devices."""
+        """The modes of some of the devices."""
         return replace(
             self,
             entry=self.entry[:, rows],
@@ -232,9 +234,83 @@ class Modes:
         privacy = self.privacy_cost * np.nan_to_num(now.rho, posinf=0)
         return now.cost_factor * collecting + now.fixed_cost + privacy * (collected > 0)
 
+    def collected(self, claimed: Floats) -> Floats:
+        """What the devices really collect of their claims: nothing, in a mode that forges."""
+        return claimed * ~self.now.forges
 
-def lacks_rho(modes: Modes | None, devices: int) -> Booleans:
-    """Which devices have a mode with no privacy, as those do that have no modes."""
-    if not modes:
-        return np.ones(devices, dtype=bool)
-    return np.isinf(modes.table.rho[modes.entry].max(axis=0))
+    def for_own_model(self, collected: Floats) -> Floats:
+        """How many careful samples would train as good a model as those collected."""
+        return collected * self.now.own_worth
+
+    def for_belief(self, claimed: Floats, collected: Floats) -> Floats:
+        """The amounts to ask a belief about. It knows what a claim in each mode is worth."""
+        return claimed
+
+    def granted(self, wished: Numbers, is_scripted: Booleans) -> Numbers:
+        """The modes that devices get. A faker has no say, and one that reforms is in its first."""
+        return np.where(is_scripted, SCRIPTED, np.maximum(wished, 0))
+
+    def numbers(self, names: np.ndarray) -> tuple[Integers, Booleans]:
+        """The number of each device's mode of that name, and whether it has such a mode."""
+        matches = self.table.name[self.entry[:-1]] == names
+        return matches.argmax(axis=0), matches.any(axis=0)
+
+    @cached_property
+    def foresees_flags(self) -> bool:
+        """Whether any device reckons with a flag in the mode that it is in."""
+        return bool(self.now.flag_chance.any())
+
+    @property
+    def lacks_rho(self) -> Booleans:
+        """Which devices have a mode with no privacy."""
+        return np.isinf(self.table.rho[self.entry].max(axis=0))
+
+
+class _NeutralModes(Modes):
+    """One plain mode for any number of devices. Its arrays have one entry, which broadcasts."""
+
+    is_neutral: ClassVar[bool] = True
+
+    def take(self, rows: Integers | slice) -> Modes:
+        return self
+
+    def switched(self, mode: Numbers) -> Modes:
+        return self
+
+    def taken_for_honest(self) -> Modes:
+        return self
+
+    def shown(self) -> Modes:
+        return self
+
+    def names(self, row: int) -> list[str]:
+        return [""]
+
+    def least_cost(self, collecting: Floats, collected: Floats) -> Floats:
+        return collecting
+
+    def cost_of(self, collecting: Floats, collected: Floats) -> Floats:
+        return collecting
+
+    def collected(self, claimed: Floats) -> Floats:
+        return claimed
+
+    def for_own_model(self, collected: Floats) -> Floats:
+        return collected
+
+    def for_belief(self, claimed: Floats, collected: Floats) -> Floats:
+        return collected  # no mode tells the belief that a strategy forges
+
+    def granted(self, wished: Numbers, is_scripted: Booleans) -> Numbers:
+        return 0
+
+
+NEUTRAL_MODES = _NeutralModes(
+    table=ModeTable.as_stated([("", Mode())]),
+    twin=np.zeros(1, dtype=np.int64),
+    entry=np.zeros((2, 1), dtype=np.int64),
+    count=np.ones(1, dtype=np.int64),
+    privacy_cost=np.zeros(1),
+    mode=np.zeros(1, dtype=np.int64),
+)
+"""The modes of devices in a market where no group has any, and no flag is foreseen."""

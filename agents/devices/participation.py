@@ -18,12 +18,12 @@ _DRAWS, _MOST_DRAWN = 400, 4_000_000
 class Timesheet:
     """What became of one round's communication rounds. Arrays have one entry per device."""
 
-    duration: float
+    duration: float = 0.0
     """In simulated seconds."""
-    uploads: Floats
-    """How many of its uploads arrived in time."""
-    dropped: Floats
-    """How many came too late."""
+    uploads: Numbers = 0.0
+    """How many of each device's uploads arrived in time."""
+    dropped: Numbers = 0.0
+    """How many of each device's uploads came too late."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +44,7 @@ class Participation:
 
     @classmethod
     def of(cls, devices: Profiles, claimed: Floats) -> "Participation":
-        """For devices that keep time, in their modes."""
-        assert devices.timing
+        """The participation of devices, in their modes, that claim so much."""
         return cls(
             device=devices.device,
             chance=presence(devices) * (claimed > 0),
@@ -55,13 +54,13 @@ class Participation:
         )
 
     def only(self, is_called: Booleans) -> "Participation":
-        """The same, where the server never turns to the others."""
+        """The participation where the server turns only to the devices in a mask."""
         return replace(self, chance=self.chance * is_called)
 
     def asked(self, streams: RandomStreams, communication_round: int) -> tuple[Integers, Floats]:
         """The rows that are asked, and the chance that each had, given how many were present.
 
-        The luck is addressed by the device's number, and dividing by that chance is unbiased.
+        A draw is addressed by the device's number, and dividing by that chance is unbiased.
         """
         draw = streams.uniform(f"attendance/{communication_round}", self.device)
         rows, cohort = np.flatnonzero(draw < self.chance), self.clock.cohort
@@ -97,7 +96,7 @@ class Participation:
         return (wait * np.diff(1 - none_yet, axis=-1, prepend=0)).sum(axis=-1)
 
     def mean(self, streams: RandomStreams) -> Timesheet:
-        """Of one communication round. Where the formulas are not exact, it is a mean of draws."""
+        """The mean timesheet of a communication round. Where no formula is exact, it is drawn."""
         asked, duration = self.asked_chance(), float(self.expected_wait())
         is_sampled = np.count_nonzero(self.chance) > (self.clock.cohort or np.inf)
         if is_sampled and (self.chance % 1).any():
@@ -117,11 +116,23 @@ def presence(devices: Profiles) -> Floats:
 
 def expected_duration(devices: Profiles, choice: Floats) -> Numbers:
     """The mean length of a round in which honest devices make the choices [..., devices]."""
-    if not devices.timing:
-        return 0.0
+    participation, rounds = _expected(devices, choice)
+    return participation.expected_wait() * rounds
+
+
+def expected_timesheet(devices: Profiles, choice: Floats) -> Timesheet:
+    """The mean timesheet of a round in which honest devices make these choices."""
+    if devices.timing.is_neutral:
+        return Timesheet()
+    participation, rounds = _expected(devices, choice)
+    asked, is_late = participation.asked_chance() * rounds, participation.is_late
+    duration = float(participation.expected_wait() * rounds)
+    return Timesheet(duration=duration, uploads=asked * ~is_late, dropped=asked * is_late)
+
+
+def _expected(devices: Profiles, choice: Floats) -> tuple[Participation, Numbers]:
+    """Who takes part, and in how many communication rounds."""
     claimed = np.maximum(choice, 0)
     participation = Participation.of(devices, claimed)
     trained = devices.received(claimed) * (participation.chance > 0)
-    return participation.expected_wait() * participation.clock.rounds_for(
-        trained, devices.local_steps
-    )
+    return participation, participation.clock.rounds_for(trained, devices.local_steps)

@@ -11,8 +11,8 @@ from ..base import Booleans, Floats, Integers, MarketError, Numbers
 from ..payoffs import Payoffs
 from .curves import Curve
 from .holdings import Holdings
-from .modes import Modes
-from .timing import UNTIMED, Timing
+from .modes import NEUTRAL_MODES, Modes
+from .timing import NEUTRAL_TIMING, Timing
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Profiles:
     local_optimum: Floats
     """m°, what the device would collect alone."""
     accuracy_alone: Floats
-    """a(m°)."""
+    """a(m°), the accuracy that it would reach alone."""
     utility_alone: Floats
     """φ(a(m°)) less the cost of m°."""
     attributes: Mapping[str, np.ndarray] = field(default_factory=dict)
@@ -46,17 +46,15 @@ class Profiles:
     falls_back: Booleans | bool = True
     """Whether it uses its own model when that beats the one it is given. A bool holds for all."""
     tests_on_own: Booleans | bool = False
-    """Whether it values a model by its own accuracy, and not by the common one. Likewise."""
+    """Whether it values a model by its own accuracy, and not by the common one."""
     holdings: Holdings | None = None
     """Its data. None where beliefs are pooled or a curve, which do not ask about it."""
     valued: Callable[[], Floats] | None = None
     """What gives `value`, within a rule."""
-    modes: Modes | None = None
-    """None where no group has any, and no flag is foreseen."""
+    modes: Modes = NEUTRAL_MODES
     usual_steps: Floats | float = np.nan
     """Its local steps where no mode sets them."""
-    timing: Timing | None = None
-    """None where the market keeps no time."""
+    timing: Timing = NEUTRAL_TIMING
 
     def __post_init__(self) -> None:
         # Plug-ins get these very arrays, and an in-place sort there would swap true costs.
@@ -80,94 +78,98 @@ class Profiles:
     @property
     def rho(self) -> Floats:
         """The privacy that each device says it spends in a round. Without any, infinity."""
-        return self.modes.now.rho if self.modes else np.full(len(self), np.inf)
+        return self._for_each(self.modes.now.rho)
 
     @property
     def clip(self) -> Floats:
-        """The length to which it cuts each sample's gradient. Without privacy, infinity."""
-        return self.modes.now.clip if self.modes else np.full(len(self), np.inf)
+        """The length to which each cuts a sample's gradient. Without privacy, infinity."""
+        return self._for_each(self.modes.now.clip)
 
     @property
     def local_steps(self) -> Floats:
-        """Its steps per communication round. NaN for "epoch", or without training or a mode's."""
-        stated = self.modes.now.local_steps if self.modes else np.full(len(self), np.nan)
-        return np.where(np.isnan(stated), self.usual_steps, stated)
+        """Each one's steps per communication round. NaN for "epoch", or with none stated."""
+        stated = self.modes.now.local_steps
+        return self._for_each(np.where(np.isnan(stated), self.usual_steps, stated))
 
     @property
     def chance(self) -> Floats:
-        """The chance that it chooses to take part in a communication round, by its mode."""
-        return self.modes.now.chance if self.modes else np.ones(len(self))
+        """The chance that each chooses to take part in a communication round, by its mode."""
+        return self._for_each(self.modes.now.chance)
 
     @property
     def flag_chance(self) -> Floats:
-        """The foreseen chance that it is flagged, if it claims anything in time."""
-        return self.modes.flag_chance(self.availability) if self.modes else np.zeros(len(self))
+        """The foreseen chance that each is flagged, if it claims anything in time."""
+        return self._for_each(self.modes.flag_chance(self.timing.availability))
 
     @property
     def speed(self) -> Floats:
-        """In samples per second. Infinity where none is stated."""
-        return self._of_timing("speed")
+        """Each device's samples per second. Infinity where none is stated."""
+        return self._for_each(self.timing.speed)
 
     @property
     def latency(self) -> Floats:
-        """In seconds per communication round."""
-        return self._of_timing("latency")
+        """The seconds that each device loses in a communication round, whatever it gives."""
+        return self._for_each(self.timing.latency)
 
     @property
     def availability(self) -> Floats:
-        """The chance that it can be reached in a communication round."""
-        return self._of_timing("availability")
+        """The chance that each device can be reached in a communication round."""
+        return self._for_each(self.timing.availability)
 
     @property
     def deadline(self) -> float:
-        """In seconds per communication round. Infinity where there is none."""
-        return self.timing.deadline if self.timing else np.inf
+        """The seconds that the server waits in a communication round. It may be infinity."""
+        return self.timing.deadline
 
     @property
     def most_in_time(self) -> Floats:
-        """The largest whole contribution within its capacity that meets the deadline."""
-        most = self.timing.most_in_time(self.local_steps) if self.timing else np.inf
-        return np.minimum(most, self.capacity)
+        """Each one's largest whole contribution within its capacity that meets the deadline."""
+        return np.minimum(self.timing.most_in_time(self.local_steps), self.capacity)
 
     def upload_time(self, contribution: Numbers) -> Floats:
-        """The seconds that a communication round takes it with this contribution."""
-        if not self.timing:
-            return np.zeros(len(self)) * contribution
+        """The seconds that a communication round takes with contributions [..., devices]."""
         return self.timing.seconds(contribution, self.local_steps)
 
     def with_deadline(self, deadline: float | None) -> "Profiles":
-        """The same devices under a mechanism's deadline, or with None under the server's."""
-        if not self.timing or self.timing.posted == deadline:
-            return self
-        return replace(self, timing=replace(self.timing, posted=deadline))
+        """These devices under a mechanism's deadline in seconds, or with None the server's."""
+        return self.with_parts(timing=self.timing.under(deadline))
 
     def received(self, claimed: Floats) -> Floats:
         """What the server gets of these claims: all of one, or nothing of one that is late."""
-        if not self.timing or self.timing.deadline == np.inf:
+        if self.deadline == np.inf:
             return claimed
         return np.where(self.timing.is_late(claimed, self.local_steps), 0.0, claimed)
 
-    def _of_timing(self, key: str) -> Floats:
-        return getattr(self.timing, key) if self.timing else np.full(len(self), UNTIMED[key])
-
     def in_modes(self, mode: Numbers) -> "Profiles":
-        """The same devices, each in one of its modes."""
-        return replace(self, modes=self.modes.switched(mode)) if self.modes else self
+        """These devices, each in the mode of this number."""
+        return self.with_parts(modes=self.modes.switched(mode))
 
     def taken_for_honest(self) -> "Profiles":
-        """The same devices, with an honest mode in the place of each that cheats."""
-        return replace(self, modes=self.modes.taken_for_honest()) if self.modes else self
+        """These devices, with an honest mode in the place of each that cheats."""
+        return self.with_parts(modes=self.modes.taken_for_honest())
+
+    def with_parts(self, **parts: Any) -> "Profiles":
+        """As `dataclasses.replace`, but no copy is made where nothing changes."""
+        for name, part in parts.items():
+            if part is not getattr(self, name):
+                return replace(self, **parts)
+        return self
 
     def collected(self, claimed: Floats) -> Floats:
-        """What their modes have them really collect of these claims."""
-        return claimed * ~self.modes.now.forges if self.modes else claimed
+        """What their modes have the devices really collect of these claims."""
+        return self.modes.collected(claimed)
 
     def own_model(self, collected: Floats) -> Floats:
         """The accuracy that a joined device could reach by itself on what it collected."""
-        return self.curve(collected * self.modes.now.own_worth if self.modes else collected)
+        return self.curve(self.modes.for_own_model(collected))
+
+    def _for_each(self, values: Floats) -> Floats:
+        """One entry per device, where a neutral mode or timing has one for all."""
+        count = len(self)
+        return values if values.shape[-1] == count else np.full(count, values[0])
 
     def cost_of(self, contribution: Numbers) -> Floats:
-        """c·m^e."""
+        """The cost c·m^e of contributions [..., devices]."""
         if self.linear_costs:
             return self.cost * contribution
         return self.cost * contribution**self.cost_exponent
@@ -187,8 +189,8 @@ class Profiles:
         taken["payoff"], taken["curve"] = self.payoff.take(rows), self.curve.take(rows)
         taken["attributes"] = {name: values[rows] for name, values in self.attributes.items()}
         taken["holdings"] = self.holdings and self.holdings.take(rows)
-        taken["modes"] = self.modes and self.modes.take(rows)
-        taken["timing"] = self.timing and self.timing.take(rows)
+        taken["modes"] = self.modes.take(rows)
+        taken["timing"] = self.timing.take(rows)
         return Profiles(**taken)
 
     def solved(self, rows: Integers | None = None) -> "Profiles":
@@ -208,7 +210,7 @@ class Profiles:
         )
 
     def with_cost(self, cost: Floats) -> "Profiles":
-        """The same devices at other costs, as the server sees those that misreport."""
+        """These devices at other costs, as the server sees those that misreport."""
         changed = np.flatnonzero(cost != self.cost)
         return replace(self, cost=cost).solved(changed) if len(changed) else self
 

@@ -1,6 +1,7 @@
 """How long devices take over a communication round, and how often they can be reached."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,7 +18,7 @@ class Clock:
     """What holds for all the devices. The defaults are those of a market with no training."""
 
     deadline: float = np.inf
-    """The server's own."""
+    """The server's own deadline."""
     cohort: int | None = None
     unbiased_weights: bool = False
     buys_updates: bool = False
@@ -43,6 +44,8 @@ class Timing:
     samples if they are fewer. So a larger contribution never takes less time.
     """
 
+    is_neutral: ClassVar[bool] = False
+
     speed: Floats
     latency: Floats
     availability: Floats
@@ -58,12 +61,16 @@ class Timing:
 
     @property
     def deadline(self) -> float:
-        """The one in force."""
+        """The deadline in force."""
         return self.clock.deadline if self.posted is None else self.posted
 
     def take(self, rows: Integers | slice) -> "Timing":
-        """That of some of the devices."""
+        """The timing of some of the devices."""
         return replace(self, **{name: getattr(self, name)[rows] for name in (*UNTIMED, "batch")})
+
+    def under(self, deadline: float | None) -> "Timing":
+        """The timing under a mechanism's deadline, or with None under the server's."""
+        return self if self.posted == deadline else replace(self, posted=deadline)
 
     def seconds(self, amount: Numbers, steps: Floats) -> Floats:
         """From the start of a communication round to the upload. With nothing to upload, 0."""
@@ -75,7 +82,7 @@ class Timing:
         return np.where(np.greater(amount, 0), self.latency + read / self.speed, 0.0)
 
     def is_late(self, amount: Numbers, steps: Floats) -> Booleans:
-        """Whether that is after the deadline."""
+        """Whether the upload of such an amount comes after the deadline."""
         return self.seconds(amount, steps) > self.deadline * _ROUNDING
 
     def most_in_time(self, steps: Floats) -> Floats:
@@ -87,6 +94,28 @@ class Timing:
             return np.floor(readable / self.batch)
         in_steps = np.where(steps * self.batch <= readable, np.inf, readable / steps)
         return np.floor(np.where(np.isnan(steps * self.batch), readable, in_steps))
+
+
+class _NeutralTiming(Timing):
+    """Any number of devices that take no time. Its arrays have one entry, which broadcasts."""
+
+    is_neutral: ClassVar[bool] = True
+
+    def take(self, rows: Integers | slice) -> Timing:
+        return self
+
+    def under(self, deadline: float | None) -> Timing:
+        return self
+
+
+NEUTRAL_TIMING = _NeutralTiming(
+    speed=np.full(1, np.inf),
+    latency=np.zeros(1),
+    availability=np.ones(1),
+    batch=np.full(1, np.nan),
+    clock=Clock(),
+)
+"""The timing of devices in a market that keeps no time."""
 
 
 def rounds_to_pass(sizes: Floats, steps: Floats, batch_size: float, epochs: float) -> Floats:

@@ -9,7 +9,6 @@ from pydantic import Field
 
 from .. import search
 from ..base import Booleans, Floats, Integers, MarketError, Numbers, Settings, Totals, rows_by_kind
-from ..devices.modes import SCRIPTED
 from ..game.actions import Actions, Choice, as_choice, mode_numbers
 from ..game.game import Game, take_totals
 from ..game.options import UNLIMITED
@@ -66,7 +65,10 @@ class Play:
         picks = np.array([type(each).report is not Strategy.report for each in self.strategies])
         if not picks.any():
             return None
-        lies, game = lies.copy(), game.in_modes(self._mode(game, self.forgers(), self.last_mode))
+        lies, game = (
+            lies.copy(),
+            game.in_modes(game.truth.modes.granted(self.last_mode, self.forgers())),
+        )
         for number, rows in self._by_strategy(picks[self.strategy] & self.revising(game)):
 
             def worth(factors: Sequence[float], rows: Integers = rows) -> Floats:
@@ -87,8 +89,9 @@ class Play:
         return scripted_forgeries(self.strategies).astype(bool)[self.strategy]
 
     def forgeries(self) -> np.ndarray:
-        """The forgery of each device's strategy, or ""."""
-        return scripted_forgeries(self.strategies)[self.strategy]
+        """The forgery of each device's strategy, or "". Where none forges, one entry for all."""
+        scripted = scripted_forgeries(self.strategies)
+        return scripted[self.strategy] if scripted.astype(bool).any() else scripted[:1]
 
     def learn(self, game: Game, choice: Floats, utility: Floats, flagged: Booleans) -> None:
         """Show the settled round, in its modes, to the strategies that learn."""
@@ -185,7 +188,8 @@ class Play:
 
     def _ask(self, number: int, situation: Situation) -> Actions:
         strategy, devices = self.strategies[number], situation.game.truth
-        ask = strategy.decide if devices.modes and decides(type(strategy)) else strategy.choose
+        is_deciding = not devices.modes.is_neutral and decides(type(strategy))
+        ask = strategy.decide if is_deciding else strategy.choose
         wish = as_choice(ask(situation))
         try:
             amount = np.asarray(wish.amount, dtype=np.float64)
@@ -207,16 +211,12 @@ class Play:
 
     def _allowed(self, game: Game, forges: Booleans, amount: Floats, mode: Numbers) -> Actions:
         """Capacity does not bind a faker's claim, which has no data behind it."""
-        mode = self._mode(game, forges, mode)
+        mode = game.truth.modes.granted(mode, forges)
         game = game.in_modes(mode)
         if not forges.any():
             return Actions.of(game.options.nearest(amount), mode)
         options = game.options_within(np.where(forges, UNLIMITED, game.truth.capacity))
         return Actions.of(options.nearest(amount), mode)
-
-    def _mode(self, game: Game, forges: Booleans, wished: Numbers) -> Numbers:
-        """A faker's mode is not its to choose, and one that gives up faking starts in its first."""
-        return np.where(forges, SCRIPTED, np.maximum(wished, 0)) if game.truth.modes else 0
 
 
 def _least_of_others(game: Game, choice: Floats, flagged: Booleans) -> Floats:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base import Booleans, Integers, MarketError, Numbers, unknown
+from ..base import Booleans, Floats, Integers, MarketError, Numbers, unknown
 from ..devices.profiles import Profiles
 
 
@@ -23,11 +23,11 @@ class Choice:
 
 @dataclass(frozen=True)
 class Actions(Choice):
-    """Two arrays of one shape, with modes by number. They are indexed and assigned together."""
+    """Many devices' choices: amounts and mode numbers of one shape, indexed and set together."""
 
     @classmethod
     def of(cls, amount: Numbers, mode: Numbers = 0) -> "Actions":
-        """New arrays. Whoever stays out is in the first mode."""
+        """Actions with arrays of their own. Whoever stays out is in the first mode."""
         return cls(np.array(amount, dtype=np.float64), np.where(amount < 0, 0, mode))
 
     def __getitem__(self, index: Any) -> "Actions":
@@ -37,20 +37,20 @@ class Actions(Choice):
         self.amount[index], self.mode[index] = new.amount, new.mode
 
     def copy(self) -> "Actions":
-        """Arrays of its own."""
+        """Equal actions that share no array with these."""
         return Actions(self.amount.copy(), self.mode.copy())
 
     def reshape(self, *shape: int) -> "Actions":
-        """As numpy's."""
+        """These actions in another shape."""
         return Actions(self.amount.reshape(shape), self.mode.reshape(shape))
 
     def differs(self, other: Choice) -> Booleans:
-        """Elementwise."""
+        """Where the amount or the mode is not the other's."""
         return (self.amount != other.amount) | (self.mode != other.mode)
 
 
 def as_choice(given: Any) -> Choice:
-    """A bare amount is one in the first mode."""
+    """A `Choice` from a choice, or from a bare amount, which is in the first mode."""
     return given if isinstance(given, Choice) else Choice(given)
 
 
@@ -65,16 +65,18 @@ def mode_numbers(devices: Profiles, given: Any) -> Integers:
         )
     mode = np.broadcast_to(mode, count)
     if mode.dtype.kind != "U":
-        numbers, has_it = mode, (mode >= 0) & (mode < (modes.count if modes else 1))
-    elif modes:
-        matches = modes.table.name[modes.entry[:-1]] == mode
-        numbers, has_it = matches.argmax(axis=0), matches.any(axis=0)
+        numbers, has_it = mode, (mode >= 0) & (mode < modes.count)
     else:
-        numbers, has_it = np.zeros(count), mode == ""
+        numbers, has_it = modes.numbers(mode)
     if not has_it.all():
         row = int(has_it.argmin())
-        known = filter(None, modes.names(row) if modes else ())
+        known = filter(None, modes.names(row))
         raise MarketError(
             f"device {devices.device[row]}: {unknown('mode', mode[row].item(), known)}"
         )
     return numbers.astype(np.int64)
+
+
+def mode_names(devices: Profiles, choice: Floats) -> list[str]:
+    """The name of each device's mode. It is "" for one that has none, or stays out."""
+    return np.where(choice >= 0, devices.modes.now.name, "").tolist()

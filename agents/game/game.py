@@ -28,7 +28,8 @@ def take_totals(totals: Totals, rows: search.Rows) -> Totals:
     return {name: values[rows] for name, values in totals.items()}
 
 
-def _best_model(trained: float, alone: Floats, choice: Floats) -> float:
+def best_model(trained: float, alone: Floats, choice: Floats) -> float:
+    """The best accuracy that exists: the trained one, or where nobody joins, a device's alone."""
     return trained if (choice >= 0).any() else float(alone.max(initial=trained))
 
 
@@ -41,33 +42,26 @@ class Game(Offer):
     is in one, at first its first. Every method but `best_choice` leaves it there.
     """
 
-    def outcome(self, trained: float, choice: Floats) -> tuple[float, bool]:
-        """A, as the mechanism makes it of the measured accuracy, and whether it was held back.
-
-        It is at most that of a model that exists: the trained one, or where nobody has joined, the
-        best that a device has alone.
-        """
-        accuracy = self._any_outcome(trained, self.truth.accuracy_alone)
-        if not 0 <= accuracy < 1:
-            raise self._bad_outcome(accuracy)
-        best = _best_model(trained, self.truth.accuracy_alone, choice)
-        return min(accuracy, best), accuracy > best + _ROUNDING
-
-    def _any_outcome(self, trained: float, alone: Floats) -> float:
+    def announced(self, trained: float, alone: Floats) -> float:
+        """What the mechanism's `outcome` makes of a trained accuracy, and of those alone."""
         accuracy = self.mechanism.outcome(trained, alone)
         if np.ndim(accuracy) or accuracy is None or np.isnan(accuracy):
-            raise self._bad_outcome(accuracy)
+            raise self.bad_outcome(accuracy)
         return float(accuracy)
 
-    def _bad_outcome(self, accuracy: object) -> MarketError:
+    def bad_outcome(self, accuracy: object) -> MarketError:
+        """The error for a mechanism whose `outcome` is no accuracy."""
         return self.broken(f"must return one accuracy in [0, 1) from outcome, not {accuracy}")
+
+    def believed(self, choice: Floats) -> tuple[Floats, Floats]:
+        """The accuracy that training is expected to reach on all choices: common, and for each."""
+        belief = self.context.belief
+        return belief.accuracies(belief.totals_of(self.truth, choice, foreseen=True), self.truth)
 
     def expected(self, choice: Floats) -> tuple[float, Floats]:
         """The A that is expected of all devices' choices, and that model's accuracy for each."""
-        belief = self.context.belief
-        totals = belief.totals_of(self.truth, choice, foreseen=True)
-        common, each = belief.accuracies(totals, self.truth)
-        best = _best_model(float(common), self._everyone.accuracy_alone, choice)
+        common, each = self.believed(choice)
+        best = best_model(float(common), self._everyone.accuracy_alone, choice)
         return float(self.outcomes(common, best)), self.outcomes(each)
 
     def expected_values(self, choice: Floats) -> Floats | None:
@@ -84,7 +78,7 @@ class Game(Offer):
             return trained
         distinct, place = np.unique(trained, return_inverse=True)
         outcomes = [
-            self._any_outcome(each, self._everyone.accuracy_alone) for each in distinct.tolist()
+            self.announced(each, self._everyone.accuracy_alone) for each in distinct.tolist()
         ]
         held = np.clip(outcomes, 0, distinct if best is None else best)
         return held[place].reshape(np.shape(trained))
@@ -104,7 +98,7 @@ class Game(Offer):
 
     @property
     def _as_claimed(self) -> Profiles:
-        return self.shown if self.truth.modes else self.truth
+        return self.truth if self.truth.modes.is_neutral else self.shown
 
     def _parts(self, choice: Floats, believed_of: Profiles) -> Totals:
         summands = self._summands(given := np.maximum(choice, 0), believed_of)
@@ -166,8 +160,8 @@ class Game(Offer):
 
     def utility(self, enjoyed: Floats, payment: Numbers, collected: Floats) -> Floats:
         """φ(a) + R − c·m, less the joining cost, at the true cost."""
-        truth, cost = self.truth, self.truth.cost_of(collected)
-        cost = truth.modes.cost_of(cost, collected) if truth.modes else cost
+        truth = self.truth
+        cost = truth.modes.cost_of(truth.cost_of(collected), collected)
         return truth.payoff(enjoyed) - cost + (payment - truth.joining_cost)
 
     def left_with(self, collected: Floats, accuracy: Numbers) -> Floats:
@@ -186,11 +180,12 @@ class Game(Offer):
         belief, truth = self.context.belief, self.truth
         others, added = belief.completed(others), self._summands(claimed, self._as_claimed)
         totals = {name: others[name] + own for name, own in added.items()}
-        if collected is None and not truth.modes:
-            collected, (common, trained) = claimed, belief.accuracies(totals, truth)
-        else:  # a belief in modes knows what a forged claim is worth
-            collected = truth.collected(claimed) if collected is None else collected
-            common, trained = belief.joining(truth, claimed if truth.modes else collected, others)
+        collected = truth.collected(claimed) if collected is None else collected
+        if collected is claimed and self._as_claimed is truth:  # the server counts what is true
+            common, trained = belief.accuracies(totals, truth)
+        else:
+            amount = truth.modes.for_belief(claimed, collected)
+            common, trained = belief.joining(truth, amount, others)
         accuracy = self.outcomes(trained)
         totals.setdefault("accuracy", accuracy if common is trained else self.outcomes(common))
         values = self.context.values
@@ -198,7 +193,7 @@ class Game(Offer):
         given, payment = self.reward(self.forecast, claimed, totals, accuracy, valued)
         enjoyed = self.enjoyed(given, collected, accuracy)
         utility = self.utility(enjoyed, payment, collected)
-        if not (truth.modes and truth.modes.now.flag_chance.any()):
+        if not truth.modes.foresees_flags:
             return utility
         punished = self.punished(self.left_with(collected, accuracy), enjoyed, payment)
         loss = utility - self.utility(*punished, collected)
@@ -224,23 +219,16 @@ class Game(Offer):
         return search.in_batches(respond, count, size)
 
     def best_choice(self, others: Totals) -> tuple[Actions, Floats]:
-        """The same over all of a device's modes. A tie goes to the earlier mode."""
-        return self.best_among_modes(lambda game: game.best_response(others))
-
-    def best_among_modes(
-        self, respond: Callable[["Game"], tuple[Floats, Floats]]
-    ) -> tuple[Actions, Floats]:
-        """`best_choice`, given the way to find the best amount in one mode."""
-        (first, _), *later = self.each_mode()
-        amount, value = respond(first)
+        """Each device's best action over all its modes, and its utility. The earlier wins ties."""
+        amount, value = self.in_modes(0).best_response(others)
         best = Actions(amount, np.zeros(len(amount), dtype=np.int64))
-        for mode, (game, has_it) in enumerate(later, start=1):
-            if not has_it.any():
+        for mode in range(1, self.most_modes):
+            if not (has_it := mode < self.truth.modes.count).any():
                 break
-            amount, worth = respond(game)
+            amount, utility = self.in_modes(mode).best_response(others)
             rounding = _ROUNDING * (np.abs(value) + self.truth.cost_of(np.maximum(amount, 0)))
-            wins = has_it & (amount >= 0) & ((best.amount < 0) | (worth > value + rounding))
-            best[wins], value = Actions(amount[wins], mode), np.where(wins, worth, value)
+            wins = has_it & (amount >= 0) & ((best.amount < 0) | (utility > value + rounding))
+            best[wins], value = Actions(amount[wins], mode), np.where(wins, utility, value)
         return best, value
 
     def respond(self, others: Totals, points: int) -> tuple[Floats, Floats]:
@@ -257,12 +245,11 @@ class Game(Offer):
             best, value = self._search(options, others, points)
             rounding = _ROUNDING * (np.abs(alone) + self.truth.cost_of(best))
             joins = (value >= alone - rounding) & (options.low <= options.high)
-            if self.truth.timing:
-                joins &= ~self._is_late(best) | (value > alone + rounding)
+            joins &= ~self._is_late(best) | (value > alone + rounding)
         return np.where(joins, best, STAY_OUT), np.where(joins, value, alone)
 
     def _is_late(self, choice: Floats) -> Booleans:
-        """Such a choice wins no tie: nobody keeps the server waiting for nothing."""
+        """Which choices miss the deadline. They win no tie, since they only make all wait."""
         return self.truth.received(choice) < choice
 
     def _search(self, options: Range, others: Totals, points: int) -> tuple[Floats, Floats]:

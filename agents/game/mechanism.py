@@ -34,7 +34,7 @@ class Context:
     """The belief about the federation's accuracy at a total, of which each device gives the same
     part of its capacity."""
     server_value: Callable[[Numbers], Floats]
-    """φ_C."""
+    """φ_C: what a model of some accuracy is worth to the server."""
     history: Sequence[Mapping[str, Any]] = ()
     """The earlier rows of the `rounds` table."""
     last_terms: Mapping[str, Any] = field(default_factory=dict)
@@ -73,7 +73,7 @@ class Context:
         return self.time_cost * expected_duration(reports, contribution) if self.time_cost else 0.0
 
     def among(self, rows: Integers) -> "Context":
-        """The same, for a market of only some of the devices."""
+        """The context for a market of only some of the devices."""
         return replace(
             self,
             last_choices=None if self.last_choices is None else self.last_choices[rows],
@@ -84,7 +84,7 @@ class Context:
 
     @cached_property
     def belief(self) -> Expectation:
-        """The same belief, for any contributions."""
+        """`expected_accuracy`, in the form that takes any contributions."""
         return as_expectation(self.expected_accuracy)
 
 

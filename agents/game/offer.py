@@ -41,7 +41,7 @@ class Offer:
         game = cls(mechanism, context, mechanism.post(reports, context), truth, reports)
         if not isinstance(game.terms, Mapping):
             raise game.broken("must return a dictionary of terms from post")
-        if truth.timing and (deadline := game.terms.get(DEADLINE)) is not None:
+        if not truth.timing.is_neutral and (deadline := game.terms.get(DEADLINE)) is not None:
             if not (isinstance(deadline, Real) and float(deadline) >= 0):
                 raise game.broken(
                     f"must post one number of 0 or more as deadline: {deadline!r:.60}"
@@ -56,35 +56,35 @@ class Offer:
         return replace(game, selected=selected | np.zeros(len(reports), dtype=bool))
 
     def take(self, rows: search.Rows) -> Self:
-        """The same game, as seen by some of the devices."""
+        """This game, as seen by some of the devices."""
         truth = self.truth.take(rows)
         reports = truth if self.reports is self.truth else self.reports.take(rows)
         posted = self.mechanism, self.context, self.terms
         return type(self)(*posted, truth, reports, self._everyone, self.selected, self.scan)
 
     def in_modes(self, mode: Numbers) -> Self:
-        """The same game with the devices in these modes: a name or number for all, or one each."""
+        """This game with the devices in these modes: a name or number for all, or one each."""
         if isinstance(mode, int) and not 0 <= mode < self.most_modes:
             raise MarketError(f"there is no mode {mode}; they go from 0 to {self.most_modes - 1}")
         if np.asarray(mode).dtype.kind != "i":
             mode = mode_numbers(self.truth, mode)
-        return replace(self, truth=self.truth.in_modes(mode)) if self.truth.modes else self
+        truth = self.truth.in_modes(mode)
+        return self if truth is self.truth else replace(self, truth=truth)
 
     @property
     def mode(self) -> Integers:
-        """The one that each device is in."""
-        return self.truth.modes.mode if self.truth.modes else np.zeros(len(self.truth), np.int64)
+        """The number of the mode that each device is in."""
+        return self.truth.modes.mode + np.zeros(len(self.truth), np.int64)
 
     @property
     def most_modes(self) -> int:
-        """How many modes the device with the most has."""
-        return self.truth.modes.most if self.truth.modes else 1
+        """The largest number of modes that any device has."""
+        return self.truth.modes.most
 
     def each_mode(self) -> list[tuple[Self, Booleans]]:
         """For each number from 0: the game in that mode, and which devices have it."""
-        if not (modes := self.truth.modes):
-            return [(self, np.ones(len(self.truth), dtype=bool))]
-        return [(self.in_modes(mode), mode < modes.count) for mode in range(modes.most)]
+        count = self.truth.modes.count + np.zeros(len(self.truth), np.int64)
+        return [(self.in_modes(mode), mode < count) for mode in range(self.most_modes)]
 
     def allowed(self, wish: Actions) -> Actions:
         """The choices on offer that are nearest to these, in the same modes."""
@@ -93,8 +93,7 @@ class Offer:
     @cached_property
     def shown(self) -> Profiles:
         """The reports as a mechanism's hooks get them, with no more of a mode than it may see."""
-        modes = self.truth.modes
-        return replace(self.reports, modes=modes.shown()) if modes else self.reports
+        return self.reports.with_parts(modes=self.truth.modes.shown())
 
     @property
     def _everyone(self) -> Profiles:
@@ -123,10 +122,10 @@ class Offer:
         """Samples are whole. Updates may be fractions, unless every whole number is to be tried."""
         return self.mechanism.buys == "samples" or self.mechanism.exhaustive
 
-    def weights(self, samples: Floats) -> Floats | None:
-        """The averaging weights of devices that would usually have these, if the mechanism says."""
+    def weights(self, samples: Floats) -> Floats:
+        """The weights in the average of the uploads, for devices that would usually have these."""
         if not defines_hook(type(self.mechanism), "weigh"):
-            return None
+            return samples
         given = self.mechanism.weigh(self.terms, self.shown, samples.copy())
         weights = np.asarray(given, dtype=np.float64)
         if weights.shape in ((), samples.shape):

@@ -1,13 +1,13 @@
-"""What a round brought each device: as settled, and as it was expected."""
+"""Applying the mechanism's rule to what was measured."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..base import Booleans, Floats, Integers, Numbers, Totals
 from ..search import Rows
-from ..solvers.best_responses import BestResponses
+from .effort import Effort
+from .environment import Measurement, Models
 from .game import Game, Valued
 
 
@@ -27,28 +27,23 @@ class Settlement:
     free_riding: Booleans
     unpaid_utility: Floats
     """The utility before any payment. Welfare is its sum, since huge payments would round."""
+    models: Models
+    """The real networks that were handed over, if any were."""
 
 
 def settle(
-    game: Game,
-    choice: Floats,
-    collected: Floats,
-    accuracy: float,
-    flagged: Booleans,
-    deliver: Callable[[Floats], Floats] | None = None,
-    as_tested: Floats | None = None,
-    value: Floats | None = None,
+    game: Game, effort: Effort, measured: Measurement, accuracy: float, model_accuracy: Numbers
 ) -> Settlement:
-    """Apply the rule to the claims in `choice`, at the measured accuracy.
+    """Apply the rule to the claims, at the common `accuracy` and at each device's own.
 
     A flagged device gets nothing, and the rest are settled as if it had not joined. It still owes
-    its charges, and any fine. `deliver` maps the accuracy that is owed to that of a real model.
-    `as_tested` is the model's accuracy for each device, where that is not the common one. `value`
-    is what each upload was worth.
+    its charges, and any fine.
     """
+    choice, collected = effort.choice, effort.collected
+    flagged, value = measured.flagged, measured.value
 
     def seen(rows: Rows) -> Numbers:
-        return accuracy if as_tested is None else as_tested[rows]
+        return model_accuracy[rows] if np.ndim(model_accuracy) else model_accuracy
 
     def valued(rows: Rows, claims: Floats) -> Valued | None:
         if value is None:
@@ -85,7 +80,7 @@ def settle(
                 "treats a device differently when asked about it alone; a rule must not sum or "
                 "average over its arrays, so use totals, summands or post for that"
             )
-    delivered = deliver(entitled) if deliver else entitled
+    delivered, models = measured.deliver(entitled) if measured.deliver else (entitled, {})
     enjoyed = game.enjoyed(delivered, collected, seen(slice(None)))
     if len(rows := np.flatnonzero(flagged)):
         left = game.take(rows).left_with(collected[rows], seen(rows))
@@ -99,38 +94,17 @@ def settle(
         accuracy=np.where(joined, enjoyed, truth.accuracy_alone),
         payment=payment,
         utility=unpaid + payment,
-        free_riding=shirking(game, choice, collected) & gains,
+        free_riding=shirking(game, effort) & gains,
         unpaid_utility=unpaid,
+        models=models,
     )
 
 
-def shirking(game: Game, choice: Floats, collected: Floats) -> Booleans:
+def shirking(game: Game, effort: Effort) -> Booleans:
     """Who joined, and really gave less than it would collect alone, or nothing at all."""
-    careful = collected * game.truth.modes.now.care if game.truth.modes else collected
+    careful = effort.collected * game.truth.modes.now.care
     too_little = careful < np.maximum(game.truth.local_optimum, 1)
-    return (choice >= 0) & too_little & (game.mechanism.buys == "samples")
-
-
-def best_responses(game: Game, choice: Floats, known: BestResponses | None = None) -> BestResponses:
-    """To the others' final choices. They are the `known` ones, if nothing has changed."""
-    others = game.others(choice)
-    return known if known and known.answer(game, others) else BestResponses(game, others)
-
-
-def expectations(
-    game: Game, choice: Floats, collected: Floats, responses: BestResponses | None = None
-) -> tuple[Floats, Floats]:
-    """Each device's expected utility and its regret, given the others' final choices.
-
-    Its report stays as made, and it bears its true cost. `game` has the devices in their modes.
-    """
-    responses, alone = responses or best_responses(game, choice), game.truth.utility_alone
-    joining = game.joining_utility(np.maximum(choice, 0), responses.others, collected)
-    expected = np.where(choice >= 0, joining, alone)
-    response, best = responses.choices, responses.values
-    is_honest = collected == game.truth.collected(np.maximum(choice, 0))  # or forges by its mode
-    plays_best = (response.amount == choice) & (response.mode == game.mode) & is_honest
-    return expected, np.where(plays_best, 0.0, np.maximum(np.maximum(best, alone) - expected, 0))
+    return (effort.choice >= 0) & too_little & (game.mechanism.buys == "samples")
 
 
 def below(utility: Floats, other: Floats, tolerance: Numbers = 0.0) -> Booleans:

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base import Floats, Numbers
-from .game import Game
-from .settlement import Settlement
+from .outcome import Outcome
 
 
 def standard_error(accuracy: Numbers, rows: float) -> Floats:
-    """Of an accuracy that is measured on so many rows. It is at least one of them."""
+    """The standard error of an accuracy on so many test rows. It is at least one row."""
     return np.maximum(np.sqrt(accuracy * (1 - np.asarray(accuracy)) / rows), min(1 / rows, 0.5))
 
 
@@ -22,18 +21,12 @@ class Slopes:
     server_payoff: float
     payoff: Floats
     payment: Floats
-    """These two are by device."""
+    """`payoff` and `payment` have one entry per device."""
 
     @classmethod
-    def of(
-        cls,
-        game: Game,
-        settled: Settlement,
-        accuracy: float,
-        rows: float,
-        payment_if_lower: Callable[[float], Floats],
-    ) -> "Slopes":
-        """Over one standard error downward, which `payment_if_lower` is given."""
+    def of(cls, outcome: Outcome, rows: float) -> "Slopes":
+        """The slopes over one standard error downward, for a test set of so many rows."""
+        game, settled, accuracy = outcome.game, outcome.settlement, outcome.accuracy
         step = float(standard_error(accuracy, rows))
 
         def slope(function: Callable[[Numbers], Floats], at: Numbers) -> Floats:
@@ -43,7 +36,7 @@ class Slopes:
         return cls(
             server_payoff=float(slope(game.context.server_value, accuracy)),
             payoff=slope(game.truth.payoff, settled.accuracy),
-            payment=(settled.payment - payment_if_lower(min(step, accuracy))) / step,
+            payment=(settled.payment - outcome.payment_if_lower(min(step, accuracy))) / step,
         )
 
 

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from ..base import Floats, MarketError, Numbers, Totals
 from ..devices.profiles import Profiles
+from ..devices.timing import NEUTRAL_TIMING
 from ..game.mechanism import Context, Mechanism, Terms
 from ..game.options import STAY_OUT, Menu, Options
 from . import menus
@@ -63,7 +64,7 @@ class Contract(_UpdateMarket):
 
     def check(self, reports: Profiles) -> None:
         super().check(reports)
-        if not self._menu(replace(reports, timing=None))[0].any():
+        if not self._menu(replace(reports, timing=NEUTRAL_TIMING))[0].any():
             raise MarketError(
                 f"device {reports.device[reports.capacity.argmin()]} has a capacity of 0, and no "
                 "type may work more than a cheaper one, so the menu is empty; take it out"

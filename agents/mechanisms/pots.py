@@ -1,20 +1,15 @@
 """A pot of money that is shared out in every round. Every device that joins gets the model."""
 
-from functools import partial
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
 from ..base import Floats, MarketError, Numbers, Totals
-from ..devices.modes import lacks_rho
 from ..devices.profiles import Profiles
-from ..game.game import Game
 from ..game.mechanism import Context, Mechanism, Ranges, Terms, spending_range
 from ..game.options import Menu, Options
-from ..solvers.grid_refinement import Evaluations, beside_peaks, best_value
-from ..solvers.one_term import at_once, choices_at_rest, keeps_rules_of
-from ..solvers.stackelberg import MOST_DEVICES, expected_server_utility, try_values
+from ..solvers.stackelberg import MOST_DEVICES, Leader, keeps_rules_of
 
 _LARGEST_POT = 1e15
 
@@ -54,7 +49,7 @@ class SharedPot(_Pot):
 
     def check(self, reports: Profiles) -> None:
         super().check(reports)
-        if self.by == "rho" and (lacks := lacks_rho(reports.modes, len(reports))).any():
+        if self.by == "rho" and (lacks := reports.modes.lacks_rho).any():
             raise MarketError(
                 f"by = 'rho' needs modes that each have a rho, which device "
                 f"{reports.device[lacks.argmax()]} lacks; it would spend an infinite one"
@@ -93,20 +88,8 @@ def _best_pot(mechanism: _Pot, reports: Profiles, context: Context) -> float:
     """No pot is worth offering that is larger than the worth of the best model."""
     totals = np.linspace(0, reports.capacity.sum(), 33)
     most = np.clip(context.server_value(context.expected_accuracy(totals)).max(), 0, _LARGEST_POT)
-    if keeps_rules_of(SharedPot, mechanism) or keeps_rules_of(PayByValue, mechanism):
-        attempt, together = partial(_try_pots, mechanism, reports, context), at_once(reports)
-    else:
-        attempt, together = partial(try_values, mechanism, "pot", reports, context), 1
-    first = np.append(0, most * np.geomspace(1e-6, 1, 25))
-    return best_value(attempt, first, beside_peaks, together, context.last_terms.get("pot"))
-
-
-def _try_pots(mechanism: _Pot, reports: Profiles, context: Context, pots: Floats) -> Evaluations:
-    choices = choices_at_rest(mechanism, "pot", reports, context, pots)
-    utilities = [
-        expected_server_utility(
-            Game(mechanism, context, {"pot": pot}, reports, reports), choices[at]
-        )
-        for at, pot in enumerate(pots)
-    ]
-    return Evaluations(pots, np.array(utilities), np.maximum(choices.amount, 0).sum(axis=1))
+    is_batched = keeps_rules_of(SharedPot, mechanism) or keeps_rules_of(PayByValue, mechanism)
+    leader = Leader(mechanism, "pot", reports, context, is_batched)
+    return leader.best(
+        np.append(0, most * np.geomspace(1e-6, 1, 25)), context.last_terms.get("pot")
+    )

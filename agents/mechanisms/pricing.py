@@ -1,7 +1,6 @@
 """A price per sample: set by the user, worked out by the server, or found by trial."""
 
 from dataclasses import asdict, replace
-from functools import partial
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
@@ -9,10 +8,8 @@ from pydantic import Field
 from ..base import Floats, MarketError, Numbers, Totals
 from ..devices.profiles import Profiles
 from ..game.mechanism import Context, Mechanism, Ranges, Terms, spending_range
-from ..solvers.grid_refinement import beside_peaks, best_value
-from ..solvers.one_term import keeps_rules_of
-from ..solvers.stackelberg import MOST_DEVICES, try_values
-from .best_price import HIGHEST_PRICE, best_price, first_prices, wider_prices
+from ..solvers.stackelberg import MOST_DEVICES, keeps_rules_of
+from .best_price import HIGHEST_PRICE, best_price
 from .price_trials import PriceTrial
 
 
@@ -40,21 +37,14 @@ class PostedPrice(Mechanism):
         if self.price == "learn":
             return self._next_trial(context)
         if self.price == "stackelberg":
-            return {"price": self._best_price(reports, context)}
+            is_plain = keeps_rules_of(PostedPrice, self)
+            return {"price": best_price(self, reports, context, is_plain)}
         return {"price": self.price}
 
     def rule(
         self, terms: Terms, own: Profiles, contribution: Floats, totals: Totals, accuracy: Numbers
     ) -> tuple[Numbers, Numbers]:
         return accuracy, terms["price"] * contribution
-
-    def _best_price(self, reports: Profiles, context: Context) -> float:
-        if keeps_rules_of(PostedPrice, self):
-            return best_price(self, reports, context)
-        # A subclass has other rules, so the shortcuts for a plain price do not hold.
-        attempt = partial(try_values, self, "price", reports, context)
-        last = context.last_terms.get("price")
-        return best_value(attempt, wider_prices(first_prices(reports)), beside_peaks, 1, last)
 
     def _next_trial(self, context: Context) -> Terms:
         if not context.last_terms:

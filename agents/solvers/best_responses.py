@@ -86,3 +86,25 @@ def _same(first: Any, second: Any) -> bool:
     if is_dataclass(first):
         return all(_same(getattr(first, it.name), getattr(second, it.name)) for it in fields(first))
     return type(first) is Expectation and _same(first.curve, second.curve)
+
+
+def best_responses(game: Game, choice: Floats, known: BestResponses | None = None) -> BestResponses:
+    """The best responses to the others' final choices: the `known` ones, if nothing changed."""
+    others = game.others(choice)
+    return known if known and known.answer(game, others) else BestResponses(game, others)
+
+
+def expectations(
+    game: Game, choice: Floats, collected: Floats, responses: BestResponses | None = None
+) -> tuple[Floats, Floats]:
+    """Each device's expected utility and its regret, given the others' final choices.
+
+    Its report stays as made, and it bears its true cost. `game` has the devices in their modes.
+    """
+    responses, alone = responses or best_responses(game, choice), game.truth.utility_alone
+    joining = game.joining_utility(np.maximum(choice, 0), responses.others, collected)
+    expected = np.where(choice >= 0, joining, alone)
+    response, best = responses.choices, responses.values
+    is_honest = collected == game.truth.collected(np.maximum(choice, 0))  # or forges by its mode
+    plays_best = (response.amount == choice) & (response.mode == game.mode) & is_honest
+    return expected, np.where(plays_best, 0.0, np.maximum(np.maximum(best, alone) - expected, 0))

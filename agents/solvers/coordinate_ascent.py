@@ -49,9 +49,8 @@ def _climb(game: Game, start: Floats) -> tuple[Actions, float]:
 
 def _in_its_modes(game: Game, row: int) -> list[Game]:
     """The game with one device in each of its modes. Forgeries come last, so they win no tie."""
-    if not (modes := game.truth.modes):
-        return [game]
-    forges = modes.table.forges[modes.entry[: modes.count[row], row]]
+    modes = game.truth.modes.take(np.array([row]))
+    forges = modes.table.forges[modes.entry[: modes.count[0], 0]]
     is_row, numbers = np.arange(len(game.truth)) == row, np.argsort(forges, kind="stable")
     return [game.in_modes(np.where(is_row, number, game.mode)) for number in numbers]
 
@@ -59,7 +58,7 @@ def _in_its_modes(game: Game, row: int) -> list[Game]:
 def _best_for_all(game: Game, plan: Floats, row: int) -> tuple[float, float]:
     """One device's contribution with the highest welfare, and that welfare."""
     varying, most = _varying(game, plan, row), game.truth.capacity[row : row + 1]
-    kinks = [plan[row], game.truth.most_in_time[row]] if game.truth.timing else [plan[row]]
+    kinks = [plan[row], game.truth.most_in_time[row]]
     best, value = search.maximise(lambda _: varying, 0 * most, most, kinks, _POINTS)
     return float(best[0]), float(value[0])
 

@@ -7,7 +7,8 @@ import numpy as np
 from ..base import Floats
 from ..game.actions import Choice
 from ..game.game import Game
-from ..game.settlement import below, expectations
+from ..game.settlement import below
+from .best_responses import expectations
 from .equilibrium import equilibrium
 
 MOST_DEVICES = 2000

@@ -1,9 +1,10 @@
-"""Choosing one at a time, worked out for many devices at once.
+"""Gauss–Seidel: devices choose one at a time, and each sees what those before it have chosen.
 
-All the devices in a window answer to a guess of what those before them will choose. Every answer
-up to the first that differs from its guess was given to the true totals, so it stands. The later
-answers are the next guess. The totals are added up in the order of play, so the choices are
-exactly those of asking each device in its turn.
+The turns are worked out for many devices, and many markets, at once. All the devices in a window
+answer to a guess of what those before them will choose. Every answer up to the first that differs
+from its guess was given to the true totals, so it stands. The later answers are the next guess.
+The totals are added up in the order of play, so the choices are exactly those of asking each
+device in its turn.
 """
 
 from collections.abc import Callable
@@ -31,89 +32,109 @@ _PROGRESS = 0.7
 def gauss_seidel(
     game: Game, start: Actions, queue: Integers, decide: Decide, pure: Booleans | None = None
 ) -> Actions:
-    """The choices after each row in `queue` has had one turn. Each sees what the earlier did.
+    """The actions in one market, after each row in `queue` has had one turn.
 
     `pure` marks the rows that may be asked together and repeatedly. The rest are asked once, alone.
     """
-    tally = _Tally(replace(game, scan=search.grid_size(1)), start)
+    tally = _Tally(replace(game, scan=search.grid_size(1)), start[None])
     if pure is None or game.mechanism.exhaustive:  # whose search gains nothing from company
         pure = np.zeros(len(game.truth), dtype=bool)
     for run in np.split(queue, np.flatnonzero(np.diff(pure[queue])) + 1):
         if len(run) >= LEAST_GUESSED and pure[run[0]]:
             with suppress(MarketError):  # a rule may fail on totals that never come about
-                tally = _guessed(tally, run, decide)
+                # The cheapest search makes the first guess, which the real one mostly confirms.
+                rough, exact = tally.fork(search.SPARSEST_GRID), tally.fork(tally.game.scan)
+                rough.play(run[None], tally.choice[run[None]], decide)
+                exact.play(run[None], rough.choice[run[None]], decide)
+                tally = exact
                 continue
         for rows in run[:, None]:
             tally.ask(rows, decide)
     return tally.choice
 
 
+def batched_gauss_seidel(game: Game, start: Actions, decide: Decide) -> Actions:
+    """The actions [markets, devices], after each device has had one turn in the order of rows.
+
+    The game holds the markets' devices one after the other, and `decide` must be pure.
+    """
+    tally, rows = _Tally(game, start), np.arange(start.amount.size).reshape(start.amount.shape)
+    tally.play(rows, start.copy(), decide)
+    return tally.choice.reshape(*rows.shape)
+
+
 class _Tally:
-    """The choices so far, and their totals."""
+    """The choices so far, by row of the game, and their totals in each market."""
 
     def __init__(self, game: Game, start: Actions) -> None:
-        self.game, self.choice = game, start.copy()
-        self._parts = game.in_modes(start.mode).parts(start.amount)
-        self._totals = {name: part.sum() for name, part in self._parts.items()}
+        markets = len(start.amount)
+        self.game, self.choice = game, start.reshape(-1).copy()
+        self._parts = game.in_modes(self.choice.mode).parts(self.choice.amount)
+        self._totals = {
+            name: part.reshape(markets, -1).sum(axis=1) for name, part in self._parts.items()
+        }
 
     def fork(self, scan: int | None) -> "_Tally":
-        """One that goes on by itself, with searches of so many points."""
+        """A tally that goes on by itself, with searches of so many points."""
         other = copy(self)
         other.game, other.choice = replace(self.game, scan=scan), self.choice.copy()
         return other
 
     def ask(self, rows: Integers, decide: Decide) -> None:
-        """Give one device its turn."""
+        """Give one device of a single market its turn."""
         own = self.game.take(rows)
         others = {name: self._totals[name] - part[rows] for name, part in self._parts.items()}
         new, row = decide(rows, own, others), rows[0]
         if new.amount[0] != self.choice.amount[row] or new.mode[0] != self.choice.mode[row]:
             self.choice[rows], added = new, own.in_modes(new.mode).parts(new.amount)
-            self._totals = {name: (others[name] + part)[0] for name, part in added.items()}
+            self._totals = {name: others[name] + part for name, part in added.items()}
 
-    def answers(self, rows: Integers, guess: Actions, decide: Decide) -> Actions:
-        """What each of these would choose, if those before it chose as guessed."""
-        own = self.game.take(rows)
-        before = self._running(rows, own, guess)
-        others = {name: before[name][:-1] - part[rows] for name, part in self._parts.items()}
-        return decide(rows, own, others)
+    def play(self, rows: Integers, guess: Actions, decide: Decide) -> None:
+        """Give the devices [markets, turns] their turns, from a guess of what they will choose.
 
-    def accept(self, rows: Integers, new: Actions) -> None:
-        """Enter the turns of these devices."""
-        running = self._running(rows, self.game.take(rows), new)
-        self.choice[rows], self._totals = new, {name: each[-1] for name, each in running.items()}
+        The window narrows while the guesses do not improve, and widens once they hold. A device
+        answers again only if it is told other totals.
+        """
+        told = {name: np.full(rows.shape, np.nan) for name in self._parts}
+        first, width, last_error = 0, _WIDEST, np.inf
+        while first < rows.shape[1]:
+            window = np.s_[:, first : first + width]
+            playing, guessed = rows[window], guess[window].copy()
+            running = self._running(playing, guessed)
+            others = {
+                name: running[name][:, :-1] - part[playing] for name, part in self._parts.items()
+            }
+            is_misled = np.any([others[name] != told[name][window] for name in told], axis=0)
+            if len(asked := playing[is_misled]):
+                seen = {name: each[is_misled] for name, each in others.items()}
+                guess[window][is_misled] = decide(asked, self.game.take(asked), seen)
+            for name, each in others.items():
+                told[name][window] = each
+            is_missed = guess[window].differs(guessed)
+            error = np.maximum(np.abs(guess.amount[window] - guessed.amount), is_missed).sum()
+            right = int(is_missed.any(axis=0).argmax()) if error else playing.shape[1]
+            self.choice[playing[:, :right]] = guessed[:, :right]
+            self._totals = {name: each[:, right] for name, each in running.items()}
+            first += right
+            if 2 * right >= width:
+                width, last_error = min(2 * width, _WIDEST), np.inf
+            elif error > _PROGRESS * last_error:
+                width = max(min(width, rows.shape[1] - first) // 4, _NARROWEST)
+                last_error = np.inf
+            else:
+                last_error = error
 
-    def _running(self, rows: Integers, own: Game, new: Actions) -> dict[str, Floats]:
-        """The totals before each turn and after the last, rounded as `ask` rounds them."""
+    def _running(self, rows: Integers, new: Actions) -> dict[str, Floats]:
+        """The totals [markets, turns + 1] before each turn and at the end, rounded as in `ask`."""
         moves, running = new.differs(self.choice[rows]), {}
-        for name, added in own.in_modes(new.mode).parts(new.amount).items():
-            out_and_in = np.where(moves, [-self._parts[name][rows], added], 0.0).T
-            running[name] = np.cumsum(np.append(self._totals[name], out_and_in))[::2]
+        if not moves.any():
+            turns = rows.shape[1] + 1
+            return {name: each[:, None].repeat(turns, 1) for name, each in self._totals.items()}
+        own = self.game.take(rows.ravel()).in_modes(new.mode.ravel())
+        for name, added in own.parts(new.amount.ravel()).items():
+            steps = np.empty((len(rows), 2 * rows.shape[1] + 1))
+            steps[:, 0] = self._totals[name]
+            steps[:, 1::2] = np.where(moves, -self._parts[name][rows], 0.0)
+            steps[:, 2::2] = np.where(moves, added.reshape(rows.shape), 0.0)
+            running[name] = steps.cumsum(axis=1)[:, ::2]
         return running
-
-
-def _guessed(tally: _Tally, run: Integers, decide: Decide) -> _Tally:
-    """The run is played with the cheapest search first. The real one then mostly only confirms."""
-    rough, exact = tally.fork(search.SPARSEST_GRID), tally.fork(tally.game.scan)
-    _play(rough, run, tally.choice[run], decide)
-    _play(exact, run, rough.choice[run], decide)
-    return exact
-
-
-def _play(tally: _Tally, run: Integers, guess: Actions, decide: Decide) -> None:
-    """The window narrows while the guesses do not improve, and widens once they hold."""
-    first, width, last_error = 0, _WIDEST, np.inf
-    while first < len(run):
-        window = slice(first, first + width)
-        answers = tally.answers(run[window], guess[window], decide)
-        is_missed = answers.differs(guess[window])
-        error = np.maximum(np.abs(answers.amount - guess.amount[window]), is_missed).sum()
-        standing = int(is_missed.argmax()) + 1 if error else len(is_missed)
-        tally.accept(run[first : first + standing], answers[:standing])
-        guess[window], first = answers, first + standing
-        if 2 * standing > width:
-            width, last_error = min(2 * width, _WIDEST), np.inf
-        elif error > _PROGRESS * last_error:
-            width, last_error = max(min(width, len(run) - first) // 4, _NARROWEST), np.inf
-        else:
-            last_error = error

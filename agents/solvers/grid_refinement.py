@@ -1,5 +1,6 @@
 """Maximising a function of one number that is dear to compute, and has jumps and several peaks."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from ..base import Floats
 TOLERANCE = 2e-4
 """A gap between two tries is left alone if it can hide no more than this share of the best."""
 _PRECISION = 1e-5
-"""Nor is one split whose ends differ by less than this share."""
+"""A gap is not split if its ends differ by less than this share."""
 _WORTH_A_CHANGE = 1e-7
 _MOST_PEAKS = 4
 
@@ -22,10 +23,10 @@ class Evaluations:
     value: Floats
     utility: Floats
     total: Floats
-    """The total contribution that each value brought."""
+    """The total contribution that each value brought, where ceilings need it."""
 
     def joined(self, more: "Evaluations") -> "Evaluations":
-        """These tries and some others."""
+        """These evaluations and some others."""
         both = [
             np.append(*pair) for pair in zip(vars(self).values(), vars(more).values(), strict=True)
         ]
@@ -37,18 +38,38 @@ Ceilings = Callable[[Evaluations], Floats]
 """For each gap between neighbouring tries, the most utility that could lie in it."""
 
 
-def beside_peaks(tries: Evaluations) -> Floats:
+def beside_peaks(known: Evaluations) -> Floats:
     """The `Ceilings` of a function of which nothing is known: only its best peaks can hide more."""
-    padded = np.pad(tries.utility, 1, constant_values=-np.inf)
-    peaks = np.flatnonzero((tries.utility > padded[:-2]) & (tries.utility >= padded[2:]))
-    peaks = peaks[np.argsort(-tries.utility[peaks], kind="stable")][:_MOST_PEAKS]
-    gaps = np.arange(len(tries.value) - 1)
-    slopes = np.diff(tries.utility) != 0
+    padded = np.pad(known.utility, 1, constant_values=-np.inf)
+    peaks = np.flatnonzero((known.utility > padded[:-2]) & (known.utility >= padded[2:]))
+    peaks = peaks[np.argsort(-known.utility[peaks], kind="stable")][:_MOST_PEAKS]
+    gaps = np.arange(len(known.value) - 1)
+    slopes = np.diff(known.utility) != 0
     return np.where((np.isin(gaps, peaks) | np.isin(gaps + 1, peaks)) & slopes, np.inf, -np.inf)
 
 
+def refine(
+    evaluate: Callable[[Floats], Evaluations],
+    known: Evaluations,
+    next_values: Callable[[Evaluations], Floats],
+    most_steps: int = sys.maxsize,
+) -> Evaluations:
+    """Evaluate the `next_values` of all that is known, until there are none."""
+    for _ in range(most_steps):
+        if not len(values := next_values(known)):
+            break
+        known = known.joined(evaluate(values))
+    return known
+
+
+def halfway_around(known: Evaluations, value: float) -> Floats:
+    """The values halfway from a known one to its neighbours."""
+    place = int(known.value.searchsorted(value))
+    return (value + np.append(known.value[:place][-1:], known.value[place + 1 :][:1])) / 2
+
+
 def best_value(
-    attempt: Callable[[Floats], Evaluations],
+    evaluate: Callable[[Floats], Evaluations],
     first: Floats,
     ceilings: Ceilings,
     at_once: int,
@@ -58,21 +79,24 @@ def best_value(
 
     A tie goes to the `incumbent`, so that a market at rest stays so, and then to the lowest value.
     """
+
+    def in_promising_gaps(known: Evaluations) -> Floats:
+        gaps = _promising(known, ceilings(known))
+        count = max(at_once // max(len(gaps), 1), 1)
+        return _inside(known.value[gaps], known.value[gaps + 1], count)
+
     if incumbent is not None and first.min() <= incumbent <= first.max():
         first = np.append(first, incumbent)
-    tries = attempt(np.unique(first))
-    while len(gaps := _promising(tries, ceilings(tries))):
-        low, high = tries.value[gaps], tries.value[gaps + 1]
-        tries = tries.joined(attempt(_inside(low, high, max(at_once // len(gaps), 1))))
-    best = tries.utility.max()
-    holds = (tries.value == incumbent) & (tries.utility >= best - _WORTH_A_CHANGE * abs(best))
-    return float(tries.value[holds.argmax() if holds.any() else tries.utility.argmax()])
+    known = refine(evaluate, evaluate(np.unique(first)), in_promising_gaps)
+    best = known.utility.max()
+    holds = (known.value == incumbent) & (known.utility >= best - _WORTH_A_CHANGE * abs(best))
+    return float(known.value[holds.argmax() if holds.any() else known.utility.argmax()])
 
 
-def _promising(tries: Evaluations, ceilings: Floats) -> np.ndarray:
+def _promising(known: Evaluations, ceilings: Floats) -> np.ndarray:
     """The gaps to split. Those beside the best try are narrowed further, to pin its value down."""
-    value, place, gaps = tries.value, tries.utility.argmax(), np.arange(len(ceilings))
-    best, beside = tries.utility[place], (gaps == place) | (gaps == place - 1)
+    value, place, gaps = known.value, known.utility.argmax(), np.arange(len(ceilings))
+    best, beside = known.utility[place], (gaps == place) | (gaps == place - 1)
     could_gain = ceilings > best + abs(best) * np.where(beside, 1e-9, TOLERANCE)
     size = np.maximum(np.abs(value[:-1]), np.abs(value[1:]))
     is_wide = np.diff(value) > np.maximum(_PRECISION * size, 1e-30 * np.ptp(value))

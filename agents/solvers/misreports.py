@@ -36,7 +36,7 @@ def utility_after(lied: Game, choice: Floats, row: int) -> float:
     return float(lied.take(rows).best_choice(others)[1][0])
 
 
-def first_best(worth: Floats) -> np.ndarray:
+def first_best(utility: Floats) -> np.ndarray:
     """The place of the first report that is the best to within rounding, along the first axis."""
-    best = worth.max(axis=0)
-    return (worth >= best - 1e-12 * np.maximum(np.abs(best), 1)).argmax(axis=0)
+    best = utility.max(axis=0)
+    return (utility >= best - 1e-12 * np.maximum(np.abs(best), 1)).argmax(axis=0)

@@ -10,6 +10,7 @@ from scipy import stats
 
 from ..store.sweeps import Sweep
 from .measures import DATA_ERRORS, headline_measures
+from .student import t_margin
 
 Results = Sweep | pd.DataFrame
 """A sweep, or any table with one row per group and seed, such as a filtered summary."""
@@ -106,5 +107,5 @@ def _per_seed(results: Results, measures: list[str], by: list[str]) -> pd.DataFr
 def _summarise(values: pd.DataFrame, by: list[str], level: float) -> pd.DataFrame:
     groups = values.groupby([*by, "measure"], sort=False, dropna=False)["value"]
     table = groups.agg(mean="mean", seeds="size", error="sem").reset_index()
-    margin = table.pop("error") * stats.t.ppf((1 + level) / 2, np.maximum(table["seeds"] - 1, 1))
+    margin = t_margin(table.pop("error"), table["seeds"], level)
     return table.assign(low=table["mean"] - margin, high=table["mean"] + margin)

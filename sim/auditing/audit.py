@@ -92,7 +92,7 @@ def audit(
     patience, remarks = discount_needed(run, game, choice) if is_agreement else ({}, [])
     lie = lying(run, last, progress)
     gaps = untested(run, game, has_lie=lie["misreport_factor"] is not None)
-    waiting = float(result["cost_of_time"]) if game.truth.timing else 0.0
+    waiting = float(result["cost_of_time"]) if game.context.time_cost else 0.0
     found = Audit(
         mechanism=str(run.rounds["mechanism"].iloc[-1]),
         rounds=len(run.rounds),
@@ -166,7 +166,7 @@ def _notes(run: Run, game: Game) -> Iterator[str]:
         )
     if game.context.memory:
         yield "What-ifs leave out how a choice or a lie would change the server's memory."
-    if modes := game.truth.modes:
+    if not (modes := game.truth.modes).is_neutral:
         yield "Regrets, lies and equilibria weigh a device's own modes, and no other cheating."
         if modes.table.flag_chance.any():
             yield "Regrets go by the foreseen chances of a flag. The planner flags nobody."
@@ -201,7 +201,7 @@ def _late_choices(run: Run, game: Game, final: Floats) -> Counter[bytes]:
     Only a cycle or noise makes those differ. Devices that the log lacks keep their last choice.
     Where there are modes, only the last round counts.
     """
-    if game.truth.modes:
+    if not game.truth.modes.is_neutral:
         return Counter([final.tobytes()])
     logged = run.read_agents(["joined", "claimed"], run.window[-_ROUNDS_FOR_LIES:])
     profiles: Counter[bytes] = Counter()

@@ -15,7 +15,7 @@ def discount_needed(run: Run, game: Game, choice: Floats) -> tuple[dict[str, Any
     if last["max_regret"] == 0:
         return {}, []
     has_forgers = last["total_claimed"] != last["total_contribution"]
-    if has_forgers and (not game.truth.modes or (game.mode == SCRIPTED).any()):
+    if has_forgers and (game.truth.modes.is_neutral or (game.mode == SCRIPTED).any()):
         why = "a strategy forges, and the others do not know what they gain by this play"
     elif len(choice) > MOST_DEVICES:
         why = f"it takes up to {MOST_DEVICES:,} devices"

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from ...agents.base import Floats
+from ...agents.game.actions import Actions, mode_names
+from ...agents.game.effort import HONEST
+from ...agents.game.environment import Beliefs
 from ...agents.game.game import Game
 from ...agents.game.options import STAY_OUT
-from ...agents.game.settlement import Settlement, settle
+from ...agents.game.outcome import Outcome, resolve
 from ...agents.solvers.coordinate_ascent import MOST_DEVICES, best_plan
 from ...agents.solvers.social_planner import best_welfare
 from ...analysis.store.runs import Run
-from ..engine.record import mode_names
 from .last_round import LastRound
 
 
@@ -40,8 +42,8 @@ def _planned(game: Game, choice: Floats) -> dict[str, Any]:
     truth = game.truth
     starts = choice, truth.capacity, truth.local_optimum, 0 * truth.capacity
     plan, welfare = best_plan(game, starts)
-    names = mode_names(game.in_modes(plan.mode), np.where(plan.amount > 0, 0.0, STAY_OUT))
-    modes = zip(truth.device.tolist(), names.to_pylist(), strict=True)
+    names = mode_names(truth.in_modes(plan.mode), np.where(plan.amount > 0, 0.0, STAY_OUT))
+    modes = zip(truth.device.tolist(), names, strict=True)
     return {
         "best_welfare": welfare,
         "best_plan": dict(zip(truth.device.tolist(), plan.amount.tolist(), strict=True)),
@@ -61,7 +63,7 @@ def _why_no_planner(run: Run, game: Game) -> Iterator[str]:
 
 
 def _notes(game: Game) -> Iterator[str]:
-    if game.truth.timing:
+    if not game.truth.timing.is_neutral:
         yield "The planner keeps the deadline and the cohort as they are."
     if _plans_by_device(game):
         yield "The planner improves one contribution at a time, and can miss a better plan."
@@ -73,30 +75,17 @@ def _has_own_utility(run: Run, game: Game) -> bool:
     """Whether a subclass of `Server` logged something else than φ_C(A) less its costs."""
     last = run.rounds.iloc[-1]
     usual = game.context.server_value(last["accuracy"]) - last["payments"]
-    usual -= last["cost_of_time"] if game.truth.timing else 0
+    usual -= last["cost_of_time"] if game.context.time_cost else 0
     return not np.isclose(last["server_utility"], usual)
 
 
-def _as_believed(game: Game, choice: Floats, collected: Floats) -> tuple[float, Floats, Settlement]:
-    """A, the same for each device, and the settlement, if training goes as believed."""
-    # A belief in modes knows what a forged claim is worth.
-    accuracy, for_each = game.expected(
-        choice if game.truth.modes else np.minimum(choice, collected)
-    )
-    as_tested, flagged = for_each if np.ndim(for_each) else None, np.zeros(len(choice), bool)
-    values = game.expected_values(choice)
-    return (
-        accuracy,
-        for_each,
-        settle(game, choice, collected, accuracy, flagged, None, as_tested, values),
-    )
+def _as_believed(game: Game, choice: Floats, scripted: np.ndarray = HONEST) -> Outcome:
+    """What these choices bring in the game's modes, if training goes as believed."""
+    return resolve(game, Actions(choice, game.mode), Beliefs(game), scripted)
 
 
 def _believed_welfare(last: LastRound, choice: Floats) -> float:
-    game = last.game
-    accuracy, _, settled = _as_believed(game, choice, np.maximum(choice, 0) * ~last.forges)
-    waiting = game.context.cost_of_time(game.truth, choice)
-    return float(game.context.server_value(accuracy) - waiting + settled.unpaid_utility.sum())
+    return _as_believed(last.game, choice, np.where(last.forges, "plain", "")).welfare
 
 
 def _withholds_model(game: Game, choice: Floats) -> bool:
@@ -104,10 +93,8 @@ def _withholds_model(game: Game, choice: Floats) -> bool:
     cares = game.truth.payoff(0.5) > 0
     for tried in choice, np.where(np.arange(len(choice)) == choice.argmin(), 0.0, choice):
         allowed = game.options.nearest(np.maximum(tried, 0))
-        _, for_each, settled = _as_believed(game, allowed, game.truth.collected(allowed.clip(0)))
-        if (
-            cares
-            & ((settled.entitled < for_each - 1e-9) | (allowed < 0) | (allowed > tried.clip(0)))
-        ).any():
+        outcome = _as_believed(game, allowed)
+        gets_less = outcome.settlement.entitled < outcome.model_accuracy - 1e-9
+        if (cares & (gets_less | (allowed < 0) | (allowed > tried.clip(0)))).any():
             return True
     return False

@@ -9,14 +9,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from ...agents.base import Floats, Integers
-from ...agents.game.actions import Actions, Choice
+from ...agents.game.actions import Actions, Choice, mode_names
 from ...agents.game.game import take_totals
 from ...agents.game.options import STAY_OUT
+from ...analysis.metrics.student import t_margin
 from ...analysis.store.runs import Run
-from ..engine.record import mode_names
 from .last_round import LastRound
 from .retraining import Retraining
 from .truthfulness import Progress
@@ -56,7 +55,7 @@ class MeasuredRegret:
     replicates: int
 
     def fields(self) -> dict[str, Any]:
-        """Those of `Audit`. Regret is never below 0, since a device can keep its choice."""
+        """The fields of `Audit` that training fills. A device can keep its choice, so none is < 0."""
         return {
             "measured_regret": max([0.0, *(each.gain for each in self.gains)]),
             "measured_regret_low": max([0.0, *(each.low for each in self.gains)]),
@@ -143,8 +142,9 @@ def _spread_of_flags(last: LastRound, row: int, choice: Choice) -> float:
     """How far foreseen flags scatter a choice's utility. A few replicates can miss them all."""
     rows = np.array([row])
     own = last.game.take(rows).in_modes(choice.mode)
-    if not (modes := own.truth.modes) or not (chance := own.truth.flag_chance[0]):
+    if not (chance := own.truth.flag_chance[0]):
         return 0.0
+    modes = own.truth.modes
     spared = replace(modes, table=replace(modes.table, flag_chance=0 * modes.table.flag_chance))
     others, amount = take_totals(last.game.others(last.choice), rows), np.array([choice.amount])
     never_flagged = replace(own, truth=replace(own.truth, modes=spared))
@@ -154,7 +154,7 @@ def _spread_of_flags(last: LastRound, row: int, choice: Choice) -> float:
 
 def _mode_name(last: LastRound, row: int, choice: Choice) -> str:
     own = last.game.take(np.array([row])).in_modes(choice.mode)
-    return mode_names(own, np.array([choice.amount]))[0].as_py()
+    return mode_names(own.truth, np.array([choice.amount]))[0]
 
 
 def estimate(gains: Floats, devices: int, resolution: float) -> tuple[float, float, float]:
@@ -164,8 +164,11 @@ def estimate(gains: Floats, devices: int, resolution: float) -> tuple[float, flo
     taken to be at least the `resolution`.
     """
     spread = max(gains.std(ddof=1), resolution)
-    quantile = stdtrit(len(gains) - 1, 1 - (1 - _CONFIDENCE) / (2 * devices))
-    mean, margin = float(gains.mean()), float(quantile * spread / np.sqrt(len(gains)))
+    level = 1 - (1 - _CONFIDENCE) / devices
+    mean, margin = (
+        float(gains.mean()),
+        float(t_margin(spread / np.sqrt(len(gains)), len(gains), level)),
+    )
     return mean, mean - margin, mean + margin
 
 

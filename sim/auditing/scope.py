@@ -35,11 +35,9 @@ def untested(run: Run, game: Game, has_lie: bool) -> dict[str, str]:
 def lies_cover(game: Game) -> Booleans:
     """Whose costs lie mostly in `cost`, so that finding no gain from a multiple of it tells."""
     truth = game.truth
-    others, factor = truth.joining_cost, 1.0
-    if modes := truth.modes:
-        in_each = modes.switched(np.arange(modes.most)[:, None])
-        others = others + in_each.cost_of(0 * truth.cost, truth.capacity).max(axis=0)
-        factor = in_each.now.cost_factor.max(axis=0).clip(min=1)
+    in_each, nothing = truth.modes.switched(np.arange(truth.modes.most)[:, None]), 0 * truth.cost
+    others = truth.joining_cost + in_each.cost_of(nothing[None], truth.capacity).max(axis=0)
+    factor = in_each.now.cost_factor.max(axis=0).clip(min=1)
     return (truth.cost > 0) & (factor * truth.cost_of(truth.capacity) >= others)
 
 

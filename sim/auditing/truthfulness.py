@@ -8,6 +8,7 @@ import numpy as np
 
 from ...agents.base import Floats, Integers
 from ...agents.game.game import Game
+from ...agents.solvers.grid_refinement import Evaluations, halfway_around, refine
 from ...agents.solvers.misreports import FACTORS, after_report, first_best, utility_after
 
 _FIRST_FACTORS = (*FACTORS[1:], 1.01, 0.99, 1.001, 0.999)
@@ -15,7 +16,7 @@ _BETWEEN = (*np.geomspace(min(FACTORS), max(FACTORS), 64).tolist(), 1.05, 0.95, 
 _NEAREST_RIVALS = 8
 """A report just under another device's is where an auction or a menu has its steps."""
 _CLOSER_LOOKS = 6
-_ZOOMED_LIARS, _ZOOMS = 3, 5
+_REFINED_LIARS, _REFINEMENTS = 3, 5
 
 Progress = Callable[[int, int], None]
 """Gets how many lies or choices have been tried, and how many there will be at most."""
@@ -59,18 +60,17 @@ def best_lie(
     rows = liars.tolist()
     looks = 1 if looks_ahead(game) and not game.context.belief.goes_by_total else _CLOSER_LOOKS
     closer = {row: [*_BETWEEN, *_beside_rivals(game, row)] for row in rows[:looks]}
-    zooming = 2 * _ZOOMS * _ZOOMED_LIARS
-    steps = len(rows) * (len(_FIRST_FACTORS) + 1) + sum(map(len, closer.values())) + zooming
+    refining = 2 * _REFINEMENTS * _REFINED_LIARS
+    steps = len(rows) * (len(_FIRST_FACTORS) + 1) + sum(map(len, closer.values())) + refining
     search = _Search(game, profiles, progress, steps)
     for row in rows:
         search.attempt(row, (1.0, *_FIRST_FACTORS))
     if not search.gainful():
         for row, factors in closer.items():
             search.attempt(row, factors)
-    search.expect(zooming)
-    for lie in search.gainful()[:_ZOOMED_LIARS]:
-        for _ in range(_ZOOMS):
-            search.attempt(lie.row, search.around_best(lie.row))
+    search.expect(refining)
+    for lie in search.gainful()[:_REFINED_LIARS]:
+        search.refine(lie.row)
     search.expect(0)
     return next(iter(search.gainful()), None)
 
@@ -99,18 +99,18 @@ class _Search:
         self, game: Game, profiles: Counter[bytes], progress: Progress | None, steps: int
     ) -> None:
         self._game, self._profiles, self._progress = game, profiles, progress
-        self._worth: dict[int, dict[float, float]] = {}
+        self._utility: dict[int, dict[float, float]] = {}
         self._done, self._steps = 0, steps
         self._rounding = 1e-9 * max(np.abs(game.truth.utility_alone).max(), 1)
 
     def attempt(self, row: int, factors: Iterable[float]) -> None:
         for factor in factors:
             lied = after_report(self._game, row, factor)
-            worth = sum(
+            utility = sum(
                 times * utility_after(lied, np.frombuffer(choice), row)
                 for choice, times in self._profiles.items()
             )
-            self._worth.setdefault(row, {})[factor] = worth / self._profiles.total()
+            self._utility.setdefault(row, {})[factor] = utility / self._profiles.total()
             self._done += 1
             self.expect(self._steps - self._done)
 
@@ -122,18 +122,27 @@ class _Search:
 
     def gainful(self) -> list[Lie]:
         """Each device's best lie that pays, the most gainful first, and ties by number."""
-        lies = (self._best(row) for row in sorted(self._worth))
+        lies = (self._best(row) for row in sorted(self._utility))
         paying = (lie for lie in lies if lie.gain > self._rounding)
         return sorted(paying, key=lambda lie: -float(f"{lie.gain:.10g}"))
 
-    def around_best(self, row: int) -> list[float]:
-        """The factors halfway to the best one's neighbours."""
-        tried, best = sorted(self._worth[row]), self._best(row).factor
-        place = tried.index(best)
-        neighbours = [*tried[:place][-1:], *tried[place + 1 :][:1]]
-        return [(best + each) / 2 for each in neighbours]
+    def refine(self, row: int) -> None:
+        """Halve the gaps on both sides of a device's best factor, a few times."""
+
+        def evaluate(factors: Floats) -> Evaluations:
+            self.attempt(row, factors.tolist())
+            return self._known(row)
+
+        def around_best(known: Evaluations) -> Floats:
+            return halfway_around(known, self._best(row).factor)
+
+        refine(evaluate, self._known(row), around_best, _REFINEMENTS)
+
+    def _known(self, row: int) -> Evaluations:
+        factors, utilities = np.transpose(sorted(self._utility[row].items()))
+        return Evaluations(factors, utilities, 0 * factors)
 
     def _best(self, row: int) -> Lie:
-        worth = self._worth[row]
-        factor = list(worth)[first_best(np.array(list(worth.values())))]
-        return Lie(row, factor, worth[factor] - worth[1.0])
+        utility = self._utility[row]
+        factor = list(utility)[first_best(np.array(list(utility.values())))]
+        return Lie(row, factor, utility[factor] - utility[1.0])

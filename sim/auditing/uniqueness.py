@@ -26,7 +26,7 @@ def other_equilibria(game: Game, sample: Integers) -> dict[str, Any]:
         "local_optimum": Choice(truth.local_optimum),
         "capacity": Choice(truth.capacity),
     }
-    if game.most_modes > 1 and truth.modes:
+    if game.most_modes > 1:
         starts["capacity_in_the_last_mode"] = Choice(truth.capacity, truth.modes.count - 1)
     ends = {name: equilibrium(game, start) for name, start in starts.items()}
     found = [_by_mode(game, end) for end in ends.values() if end is not None]

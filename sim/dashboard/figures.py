@@ -11,7 +11,7 @@ from ...agents.game.game import take_totals
 from ...agents.game.options import Range
 from ...analysis.plots.style import COLOURS, finish
 from ...analysis.report.html import Picture, as_image
-from ..engine.record import Outcome
+from ..engine.record import Record
 
 _INCHES = 4.4, 2.7
 
@@ -23,20 +23,28 @@ def tile(caption: str, draw: Callable[[Axes], object]) -> Picture:
     return Picture(caption, as_image(figure))
 
 
-def plot_prospects(record: Outcome, row: int, axes: Axes) -> None:
+def plot_prospects(record: Record, row: int, axes: Axes) -> None:
     """Why a device chose as it did: what it expected of each contribution."""
-    truth, (tries, utility) = record.game.truth, _prospects(record, row)
+    truth, (tries, utility) = record.outcome.game.truth, _prospects(record, row)
     alone = truth.utility_alone[row]
     axes.plot(
         tries, utility, "-" if len(tries) > 12 else "s", color=COLOURS[0], label="if it joins"
     )
     axes.axhline(alone, linestyle="--", color=COLOURS[7], label="alone")
-    chose = "its choice" if record.choice[row] >= 0 else "it stayed out"
-    chose = "its false claim" if record.collected[row] < record.choice[row] else chose
-    axes.plot(
-        max(record.choice[row], 0), record.expected_utility[row], "o", color=COLOURS[1], label=chose
+    chose = "its choice" if record.outcome.choice[row] >= 0 else "it stayed out"
+    chose = (
+        "its false claim"
+        if record.outcome.effort.collected[row] < record.outcome.choice[row]
+        else chose
     )
-    if record.game.mechanism.buys == "samples":
+    axes.plot(
+        max(record.outcome.choice[row], 0),
+        record.expected_utility[row],
+        "o",
+        color=COLOURS[1],
+        label=chose,
+    )
+    if record.outcome.game.mechanism.buys == "samples":
         axes.axvline(
             truth.local_optimum[row], linestyle=":", color=COLOURS[2], label="local optimum"
         )
@@ -49,12 +57,12 @@ def plot_prospects(record: Outcome, row: int, axes: Axes) -> None:
     finish(axes, "contribution", "expected utility", legend=True)
 
 
-def _prospects(record: Outcome, row: int) -> tuple[Floats, Floats]:
+def _prospects(record: Record, row: int) -> tuple[Floats, Floats]:
     """What a device could give, and its expected utility of each."""
-    game, rows = record.game, np.array([row])
-    own, others = game.take(rows), take_totals(game.others(record.choice), rows)
+    game, rows = record.outcome.game, np.array([row])
+    own, others = game.take(rows), take_totals(game.others(record.outcome.choice), rows)
     best = own.best_response(others)[0]
-    marks = np.array([best[0], record.choice[row], own.truth.local_optimum[0]])
+    marks = np.array([best[0], record.outcome.choice[row], own.truth.local_optimum[0]])
     tries = own.options.grid(400, max(2.5 * marks.max(), 20))[:, 0]
     if isinstance(own.options, Range):
         tries = np.append(tries, own.options.nearest(marks))

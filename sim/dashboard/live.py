@@ -136,7 +136,7 @@ class LiveMarket(Market):
 
     def _first_table(self, name: str) -> dict[str, Any]:
         """A mechanism that needs a budget gets half of what all supply costs."""
-        kind, truth = MECHANISMS[name], self.core.world.truth
+        kind, truth = MECHANISMS[name], self.core.state.truth
         if "budget" not in kind.model_fields:
             return {"name": name}
         supply = truth.capacity if kind.buys == "samples" else 1.0
@@ -144,7 +144,7 @@ class LiveMarket(Market):
 
     def _costs_from_local_optima(self) -> dict[str, Floats]:
         """Of the groups that keep their size and their local optima throughout."""
-        population, stages = self.core.world.population, self.settings.stages
+        population, stages = self.core.state.population, self.settings.stages
         return {
             name: population["cost"][population.rows_of(name)]
             for name, first in self.settings.devices.items()

@@ -6,7 +6,7 @@ import socket
 import warnings
 from collections.abc import Callable
 
-from ..engine.state import check_start
+from ..engine.lifecycle import check_start
 from ..scenario.loading import load_scenario
 
 _HOST = "127.0.0.1"

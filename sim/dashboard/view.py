@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from functools import partial
 
+from ...agents.game.actions import mode_names
 from ...analysis.metrics.measures import contribution_unit, outcome_column
 from ...analysis.metrics.words import amount, device_in_words, in_words, listing
 from ...analysis.plots.overview import PANELS
 from ...analysis.report.html import Picture
-from ..engine.record import Outcome, mode_names
+from ..engine.record import Record
 from ..scenario.documents import as_written
 from ..scenario.families import MECHANISM
 from ..scenario.merging import dotted
@@ -98,7 +99,7 @@ def close_up_of(market: LiveMarket, number: int) -> CloseUp | None:
     """There is none before round 1."""
     if not (record := market.core.latest):
         return None
-    numbers = record.game.truth.device
+    numbers = record.outcome.game.truth.device
     listed = {}
     if len(numbers) <= _MOST_LISTED_DEVICES:
         listed = {_called(record, row): each for row, each in enumerate(numbers.tolist())}
@@ -121,19 +122,19 @@ def _coming(stages: list[Stage], has_users_mechanism: bool) -> Coming:
     return Coming(stages[0].round, text, has_users_mechanism and moves_mechanism)
 
 
-def _called(record: Outcome, row: int) -> str:
-    number = int(record.game.truth.device[row])
+def _called(record: Record, row: int) -> str:
+    number = int(record.outcome.game.truth.device[row])
     name = str(record.standing["name"][row]) if "name" in record.standing else ""
     return device_in_words(number, {number: name} if name else {})
 
 
-def _doings(record: Outcome, row: int) -> str:
+def _doings(record: Record, row: int) -> str:
     group, strategy = (record.standing[key][row].as_py() for key in ("group", "strategy"))
-    claimed, given = record.choice[row], record.collected[row]
+    claimed, given = record.outcome.choice[row], record.outcome.effort.collected[row]
     did = "stayed out" if claimed < 0 else f"gave {amount(given)}"
     if claimed > given:
         did += f" but claimed {amount(claimed)}"
-    if mode := mode_names(record.game, record.choice)[row].as_py():
+    if mode := mode_names(record.outcome.game.truth, record.outcome.choice)[row]:
         did += f" in the mode {mode}"
     return (
         f"It is in {group}, and plays {strategy}. It {did}, with regret {record.regret[row]:.3g}."

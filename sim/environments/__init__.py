@@ -1,1 +1,1 @@
-"""Where accuracy and the beliefs about it come from: a formula, or real training."""
+"""Where a market's accuracy comes from: a curve or real training, and their calibration."""

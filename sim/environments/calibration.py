@@ -13,30 +13,43 @@ from filelock import FileLock
 from ...agents.base import Booleans, Floats, Integers, Numbers
 from ...agents.devices.modes import ModeTable
 from ...agents.devices.participation import Participation
+from ...agents.game.effort import Effort
 from ...agents.random_streams import RandomStreams
 from ...analysis.store.files import write_whole
 from ...federated.assignment import Assignment
 from ...federated.engines.threads import one_thread_each
 from ...federated.federation import Federation
 from ...federated.global_model import GlobalModel
+from ..copying import Copyable
 from ..scenario.documents import as_written, python_objects
-from .source import ClientData, Work
+from .base import ClientData, MarketEnvironment
 from .timekeeping import Timekeeper
 from .trainer import Trainer, rows_right
 
 SIZES = 6
 _NOT_OF_TRAINING = {"log_accuracy", "dataset", "beliefs", "calibration_federations"}
-_WIDEST_SPREAD = 30
+_WIDEST_SPREAD, _WATCHED_ROUNDS = 30, 5
 
 
-class Calibration:
+class _Results(dict[str, bytes]):
+    """Trainings by their digest. They hold in any state, so copies of a calibration share them."""
+
+
+class Calibration(Copyable):
     """Runs the calibration's trainings. Runs that share a `cache` folder do each only once."""
 
     def __init__(self, trainer: Trainer, seed: int, cache: Path | None = None) -> None:
-        self._trainer, self._streams, self._cache = trainer, RandomStreams(seed), cache
+        self.trainer, self._streams, self._cache = trainer, RandomStreams(seed), cache
         if python_objects(self._described):  # a name does not say what such an object does
             self._cache = None
-        self._known: dict[str, bytes] = {}
+        self._known = _Results()
+
+    @property
+    def watched_stops(self) -> list[int]:
+        """The communication rounds at which a warm start's first few rounds begin and end."""
+        settings = self.trainer.settings
+        stops = range(0, settings.long_training + 1, settings.communication_rounds)
+        return list(stops[: _WATCHED_ROUNDS + 1])
 
     def alone(
         self, shares: Sequence[tuple[int, np.ndarray, float]]
@@ -69,11 +82,11 @@ class Calibration:
         held = self._held(devices)
         return self._measure([self._assignment(held, each, own_steps) for each in sizes])
 
-    def in_manner(
+    def in_modes(
         self,
         clients: ClientData,
         sizes: Floats,
-        manner: ModeTable,
+        modes: ModeTable,
         forgery: Sequence[Any],
         draw: int,
         stops: Sequence[int | None] = (None,),
@@ -83,30 +96,36 @@ class Calibration:
         Each `draw` has other batches and other noise. `stops` are the communication rounds after
         which the model is tested, and None is the last.
         """
-        trainer, clients = self._trainer, clients.in_manner(manner)
+        trainer, clients = self.trainer, clients.in_modes(modes)
         held = self._held(clients.device)
         plain = self._assignment(held, sizes, clients.local_steps)
-        rho = manner.rho * self._budgets(plain)
-        assignment = replace(plain, forgery=forgery, rho=rho, clip=manner.clip)
+        rho = modes.rho * self._budgets(plain)
+        assignment = replace(plain, forgery=forgery, rho=rho, clip=modes.clip)
 
         def train() -> list[Booleans]:
             federation = self._federation(assignment, f"calibration of modes {draw}")
             return [self._tested(federation, stop) for stop in stops]
 
-        with trainer.with_care(clients.device, manner.care):
+        with trainer.with_care(clients.device, modes.care):
             if any(map(callable, forgery)):  # a name does not say what it does, so it is not kept
                 return np.array(train())
             return self._once(
-                [assignment], repr([draw, manner.variants(), stops]), len(stops), train
+                [assignment], repr([draw, modes.variants(), stops]), len(stops), train
             )
 
-    def values(self, work: Work, measure: Callable[[], Floats]) -> Floats:
-        """The values that `measure` gives for a trial's work, unless they are known already."""
-        valuation, clients = as_written(work.valuation, "valuation"), work.clients
-        if any(map(callable, work.forgery)) or python_objects({"valuation": valuation}):
+    def values(self, environment: MarketEnvironment, effort: Effort) -> Floats:
+        """The values that an environment measures for a trial, unless they are known already."""
+
+        def measure() -> Floats:
+            values = environment.measure(effort).value
+            assert values is not None
+            return values
+
+        valuation, devices = as_written(environment.valuation, "valuation"), effort.devices
+        if any(map(callable, effort.scripted)) or python_objects({"valuation": valuation}):
             return measure()
-        plain = self._assignment(self._held(clients.device), work.claimed, clients.local_steps)
-        purpose = repr([valuation, work.streams, work.manner and work.manner.variants()])
+        plain = self._assignment(self._held(devices.device), effort.claimed, devices.local_steps)
+        purpose = repr([valuation, environment.streams, devices.modes.now.variants()])
         return np.frombuffer(self._kept([plain], purpose, lambda: measure().tobytes()))
 
     def with_absences(
@@ -123,7 +142,7 @@ class Calibration:
 
     def _budgets(self, assignment: Assignment) -> Numbers:
         """How many rounds' privacy a training spends, if it has the noise of one round."""
-        settings = self._trainer.settings
+        settings = self.trainer.settings
         if not settings.continues:
             return 1.0
         long, one = (
@@ -143,10 +162,10 @@ class Calibration:
         assignments = [self._assignment(held, each, own_steps) for each in sizes]
 
         def train() -> list[Booleans]:
-            tests, model = [], GlobalModel.untrained(self._trainer.learner.initial)
+            tests, model = [], GlobalModel.untrained(self.trainer.learner.initial)
             for assignment, own in zip(assignments, stops, strict=True):
                 seed = self._streams.key("calibration")
-                federation = self._trainer.federation(assignment, own[-1], seed, model)
+                federation = self.trainer.federation(assignment, own[-1], seed, model)
                 tests += [self._tested(federation, stop) for stop in own]
                 model = federation.model
             return tests
@@ -155,7 +174,7 @@ class Calibration:
 
     def _held(self, devices: Integers) -> dict[int, np.ndarray]:
         """Each of these devices' share."""
-        return {device: self._trainer.shares[device] for device in devices.tolist()}
+        return {device: self.trainer.shares[device] for device in devices.tolist()}
 
     def _sizes(self, most: int) -> Integers:
         """From one sample per class, or a sixteenth of `most` if that is less, up to `most`.
@@ -164,7 +183,7 @@ class Calibration:
         """
         if not most:
             return np.arange(0)
-        least = max(min(len(self._trainer.samples.labels), most / 16), most / 200, 1)
+        least = max(min(len(self.trainer.samples.labels), most / 16), most / 200, 1)
         return np.unique(np.rint(np.geomspace(least, most, SIZES)).astype(int))
 
     def _assignment(
@@ -172,11 +191,11 @@ class Calibration:
     ) -> Assignment:
         samples = [share[: int(size)] for share, size in zip(shares.values(), sizes, strict=True)]
         return Assignment(
-            np.array(list(shares)), samples, self._trainer.steps(sizes, own_steps), sizes
+            np.array(list(shares)), samples, self.trainer.steps(sizes, own_steps), sizes
         )
 
     def _measure(self, assignments: list[Assignment]) -> Booleans:
-        federations = self._trainer.side_by_side(map(self._federation, assignments), lambda it: it)
+        federations = self.trainer.batched(map(self._federation, assignments), lambda it: it)
         return self._once(
             assignments, "", len(assignments), lambda: [*map(self._tested, federations)]
         )
@@ -189,7 +208,7 @@ class Calibration:
         train: Callable[[], list[Booleans]],
     ) -> Booleans:
         """What `train` gives, unless these assignments were already trained for this purpose."""
-        rows = len(self._trainer.test.labels)
+        rows = len(self.trainer.test.labels)
         if not assignments:
             return np.zeros((0, rows), dtype=bool)
         packed = self._kept(assignments, purpose, lambda: np.packbits(train()).tobytes())
@@ -208,7 +227,7 @@ class Calibration:
                 assignment.steps,
                 assignment.weight,
                 samples,
-                self._trainer.labels[samples],
+                self.trainer.labels[samples],
             ):
                 digest.update(part.tobytes())
         key = digest.hexdigest()
@@ -231,7 +250,7 @@ class Calibration:
 
     def _federation(self, assignment: Assignment, purpose: str = "calibration") -> Federation:
         """For one round, or to its plateau where training continues."""
-        trainer = self._trainer
+        trainer = self.trainer
         if trainer.settings.continues:
             rounds = trainer.settings.long_training
         else:
@@ -246,14 +265,14 @@ class Calibration:
                 raise ValueError(
                     f"training.learning_rate: training diverged to NaN or infinity on "
                     f"{federation.assignment.weight.sum():.0f} samples during calibration; try a "
-                    f"lower rate than {self._trainer.settings.learning_rate:g}"
+                    f"lower rate than {self.trainer.settings.learning_rate:g}"
                 )
             return rows_right(federation.learner, federation.weights)
 
     @cached_property
     def _setting(self) -> "hashlib.blake2b":
         """A digest of everything else that a result depends on."""
-        trainer = self._trainer
+        trainer = self.trainer
         setting = (
             self._streams.seed,
             self._described,
@@ -267,7 +286,7 @@ class Calibration:
     @cached_property
     def _described(self) -> dict[str, Any]:
         """The settings that shape a training. The data goes by its fingerprint, not by its name."""
-        return as_written(self._trainer.settings.model_dump(exclude=_NOT_OF_TRAINING))
+        return as_written(self.trainer.settings.model_dump(exclude=_NOT_OF_TRAINING))
 
 
 def varied_sizes(devices: Integers, capacity: Floats, count: int, streams: RandomStreams) -> Floats:

@@ -5,14 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from ...agents.base import Booleans, Floats
+from ..copying import Copyable
 from ..errors import Warn
 from ..scenario.distributions import Distribution
 from ..scenario.scenario import Scenario
-from .source import ClientData
+from .base import ClientData
 from .trainer import Labelling, Trainer
 
 
-class Dealer:
+class Dealer(Copyable):
     """Keeps the trainer's shares in step with the devices present."""
 
     def __init__(self, trainer: Trainer, scenario: Scenario, warn: Warn) -> None:

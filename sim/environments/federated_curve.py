@@ -18,12 +18,14 @@ from ...agents.devices.holdings import Holdings
 from ...agents.devices.profiles import Profiles
 from ...agents.game.options import STAY_OUT
 from ...agents.random_streams import RandomStreams
+from ..copying import Copyable
 from ..errors import Warn
 from ..scenario.families import BELIEFS
 from ..scenario.scenario import Scenario
+from .base import ClientData
 from .calibration import Calibration, varied_sizes
 from .dealing import is_skewed
-from .source import NO_ACCURACY, ClientData
+from .source import NO_ACCURACY
 from .trainer import Labelling, Trainer
 
 _POOR_FIT = 0.25
@@ -35,7 +37,7 @@ _NOISIER, _LARGER = 0.1, 2
 are calibrated anew."""
 
 
-class FederatedCurve:
+class FederatedCurve(Copyable):
     """Calibrates before round 1, and learns from every round."""
 
     def __init__(
@@ -99,15 +101,15 @@ class FederatedCurve:
         if seen:  # else nobody has any data, and the claims were all forged
             self._add(seen, [accuracy], [recall], round_number)
 
-    def state(self) -> dict[str, Any]:
+    def saved(self) -> dict[str, Any]:
         """What a checkpoint needs."""
         evidence = {} if self.evidence is None else dict(vars(self.evidence))
         return {"is_pooled": self.is_pooled, "evidence": evidence, "covered": self._covered}
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, saved: dict[str, Any]) -> None:
         """Go back to a checkpoint."""
-        self.is_pooled, self._covered = state["is_pooled"], state["covered"]
-        self.evidence = Evidence(**state["evidence"]) if state["evidence"] else None
+        self.is_pooled, self._covered = saved["is_pooled"], saved["covered"]
+        self.evidence = Evidence(**saved["evidence"]) if saved["evidence"] else None
 
     @property
     def _is_auto(self) -> bool:

@@ -8,10 +8,12 @@ import numpy as np
 from ...agents.base import Booleans, Floats, Integers
 from ...agents.devices.curves import CappedPowerLaw
 from ...agents.devices.fitting import fit_power_law
+from ..copying import Copyable
+from .base import ClientData
 from .calibration import Calibration
 from .dealing import is_skewed
 from .likeness import likeness, stand_ins
-from .source import NO_ACCURACY, ClientData
+from .source import NO_ACCURACY
 from .testing import OwnTests
 from .trainer import Labelling, Trainer
 
@@ -57,7 +59,7 @@ class _Anchor(NamedTuple):
     """The local optimum on the shifted curve. When that moves, the device is measured again."""
 
 
-class LocalCurves:
+class LocalCurves(Copyable):
     """They are never refitted, so that the local optima stand still.
 
     Up to `individual_curves` devices are measured on their own samples. The others borrow.
@@ -123,7 +125,7 @@ class LocalCurves:
             key = self._kinds[row].key
             self._anchors[key] = self._anchors[key]._replace(optimum=float(optimum[row]))
 
-    def state(self) -> dict[str, dict[str, list[float]]]:
+    def saved(self) -> dict[str, dict[str, list[float]]]:
         """What a checkpoint needs."""
         tables = {"fits": self._fits, "anchors": self._anchors}
         return {
@@ -131,10 +133,10 @@ class LocalCurves:
             for name, table in tables.items()
         }
 
-    def restore(self, state: dict[str, dict[str, list[float]]]) -> None:
+    def restore(self, saved: dict[str, dict[str, list[float]]]) -> None:
         """Go back to a checkpoint."""
-        self._fits = {key: _Fit(*each) for key, each in state["fits"].items()}
-        self._anchors = {key: _Anchor(*each) for key, each in state["anchors"].items()}
+        self._fits = {key: _Fit(*each) for key, each in saved["fits"].items()}
+        self._anchors = {key: _Anchor(*each) for key, each in saved["anchors"].items()}
 
     def _is_fitted(self, kind: _Kind) -> bool:
         """A curve that had no data to go by is tried again."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from ...agents.beliefs.with_modes import WithModes
 from ...agents.devices.modes import Mode, ModeTable, TrainingVariant
 from ...agents.devices.profiles import Profiles
 from ...agents.game.options import STAY_OUT
-from ..engine.components.warm_start import watched_stops
-from .calibration import Calibration
-from .source import ClientData
-from .trainer import Trainer
+from ..copying import Copyable
+from .base import ClientData
+
+if TYPE_CHECKING:
+    from .calibration import Calibration
 
 _FEDERATIONS = ((4, 0), (4, 1), (4, 2), (3, 0), (3, 1), (3, 2), (2, 0), (2, 1), (1, 0), (1, 1))
 """In each, so many quarters of the devices are in the mode, so many sizes below capacity."""
@@ -32,15 +33,15 @@ class Setting:
     truth: Profiles
     belief: WithModes
     forgeries: Mapping[str, Any]
-    pace: float | None
+    rate: float | None
     """Where training continues, the part of the way to the plateau that a plain round covers."""
 
 
-class ModeEffects:
+class ModeEffects(Copyable):
     """A way of training is calibrated in the first round that offers it, and refitted in play."""
 
-    def __init__(self, trainer: Trainer, calibration: Calibration) -> None:
-        self._trainer, self._calibration = trainer, calibration
+    def __init__(self, calibration: "Calibration") -> None:
+        self._trainer, self._calibration = calibration.trainer, calibration
         self._estimates: dict[str, ModeEstimate] = {}
         self._climbs: dict[str, float] = {}
         self._at_home: dict[str, float] = {}
@@ -48,7 +49,6 @@ class ModeEffects:
 
     def table(self, setting: Setting) -> ModeTable:
         """The devices' table of modes, with the measured figures in it."""
-        assert setting.truth.modes
         table = setting.truth.modes.table
         if not setting.clients.capacity.any():
             return table
@@ -62,9 +62,11 @@ class ModeEffects:
 
     def learn(self, belief: Expectation, truth: Profiles, choice: Floats, accuracy: float) -> None:
         """Refit the ways that were in use in a round. They share the blame for its surprise."""
-        assert truth.modes
         variants = _variants(truth.modes.table)
-        in_use = dict.fromkeys(variants[at] for at in np.unique(truth.modes.places[choice > 0]))
+        in_use = dict.fromkeys(
+            variants[at]
+            for at in np.unique(np.broadcast_to(truth.modes.places, choice.shape)[choice > 0])
+        )
         known = {
             variant: self._estimates[variant.key]
             for variant in in_use
@@ -87,7 +89,7 @@ class ModeEffects:
                 variant, slopes[variant], surprise, variance
             )
 
-    def state(self) -> dict[str, Any]:
+    def saved(self) -> dict[str, Any]:
         """What a checkpoint needs."""
         estimates = {key: dict(vars(each)) for key, each in self._estimates.items()}
         return {
@@ -96,10 +98,10 @@ class ModeEffects:
             "at_home": dict(self._at_home),
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, saved: dict[str, Any]) -> None:
         """Go back to a checkpoint."""
-        self._estimates = {key: ModeEstimate(**each) for key, each in state["estimates"].items()}
-        self._climbs, self._at_home = dict(state["climbs"]), dict(state["at_home"])
+        self._estimates = {key: ModeEstimate(**each) for key, each in saved["estimates"].items()}
+        self._climbs, self._at_home = dict(saved["climbs"]), dict(saved["at_home"])
 
     def _own_worth(self, variant: TrainingVariant, setting: Setting) -> float:
         """The part of a device's samples, kept with full care, that would train as good a model."""
@@ -137,7 +139,6 @@ class ModeEffects:
             reached.append(self._trained(setting, pair, is_in, even[step], number, [None])[0])
             usual.append(test.accuracy(plain[step]))
 
-        assert setting.truth.modes
         both = np.broadcast_to(np.arange(2)[:, None], (2, len(clients)))
         modes = replace(setting.truth.modes, table=pair, entry=both, mode=np.array(among, np.int64))
         tried = replace(setting.truth, modes=modes)
@@ -150,15 +151,15 @@ class ModeEffects:
         self._estimates[variant.key] = estimate = ModeEstimate.fitted(
             variant, predict, target, least
         )
-        if setting.pace is None:
+        if setting.rate is None:
             return
         figures = figures_of(variant, estimate.logs)
         if variant.forgery:
             self._climbs[variant.key] = float(figures[2])
         else:
-            stops = watched_stops(self._trainer.settings)
+            stops = self._calibration.watched_stops
             path = self._trained(setting, pair, among[0], even[-1], 0, stops)
-            self._climbs[variant.key] = _climb(path, predict(figures)[0], setting.pace)
+            self._climbs[variant.key] = _climb(path, predict(figures)[0], setting.rate)
 
     def _trained(
         self,
@@ -170,14 +171,14 @@ class ModeEffects:
         stops: Any,
     ) -> Floats:
         """The accuracy at each stop, with some devices in the second mode of the `pair`."""
-        manner = pair.take(is_in.astype(np.int64))
-        forgery = [setting.forgeries.get(each, each) for each in manner.forgery.tolist()]
-        tests = self._calibration.in_manner(setting.clients, sizes, manner, forgery, draw, stops)
+        modes = pair.take(is_in.astype(np.int64))
+        forgery = [setting.forgeries.get(each, each) for each in modes.forgery.tolist()]
+        tests = self._calibration.in_modes(setting.clients, sizes, modes, forgery, draw, stops)
         return np.array([self._trainer.test.accuracy(each) for each in tests])
 
 
 def _variants(table: ModeTable) -> list[TrainingVariant]:
-    """Those of a table, as if always present. `absences.py` finds what a lower chance does."""
+    """The variants in a table, as if always present. `absences.py` finds what absence does."""
     return [variant._replace(chance=1.0) for variant in table.variants()]
 
 
@@ -186,7 +187,6 @@ def _predictor(
 ) -> Predict:
     """The belief about these choices, as a function of one way's figures."""
     modes = devices.modes
-    assert modes
     table, is_variant = modes.table, np.array([each == variant for each in _variants(modes.table)])
 
     def predict(figures: Floats) -> Floats:
@@ -198,8 +198,8 @@ def _predictor(
     return predict
 
 
-def _climb(path: Floats, plateau: float, pace: float) -> float:
-    """The factor on the pace that best predicts each accuracy of a path from the one before."""
-    steps = np.minimum(pace * _CLIMBS[:, None], 1) * (plateau - path[:-1])
+def _climb(path: Floats, plateau: float, rate: float) -> float:
+    """The factor on the rate that best predicts each accuracy of a path from the one before."""
+    steps = np.minimum(rate * _CLIMBS[:, None], 1) * (plateau - path[:-1])
     misfit = np.square(steps - np.diff(path)).sum(axis=1) + 1e-6 * np.log(_CLIMBS) ** 2
     return float(_CLIMBS[misfit.argmin()])

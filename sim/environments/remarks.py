@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...federated.errors import some_of
 from ..scenario.scenario import Scenario
-from .source import ClientData
+from .base import ClientData
 from .testing import ENOUGH_OWN_ROWS
 from .trainer import Trainer
 

@@ -7,13 +7,14 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from torch import nn
 
 from ...agents.base import Floats, Integers, Numbers, rows_by_kind
 from ...agents.devices.timing import rounds_to_pass
+from ...agents.game.environment import Models
 from ...agents.random_streams import RandomStreams
 from ...federated.assignment import Assignment
 from ...federated.bundles import finish_small
@@ -32,9 +33,11 @@ from ...federated.metrics import guessing
 from ...federated.partitions import noisy_labels, redeal, wrong_labels
 from ...federated.recipe import Recipe
 from ...federated.weights import Weights
+from ..copying import Copyable
 from ..errors import blame
 from ..limits import MOST_COMMUNICATION_ROUNDS
 from ..scenario.sections import Training
+from .base import ClientData
 from .testing import CommonTest, OwnTests
 
 Item = TypeVar("Item")
@@ -56,7 +59,7 @@ class Labelling:
         return self.kept * (self.right * classes - 1) / (classes - 1)
 
 
-class Trainer:
+class Trainer(Copyable):
     """Turns "these devices give so many samples" into a federation."""
 
     def __init__(
@@ -106,6 +109,9 @@ class Trainer:
             "dataset": self.samples.fingerprint,
             "model": _fingerprint(self.learner.network, self.match),
         }
+
+    def _detach(self, copies: dict[int, Any]) -> None:
+        self.learner = copy.copy(self.learner)  # whose labels are swapped
 
     def _step_size(self, devices: int) -> float:
         """The floating-point operations in one local step of all the devices."""
@@ -162,12 +168,12 @@ class Trainer:
         """Within this, every sample is labelled as by one and the same device."""
         return self._relabelled(self._spoilt(labelling))
 
-    def with_care(self, devices: Integers, care: Floats | None) -> AbstractContextManager[None]:
+    def with_care(self, devices: Integers, care: Floats) -> AbstractContextManager[None]:
         """Within this, each of these devices keeps a label with that chance, and else draws one."""
-        if care is None or (care == 1).all():
+        if (care == 1).all():
             return nullcontext()
         kept, classes = np.ones(len(self.labels)), len(self.samples.labels)
-        for device, own in zip(devices.tolist(), care, strict=True):
+        for device, own in zip(devices.tolist(), np.broadcast_to(care, len(devices)), strict=True):
             kept[self.shares[device]] = own
         return self._relabelled(noisy_labels(self.labels, kept, classes, self._streams.key("care")))
 
@@ -201,7 +207,7 @@ class Trainer:
         return int(self.rounds_needed(sizes, steps).max(initial=self.settings.communication_rounds))
 
     def rounds_needed(self, sizes: Floats, steps: Floats) -> Floats:
-        """The same for each device that takes steps, by itself."""
+        """The communication rounds that each device which takes steps would need by itself."""
         settings, moves = self.settings, steps > 0
         needed = rounds_to_pass(sizes[moves], steps[moves], settings.batch_size, settings.epochs)
         if needed.max(initial=0) > MOST_COMMUNICATION_ROUNDS:
@@ -221,10 +227,10 @@ class Trainer:
         assignment = replace(assignment, earlier_rounds=start.rounds)
         return Federation(self.learner, assignment, rounds, seed, start=start)
 
-    def side_by_side(
+    def batched(
         self, trainings: Iterator[Item], to_bundle: Callable[[Item], Federation | None]
     ) -> Iterator[Item]:
-        """The same trainings, with their small federations finished. Few are set up at a time."""
+        """These trainings, with their small federations finished. Few are set up at a time."""
         while some := list(islice(trainings, self._federations_at_once())):
             finish_small(list(filter(None, map(to_bundle, some))))
             while some:  # each then lets go of what it holds
@@ -251,7 +257,7 @@ class Trainer:
         )
 
     def redrawn(self, streams: RandomStreams) -> "Trainer":
-        """The same devices and samples, with other initial weights."""
+        """A trainer of these devices and samples, with other initial weights."""
         other, learner = copy.copy(self), self.learner
         data = replace(self.match.data, y_train=learner.data.y_train.cpu())
         other.learner = Learner(
@@ -262,6 +268,24 @@ class Trainer:
     def accuracy(self, is_right: np.ndarray) -> float:
         """The common accuracy of a model that gets these test rows right, within the ceiling."""
         return min(self.test.accuracy(is_right), self.ceiling)
+
+    def accuracy_for_each(self, clients: ClientData, is_right: np.ndarray) -> Numbers:
+        """A model's accuracy on each device's test, or one number if all use the common one."""
+        if not (own := clients.tests_on).any():
+            return self.accuracy(is_right)
+        accuracy = np.full(len(clients), self.accuracy(is_right))
+        accuracy[own] = self.own_tests(clients.device[own], clients.owner[own]).accuracy(is_right)
+        return accuracy
+
+    def global_model(self, arrays: Models) -> GlobalModel:
+        """The model that a `TrainingReport` holds, or for {} the untrained one."""
+        if not arrays:
+            return GlobalModel.untrained(self.learner.initial)
+        return GlobalModel.from_arrays(dict(arrays), self.learner.send)
+
+    def rows_right_by(self, arrays: Models) -> np.ndarray:
+        """Which test rows `global_model(arrays)` classifies correctly."""
+        return arrays["is_right"] if arrays else rows_right(self.learner, self.learner.initial)
 
 
 def rows_right(learner: Learner, weights: Weights) -> np.ndarray:

@@ -4,9 +4,9 @@ import os
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from ...agents.game.environment import Models
 from ...analysis.store.runs import Run, load_run
 from ..environments.fingerprints import fingerprints_in, require_same_fingerprints
-from ..environments.source import no_delivery
 from ..errors import blame
 from ..scenario.datasets import samples_of, source_of
 from ..scenario.scenario import Scenario
@@ -16,6 +16,8 @@ from .records.migrations import as_read_then, as_split_then, forms_then, is_outd
 
 if TYPE_CHECKING:
     from torch import nn
+
+    from ..environments.trainer import Trainer
 
 
 def delivered_model(run: Market | Run | str | os.PathLike[str], device: int) -> "nn.Module":
@@ -27,20 +29,33 @@ def delivered_model(run: Market | Run | str | os.PathLike[str], device: int) -> 
     if isinstance(device, str):
         raise ValueError(f"give the device's number, which is beside {device!r} in the log")
     if isinstance(run, Market):
-        return run.core.world.source.delivered_model(device)
-    run = run if isinstance(run, Run) else load_run(run)
-    return _stored(scenario_of(run), last_checkpoint(run, needed=()), run.manifest, device)
+        latest, calibration = run.core.latest, run.core.state.source.calibration
+        models = _among(latest.outcome.settlement.models if latest else {}, device)
+        assert calibration
+        trainer = calibration.trainer
+    else:
+        run = run if isinstance(run, Run) else load_run(run)
+        state = last_checkpoint(run, needed=())
+        models = _among(state["played"]["models"], device)
+        trainer = _stored_trainer(scenario_of(run), state, run.manifest)
+    from ..environments.delivery import network_of  # which loads torch
+
+    return network_of(trainer, models, device)
 
 
-def _stored(
-    scenario: Scenario, state: Checkpoint, manifest: dict[str, Any], device: int
-) -> "nn.Module":
-    from ..environments.delivery import Delivery  # which loads torch
+def _among(models: Models, device: int) -> Models:
+    if device not in models.get("devices", ()):
+        raise ValueError(
+            f"device {device} was given no model in the latest round; that needs training, a "
+            "mechanism with deliver = true, and an entitlement above 0"
+        )
+    return models
+
+
+def _stored_trainer(scenario: Scenario, state: Checkpoint, manifest: dict[str, Any]) -> "Trainer":
     from ..environments.trainer import Trainer
 
-    latest = state["source"].get("delivery", {})
-    if not scenario.training or device not in latest.get("devices", ()):
-        raise no_delivery(device)
+    assert scenario.training
     training, seed, stored = scenario.training, scenario.seed, fingerprints_in(state)
     with blame(scenario.origin):
         if is_outdated(state):
@@ -53,4 +68,4 @@ def _stored(
         fitting = (it for it in map(made, forms) if stored.items() <= it.fingerprints.items())
         trainer = next(fitting, None) or made()
     require_same_fingerprints(stored, trainer.fingerprints)
-    return Delivery(trainer, latest).model(device)
+    return trainer

@@ -6,7 +6,7 @@ import mesa
 
 from ...agents import Device, Server
 from ...agents.base import MarketError
-from ..engine.figures import Row
+from ..engine.columns import Row
 from ..errors import ScenarioError
 from ..scenario.loading import ScenarioLike, load_scenario
 from ..scenario.scenario import Scenario
@@ -95,7 +95,7 @@ class Market(mesa.Model):
     @settings.setter
     def settings(self, scenario: ScenarioLike) -> None:
         self.core.require_closed("change the scenario")
-        self.core.go_back_to(self.core.state().under(load_scenario(scenario)))
+        self.core.go_back_to(self.core.save().under(load_scenario(scenario)))
         self._host.after_going_back()
 
     @property

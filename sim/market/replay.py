@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...agents.base import MarketError
-from ..engine.figures import Row
+from ..engine.columns import Row
 from .logging import enter_ending
 from .market import Market
 from .records.parts import Part

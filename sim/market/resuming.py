@@ -69,7 +69,7 @@ def _repairing(
 
 def _play_again(market: Market, stored: StoredRun, until: int, progress: Progress | None) -> None:
     """Play so many rounds, and compare each with whatever the folder still has of it."""
-    require_same_fingerprints(stored.fingerprints, market.core.world.source.fingerprints)
+    require_same_fingerprints(stored.fingerprints, market.core.state.source.fingerprints)
     market.core.require_closed("run the market")
     # The user's own variables, and some that were corrected, are in no row of `rounds`.
     compares_last = stored.is_outdated or market.settings.log.variables
@@ -111,7 +111,7 @@ def _require_same_devices(market: Market, stored: StoredRun, number: int, roundi
 
 def _warn_of_the_unknown(market: Market, stored: StoredRun) -> None:
     scenario, warn = market.settings, market.core.logbook.warn
-    versions = setting(scenario, market.core.world.source)["versions"]
+    versions = setting(scenario, market.core.state.source)["versions"]
     if not stored.manifest:
         warn("the manifest was lost, so the package versions of the earlier rounds are unknown")
     elif stored.manifest["versions"] != versions:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ...analysis.store.files import FolderError
 from ...analysis.store.runs import Run, load_run
+from ..engine.lifecycle import saved
 from ..scenario.loading import ScenarioLike, load_scenario
 from .market import Market
 from .records.manifest import manifest, setting
@@ -36,7 +37,7 @@ def run(
     play_into(source, Path(out), resume, progress)
     if not isinstance(source, Market):
         return replace(load_run(out), held={"scenario": source})
-    held = {"scenario": source.settings, "objects": source.core.world.state()["objects"]}
+    held = {"scenario": source.settings, "objects": saved(source.core.state)["objects"]}
     return replace(load_run(out), held=held)
 
 
@@ -50,6 +51,6 @@ def _in_memory(market: Market, progress: Progress | None) -> Run:
         )
         for name, schema in core.logbook.schemas.items()
     }
-    described = manifest(setting(core.scenario, core.world.source), core.logbook, "finished")
+    described = manifest(setting(core.scenario, core.state.source), core.logbook, "finished")
     held = {"scenario": core.scenario, "checkpoint": core.checkpoint() if played else None}
     return replace(Run.in_memory(core.scenario.document(), described, tables), held=held)

@@ -72,7 +72,7 @@ def _resume(
 
 def _hardware_so_far(market: Market, stored: StoredRun, logged: int) -> str:
     """Where the folder's rounds were trained, with those to come. A move gets a warning."""
-    now = market.core.world.source.hardware
+    now = market.core.state.source.hardware
     earlier = stored.manifest["hardware"]["training"] if stored.manifest and logged else now
     history = hardware_history(earlier, now) if logged < market.settings.rounds else earlier
     if history != earlier:
@@ -89,7 +89,7 @@ class Writer:
     def __init__(self, market: Market, folder: RunFolder, trained_on: str = "") -> None:
         self._market, self._core, self._folder = market, market.core, folder
         self._scenario, self._trained_on = self._core.scenario, trained_on
-        self._setting = setting(self._scenario, self._core.world.source, self._trained_on)
+        self._setting = setting(self._scenario, self._core.state.source, self._trained_on)
         self._columns = dict(self._core.logbook.columns)
         self._interventions = 0
         self._files: dict[str, bytes] = {}
@@ -132,7 +132,7 @@ class Writer:
     def _save_inputs(self, files: dict[str, bytes]) -> None:
         scenario = self._core.scenario
         if scenario is not self._scenario or files != self._files:
-            self._setting = setting(scenario, self._core.world.source, self._trained_on)
+            self._setting = setting(scenario, self._core.state.source, self._trained_on)
             self._scenario, self._files = scenario, files
             self._save_scenario()
 

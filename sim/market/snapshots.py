@@ -11,10 +11,10 @@ from ...agents import Device, Server
 from ...agents.base import MarketError
 from .bridge.collecting import RoundsCollector
 from .bridge.host import Generators, Host
-from .core import Core, State
+from .core import Core, SavedCore
 
 Attributes = dict[str, Any]
-_AGENTS_BASICS = {"model", "unique_id", "number", "_link", "_look_up"}
+_AGENTS_BASICS = {"model", "unique_id", "number", "_link"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,13 +29,13 @@ class Snapshot:
 
 @dataclass(frozen=True, kw_only=True)
 class _Saved:
-    core: State
+    core: SavedCore
     source: object
     """Stands for the market that it was taken from."""
     running: bool
     generators: Generators
     agents: list[mesa.Agent]
-    """Those that are not as the market would make them."""
+    """The agents that are not as the market would make them."""
     attributes: list[Attributes]
     """The user's own attributes of the market, and then of each of these agents."""
 
@@ -54,7 +54,7 @@ class Keeper:
         self._host.roster.catch_up()
         model, agents = self._host.model, self._users_agents()
         saved = _Saved(
-            core=self._core.state(),
+            core=self._core.save(),
             source=self._identity,
             running=model.running,
             generators=self._host.generators(),
@@ -73,16 +73,18 @@ class Keeper:
             )
         saved = snapshot.saved
         is_ours, state = saved.source is self._identity, saved.core.under(core.scenario)
+        is_as_saved = state is saved.core
         if is_ours:
             self._put_back(saved.agents, self._copied(saved.attributes, saved.agents))
         else:
             _require_nothing_added(saved)
+            state = state.reloaded() if is_as_saved else state
         core.go_back_to(state)
         if not is_ours and isinstance(model.datacollector, RoundsCollector):
             model.datacollector = RoundsCollector(core.logbook)
         self._host.set_generators(saved.generators)
         self._host.after_going_back()
-        if state is saved.core:
+        if is_as_saved:
             model.running = saved.running
 
     def _put_back(self, agents: list[mesa.Agent], attributes: list[Attributes]) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from scipy import stats
 
+from ...analysis.metrics.student import t_margin
 from ...analysis.plots.style import finish, pen
 from ..market.runner import run
 from ..scenario.loading import load_scenario
@@ -162,7 +162,7 @@ def training(
     claims = []
     for multiple in _TRAINED_BUDGETS:
         lead = (pairs["contract"] - pairs["uniform"]).loc[multiple].groupby("grid")
-        margin = lead.sem() * stats.t.ppf(0.975, seeds - 1) if seeds > 1 else lead.mean() * np.nan
+        margin = t_margin(lead.sem(), seeds)
         wins = [grid for grid in GRIDS if lead.mean()[grid] > margin[grid]]
         ours = []
         for grid in GRIDS:

@@ -46,7 +46,7 @@ def scenario_for(dataset: str, devices: int, name: str, seed: int) -> Scenario:
 
 def profiles(scenario: Any) -> Profiles:
     """A scenario's devices before they play."""
-    return Market(scenario).core.world.truth
+    return Market(scenario).core.state.truth
 
 
 def theory(out: Output) -> list[Claim]:
@@ -96,7 +96,7 @@ def _uniqueness() -> Claim:
     )
     market.step()
     assert market.core.latest
-    choice = equilibrium(market.core.latest.game, 150)
+    choice = equilibrium(market.core.latest.outcome.game, 150)
     assert choice is not None
     stuck = market.history[0]
     two = stuck["max_regret"] == 0 and choice.sum() != stuck["total_contribution"]

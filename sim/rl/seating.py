@@ -6,12 +6,11 @@ from numbers import Integral, Real
 from typing import Any
 
 from ...agents.base import unknown
-from ..engine.state import check_start
+from ..engine.lifecycle import check_start
 from ..errors import ScenarioError, blame
 from ..limits import MOST_SEATS
-from ..scenario.distributions import Span
 from ..scenario.scenario import Scenario
-from ..searches.axes import axis_of
+from ..searches.axes import Interval, axis_of
 from ..searches.space import Space
 from .seats import DeviceSeat, ServerSeat
 
@@ -78,10 +77,10 @@ def _mode_count(scenario: Scenario, group: str) -> int:
     return max(len(names), 1)
 
 
-def _factors(reports: Any) -> Span:
+def _factors(reports: Any) -> Interval:
     with blame("reports"):
         span = axis_of("reports", reports)
-        if not (isinstance(span, Span) and span.low > 0):
+        if not (isinstance(span, Interval) and span.low > 0):
             raise ValueError("must be a range of factors above 0, such as (0.2, 5)")
     return span
 

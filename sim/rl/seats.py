@@ -14,7 +14,7 @@ from ...agents.game.game import Game
 from ...agents.game.options import STAY_OUT
 from ..errors import MarketWarning
 from ..market.market import Market
-from ..scenario.distributions import Span
+from ..searches.axes import Interval
 from ..searches.space import Space
 
 _PUBLIC = ("participants", "total_claimed", "accuracy")
@@ -43,7 +43,7 @@ class DeviceSeat:
     terms: tuple[str, ...]
     """The mechanism's columns, such as a price."""
     maximum: float | None
-    reports: Span | None
+    reports: Interval | None
     sees_terms: bool
     """False if the terms depend on actions that are taken at the same time as its own."""
     is_flat: bool

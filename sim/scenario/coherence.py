@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from ...agents.base import unknown
 from ...agents.game.mechanism import Mechanism, Stackelberg
-from ...agents.solvers.stackelberg import with_value
+from ...agents.game.parameters import with_value
 from ..errors import blame
 from ..limits import MOST_DEVICES, MOST_TRAINED_DEVICES
 from .distributions import Distribution
@@ -17,7 +17,7 @@ from .families import DETECTOR, MECHANISM, STRATEGY, VALUATION
 from .hooks import check_forgery
 from .messages import describe
 from .sanctions import sanction
-from .time_keys import TIME_IN_AGENTS, TIME_IN_ROUNDS, time_faults
+from .time_keys import time_faults
 from .top_level import TopLevel
 
 
@@ -121,20 +121,6 @@ def check_valuation(settings: TopLevel, mechanism: Mechanism) -> None:
             f"valuation: {VALUATION.name(valuation)} takes up to {valuation.most_devices} devices; "
             'valuation = "cosine" takes any number'
         )
-
-
-def check_memory(mechanism: Mechanism) -> None:
-    """Refuse names for the server's memory that the log needs, where there are modes."""
-    if taken := {"mode", "rho", "epsilon", "flag_chance"}.intersection(mechanism.first_memory()):
-        raise ValueError(f"mechanism: cannot remember {min(taken)}, which is a column of the modes")
-
-
-def check_time_columns(mechanism: Mechanism) -> None:
-    """Refuse names that the log needs, where the market keeps time."""
-    of_rounds = set(TIME_IN_ROUNDS).intersection(mechanism.columns)
-    of_agents = set(TIME_IN_AGENTS).intersection(mechanism.first_memory())
-    if taken := of_rounds | of_agents:
-        raise ValueError(f"mechanism: cannot log {min(taken)}, which is a column of time")
 
 
 def check_own_tests(key: str, any_on_own: bool, mechanism: Any) -> None:

@@ -11,7 +11,7 @@ from typing import Any, get_type_hints
 from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo, create_model
 
 from ...agents.base import Settings, unknown
-from ...agents.beliefs.detection import SpotCheck
+from ...agents.game.spot_check import SpotCheck
 from . import plugins
 from .hooks import check_hooks
 from .sanctions import SANCTIONS, own_sanction_keys

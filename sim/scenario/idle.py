@@ -8,8 +8,8 @@ import numpy as np
 
 from ...agents.base import Settings
 from ...agents.beliefs import Auto, Pooled
-from ...agents.beliefs.detection import SpotCheck
 from ...agents.devices.modes import Mode
+from ...agents.game.spot_check import SpotCheck
 from ...agents.mechanisms import MECHANISMS
 from ...agents.mechanisms.contract import Contract
 from ...agents.mechanisms.pricing import PostedPrice

@@ -10,9 +10,6 @@ from .groups import Group
 from .sections import ServerSettings
 
 Groups = Mapping[str, Group]
-TIME_IN_ROUNDS = ("duration", "cost_of_time", "dropped_uploads")
-TIME_IN_AGENTS = ("upload_time", "uploads", "dropped_uploads")
-"""The columns that the log's two tables gain where a market keeps time."""
 
 
 def keeps_time(server: ServerSettings, groups: Groups) -> bool:

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from pydantic import Field, field_validator
 
 from ...agents.base import Settings, unknown
-from ...agents.beliefs.detection import SpotCheck
 from ...agents.dynamics.play import Dynamics
 from ...agents.game.mechanism import Mechanism, Stackelberg
+from ...agents.game.spot_check import SpotCheck
 from ..limits import MOST_DEVICES, MOST_ROUNDS
 from .families import DETECTOR, MECHANISM, VALUATION, validator
 from .groups import Group

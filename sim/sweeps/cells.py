@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..engine.columns import result_columns
-from ..engine.state import check_start
+from ..engine.components import result_columns
+from ..engine.lifecycle import check_start
 from ..environments.fingerprints import Fingerprints
 from ..errors import ScenarioError, blame, warn
 from ..limits import MOST_SWEEP_RUNS

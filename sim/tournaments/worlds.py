@@ -12,8 +12,8 @@ import numpy as np
 from ...agents.base import Floats
 from ...agents.payoffs import Linear
 from ...analysis.store.leagues import ALL_WORLDS
+from ..engine.lifecycle import check_start
 from ..engine.population.table import Population
-from ..engine.state import check_start
 from ..environments.fingerprints import Fingerprints
 from ..errors import ScenarioError, blame, warn
 from ..presets import headline, presets

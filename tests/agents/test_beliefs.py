@@ -10,7 +10,7 @@ from fedmarket.agents.beliefs import ByClass
 from fedmarket.agents.beliefs.expectation import FittedBelief, unprefixed
 from fedmarket.agents.devices.holdings import Holdings
 from fedmarket.agents.game.game import Game
-from fedmarket.agents.mechanisms.best_price import best_price, try_prices
+from fedmarket.agents.mechanisms.best_price import PriceLeader, best_price
 from fedmarket.agents.mechanisms.pricing import PostedPrice
 from fedmarket.agents.solvers.coordinate_ascent import best_plan, welfare_of
 from markets import brute_force, four, game_of
@@ -153,7 +153,6 @@ def test_the_planner_finds_the_best_of_all_plans(seed):
 def test_no_fixed_price_beats_the_stackelberg_price(seed):
     game = at_random(seed, 4)
     market = PostedPrice(), game.reports, game.context
-    utility = try_prices(
-        *market, np.append(best_price(*market), np.linspace(0, 0.025, 300))
-    ).utility
+    prices = np.append(best_price(*market, True), np.linspace(0, 0.025, 300))
+    utility = PriceLeader(market[0], "price", *market[1:], True).evaluate(prices).utility
     assert utility[0] >= utility.max() - 0.005 * abs(utility.max())

@@ -145,8 +145,11 @@ def test_devices_take_their_own_items_under_capacities_and_diminishing_returns()
     types = [(cost, quality, 3) for cost in (1, 2, 3) for quality in (1, 4)]
     game = Market(market(types, {"name": "contract", "returns": 0.7}, capacity=[4, 9, 30]))
     game.step()
-    assert game.core.latest.collected.tolist() == game.core.latest.game.terms["assigned"].tolist()
-    assert game.core.latest.settlement.utility.min() > -1e-12
+    assert (
+        game.core.latest.collected.tolist()
+        == game.core.latest.outcome.game.terms["assigned"].tolist()
+    )
+    assert game.core.latest.outcome.settlement.utility.min() > -1e-12
 
 
 def test_uniform_spends_its_budget_evenly():
@@ -184,7 +187,7 @@ def test_impossible_settings_name_their_cause(changes, message):
 
 def test_signed_updates_drive_training_and_adverse_selection_costs_money(monkeypatch):
     played = Market("adverse_selection")
-    trainer, orders = played.core.world.source.trainer, []
+    trainer, orders = played.core.state.source.trainer, []
     start = trainer.federation
     monkeypatch.setattr(
         trainer, "federation", lambda *given: orders.append(given[0]) or start(*given)

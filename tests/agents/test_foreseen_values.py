@@ -18,11 +18,9 @@ from fedmarket.agents.devices.holdings import Holdings
 from fedmarket.agents.devices.modes import TrainingVariant
 from fedmarket.agents.game.game import Game
 from fedmarket.agents.game.observed import Observed
-from fedmarket.agents.mechanisms.pots import _try_pots
 from fedmarket.agents.mechanisms.reputation import ReputationAuction
-from fedmarket.agents.solvers.stackelberg import try_values
 from fedmarket.sim import audit, load_scenario, run
-from markets import brute_force, by_round, four, game_of, last
+from markets import brute_force, by_round, evaluated, four, game_of, last
 
 
 def five(mechanism, **keys):
@@ -54,9 +52,8 @@ def test_simultaneous_play_for_a_pot_never_rests_and_a_lone_device_gives_one_sam
 @pytest.mark.parametrize("name", ["shared_pot", "pay_by_value"])
 def test_pots_side_by_side_agree_with_the_solver(name):
     game, pots = game_of(five({"name": name, "pot": 1})), np.array([0, 3, 25, 400.0])
-    market = game.reports, game.context, pots
-    plain = try_values(game.mechanism, "pot", *market).utility
-    assert _try_pots(game.mechanism, *market).utility == pytest.approx(plain)
+    plain = evaluated(game, "pot", pots).utility
+    assert evaluated(game, "pot", pots, True).utility == pytest.approx(plain)
 
 
 def test_on_a_curve_pay_by_value_is_a_shared_pot():

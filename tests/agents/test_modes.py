@@ -6,12 +6,9 @@ import numpy as np
 import pytest
 from fedmarket.agents import Choice, equilibrium
 from fedmarket.agents.game.actions import Actions
-from fedmarket.agents.mechanisms.best_price import try_prices
-from fedmarket.agents.mechanisms.pots import _try_pots
 from fedmarket.agents.solvers.coordinate_ascent import welfare_of
-from fedmarket.agents.solvers.stackelberg import try_values
 from fedmarket.sim import audit, load_scenario, run
-from markets import SQRT, assert_sound, by_round, cheats, game_of, last
+from markets import SQRT, assert_sound, by_round, cheats, evaluated, game_of, last
 
 MECHANISMS = [
     {"name": "equal_share"},
@@ -157,13 +154,11 @@ def test_the_solver_rests_where_brute_force_finds_no_gain(seed):
 
 
 @pytest.mark.parametrize(
-    ("mechanism", "term", "together"),
-    [(MECHANISMS[1], "price", try_prices), *((each, "pot", _try_pots) for each in MECHANISMS[2:4])],
+    ("mechanism", "term"), [(MECHANISMS[1], "price"), *((each, "pot") for each in MECHANISMS[2:4])]
 )
-def test_terms_tried_side_by_side_agree_with_the_solver(mechanism, term, together):
+def test_terms_tried_as_a_batch_agree_with_the_solver(mechanism, term):
     game, values = game_of(at_random(1, mechanism)), mechanism[term] * np.array([0, 0.3, 1, 4])
-    fast = together(game.mechanism, game.reports, game.context, values)
-    plain = try_values(game.mechanism, term, game.reports, game.context, values)
+    fast, plain = evaluated(game, term, values, True), evaluated(game, term, values)
     np.testing.assert_allclose(fast.utility, plain.utility, rtol=1e-9)
     assert np.ptp(plain.utility) > 0
 

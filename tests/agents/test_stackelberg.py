@@ -7,14 +7,14 @@ import pytest
 from fedmarket.agents import Mechanism, equilibrium
 from fedmarket.agents.game import equilibrium as solver
 from fedmarket.agents.game.actions import Actions
+from fedmarket.agents.game.parameters import with_value
 from fedmarket.agents.mechanisms import PostedPrice
-from fedmarket.agents.mechanisms.best_price import first_prices, try_prices
+from fedmarket.agents.mechanisms.best_price import first_prices
 from fedmarket.agents.solvers.gauss_seidel import gauss_seidel
-from fedmarket.agents.solvers.stackelberg import try_values, with_value
 from fedmarket.sim import MarketWarning, ScenarioError, audit, load_scenario, run
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from markets import SQRT, assert_same_tables, four, game_of, last, stop_after
+from markets import SQRT, assert_same_tables, evaluated, four, game_of, last, stop_after
 from pydantic import PrivateAttr
 
 pick = st.sampled_from
@@ -69,17 +69,13 @@ def test_no_fixed_price_beats_the_stackelberg_price(scenario):
     """A fine grid names the strongest rivals, and each is then really played."""
     game = game_of(scenario)
     top = first_prices(game.reports).max()
-    grid = try_prices(
-        game.mechanism, game.reports, game.context, np.append(0, np.geomspace(top / 1e7, top, 600))
-    )
+    grid = evaluated(game, "price", np.append(0, np.geomspace(top / 1e7, top, 600), True))
     ours = run(scenario).rounds.iloc[-1]
     for price in (0, *grid.value[np.argsort(-grid.utility, kind="stable")[:2]]):
         rival = run(load_scenario(scenario, {"mechanism.price": float(price)})).rounds.iloc[-1]
         if rival["max_regret"] == ours["max_regret"] == 0:
             assert rival["server_utility"] <= ours["server_utility"] * (1 + TOLERANCE) + 1e-9
-    expected = try_prices(
-        game.mechanism, game.reports, game.context, np.array([game.terms["price"]])
-    ).utility[0]
+    expected = evaluated(game, "price", np.array([game.terms["price"]], True)).utility[0]
     assert grid.utility.max() <= expected * (1 + TOLERANCE) + 1e-9
 
 
@@ -87,8 +83,8 @@ def test_no_fixed_price_beats_the_stackelberg_price(scenario):
 @given(markets(), st.lists(st.floats(0, 0.02), min_size=3, max_size=3))
 def test_prices_side_by_side_agree_with_the_solver(scenario, prices):
     game = game_of(scenario)
-    fast = try_prices(game.mechanism, game.reports, game.context, np.array(prices))
-    plain = try_values(game.mechanism, "price", game.reports, game.context, np.array(prices))
+    fast = evaluated(game, "price", np.array(prices), True)
+    plain = evaluated(game, "price", np.array(prices))
     assert fast.utility == pytest.approx(plain.utility)
     for price, total in zip(prices, fast.total, strict=True):
         fixed = game_of(load_scenario(scenario, {"mechanism.price": price}))
@@ -103,8 +99,8 @@ def test_in_a_crowd_stopping_early_agrees_with_the_solver(keys):
         four("posted_price", devices={"all": {"count": 80, "cost": cost, "capacity": 300} | keys})
     )
     prices = game.terms["price"] * np.array([0, 0.5, 0.9, 1, 1.1, 2])
-    plain = try_values(game.mechanism, "price", game.reports, game.context, prices).utility
-    fast = try_prices(game.mechanism, game.reports, game.context, prices).utility
+    plain = evaluated(game, "price", prices).utility
+    fast = evaluated(game, "price", prices, True).utility
     assert fast == pytest.approx(plain, abs=TOLERANCE * plain.max())
     assert plain.argmax() == 3
 

@@ -116,7 +116,7 @@ def test_newcomers_get_data_that_nobody_holds_and_runs_resume(tmp_path):
     market = Market(trained(changes))
     while market.running:
         market.step()
-        shares = market.core.world.source.trainer.shares
+        shares = market.core.state.source.trainer.shares
         assert list(shares) == market.core.latest.agents["device"].tolist()
         assert len(set(np.concatenate(list(shares.values())))) == 150 * len(shares)
     assert any("turned away" in each for each in market.warnings)

@@ -108,7 +108,7 @@ def test_right_labels_is_the_share_of_right_labels(share):
     market = Market(
         trained({"devices.all.right_labels": share, "devices.all.capacity": 200}, curve=SQRT)
     )
-    trainer = market.core.world.source.trainer
+    trainer = market.core.state.source.trainer
     held = np.concatenate(list(trainer.shares.values()))
     right = trainer.labels[held] == trainer.samples.y_train[held]
     assert right.mean() == pytest.approx(share, abs=0.03 * (0 < share < 1))

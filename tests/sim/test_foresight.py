@@ -127,7 +127,7 @@ def test_a_mode_that_was_overrated_is_refitted_in_play():
             table = opened.game.truth.modes.table
             paces.append(table.pace[table.name == "sloppy"][0])
             if opened.number == 1:  # from here on, its labels are worse than calibration found
-                trainer = market.core.world.source.trainer
+                trainer = market.core.state.source.trainer
                 usual = trainer.with_care
                 trainer.with_care = lambda devices, care, usual=usual: usual(devices, care / 3)
     assert paces[-1] < 0.8 * paces[0]

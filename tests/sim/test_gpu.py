@@ -114,7 +114,7 @@ def test_calibration_delivery_and_the_audit_run_on_it(card, tmp_path):
 @pytest.mark.filterwarnings("error:RNN module weights")
 def test_users_models_give_the_cpus_market(card, model, keys, engine):
     market, _, _ = on_both(small(model, {"valuation": "leave_one_out"}, **keys), card)
-    assert best_engine(market.core.world.source.trainer.learner).__name__ == engine
+    assert best_engine(market.core.state.source.trainer.learner).__name__ == engine
 
 
 @pytest.mark.parametrize("model", [users.Attention, partial(users.Adapter, reentrant=True)])
@@ -123,7 +123,7 @@ def test_users_models_train_privately_on_it(card, model):
 
 
 def test_dropout_in_attention_does_not_cost_the_fast_engine(card):
-    learner = Market(small(partial(users.Attention, 0.2))).core.world.source.trainer.learner
+    learner = Market(small(partial(users.Attention, 0.2))).core.state.source.trainer.learner
     assert best_engine(learner).__name__ == "Mapped"
 
 

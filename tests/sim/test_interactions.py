@@ -41,8 +41,8 @@ def test_best_responses_with_money_are_global_in_a_large_market():
         )
     )
     market.step()
-    game, rows = market.core.latest.game, np.arange(100)
-    others = game.others(market.core.latest.choice)
+    game, rows = market.core.latest.outcome.game, np.arange(100)
+    others = game.others(market.core.latest.outcome.choice)
     best = brute_force(game.take(rows), {name: each[rows] for name, each in others.items()}).max(
         axis=0
     )
@@ -64,7 +64,7 @@ def test_flagged_claims_stay_out_of_the_belief():
     market = Market(trained({"devices.fakers": fakers, "detector": "cosine"}))
     market.step()
     assert (
-        market.core.world.source.belief.evidence.totals["contribution"][-1]
+        market.core.state.source.belief.evidence.totals["contribution"][-1]
         == market.history[0]["total_contribution"]
     )
 
@@ -87,10 +87,10 @@ def test_curves_alone_follow_events_that_change_the_data():
 def test_a_better_group_that_comes_later_spoils_nobodys_labels():
     late = {"late": {"count": 1, "cost": 1, "capacity": 9, "quality": 5}}
     market = Market(trained(events=[{"round": 2, "devices": late}]))
-    world = market.core.world
+    world = market.core.state
     for _ in range(2):
         market.step()
-        assert set(world.source.dealer.labelling(world.population.holders()).kept) == {1}
+        assert set(world.source.dealer.labelling(world.population.client_data()).kept) == {1}
     assert "a higher one trains no better" in str(market.warnings)
 
 

@@ -10,8 +10,9 @@ import pytest
 from fedmarket.agents import STAY_OUT, Choice, Device, MarketError, Mechanism, Strategy
 from fedmarket.agents.beliefs.detection import FlagRecord
 from fedmarket.agents.devices.privacy import epsilon_of
-from fedmarket.agents.game.settlement import expectations, settle
+from fedmarket.agents.game.settlement import settle
 from fedmarket.agents.mechanisms import EqualShare
+from fedmarket.agents.solvers.best_responses import expectations
 from fedmarket.agents.strategies import BestResponse
 from fedmarket.federated import Detector
 from fedmarket.sim import Market, MarketWarning, ScenarioError, audit, load_scenario, run
@@ -72,7 +73,7 @@ def test_each_key_changes_the_training_and_a_plain_mode_does_not():
 
 def test_care_multiplies_the_chance_of_a_true_label():
     quality = {"devices.all.quality": [1, 0.5] * 3, "devices.all.capacity": 200}
-    trainer = Market(trained(quality, curve=SQRT)).core.world.source.trainer
+    trainer = Market(trained(quality, curve=SQRT)).core.state.source.trainer
     before, care = trainer.labels, np.array([1, 1, 0.6, 0.6, 0.6, 0.6])
     with trainer.with_care(np.arange(6), care):
         is_true = trainer.learner.data.y_train.numpy() == trainer.samples.y_train

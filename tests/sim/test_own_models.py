@@ -49,7 +49,7 @@ def market_of(model, data, capacity=40, **training):
 
 
 def trainer_of(market):
-    return market.core.world.source.trainer
+    return market.core.state.source.trainer
 
 
 def accuracy_of(market):

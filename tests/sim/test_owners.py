@@ -28,7 +28,7 @@ def present(result):
 
 def test_each_owner_is_a_device_with_its_own_rows():
     market = Market(hospitals(FRAME.sample(frac=1, random_state=1), {"training.learning_rate": 1}))
-    result, trainer = run(market), market.core.world.source.trainer
+    result, trainer = run(market), market.core.state.source.trainer
     owners = trainer.samples.owners
     sizes = dict(zip(last(result, "name"), last(result, "capacity"), strict=True))
     assert [sizes[name] for name in NAMES] == pytest.approx([86, 65, 43, 22], abs=1)
@@ -49,10 +49,10 @@ def test_tiny_owners_and_owners_of_one_class_play(mechanism):
     changes |= {"devices.all.payoff": "linear" if mechanism == "realfm" else "none"}
     market = Market(hospitals(frame, changes | {"training.learning_rate": 1}, rounds=2))
     assert_sound(run(market))
-    assert [len(own) for own in market.core.world.source.trainer.shares.values()][2] == 1
+    assert [len(own) for own in market.core.state.source.trainer.shares.values()][2] == 1
     if mechanism == "realfm":
-        alone = market.core.world.truth.curve(np.array([100, 25, 1, 1, 1]))
-        share_ill = np.mean(market.core.world.source.trainer.samples.y_test == 0)
+        alone = market.core.state.truth.curve(np.array([100, 25, 1, 1, 1]))
+        share_ill = np.mean(market.core.state.source.trainer.samples.y_test == 0)
         assert alone[1] == pytest.approx(share_ill, abs=0.05)
         assert alone[0] > alone[1] + 0.1
 

@@ -238,7 +238,7 @@ def test_training_alone_uses_nothing_of_the_others():
     assert accuracy(1) == pytest.approx(0.5, abs=0.05)
     assert min(accuracy(30), accuracy(15, 15)) > 0.95
 
-    trainer = Market(hospitals(FRAME)).core.world.source.trainer
+    trainer = Market(hospitals(FRAME)).core.state.source.trainer
     own = trainer.shares[0]
     mine = trainer.learner_for(own).data
     others = np.setdiff1d(np.arange(len(trainer.samples.y_train)), own)

@@ -102,7 +102,7 @@ def test_repeated_coin_flips_cannot_be_learnt(as_table):
     results = [run(each) for each in markets]
     assert np.mean([it.rounds["accuracy"][0] for it in results]) == pytest.approx(0.5, abs=0.1)
     assert "repeat the inputs of another: 450" in str(results[0].manifest["data"])
-    trainer = markets[0].core.world.source.trainer
+    trainer = markets[0].core.state.source.trainer
     known = trainer.samples.x_train
     assert rows_of(known[trainer.validation]).isdisjoint(rows_of(known[trainer.pool]))
     assert (len(trainer.validation), len(trainer.samples.y_test)) == (48, 120)

@@ -360,7 +360,7 @@ def test_arrays_may_have_one_file_for_each_owner(tmp_path, is_split):
     for dataset in tmp_path, sorted(tmp_path.iterdir()):
         market = Market(hospitals(FRAME, {"training.dataset": dataset}))
         assert last(run(market), "name").tolist() == FRAME["hospital"].unique().tolist()
-        assert len(market.core.world.source.trainer.samples.y_test) == (36 if is_split else 60)
+        assert len(market.core.state.source.trainer.samples.y_test) == (36 if is_split else 60)
 
 
 def test_the_slowest_speed_gives_no_nan_and_a_slower_one_is_refused():

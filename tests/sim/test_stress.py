@@ -324,4 +324,4 @@ def test_a_broken_table_gets_a_message_or_gives_finite_costs(content):
         except ScenarioError as error:
             assert "devices.all" in str(error)
         else:
-            assert np.isfinite(Market(scenario).core.world.truth.cost).all()
+            assert np.isfinite(Market(scenario).core.state.truth.cost).all()

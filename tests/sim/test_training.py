@@ -58,7 +58,7 @@ def test_training_sees_exactly_the_contributed_samples(monkeypatch):
             }
         )
     )
-    trainer, orders = market.core.world.source.trainer, []
+    trainer, orders = market.core.state.source.trainer, []
     start = trainer.federation
     monkeypatch.setattr(trainer, "federation", lambda *given: orders.append(given) or start(*given))
     market.step()
@@ -168,7 +168,7 @@ def test_a_curve_alone_never_imports_torch(tmp_path):
     ],
 )
 def test_skew_and_noise_give_devices_their_own_curves(overrides, curves):
-    accuracy = Market(trained(overrides)).core.world.truth.curve(np.full(6, 100))
+    accuracy = Market(trained(overrides)).core.state.truth.curve(np.full(6, 100))
     assert len(set(accuracy)) == curves
     if "devices.all.quality" in overrides:
         assert accuracy[0] > accuracy[3] + 0.1 > accuracy[5] + 0.2

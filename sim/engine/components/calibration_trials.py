@@ -1,4 +1,4 @@
-"""Work that no device has chosen, from which detectors and valuations are calibrated."""
+"""Effort that no device has chosen, from which detectors and valuations are calibrated."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,18 +8,19 @@ import numpy as np
 from ....agents.base import Booleans, Integers
 from ....agents.devices.modes import Modes, TrainingVariant
 from ....agents.devices.profiles import Profiles
+from ....agents.game.effort import Effort
 from ....agents.random_streams import RandomStreams
 from ....agents.strategies.base import scripted_forgeries
-from ...environments.source import Work
-from ..state import World
+from ...environments.base import MarketEnvironment
+from ..state import State
 
 _TRIED_AT_ONCE = 0.25
 """The part of the devices that train in the way that a trial is about."""
 
 
-def named_forgeries(world: World) -> tuple[list[str], dict[str, Any]]:
+def named_forgeries(state: State) -> tuple[list[str], dict[str, Any]]:
     """A name for each strategy's forgery, or "", and the forgery behind each name."""
-    scripted = scripted_forgeries(world.population.kinds["strategy"]).tolist()
+    scripted = scripted_forgeries(state.population.kinds["strategy"]).tolist()
     names = [f"strategy {at}" if callable(each) else each for at, each in enumerate(scripted)]
     return names, dict(zip(names, scripted, strict=True))
 
@@ -47,14 +48,14 @@ def placed(devices: Profiles, modes: Modes, places: Integers) -> Profiles:
     return replace(devices, modes=replace(modes, entry=places[None], mode=0 * places))
 
 
-def trial_work(world: World, devices: Profiles, part: float, streams: RandomStreams) -> Work:
+def trial_effort(state: State, devices: Profiles, part: float) -> Effort:
     """Every device claims this part of its capacity, in the mode that it is in."""
-    clients, claimed = world.population.client_data(), np.ceil(part * devices.capacity)
-    work = Work(
-        clients=clients, collected=devices.collected(claimed), claimed=claimed, streams=streams
-    )
-    if not devices.modes:
-        return work
-    manner, forgeries = devices.modes.now, named_forgeries(world)[1]
-    forgery = [forgeries.get(name, name) for name in manner.forgery.tolist()]
-    return replace(work, clients=clients.in_manner(manner), forgery=forgery, manner=manner)
+    forgeries, names = named_forgeries(state)[1], devices.modes.now.forgery.tolist()
+    scripted = np.fromiter((forgeries.get(name, name) for name in names), dtype=object)
+    return Effort(devices, np.ceil(part * devices.capacity), scripted)
+
+
+def trial_environment(state: State, streams: RandomStreams, **fields: Any) -> MarketEnvironment:
+    """Training that nothing watches but what the `fields` name."""
+    clients = state.population.client_data()
+    return state.source.environment(clients=clients, streams=streams, **fields)

@@ -1,33 +1,72 @@
-"""The privacy that each training sample has spent, whichever device held it."""
+"""The privacy that devices spend, and the ledger of what their data has spent so far."""
 
-from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
-from ....agents.base import Floats, Integers
+from ....agents.base import Floats
+from ....agents.devices.privacy import epsilon_of
+from ....agents.game.mechanism import Mechanism
+from ....agents.game.outcome import Outcome
+from ...scenario.scenario import Scenario
+from ..columns import NUMBER, Tables
+from ..record import ByDevice
+from ..state import Component, State
+
+_RECORD = "privacy/"
 
 
-class PrivacyLedger:
-    """An owner that comes back, or a newcomer that is dealt a leaver's samples, goes on from it."""
+class Privacy(Component):
+    """On in a run in which any mode has a `rho`. A round before that added no noise.
 
-    def __init__(self, samples: int, shares: Callable[[], Mapping[int, np.ndarray]]) -> None:
-        """Of so many training `samples`. `shares` gives those that each device holds now."""
-        self._samples, self._shares = samples, shares
-        self.spent: Floats = np.zeros(0)
-        """ρ by training sample, or empty before the first entry. It is replaced, never changed."""
+    With training the ledger goes by sample, so that an owner that comes back, or a newcomer that
+    is dealt a leaver's samples, goes on from what they have spent. On a curve it goes by device.
+    """
 
-    def totals(self, devices: Integers, collected: Floats, rho: Floats, number: int) -> Floats:
-        """For each device, the most that one of its samples has spent once this round is in."""
-        spent, shares = self._after(devices, collected, rho, number), self._shares()
-        return np.array([spent[shares[each]].max(initial=0) for each in devices.tolist()])
+    def __init__(self, state: State) -> None:
+        self._by_sample: Floats = np.zeros(0)
+        """ρ for each training sample, or empty before the first entry."""
 
-    def enter(self, devices: Integers, collected: Floats, rho: Floats, number: int) -> None:
-        """Enter a round in which the devices spent `rho` on the samples that they collected."""
-        self.spent = self._after(devices, collected, rho, number)
+    def is_on(self, state: State) -> bool:
+        return state.scenario.has_privacy
 
-    def _after(self, devices: Integers, collected: Floats, rho: Floats, number: int) -> Floats:
-        uncounted = np.inf if number > 1 else 0.0  # such rounds added no noise
-        spent = self.spent.copy() if len(self.spent) else np.full(self._samples, uncounted)
+    @staticmethod
+    def columns(settings: Scenario, mechanism: Mechanism) -> Tables:
+        return {"agents": {"rho": NUMBER, "epsilon": NUMBER}} if settings.has_privacy else {}
+
+    def by_device(self, state: State, outcome: Outcome) -> ByDevice:
+        spent = self._after(state, outcome)
+        if calibration := state.source.calibration:
+            shares = (calibration.trainer.shares[each] for each in state.truth.device.tolist())
+            spent = np.array([spent[share].max(initial=0) for share in shares])
+        return {"rho": _spent(outcome), "epsilon": epsilon_of(spent)}
+
+    def after_round(self, state: State, outcome: Outcome) -> None:
+        if state.source.calibration:
+            self._by_sample = self._after(state, outcome)
+        else:
+            state.population.take_records(_RECORD, {"": self._after(state, outcome)})
+
+    def saved(self) -> dict[str, Any]:
+        return {"spent": self._by_sample} if len(self._by_sample) else {}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._by_sample = saved["spent"]
+
+    def _after(self, state: State, outcome: Outcome) -> Floats:
+        """The ledger with this round in it."""
+        rho, collected, devices = _spent(outcome), outcome.effort.collected, state.truth.device
+        if not state.source.calibration:
+            uncounted = np.where(devices < state.first_newcomer, np.inf, 0.0)
+            before = state.population.records.get(_RECORD, uncounted)
+            return np.where(np.isnan(before), 0.0, before) + rho
+        trainer, spent = state.source.calibration.trainer, self._by_sample.copy()
+        if not len(spent):
+            spent = np.full(len(trainer.labels), np.inf if state.round else 0.0)
         for row in np.flatnonzero(collected):
-            spent[self._shares()[int(devices[row])][: int(collected[row])]] += rho[row]
+            spent[trainer.shares[int(devices[row])][: int(collected[row])]] += rho[row]
         return spent
+
+
+def _spent(outcome: Outcome) -> Floats:
+    return np.where(outcome.effort.collected > 0, outcome.game.truth.rho, 0.0)

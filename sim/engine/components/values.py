@@ -1,112 +1,178 @@
-"""Keeping the devices' foresight of their values in step with what is measured."""
+"""Values: measuring what uploads are worth, and how devices foresee that."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ....agents.base import Booleans, Floats
-from ....agents.beliefs.expectation import Expectation
-from ....agents.beliefs.value_record import ValueScale, believed_values, surprises, variants_of
+from ....agents.beliefs.expectation import Expectation, as_expectation
+from ....agents.beliefs.value_record import (
+    ValueRecord,
+    ValueRecords,
+    ValueScale,
+    believed_values,
+    surprises,
+)
 from ....agents.beliefs.values import ValueForecast
 from ....agents.devices.modes import TrainingVariant
 from ....agents.devices.profiles import Profiles
-from ....agents.game.game import Game
+from ....agents.devices.timing import NEUTRAL_TIMING
+from ....agents.game.mechanism import Mechanism
 from ....agents.game.options import STAY_OUT
+from ....agents.game.outcome import Outcome
 from ....agents.random_streams import RandomStreams
-from ...environments.source import Measurement
-from ..population.records import VALUE_PRIOR, keep_value_records, value_records
-from ..population.table import VALUE_RECORD, under
-from ..state import World
-from .calibration_trials import is_variant, placed, some_in_variant, trial_work
+from ...scenario.coherence import check_valuation
+from ...scenario.scenario import Scenario
+from ..columns import VALUES, Tables
+from ..population.table import VALUE_RECORD, Population, under
+from ..record import ByDevice
+from ..state import Component, State
+from .calibration_trials import is_variant, placed, some_in_variant, trial_effort, trial_environment
 
 _TRIALS = (0.5, 1.0)
 """The part of its capacity that every device claims in each."""
 _DATA = ("capacity", "quality", "right_labels", "local_steps")
 """All are measured again when one of these changes for any device."""
+_PRIOR = "prior value/"
 
 
-def value_forecast(
-    world: World, belief: Expectation, streams: RandomStreams
-) -> ValueForecast | None:
-    """For the round that is opening, if it has values. What is new in it is calibrated now."""
-    if not world.now.has_values(world.mechanism):
-        return None
-    population, truth = world.population, world.truth
-    if world.valuation and world.mechanism.buys == "samples" and truth.capacity.any():
-        _calibrate(world, belief, streams)
-    records = value_records(population, variants_of(truth))
-    last = truth.in_modes(population.last_modes())
-    return records.forecast(world.value_scale, belief, last, population["choice"])
+class Values(Component):
+    """On while the scenario has a valuation, or the mechanism needs values."""
+
+    def __init__(self, state: State) -> None:
+        self.scale = ValueScale()
+        self.forecast: ValueForecast | None = None
+        """What devices expect in the coming round."""
+
+    def is_on(self, state: State) -> bool:
+        return state.now.has_values(state.mechanism)
+
+    @staticmethod
+    def columns(settings: Scenario, mechanism: Mechanism) -> Tables:
+        return {"agents": VALUES} if settings.has_values(mechanism) else {}
+
+    def check(self, state: State) -> None:
+        check_valuation(state.now, state.mechanism)
+
+    def before_round(self, state: State) -> None:
+        population, truth, belief = state.population, state.truth, as_expectation(state.belief)
+        if state.valuation != state.last_valuation:  # whose numbers say little of this one's
+            self.scale = ValueScale()
+            for prefix in VALUE_RECORD, _PRIOR:
+                population.take_records(prefix, {})
+        if state.valuation and state.source.buys_samples and truth.capacity.any():
+            self.scale = _calibrate(state, belief, self.scale)
+        records = _records(population, truth.modes.table.variants())
+        last = truth.in_modes(population.last_modes())
+        self.forecast = records.forecast(self.scale, belief, last, population["choice"])
+
+    def inform(self, state: State) -> dict[str, Any]:
+        return {"values": self.forecast}
+
+    def equip(self, state: State) -> dict[str, Any]:
+        return {"has_values": True, "valuation": state.valuation}
+
+    def by_device(self, state: State, outcome: Outcome) -> ByDevice:
+        return {
+            "value": outcome.measurement.value,
+            "value_error": outcome.measurement.value_error,
+            "expected_value": outcome.game.expected_values(outcome.choice),
+        }
+
+    def after_round(self, state: State, outcome: Outcome) -> None:
+        """Take in the round's values. Those of the flagged were cut short, and so tell nothing."""
+        measured, truth = outcome.measurement, outcome.game.truth
+        if measured.value is None or not measured.training or measured.diverged:
+            return
+        counted = truth.received(outcome.counted)
+        believed = believed_values(outcome.game.context.belief, truth, counted)
+        values = np.where(counted > 0, measured.value, 0.0)
+        if (counted > 0).any():
+            self.scale = self.scale.after(believed, values)
+        records = _records(state.population, truth.modes.table.variants())
+        _keep(state.population, records.after(believed, values, np.maximum(counted, 0), truth))
+
+    def saved(self) -> dict[str, Any]:
+        return dict(vars(self.scale))
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.scale = ValueScale(**saved)
 
 
-def learn_values(world: World, game: Game, choice: Floats, measured: Measurement) -> None:
-    """Take in a round's values. Those of the flagged were cut short, and so tell nothing."""
-    if not world.valuation or measured.value is None or measured.diverged:
-        return
-    counted = np.where(measured.flagged, STAY_OUT, game.truth.received(choice))
-    believed = believed_values(game.context.belief, game.truth, counted)
-    values = np.where(counted > 0, measured.value, 0.0)
-    if (counted > 0).any():
-        world.value_scale = world.value_scale.after(believed, values)
-    records = value_records(world.population, variants_of(game.truth))
-    records = records.after(believed, values, np.maximum(counted, 0), game.truth)
-    keep_value_records(world.population, records)
+def _records(population: Population, variants: Iterable[TrainingVariant]) -> ValueRecords:
+    """How each device's values have differed from the believed ones, in these ways of training."""
+
+    def column(name: str) -> Floats:
+        return np.nan_to_num(population.records.get(name, np.zeros(len(population))))
+
+    return ValueRecords(
+        {
+            variant.key: ValueRecord(
+                prior=column(_PRIOR + variant.key),
+                surprise=column(f"{VALUE_RECORD}surprise/{variant.key}"),
+                seen=column(f"{VALUE_RECORD}seen/{variant.key}"),
+            )
+            for variant in variants
+        }
+    )
 
 
-def forget_values(world: World) -> None:
-    """Start afresh, since one valuation's numbers say little of another's."""
-    world.value_scale = ValueScale()
-    for prefix in VALUE_RECORD, VALUE_PRIOR:
-        world.population.take_records(prefix, {})
+def _keep(population: Population, records: ValueRecords) -> None:
+    """A way takes no room until it has been measured in a round."""
+    used = {key: each for key, each in records.by_variant.items() if each.seen.any()}
+    kept = {f"surprise/{key}": each.surprise for key, each in used.items()}
+    population.take_records(
+        VALUE_RECORD, kept | {f"seen/{key}": it.seen for key, it in used.items()}
+    )
 
 
-def _calibrate(world: World, belief: Expectation, streams: RandomStreams) -> None:
+def _calibrate(state: State, belief: Expectation, scale: ValueScale) -> ValueScale:
     """Give each device its prior in each way: its own surprise, and that way's beside it.
 
     Its own is reckoned anew in each round, so that a refitted belief does not move its value.
+    Returns the scale, which the trials set if nothing has been measured yet.
     """
-    population, truth = world.population, world.truth
-    kept, unknown = under(VALUE_PRIOR, population.records), np.full(len(population), np.nan)
+    population, truth = state.population, state.truth
+    kept, unknown = under(_PRIOR, population.records), np.full(len(population), np.nan)
     data = {key: np.nan_to_num(population[key], nan=-1) for key in _DATA}
     is_new = any((kept.get(key, unknown) != each).any() for key, each in data.items())
-    honest = placed(truth, modes, modes.twin[modes.entry[0]]) if (modes := truth.modes) else truth
-    has_scale, found = bool(world.value_scale.believed), []
+    honest = placed(truth, truth.modes, truth.modes.twin[truth.modes.entry[0]])
+    has_scale, found = bool(scale.believed), []
     for number, part in enumerate(_TRIALS):
         believed, claimed = _believed(belief, honest, part)
         name = f"trial {number}"
-        data[name] = _measured(world, honest, number, streams) if is_new else kept[name]
+        data[name] = _measured(state, honest, number) if is_new else kept[name]
         found.append(surprises(believed, data[name], claimed))
         if not has_scale:
-            world.value_scale = world.value_scale.after(believed, data[name])
-    for variant in dict.fromkeys(variants_of(truth)):
+            scale = scale.after(believed, data[name])
+    for variant in dict.fromkeys(truth.modes.table.variants()):
         inherited, name = (
             np.mean(found, axis=0) * (0 if variant.forgery else variant.care),
             f"of {variant.key}",
         )
         known = kept.get(name, unknown)[np.isfinite(kept.get(name, unknown))]
-        extra = known[0] if len(known) else _of_variant(world, belief, variant, inherited, streams)
+        extra = known[0] if len(known) else _of_variant(state, belief, variant, inherited)
         data |= {name: np.full(len(population), extra), variant.key: inherited + extra}
-    population.take_records(VALUE_PRIOR, data)
+    population.take_records(_PRIOR, data)
+    return scale
 
 
 def _of_variant(
-    world: World,
-    belief: Expectation,
-    variant: TrainingVariant,
-    inherited: Floats,
-    streams: RandomStreams,
+    state: State, belief: Expectation, variant: TrainingVariant, inherited: Floats
 ) -> float:
     """The mean surprise of a few devices that train this way, beyond what they have `inherited`."""
-    truth, modes, found = world.truth, world.truth.modes, []
-    if not modes or is_variant(modes, variant)[modes.twin[modes.entry[0]]].all():
+    truth, modes, found = state.truth, state.truth.modes, []
+    if is_variant(modes, variant)[modes.twin[modes.entry[0]]].all():
         return 0.0
     for number, part in enumerate(_TRIALS):
-        places = some_in_variant(truth, modes, variant, _streams_of(number, streams))
+        places = some_in_variant(truth, modes, variant, _streams_of(state, number))
         devices = placed(truth, modes, places)
         believed, claimed = _believed(belief, devices, part)
         tried: Booleans = is_variant(modes, variant)[places] & (claimed > 0)
         others = ~tried if believed[~tried].any() else True
-        measured = _measured(world, devices, number, streams)
+        measured = _measured(state, devices, number)
         found += (surprises(believed, measured, claimed, others) - inherited)[tried].tolist()
     return float(np.mean(found))
 
@@ -118,12 +184,18 @@ def _believed(belief: Expectation, devices: Profiles, part: float) -> tuple[Floa
     return believed_values(belief, devices.with_deadline(np.inf), choice), claimed
 
 
-def _measured(world: World, devices: Profiles, number: int, streams: RandomStreams) -> Floats:
-    work = trial_work(
-        world, devices.with_deadline(np.inf), _TRIALS[number], _streams_of(number, streams)
+def _measured(state: State, devices: Profiles, number: int) -> Floats:
+    """The values in a trial that starts from the initial weights, and in which all are there."""
+    fields = {"has_values": True, "valuation": state.valuation}
+    start = {} if state.scenario.continues else None
+    environment = trial_environment(state, _streams_of(state, number), start=start, **fields)
+    table = replace(devices.modes.table, chance=np.ones(len(devices.modes.twin)))
+    punctual = replace(devices, modes=replace(devices.modes, table=table), timing=NEUTRAL_TIMING)
+    assert state.source.calibration
+    return state.source.calibration.values(
+        environment, trial_effort(state, punctual, _TRIALS[number])
     )
-    return world.source.trial_values(replace(work, has_values=True, valuation=world.valuation))
 
 
-def _streams_of(number: int, streams: RandomStreams) -> RandomStreams:
-    return RandomStreams(streams.key(f"trial {number} of values"))
+def _streams_of(state: State, number: int) -> RandomStreams:
+    return RandomStreams(state.streams.key(f"trial {number} of values"))

@@ -1,132 +1,144 @@
-"""The one model of a run whose training continues, and how fast it is expected to move."""
+"""Warm start: one model that is trained on from round to round, and the models devices keep."""
 
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ....agents.base import Floats, Totals
+from ....agents.base import Floats
 from ....agents.beliefs.convergence import ConvergenceRate
-from ....agents.beliefs.expectation import Expectation
+from ....agents.beliefs.expectation import as_expectation
 from ....agents.beliefs.warm_start import WarmStart
 from ....agents.devices.curves import Curve, WarmStartCurve
-from ....federated.global_model import GlobalModel
-from ...environments.calibration import Calibration
-from ...environments.round_training import as_tested
-from ...environments.source import ClientData, Measurement
-from ...environments.trainer import Trainer, rows_right
-from ...errors import Warn
-from ...scenario.sections import Training
+from ....agents.game.environment import Models
+from ....agents.game.outcome import Outcome
+from ..state import Component, State
 
-_WATCHED_ROUNDS, _REMEMBERED_ROUNDS = 5, 20
+if TYPE_CHECKING:
+    from ...environments.calibration import Calibration
+
+_REMEMBERED_ROUNDS = 20
 _STILL_CLIMBING = 0.03
 _AT_ONCE = ConvergenceRate(1.0, 1.0)
+_KEPT = "model/accuracy"
+"""The record of the best model that each device has had."""
 
 
-def watched_stops(settings: Training) -> list[int]:
-    """The communication rounds at which a model's first few rounds begin and end."""
-    stops = range(0, settings.long_training + 1, settings.communication_rounds)
-    return list(stops[: _WATCHED_ROUNDS + 1])
+class WarmStarting(Component):
+    """On where `training.continues`. Models are held as arrays, and {} is the untrained one."""
 
-
-class LastingModel:
-    """Models are held as `Measurement.model`, and {} stands for the untrained one."""
-
-    def __init__(self, trainer: Trainer, calibration: Calibration, warn: Warn) -> None:
-        self._trainer, self._calibration, self._warn = trainer, calibration, warn
-        self._now: dict[str, Any] = {}
-        self._before: dict[str, Any] = {}
-        """What the last round began with, which an audit trains from."""
-        self._pace: ConvergenceRate | None = None
+    def __init__(self, state: State) -> None:
+        self.model: Models = {}
+        self.last_start: Models = {}
+        """The model that the last round began with, which an audit trains from."""
+        self._rate: ConvergenceRate | None = None
         self._rounds = np.empty((0, 2))
         """Each recent round's gap to its plateau, times its climb, and the step that it took."""
-
-    def start(self) -> GlobalModel:
-        """What the next round goes on from."""
-        learner = self._trainer.learner
-        if not self._now:
-            return GlobalModel.untrained(learner.initial)
-        return GlobalModel.from_arrays(self._now, learner.send)
-
-    def calibrate(self, clients: ClientData) -> None:
-        """Find the pace from a climb on little data, a climb on all, and a fall back to little."""
-        if self._pace or not clients.capacity.any():
-            return
-        settings = self._trainer.settings
-        long = settings.long_training
-        watched, earlier = watched_stops(settings), 2 * long // 3
-        stops = sorted({*watched, earlier, long})
-        even = self._calibration.even_sizes(clients.capacity)
-        little, everything = even[len(even) // 3], even[-1]
-
-        low = self._course(clients, [little], [stops])
-        high, fall = np.split(
-            self._course(clients, [everything, little], [stops, watched]), [len(stops)]
-        )
-        in_rounds = np.isin(stops, watched)
-        paths = (low[in_rounds], low[-1]), (high[in_rounds], high[-1]), (fall, low[-1])
-        gaps = np.concatenate([plateau - path[:-1] for path, plateau in paths])
-        steps = np.concatenate([np.diff(path) for path, _ in paths])
-        self._pace = ConvergenceRate(0.0, 0.0).calibrated(gaps, steps)
-        if high[-1] - high[stops.index(earlier)] > _STILL_CLIMBING:
-            self._warn(
-                f"the model is still improving after {long} communication rounds, so devices "
-                "expect too little of it; raise training.plateau_rounds"
-            )
+        self._believed: Outcome | None = None
+        """The last round, if it was only imagined. Its accuracies then stand for the model's."""
 
     @property
-    def pace(self) -> ConvergenceRate:
-        """As calibrated on ordinary samples."""
-        return self._pace or _AT_ONCE
+    def rate(self) -> ConvergenceRate:
+        """As calibrated on ordinary samples. With no calibration, a round reaches the plateau."""
+        return self._rate or _AT_ONCE
 
-    def alone(self, plateau: Curve, clients: ClientData) -> WarmStartCurve:
+    def is_on(self, state: State) -> bool:
+        return state.scenario.continues
+
+    def local_curve(self, state: State, curve: Curve) -> Curve:
         """For devices that have only the untrained model, which everyone can have."""
-        return WarmStartCurve(plateau, self._for_each({}, clients), self.pace.up)
+        if state.source.is_calibrated and not self._rate and state.population["capacity"].any():
+            self._rate = _calibrated(state)
+        return WarmStartCurve(curve, _accuracies(state, {})[1], self.rate.up)
 
-    def expectation(self, plateau: Expectation, clients: ClientData) -> WarmStart:
-        """With no calibration, a round is expected to reach what `plateau` says."""
-        pace = self._pace.following(*self._rounds.T) if self._pace else _AT_ONCE
-        start = self._trainer.accuracy(self._right(self._now))
-        return WarmStart(plateau, pace, start, clients.device, self._for_each(self._now, clients))
+    def after_refresh(self, state: State) -> None:
+        """The devices stand alone with the best models that they have had."""
+        curve, best = state.truth.curve, state.population.records.get(_KEPT)
+        if best is not None and isinstance(curve, WarmStartCurve):
+            curve = replace(curve, kept=np.fmax(curve.kept, best))
+            state.truth = replace(state.truth, curve=curve).solved()
 
-    def advance(self, measured: Measurement, totals: Totals, expected: WarmStart) -> None:
-        """Keep a round's model. After one that diverged, go on from the last sound one."""
-        self._before = self._now
-        if measured.diverged:
-            return
-        assert measured.model
-        self._now = measured.model
+    def before_round(self, state: State) -> None:
+        rate = self._rate.following(*self._rounds.T) if self._rate else _AT_ONCE
+        devices, (start, for_each) = state.truth.device, _accuracies(state, self.model)
+        if last := self._believed:
+            start, was = last.measurement.accuracy, last.game.truth.device
+            own = np.broadcast_to(last.measurement.model_accuracy, len(was))
+            for_each = np.interp(devices, was, own, right=start)
+        state.belief = WarmStart(as_expectation(state.belief), rate, start, devices, for_each)
+
+    def equip(self, state: State) -> dict[str, Any]:
+        return {"start": self.model}
+
+    def after_round(self, state: State, outcome: Outcome) -> None:
+        """Keep the round's model. After one that diverged, go on from the last sound one."""
+        self.last_start, report = self.model, outcome.measurement.training
+        self._believed = None if report else outcome
+        if report and not report.diverged:
+            self.model = report.model
+            self._note_step(outcome)
+        curve = state.truth.curve
+        assert isinstance(curve, WarmStartCurve)
+        best = np.maximum(curve.kept, outcome.settlement.accuracy)
+        state.population.take_records(_KEPT, {"": best})
+        self.after_refresh(state)
+        state.update_reports()
+
+    def saved(self) -> dict[str, Any]:
+        if not (self.model or self._rate):
+            return {}
+        rate = dict(vars(self._rate)) if self._rate else {}
+        return {"now": self.model, "before": self.last_start, "rate": rate, "rounds": self._rounds}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.model, self.last_start, self._rounds = saved["now"], saved["before"], saved["rounds"]
+        self._rate = ConvergenceRate(**saved["rate"]) if saved["rate"] else None
+
+    def _note_step(self, outcome: Outcome) -> None:
+        expected = outcome.game.context.belief
+        assert isinstance(expected, WarmStart)
+        totals = expected.totals_of(outcome.game.truth, outcome.counted)
         if expected.as_plain(totals)["contribution"] > 0:
             gap = (expected.plateau.accuracy(totals) - expected.start) * expected.climb(totals)
-            latest = [gap, measured.accuracy - expected.start]
+            latest = [gap, outcome.measurement.accuracy - expected.start]
             self._rounds = np.vstack([self._rounds, latest])[-_REMEMBERED_ROUNDS:]
 
-    def before_last_round(self) -> "LastingModel":
-        """For playing that round again."""
-        other = LastingModel(self._trainer, self._calibration, self._warn)
-        other.restore(self.state() | {"now": self._before})
-        return other
 
-    def state(self) -> dict[str, Any]:
-        """What a checkpoint needs."""
-        pace = dict(vars(self._pace)) if self._pace else {}
-        return {"now": self._now, "before": self._before, "pace": pace, "rounds": self._rounds}
+def _calibration(state: State) -> "Calibration":
+    assert state.source.calibration
+    return state.source.calibration
 
-    def restore(self, state: dict[str, Any]) -> None:
-        """Go back to a checkpoint."""
-        self._now, self._before, self._rounds = state["now"], state["before"], state["rounds"]
-        self._pace = ConvergenceRate(**state["pace"]) if state["pace"] else None
 
-    def _course(self, clients: ClientData, sizes: list[Floats], stops: list[list[int]]) -> Floats:
-        tests = self._calibration.course(
-            clients.device, np.array(sizes), clients.local_steps, stops
+def _accuracies(state: State, model: Models) -> tuple[float, Floats]:
+    """A model's accuracy on the common test, and on each device's."""
+    trainer, clients = _calibration(state).trainer, state.population.client_data()
+    is_right = trainer.rows_right_by(model)
+    for_each = trainer.accuracy_for_each(clients, is_right) + np.zeros(len(clients))
+    return trainer.accuracy(is_right), for_each
+
+
+def _calibrated(state: State) -> ConvergenceRate:
+    """The rate of a climb on little data, a climb on all, and a fall back to little."""
+    calibration, clients = _calibration(state), state.population.client_data()
+    long = calibration.trainer.settings.long_training
+    watched, earlier = calibration.watched_stops, 2 * long // 3
+    stops = sorted({*watched, earlier, long})
+    even = calibration.even_sizes(clients.capacity)
+    little, everything = even[len(even) // 3], even[-1]
+
+    def course(sizes: list[Floats], stops: list[list[int]]) -> Floats:
+        tests = calibration.course(clients.device, np.array(sizes), clients.local_steps, stops)
+        return np.array([calibration.trainer.accuracy(each) for each in tests])
+
+    low = course([little], [stops])
+    high, fall = np.split(course([everything, little], [stops, watched]), [len(stops)])
+    if high[-1] - high[stops.index(earlier)] > _STILL_CLIMBING:
+        state.warn(
+            f"the model is still improving after {long} communication rounds, so devices expect "
+            "too little of it; raise training.plateau_rounds"
         )
-        return np.array([self._trainer.accuracy(each) for each in tests])
-
-    def _right(self, model: dict[str, Any]) -> np.ndarray:
-        learner = self._trainer.learner
-        return model["is_right"] if model else rows_right(learner, learner.initial)
-
-    def _for_each(self, model: dict[str, Any], clients: ClientData) -> Floats:
-        is_right = self._right(model)
-        tested = as_tested(self._trainer, clients, is_right)
-        return np.full(len(clients), self._trainer.accuracy(is_right)) if tested is None else tested
+    in_rounds = np.isin(stops, watched)
+    paths = (low[in_rounds], low[-1]), (high[in_rounds], high[-1]), (fall, low[-1])
+    gaps = np.concatenate([plateau - path[:-1] for path, plateau in paths])
+    steps = np.concatenate([np.diff(path) for path, _ in paths])
+    return ConvergenceRate(0.0, 0.0).calibrated(gaps, steps)

@@ -2,18 +2,22 @@
 
 import numpy as np
 
-from ....agents.base import Floats, Integers
+from ....agents.base import Integers
 from ....agents.dynamics.networks import Network, anyone_else, neighbour
 from ....agents.random_streams import RandomStreams
 from ....agents.strategies.rational import Outside
 from ...scenario.scenario import Scenario
 from .table import Population
 
+SURPLUS = "surplus"
+"""The record of what each device gained in the last round, over training alone."""
+
 
 def spread_strategies(
-    population: Population, surplus: Floats, settings: Scenario, nodes: int, streams: RandomStreams
+    population: Population, settings: Scenario, nodes: int, streams: RandomStreams
 ) -> None:
     """Let devices copy each other. A network, if there is one, has so many `nodes`."""
+    surplus = population.records[SURPLUS]
     imitation = settings.imitation
     assert imitation
     peer = _peers(population, imitation.network, nodes, streams)

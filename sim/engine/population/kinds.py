@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from ...copying import Copyable
 from ...scenario.families import STRATEGY
 from ...scenario.places import Places
 from ...scenario.scenario import Scenario
@@ -12,7 +13,7 @@ Objects = dict[str, list[Any]]
 """Mechanisms, payoffs or strategies, under the scenario key that takes them."""
 
 
-class Kinds:
+class Kinds(Copyable):
     """The scenario's own kinds, followed by those that were set from Python."""
 
     def __init__(self, scenario: Scenario) -> None:
@@ -26,6 +27,11 @@ class Kinds:
         self.labels = self._stated_labels
         """What the log calls each strategy."""
         self._known = _Namesakes(strategies)
+        self._is_shared = True
+        """Whether the places and the namesakes must be copied before anything is added."""
+
+    def _detach(self, copies: dict[int, Any]) -> None:
+        self._is_shared = True
 
     def __getitem__(self, key: str) -> list[Any]:
         return self._places[key].members
@@ -34,8 +40,9 @@ class Kinds:
         """Where a payoff or strategy is. One that is new is added."""
         if (place := self._places[key].find(kind)) is not None:
             return place
-        if self._places[key] is self._stated[key]:
-            self._places = self._places | {key: Places(self[key])}
+        if self._is_shared:
+            self._places = {each: Places(self[each]) for each in KINDS}
+            self._known, self._is_shared = _Namesakes(self["strategy"]), False
         if key == "strategy":
             self.labels = [*self.labels, self.label_of(kind)]
             self._known.add(kind)
@@ -46,20 +53,20 @@ class Kinds:
         place = self._places["strategy"].find(strategy)
         return self._known.label(strategy) if place is None else self.labels[place]
 
-    def state(self) -> Objects:
+    def saved(self) -> Objects:
         """What a checkpoint needs: only the lists that the scenario does not give."""
         return {key: list(self[key]) for key in KINDS if self[key] != self._stated[key].members}
 
-    def restore(self, state: Objects) -> None:
+    def restore(self, saved: Objects) -> None:
         """Go back to a checkpoint. Kinds that only a later event brings come last.
 
         An added strategy's label tells it from those before it, so that no label changes.
         """
         self._places = {
-            key: Places([*state[key], *stated.members]) if key in state else stated
+            key: Places([*saved[key], *stated.members]) if key in saved else stated
             for key, stated in self._stated.items()
         }
-        self.labels, self._known = [], _Namesakes(())
+        self.labels, self._known, self._is_shared = [], _Namesakes(()), True
         for strategy in self["strategy"]:
             stated = self._stated["strategy"].find(strategy)
             if stated is None:

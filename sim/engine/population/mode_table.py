@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....agents.base import Floats, Integers, rows_by_kind
-from ....agents.devices.modes import Mode, Modes, ModeTable, lacks_rho
+from ....agents.devices.modes import NEUTRAL_MODES, Mode, Modes, ModeTable
 from ...scenario.distributions import PRIVACY_COST
 from ...scenario.groups import NEEDS_RHO
 from ...scenario.scenario import Scenario
@@ -16,15 +16,13 @@ _NO_MODES: tuple[Named, ...] = (("", Mode()),)
 _NEVER_WORTH_IT = 1e100
 
 
-def modes_of(
-    population: Population, settings: Scenario, scripted: Sequence[str] = ()
-) -> Modes | None:
-    """As they are stated, with every device in its first. None where nothing needs them.
+def modes_of(population: Population, settings: Scenario, scripted: Sequence[str] = ()) -> Modes:
+    """The devices' modes as they are stated, with every device in its first.
 
     `scripted` names the forgery of each of the population's strategies, or has "" for none.
     """
     if not settings.has_modes and settings.fine is None:
-        return None
+        return NEUTRAL_MODES
     table, count = _Table(), np.zeros(len(population), dtype=np.int64)
     most = max(len(group.offered_modes) or 1 for group in settings.devices.values())
     entry = np.zeros((most + 1, len(population)), dtype=np.int64)
@@ -45,7 +43,7 @@ def modes_of(
         privacy_cost=_privacy_costs(population, settings),
         mode=np.zeros(len(population), dtype=np.int64),
     )
-    if (unpriced := (modes.privacy_cost > 0) & lacks_rho(modes, len(population))).any():
+    if (unpriced := (modes.privacy_cost > 0) & modes.lacks_rho).any():
         raise ValueError(
             f"device {population['device'][unpriced.argmax()]}: {PRIVACY_COST} {NEEDS_RHO}"
         )

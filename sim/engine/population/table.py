@@ -7,7 +7,8 @@ import numpy as np
 
 from ....agents.base import Booleans, Floats, Integers
 from ....agents.devices.timing import UNTIMED
-from ...environments.source import ClientData
+from ...copying import Copyable
+from ...environments.base import ClientData
 from ...scenario.scenario import Scenario
 from .kinds import Kinds
 
@@ -31,7 +32,7 @@ def under(prefix: str, arrays: Columns) -> dict[str, np.ndarray]:
     }
 
 
-class Population:
+class Population(Copyable):
     """The devices' settings, and what they carry from round to round.
 
     There is a column for each key of a group, with NaN for one that is still to be filled in, and:
@@ -61,6 +62,9 @@ class Population:
         outlasts a change of strategy. The dictionary is replaced, and never changed."""
         self._columns: dict[str, np.ndarray] = {}
         self._next_number = 0
+
+    def _detach(self, copies: dict[int, Any]) -> None:
+        self.memory = _shared(self.memory)
 
     def __len__(self) -> int:
         return len(self._columns.get("device", ()))
@@ -186,7 +190,7 @@ class Population:
         rows = np.flatnonzero(self["node"] < 0)
         self._write("node", rows, nodes[: len(rows)])
 
-    def state(self) -> dict[str, Any]:
+    def saved(self) -> dict[str, Any]:
         """The arrays for a checkpoint. `kinds` has a state of its own."""
         return {
             "columns": self.columns(),
@@ -195,14 +199,14 @@ class Population:
             "next": self._next_number,
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, saved: dict[str, Any]) -> None:
         """Go back to a checkpoint. Attributes that only a later event brings are blank."""
-        count = len(state["columns"]["device"])
+        count = len(saved["columns"]["device"])
         blank = {ATTRIBUTE + name: np.full(count, value) for name, value in self.blanks.items()}
-        self._columns = blank | state["columns"]
-        self.memory = _shared(state["memory"])
-        self.records = state["records"]
-        self._next_number = state["next"]
+        self._columns = blank | saved["columns"]
+        self.memory = _shared(saved["memory"])
+        self.records = saved["records"]
+        self._next_number = saved["next"]
 
     def _write(self, key: str, rows: Integers, values: np.ndarray | float) -> None:
         column = self[key].astype(np.result_type(self[key], values))  # a copy, and wide enough
@@ -235,7 +239,7 @@ class Population:
 
 
 def _shared(memory: Columns) -> dict[str, np.ndarray]:
-    """The same arrays, made read-only, so that whoever writes to one copies it first."""
+    """The arrays, made read-only, so that whoever writes to one copies it first."""
     for values in memory.values():
         values.setflags(write=False)
     return dict(memory)

@@ -3,16 +3,16 @@
 import numpy as np
 
 from ....agents.base import Floats
-from ....agents.devices.timing import UNTIMED, Clock, Timing
+from ....agents.devices.timing import NEUTRAL_TIMING, UNTIMED, Clock, Timing
 from ...scenario.distributions import TIME_SPANS
 from ...scenario.scenario import Scenario
 from .table import ATTRIBUTE, Population
 
 
-def timing_of(population: Population, settings: Scenario) -> Timing | None:
-    """None where the market keeps no time."""
+def timing_of(population: Population, settings: Scenario) -> Timing:
+    """How long the devices take, and the server's rules for waiting."""
     if not settings.keeps_time:
-        return None
+        return NEUTRAL_TIMING
     clock = _clock(settings)
     batch = np.full(len(population), clock.batch_size)
     if clock.buys_updates:  # with no training, an update counts as one sample

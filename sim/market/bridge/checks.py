@@ -8,9 +8,9 @@ from pydantic import ValidationError
 
 from ....agents.devices.timing import UNTIMED
 from ....agents.mechanisms import Mechanism
-from ...engine.columns import mechanism_columns
+from ...engine.components import columns_under
 from ...engine.population.kinds import KINDS
-from ...engine.state import World
+from ...engine.state import State
 from ...scenario.distributions import ANY_NUMBER, SPANS, TIME_SPANS, Span
 from ...scenario.families import FAMILIES, MECHANISM
 from ...scenario.merging import merge
@@ -19,12 +19,12 @@ from ...scenario.own_tests import parse_test
 from ...scenario.plugins import Name
 
 
-def checked_setting(world: World, key: str, value: Any) -> Any:
+def checked_setting(state: State, key: str, value: Any) -> Any:
     """One device's value for a key of its group."""
-    scenario = world.scenario
+    scenario = state.scenario
     if key in KINDS:
         read_from_a_device = isinstance(value, Name) and FAMILIES[key].holds(value.target)
-        return value.target if read_from_a_device else _member(world, key, value)
+        return value.target if read_from_a_device else _member(state, key, value)
     if key == "falls_back" and scenario.share_key == "samples":
         raise ValueError("has no effect where the mechanism buys updates")
     if key in ("keeps_model", "falls_back"):
@@ -57,25 +57,25 @@ def checked_time(key: str, value: Any) -> float:
     return value if is_unstated else _number(TIME_SPANS[key], value)
 
 
-def checked_mechanism(world: World, last: Mechanism, value: Any) -> Mechanism:
+def checked_mechanism(state: State, last: Mechanism, value: Any) -> Mechanism:
     """A new mechanism. A table without another name changes some parameters of the `last`."""
-    mechanism = _member(world, "mechanism", merge(last, value, "mechanism"))
+    mechanism = _member(state, "mechanism", merge(last, value, "mechanism"))
     if mechanism.buys != last.buys:
         raise ValueError(
             f"{MECHANISM.name(mechanism)} buys {mechanism.buys}, but the devices' costs are for "
             f"{last.buys}; make it a market of its own"
         )
-    if mechanism.delivers() and not world.source.can_deliver:
+    if mechanism.delivers() and not state.source.can_deliver:
         raise ValueError("deliver needs [training] with a validation set")
-    if world.now.valuation_under(mechanism) and not world.source.can_deliver:
+    if state.now.valuation_under(mechanism) and not state.source.can_deliver:
         raise ValueError("its values need a validation set, but training.validation_size is 0")
-    mechanism_columns(mechanism)
+    columns_under(state.now, mechanism)
     return mechanism
 
 
-def _member(world: World, key: str, value: Any) -> Any:
+def _member(state: State, key: str, value: Any) -> Any:
     try:
-        return FAMILIES[key].parse(value, world.scenario.folder)
+        return FAMILIES[key].parse(value, state.scenario.folder)
     except ValidationError as error:
         raise ValueError(describe(error)) from None
 

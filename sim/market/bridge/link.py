@@ -51,28 +51,28 @@ class MarketLink:
         else:
             value = self._look_up(core.standing, number, name)
         if name == "strategy":  # it reads as in the log, and can still be given to another device
-            return Name.of(value, core.world.population.kinds.label_of(value))
+            return Name.of(value, core.state.population.kinds.label_of(value))
         return value
 
     def write(self, agent: Device | Server, name: str, value: Any) -> bool:
         """Check a change, and keep it for the next round. False if the name is not the market's."""
         if isinstance(agent, Server):
             return self._write_server(agent, name, value)
-        world = self._core.world
+        state = self._core.state
         is_outcome = self._is_occasional(name) and type(agent) is Device
         if is_outcome or (name in DEVICE_NAMES and name not in SETTINGS):
             raise AttributeError(f"{agent!r}: {_why_fixed(name)}")
-        if name not in SETTINGS and name not in world.population.blanks:
+        if name not in SETTINGS and name not in state.population.blanks:
             self._check_own_name(agent, name)
             return False
         self.require_present(agent.number)
         with blame(f"device {agent.number}: {name}"):
             if name in SETTINGS:
-                column, value = name, checked_setting(world, name, value)
-            elif name in TIME_SPANS and world.now.keeps_time:
+                column, value = name, checked_setting(state, name, value)
+            elif name in TIME_SPANS and state.now.keeps_time:
                 column, value = ATTRIBUTE + name, checked_time(name, value)
             else:
-                blank = world.population.blanks[name]
+                blank = state.population.blanks[name]
                 column, value = ATTRIBUTE + name, checked_attribute(blank, value)
         self._core.changes.put(agent.number, column, value)
         return True
@@ -80,14 +80,14 @@ class MarketLink:
     def require_present(self, number: int) -> None:
         """Refuse a device that will not be in the next round."""
         is_whole = isinstance(number, int | np.integer) and not isinstance(number, bool)
-        if not (is_whole and self._core.world.population.has(np.array(number))):
+        if not (is_whole and self._core.state.population.has(np.array(number))):
             raise MarketError(f"there is no device {number!r} in the market")
         if number in self._core.changes.leaving:
             raise MarketError(f"device {number} has been removed")
 
     def remembered(self, number: int) -> dict[str, Any]:
         """A number or an array for each name that a device's strategy has stored."""
-        population = self._core.world.population
+        population = self._core.state.population
         if not population.has(np.array(number)):
             return {}
         row = population["device"].searchsorted(number)
@@ -125,7 +125,7 @@ class MarketLink:
 
     def _is_occasional(self, name: str) -> bool:
         """Whether the latest round has a column such as `value`, and no attribute has that name."""
-        latest, attributes = self._core.latest, self._core.world.population.blanks
+        latest, attributes = self._core.latest, self._core.state.population.blanks
         return bool(latest and name in latest.occasional and name not in attributes)
 
     def _turn_of(self, number: int) -> OpenTurn:
@@ -142,28 +142,28 @@ class MarketLink:
             raise AttributeError(f"device {number} has no {name} in round {self._core.round}")
         value = known[name][row]
         if name in ("strategy", "payoff"):
-            return self._core.world.population.kinds[name][value.index.as_py()]
+            return self._core.state.population.kinds[name][value.index.as_py()]
         return value.item() if isinstance(value, np.generic) else value.as_py()
 
     def _read_server(self, name: str) -> Any:
         core = self._core
         if name == "value":
-            return core.world.now.server.value
+            return core.state.now.server.value
         if name != "mechanism":
             raise AttributeError(f"the server has no {name}")
         waiting = None if self._posting else core.changes.mechanism
-        return core.world.mechanism if waiting is None else waiting
+        return core.state.mechanism if waiting is None else waiting
 
     def _write_server(self, server: Server, name: str, value: Any) -> bool:
         core = self._core
         if name == "mechanism":
             with blame("the server's mechanism"):
-                core.changes.mechanism = checked_mechanism(core.world, server.mechanism, value)
+                core.changes.mechanism = checked_mechanism(core.state, server.mechanism, value)
         elif name == "value" and value != server.value:
             raise AttributeError("the server's value comes from [server]; change it by an event")
         elif type(server) is Server and name in ServerSettings.model_fields:
             core.logbook.warn(f"the server's {name} stays the scenario's; change it by an event")
-        elif type(server) is Server and name in type(core.world.mechanism).model_fields:
+        elif type(server) is Server and name in type(core.state.mechanism).model_fields:
             core.logbook.warn(
                 f"the server's {name} was set, which the market ignores; write "
                 f"server.mechanism = {{{name!r}: ...}}"

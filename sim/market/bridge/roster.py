@@ -28,7 +28,7 @@ class Roster:
         self._model, self._core, self._link = model, core, link
         self._registry = Registry(model)
         self.device_class = device_class
-        self._classes = _by_group(device_class, core.world.population.groups)
+        self._classes = _by_group(device_class, core.state.population.groups)
         self.devices: dict[int, Device] = {}
         """The objects made so far, by number."""
         self._subclassed: dict[int, Device] = {}
@@ -41,7 +41,7 @@ class Roster:
         """The object of a device that is present."""
         self._link.require_present(number)
         if number not in self.devices:
-            population = self._core.world.population
+            population = self._core.state.population
             group = population["group"][population["device"].searchsorted(number)]
             kind = self._classes[group]
             kind(self._model, int(number))
@@ -64,7 +64,7 @@ class Roster:
 
     def catch_up(self) -> None:
         """Follow the devices that have come and gone."""
-        population, leaving = self._core.world.population, self._core.changes.leaving
+        population, leaving = self._core.state.population, self._core.changes.leaving
         if self._registry.was_tampered_with():
             self._core.logbook.warn(
                 "market.agents was changed directly, which the market ignores; call an agent's "
@@ -82,7 +82,7 @@ class Roster:
     def forget_leavers(self) -> None:
         """Drop the objects of devices that have gone, which only an abandoned round would want."""
         made = np.fromiter(self.devices, np.int64)
-        for number in made[~self._core.world.population.has(made)].tolist():
+        for number in made[~self._core.state.population.has(made)].tolist():
             self.dismiss(self.devices[number])
 
     def enrol(self, agent: mesa.Agent) -> None:
@@ -123,7 +123,7 @@ class Roster:
 
     def remove(self, agent: mesa.Agent) -> None:
         """What `Agent.remove` does. A device still plays a round that is open."""
-        population, leaving = self._core.world.population, self._core.changes.leaving
+        population, leaving = self._core.state.population, self._core.changes.leaving
         if agent is self.server:
             raise MarketError("a market needs its server; to replace it, make another Server")
         if not isinstance(agent, Device):
@@ -136,7 +136,7 @@ class Roster:
 
     def remove_all(self) -> None:
         """Empty the market, which can then play no more rounds."""
-        self._core.changes.leaving.update(self._core.world.population["device"].tolist())
+        self._core.changes.leaving.update(self._core.state.population["device"].tolist())
         for agent in (self.server, *self.devices.values(), *self.own):
             self.dismiss(agent)
 
@@ -167,7 +167,7 @@ class Roster:
 
     def types(self) -> list[type]:
         """The classes of the agents present, without making them."""
-        population, leaving = self._core.world.population, self._core.changes.leaving
+        population, leaving = self._core.state.population, self._core.changes.leaving
         subclassed = [
             each for each in self._playing(self._subclassed) if each.number not in leaving
         ]
@@ -188,7 +188,7 @@ class Roster:
 
     def _playing(self, among: dict[int, Device]) -> list[Device]:
         numbers = np.sort(np.fromiter(among, np.int64))
-        return [among[each] for each in numbers[self._core.world.population.has(numbers)].tolist()]
+        return [among[each] for each in numbers[self._core.state.population.has(numbers)].tolist()]
 
 
 def _class_names(agents: list[Any]) -> list[str]:

@@ -1,86 +1,44 @@
 """The state after a round, as a run's folder keeps it: arrays, numbers and text."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ....agents.beliefs.convergence import ConvergenceRate
-from ....agents.beliefs.expectation import FittedBelief, as_expectation
-from ....agents.beliefs.warm_start import WarmStart
-from ....agents.beliefs.with_modes import WithModes
-from ....agents.beliefs.with_time import WithTime
-from ....agents.devices.curves import CURVES, Curve, WarmStartCurve
-from ....agents.devices.modes import Modes, ModeTable
-from ....agents.devices.profiles import Profiles
 from ....analysis.store.folder import RunFolder
 from ....analysis.store.runs import Run
 from ...engine.population.kinds import Objects
-from ...engine.record import Outcome
+from ...engine.record import Record
 from ...errors import blame
 from ...scenario.documents import as_written
 from ...scenario.families import FAMILIES
 from ...scenario.loading import load_scenario
 from ...scenario.scenario import Scenario
 from .migrations import migrated
+from .packing import packed
 
 Checkpoint = dict[str, Any]
-"""`World.state()`, with `round`, `last_terms`, `warnings`, `interventions` and `played`."""
+"""`lifecycle.saved`, with `format`, `warnings`, `interventions` and `played`."""
 
 
-def played(outcome: Outcome) -> dict[str, Any]:
+def played(record: Record) -> dict[str, Any]:
     """What the audit needs, beside the population, to pose a round's game again."""
-    game = outcome.game
+    game = record.outcome.game
     return {
-        "alone": _curve_table(game.truth.curve),
-        "together": _belief_table(game.context.expected_accuracy),
-        "holdings": dict(vars(game.truth.holdings)) if game.truth.holdings else {},
-        "strategy": outcome.standing["strategy"].indices.to_numpy(),
-        "choice": outcome.choice,
-        "collected": outcome.collected,
-        "tolerance": dict(vars(outcome.tolerance)),
+        "alone": packed(game.truth.curve),
+        "together": packed(game.context.expected_accuracy),
+        "holdings": packed(game.truth.holdings),
+        "modes": packed(game.truth.modes),
+        "values": packed(game.context.values),
+        "choice": record.outcome.choice,
+        "collected": record.outcome.effort.collected,
+        "tolerance": dict(vars(record.tolerance)),
         "reported_cost": game.reports.cost,
-        "last_terms": outcome.last_terms,
+        "last_terms": record.last_terms,
         "last_choices": game.context.last_choices,
-        "records": outcome.records,
-        "modes": _modes_table(game.truth.modes) if game.truth.modes else {},
-        "last_mode": game.reports.modes.mode if game.reports.modes else 0,
-        "values": dict(vars(game.context.values)) if game.context.values else {},
+        "last_mode": game.reports.modes.mode,
+        "records": record.records,
+        "models": record.outcome.settlement.models,
     }
-
-
-def modes_from(table: dict[str, Any]) -> Modes:
-    """`modes` in `played`."""
-    return replace(Modes(**table), table=ModeTable(**table["table"]))
-
-
-def _modes_table(modes: Modes) -> dict[str, Any]:
-    arrays = {name: getattr(modes, name) for name in Modes.__dataclass_fields__}
-    return arrays | {"table": dict(vars(modes.table))}
-
-
-def curve_from(table: dict[str, Any]) -> Curve:
-    """One of the curves in `played`."""
-    if "plateau" in table:
-        return WarmStartCurve(curve_from(table["plateau"]), table["kept"], table["pace"])
-    return CURVES[table["form"]](**table["parameters"])
-
-
-def belief_from(table: dict[str, Any], scenario: Scenario, everyone: Profiles) -> Any:
-    """`together` in `played`, as `Context.expected_accuracy`."""
-    if "plateau" in table:
-        plateau = as_expectation(belief_from(table["plateau"], scenario, everyone))
-        return WarmStart(**table | {"plateau": plateau, "pace": ConvergenceRate(**table["pace"])})
-    if "punctual" in table:
-        punctual = as_expectation(belief_from(table["punctual"], scenario, everyone))
-        return WithTime(punctual, table["cohort"], table["tries"])
-    if "plain" in table:
-        plain = as_expectation(belief_from(table["plain"], scenario, everyone))
-        return WithModes(plain, table["guessing"], table["continues"])
-    if "form" in table:
-        return curve_from(table)
-    assert scenario.training
-    return FittedBelief(scenario.training.beliefs, table["fitted"], table["ceiling"], everyone)
 
 
 def for_disk(checkpoint: Checkpoint) -> Checkpoint:
@@ -130,23 +88,3 @@ def _parsed(tables: dict[str, list[Any]], needed: Collection[str], folder: Path)
             for key in tables
             if key in needed
         }
-
-
-def _belief_table(belief: Any) -> dict[str, Any]:
-    if isinstance(belief, WarmStart):
-        parts = {"plateau": _belief_table(belief.plateau), "pace": dict(vars(belief.pace))}
-        return vars(belief) | parts
-    if isinstance(belief, WithTime):
-        return vars(belief) | {"punctual": _belief_table(belief.punctual)}
-    if isinstance(belief, WithModes):
-        return vars(belief) | {"plain": _belief_table(belief.plain)}
-    if isinstance(belief, FittedBelief):
-        return {"fitted": dict(belief.fitted), "ceiling": belief.ceiling}
-    return _curve_table(as_expectation(belief).curve)
-
-
-def _curve_table(curve: Any) -> dict[str, Any]:
-    if isinstance(curve, WarmStartCurve):
-        return vars(curve) | {"plateau": _curve_table(curve.plateau)}
-    forms = {kind: form for form, kind in CURVES.items()}
-    return {"form": forms[type(curve)], "parameters": dict(vars(curve))}

@@ -6,9 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from ....agents.base import MarketError
-from ....analysis.store.tables import filler
-from ...engine.columns import Columns
-from ...engine.figures import Row
+from ...engine.columns import Row, Tables, in_full, merged
 from ...errors import warn
 from ...limits import MOST_HELD_ROWS
 from .parts import Part
@@ -21,7 +19,7 @@ _LEAST_ROWS = 100
 class Logbook:
     """The rows of `rounds`, the latest parts of the other tables, and notes for the manifest."""
 
-    columns: dict[str, Columns] = field(default_factory=dict)
+    columns: Tables = field(default_factory=dict)
     """Each table's columns. They only ever grow."""
     history: list[Row] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -60,18 +58,15 @@ class Logbook:
             self.interventions.append({"round": round_number, "what": what})
         self.last_done[what] = round_number
 
-    def add_columns(self, more: dict[str, Columns]) -> None:
+    def add_columns(self, more: Tables) -> None:
         """Let the tables have these columns too."""
-        for table, columns in more.items():
-            known = self.columns.get(table, {})
-            if columns.keys() - known.keys():
-                self.columns[table] = known | columns
-                if table == "rounds":
-                    self.history[:] = [self._in_full(row) for row in self.history]
+        before, self.columns = self.columns, merged(self.columns, more)
+        if self.columns.get("rounds") is not before.get("rounds"):
+            self.history[:] = [in_full(row, self.columns) for row in self.history]
 
     def add_rows(self, rows: list[Row]) -> None:
         """Add to `rounds`."""
-        self.history.extend(map(self._in_full, rows))
+        self.history.extend(in_full(row, self.columns) for row in rows)
 
     def add_part(self, part: Part, with_agents: bool) -> None:
         """Hold a round until `run` asks for it. Past a limit, only the latest is held."""
@@ -97,6 +92,3 @@ class Logbook:
                 f"{MOST_HELD_ROWS:,} rows by itself. Give it to run before its first round, and "
                 "make your changes in a step() of your own; or thin the log with [log]"
             )
-
-    def _in_full(self, row: Row) -> Row:
-        return {name: filler("rounds", name) for name in self.columns["rounds"]} | row

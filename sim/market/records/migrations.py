@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ....agents.devices.modes import NEUTRAL_MODES
+from .packing import packed
+
 if TYPE_CHECKING:
     from ....federated.data.samples import OneSet, Samples
     from ....federated.matching import Match, Scale
@@ -24,16 +27,17 @@ def migrated(checkpoint: dict[str, Any]) -> dict[str, Any]:
     """The checkpoint, with all that an audit needs of its last round."""
     if not is_outdated(checkpoint):
         return checkpoint
-    played = {"last_choices": checkpoint["played"]["choice"], "tolerance": {}}
-    played |= checkpoint["played"]
-    if modes := played.get("modes"):
-        ones = np.ones(len(modes["twin"]))
-        played["modes"] = modes | {"table": {"chance": ones, "climb": ones} | modes["table"]}
-    played["together"] = _with_climbs(played["together"])
-    if values := dict(played.get("values", {})):
-        forged = values.pop("correction_if_forged", values["correction"])
-        forges = modes["table"]["forges"][modes["entry"]] if modes else [[False]]
-        played["values"] = values | {"correction": np.where(forges, forged, values["correction"])}
+    played = {"last_choices": checkpoint["played"]["choice"], "tolerance": {}, "records": {}}
+    played |= {"last_mode": 0} | checkpoint["played"]
+    modes, holdings = played.get("modes"), played.get("holdings")
+    played |= {
+        "alone": _curve(played["alone"]),
+        "together": _belief(played["together"]),
+        "holdings": _table("holdings", holdings) if holdings else None,
+        "modes": _modes(modes) if modes else packed(NEUTRAL_MODES),
+        "values": _forecast(played["values"], modes) if played.get("values") else None,
+        "models": checkpoint.get("source", {}).get("delivery", {}),
+    }
     population = {"records": {}} | checkpoint["population"]
     count = len(population["columns"]["device"])
     blank = {key: np.full(count, value) for key, value in _NOT_IN_FORMAT_1.items()}
@@ -41,10 +45,48 @@ def migrated(checkpoint: dict[str, Any]) -> dict[str, Any]:
     return checkpoint | {"played": played, "population": population}
 
 
-def _with_climbs(belief: dict[str, Any]) -> dict[str, Any]:
-    """A stored belief, whose modes all neared their plateau at the ordinary pace."""
-    inner = {key: _with_climbs(belief[key]) for key in ("plateau", "punctual") if key in belief}
-    return belief | inner | ({"continues": False} if "plain" in belief else {})
+def _table(kind: str, parts: dict[str, Any]) -> dict[str, Any]:
+    return {"kind": kind, "parts": parts}
+
+
+def _curve(old: dict[str, Any]) -> dict[str, Any]:
+    if "plateau" not in old:
+        return _table(old["form"], old["parameters"])
+    parts = {"plateau": _curve(old["plateau"]), "kept": old["kept"], "rate": old["pace"]}
+    return _table("warm_start_curve", parts)
+
+
+def _belief(old: dict[str, Any], is_inner: bool = False) -> dict[str, Any]:
+    """A layer was known by its keys. All modes neared their plateau at the ordinary rate."""
+    if "plateau" in old:
+        parts = {key: each for key, each in old.items() if key != "pace"}
+        rate = _table("convergence_rate", old["pace"])
+        return _table(
+            "warm_start", parts | {"plateau": _belief(old["plateau"], True), "rate": rate}
+        )
+    for kind, inner in ("with_time", "punctual"), ("with_modes", "plain"):
+        if inner in old:
+            return _table(kind, old | {inner: _belief(old[inner], True)})
+    if "form" not in old:
+        return _table("fitted_belief", old)
+    return _table("expectation", {"curve": _curve(old)}) if is_inner else _curve(old)
+
+
+def _modes(old: dict[str, Any]) -> dict[str, Any]:
+    """A key that modes did not have yet is at its default."""
+    count = len(old["twin"])
+    usual = {key: each.repeat(count) for key, each in vars(NEUTRAL_MODES.table).items()}
+    return _table("modes", old | {"table": _table("mode_table", usual | old["table"])})
+
+
+def _forecast(old: dict[str, Any], modes: dict[str, Any] | None) -> dict[str, Any]:
+    """A device had one correction for honest work, and one for forgeries."""
+    parts = dict(old)
+    forged = parts.pop("correction_if_forged", old["correction"])
+    forges = modes["table"]["forges"][modes["entry"]] if modes else [[False]]
+    return _table(
+        "value_forecast", parts | {"correction": np.where(forges, forged, old["correction"])}
+    )
 
 
 def as_read_then(dataset: Any, notes: list[str]) -> Any:

@@ -9,8 +9,7 @@ import pyarrow as pa
 from ....agents.base import Integers
 from ....agents.random_streams import RandomStreams
 from ....analysis.store.tables import widened
-from ...engine.columns import Columns
-from ...engine.figures import Row
+from ...engine.columns import Columns, Row
 from ...engine.record import ByDevice
 from ...scenario.scenario import Scenario
 

@@ -14,7 +14,7 @@ from ....analysis.store.folder import (
     seals_in,
 )
 from ....analysis.store.seals import digest, digests_of
-from ...engine.figures import Row
+from ...engine.columns import Row
 from ...environments.fingerprints import fingerprints_in, without_data_paths
 from ...scenario.comparing import as_begun, differences
 from ...scenario.scenario import Scenario

@@ -1,0 +1,103 @@
+"""Where accuracy comes from: effort goes in, and each device's accuracy comes out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..base import Booleans, Floats, Numbers
+from ..devices.participation import Timesheet, expected_timesheet
+from .effort import Effort
+from .game import Game
+
+Models = Mapping[str, Any]
+"""Arrays from which some networks can be made again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurement:
+    """What came of some effort. Arrays have one entry per device."""
+
+    accuracy: float
+    """The trained model's, on the common test."""
+    model_accuracy: Numbers
+    """That of the model which each device would get, on its own test. A number holds for all."""
+    score: Floats
+    """What a detector made of each upload, or 0."""
+    flagged: Booleans
+    screened: Booleans | bool = True
+    """Whose uploads a detector saw, if one was at work."""
+    value: Floats | None = None
+    """What each device's uploads were worth, if values are measured."""
+    value_error: Floats | None = None
+    """The standard error of each value, from sampling."""
+    timesheet: Timesheet = field(default_factory=Timesheet)
+    training: "TrainingReport | None" = None
+    """None unless a network was really trained."""
+    deliver: Callable[[Floats], tuple[Floats, Models]] | None = None
+    """From the accuracies that are owed to real models and theirs, if models are delivered."""
+
+    @classmethod
+    def plain(cls, accuracy: float, devices: int, **more: Any) -> "Measurement":
+        """One accuracy for so many devices, with nobody scored or flagged, and any other fields."""
+        blank = {"score": np.zeros(devices), "flagged": np.zeros(devices, dtype=bool)}
+        return cls(accuracy=accuracy, **{"model_accuracy": accuracy, **blank, **more})
+
+    @property
+    def diverged(self) -> bool:
+        """Whether real training ended in NaN or infinity."""
+        return bool(self.training and self.training.diverged)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingReport:
+    """What only real training tells."""
+
+    communication_rounds: int
+    """How many were run."""
+    recall: Floats
+    """The model's accuracy on each class."""
+    diverged: bool
+    model: Models
+    """What the next round goes on from. Empty unless training continues."""
+    progress: Sequence[float] = ()
+    """The accuracy after each communication round, if the scenario logs it."""
+    warnings: Sequence[str] = ()
+
+
+class Environment(ABC):
+    """Turns effort into accuracy: by a curve, by the devices' beliefs, or by real training."""
+
+    @abstractmethod
+    def measure(self, effort: Effort) -> Measurement:
+        """What the effort achieves. Asking again gives the same, and changes nothing."""
+
+    def measure_all(self, efforts: Sequence[Effort]) -> Iterator[Measurement]:
+        """`measure` for each effort. An environment may work on several at once."""
+        return map(self.measure, efforts)
+
+
+@dataclass(frozen=True)
+class Beliefs(Environment):
+    """Training goes just as the devices of a game expect.
+
+    Foreseen flags lower the accuracy by their chance, and nobody is flagged.
+    """
+
+    game: Game
+
+    def measure(self, effort: Effort) -> Measurement:
+        devices, choice = effort.devices, effort.choice
+        game = replace(self.game, truth=devices)
+        amount = np.minimum(choice, devices.modes.for_belief(effort.claimed, effort.collected))
+        (common, each), value = game.believed(amount), game.expected_values(choice)
+        return Measurement.plain(
+            float(common),
+            len(choice),
+            model_accuracy=each,
+            value=value,
+            value_error=None if value is None else 0 * value,
+            timesheet=expected_timesheet(devices, choice),
+        )

@@ -1,0 +1,131 @@
+"""`resolve`: from a game and the devices' actions to all that the round brings."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..base import Floats, Numbers
+from .actions import Actions
+from .effort import HONEST, Effort
+from .environment import Environment, Measurement
+from .game import Game, best_model
+from .options import STAY_OUT
+from .settlement import Settlement, settle
+
+_ROUNDING = 1e-12
+
+
+def resolve(
+    game: Game, actions: Actions, environment: Environment, scripted: np.ndarray = HONEST
+) -> "Outcome":
+    """Play some actions in an environment. Nothing that is passed in changes.
+
+    `scripted` has the forgery that each device's strategy uploads, or "".
+    """
+    played, effort = _played(game, actions, scripted)
+    return Outcome(played, effort, environment.measure(effort))
+
+
+def resolve_all(
+    game: Game, plays: Sequence[tuple[Actions, np.ndarray]], environment: Environment
+) -> Iterator["Outcome"]:
+    """`resolve` for several pairs of `actions` and `scripted`, which may train as a batch."""
+    played = [_played(game, *each) for each in plays]
+    measurements = environment.measure_all([effort for _, effort in played])
+    return (Outcome(*each, measured) for each, measured in zip(played, measurements, strict=True))
+
+
+def _played(game: Game, actions: Actions, scripted: np.ndarray) -> tuple[Game, Effort]:
+    played = game.in_modes(actions.mode)
+    return played, Effort(played.truth, actions.amount, scripted, played.weights)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One round as it was played and measured. What follows from that is worked out when read."""
+
+    game: Game
+    """With the devices in the modes that they chose."""
+    effort: Effort
+    measurement: Measurement
+
+    @property
+    def choice(self) -> Floats:
+        """Each device's claim, or `STAY_OUT`."""
+        return self.effort.choice
+
+    @cached_property
+    def announced(self) -> float:
+        """The accuracy that the mechanism's `outcome` names."""
+        return self.game.announced(self.measurement.accuracy, self.game.truth.accuracy_alone)
+
+    @cached_property
+    def accuracy(self) -> float:
+        """A: the announced accuracy, held at that of the best model that exists."""
+        best = best_model(self.measurement.accuracy, self.game.truth.accuracy_alone, self.choice)
+        return max(min(self.announced, best), 0.0)
+
+    @property
+    def is_held(self) -> bool:
+        """Whether the mechanism announced more than A."""
+        return self.announced > self.accuracy + _ROUNDING
+
+    @cached_property
+    def model_accuracy(self) -> Numbers:
+        """The accuracy of each device's model on its own test. A number holds for all."""
+        each = self.measurement.model_accuracy
+        return self.game.outcomes(each) if np.ndim(each) else self.accuracy
+
+    @cached_property
+    def settlement(self) -> Settlement:
+        """Each device's accuracy, payment and utility."""
+        return settle(self.game, self.effort, self.measurement, self.accuracy, self.model_accuracy)
+
+    @cached_property
+    def expected(self) -> tuple[float, Floats]:
+        """What `accuracy` and `model_accuracy` were expected to be, at the claims."""
+        return self.game.expected(self.choice)
+
+    @property
+    def counted(self) -> Floats:
+        """The choices, with the flagged as if they had stayed out."""
+        return np.where(self.measurement.flagged, STAY_OUT, self.choice)
+
+    @property
+    def paid(self) -> float:
+        """The sum of the payments."""
+        return float(self.settlement.payment.sum())
+
+    @property
+    def cost_of_time(self) -> float:
+        """What the server bears for the round's duration."""
+        return self.game.context.time_cost * self.measurement.timesheet.duration
+
+    @property
+    def server_value(self) -> float:
+        """φ_C(A)."""
+        return float(self.game.context.server_value(self.accuracy))
+
+    @property
+    def server_utility(self) -> float:
+        """φ_C(A), less the payments and the cost of time."""
+        return self.server_value - self.paid - self.cost_of_time
+
+    @property
+    def welfare(self) -> float:
+        """The sum of all utilities. Payments cancel, and are left out since huge ones round."""
+        return self.server_value - self.cost_of_time + float(self.settlement.unpaid_utility.sum())
+
+    def payment_if_lower(self, step: float) -> Floats:
+        """The payments, had every accuracy been measured lower by a step."""
+        measured = replace(self.measurement, deliver=None)
+        each = np.maximum(self.model_accuracy - step, 0)
+        return settle(self.game, self.effort, measured, self.accuracy - step, each).payment
+
+    def settled(self) -> "Outcome":
+        """This outcome with its settlement made, and without the data set that delivery needs."""
+        other = replace(self, measurement=replace(self.measurement, deliver=None))
+        vars(other)["settlement"] = self.settlement
+        return other
