@@ -105,11 +105,8 @@ class Device(_Agent):
 
     number: int
 
-    def __init__(
-        self, model: mesa.Model, number: int, look_up: Callable[[int, str], Any] | None = None
-    ) -> None:
-        """`look_up` gives the attributes on a model that is not a market."""
-        vars(self).update(number=number, _look_up=look_up)
+    def __init__(self, model: mesa.Model, number: int) -> None:
+        vars(self).update(number=number)
         super().__init__(model, number + 2)
 
     @property
@@ -147,11 +144,6 @@ class Device(_Agent):
         if self._link is None:
             raise MarketError(f"{self!r} is not in a Market")
         return self._link
-
-    def __getattr__(self, name: str) -> Any:
-        if not name.startswith("_") and (look_up := vars(self).get("_look_up")):
-            return look_up(self.number, name)
-        return super().__getattr__(name)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.number})"

@@ -21,7 +21,8 @@ from fedmarket.federated.recipe import Recipe
 from fedmarket.federated.scoring.coalitions import Coalitions, DenseCoalitions
 from fedmarket.federated.scoring.shapley import arrival_gains
 from fedmarket.federated.scoring.validation import Validate, Validation
-from fedmarket.federated.valuations import Appraisal, Shapley
+from fedmarket.federated.valuations import Shapley
+from fedmarket.federated.watchers import Appraisal
 
 DEVICES, REPEATS = 16, 3
 

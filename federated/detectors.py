@@ -1,19 +1,21 @@
-"""Telling forged uploads from real ones, early in training, when the two differ most."""
+"""Telling forged uploads from real ones, early in training, when the two differ most.
+
+A scenario names these even where nothing is trained, so torch is loaded only to score.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from .errors import require
-from .federation import Uploads
 from .parameters import Parameters
-from .scoring.checks import checked_scores
-from .scoring.coalitions import coalitions, without_rounding
-from .scoring.directions import agreement, novelty
 from .scoring.shapley import arrival_gains, exact_shapley
-from .scoring.validation import Validate, Validation
+
+if TYPE_CHECKING:
+    from .federation import Uploads
+    from .scoring.validation import Validate
 
 
 @dataclass(frozen=True)
@@ -26,14 +28,14 @@ class Detector(Parameters, ABC):
     """How many communication rounds it reads."""
     foreseen: bool | None = field(default=None, kw_only=True)
     fine: float = field(default=0.0, kw_only=True)
-    """These two are for the market, which decides what a flag costs."""
+    """`foreseen` and `fine` are for the market, which decides what a flag costs."""
 
     def __post_init__(self) -> None:
         require(self.rounds >= 1, "rounds must be at least 1")
 
     @abstractmethod
     def score(
-        self, uploads: Uploads, validate: Validate, random: np.random.Generator
+        self, uploads: "Uploads", validate: "Validate", random: np.random.Generator
     ) -> np.ndarray:
         """A score for each entry of `uploads.share`. Those with no upload are ignored."""
 
@@ -46,8 +48,10 @@ class Cosine(Detector):
     rounds: int = 5
 
     def score(
-        self, uploads: Uploads, validate: Validate, random: np.random.Generator
+        self, uploads: "Uploads", validate: "Validate", random: np.random.Generator
     ) -> np.ndarray:
+        from .scoring.directions import agreement
+
         return agreement(uploads)
 
 
@@ -59,8 +63,10 @@ class Novelty(Detector):
     rounds: int = 5
 
     def score(
-        self, uploads: Uploads, validate: Validate, random: np.random.Generator
+        self, uploads: "Uploads", validate: "Validate", random: np.random.Generator
     ) -> np.ndarray:
+        from .scoring.directions import novelty
+
         return novelty(uploads)
 
 
@@ -79,8 +85,10 @@ class Shapley(Detector):
         require(200 <= self.permutations <= 100_000, "permutations must be from 200 to 100,000")
 
     def score(
-        self, uploads: Uploads, validate: Validate, random: np.random.Generator
+        self, uploads: "Uploads", validate: "Validate", random: np.random.Generator
     ) -> np.ndarray:
+        from .scoring.coalitions import coalitions
+
         game = coalitions(uploads, validate, "accuracy", averaged=True)
         scores, players = np.zeros(len(uploads.share)), len(game.rows)
         if players <= 10:
@@ -92,43 +100,3 @@ class Shapley(Detector):
 
 
 DETECTORS: dict[str, type[Detector]] = {"cosine": Cosine, "novelty": Novelty, "shapley": Shapley}
-
-
-class Screening:
-    """A detector at work on one federation."""
-
-    def __init__(self, detector: Detector, devices: int, validation: Validation, seed: int) -> None:
-        self._detector, self._validation = detector, validation
-        self._random, self._rounds = np.random.default_rng(seed), 0
-        self._total, self._seen = np.zeros(devices), np.zeros(devices)
-
-    @property
-    def watching(self) -> bool:
-        """Whether it wants to see another communication round."""
-        return self._rounds < self._detector.rounds
-
-    @property
-    def is_cut_short(self) -> bool:
-        """Whether it has yet to see all the rounds that a user asked for."""
-        defaults = {each.name: each.default for each in self._detector.declared()}
-        return self.watching and self._detector.rounds != defaults["rounds"]
-
-    def observe(self, uploads: Uploads) -> None:
-        """Score one communication round."""
-        validate = Validate(self._validation, uploads.start)
-        scores = self._detector.score(uploads, validate, self._random)
-        name = f"the detector {type(self._detector).__name__}"
-        self._total += checked_scores(scores, uploads, name)
-        self._seen += uploads.share > 0
-        self._rounds += 1
-
-    @property
-    def screened(self) -> np.ndarray:
-        """Which devices it has seen."""
-        return self._seen > 0
-
-    def verdict(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each device's mean score, and whether it is flagged. With no upload, 0 and not."""
-        score = self._total / np.maximum(self._seen, 1)
-        score = without_rounding(score) if isinstance(self._detector, Shapley) else score
-        return score, self.screened & (score < self._detector.threshold)

@@ -41,6 +41,11 @@ class Mode(Settings):
         """Whether it gives less than the server takes it to."""
         return bool(self.forgery) or self.care < 1
 
+    @property
+    def has_time(self) -> bool:
+        """Whether it has a key of time."""
+        return self.chance < 1
+
     def looks_like(self, other: "Mode") -> bool:
         """Whether the server sees the same of both."""
         return all(getattr(self, key) == getattr(other, key) for key in _SEEN_BY_THE_SERVER)

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
@@ -71,6 +72,12 @@ class Context:
         For a deadline of your own, pass `reports.with_deadline(seconds)`.
         """
         return self.time_cost * expected_duration(reports, contribution) if self.time_cost else 0.0
+
+    def without_values(self) -> "Context":
+        """The context for a rule that reads no values, which are dear to foresee."""
+        other = copy(self)
+        vars(other)["values"] = None
+        return other
 
     def among(self, rows: Integers) -> "Context":
         """The context for a market of only some of the devices."""

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..base import Floats, Numbers
+from ..base import Floats, Numbers, Totals
 from .actions import Actions
 from .effort import HONEST, Effort
 from .environment import Environment, Measurement
@@ -92,6 +92,13 @@ class Outcome:
     def counted(self) -> Floats:
         """The choices, with the flagged as if they had stayed out."""
         return np.where(self.measurement.flagged, STAY_OUT, self.choice)
+
+    @property
+    def believed_totals(self) -> Totals:
+        """The totals of the claims that were not flagged, as the devices' belief counts them."""
+        if self.game.truth.modes.is_neutral:  # the server counts the same
+            return self.settlement.totals
+        return self.game.context.belief.totals_of(self.game.truth, self.counted)
 
     @property
     def paid(self) -> float:

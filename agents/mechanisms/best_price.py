@@ -5,7 +5,6 @@ be solved as a batch. And where only the total matters, a higher price buys no l
 out whole ranges of them.
 """
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -32,7 +31,7 @@ def best_price(mechanism: Mechanism, reports: Profiles, context: Context, is_pla
     first, last = first_prices(reports), context.last_terms.get("price")
     if not is_plain:
         return Leader(mechanism, "price", reports, context).best(wider_prices(first), last)
-    leader = PriceLeader(mechanism, "price", reports, replace(context, values=None), True)
+    leader = PriceLeader(mechanism, "price", reports, context.without_values(), True)
     if context.belief.goes_by_total and np.all(reports.falls_back):
         return leader.best(first, last, partial(_ceilings, context))
     return leader.best(wider_prices(first, _SCAN), last, _ceilings_at_peaks)

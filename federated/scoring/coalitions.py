@@ -9,7 +9,8 @@ from ..engines.agreement import holds
 from ..engines.threads import spread
 from ..federation import Uploads
 from ..weights import Weights
-from .validation import Validate, Worth
+from .shapley import Worth
+from .validation import Validate
 
 ORDERS_AHEAD = 256
 """A GPU is asked about so many orders of arrival at once, which by default is all of them."""

@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 
+Worth = Literal["probability", "accuracy"]
+"""What a model scores on the validation set."""
 Worths = Callable[[np.ndarray], np.ndarray]
 """From masks of the members [coalitions, players] to each coalition's worth."""
 

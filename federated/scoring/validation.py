@@ -1,7 +1,6 @@
 """Trying weights on the samples that the server has set aside."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from torch import Tensor
@@ -10,7 +9,6 @@ from ..engines.learner import Learner
 from ..metrics import class_weights
 from ..weights import Weights
 
-Worth = Literal["probability", "accuracy"]
 """The mean probability that a model gives to the right class, or the share that it gets right."""
 
 

@@ -44,7 +44,7 @@ def last_round(run: Run) -> LastRound:
     column = table.get("owner", "owner" if names else None) if isinstance(table, dict) else None
     owners = OwnerList(names, column)
     unused = {"training.model": "mlp", "training.loss": "cross_entropy", "training.dataset": owners}
-    scenario = scenario_of(run, unused if "training" in run.scenario else {})
+    scenario = scenario_of(run, checkpoint, unused if "training" in run.scenario else {})
     played, choice = checkpoint["played"], checkpoint["played"]["choice"]
     history = run.rounds[run.rounds["round"] < checkpoint["round"]].to_dict("records")
     state = _as_opened(scenario, checkpoint, history)  # pyright: ignore[reportArgumentType]

@@ -55,7 +55,7 @@ class MeasuredRegret:
     replicates: int
 
     def fields(self) -> dict[str, Any]:
-        """The fields of `Audit` that training fills. A device can keep its choice, so none is < 0."""
+        """The fields of `Audit` by training. A device can keep its choice, so none is negative."""
         return {
             "measured_regret": max([0.0, *(each.gain for each in self.gains)]),
             "measured_regret_low": max([0.0, *(each.low for each in self.gains)]),

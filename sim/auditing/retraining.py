@@ -27,13 +27,13 @@ class Retraining:
     """The last round's devices, with their data and the network."""
 
     def __init__(self, run: Run, last: LastRound) -> None:
-        scenario, state = scenario_of(run), last_checkpoint(run)
+        state = last_checkpoint(run)
         if is_outdated(state):
             raise FolderError(
                 f"{run.path} was played by an earlier release, whose test sets and beliefs differ, "
                 "so it cannot be trained again. Play its scenario.toml into another folder"
             )
-        self.state, self.last = restored(scenario, state), last
+        self.state, self.last = restored(scenario_of(run, state), state), last
         self.scripted = np.broadcast_to(self.state.play().forgeries(), last.choice.shape)
         self.forges = Effort(last.game.truth, last.choice, self.scripted).forges
 

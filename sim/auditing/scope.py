@@ -1,7 +1,6 @@
 """How far the audit's verdicts reach: what it could not have found, and what it does not ask."""
 
-import inspect
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -58,9 +57,7 @@ def _reads_the_past(game: Game) -> bool:
 
     class Watched(Context):
         def __getattribute__(self, name: str) -> Any:
-            frame = inspect.currentframe()
-            if not (frame and frame.f_back and frame.f_back.f_code is replace.__code__):  # a copy
-                read.add(name)
+            read.add(name)
             return super().__getattribute__(name)
 
     context = Watched(**{each.name: getattr(game.context, each.name) for each in fields(Context)})

@@ -19,7 +19,6 @@ from ..scenario.own_tests import TESTS
 from ..scenario.scenario import Scenario
 from .columns import Row
 from .population.membership import SETTINGS
-from .population.table import ATTRIBUTE
 from .record import ByDevice, Record
 from .state import State
 
@@ -67,7 +66,7 @@ def assess(
 def standing(state: State) -> ByDevice:
     """The devices' settings and attributes as they are now, and what follows from them."""
     population, truth = state.population, state.truth
-    attributes = {name: population[ATTRIBUTE + name] for name in population.blanks}
+    attributes = population.attributes()
     if "name" in attributes:
         attributes["name"] = attributes["name"].astype(str)
     payoffs = [PAYOFF.name(each) for each in population.kinds["payoff"]]

@@ -4,10 +4,9 @@ A round is `open_round`, then `agents.game.outcome.resolve`, then `advance`. Bef
 the market change and `calibrate` trains whatever beliefs need. `play_round` shows them in order.
 """
 
-from collections.abc import Callable, Mapping
-from typing import Protocol
+from collections.abc import Mapping
+from typing import Any, Protocol
 
-from ...agents.base import Floats, Numbers
 from ...agents.devices.profiles import Profiles
 from ...agents.dynamics.play import Turn
 from ...agents.game.actions import Actions
@@ -31,8 +30,8 @@ from .state import State
 class Poster(Protocol):
     """Whoever posts the terms in the place of the scenario's server."""
 
-    value: Callable[[Numbers], Floats]
-    """φ_C."""
+    value: Any
+    """φ_C, a function of the accuracy."""
 
     def post(self, context: Context, truth: Profiles, reports: Profiles) -> Game:
         """The round's game."""

@@ -9,11 +9,10 @@ from ...agents.devices.participation import Timesheet
 from ...agents.game.effort import Effort
 from ...agents.game.environment import Measurement, TrainingReport
 from ...federated.assignment import Assignment
-from ...federated.detectors import Screening
 from ...federated.engines.threads import one_thread_each
 from ...federated.federation import Federation, Uploads
 from ...federated.scoring.validation import Validation
-from ...federated.valuations import Appraisal
+from ...federated.watchers import Appraisal, Screening
 from ..errors import Warn
 from .base import MarketEnvironment
 from .timekeeping import Timekeeper

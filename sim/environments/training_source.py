@@ -112,7 +112,7 @@ class TrainingSource(AccuracySource):
         is_on_the_way = self.trainer.settings.continues and self.buys_samples
         if not report or report.diverged or self.curve or is_on_the_way:
             return
-        totals = expected.totals_of(outcome.game.truth, outcome.counted)
+        totals = outcome.believed_totals
         plain = expected.as_plain(totals)
         accuracy = expected.if_plain(totals, outcome.measurement.accuracy)
         if plain["contribution"] > 0 and accuracy is not None:

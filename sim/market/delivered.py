@@ -37,7 +37,7 @@ def delivered_model(run: Market | Run | str | os.PathLike[str], device: int) -> 
         run = run if isinstance(run, Run) else load_run(run)
         state = last_checkpoint(run, needed=())
         models = _among(state["played"]["models"], device)
-        trainer = _stored_trainer(scenario_of(run), state, run.manifest)
+        trainer = _stored_trainer(scenario_of(run, state), state, run.manifest)
     from ..environments.delivery import network_of  # which loads torch
 
     return network_of(trainer, models, device)

@@ -30,10 +30,7 @@ def play_into(
     if resume and folder.holds_run():
         with folder.locked():
             scenario = source.settings if isinstance(source, Market) else source
-            stored = StoredRun(folder, scenario)
-            _resume(
-                source if isinstance(source, Market) else stored.scenario, stored, progress, cache
-            )
+            _resume(source, StoredRun(folder, scenario), progress, cache)
         return
     folder.require_vacant()
     # The folder is made only after the market, so bad input leaves nothing behind.

@@ -16,8 +16,6 @@ from .distributions import Distribution
 from .families import DETECTOR, MECHANISM, STRATEGY, VALUATION
 from .hooks import check_forgery
 from .messages import describe
-from .sanctions import sanction
-from .time_keys import time_faults
 from .top_level import TopLevel
 
 
@@ -42,8 +40,6 @@ def check_settings(settings: TopLevel) -> None:
     if mechanism.buys not in ("samples", "updates"):
         raise ValueError(f"mechanism: buys must be 'samples' or 'updates', not {mechanism.buys!r}")
     _check_modes(settings)
-    if settings.keeps_time and (fault := next(time_faults(settings.devices), None)):
-        raise ValueError(fault)
     check_stackelberg(settings.stackelberg, mechanism)
     check_valuation(settings, mechanism)
     for name, group in settings.devices.items():
@@ -65,7 +61,7 @@ def check_settings(settings: TopLevel) -> None:
 
 
 def _check_modes(settings: TopLevel) -> None:
-    if not 0 <= sanction(settings.detector, "fine") <= 1e15:
+    if settings.detector and not 0 <= settings.detector.fine <= 1e15:
         raise ValueError("detector.fine: must be a number from 0 to 1e+15")
     if settings.mechanism.buys == "samples":
         return

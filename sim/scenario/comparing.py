@@ -11,65 +11,22 @@ from pathlib import Path
 from typing import Any
 
 from ...agents.base import Settings
-from ...agents.beliefs import Auto
-from ..errors import warn
 from .families import FAMILIES
 from .groups import Group
+from .migrations import migrated
 from .scenario import Scenario
-
-_CLOCK = "clock_from_tables"
 
 
 def differences(stored: dict[str, Any], scenario: Scenario) -> list[str]:
     """One line for each key in which the scenario departs from a stored `document()`."""
     document = scenario.document()
-    before = dict(_leaves(_brought_up_to_date(as_meant(stored), document, scenario)))
+    before = dict(_leaves(_brought_up_to_date(migrated(stored), document, scenario)))
     after = dict(_leaves(document))
     return [
         f"{key}: was {before.get(key, 'not set')}, is now {after.get(key, 'not set')}"
         for key in before | after
         if before.get(key) != after.get(key)
     ]
-
-
-def as_begun(stored: dict[str, Any], scenario: Scenario) -> Scenario:
-    """The scenario with which stored work goes on, where a default has changed since it began."""
-    began, training = as_meant(stored), scenario.training
-    was_pooled = began.get("training", {}).get("beliefs") == "pooled"
-    if was_pooled and training and type(training.beliefs) is Auto:
-        if "beliefs" in stored["training"]:
-            warn("training.beliefs: the folder began with 'pooled', and goes on so under 'auto'")
-        scenario = scenario.model_copy(update={"training": {"beliefs": "pooled"}})
-    if scenario.server.clock_from_tables and began.get("server", {}).get(_CLOCK) is False:
-        before, scenario = scenario, scenario.model_copy(update={"server": {_CLOCK: False}})
-        if before.ever_keeps_time != scenario.ever_keeps_time:
-            warn("the folder began without keeping time by its tables' columns, and goes on so")
-    return scenario
-
-
-def as_meant(stored: dict[str, Any]) -> dict[str, Any]:
-    """A stored scenario, with the keys stated whose default is not what its release did.
-
-    Format 1 knew only pooled beliefs. Before markets kept time, a table's column of speeds was an
-    attribute like any other.
-    """
-    if isinstance(stored.get("training"), dict):
-        stored = stored | {"training": {"beliefs": "pooled"} | stored["training"]}
-    events = stored.get("events", [])
-    predates_clock = "server" in stored and _CLOCK not in stored["server"]
-    if not (predates_clock and any(map(_has_file, [stored, *events]))):
-        return stored
-    if events:
-        stored = stored | {"events": [_without_clock(event) for event in events]}
-    return _without_clock(stored)
-
-
-def _has_file(table: dict[str, Any]) -> bool:
-    return any("file" in group for group in table.get("devices", {}).values())
-
-
-def _without_clock(table: dict[str, Any]) -> dict[str, Any]:
-    return table | {"server": table["server"] | {_CLOCK: False}} if "server" in table else table
 
 
 def differences_until(round_number: int, first: Scenario, second: Scenario) -> list[str]:

@@ -160,12 +160,13 @@ SPANS = {
 }
 """The numbers that describe a device."""
 
+OPTIONAL_SPANS = {
+    "speed": Span(1e-15),
+    "latency": Span(0),
+    "availability": Span(0, 1),
+    "privacy_cost": Span(0),
+}
+"""The numbers that a device has only in a run with time, or with modes."""
+
 ANY_NUMBER = Span(-1e300, 1e300)
 """A number of the user's own."""
-
-PRIVACY_COST, PRIVACY_COSTS = "privacy_cost", Span(0)
-"""It is kept among the attributes, so the name is free for plug-ins where there are no modes."""
-
-TIME_SPANS = {"speed": Span(1e-15), "latency": Span(0), "availability": Span(0, 1)}
-"""These too, so their names are free in a market that keeps no time."""
-AMONG_ATTRIBUTES = {PRIVACY_COST: PRIVACY_COSTS} | TIME_SPANS

@@ -14,7 +14,6 @@ from ...agents.base import Settings, unknown
 from ...agents.game.spot_check import SpotCheck
 from . import plugins
 from .hooks import check_hooks
-from .sanctions import SANCTIONS, own_sanction_keys
 
 
 @dataclasses.dataclass(frozen=True)
@@ -153,7 +152,7 @@ class _Models(_OrAnyCallable):
 
 
 class _Detectors(Family):
-    """The spot check reads no upload, so it is one of the economics' and needs no torch."""
+    """The spot check reads no upload, so it is one of the economics'."""
 
     def built_in(self) -> dict[str, type]:
         return super().built_in() | {_SPOT_CHECK: SpotCheck}
@@ -172,9 +171,11 @@ class _Detectors(Family):
     def _arguments(self, kind: Any, keys: dict[str, Any]) -> dict[str, Any]:
         """A plug-in's own `__init__` need not take the market's keys, unless they are set."""
         checked = super()._arguments(kind, keys)
-        unset = {key for key, default in SANCTIONS.items() if checked[key] == default}
-        left_out = unset.difference(own_sanction_keys(kind))
-        return {key: each for key, each in checked.items() if key not in left_out}
+        return {
+            key: each
+            for key, each in checked.items()
+            if key not in SANCTIONS or each != getattr(kind, key)
+        }
 
     def table(self, member: Any) -> dict[str, Any]:
         if isinstance(member, SpotCheck):
@@ -182,6 +183,8 @@ class _Detectors(Family):
         return super().table(member)
 
 
+SANCTIONS = ("foreseen", "fine")
+"""A detector's keys that say what a flag costs, and not who gets one."""
 _SPOT_CHECK = "spot_check"
 MECHANISM = Family("mechanism", ".agents.mechanisms", "MECHANISMS", "Mechanism")
 STRATEGY = Family("strategy", ".agents.strategies", "STRATEGIES", "Strategy")

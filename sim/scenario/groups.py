@@ -19,18 +19,11 @@ from pydantic import (
 
 from ...agents.base import Settings
 from ...agents.devices.modes import Mode
+from ...agents.devices.timing import UNTIMED
 from ...agents.payoffs import Linear
 from ...agents.strategies import BestResponse
-from ..errors import blame
 from ..limits import MOST_DEVICES, MOST_MODES
-from .distributions import (
-    AMONG_ATTRIBUTES,
-    ANY_NUMBER,
-    PRIVACY_COST,
-    PRIVACY_COSTS,
-    SPANS,
-    TIME_SPANS,
-)
+from .distributions import ANY_NUMBER, OPTIONAL_SPANS, SPANS
 from .families import FAMILIES, PAYOFF, STRATEGY, Family, validator
 from .own_tests import parse_test
 from .tables.devices import DeviceTable, read_table
@@ -69,12 +62,17 @@ def _table(value: Any, folder: Path) -> Any:
         return value
     if not isinstance(value, str | Path):
         raise ValueError(f"must be the path of a CSV, Parquet or workbook file, not {value!r}")
-    path, copy = folder / Path(value).expanduser(), folder / "inputs" / Path(value).name
+    return read_table(table_path(value, folder), folder)
+
+
+def table_path(name: str | Path, folder: Path) -> Path:
+    """Where a group's table is. A folder of results has a copy of its own."""
+    path, copy = folder / Path(name).expanduser(), folder / "inputs" / Path(name).name
     if (folder / "manifest.json").exists() and copy.exists():
-        path = copy
-    elif path == copy and not path.exists():  # a saved scenario that was put beside its table
-        path = folder / path.name
-    return read_table(path, folder)
+        return copy
+    if path == copy and not path.exists():  # a saved scenario that was put beside its table
+        return folder / path.name
+    return path
 
 
 def _owners(value: Any) -> Any:
@@ -125,11 +123,11 @@ class Group(Settings):
     right_labels: Annotated[Any, *SPANS["right_labels"].field()] = None
     local_steps: Annotated[Any, *SPANS["local_steps"].field()] = None
     samples: Annotated[Any, *SPANS["samples"].field()] = None
-    speed: Annotated[Any, *TIME_SPANS["speed"].field()] = None
-    latency: Annotated[Any, *TIME_SPANS["latency"].field()] = None
-    availability: Annotated[Any, *TIME_SPANS["availability"].field()] = None
+    speed: Annotated[Any, *OPTIONAL_SPANS["speed"].field()] = None
+    latency: Annotated[Any, *OPTIONAL_SPANS["latency"].field()] = None
+    availability: Annotated[Any, *OPTIONAL_SPANS["availability"].field()] = None
     modes: Annotated[dict[str, Annotated[Mode, *_OR_NONE]], *_OR_NONE] = Field(default={})
-    privacy_cost: Annotated[Any, *PRIVACY_COSTS.field()] = None
+    privacy_cost: Annotated[Any, *OPTIONAL_SPANS["privacy_cost"].field()] = None
     attributes: dict[str, Annotated[Any, PlainValidator(_attribute), ANY_NUMBER.field()[1]]] = (
         Field(default={})
     )
@@ -159,12 +157,13 @@ class Group(Settings):
         return {name: mode for name, mode in stated.items() if isinstance(mode, Mode)}
 
     @property
-    def has_privacy_cost(self) -> bool:
-        """Whether the market gives that name its meaning."""
-        return self.privacy_cost is not None or bool(self.offered_modes)
+    def has_time(self) -> bool:
+        """Whether the group or one of its modes has a key of time."""
+        in_modes = any(mode.has_time for mode in self.offered_modes.values())
+        return in_modes or any(self.value(key) is not None for key in UNTIMED)
 
     def owned_by(self, names: tuple[str, ...] | None) -> Self:
-        """The same group, once its owners are known. A `count` takes the first so many."""
+        """This group, once its owners are known. A `count` takes the first so many."""
         group = self.model_copy()
         group._owner_names = names  # noqa: SLF001
         if names is None:
@@ -176,7 +175,7 @@ class Group(Settings):
         return group
 
     def sized(self, size: int) -> Self:
-        """The same group, once it is known how many devices its share comes to."""
+        """This group, once it is known how many devices its share comes to."""
         if size == self._size_of_share:
             return self
         group = self.model_copy()
@@ -211,14 +210,8 @@ class Group(Settings):
         return self.file.columns[key] if self._from_file(key) else getattr(self, key)
 
     def all_attributes(self) -> dict[str, Any]:
-        """The user's own columns, from the file and from `attributes`, and `kept_as_attributes`."""
-        attributes = {**(self.file.attributes if self.file else {}), **self.attributes}
-        attributes |= self.kept_as_attributes()
-        return {PRIVACY_COST: 0.0} | attributes if self.has_privacy_cost else attributes
-
-    def kept_as_attributes(self) -> dict[str, Any]:
-        """Those of the keys that are kept among the attributes which it states."""
-        return {key: value for key in AMONG_ATTRIBUTES if (value := getattr(self, key)) is not None}
+        """The user's own columns, from the file and from `attributes`."""
+        return {**(self.file.attributes if self.file else {}), **self.attributes}
 
     def members(self, key: str) -> list[Any]:
         """The distinct payoffs or strategies in the group."""
@@ -242,8 +235,11 @@ class Group(Settings):
             raise ValueError("has a share, so it can have no count, file or owners")
         if sum(self.value(key) is not None for key in PRICING) != 1:
             raise ValueError("needs either a cost or a local_optimum, and not both")
-        if twice := self.kept_as_attributes().keys() & self.attributes.keys():
-            raise ValueError(f"{min(twice)}: is given twice, as a key and among the attributes")
+        if keys := self.attributes.keys() & OPTIONAL_SPANS:
+            raise ValueError(
+                f"attributes.{min(keys)}: is a key of the group; state it there, or give your "
+                "attribute another name"
+            )
         self._check_modes()
         if self.owners is None and self.share is None:  # else its size is not known yet
             self.require_one_value_each()
@@ -255,12 +251,10 @@ class Group(Settings):
             raise ValueError(f"modes: a group takes up to {MOST_MODES}")
         if "" in self.offered_modes:
             raise ValueError("modes: each needs a name")
-        if self.has_privacy_cost:
-            with blame(PRIVACY_COST):
-                cost = PRIVACY_COSTS.parse(self.all_attributes()[PRIVACY_COST])
-                rhos = [mode.rho for mode in self.offered_modes.values()]
-                if np.any(np.asarray(cost) != 0) and not (rhos and all(rhos)):
-                    raise ValueError(NEEDS_RHO)
+        cost = self.value("privacy_cost") if self.offered_modes else self.privacy_cost
+        rhos = [mode.rho for mode in self.offered_modes.values()]
+        if cost is not None and np.any(np.asarray(cost) != 0) and not (rhos and all(rhos)):
+            raise ValueError(f"privacy_cost: {NEEDS_RHO}")
 
     @model_serializer(mode="wrap")
     def _without_file_columns(self, dump: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:

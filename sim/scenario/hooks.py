@@ -7,7 +7,6 @@ from typing import Any, get_args
 
 from ...agents.base import unknown
 from ...agents.devices.modes import Forgery
-from .sanctions import own_sanction_keys
 
 
 @lru_cache(maxsize=256)
@@ -18,18 +17,11 @@ def misspelt_hooks(kind: type) -> list[str]:
     hooks = {name for each in ours for name in vars(each) if not name.startswith(("_", "model_"))}
     theirs = kinds[: kinds.index(ours[0])] if ours else []
     own = {name for each in theirs for name in vars(each) if not name.startswith("_")}
-    misnamed = [
+    return [
         f"the market makes no use of {kind.__name__}.{name}; did you mean {meant}?"
         for name in sorted(own - hooks)
         for meant in difflib.get_close_matches(name.lower(), hooks - own, n=1, cutoff=0.85)
     ]
-    if any(each.__name__ == "Detector" for each in ours):
-        misnamed += [
-            f"{kind.__name__} declares a {key} of its own, so the market does not act on it; "
-            "leave it out of the class, and set it in [detector]"
-            for key in own_sanction_keys(kind)
-        ]
-    return misnamed
 
 
 @lru_cache(maxsize=256)

@@ -16,11 +16,10 @@ from ...agents.mechanisms.pricing import PostedPrice
 from ...agents.mechanisms.realfm import RealFM
 from ...agents.payoffs import NoPayoff
 from ...agents.strategies import STRATEGIES, Bandit, Faker, Fixed, Logit, Misreporter, Reciprocator
-from .distributions import PRIVACY_COST, Distribution
+from .distributions import Distribution
 from .families import PARTITION, VALUATION
 from .groups import Group
-from .idle_time import idle_time_keys, on_plug_ins
-from .sanctions import sanction
+from .idle_time import idle_time_keys
 from .scenario import Scenario
 from .shares import rounded_shares
 
@@ -44,8 +43,7 @@ def idle_keys(scenario: Scenario) -> list[str]:
             found += [(f"devices.{name}.{key}", why) for key, why in reasons]
     if any(stage.imitation for stage in stages) and len(scenario.members("strategy")) == 1:
         found.append(("imitation", "all devices have the same strategy"))
-    messages = [f"{key} has no effect: {why}" for key, why in dict.fromkeys(found)]
-    return messages if built_in else [*messages, *on_plug_ins(scenario)]
+    return [f"{key} has no effect: {why}" for key, why in dict.fromkeys(found)]
 
 
 def rounding_warnings(scenario: Scenario) -> list[str]:
@@ -74,6 +72,8 @@ def _of_group(group: Group, settings: Scenario, built_in: bool) -> Reasons:
         idle["quality"] = "it needs [training], or a market for updates"
     elif for_samples and built_in and _is_stated(group, "right_labels"):
         idle["quality"] = "right_labels overrides it"
+    if built_in and not settings.all_modes and np.any(group.value("privacy_cost")):
+        idle["privacy_cost"] = "it needs modes with a rho"
     if set(map(type, group.members("payoff"))) == {NoPayoff}:
         idle["payoff_scale"] = "the payoff is none"
     if set(map(type, strategies)) == {Misreporter} and not settings.imitation:
@@ -87,9 +87,8 @@ def _of_group(group: Group, settings: Scenario, built_in: bool) -> Reasons:
     for name, mode in group.offered_modes.items():
         yield from ((f"modes.{name}.{key}", why) for key, why in _of_mode(mode, settings, built_in))
     if group.offered_modes and built_in:
-        others = sorted(group.all_attributes().keys() - {PRIVACY_COST})
-        for name in difflib.get_close_matches(PRIVACY_COST, others, cutoff=0.7):
-            yield f"attributes.{name}", f"only plug-ins read it; did you mean {PRIVACY_COST}?"
+        for name in difflib.get_close_matches("privacy_cost", group.all_attributes(), cutoff=0.7):
+            yield f"attributes.{name}", "only plug-ins read it; did you mean privacy_cost?"
     never_choose = set(map(type, strategies)) <= {Faker, Fixed, Reciprocator}
     if len(group.offered_modes) > 1 and never_choose and not settings.imitation:
         yield "modes, beyond the first,", "the group's strategy does not choose among them"
@@ -114,7 +113,7 @@ def _of_detector(scenario: Scenario, built_in: bool) -> Reasons:
     forges = any(mode.forgery for mode in scenario.all_modes)
     forges |= not built_in or any(each.forges() for each in scenario.members("strategy"))
     for settings in (stage.settings for stage in scenario.stages):
-        if settings.fine is None and sanction(settings.detector, "fine"):
+        if settings.fine is None and settings.detector and settings.detector.fine:
             yield "detector.fine", "it is for foreseen flags, and foreseen is false"
         if isinstance(settings.detector, SpotCheck) and not forges:
             yield "spot_check", "no mode or strategy forges"

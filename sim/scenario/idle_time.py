@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from ...agents.devices.timing import UNTIMED
+from .distributions import Distribution
 from .scenario import Scenario
-from .time_keys import may_be, states_time, time_columns, time_faults
 
 NO_TIME_TAKEN = "no device has a speed or a latency"
 
@@ -29,23 +31,13 @@ def idle_time_keys(settings: Scenario) -> Iterator[tuple[str, str]]:
     )
     if server.unbiased_weights and not (settings.training and has_absences):
         yield "server.unbiased_weights", "it needs [training], and devices that can be absent"
-    if not server.clock_from_tables and settings.keeps_time:
-        yield "server.clock_from_tables", "another key starts the clock, which reads every column"
-    if server.clock_from_tables and not settings.keeps_time:
-        with_columns = {name: group for name, group in groups.items() if time_columns(group)}
-        for fault in time_faults(with_columns):
-            yield "a table's speed, latency or availability", fault
-
-
-def on_plug_ins(settings: Scenario) -> Iterator[str]:
-    """A plug-in may have been written to give those columns a meaning of its own."""
-    if settings.keeps_time and not states_time(settings.server, settings.devices):
-        yield (
-            "the market acts on the table's speed, latency and availability; if they are meant for "
-            "a plug-in alone, set server.clock_from_tables = false"
-        )
 
 
 def _any_has(settings: Scenario, *keys: str) -> bool:
-    groups = settings.devices.values()
-    return any(may_be(group, key, UNTIMED[key]) for group in groups for key in keys)
+    """Whether any device can have another value than the neutral one for one of these keys."""
+    stated = ((key, group.value(key)) for group in settings.devices.values() for key in keys)
+    return any(
+        isinstance(value, Distribution) or np.any(np.asarray(value) != UNTIMED[key])
+        for key, value in stated
+        if value is not None
+    )

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from ...agents.base import unknown
-from ..errors import ScenarioError, blame
+from ..errors import ScenarioError, blame, warn
 from ..limits import MOST_SCENARIO_BYTES
 from ..presets import presets
-from .comparing import as_meant
 from .merging import merge, nest
+from .migrations import ignored_time_columns, migrated
 from .scenario import Scenario
 from .text import decode, parse_toml, require_shallow
 
@@ -84,5 +84,11 @@ def _read(name: str) -> tuple[dict[str, Any], str, Path]:
             document = parse_toml(decode(path.read_bytes()))
         except tomllib.TOMLDecodeError as error:
             raise ValueError(f"is not valid TOML: {error}") from None
-    is_stored = path.name == "scenario.toml" and holds_results(folder)
-    return as_meant(document) if is_stored else document, name, folder
+    if not (path.name == "scenario.toml" and holds_results(folder)):
+        return document, name, folder
+    if ignored_time_columns(document):
+        warn(
+            f"{name}: a table's speed, latency and availability now always make the market keep "
+            "time, so its clock_from_tables = false has no effect; rename such columns"
+        )
+    return migrated(document), name, folder

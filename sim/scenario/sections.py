@@ -32,8 +32,6 @@ class ServerSettings(Settings):
     cohort: Annotated[int, Field(ge=1, le=MOST_DEVICES)] | None = None
     time_cost: float = Field(default=0.0, ge=0, le=1e15)
     unbiased_weights: bool = False
-    clock_from_tables: bool = True
-    """Whether a table's column of speeds, say, is enough to make the market keep time."""
 
     @field_validator("deadline", "cohort", mode="before")
     @classmethod

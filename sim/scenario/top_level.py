@@ -12,7 +12,6 @@ from ...agents.game.spot_check import SpotCheck
 from ..limits import MOST_DEVICES, MOST_ROUNDS
 from .families import DETECTOR, MECHANISM, VALUATION, validator
 from .groups import Group
-from .sanctions import sanction
 from .sections import (
     CurveSettings,
     ImitationSettings,
@@ -22,7 +21,6 @@ from .sections import (
     Training,
     Turnover,
 )
-from .time_keys import keeps_time
 
 _CHANGEABLE = (
     "mechanism",
@@ -81,13 +79,14 @@ class TopLevel(Settings):
 
     @property
     def has_modes(self) -> bool:
-        """Whether any group has."""
+        """Whether any group has modes."""
         return any(group.modes and group.offered_modes for group in self.devices.values())
 
     @cached_property
     def keeps_time(self) -> bool:
         """Whether devices take time, can be absent, or are sampled."""
-        return keeps_time(self.server, self.devices)
+        by_server = self.server.deadline or self.server.cohort or self.server.time_cost
+        return bool(by_server) or any(group.has_time for group in self.devices.values())
 
     @property
     def most_uploads(self) -> int:
@@ -99,7 +98,7 @@ class TopLevel(Settings):
         """What a flagged device pays. None where there is no flag, or devices foresee none."""
         if not self.detector:
             return None
-        foreseen, fine = sanction(self.detector, "foreseen"), sanction(self.detector, "fine")
+        foreseen, fine = self.detector.foreseen, self.detector.fine
         if foreseen is None:
             foreseen = fine > 0 or self.has_modes
         return fine if foreseen else None

@@ -7,11 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...analysis.store.files import DamageError
 from ...analysis.store.folder import Folder
 from ...analysis.store.sweeps import Sweep, load_sweep
 from ..errors import warn
-from ..scenario.comparing import as_begun
 from ..scenario.loading import ScenarioLike, load_scenario
 from ..scenario.merging import dotted
 from ..scenario.scenario import Scenario
@@ -44,10 +42,7 @@ def sweep(
     base = _with_plan(load_scenario(scenario), vary or {}, cells, seeds)
     folder = Folder(Path(out).absolute())
     resuming = resume and folder.holds_run()
-    if resuming:
-        with suppress(DamageError):
-            base = as_begun(folder.scenario(), base)
-    else:
+    if not resuming:
         folder.require_vacant()
     plan = make_cells(base)
 

@@ -17,7 +17,8 @@ from fedmarket.federated.recipe import Recipe
 from fedmarket.federated.scoring import shapley
 from fedmarket.federated.scoring.coalitions import Coalitions, DenseCoalitions
 from fedmarket.federated.scoring.validation import Validate, Validation
-from fedmarket.federated.valuations import Appraisal, Cosine, LeaveOneOut, Shapley
+from fedmarket.federated.valuations import Cosine, LeaveOneOut, Shapley
+from fedmarket.federated.watchers import Appraisal
 from torch import nn
 
 VALIDATION = np.arange(1200, 1437)

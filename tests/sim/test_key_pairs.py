@@ -37,7 +37,7 @@ FIRST_RELEASE = {
         "local_steps samples attributes",
     ),
     "devices.a.modes.x.": (Mode, ""),
-    "server.": (sections.ServerSettings, "payoff payoff_scale clock_from_tables"),
+    "server.": (sections.ServerSettings, "payoff payoff_scale"),
     "log.": (sections.LogSettings, "every devices"),
     "training.": (
         sections.Training,

@@ -15,8 +15,7 @@ from ....agents.game.mechanism import Mechanism
 from ....agents.game.outcome import Outcome
 from ....agents.random_streams import RandomStreams
 from ...scenario.documents import as_written
-from ...scenario.families import DETECTOR
-from ...scenario.sanctions import SANCTIONS
+from ...scenario.families import DETECTOR, SANCTIONS
 from ...scenario.scenario import Scenario
 from ..columns import DETECTION, NUMBER, Tables
 from ..record import ByDevice
@@ -137,5 +136,5 @@ def _key(state: State, variant: TrainingVariant) -> str:
     """Another detector has records of its own. Another fine does not."""
     table = as_written(DETECTOR.table(state.now.detector))
     return json.dumps(
-        [variant.key, {key: table[key] for key in sorted(table.keys() - SANCTIONS.keys())}]
+        [variant.key, {key: table[key] for key in sorted(table.keys() - set(SANCTIONS))}]
     )

@@ -97,7 +97,7 @@ class WarmStarting(Component):
     def _note_step(self, outcome: Outcome) -> None:
         expected = outcome.game.context.belief
         assert isinstance(expected, WarmStart)
-        totals = expected.totals_of(outcome.game.truth, outcome.counted)
+        totals = outcome.believed_totals
         if expected.as_plain(totals)["contribution"] > 0:
             gap = (expected.plateau.accuracy(totals) - expected.start) * expected.climb(totals)
             latest = [gap, outcome.measurement.accuracy - expected.start]

@@ -7,13 +7,7 @@ import numpy as np
 
 from ....agents.base import Integers
 from ....agents.random_streams import RandomStreams
-from ...scenario.distributions import (
-    AMONG_ATTRIBUTES,
-    ANY_NUMBER,
-    PRIVACY_COST,
-    SPANS,
-    Distribution,
-)
+from ...scenario.distributions import ANY_NUMBER, OPTIONAL_SPANS, SPANS, Distribution
 from ...scenario.groups import PRICING, SIZING, Group
 from ...scenario.merging import as_table
 from ...scenario.scenario import Scenario, Stage
@@ -22,8 +16,8 @@ from .table import ATTRIBUTE, Population, as_stored
 
 SETTINGS = (*SPANS, "keeps_model", "falls_back", "tests_on", *KINDS)
 """The keys of a group that each become a column."""
-_KEYS = (*SETTINGS, "attributes", *AMONG_ATTRIBUTES)
-_SPANS = SPANS | AMONG_ATTRIBUTES
+_KEYS = (*SETTINGS, "attributes", *OPTIONAL_SPANS)
+_SPANS = SPANS | OPTIONAL_SPANS
 
 
 def _changed_keys(stage: Stage) -> dict[str, set[str]]:
@@ -93,7 +87,6 @@ def _redrawn(keys: set[str]) -> Collection[str]:
     """The keys to draw again when these change. A cost and a local optimum replace each other."""
     if "file" in keys:
         return _KEYS
-    keys = keys | set(AMONG_ATTRIBUTES) if "attributes" in keys else keys
     return keys | set(PRICING) if keys & set(PRICING) else keys
 
 
@@ -153,9 +146,9 @@ def _draw(
             named = {"name": group.owner_names} if group.owner_names else {}
             for name, own in (population.blanks | named | group.all_attributes()).items():
                 drawn[ATTRIBUTE + name] = column(ATTRIBUTE + name, own)
-        elif key in AMONG_ATTRIBUTES:
-            if value is not None or (key == PRIVACY_COST and group.has_privacy_cost):
-                drawn[ATTRIBUTE + key] = column(key, group.all_attributes()[key])
+        elif key in OPTIONAL_SPANS:
+            if key in population.optional:
+                drawn[key] = column(key, population.optional[key] if value is None else value)
         elif key in KINDS:
             places = {id(kind): population.kinds.place_of(key, kind) for kind in group.members(key)}
             listed = value if isinstance(value, tuple) else (value,)

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ....agents.base import Floats, Integers, rows_by_kind
+from ....agents.base import Integers, rows_by_kind
 from ....agents.devices.modes import NEUTRAL_MODES, Mode, Modes, ModeTable
-from ...scenario.distributions import PRIVACY_COST
 from ...scenario.groups import NEEDS_RHO
 from ...scenario.scenario import Scenario
-from .table import ATTRIBUTE, Population
+from .table import Population
 
 Named = tuple[str, Mode]
 _NO_MODES: tuple[Named, ...] = (("", Mode()),)
@@ -40,12 +39,14 @@ def modes_of(population: Population, settings: Scenario, scripted: Sequence[str]
         twin=table.twins(),
         entry=entry,
         count=count,
-        privacy_cost=_privacy_costs(population, settings),
+        privacy_cost=population["privacy_cost"]
+        if settings.has_modes
+        else np.zeros(len(population)),
         mode=np.zeros(len(population), dtype=np.int64),
     )
     if (unpriced := (modes.privacy_cost > 0) & modes.lacks_rho).any():
         raise ValueError(
-            f"device {population['device'][unpriced.argmax()]}: {PRIVACY_COST} {NEEDS_RHO}"
+            f"device {population['device'][unpriced.argmax()]}: privacy_cost {NEEDS_RHO}"
         )
     return modes
 
@@ -73,12 +74,3 @@ def _twin(mode: Mode, among: Sequence[Named]) -> Named:
     honest = [each for each in among if not each[1].cheats]
     made_up = mode.honest().model_copy(update={"fixed_cost": _NEVER_WORTH_IT} if honest else {})
     return next((each for each in honest if each[1].looks_like(mode)), ("", made_up))
-
-
-def _privacy_costs(population: Population, settings: Scenario) -> Floats:
-    if not settings.has_modes:
-        return np.zeros(len(population))
-    costs = np.nan_to_num(population[ATTRIBUTE + PRIVACY_COST].astype(np.float64))
-    if (costs < 0).any():
-        raise ValueError(f"{PRIVACY_COST}: must be 0 or more, not {costs.min():g}")
-    return costs

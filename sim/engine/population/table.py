@@ -55,6 +55,8 @@ class Population(Copyable):
         self._keeps_models = scenario.continues
         self.blanks = _blank_attributes(scenario)
         """Each attribute's value for the devices that lack it."""
+        self.optional = _optional_keys(scenario)
+        """The keys that only some runs have columns for, each with its neutral value."""
         self.memory: dict[str, np.ndarray] = {}
         """The strategies' arrays. Devices are the last axis."""
         self.records: dict[str, Floats] = {}
@@ -75,6 +77,11 @@ class Population(Copyable):
     def columns(self) -> dict[str, np.ndarray]:
         """All the columns, as they are now."""
         return dict(self._columns)
+
+    def attributes(self) -> dict[str, np.ndarray]:
+        """What plug-ins read as attributes: the user's own columns, and the `optional` ones."""
+        optional = {key: self._columns[key] for key in self.optional}
+        return optional | under(ATTRIBUTE, self._columns)
 
     def rows_of(self, group: str) -> Integers:
         """Where a group's devices are."""
@@ -200,9 +207,10 @@ class Population(Copyable):
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
-        """Go back to a checkpoint. Attributes that only a later event brings are blank."""
+        """Go back to a checkpoint. Columns that only a later event brings are blank."""
         count = len(saved["columns"]["device"])
         blank = {ATTRIBUTE + name: np.full(count, value) for name, value in self.blanks.items()}
+        blank |= {key: np.full(count, value) for key, value in self.optional.items()}
         self._columns = blank | saved["columns"]
         self.memory = _shared(saved["memory"])
         self.records = saved["records"]
@@ -256,6 +264,12 @@ def _blank_attributes(scenario: Scenario) -> dict[str, Any]:
                 kind = np.asarray(value).dtype.kind
                 if blanks.get(name) != "":
                     blanks[name] = {"U": "", "b": False}.get(kind, np.nan)
-    if scenario.ever_keeps_time:
-        blanks |= {key: usual for key, usual in UNTIMED.items() if blanks.get(key) != ""}
     return blanks
+
+
+def _optional_keys(scenario: Scenario) -> dict[str, float]:
+    groups = (group for stage in scenario.stages for group in stage.changed_groups.values())
+    is_priced = scenario.all_modes or any(each.value("privacy_cost") is not None for each in groups)
+    return (UNTIMED if scenario.ever_keeps_time else {}) | (
+        {"privacy_cost": 0.0} if is_priced else {}
+    )

@@ -1,12 +1,10 @@
-"""From the population's attributes and the scenario's keys of time to a `Timing`."""
+"""From the population's columns and the scenario's keys of time to a `Timing`."""
 
 import numpy as np
 
-from ....agents.base import Floats
 from ....agents.devices.timing import NEUTRAL_TIMING, UNTIMED, Clock, Timing
-from ...scenario.distributions import TIME_SPANS
 from ...scenario.scenario import Scenario
-from .table import ATTRIBUTE, Population
+from .table import Population
 
 
 def timing_of(population: Population, settings: Scenario) -> Timing:
@@ -21,7 +19,7 @@ def timing_of(population: Population, settings: Scenario) -> Timing:
             if settings.training
             else np.ones(len(population))
         )
-    speed, latency, availability = (_column(population, key) for key in UNTIMED)
+    speed, latency, availability = (population[key] for key in UNTIMED)
     return Timing(speed=speed, latency=latency, availability=availability, batch=batch, clock=clock)
 
 
@@ -38,13 +36,3 @@ def _clock(settings: Scenario) -> Clock:
         communication_rounds=training.communication_rounds if training else 1,
         epochs=training.epochs if training and is_stretched else 0.0,
     )
-
-
-def _column(population: Population, key: str) -> Floats:
-    """Until a market keeps time, Python may set anything, and a table may have gaps."""
-    values = population[ATTRIBUTE + key].astype(np.float64)
-    values[np.isnan(values)] = UNTIMED[key]
-    if (bad := TIME_SPANS[key].outside(values) & (values != UNTIMED[key])).any():
-        device, value = population["device"][bad.argmax()], values[bad.argmax()]
-        raise ValueError(f"device {device}: {key}: must be {TIME_SPANS[key]}, not {value:g}")
-    return values

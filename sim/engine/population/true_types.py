@@ -15,7 +15,7 @@ from ...errors import blame
 from ...scenario.distributions import Distribution
 from ...scenario.scenario import Scenario
 from .mode_table import modes_of
-from .table import ATTRIBUTE, Population
+from .table import Population
 from .timing import timing_of
 
 _FLATTER = 0.8 ** np.arange(1, 5)
@@ -99,7 +99,7 @@ def _unsolved(population: Population, curve: Curve) -> Profiles:
         local_optimum=blank,
         accuracy_alone=blank,
         utility_alone=blank,
-        attributes={name: population[ATTRIBUTE + name] for name in population.blanks},
+        attributes=population.attributes(),
         linear_costs=bool((population["cost_exponent"] == 1).all()),
         falls_back=bool(population["falls_back"].all()) or population["falls_back"],
         tests_on_own=bool(population["tests_on"].any()) and population["tests_on"],

@@ -11,7 +11,7 @@ from ....agents.mechanisms import Mechanism
 from ...engine.components import columns_under
 from ...engine.population.kinds import KINDS
 from ...engine.state import State
-from ...scenario.distributions import ANY_NUMBER, SPANS, TIME_SPANS, Span
+from ...scenario.distributions import ANY_NUMBER, OPTIONAL_SPANS, SPANS, Span
 from ...scenario.families import FAMILIES, MECHANISM
 from ...scenario.merging import merge
 from ...scenario.messages import describe
@@ -37,7 +37,9 @@ def checked_setting(state: State, key: str, value: Any) -> Any:
         raise ValueError("has no effect where the mechanism buys samples; set capacity")
     if key == "local_steps" and scenario.share_key == "samples":
         raise ValueError("has no effect where the mechanism buys updates, which are the steps")
-    return _number(SPANS[key], value)
+    if isinstance(value, float) and value == UNTIMED.get(key):  # an infinite speed, as it reads
+        return value
+    return _number((SPANS | OPTIONAL_SPANS)[key], value)
 
 
 def checked_attribute(blank: Any, value: Any) -> Any:
@@ -49,12 +51,6 @@ def checked_attribute(blank: Any, value: Any) -> Any:
     if not isinstance(value, str):
         raise ValueError(f"must be text, not {value!r}")
     return value
-
-
-def checked_time(key: str, value: Any) -> float:
-    """One device's speed, latency or availability. A speed that was never stated is infinite."""
-    is_unstated = isinstance(value, float) and value == UNTIMED[key]
-    return value if is_unstated else _number(TIME_SPANS[key], value)
 
 
 def checked_mechanism(state: State, last: Mechanism, value: Any) -> Mechanism:

@@ -10,16 +10,16 @@ import numpy as np
 
 from ....agents import Choice, Device, Server, Situation
 from ....agents.base import MarketError
+from ....agents.devices.timing import UNTIMED
 from ...engine.columns import EVERY_AGENTS_COLUMN
 from ...engine.population.membership import SETTINGS
 from ...engine.population.table import ATTRIBUTE
 from ...engine.record import ByDevice
 from ...errors import blame
-from ...scenario.distributions import TIME_SPANS
 from ...scenario.plugins import Name
 from ...scenario.sections import ServerSettings
 from ..core import Core
-from .checks import checked_attribute, checked_mechanism, checked_setting, checked_time
+from .checks import checked_attribute, checked_mechanism, checked_setting
 from .turns import OpenTurn
 
 _NAMES = ("number", "device", "group")
@@ -43,7 +43,7 @@ class MarketLink:
         if isinstance(agent, Server):
             return self._read_server(name)
         core, number = self._core, agent.number
-        column = name if name in SETTINGS else ATTRIBUTE + name
+        column = name if self._is_key(name) else ATTRIBUTE + name
         if core.latest and (name in _OUTCOMES or self._is_occasional(name)):
             return self._look_up(core.latest.agents, number, name)
         if number in core.changes.settings.get(column, ()):
@@ -62,15 +62,13 @@ class MarketLink:
         is_outcome = self._is_occasional(name) and type(agent) is Device
         if is_outcome or (name in DEVICE_NAMES and name not in SETTINGS):
             raise AttributeError(f"{agent!r}: {_why_fixed(name)}")
-        if name not in SETTINGS and name not in state.population.blanks:
+        if not self._is_key(name) and name not in state.population.blanks:
             self._check_own_name(agent, name)
             return False
         self.require_present(agent.number)
         with blame(f"device {agent.number}: {name}"):
-            if name in SETTINGS:
+            if self._is_key(name):
                 column, value = name, checked_setting(state, name, value)
-            elif name in TIME_SPANS and state.now.keeps_time:
-                column, value = ATTRIBUTE + name, checked_time(name, value)
             else:
                 blank = state.population.blanks[name]
                 column, value = ATTRIBUTE + name, checked_attribute(blank, value)
@@ -122,6 +120,9 @@ class MarketLink:
             yield
         finally:
             self._posting = False
+
+    def _is_key(self, name: str) -> bool:
+        return name in SETTINGS or name in self._core.state.population.optional
 
     def _is_occasional(self, name: str) -> bool:
         """Whether the latest round has a column such as `value`, and no attribute has that name."""
@@ -176,7 +177,7 @@ class MarketLink:
         """A subclass may have what it likes. On a plain device, some names are mistakes."""
         if name in ("step", "advance"):
             raise AttributeError(f"{device!r}: define {name}() in a subclass of Device")
-        if type(device) is Device and name in TIME_SPANS:
+        if type(device) is Device and name in UNTIMED:
             self._core.logbook.warn(
                 f"a device's {name} was set, which has no effect: the scenario has no key of time"
             )

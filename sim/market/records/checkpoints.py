@@ -12,8 +12,10 @@ from ...errors import blame
 from ...scenario.documents import as_written
 from ...scenario.families import FAMILIES
 from ...scenario.loading import load_scenario
+from ...scenario.merging import merge, nest
+from ...scenario.migrations import for_reading
 from ...scenario.scenario import Scenario
-from .migrations import migrated
+from .migrations import is_outdated, kept_time, migrated
 from .packing import packed
 
 Checkpoint = dict[str, Any]
@@ -53,13 +55,21 @@ def files_of(objects: Objects) -> list[tuple[str, bytes]]:
     return [file for key, member in members for file in FAMILIES[key].sources(member).items()]
 
 
-def scenario_of(run: Run, overrides: dict[str, Any] | None = None) -> Scenario:
+def scenario_of(
+    run: Run, checkpoint: Checkpoint, overrides: dict[str, Any] | None = None
+) -> Scenario:
     """A run's scenario. `overrides` apply only where it has to be read from the folder."""
     if "scenario" in run.held:
         return run.held["scenario"]
     assert run.path
     RunFolder(run.path).require_sound_copies()
-    return load_scenario(run.path / "scenario.toml", overrides)
+    file = run.path / "scenario.toml"
+    if not is_outdated(checkpoint):
+        return load_scenario(file, overrides)
+    with blame(str(file)):
+        document = for_reading(run.scenario, run.path, kept_time(checkpoint["played"]))
+        document = merge(document, nest(overrides or {}))
+    return Scenario.build(document, str(file), run.path.absolute())
 
 
 def last_checkpoint(run: Run, needed: Collection[str] = FAMILIES) -> Checkpoint:

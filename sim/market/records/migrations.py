@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ....agents.devices.modes import NEUTRAL_MODES
+from ....agents.devices.timing import UNTIMED
+from ...engine.population.table import ATTRIBUTE
 from .packing import packed
 
 if TYPE_CHECKING:
@@ -41,8 +43,18 @@ def migrated(checkpoint: dict[str, Any]) -> dict[str, Any]:
     population = {"records": {}} | checkpoint["population"]
     count = len(population["columns"]["device"])
     blank = {key: np.full(count, value) for key, value in _NOT_IN_FORMAT_1.items()}
-    population["columns"] = blank | population["columns"]
+    columns = blank | population["columns"]
+    for key in UNTIMED if kept_time(played) else ():  # they were among the attributes
+        values = columns.pop(ATTRIBUTE + key).astype(np.float64)
+        columns[key] = np.where(np.isnan(values), UNTIMED[key], values)
+    population["columns"] = columns
     return checkpoint | {"played": played, "population": population}
+
+
+def kept_time(played: dict[str, Any]) -> bool:
+    """Whether the beliefs of a migrated round have the layer of time."""
+    belief = played["together"]
+    return belief["parts"].get("plateau", belief)["kind"] == "with_time"
 
 
 def _table(kind: str, parts: dict[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from ....analysis.store.folder import (
 from ....analysis.store.seals import digest, digests_of
 from ...engine.columns import Row
 from ...environments.fingerprints import fingerprints_in, without_data_paths
-from ...scenario.comparing import as_begun, differences
+from ...scenario.comparing import differences
 from ...scenario.scenario import Scenario
 from .checkpoints import Checkpoint
 from .migrations import is_outdated
@@ -43,7 +43,7 @@ class StoredRun:
 
     def __init__(self, folder: RunFolder, scenario: Scenario) -> None:
         """`scenario` is the one with which the run is to go on."""
-        self.folder = folder
+        self.folder, self.scenario = folder, scenario
         self.manifest: dict[str, Any] = {}
         self.checkpoint: Checkpoint = {}
         self.document: dict[str, Any] = {}
@@ -55,7 +55,6 @@ class StoredRun:
         with suppress(DamageError):
             self.document = folder.scenario()
         self._damaged_parts = self._check_tables()
-        self.scenario = as_begun(self._began, scenario)
 
     @property
     def interventions(self) -> list[dict[str, Any]]:

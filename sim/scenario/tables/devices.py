@@ -2,7 +2,7 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from ...errors import warn
-from ..distributions import AMONG_ATTRIBUTES, SPANS, TIME_SPANS
+from ..distributions import OPTIONAL_SPANS, SPANS
 from ..families import FAMILIES
 from ..messages import describe
 from ..own_tests import parse_test
@@ -21,7 +21,8 @@ from .names import lookalikes
 from .reader import Expected, read_sheet
 from .sheet import Sheet, is_number, key_for
 
-_KEYS = (*SPANS, "payoff", "strategy", "keeps_model", "falls_back", "tests_on")
+_NUMBERS = SPANS | OPTIONAL_SPANS
+_KEYS = (*_NUMBERS, "payoff", "strategy", "keeps_model", "falls_back", "tests_on")
 _TRUE, _FALSE = ("true", "yes", "y", "1"), ("false", "no", "n", "0")
 _MOST_COMPARED = 100_000
 
@@ -37,25 +38,28 @@ class DeviceTable:
     columns: dict[str, Any]
     """The columns that are keys of a group."""
     attributes: dict[str, np.ndarray]
-    """The others."""
+    """The other columns."""
     sheet: Sheet
-    """Those others as they are written, for one that names a data set's owners."""
+    """The other columns as they are written, for one that names a data set's owners."""
 
 
-def read_table(path: Path, folder: Path) -> DeviceTable:
-    """Read and check a table. Plug-ins that it names are looked for in `folder`."""
-    sheet = read_sheet(path, Expected((*_KEYS, *TIME_SPANS, "name"), SPANS | AMONG_ATTRIBUTES))
+def read_table(path: Path, folder: Path, no_keys: Collection[str] = ()) -> DeviceTable:
+    """Read and check a table. Plug-ins that it names are looked for in `folder`.
+
+    The columns in `no_keys` are attributes, whatever they are called.
+    """
+    sheet = read_sheet(path, Expected((*_KEYS, "name"), _NUMBERS))
     for warning in sheet.warnings:
         warn(warning)
     columns: dict[str, Any] = {}
     attributes: dict[str, np.ndarray] = {}
     for name in sheet.cells:
-        if name in SPANS:
-            columns[name] = sheet.numbers(name, SPANS[name])
-        elif name in _KEYS:
-            columns[name] = _each_distinct(sheet, name, _reader(name, folder))
-        else:
+        if name in no_keys or name not in _KEYS:
             attributes[name] = _attribute(sheet, name)
+        elif name in _NUMBERS:
+            columns[name] = sheet.numbers(name, _NUMBERS[name])
+        else:
+            columns[name] = _each_distinct(sheet, name, _reader(name, folder))
     if "name" in attributes:
         _warn_of_twins(sheet.name, attributes["name"].tolist())
     others = replace(sheet, cells={name: sheet.cells[name] for name in attributes})
@@ -99,7 +103,7 @@ def _each_distinct(sheet: Sheet, column: str, read: Callable[[str], Any]) -> tup
 
 def _attribute(sheet: Sheet, name: str) -> np.ndarray:
     """Numbers, with NaN for empty cells, if that is all that the column holds. Else text."""
-    absent = [key for key in (*_KEYS, *TIME_SPANS) if key not in sheet.cells]
+    absent = [key for key in _KEYS if key not in sheet.cells]
     close = difflib.get_close_matches(name, absent, n=1, cutoff=0.75)
     if close := close or [key for key in absent if name.startswith(f"{key}_")]:
         warn(
