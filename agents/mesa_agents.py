@@ -71,12 +71,23 @@ class Server(_Agent):
     """Posts the mechanism, and values the model.
 
     Making one puts it in the place of a market's server. What is left out stays as it is.
+
+    Args:
+        model: The market whose server it becomes.
+        mechanism: A name, a table or an object. By default the one in force.
+        value: φ_C. It can only be the scenario's.
+
+    >>> market = sim.Market("three_devices")
+    >>> market.server.mechanism = "local"
+    >>> market.step()
+    >>> market.history[-1]["participants"]
+    0
     """
 
     mechanism: Mechanism
     """Set it to a name, a table or an object, and it holds from the next round."""
     value: Value
-    """φ_C."""
+    """φ_C: what a model of some accuracy is worth to the server."""
 
     def __init__(
         self, model: mesa.Model, mechanism: Mechanism | None = None, value: Value | None = None
@@ -101,6 +112,18 @@ class Device(_Agent):
 
     A subclass may define `step`, which the market calls in the device's turn to choose, and
     `advance`, which it calls once the round is settled.
+
+    Args:
+        model: The market that it is in.
+        number: Its number in the log.
+
+    >>> class Steady(agents.Device):
+    ...     def step(self):
+    ...         self.choose(10)
+    >>> market = sim.Market("three_devices", device_class=Steady)
+    >>> market.step()
+    >>> market.device(2).contribution
+    10.0
     """
 
     number: int

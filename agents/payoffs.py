@@ -12,7 +12,14 @@ _STEP = 1e-5
 
 
 class Payoff(Settings):
-    """φ(a) at scale 1, for accuracies in [0, 1). Only `value` is required."""
+    """φ(a) at scale 1, for accuracies in [0, 1). Only `value` is required.
+
+    >>> class Squared(agents.Payoff):
+    ...     def value(self, accuracy):
+    ...         return accuracy**2
+    >>> round(Squared().slope(0.5), 6)
+    1.0
+    """
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         """A subclass with a new `value` must not inherit the derivatives of the old one."""

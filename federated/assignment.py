@@ -29,9 +29,9 @@ class Assignment:
     samples: Sequence[np.ndarray]
     """What it trains on, as indices into the training set."""
     steps: np.ndarray
-    """Its local steps per communication round. A fraction is carried to the next one."""
+    """Each device's local steps per communication round. A fraction is carried to the next."""
     weight: np.ndarray
-    """Its weight in the average."""
+    """Each device's weight in the average."""
     forgery: Sequence[str | Forgery] = ()
     """What it uploads in place of training, or "". Empty when all are honest."""
     earlier_rounds: int = 0

@@ -83,7 +83,7 @@ def _packed(federations: list[Federation]) -> Iterator[list[Federation]]:
 
 
 class _Bundle:
-    """Its rows are those of its members' assignments, one after the other."""
+    """Several federations as one chunk, with their assignments' rows one after the other."""
 
     def __init__(self, members: list[Federation]) -> None:
         self._members, self._learner = members, members[0].learner
@@ -144,7 +144,7 @@ class _Bundle:
 
 
 def _end(member: Federation, values: Tensor, last_step: Tensor) -> None:
-    """Its model has been through the first communication round."""
+    """Finish a member, whose model has been through the first communication round."""
     after_first, weights = member.model, Weights(values, member.weights.counters)
     rounds = after_first.rounds + member.rounds - 1
     member.model = GlobalModel(weights, last_step, after_first.first_step_size, rounds)

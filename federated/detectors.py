@@ -20,7 +20,18 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Detector(Parameters, ABC):
-    """Scores uploads. A device whose mean score is under `threshold` is flagged."""
+    """Scores uploads. A device whose mean score is under `threshold` is flagged.
+
+    >>> class Lenient(federated.Detector):
+    ...     def score(self, uploads, validate, random):
+    ...         return uploads.share
+    >>> training = {"dataset": "digits", "model": "logistic", "communication_rounds": 2}
+    >>> devices = {"all": {"count": 2, "cost": 0.001, "capacity": 50}}
+    >>> keys = {"rounds": 1, "mechanism": "equal_share", "devices": devices}
+    >>> result = sim.run(keys | {"training": training, "detector": Lenient()})
+    >>> result.agents["flagged"].tolist()
+    [False, False]
+    """
 
     most_devices: ClassVar[int] = 10**9
     threshold: float = 0.0
@@ -37,7 +48,13 @@ class Detector(Parameters, ABC):
     def score(
         self, uploads: "Uploads", validate: "Validate", random: np.random.Generator
     ) -> np.ndarray:
-        """A score for each entry of `uploads.share`. Those with no upload are ignored."""
+        """A score for each entry of `uploads.share`. Those with no upload are ignored.
+
+        Args:
+            uploads: One communication round's. `uploads.share` has an entry for each device.
+            validate: From a flat update to the validation accuracy of the model with it added.
+            random: A seeded generator, and the only randomness to use.
+        """
 
 
 @dataclass(frozen=True)

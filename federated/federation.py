@@ -28,7 +28,23 @@ _VALUES_PER_FORGED_CHUNK = 2**22
 
 @dataclass(frozen=True)
 class Uploads:
-    """A communication round's updates, before they are averaged."""
+    """A communication round's updates, before they are averaged.
+
+    >>> def lengths(uploads):
+    ...     found = np.zeros(len(uploads.share))
+    ...     for rows, updates in uploads.chunks():
+    ...         found[rows] = updates.norm(dim=1).cpu()
+    ...     return found
+    >>> class Moves(federated.Detector):
+    ...     def score(self, uploads, validate, random):
+    ...         return lengths(uploads)
+    >>> training = {"dataset": "digits", "model": "logistic", "communication_rounds": 2}
+    >>> devices = {"all": {"count": 2, "cost": 0.001, "capacity": 50}}
+    >>> keys = {"rounds": 1, "mechanism": "equal_share", "devices": devices}
+    >>> result = sim.run(keys | {"training": training, "detector": Moves()})
+    >>> bool(result.agents["score"].max() > 0)
+    True
+    """
 
     start: Weights
     """The global weights that the devices started from."""

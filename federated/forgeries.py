@@ -15,7 +15,21 @@ _FIRST_NOISE = 1e-3
 
 @dataclass(frozen=True, kw_only=True)
 class Sight:
-    """What every device sees. Tensors are flat, with one entry per trainable parameter."""
+    """What every device sees. Tensors are flat, with one entry per trainable parameter.
+
+    >>> class Echo(agents.Strategy):
+    ...     def choose(self, situation):
+    ...         return 50
+    ...
+    ...     def forges(self):
+    ...         return lambda sight: sight.last_step
+    >>> training = {"dataset": "digits", "model": "logistic", "communication_rounds": 2}
+    >>> devices = {"all": {"count": 2, "cost": 0.001, "capacity": 50}}
+    >>> keys = {"rounds": 1, "mechanism": "equal_share", "devices": devices}
+    >>> devices["echo"] = devices["all"] | {"count": 1, "strategy": Echo()}
+    >>> sim.run(keys | {"training": training}).agents["claimed"].iloc[-1].item()
+    50.0
+    """
 
     weights: Tensor
     """The global weights."""
@@ -38,7 +52,7 @@ Forgery = Callable[[Sight], Tensor]
 
 
 def _plain(sight: Sight) -> Tensor:
-    """No change."""
+    """The update that changes nothing."""
     return torch.zeros_like(sight.weights)
 
 

@@ -35,7 +35,7 @@ class GlobalModel:
         return GlobalModel(weights, step, size, self.rounds + 1)
 
     def as_arrays(self) -> dict[str, Any]:
-        """As a checkpoint holds it."""
+        """The model as a checkpoint holds it."""
         tensors = vars(self.weights) | {"last_step": self.last_step, "size": self.first_step_size}
         arrays = {name: each.cpu().numpy() for name, each in tensors.items()}
         return arrays | {"rounds": self.rounds}

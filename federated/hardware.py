@@ -83,7 +83,7 @@ def take_a_card(place: int, workers: int) -> None:
 
 
 def name_of(hardware: torch.device) -> str:
-    """As a manifest gives it."""
+    """The hardware's name, as a manifest gives it."""
     return torch.cuda.get_device_name(hardware) if hardware.type == "cuda" else hardware.type
 
 

@@ -101,7 +101,7 @@ def _scaled_form(scale: Scale, are_images: bool) -> Form:
 
 
 def _raw_forms(samples: Samples) -> Iterator[Form]:
-    """Those that change no value, the closest to the user's own first."""
+    """The forms that change no value, the closest to the user's own first."""
     x = samples.x_train
     if samples.kind in ("images", "digits", "pixels"):
         yield from (Form(usual=usual, scaled=False) for usual in (True, False))

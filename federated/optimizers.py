@@ -25,7 +25,7 @@ class Optimizer(Parameters, ABC):
 
     @abstractmethod
     def textbook(self, parameters: Iterable[Tensor], rate: float) -> torch.optim.Optimizer:
-        """The same optimiser from `torch.optim`."""
+        """This optimiser as `torch.optim` has it."""
 
     @abstractmethod
     def step(

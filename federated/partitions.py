@@ -13,7 +13,15 @@ from .parameters import Parameters, defined_after
 
 @dataclass(frozen=True)
 class Partition(Parameters, ABC):
-    """A way to deal samples that have no owners. docs/how-to/extending.md has an example."""
+    """A way to deal samples that have no owners. docs/how-to/extending.md has an example.
+
+    >>> class InOrder(federated.Partition):
+    ...     def deal(self, labels, devices, sizes, seed):
+    ...         return np.split(np.arange(sizes.sum()), np.cumsum(sizes)[:-1])
+    >>> shares = InOrder().deal(np.zeros(9), np.arange(2), np.array([1, 2]), 0)
+    >>> [share.tolist() for share in shares]
+    [[0], [1, 2]]
+    """
 
     skewed: ClassVar[bool] = True
     """Whether devices' samples may differ in kind, so that each needs a curve of its own."""

@@ -69,7 +69,7 @@ class Readout:
     def with_loss(
         self, criterion: Criterion | None, network: Forward, x: Tensor, labels: Tensor
     ) -> "Readout":
-        """The same with a loss, once that has given gradients on this batch."""
+        """This readout with a loss, once that has given gradients on a batch."""
         whole = replace(self, criterion=criterion)
         if criterion is None:
             return whole.checked(network, x, labels)

@@ -23,7 +23,18 @@ _MOST_EXACT = 8
 
 @dataclass(frozen=True)
 class Valuation(Parameters, ABC):
-    """Measures uploads, and flags nobody."""
+    """Measures uploads, and flags nobody.
+
+    >>> class ByShare(federated.Valuation):
+    ...     def value(self, uploads, validate, random):
+    ...         return uploads.share
+    >>> training = {"dataset": "digits", "model": "logistic", "communication_rounds": 2}
+    >>> devices = {"all": {"count": 2, "cost": 0.001, "capacity": 50}}
+    >>> keys = {"rounds": 1, "mechanism": "equal_share", "devices": devices}
+    >>> result = sim.run(keys | {"training": training, "valuation": ByShare()})
+    >>> bool(result.agents["value"].sum() > 0)
+    True
+    """
 
     most_devices: ClassVar[int] = 10**9
 
@@ -31,7 +42,13 @@ class Valuation(Parameters, ABC):
     def value(
         self, uploads: "Uploads", validate: "Validate", random: np.random.Generator
     ) -> Values:
-        """A value for each entry of `uploads.share`, or a pair of values and standard errors."""
+        """A value for each entry of `uploads.share`, or a pair of values and standard errors.
+
+        Args:
+            uploads: One communication round's. `uploads.share` has an entry for each device.
+            validate: From a flat update to the validation accuracy of the model with it added.
+            random: A seeded generator, and the only randomness to use.
+        """
 
 
 @dataclass(frozen=True)

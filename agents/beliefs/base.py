@@ -15,13 +15,25 @@ Fitted = Mapping[str, Numbers]
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
-    """The trainings that have been seen, the oldest first. Each has one entry in the arrays."""
+    """The trainings that have been seen, the oldest first. Each has one entry in the arrays.
+
+    >>> seen = agents.Evidence(
+    ...     totals={"contribution": np.array([10.0, 100.0])},
+    ...     accuracy=np.array([0.5, 0.8]),
+    ...     recall=np.array([[0.4, 0.6], [0.8, 0.8]]),
+    ...     round=np.array([0, 1]),
+    ...     test_mix=np.array([0.5, 0.5]),
+    ...     ceiling=0.99,
+    ... )
+    >>> seen.take(seen.round > 0).accuracy.tolist()
+    [0.8]
+    """
 
     totals: Mapping[str, Floats]
     """`contribution`, `devices` and the belief's summands."""
     accuracy: Floats
     recall: Floats
-    """As [trainings, classes]: the accuracy on each class. It is 0 for one with no test row."""
+    """The accuracy on each class, as [trainings, classes]. It is 0 for one with no test row."""
     round: Integers
     """The market's round, or 0 for a training of the calibration."""
     test_mix: Floats
@@ -68,6 +80,16 @@ class Belief(Settings):
     """How everyone predicts the federation's accuracy. `fit` and `accuracy` are required.
 
     Methods are pure. What has been learned is in `fitted`, which the market keeps.
+
+    >>> class Logarithmic(agents.Belief):
+    ...     def fit(self, evidence):
+    ...         logs = np.log1p(evidence.totals["contribution"])
+    ...         return {"slope": (evidence.accuracy / logs).mean()}
+    ...
+    ...     def accuracy(self, fitted, totals):
+    ...         return fitted["slope"] * np.log1p(totals["contribution"])
+    >>> Logarithmic().accuracy({"slope": 0.1}, {"contribution": 400}).round(2).item()
+    0.6
     """
 
     def summands(self, own: Profiles, contribution: Floats) -> Totals:
@@ -80,8 +102,13 @@ class Belief(Settings):
 
     @abstractmethod
     def accuracy(self, fitted: Fitted, totals: Totals) -> Numbers:
-        """The accuracy on the common test set, elementwise. It need not rise with the totals."""
+        """The accuracy on the common test set, elementwise. It need not rise with the totals.
+
+        Args:
+            fitted: What `fit` last returned.
+            totals: `contribution`, `devices` and the summands, as arrays of any one shape.
+        """
 
     def own_accuracy(self, fitted: Fitted, totals: Totals, own: Profiles) -> Numbers:
-        """The same model's accuracy on each device's own test. By default, the common one."""
+        """The model's accuracy on each device's own test. By default, the common accuracy."""
         return self.accuracy(fitted, totals)

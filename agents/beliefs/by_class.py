@@ -76,13 +76,13 @@ class _Labels:
 
     is_present: np.ndarray
     log_true: Floats
-    """ln n_k."""
+    """ln n_k, where n_k is the number of true labels of class k."""
     log_even_part: Floats
-    """ln(M / K)."""
+    """ln(M / K), where M / K is a class's even part of the samples."""
     noise: Floats
     """w / (n_k + w)."""
     lucky: Floats
-    """w / M."""
+    """w / M, the chance of a lucky guess."""
 
     @classmethod
     def of(cls, totals: Totals, classes: int) -> "_Labels":
@@ -105,7 +105,7 @@ class _Formula:
     theta: Floats
     """The logit of θ0, then θ1 to θ4."""
     easiness: Floats
-    """b_k."""
+    """b_k, how easy each class is."""
 
     def recall(self, labels: _Labels, level: Numbers) -> Floats:
         """This is where a search spends its time, so one array is worked on in place."""

@@ -25,5 +25,5 @@ class FlagRecord:
         return (_WEIGHT_OF_PRIOR * self.prior + self.flagged) / (_WEIGHT_OF_PRIOR + self.seen)
 
     def after(self, flagged: int, seen: int) -> "FlagRecord":
-        """With one more round, in which so many of so many uploaders were flagged."""
+        """The record after one more round, in which so many of so many uploaders were flagged."""
         return FlagRecord(self.prior, _FADING * self.flagged + flagged, _FADING * self.seen + seen)

@@ -30,7 +30,7 @@ class ModeEstimate:
     logs: Floats
     covariance: Floats
     variance: float
-    """Of a training's accuracy about its prediction."""
+    """The variance of a training's accuracy about its prediction."""
 
     @classmethod
     def fitted(

@@ -27,11 +27,11 @@ class ValueScale:
 
     @property
     def factor(self) -> float:
-        """It is 1 until something has been measured."""
+        """Measured over believed values, or 1 until something has been measured."""
         return self.measured / self.believed if self.believed else 1.0
 
     def after(self, believed: Floats, measured: Floats) -> "ValueScale":
-        """With one more training seen."""
+        """The scale after one more training."""
         latest = float(np.abs(measured).sum())
         return ValueScale(
             measured=_FACTOR_FADING * self.measured + latest,
@@ -56,7 +56,7 @@ class ValueRecord:
     """The faded number of rounds in that sum."""
 
     def after(self, surprise: Floats, weight: Floats) -> "ValueRecord":
-        """With one more round, which counts so much for each device."""
+        """The record after one more round, which has this weight for each device."""
         return replace(
             self,
             surprise=_RECORD_FADING * self.surprise + weight * surprise,
@@ -77,7 +77,7 @@ class ValueRecords:
     def after(
         self, believed: Floats, measured: Floats, contribution: Floats, played: Profiles
     ) -> "ValueRecords":
-        """With one more round seen. Devices that were not measured have a contribution of 0."""
+        """The records after one more round. A device that was not measured has contribution 0."""
         surprise = surprises(believed, measured, contribution)
         weight = contribution / (contribution + _HALF_A_WITNESS)
         keys = np.array([variant.key for variant in played.modes.table.variants()])

@@ -80,7 +80,7 @@ class WithModes(Expectation):
         return self.with_odds(accuracy, 1 / odds) if odds > _SWAMPED else None
 
     def with_odds(self, accuracy: Numbers, factor: Numbers) -> Floats:
-        """With the odds of its gain over a blind guess multiplied by a factor."""
+        """An accuracy, with the odds of its gain over a blind guess multiplied by a factor."""
         gain = np.maximum(accuracy - self.guessing, 0)
         return accuracy - gain + gain * factor / (1 + gain / (1 - self.guessing) * (factor - 1))
 

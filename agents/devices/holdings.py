@@ -17,7 +17,7 @@ class Holdings(Arrays):
     It is below 0 where labels are wrong more often than random ones would be.
     """
     test_mix: Floats
-    """As [devices, classes]: how much each class counts in the accuracy that it cares for."""
+    """How much each class counts in the accuracy that it cares for, as [devices, classes]."""
     test_ease: Floats
     """The odds that a model is right on its own test rows, over those for others of that mix."""
     test_ceiling: Floats

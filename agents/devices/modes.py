@@ -206,17 +206,17 @@ class Modes:
         )
 
     def switched(self, mode: Numbers) -> "Modes":
-        """With the devices in other modes."""
+        """These modes, with the devices in those of other numbers."""
         return replace(self, mode=mode + np.zeros(len(self.count), dtype=np.int64))
 
     def taken_for_honest(self) -> "Modes":
-        """As a server that looks ahead imagines them. Nothing in them tells who cheats."""
+        """The modes as a server that looks ahead imagines them. Nothing tells who cheats."""
         entry = self.twin[self.entry]
         first_alike = (entry == self.twin[self.places]).argmax(axis=0)
         return replace(self, entry=entry, mode=first_alike)
 
     def shown(self) -> "Modes":
-        """As a rule sees them: one honest mode for each device, with no name and no costs."""
+        """The modes as a rule sees them: an honest one for each device, with no name or costs."""
         count, honest = len(self.count), self.table.take(self.twin[self.places])
         zeros, places = np.zeros(count), np.arange(count)
         return Modes(

@@ -17,7 +17,12 @@ from .timing import NEUTRAL_TIMING, Timing
 
 @dataclass(frozen=True)
 class Profiles:
-    """Many devices. Every array has one entry per device."""
+    """Many devices. Every array has one entry per device.
+
+    >>> game = sim.Market("three_devices").open_round().game
+    >>> game.reports.local_optimum.tolist()
+    [25.0, 100.0, 400.0]
+    """
 
     row: Integers
     """Each device's place among all those present: the index into a mechanism's own arrays."""
@@ -48,12 +53,12 @@ class Profiles:
     tests_on_own: Booleans | bool = False
     """Whether it values a model by its own accuracy, and not by the common one."""
     holdings: Holdings | None = None
-    """Its data. None where beliefs are pooled or a curve, which do not ask about it."""
+    """The devices' data. None where beliefs are pooled or a curve, which do not ask about it."""
     valued: Callable[[], Floats] | None = None
     """What gives `value`, within a rule."""
     modes: Modes = NEUTRAL_MODES
     usual_steps: Floats | float = np.nan
-    """Its local steps where no mode sets them."""
+    """Each device's local steps where no mode sets them."""
     timing: Timing = NEUTRAL_TIMING
 
     def __post_init__(self) -> None:
@@ -149,7 +154,7 @@ class Profiles:
         return self.with_parts(modes=self.modes.taken_for_honest())
 
     def with_parts(self, **parts: Any) -> "Profiles":
-        """As `dataclasses.replace`, but no copy is made where nothing changes."""
+        """These devices with other fields. No copy is made where nothing changes."""
         for name, part in parts.items():
             if part is not getattr(self, name):
                 return replace(self, **parts)

@@ -16,7 +16,7 @@ class Imitation(Settings):
     rate: float = Field(default=0.1, ge=0, le=1)
     """The chance that a device looks at a peer after a round."""
     intensity: float = Field(default=1.0, ge=0, le=1e15)
-    """It copies with probability 1 / (1 + exp(−intensity × (the peer's surplus − its own)))."""
+    """A device copies with probability 1 / (1 + exp(−intensity × (peer's surplus − its own)))."""
     mutation: float = Field(default=0.0, ge=0, le=1)
     """The chance that it takes a random strategy instead."""
 

@@ -15,6 +15,11 @@ class Choice:
 
     Each is one value, or an array with one for each device. Wherever a choice is asked for, a bare
     amount means the first mode.
+
+    >>> with sim.Market("spot_checks").open_round() as this_round:
+    ...     this_round.choose({0: agents.Choice(50, "honest")})
+    >>> this_round.choices[0].item(), this_round.modes[0]
+    (50.0, 'honest')
     """
 
     amount: Numbers

@@ -23,7 +23,7 @@ class Measurement:
     accuracy: float
     """The trained model's, on the common test."""
     model_accuracy: Numbers
-    """That of the model which each device would get, on its own test. A number holds for all."""
+    """The accuracy of each device's model on its own test. One number holds for all."""
     score: Floats
     """What a detector made of each upload, or 0."""
     flagged: Booleans
@@ -35,7 +35,7 @@ class Measurement:
     """The standard error of each value, from sampling."""
     timesheet: Timesheet = field(default_factory=Timesheet)
     training: "TrainingReport | None" = None
-    """None unless a network was really trained."""
+    """What only real training tells, or None if no network was trained."""
     deliver: Callable[[Floats], tuple[Floats, Models]] | None = None
     """From the accuracies that are owed to real models and theirs, if models are delivered."""
 

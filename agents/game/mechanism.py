@@ -29,7 +29,12 @@ DEADLINE = "deadline"
 
 @dataclass(frozen=True)
 class Context:
-    """What the server knows when it posts, besides the reports."""
+    """What the server knows when it posts, besides the reports.
+
+    >>> game = sim.Market("three_devices").open_round().game
+    >>> game.context.expected_accuracy(400).round(2).item()
+    0.85
+    """
 
     expected_accuracy: Callable[[Numbers], Floats]
     """The belief about the federation's accuracy at a total, of which each device gives the same
@@ -114,6 +119,13 @@ class Mechanism(Settings):
 
     Until a round is settled, every method sees reports and never true types. Methods are pure:
     best responses, regret, the audit and settlement all call them, many times and in any order.
+
+    >>> class Mine(agents.Mechanism):
+    ...     def rule(self, terms, own, contribution, totals, accuracy):
+    ...         return accuracy, 1.0 * (contribution > 0)
+    >>> scenario = sim.load_scenario("three_devices", {"mechanism": Mine()})
+    >>> sim.run(scenario).agents["payment"].tail(3).tolist()
+    [1.0, 1.0, 1.0]
     """
 
     buys: ClassVar[Literal["samples", "updates"]] = "samples"
@@ -133,11 +145,16 @@ class Mechanism(Settings):
     ) -> tuple[Numbers, Numbers]:
         """The accuracy and the payment that a joined device gets, elementwise.
 
-        `totals` include the device itself. `accuracy` is the model's, as each device tests it,
-        and `totals["accuracy"]` is the common one, A. Both are expected while devices choose, and
-        measured at settlement. So are `own.value`, and `totals["value"]`, the sum of the positive
-        values. Of a device's mode, it sees `own.rho`, `own.clip`, `own.local_steps` and
-        `own.chance`. A device whose uploads are late has a `contribution` of 0.
+        Accuracies and values are expected while devices choose, and measured at settlement.
+
+        Args:
+            terms: What `post` returned.
+            own: The reports of some devices, as arrays [devices]. Of a mode, they show `rho`,
+                `clip`, `local_steps` and `chance`. `own.value` has the shape of `contribution`.
+            contribution: Samples or updates, as [..., devices]. It is 0 where uploads are late.
+            totals: Sums that include the device itself, and broadcast to that shape. They also
+                have the common `accuracy`, A, and `value`, the sum of the positive values.
+            accuracy: The model's, as each device tests it, from 0 to 1.
         """
 
     def parameter_ranges(self, worth: float, samples: float) -> Ranges:

@@ -13,7 +13,7 @@ class Observed(Arrays):
 
     joined: Booleans
     contribution: Floats
-    """As claimed, or 0 if its uploads were late."""
+    """The claim, or 0 if the device's uploads were late."""
     accuracy: Floats
     """What the server handed over."""
     payment: Floats

@@ -17,6 +17,9 @@ class Range:
     """From `low` to `high`: whole samples, or any number of updates.
 
     A device with `high < low` cannot join.
+
+    >>> agents.Range(10, 50).nearest(np.array([3.0, 20.4, 80.0])).tolist()
+    [10.0, 20.0, 50.0]
     """
 
     low: Numbers
@@ -54,6 +57,10 @@ class Menu:
 
     `items` is one list for all, or an array [items, devices] padded with NaN. An item may be
     `STAY_OUT`, to say where declining ranks. Items within 1e-9 of the best count as tied.
+
+    >>> menu = agents.Menu([0, 100, 500]).within(np.array([1000.0, 200.0]))
+    >>> menu.nearest(np.array([400.0, 400.0])).tolist()
+    [500.0, 100.0]
     """
 
     items: Numbers

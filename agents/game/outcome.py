@@ -47,7 +47,7 @@ class Outcome:
     """One round as it was played and measured. What follows from that is worked out when read."""
 
     game: Game
-    """With the devices in the modes that they chose."""
+    """The round's game, with the devices in the modes that they chose."""
     effort: Effort
     measurement: Measurement
 
@@ -112,7 +112,7 @@ class Outcome:
 
     @property
     def server_value(self) -> float:
-        """φ_C(A)."""
+        """φ_C(A): what the model is worth to the server."""
         return float(self.game.context.server_value(self.accuracy))
 
     @property

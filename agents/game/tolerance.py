@@ -51,6 +51,6 @@ class Tolerance:
 
     @classmethod
     def of(cls, slopes: Slopes, accuracy: Floats, rows: float) -> "Tolerance":
-        """For devices whose models have these accuracies on a test set of so many rows."""
+        """The tolerances of devices whose models have these accuracies on so many test rows."""
         worth = np.abs(slopes.payoff + slopes.payment)
         return cls(worth / rows, worth * standard_error(accuracy, rows))

@@ -26,9 +26,9 @@ class _UpdateMarket(Mechanism):
     fixed_menu: ClassVar[bool] = True
 
     error_weight: float = Field(default=20.0, ge=1e-12, le=1e12)
-    """α1."""
+    """α1, the server's weight on the model error."""
     payment_weight: float = Field(default=0.005, ge=1e-12, le=1e12)
-    """α2."""
+    """α2, the server's weight on what it pays."""
     returns: float = Field(default=1.0, gt=0, le=1)
     """ρ: r updates count as r^ρ in the model error."""
 
@@ -113,7 +113,7 @@ class Uniform(_UpdateMarket):
     """The paper's baseline: the budget buys the same updates from every device, at its cost."""
 
     budget: float = Field(gt=0, le=1e15)
-    """P, per round."""
+    """P, what the server spends in each round."""
 
     def check(self, reports: Profiles) -> None:
         super().check(reports)
@@ -140,7 +140,7 @@ class Uniform(_UpdateMarket):
 
 @lru_cache(maxsize=256)
 def _design(table: bytes, ratio: float, returns: float, screening: bool) -> tuple[Floats, Floats]:
-    """The same types come back in every round, so their menu is solved once."""
+    """Each type's updates and payment. Types recur in every round, so a menu is solved once."""
     types = menus.Types(*np.frombuffer(table).reshape(4, -1))
     if not types.capacity.any():
         return 0 * types.cost, 0 * types.cost

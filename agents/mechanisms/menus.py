@@ -20,10 +20,10 @@ class Types:
     cost: Floats
     """θ, per local update."""
     quality: Floats
-    """γ."""
+    """γ, what one of the type's updates counts for."""
     capacity: Floats
     count: Floats
-    """N."""
+    """N, how many devices are of the type."""
 
 
 def closed_form(types: Types, weight_ratio: float) -> Floats | None:

@@ -21,10 +21,17 @@ def equilibrium(game: Game, start: Floats | float) -> Floats | None: ...
 def equilibrium(game: Game, start: Choice | Floats | float) -> Choice | Floats | None:
     """Choices from which no device would move, or None if 60 passes do not reach any.
 
-    From `start`, one choice for all or one for each, the devices best-respond in the order of
-    their numbers, pass after pass. A game can have several equilibria, and the start decides which
-    is found. Ties break as in `Game.best_choice`. A `Choice` as the start gets a `Choice` back,
-    with the modes. Bare amounts get the amounts alone.
+    The devices best-respond in the order of their numbers, pass after pass. A game can have
+    several equilibria, and the start decides which is found. Ties break as in `Game.best_choice`.
+
+    Args:
+        game: The round's game, with all its devices.
+        start: Amounts, or a `Choice`: one for all devices, or an array [devices]. A `Choice` gets a
+            `Choice` back, with the modes.
+
+    >>> game = sim.Market("three_devices").open_round().game
+    >>> agents.equilibrium(game, 0).tolist()
+    [0.0, 0.0, 400.0]
     """
     count, wish = len(game.truth), as_choice(start)
     wishes = np.asarray(wish.amount, dtype=np.float64)

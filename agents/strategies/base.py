@@ -45,7 +45,15 @@ class Memory:
 
 @dataclass(frozen=True)
 class Situation:
-    """What the devices that choose can see. Every array has one entry per such device."""
+    """What the devices that choose can see. Every array has one entry per such device.
+
+    >>> class Copier(agents.Strategy):
+    ...     def choose(self, situation):
+    ...         return situation.peers_last_mean
+    >>> scenario = sim.load_scenario("three_devices", {"devices.all.strategy": Copier()})
+    >>> sim.run(scenario).agents["contribution"].head(3).tolist()
+    [250.0, 212.0, 62.0]
+    """
 
     game: Game
     """The posted terms, with these devices' true types in `game.truth`."""
@@ -65,7 +73,15 @@ class Situation:
 
 
 class Strategy(Settings):
-    """How devices choose. Only `choose` is required."""
+    """How devices choose. Only `choose` is required.
+
+    >>> class Half(agents.Strategy):
+    ...     def choose(self, situation):
+    ...         return situation.game.truth.local_optimum / 2
+    >>> scenario = sim.load_scenario("three_devices", {"devices.all.strategy": Half()})
+    >>> sim.run(scenario).agents["contribution"].tail(3).tolist()
+    [12.0, 50.0, 200.0]
+    """
 
     always_revises: ClassVar[bool] = False
     """Whether it chooses in every round, whatever the `revision_rate`."""

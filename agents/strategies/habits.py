@@ -9,7 +9,7 @@ from .base import Situation, Strategy
 
 
 class Fixed(Strategy):
-    """The same contribution in every round."""
+    """Gives one fixed contribution in every round."""
 
     always_revises: ClassVar[bool] = True
     names_a_number: ClassVar[bool] = True

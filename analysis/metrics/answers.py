@@ -78,7 +78,7 @@ def judged_by(design: Design) -> list[str]:
 
 
 def shown_measures(design: Design) -> list[str]:
-    """Those, and a few that describe any market."""
+    """A search's goals and constraints, and a few measures that describe any market."""
     return list(dict.fromkeys([*judged_by(design), *_ALSO_SHOWN]))
 
 

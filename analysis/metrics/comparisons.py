@@ -29,6 +29,19 @@ def intervals(
     If a group has several rows for a seed, they are averaged first. One seed gives no interval.
     All seeds share one data set, so an interval is widened by its measure's `_data_error`, where
     the table has such a column.
+
+    Args:
+        results: A sweep, or a table with a row for each run and a column `seed`.
+        measures: Columns of the sweep's summary.
+        by: The column, or columns, whose values are compared.
+        level: The intervals' confidence, between 0 and 1.
+
+    >>> vary = {"curve.k": [1, 2]}
+    >>> swept = sim.sweep("three_devices", "runs/k", vary=vary, seeds=2, workers=1)
+    >>> print(analysis.intervals(swept, "accuracy").round(3))
+            cell   measure   mean  seeds    low   high
+    0  curve.k=1  accuracy  0.850      2  0.850  0.850
+    1  curve.k=2  accuracy  0.824      2  0.824  0.824
     """
     by, runs = listed(by), results.finished if isinstance(results, Sweep) else results
     table = _summarise(_per_seed(runs, listed(measures), by), by, level)
@@ -47,7 +60,7 @@ def level_for(count: int) -> float:
 
 
 def level_for_pairs(count: int) -> float:
-    """The same for every pair of so many things. Which is the best is not known beforehand."""
+    """The level at which intervals for every pair of so many things all hold at once."""
     return level_for(math.comb(count, 2))
 
 
@@ -59,9 +72,22 @@ def paired_differences(
     within: str | Sequence[str] = (),
     level: float = 0.95,
 ) -> pd.DataFrame:
-    """Each value of `by` less the `baseline` value on the same seeds, as in `intervals`.
+    """Each value of `by` less the `baseline` on the same seeds, with intervals as in `intervals`.
 
-    `within` names columns to keep apart. Seeds that either side lacks are left out.
+    Seeds that either side lacks are left out.
+
+    Args:
+        results: A sweep, or a table with a row for each run and a column `seed`.
+        baseline: The value of `by` that the others are compared with.
+        measures: Columns of the sweep's summary.
+        by: The column whose values are compared.
+        within: Columns whose values are kept apart.
+        level: The intervals' confidence, between 0 and 1.
+
+    >>> vary = {"curve.k": [1, 2]}
+    >>> swept = sim.sweep("three_devices", "runs/k", vary=vary, seeds=2, workers=1)
+    >>> analysis.paired_differences(swept, 1, "welfare", by="curve.k")["seeds"].tolist()
+    [2]
     """
     within = listed(within)
     values = _per_seed(results, listed(measures), [*within, by])

@@ -32,7 +32,7 @@ def conduct_findings(run: Run) -> Iterator[str]:
 
 
 def conduct_figures(run: Run) -> dict[str, float]:
-    """The same as numbers, to compare a sweep's cells by."""
+    """Figures on forging, modes, privacy, values and time, to compare a sweep's cells by."""
     rows, figures = _recent_rows(run), {}
     if logs(run, "flagged"):
         caught = watched_uploads(run, recent_rounds(run)).groupby("forged")["flagged"].mean()
@@ -171,5 +171,5 @@ def _on_measured_regret(run: Run) -> Iterator[str]:
 
 
 def _share(share: float) -> str:
-    """In percent. One that is not 0 never reads as 0%."""
+    """A share in percent. One that is not 0 never reads as 0%."""
     return "under 1%" if 0 < share < 0.005 else f"{share:.0%}"

@@ -19,7 +19,7 @@ _MOST_RECENT_ROWS = 2_000_000
 
 
 def sample_in_words(results: Run | Sweep) -> str:
-    """As in "a sample of 200 of the 100,000 devices". It is empty if the log has them all."""
+    """Words such as "a sample of 200 of the 100,000 devices", or "" if the log has them all."""
     if isinstance(results, Sweep):
         return _of_any_run(sample_in_words(run) for _, run in results.runs())
     kept, present = results.scenario.get("log", {}).get("devices"), results.rounds["devices"].max()
@@ -27,7 +27,7 @@ def sample_in_words(results: Run | Sweep) -> str:
 
 
 def thinning_in_words(results: Run | Sweep) -> str:
-    """As in "one round in 5". It is empty if the log has them all."""
+    """Words such as "one round in 5", or "" if the log has every round."""
     if isinstance(results, Sweep):
         return _of_any_run(thinning_in_words(run) for _, run in results.runs())
     every = results.scenario.get("log", {}).get("every", 1)

@@ -24,7 +24,7 @@ _GAINS = ["device", "choice", "mode", "deviation", "deviation_mode", "gain", "lo
 
 
 def _needs(column: str, feature: str) -> Callable[[Callable[[Run], pd.DataFrame]], Question]:
-    """As `per_run`, for a question that only runs with this column can answer."""
+    """A decorator like `per_run`, for a question that only runs with this column can answer."""
 
     def decorate(question: Callable[[Run], pd.DataFrame]) -> Question:
         @wraps(question)
@@ -47,6 +47,12 @@ def by_device(run: Run) -> pd.DataFrame:
     """One row per logged `device`, with its `name`, its `group` and its means over the `window`.
 
     `strategy`, and where logged `mode` and `epsilon`, are those of its last round.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> analysis.by_device(sim.run("three_devices"))["contribution"].tolist()
+    [0.0, 0.0, 400.0]
     """
     means = [*_MEANS, "regret", *(each for each in _OPTIONAL_MEANS if logs(run, each))]
     latest = ["group", "strategy", *(each for each in ("mode", "epsilon") if logs(run, each))]
@@ -59,7 +65,18 @@ def by_device(run: Run) -> pd.DataFrame:
 @_needs("value", "a valuation")
 def values_by_group(run: Run) -> pd.DataFrame:
     """By round and `group`: how many `uploads` were valued, their mean `value`, and the mean
-    `expected_value`."""
+    `expected_value`.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> changes = {"valuation": "shapley"}
+    >>> result = sim.run(sim.load_scenario("three_devices", changes))
+    >>> print(analysis.values_by_group(result).tail(2).round(3))
+       round group  uploads  value  expected_value
+    2      3   all        1   0.85            0.85
+    3      4   all        1   0.85            0.85
+    """
     rows = run.read_agents(["group", "claimed", "value", "expected_value"])
     groups = rows[(rows["claimed"] > 0) & rows["value"].notna()].groupby(_BY_GROUP, sort=False)
     means = {name: (name, "mean") for name in ("value", "expected_value")}
@@ -68,7 +85,18 @@ def values_by_group(run: Run) -> pd.DataFrame:
 
 @_needs("reputation", "reputation_auction")
 def reputations(run: Run) -> pd.DataFrame:
-    """By round and `group`: the mean `reputation`, and the share of devices that `joined`."""
+    """By round and `group`: the mean `reputation`, and the share of devices that `joined`.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> changes = {"mechanism": {"name": "reputation_auction", "budget": 100}}
+    >>> result = sim.run(sim.load_scenario("three_devices", changes))
+    >>> print(analysis.reputations(result).tail(2).round(3))
+       round group  reputation  joined
+    2      3   all         0.5     0.0
+    3      4   all         0.5     0.0
+    """
     rows = run.read_agents(["group", "reputation", "joined"]).dropna(subset="reputation")
     return rows.groupby(_BY_GROUP, sort=False)[["reputation", "joined"]].mean().reset_index()
 
@@ -78,6 +106,14 @@ def mode_mix(run: Run) -> pd.DataFrame:
     """By round and `mode`, the `share` of the logged devices that were in it.
 
     The others count as "(stayed out)", "(offered nothing)", or "(no mode)" if they have none.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> print(analysis.mode_mix(sim.run("spot_checks")).tail(2).round(3))
+        round    mode  share
+    18      9  honest    1.0
+    19     10  honest    1.0
     """
     rows = run.read_agents(["mode", "joined", "claimed"])
     shares = pd.crosstab(rows["round"], modes_in(rows), normalize="index").reset_index()
@@ -95,7 +131,18 @@ def modes_in(rows: pd.DataFrame) -> pd.Series:
 @_needs("epsilon", "a mode that has a rho")
 def privacy_spent(run: Run) -> pd.DataFrame:
     """By round and `group`: the largest finite `epsilon` so far, at δ = 1e-5, and how many of its
-    `devices` are `unprotected`, because they have trained with no noise."""
+    `devices` are `unprotected`, because they have trained with no noise.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> changes = {"devices.all.modes.private.rho": 1}
+    >>> result = sim.run(sim.load_scenario("three_devices", changes))
+    >>> print(analysis.privacy_spent(result).tail(2).round(3))
+       round group  devices  epsilon  unprotected
+    2      3   all        3   12.871            0
+    3      4   all        3   15.456            0
+    """
     rows = run.read_agents(["group", "epsilon"])
     exposed = np.isinf(rows["epsilon"])
     rows = rows.assign(unprotected=exposed, epsilon=rows["epsilon"].mask(exposed))
@@ -108,7 +155,16 @@ def privacy_spent(run: Run) -> pd.DataFrame:
 @_needs("upload_time", "speeds, a deadline or a cohort")
 def upload_times(run: Run) -> pd.DataFrame:
     """By round and `group`, among the devices that claimed anything: the mean `upload_time`, the
-    `uploads` that were in time, the `dropped_uploads`, and the `late_share` of both."""
+    `uploads` that were in time, the `dropped_uploads`, and the `late_share` of both.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> changes = {"devices.all.speed": 100, "server.deadline": 5}
+    >>> result = sim.run(sim.load_scenario("three_devices", changes))
+    >>> analysis.upload_times(result)["late_share"].max().item()
+    0.0
+    """
     rows = run.read_agents(["group", "claimed", "upload_time", "uploads", "dropped_uploads"])
     groups = rows[rows["claimed"] > 0].groupby(_BY_GROUP, sort=False)
     table = groups.agg({"upload_time": "mean", "uploads": "sum", "dropped_uploads": "sum"})
@@ -118,7 +174,16 @@ def upload_times(run: Run) -> pd.DataFrame:
 
 @_needs("flagged", "a detector")
 def flags(run: Run) -> pd.DataFrame:
-    """By round and `kind` of upload, "forged" or "real": the `uploads`, and the share `flagged`."""
+    """By round and `kind` of upload, "forged" or "real": the `uploads`, and the share `flagged`.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> print(analysis.flags(sim.run("spot_checks")).tail(2).round(3))
+       round  kind  uploads  flagged
+    8      9  real       20      0.0
+    9     10  real       20      0.0
+    """
     rows = watched_uploads(run)
     kinds = rows.assign(kind=np.where(rows["forged"], "forged", "real")).groupby(["round", "kind"])
     return kinds["flagged"].agg(uploads="size", flagged="mean").reset_index()
@@ -130,6 +195,17 @@ def measured_regret(run: Run) -> pd.DataFrame:
 
     One row per tried `device`, with its `name`, its `choice` and `mode`, its best `deviation` and
     `deviation_mode`, and the `gain` from that. All intervals, `low` to `high`, hold at once at 95%.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> training = {"dataset": "digits", "model": "logistic", "communication_rounds": 2}
+    >>> devices = {"all": {"count": 2, "cost": 0.001, "capacity": 50}}
+    >>> keys = {"rounds": 1, "mechanism": "equal_share", "training": training}
+    >>> result = sim.run(keys | {"devices": devices})
+    >>> found = sim.audit(result, train=True, replicates=4)
+    >>> analysis.measured_regret(result)["device"].tolist()
+    [0, 1]
     """
     gains = (read_regret(run) or {}).get("gains", ())
     table = pd.DataFrame(list(gains), columns=_GAINS)

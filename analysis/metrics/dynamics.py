@@ -16,6 +16,12 @@ def free_riding(run: Run) -> pd.DataFrame:
     `total_contribution`.
 
     A market in which nobody gives or gets anything has no free-riders either.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> analysis.free_riding(sim.run("three_devices"))["free_rider_share"].round(2).iloc[-1].item()
+    0.67
     """
     rounds = run.rounds
     shares = rounds.assign(participation=rounds["participants"] / rounds["devices"])
@@ -29,6 +35,15 @@ def transitions(run: Run, column: str = "free_riding") -> pd.DataFrame:
 
     One row per pair of `before` and `after`, with its `count`, and its `probability` given
     `before`. A device that leaves makes no move.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+        column: A column of `agents`.
+
+    >>> print(analysis.transitions(sim.run("three_devices")).tail(2).round(3))
+       before  after  count  probability
+    2    True  False      0          0.0
+    3    True   True      6          1.0
     """
     rows = _consecutive(run, column)
     after = rows.assign(round=rows["round"] - 1)
@@ -53,6 +68,14 @@ def spells(run: Run) -> pd.DataFrame:
     """One row per unbroken stretch of free-riding: its `device`, `start` and `length`.
 
     A spell is `censored` if it was still going when the log ended or the device left.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> print(analysis.spells(sim.run("three_devices")).tail(2).round(3))
+       device  start  length  censored
+    0       0      1       4      True
+    1       1      1       4      True
     """
     rows = _consecutive(run, "free_riding").sort_values(["device", "round"])
     riding, device = rows["free_riding"].to_numpy(), rows["device"].to_numpy()
@@ -76,6 +99,14 @@ def spell_survival(run: Run) -> pd.DataFrame:
 
     A censored spell is not `at_risk` in its last round, since nobody saw what came next. Where the
     log was loaded from a later round than 1, spells that were already going are left out.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> print(analysis.spell_survival(sim.run("three_devices")).tail(2).round(3))
+       length  at_risk  ended  survival
+    2       2        2      0       1.0
+    3       3        2      0       1.0
     """
     table, first = spells(run), run.rounds["round"].min()
     table = table[(table["start"] > first) | (first == 1)]
@@ -90,7 +121,16 @@ def spell_survival(run: Run) -> pd.DataFrame:
 
 @per_run
 def strategy_mix(run: Run) -> pd.DataFrame:
-    """By round and `strategy`, the `share` of the logged devices that follow it."""
+    """By round and `strategy`, the `share` of the logged devices that follow it.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> print(analysis.strategy_mix(sim.run("three_devices")).tail(2).round(3))
+       round       strategy  share
+    2      3  best_response    1.0
+    3      4  best_response    1.0
+    """
     counts = (
         run.read_agents(["strategy"]).groupby(["round", "strategy"]).size().unstack(fill_value=0)
     )
@@ -103,6 +143,14 @@ def detection(run: Run) -> pd.DataFrame:
     """A detector's hits and false alarms: by `forged`, the `uploads` and the share `flagged`.
 
     An upload is a device's claim in one round. Rounds with no detector are left out.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> print(analysis.detection(sim.run("spot_checks")).tail(2).round(3))
+       forged  uploads  flagged
+    0   False      100     0.00
+    1    True      100     0.23
     """
     by_kind = watched_uploads(run).groupby("forged")["flagged"]
     return by_kind.agg(uploads="size", flagged="mean").reset_index()

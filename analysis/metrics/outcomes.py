@@ -15,14 +15,32 @@ _LORENZ_POINTS = 201
 
 @per_run
 def accuracy_and_belief(run: Run) -> pd.DataFrame:
-    """By round: `accuracy`, `expected_accuracy`, and their difference, the `surprise`."""
+    """By round: `accuracy`, `expected_accuracy`, and their difference, the `surprise`.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> print(analysis.accuracy_and_belief(sim.run("three_devices")).tail(2).round(3))
+       round  accuracy  expected_accuracy  surprise
+    2      3      0.85               0.85       0.0
+    3      4      0.85               0.85       0.0
+    """
     table = run.rounds.loc[:, ["round", "accuracy", "expected_accuracy"]]
     return table.assign(surprise=table["accuracy"] - table["expected_accuracy"])
 
 
 @per_run
 def contributions_by_group(run: Run) -> pd.DataFrame:
-    """By round and `group`: the logged `devices`, their mean `contribution` and `local_optimum`."""
+    """By round and `group`: the logged `devices`, their mean `contribution` and `local_optimum`.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> print(analysis.contributions_by_group(sim.run("three_devices")).tail(2).round(3))
+       round group  devices  contribution  local_optimum
+    2      3   all        3       133.333          175.0
+    3      4   all        3       133.333          175.0
+    """
     rows = run.read_agents(["group", "contribution", "local_optimum"]).groupby(
         ["round", "group"], sort=False
     )
@@ -35,6 +53,14 @@ def welfare_split(run: Run) -> pd.DataFrame:
     """By round, the `utility` of each `party`: the server, and each group. They add up to welfare.
 
     If the log holds only a sample of the devices, they are one party.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> print(analysis.welfare_split(sim.run("three_devices")).tail(2).round(3))
+       round         party  utility
+    6      3  devices: all      2.5
+    7      4  devices: all      2.5
     """
     rounds = run.rounds
     devices = rounds.assign(party="devices", utility=rounds["device_utility"])
@@ -57,6 +83,15 @@ def gini(run: Run, column: str = "contribution") -> pd.DataFrame:
     """By round, the `gini` coefficient of a column that is never negative.
 
     It is missing where all is 0: a market with nothing to share is not an equal one.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+        column: A column of `agents`.
+
+    >>> print(analysis.gini(sim.run("three_devices")).tail(2).round(3))
+       round   gini
+    2      3  0.667
+    3      4  0.667
     """
 
     def coefficient(values: pd.Series) -> float:
@@ -74,6 +109,15 @@ def lorenz(run: Run, column: str = "contribution") -> pd.DataFrame:
 
     Each device counts with its mean over the run's `window`. The curve has up to 201 points,
     and no `share` if all is 0.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+        column: A column of `agents`.
+
+    >>> print(analysis.lorenz(sim.run("three_devices")).tail(2).round(3))
+       population  share
+    2       0.667    0.0
+    3       1.000    1.0
     """
     rows = _to_share(run, column, run.window)
     ordered = np.sort(rows.groupby("device")[column].mean().to_numpy(dtype=float))
@@ -89,6 +133,16 @@ def reward_correlation(run: Run) -> pd.DataFrame:
     """By round, Pearson's `correlation` of each `reward` with the real contribution of the joined.
 
     The rewards are `accuracy` and `payment`. A row is left out where either side does not vary.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> changes = {"mechanism": {"name": "posted_price", "price": 0.001}}
+    >>> result = sim.run(sim.load_scenario("three_devices", changes))
+    >>> print(analysis.reward_correlation(result).tail(2).round(3))
+       round   reward  correlation
+    2      3  payment          1.0
+    3      4  payment          1.0
     """
     rows, found = run.read_agents(["joined", "contribution", "accuracy", "payment"]), []
     for number, joined in rows[rows["joined"]].groupby("round"):
@@ -101,7 +155,15 @@ def reward_correlation(run: Run) -> pd.DataFrame:
 
 @per_run
 def time_to_settle(run: Run) -> pd.DataFrame:
-    """One row: `settled_at` and `cycle_period`, each missing where it does not apply."""
+    """One row: `settled_at` and `cycle_period`, each missing where it does not apply.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> print(analysis.time_to_settle(sim.run("three_devices")).tail(2).round(3))
+       settled_at  cycle_period
+    0           1          <NA>
+    """
     return pd.DataFrame([vars(settling(run))], dtype="Int64")
 
 

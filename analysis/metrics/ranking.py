@@ -55,9 +55,6 @@ def best(
 ) -> pd.DataFrame:
     """A sweep's cells by a column of its summary, with the best in the first row.
 
-    `subject_to` bounds other columns' means, as in `"below_alone_share<=0.05"`. More is better,
-    except of costs, errors, regrets and unwanted shares; `minimise` overrides that.
-
     Each row has the `cell`, its keys, its `seeds`, and its `mean` from `low` to `high`. `gap`, from
     `gap_low` to `gap_high`, is its difference from the best on the `pairs` of seeds that both
     played. Intervals are Student's, widened so that all the cells' own hold at once with 95%, and
@@ -71,6 +68,17 @@ def best(
     - "no result": none of its runs finished with a figure in this column.
 
     Raises `ValueError` if no cell can be the best.
+
+    Args:
+        sweep: The sweep.
+        column: The column of its summary to rank by.
+        subject_to: Bounds on other columns' means, such as `"accuracy>=0.9"`.
+        minimise: Whether less is better. By default, for costs, errors, regrets and bad shares.
+
+    >>> vary = {"curve.k": [1, 2]}
+    >>> swept = sim.sweep("three_devices", "runs/k", vary=vary, seeds=2, workers=1)
+    >>> analysis.best(swept, "welfare")["verdict"].tolist()
+    ['best', 'worse']
     """
     if not isinstance(sweep, Sweep):
         raise TypeError("best takes a sweep; open its folder with load_sweep")

@@ -10,14 +10,21 @@ from .measures import contribution_unit, outcome_column
 from .words import amount, in_words
 
 _LARGE_MOVE = 0.1
-"""Of a share or an accuracy, or of a larger figure's size. Smaller moves pass for noise."""
+"""A large move in a share or an accuracy, or relative to a larger figure. Less is noise."""
 _LEAST_ROUNDS_FOR_SWINGS = 8
 
 
 @per_run
 def by_stretch(run: Run) -> pd.DataFrame:
     """One row per stretch: its `first` and `last` round, its `mechanism`, and the means of `rounds`
-    over its last quarter. A stretch begins at each event, and at each change made from Python."""
+    over its last quarter. A stretch begins at each event, and at each change made from Python.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> analysis.by_stretch(sim.run("spot_checks"))[["first", "last"]].to_numpy().tolist()
+    [[1, 5], [6, 10]]
+    """
     return pd.DataFrame(
         {"first": rows["round"].iloc[0], "last": rows["round"].iloc[-1]}
         | {"mechanism": rows["mechanism"].iloc[0]}

@@ -50,7 +50,7 @@ def count_of_runs(sweep: Sweep) -> str:
 
 
 def missing_runs(sweep: Sweep) -> Iterator[str]:
-    """Those that failed, and those that were never played."""
+    """Sentences on the runs that failed, and on those that were never played."""
     runs = sweep.summary
     failed = runs[runs["status"] == "failed"].to_dict("records")
     for row in failed[:_MOST_FAILURES]:
@@ -79,7 +79,7 @@ def usual_aims(sweep: Sweep) -> list[Aim]:
 
 
 def aim_in_words(aim: Aim) -> str:
-    """As in "highest welfare, subject to accuracy >= 0.9"."""
+    """An aim in words such as "highest welfare, subject to accuracy >= 0.9"."""
     limits = f", subject to {' and '.join(map(str, aim.constraints))}" if aim.constraints else ""
     return f"{'lowest' if aim.minimise else 'highest'} {in_words(aim.column)}{limits}"
 

@@ -20,7 +20,7 @@ def in_words(column: str) -> str:
 
 
 def counted(number: float, noun: str) -> str:
-    """As in "1 seed" and "3 seeds"."""
+    """A count with its noun, such as "1 seed" or "3 seeds"."""
     return f"{amount(number)} {noun}{'' if number == 1 else 's'}"
 
 
@@ -49,5 +49,5 @@ def with_interval(row: Mapping[Any, Any], column: str, is_difference: bool = Fal
 
 
 def device_in_words(number: int, names: Mapping[int, str]) -> str:
-    """As in "Hospital 20 (device 19)", or "device 19" if it has no name."""
+    """Words such as "Hospital 20 (device 19)", or "device 19" for one with no name."""
     return f"{names[number]} (device {number})" if number in names else f"device {number}"

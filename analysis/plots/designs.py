@@ -18,6 +18,17 @@ def plot_trials(
     """Every trial by two of its columns, and the winners on fresh seeds with their intervals.
 
     By default that is the goal against the first key, or with two goals the Pareto front.
+
+    Args:
+        design: A search's results.
+        x: The column of its trials along the horizontal axis.
+        y: The column along the vertical axis.
+        ax: The matplotlib axes to draw on. By default, new ones. They are returned.
+
+    >>> over, few = {"curve.k": [1, 2]}, {"seeds": 1, "fresh_seeds": 2, "workers": 1}
+    >>> found = sim.design("three_devices", "runs/k", over=over, maximise="welfare", **few)
+    >>> analysis.plot_trials(found).get_ylabel()
+    'welfare'
     """
     asked = design.manifest["question"]
     goals: list[str] = list(asked["goals"])

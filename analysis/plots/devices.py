@@ -21,7 +21,16 @@ _MOST_NAMED_ROWS = 40
 
 
 def plot_heat_map(run: Run, column: str = "contribution", ax: Axes | None = None) -> Axes:
-    """A column of `agents` by logged device and round. Over 300, neighbours are averaged."""
+    """A column of `agents` by logged device and round. Over 300, neighbours are averaged.
+
+    Args:
+        run: One run.
+        column: A column of `agents`.
+        ax: The matplotlib axes to draw on. By default, new ones. They are returned.
+
+    >>> analysis.plot_heat_map(sim.run("three_devices")).get_ylabel()
+    'device'
+    """
     rows = _one(run).read_agents([column])
     numbers, places = np.unique(rows["device"], return_inverse=True)
     width = max(-(-len(numbers) // _MOST_ROWS), 1)
@@ -44,7 +53,16 @@ def plot_heat_map(run: Run, column: str = "contribution", ax: Axes | None = None
 
 
 def plot_reward(run: Run, reward: str = "accuracy", ax: Axes | None = None) -> Axes:
-    """Each joined device's reward against its contribution, as means over the `window`."""
+    """Each joined device's reward against its contribution, as means over the `window`.
+
+    Args:
+        run: One run.
+        reward: `"accuracy"` or `"payment"`.
+        ax: The matplotlib axes to draw on. By default, new ones. They are returned.
+
+    >>> analysis.plot_reward(sim.run("three_devices")).get_ylabel()
+    'accuracy received'
+    """
     rows = _one(run).read_agents(["joined", "group", "contribution", reward], run.window)
     means = (
         rows[rows["joined"]]
@@ -74,7 +92,20 @@ def plot_reward(run: Run, reward: str = "accuracy", ax: Axes | None = None) -> A
 
 
 def plot_measured_regret(run: Run, ax: Axes | None = None) -> Axes:
-    """What each device that `audit --train` tried would gain by its best other choice."""
+    """What each device that `audit --train` tried would gain by its best other choice.
+
+    Args:
+        run: One run that `audit --train` has measured.
+        ax: The matplotlib axes to draw on. By default, new ones. They are returned.
+
+    >>> training = {"dataset": "digits", "model": "logistic", "communication_rounds": 2}
+    >>> devices = {"all": {"count": 2, "cost": 0.001, "capacity": 50}}
+    >>> keys = {"rounds": 1, "mechanism": "equal_share", "training": training}
+    >>> result = sim.run(keys | {"devices": devices})
+    >>> found = sim.audit(result, train=True, replicates=4)
+    >>> analysis.plot_measured_regret(result).get_xlabel()
+    'gain from another choice'
+    """
     gains = measured_regret(_one(run))
     if gains.empty:
         raise FolderError("this run has no measured regret; fedmarket audit --train measures it")

@@ -11,7 +11,16 @@ from .sweeps import forest
 def plot_league(league: League, world: str | None = None, ax: Axes | None = None) -> Axes:
     """Each entrant's goal less the leader's, on the same seeds, with the table's interval.
 
-    The default is the first world of the table: the mean over all of them.
+    Args:
+        league: A tournament's results.
+        world: The world to show. By default the table's first: the mean over all.
+        ax: The matplotlib axes to draw on. By default, new ones. They are returned.
+
+    >>> only = {"worlds": ["three_devices"], "only": True, "only_worlds": True}
+    >>> few = {"seeds": 1, "fresh_seeds": 2, "workers": 1}
+    >>> league = sim.tournament(["local", "equal_share"], "runs/league", **only, **few)
+    >>> analysis.plot_league(league).get_xlabel()
+    "welfare, less the leader's"
     """
     worlds = league.table["world"].unique().tolist()
     if (world := world or next(iter(worlds), None)) not in worlds:

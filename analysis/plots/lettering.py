@@ -10,7 +10,7 @@ from matplotlib.text import Text
 from ..metrics.words import in_words
 
 WIDTH = 40
-"""Of a line of a name, in Latin letters."""
+"""The width of one line of a name, in Latin letters."""
 _MOST_LINES = 3
 
 

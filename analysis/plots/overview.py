@@ -12,7 +12,14 @@ from .style import COLOURS, MOST_NAMED_CHANGES, finish, in_percent, mark_events,
 
 
 def plot_overview(run: Run) -> Figure:
-    """Free-riding, contributions, accuracy and utility over the rounds."""
+    """Free-riding, contributions, accuracy and utility over the rounds.
+
+    Args:
+        run: One run.
+
+    >>> len(analysis.plot_overview(sim.run("three_devices")).axes)
+    4
+    """
     figure = Figure(figsize=(10, 5.6), layout="constrained")
     for axes, draw in zip(figure.subplots(2, 2).flat, PANELS.values(), strict=True):
         draw(run, axes)

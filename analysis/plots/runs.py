@@ -18,7 +18,16 @@ from .style import axes_for, fit_names, in_percent, say_instead, spread_out
 
 
 def plot_rounds(results: Results, column: str, ax: Axes | None = None) -> Axes:
-    """Any column of `rounds` over time."""
+    """Any column of `rounds` over time.
+
+    Args:
+        results: A run, or a sweep.
+        column: A column of `rounds`.
+        ax: The matplotlib axes to draw on. By default, new ones. They are returned.
+
+    >>> analysis.plot_rounds(sim.run("three_devices"), "welfare").get_ylabel()
+    'welfare'
+    """
     if column not in results.rounds:
         raise ValueError(
             f"rounds has no column {column!r}; it has {', '.join(results.rounds.columns)}"
@@ -28,7 +37,15 @@ def plot_rounds(results: Results, column: str, ax: Axes | None = None) -> Axes:
 
 
 def plot_free_riding(results: Results, ax: Axes | None = None) -> Axes:
-    """The shares of devices that free-ride and, for one run, that shirk and that join."""
+    """The shares of devices that free-ride and, for one run, that shirk and that join.
+
+    Args:
+        results: A run, or a sweep.
+        ax: The matplotlib axes to draw on. By default, new ones. They are returned.
+
+    >>> analysis.plot_free_riding(sim.run("three_devices")).get_ylabel()
+    'share of devices'
+    """
     names = {
         "free_rider_share": "free-riding",
         "shirker_share": "shirking",
@@ -43,6 +60,13 @@ def plot_accuracy(results: Results, ax: Axes | None = None) -> Axes:
     """The accuracy and, for one run, what the devices expected.
 
     A market for updates that trains nothing has no accuracy, so its model error is drawn.
+
+    Args:
+        results: A run, or a sweep.
+        ax: The matplotlib axes to draw on. By default, new ones. They are returned.
+
+    >>> analysis.plot_accuracy(sim.run("three_devices")).get_ylabel()
+    'accuracy'
     """
     if buys_updates(results):
         return plot_rounds(results, outcome_column(results), ax)
@@ -51,19 +75,43 @@ def plot_accuracy(results: Results, ax: Axes | None = None) -> Axes:
 
 
 def plot_strategy_mix(results: Results, ax: Axes | None = None) -> Axes:
-    """Each strategy's share of the devices."""
+    """Each strategy's share of the devices.
+
+    Args:
+        results: A run, or a sweep.
+        ax: The matplotlib axes to draw on. By default, new ones. They are returned.
+
+    >>> analysis.plot_strategy_mix(sim.run("three_devices")).get_ylabel()
+    'share of devices'
+    """
     return shares(results, dynamics.strategy_mix(results), "strategy", ax)
 
 
 def plot_contributions(results: Results, ax: Axes | None = None) -> Axes:
-    """Each group's mean contribution."""
+    """Each group's mean contribution.
+
+    Args:
+        results: A run, or a sweep.
+        ax: The matplotlib axes to draw on. By default, new ones. They are returned.
+
+    >>> analysis.plot_contributions(sim.run("three_devices")).get_ylabel()
+    'samples per device'
+    """
     table = outcomes.contributions_by_group(results)
     label = f"{contribution_unit(results)} per device"
     return from_log(lines(results, table, "round", "contribution", "group", label, ax), results)
 
 
 def plot_welfare(results: Results, ax: Axes | None = None) -> Axes:
-    """The utility of the server and of each group. On a symlog scale if they differ widely."""
+    """The utility of the server and of each group. On a symlog scale if they differ widely.
+
+    Args:
+        results: A run, or a sweep.
+        ax: The matplotlib axes to draw on. By default, new ones. They are returned.
+
+    >>> analysis.plot_welfare(sim.run("three_devices")).get_ylabel()
+    'utility'
+    """
     table = outcomes.welfare_split(results)
     axes = lines(results, table, "round", "utility", "party", "utility", ax)
     scale = spread_out(axes, table["utility"].abs().groupby(table["party"]).max())
@@ -72,7 +120,15 @@ def plot_welfare(results: Results, ax: Axes | None = None) -> Axes:
 
 
 def plot_spells(results: Results, ax: Axes | None = None) -> Axes:
-    """The chance that a spell of free-riding outlasts a number of rounds."""
+    """The chance that a spell of free-riding outlasts a number of rounds.
+
+    Args:
+        results: A run, or a sweep.
+        ax: The matplotlib axes to draw on. By default, new ones. They are returned.
+
+    >>> analysis.plot_spells(sim.run("three_devices")).get_ylabel()
+    'spells that last longer'
+    """
     table = dynamics.spell_survival(results)
     axes = lines(
         results, table, "length", "survival", None, "spells that last longer", ax, steps=True
@@ -83,7 +139,16 @@ def plot_spells(results: Results, ax: Axes | None = None) -> Axes:
 
 
 def plot_lorenz(results: Results, column: str = "contribution", ax: Axes | None = None) -> Axes:
-    """The Lorenz curve of a column of `agents`, over the run's `window`."""
+    """The Lorenz curve of a column of `agents`, over the run's `window`.
+
+    Args:
+        results: A run, or a sweep.
+        column: A column of `agents`.
+        ax: The matplotlib axes to draw on. By default, new ones. They are returned.
+
+    >>> analysis.plot_lorenz(sim.run("three_devices")).get_ylabel()
+    'share of contribution'
+    """
     table = outcomes.lorenz(results, column)
     if isinstance(results, Sweep):  # runs may differ in size, so their curves need common points
         grid = np.linspace(0, 1, 101)
@@ -110,7 +175,16 @@ def plot_lorenz(results: Results, column: str = "contribution", ax: Axes | None 
 
 
 def plot_transitions(results: Results, column: str = "free_riding", ax: Axes | None = None) -> Axes:
-    """The transition matrix of a column of `agents`. A sweep's runs are pooled."""
+    """The transition matrix of a column of `agents`. A sweep's runs are pooled.
+
+    Args:
+        results: A run, or a sweep.
+        column: A column of `agents`.
+        ax: The matplotlib axes to draw on. By default, new ones. They are returned.
+
+    >>> analysis.plot_transitions(sim.run("three_devices")).get_ylabel()
+    'free-riding in a round'
+    """
     table = dynamics.transitions(results, column)
     counts = table.groupby(["before", "after"])["count"].sum().unstack(fill_value=0)
     chances, axes = counts.div(counts.sum(axis=1), axis=0), axes_for(ax)

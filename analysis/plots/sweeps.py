@@ -22,7 +22,19 @@ def plot_comparison(
     by: str | Sequence[str] = "cell",
     ax: Axes | None = None,
 ) -> Axes:
-    """Each group's mean over the seeds, with its 95% interval. One seed gives a hollow point."""
+    """Each group's mean over the seeds, with its 95% interval. One seed gives a hollow point.
+
+    Args:
+        results: A sweep, or a table with a row for each run and a column `seed`.
+        measure: A column of the sweep's summary.
+        by: The column whose values are compared.
+        ax: The matplotlib axes to draw on. By default, new ones. They are returned.
+
+    >>> vary = {"curve.k": [1, 2]}
+    >>> swept = sim.sweep("three_devices", "runs/k", vary=vary, seeds=2, workers=1)
+    >>> analysis.plot_comparison(swept).get_xlabel()
+    'accuracy'
+    """
     table = _with_every_group(intervals(_runs(results), measure, by), results, listed(by))
     return _forest_by(table, listed(by), possible_range(measure), spoken(measure), ax)
 
@@ -36,7 +48,22 @@ def plot_differences(
     ax: Axes | None = None,
     level: float = 0.95,
 ) -> Axes:
-    """Each group's difference from the baseline on the same seeds, with its interval at `level`."""
+    """Each group's difference from the baseline on the same seeds, with its interval at `level`.
+
+    Args:
+        results: A sweep, or a table with a row for each run and a column `seed`.
+        baseline: The value of `by` that the others are compared with.
+        measure: A column of the sweep's summary.
+        by: The column whose values are compared.
+        within: Columns whose values are kept apart.
+        ax: The matplotlib axes to draw on. By default, new ones. They are returned.
+        level: The intervals' confidence, between 0 and 1.
+
+    >>> vary = {"curve.k": [1, 2]}
+    >>> swept = sim.sweep("three_devices", "runs/k", vary=vary, seeds=2, workers=1)
+    >>> analysis.plot_differences(swept, "curve.k=1").get_xlabel()
+    'accuracy, less that of\ncurve.k=1'
+    """
     groups = [*listed(within), by]
     table = paired_differences(_runs(results), baseline, measure, by, within, level)
     table = _with_every_group(table, results, groups)
@@ -50,7 +77,20 @@ def plot_differences(
 def plot_phase_diagram(
     results: Results, x: str, y: str, measure: str = "free_rider_share", ax: Axes | None = None
 ) -> Axes:
-    """A measure's mean over the seeds, and any other keys, on the grid of two varied keys."""
+    """A measure's mean over the seeds, and any other keys, on the grid of two varied keys.
+
+    Args:
+        results: A sweep, or a table with a row for each run and a column `seed`.
+        x: The varied key along the horizontal axis.
+        y: The varied key along the vertical axis.
+        measure: A column of the sweep's summary.
+        ax: The matplotlib axes to draw on. By default, new ones. They are returned.
+
+    >>> vary = {"curve.k": [1, 2], "curve.a_opt": [0.8, 0.9]}
+    >>> swept = sim.sweep("three_devices", "runs/k", vary=vary, seeds=1, workers=1)
+    >>> analysis.plot_phase_diagram(swept, "curve.k", "curve.a_opt").get_xlabel()
+    'curve.k'
+    """
     table = _with_every_group(intervals(_runs(results), measure, [x, y]), results, [x, y])
     grid, axes = table.pivot(index=y, columns=x, values="mean"), axes_for(ax)
     if table["mean"].isna().any():

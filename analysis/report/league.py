@@ -37,7 +37,7 @@ _EARLIER_SCORING = (
 
 
 def render_league(league: League) -> str:
-    """The page."""
+    """A league as one HTML page."""
     worlds = [
         {
             "name": world,
@@ -69,7 +69,7 @@ def league_as_markdown(league: League) -> str:
 
 
 def league_as_latex(league: League) -> str:
-    """The same, for `\\input`."""
+    """A league's table as LaTeX, for `\\input`."""
     parts = [in_latex(" ".join([*_method(league), *_warnings(league)]))]
     for world, about in _worlds(league).items():
         caption = " ".join([f"{world}: {about}", *_remarks(league, world)])

@@ -11,12 +11,18 @@ from .folder import Folder, has_ended, is_sealed
 from .frames import read_table
 
 BEST_COLUMNS = ("measure", "mean", "seeds", "low", "high")
-"""Those of `Design.best` that follow the trial and its keys."""
+"""The columns of `Design.best` that follow the trial and its keys."""
 
 
 @dataclass(frozen=True)
 class Design:
-    """What `design` tried, and what it found."""
+    """What `design` tried, and what it found.
+
+    >>> over, few = {"curve.k": [1, 2]}, {"seeds": 1, "fresh_seeds": 2, "workers": 1}
+    >>> found = sim.design("three_devices", "runs/k", over=over, maximise="welfare", **few)
+    >>> found.keys, len(found.trials)
+    (['curve.k'], 2)
+    """
 
     path: Path
     manifest: dict[str, Any] = field(repr=False)
@@ -31,7 +37,7 @@ class Design:
 
     @property
     def keys(self) -> list[str]:
-        """Those that were searched."""
+        """The dotted keys that were searched."""
         return list(self.manifest["question"]["over"])
 
     @property
@@ -41,7 +47,16 @@ class Design:
 
 
 def load_design(path: str | os.PathLike[str]) -> Design:
-    """Open a search's folder, finished or not."""
+    """Open a search's folder, finished or not.
+
+    Args:
+        path: The folder.
+
+    >>> over, few = {"curve.k": [1, 2]}, {"seeds": 1, "fresh_seeds": 2, "workers": 1}
+    >>> found = sim.design("three_devices", "runs/k", over=over, maximise="welfare", **few)
+    >>> analysis.load_design("runs/k").keys
+    ['curve.k']
+    """
     folder = Folder(Path(path).absolute())
     manifest = folder.manifest("search")
     sealed = is_sealed(manifest)

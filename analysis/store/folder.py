@@ -107,7 +107,7 @@ class Folder:
         write_json(self.path / "manifest.json", {"format_version": FORMAT_VERSION} | entries)
 
     def digest_of_contents(self) -> str:
-        """Of all the results in the folder and beneath it, but for its own manifest."""
+        """A digest of all the results in the folder and beneath it, but for its own manifest."""
         found = (each for each in self.path.rglob("[!.]*") if each.suffix not in _NOT_RESULTS)
         own = self.path / "manifest.json"
         return digest_of_files(self.path, (it for it in found if it.is_file() and it != own))

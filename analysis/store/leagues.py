@@ -19,7 +19,14 @@ FILES["table"] = "league.parquet"
 
 @dataclass(frozen=True)
 class League:
-    """How some mechanisms compare. docs/how-to/tournament.md lists the columns."""
+    """How some mechanisms compare. docs/how-to/tournament.md lists the columns.
+
+    >>> only = {"worlds": ["three_devices"], "only": True, "only_worlds": True}
+    >>> few = {"seeds": 1, "fresh_seeds": 2, "workers": 1}
+    >>> league = sim.tournament(["local", "equal_share"], "runs/league", **only, **few)
+    >>> league.table["entrant"].iloc[0]
+    'equal_share'
+    """
 
     path: Path
     manifest: dict[str, Any] = field(repr=False)
@@ -44,7 +51,17 @@ class League:
 
 
 def load_league(path: str | os.PathLike[str]) -> League:
-    """Open a tournament's folder, as it was when the tournament last came to its end."""
+    """Open a tournament's folder, as it was when the tournament last came to its end.
+
+    Args:
+        path: The folder.
+
+    >>> only = {"worlds": ["three_devices"], "only": True, "only_worlds": True}
+    >>> few = {"seeds": 1, "fresh_seeds": 2, "workers": 1}
+    >>> league = sim.tournament(["local", "equal_share"], "runs/league", **only, **few)
+    >>> analysis.load_league("runs/league").table.equals(league.table)
+    True
+    """
     folder = Folder(Path(path).absolute())
     manifest = folder.manifest("tournament")
     if not (has_ended(manifest) or (folder.path / FILES["table"]).exists()):

@@ -19,7 +19,11 @@ Reader = Callable[[str, Sequence[str] | None, Iterable[int] | None], pd.DataFram
 
 @dataclass(frozen=True)
 class Run:
-    """One run. Its tables are read when first used."""
+    """One run. Its tables are read when first used.
+
+    >>> float(sim.run("three_devices").result()["accuracy"].round(2))
+    0.85
+    """
 
     path: Path | None
     scenario: dict[str, Any] = field(repr=False)
@@ -87,8 +91,14 @@ def load_run(
 ) -> Run:
     """Open a run's folder as it is now, finished or not. No code in it is run.
 
-    `columns` limits `agents` to those, with `round` and `device`. `rounds` limits both tables.
-    Reading a table that has lost some of those rounds raises `FolderError`.
+    Args:
+        path: The folder.
+        columns: The columns of `agents` to read, beside `round` and `device`. By default all.
+        rounds: The rounds to read. By default all. Reading one that is lost is a `FolderError`.
+
+    >>> result = sim.run("three_devices", "runs/three")
+    >>> list(analysis.load_run("runs/three", columns=["payment"]).agents)
+    ['round', 'device', 'payment']
     """
     folder = RunFolder(Path(path).absolute())
     manifest = folder.manifest("run")

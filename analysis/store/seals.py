@@ -39,7 +39,7 @@ def checksum(file: Path) -> int:
 
 
 def digest_of_files(home: Path, files: Iterable[Path]) -> str:
-    """It changes when one of them is lost, added or changed."""
+    """A digest that changes when one of these files is lost, added or changed."""
     listed = sorted((file.relative_to(home).as_posix(), checksum(file)) for file in files)
     return digest(json.dumps(listed).encode())
 
@@ -64,7 +64,7 @@ def read_sealed(file: Path, required: bool = True) -> bytes:
 
 
 def write_json(file: Path, entries: dict[str, Any]) -> None:
-    """With a seal under the key `seal`."""
+    """Write a JSON file, with its checksum under the key `seal`."""
     unsealed = {key: each for key, each in entries.items() if key != "seal"}
     write_sealed(file, f"{json.dumps(unsealed | {'seal': BLANK_SEAL}, indent=2)}\n".encode())
 

@@ -19,7 +19,13 @@ Options = ParamSpec("Options")
 
 @dataclass(frozen=True)
 class Sweep:
-    """Many runs, by cell and seed."""
+    """Many runs, by cell and seed.
+
+    >>> vary = {"curve.k": [1, 2]}
+    >>> swept = sim.sweep("three_devices", "runs/k", vary=vary, seeds=2, workers=1)
+    >>> len(swept.finished), swept.keys
+    (4, ['curve.k'])
+    """
 
     path: Path
     keys: list[str]
@@ -28,7 +34,7 @@ class Sweep:
     """One row per run: its cell, keys, seed and status, and its result."""
     scenario: dict[str, Any] = field(repr=False)
     warnings: Sequence[str] = field(default=(), repr=False)
-    """Those about the sweep as a whole. Each run's own are in its manifest."""
+    """The warnings about the sweep as a whole. Each run's own are in its manifest."""
 
     @property
     def finished(self) -> pd.DataFrame:
@@ -64,7 +70,16 @@ class Sweep:
 
 
 def load_sweep(path: str | os.PathLike[str]) -> Sweep:
-    """Open a sweep's folder, finished or not."""
+    """Open a sweep's folder, finished or not.
+
+    Args:
+        path: The folder.
+
+    >>> vary = {"curve.k": [1, 2]}
+    >>> swept = sim.sweep("three_devices", "runs/k", vary=vary, seeds=2, workers=1)
+    >>> len(analysis.load_sweep("runs/k").summary)
+    4
+    """
     folder = Folder(Path(path).absolute())
     manifest, scenario = folder.manifest("sweep"), folder.scenario()
     summary = read_table(folder.path / "summary.parquet", is_sealed(manifest))

@@ -48,7 +48,7 @@ class TableFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.seals: Seals = {}
-        """Of the parts that were written or checked here. The checkpoint keeps them."""
+        """The checksums of the parts that were written or checked here. Checkpoints keep them."""
         self._growing: _Part | None = None
         self._rounds_in_growing = 0
 
@@ -58,7 +58,7 @@ class TableFolder:
         return {int(file.stem): file for file in files if int(file.stem)}
 
     def schema(self) -> pa.Schema:
-        """The columns."""
+        """The table's columns and their types."""
         return self._read(0).rows.schema
 
     def last_round(self) -> int:
@@ -217,6 +217,6 @@ def _only(rows: pa.Table, rounds: np.ndarray) -> pa.Table:
 
 
 def _plain(rows: pa.Table) -> pa.Table:
-    """With text in place of dictionaries, which differ from round to round."""
+    """A table with text in place of dictionaries, which differ from round to round."""
     kinds = (pa.string() if pa.types.is_dictionary(each) else each for each in rows.schema.types)
     return rows.cast(pa.schema(zip(rows.column_names, kinds, strict=True)))

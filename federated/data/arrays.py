@@ -79,13 +79,13 @@ class Data:
         return cls.of(Samples.from_arrays(x_train, y_train, x_test, y_test), Form())
 
     def with_own_labels(self) -> "Data":
-        """The same, with the label 7 at output 7. The labels must be whole numbers from 0."""
+        """This data, with the label 7 at output 7. The labels must be whole numbers from 0."""
         own = torch.tensor(self.labels, dtype=torch.int64)
         outputs = tuple(range(int(own.max()) + 1))
         return replace(self, y_train=own[self.y_train], y_test=own[self.y_test], labels=outputs)
 
     def scaled_by(self, samples: Samples, rows: np.ndarray, others: np.ndarray) -> "Data":
-        """The same, as a device that knows only these training rows would scale it.
+        """This data, as a device that knows only these training rows would scale it.
 
         Of the training inputs, only `rows` and `others` are filled in.
         """
@@ -108,7 +108,7 @@ class Data:
         return Classifier(network, self).eval()
 
     def to(self, hardware: torch.device) -> "Data":
-        """The same data, resident on other hardware."""
+        """This data, resident on other hardware."""
         return replace(self, **{name: getattr(self, name).to(hardware) for name in ARRAYS})
 
 

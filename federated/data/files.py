@@ -7,7 +7,7 @@ from ..errors import require
 
 
 def files_in(folder: Path, suffixes: Collection[str] = ()) -> list[Path]:
-    """Those with data: no hidden one, no README, and not the lock file of an open workbook."""
+    """A folder's data files: no hidden one, no README, and no lock file of an open workbook."""
     found = (each for each in folder.iterdir() if not suffixes or each.suffix.lower() in suffixes)
     return sorted(it for it in found if not it.name.lower().startswith((".", "~$", "readme.")))
 

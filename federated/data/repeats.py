@@ -42,6 +42,6 @@ def aside_with_twins(
 
 
 def telling_rows(content: np.ndarray) -> float:
-    """So many separate rows would tell as much of a mean as these do (Kish, 1965)."""
+    """How many separate rows would tell as much of a mean as these do (Kish, 1965)."""
     sizes = np.unique(content, return_counts=True)[1]
     return float(len(content) ** 2 / (sizes**2).sum())

@@ -29,7 +29,7 @@ class Owners:
     train: np.ndarray
     """For each training sample, a place in `names`."""
     test: np.ndarray
-    """The same for the test set, or −1 for a sample that is none of theirs."""
+    """For each test sample, a place in `names`, or −1 if it has no owner."""
 
     @classmethod
     def of(cls, train: Any, test: Any) -> "Owners":
@@ -129,7 +129,7 @@ class Samples:
         )
 
     def split(self, seed: int) -> "Samples":
-        """As `OneSet.split`. The user's own split holds for every seed, less any overlap."""
+        """The user's own split, which holds for every seed, less any overlap."""
         return self if self.is_standard or self.prepared else self._without_overlap
 
     @cached_property
@@ -212,7 +212,7 @@ class OneSet:
         )
 
     def split(self, seed: int) -> Samples:
-        """With a fifth of each owner's samples, and of each class, drawn as the test set."""
+        """Draw a fifth of each owner's samples, and of each class, as the test set."""
         require(len(self.labels) >= 2, TWO_CLASSES)
         labels, owner = by_name(self.y, self.labels), by_name(self.owner, self.owner_names or [""])
         content = told_apart(self.content, labels, owner) if self.is_coarse else self.content
@@ -228,7 +228,7 @@ class OneSet:
         return replace(drawn, repeats=note, **_repeats(content[train], content[test]))
 
     def divided(self, train: np.ndarray, test: np.ndarray) -> Samples:
-        """With these rows to train on, and those to test on."""
+        """The samples with these rows to train on, and those to test on."""
         names = self.owner_names
         summary = f"{self.name}: {len(train):,} rows to train on, and {len(test):,} to test"
         return Samples(

@@ -28,7 +28,7 @@ class Scaling:
     by_feature: bool = False
     """Whether each column or sensor has its own mean and spread. In images, each channel has."""
     axes: tuple[int, ...] = ()
-    """Those over which the means were taken. Empty if nothing is standardised."""
+    """The axes over which the means were taken. Empty if nothing is standardised."""
 
     @classmethod
     def standardising(cls, x: np.ndarray, samples: Samples, units: Units) -> "Scaling":
@@ -44,7 +44,7 @@ class Scaling:
         return cls(by_feature=by_feature, axes=axes).fitted(x, samples, constant_spread=1.0)
 
     def fitted(self, x: np.ndarray, samples: Samples, constant_spread: float) -> "Scaling":
-        """The same kind of scaling, fitted to these inputs.
+        """A scaling of this kind, fitted to other inputs.
 
         A feature that does not vary among them gets `constant_spread`. With infinity, it is 0 in
         every sample.

@@ -23,7 +23,7 @@ from .threads import one_thread_each
 _SAMPLES = np.array([[0, 2, 4, 6], [1, 3, 5, 0]])
 _POSITIONS = np.array([[[0, 1, 2, 3], [0, 1, 2, -1]]])
 _RATE = 2.0**10
-"""So large that no gradient is rounded away when it is added to its weight."""
+"""A learning rate so large that no gradient is rounded away when added to its weight."""
 _OF_A_TENSOR, _OF_ALL = 1e-2, 1e-4
 """The gap that rounding may leave, as parts of one tensor's change and of the whole change."""
 

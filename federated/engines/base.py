@@ -20,7 +20,7 @@ class Chunk:
     """Devices that train together. Those with the most steps come first."""
 
     rows: np.ndarray
-    """Their places in the assignment."""
+    """The devices' places in the assignment."""
     samples: np.ndarray
     """[devices, most samples] indices into the training set, padded with 0."""
     steps: np.ndarray
@@ -46,7 +46,7 @@ class Job:
 
     chunk: Chunk
     start: Weights
-    """The same for all. `Dense` and `Mapped` also take values with a row for each device."""
+    """The weights that all start from. `Dense` and `Mapped` also take a row for each device."""
     positions: np.ndarray
     """[steps, devices, batch] columns of `chunk.samples`, padded with −1, as are the steps after
     a device's last."""
@@ -121,7 +121,7 @@ class Updates:
         return torch.cat([block.reshape(len(block), -1) for block in whole], dim=1)
 
     def of(self, devices: slice) -> "Updates":
-        """Those of some of the devices, without the optimiser's states."""
+        """The results of some of the devices, without the optimiser's states."""
         blocks = [
             Product(b.left[devices], b.right[devices]) if isinstance(b, Product) else b[devices]
             for b in self.blocks

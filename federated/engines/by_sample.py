@@ -33,7 +33,7 @@ def one_by_one(
 def at_once(
     learner: Learner, network: nn.Module, parameters: Sequence[Tensor], x: Tensor, labels: Tensor
 ) -> list[Tensor]:
-    """The same through `vmap`. It raises if the network draws at random, or branches on data."""
+    """Each sample's gradient by `vmap`. It raises if the network draws, or branches on data."""
 
     def loss(own: list[Tensor], sample: Tensor, label: Tensor) -> Tensor:
         named = dict(zip(learner.layout.parameters, own, strict=True))

@@ -29,7 +29,7 @@ class Layer:
         return [self.weight, self.bias[:, 0]]
 
     def keep_first(self, devices: int) -> None:
-        """The others have taken all their steps."""
+        """Go on with only the first so many devices. The others have taken all their steps."""
         self.weight, self.bias = self.weight[:devices], self.bias[:devices]
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -46,7 +46,7 @@ class Layer:
         return torch.ops.aten.threshold_backward(torch.bmm(error, self.weight), self.inputs, 0)
 
     def gradients(self, error: Tensor) -> list[Tensor]:
-        """Those of the weight and the bias."""
+        """The gradients of the weight and the bias."""
         return [torch.bmm(error.mT, self.inputs), error.sum(dim=1)]
 
     def descend(self, error: Tensor, rate: float, pull: float) -> None:

@@ -101,7 +101,7 @@ class Learner:
         return other
 
     def on(self, data: Data) -> "Learner":
-        """The same network and weights, with other data of the same form."""
+        """A learner with this network and these weights, on other data of the same form."""
         other = copy.copy(self)
         with card_memory():
             other.data = data.to(self.hardware)

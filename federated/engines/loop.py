@@ -61,7 +61,7 @@ class PrivateLoop(Loop):
 
 
 class VmappedPrivateLoop(PrivateLoop):
-    """The same for all of a batch's samples at once."""
+    """DP-SGD for one device at a time, with all of a batch's gradients found at once."""
 
     _by_sample = staticmethod(at_once)
 

@@ -58,7 +58,7 @@ class Mapped(Engine):
     def _gradients(
         self, job: Job, tensors: list[Tensor], batches: Tensor, part: Tensor, lengths: np.ndarray
     ) -> Sequence[Tensor]:
-        """Of the parameters, which lead the `tensors`. The buffers are updated in place."""
+        """The gradients of the parameters, which lead the `tensors`. Buffers change in place."""
         learner, data, count = self.learner, self.learner.data, len(self.learner.layout.parameters)
         parameters = [each.detach().requires_grad_() for each in tensors[:count]]
         tensors = parameters + tensors[count:]

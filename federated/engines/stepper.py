@@ -26,7 +26,7 @@ class Stepper:
         ]
 
     def keep_first(self, devices: int) -> None:
-        """The others have taken all their steps."""
+        """Go on with only the first so many devices. The others have taken all their steps."""
         self._count = self._count[:devices]
         self._each = [[each[:devices] for each in tensors] for tensors in self._each]
 
@@ -57,7 +57,7 @@ class KeptStates:
     """A federation's optimiser states, by row. Each kind of engine has its own form of them."""
 
     def make_room(self, rows: np.ndarray) -> None:
-        """For devices that are about to train."""
+        """Give a state to each of the devices that are about to train."""
 
     def of(self, rows: np.ndarray) -> Sequence[Any]:
         """What a job is given: nothing, where no state is kept."""
@@ -81,7 +81,7 @@ class TextbookStates(KeptStates):
 
 
 class StackedStates(KeptStates):
-    """As `fresh_state`, with a place only for the devices that have taken part."""
+    """The optimiser's states, with a place only for the devices that have taken part."""
 
     def __init__(self, learner: Learner, devices: int) -> None:
         self._learner, self._place = learner, np.full(devices, -1)

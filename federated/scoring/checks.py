@@ -9,7 +9,7 @@ from ..federation import Uploads
 
 
 def checked_scores(given: Any, uploads: Uploads, scorer: str) -> np.ndarray:
-    """They are 0 for devices with no upload, and where training has diverged."""
+    """A plug-in's scores, checked. They are 0 with no upload, and where training has diverged."""
     scores, uploaded = np.asarray(given), uploads.share > 0
     require(scores.shape == uploaded.shape, f"{scorer} must score every device")
     if not np.isfinite(scores[uploaded]).all():

@@ -72,7 +72,7 @@ class Coalitions:
 
 
 class MappedCoalitions(Coalitions):
-    """The same for a block of coalitions at a time, through `torch.vmap`: the way for a GPU."""
+    """Scores a block of coalitions at a time, through `torch.vmap`: the way for a GPU."""
 
     def agrees(self) -> bool:
         """Whether two coalitions get the worths that their models have, one at a time."""
@@ -103,7 +103,7 @@ class MappedCoalitions(Coalitions):
 
 
 class DenseCoalitions(Coalitions):
-    """The same for a stack of linear layers, without running the first layer for each coalition.
+    """Scores coalitions of a stack of linear layers, running the first layer once for all.
 
     That layer's outputs are linear in the weights. So they are worked out once for the global
     model and once for each update, and a coalition's are a weighted sum of those.

@@ -64,7 +64,7 @@ def novelty(uploads: Uploads) -> np.ndarray:
 
 
 def _chunks(uploads: Uploads) -> Iterator[tuple[Tensor, Tensor]]:
-    """With the rows on the hardware, where indexing by them does not wait for it."""
+    """The uploads' chunks, with their rows on the hardware, where indexing does not wait."""
     return ((send(rows, updates.device), updates) for rows, updates in uploads.chunks())
 
 

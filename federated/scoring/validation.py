@@ -21,7 +21,7 @@ class Validation:
         labels = self.y.cpu().numpy()
         counts = np.bincount(labels)
         self.row_weights = class_weights(learner.recipe.metric, counts)[labels] / counts[labels]
-        """They sum to 1."""
+        """How much each validation row counts. The weights sum to 1."""
 
     def accuracy(self, weights: Weights) -> float:
         """By the recipe's metric."""

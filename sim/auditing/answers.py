@@ -12,7 +12,11 @@ from ...analysis.metrics.words import amount, device_in_words, listing
 
 @dataclass(frozen=True)
 class Audit:
-    """What `audit` found, as docs/reference/mechanisms.md defines it. None: does not apply."""
+    """What `audit` found, as docs/reference/mechanisms.md defines it. None: does not apply.
+
+    >>> sim.audit(sim.run("three_devices")).answers()[0][:2]
+    ('Did play settle?', 'yes')
+    """
 
     mechanism: str
     rounds: int

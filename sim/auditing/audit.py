@@ -44,12 +44,19 @@ def audit(
     replicates: int | None = None,
     progress: Progress | None = None,
 ) -> Audit:
-    """Audit a run, or its folder. This runs the scenario's plug-ins.
+    """Audit a run. This runs the scenario's plug-ins.
 
     Figures from the log are means over the run's window. What-ifs use the last round's devices,
-    terms and beliefs. With `train`, regret is also measured by real training, over 16 `replicates`
-    by default. The run keeps those figures for later audits and reports. `progress` gets how many
-    choices have been trained, and then how many lies tried, and how many will be at most.
+    terms and beliefs.
+
+    Args:
+        run: A `Run`, or its folder.
+        train: Whether regret is also measured by real training. The run keeps those figures.
+        replicates: With `train`: how many times, from 4 to 10,000. By default 16.
+        progress: Gets how many choices, and then lies, have been tried, and of how many.
+
+    >>> sim.audit(sim.run("three_devices")).is_equilibrium
+    True
     """
     run = run if isinstance(run, Run) else load_run(run)
     if run.rounds.empty:

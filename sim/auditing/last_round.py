@@ -28,7 +28,7 @@ class LastRound:
 
     number: int
     game: Game
-    """With the devices in the modes that they played."""
+    """The round's game, with the devices in the modes that they played."""
     choice: Floats
     forges: Booleans
     tolerance: Tolerance

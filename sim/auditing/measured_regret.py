@@ -21,7 +21,7 @@ from .retraining import Retraining
 from .truthfulness import Progress
 
 MOST_RETRAINED = 16
-"""So many devices are tried at most."""
+"""The most devices that an audit tries by training."""
 REPLICATES = 16
 _MOST_REPLICATES = 10_000
 _CONFIDENCE = 0.95
@@ -43,7 +43,7 @@ class Gain:
     deviation_mode: str = ""
 
     def figures(self) -> dict[str, Any]:
-        """As `Audit` has them. Only a mode that has a name is among them."""
+        """The gain as `Audit` has it. Only a mode that has a name is among its figures."""
         return {name: each for name, each in vars(self).items() if each != ""}
 
 

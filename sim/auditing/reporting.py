@@ -32,11 +32,20 @@ def report(
     subject_to: str | Iterable[str] = (),
     progress: Progress | None = None,
 ) -> None:
-    """Write one HTML file about runs and sweeps, or their folders. This runs their plug-ins.
+    """Write one HTML file about some results. This runs their plug-ins.
 
-    `maximise` or `minimise` names the column that ranks a sweep's cells, and `subject_to` bounds
-    others, as in `analysis.best`. A search or a tournament has a page to itself.
-    `progress` gets how far the audits are, and of how much.
+    Args:
+        results: Runs and sweeps, or one search or tournament, or their folders.
+        out: The file to write, whose name ends in `.html`.
+        maximise: The column by which a sweep's cells are ranked, where more is better.
+        minimise: The column by which they are ranked, where less is better.
+        subject_to: Bounds on other columns' means, such as `"accuracy>=0.9"`.
+        progress: Gets how much is done, and of how much.
+
+    >>> sim.report(sim.run("three_devices"), "report.html")
+    >>> from pathlib import Path
+    >>> "equal_share" in Path("report.html").read_text(encoding="utf-8")
+    True
     """
     path = Path(out)
     if path.suffix.lower() not in (".html", ".htm"):

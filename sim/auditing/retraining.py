@@ -124,7 +124,7 @@ class Replicate:
         return float((own.payoff(accuracy) - own.cost_of(own.local_optimum))[0])
 
     def _utility(self, outcome: Outcome, row: int, alone: float) -> float:
-        """As the market settles it, with the device's own model in place of its curve."""
+        """A device's utility as the market settles it, with its own model in place of its curve."""
         if not self._continues:
             truth = replace(outcome.game.truth, curve=PowerLaw(alone, b=0.0, beta=1.0))
             outcome = replace(outcome, game=replace(outcome.game, truth=truth))

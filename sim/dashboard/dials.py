@@ -16,7 +16,7 @@ _IN_UNITS_OF_COST = ("mean", "sd", "low", "high", "median")
 
 @dataclass(frozen=True)
 class Dials:
-    """As they stand at first, they change nothing."""
+    """The dials for costs and for free-riders. At their defaults they change nothing."""
 
     costs: float = 1.0
     """A factor on the costs that the scenario has."""

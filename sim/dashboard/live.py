@@ -45,7 +45,7 @@ class LiveMarket(Market):
 
     @property
     def next_settings(self) -> Scenario:
-        """Those of the next round."""
+        """The settings of the next round."""
         return self.settings.at(self.round + 1)
 
     @property
@@ -74,7 +74,7 @@ class LiveMarket(Market):
         self._follow(replace(self.wishes, rules=self.wishes.rules | {"mechanism": table}))
 
     def set_dials(self, **dials: float) -> None:
-        """They hold through the scenario's later events, too."""
+        """Turn the dials. They hold through the scenario's later events, too."""
         self._follow(replace(self.wishes, dials=replace(self.wishes.dials, **dials)))
 
     def set_rounds(self, rounds: int) -> None:
@@ -143,7 +143,7 @@ class LiveMarket(Market):
         return {"name": name, "budget": float(f"{truth.cost_of(supply).sum() / 2:.3g}")}
 
     def _costs_from_local_optima(self) -> dict[str, Floats]:
-        """Of the groups that keep their size and their local optima throughout."""
+        """The derived costs of the groups that keep their size and local optima throughout."""
         population, stages = self.core.state.population, self.settings.stages
         return {
             name: population["cost"][population.rows_of(name)]

@@ -9,12 +9,12 @@ from ..scenario.documents import as_written
 from ..scenario.scenario import Scenario
 
 STEP = 0.01
-"""Of a slider."""
+"""The step of a slider."""
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """It gets a list if it has `choices`, a slider if it has `ends`, and else a field of text."""
+    """One control: a list if it has `choices`, a slider if it has `ends`, or a field of text."""
 
     name: str
     value: Any
@@ -25,7 +25,7 @@ class Parameter:
 
 
 def parameters_of(settings: Scenario) -> list[Parameter]:
-    """Those of its mechanism."""
+    """The controls for the parameters of the settings' mechanism."""
     mechanism, picked = settings.mechanism, settings.stackelberg and settings.stackelberg.parameter
     values = as_written(vars(mechanism))
     return [

@@ -82,7 +82,7 @@ def setup_of(market: LiveMarket) -> Setup:
 
 
 def history_of(market: LiveMarket) -> History:
-    """This draws."""
+    """Draw the plots of the rounds so far."""
     if not market.history:
         return History(f"{market.settings.origin}: no round has been played yet.", [])
     run, row = market.so_far(), market.history[-1]

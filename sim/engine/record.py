@@ -29,7 +29,7 @@ class Record:
     server_utility: float
     welfare: float
     slopes: Slopes | None
-    """None without training."""
+    """How the outcome moves with the measured accuracy. None without training."""
     tolerance: Tolerance
     expected_utility: Floats
     regret: Floats

@@ -161,19 +161,19 @@ class Component(Copyable):
         """Calibrate what is new, and amend `state.truth` and `state.belief`."""
 
     def inform(self, state: State) -> dict[str, Any]:
-        """Its fields of the `Context` in which the server posts."""
+        """The feature's fields of the `Context` in which the server posts."""
         return {}
 
     def equip(self, state: State) -> dict[str, Any]:
-        """Its fields of the round's `MarketEnvironment`."""
+        """The feature's fields of the round's `MarketEnvironment`."""
         return {}
 
     def by_device(self, state: State, outcome: Outcome) -> ByDevice:
-        """Its columns of `agents` in this round."""
+        """The feature's columns of `agents` in this round."""
         return {}
 
     def figures(self, state: State, record: Record) -> Row:
-        """Its columns of `rounds` in this round."""
+        """The feature's columns of `rounds` in this round."""
         return {}
 
     def cautions(self, state: State, outcome: Outcome) -> Iterator[str]:
@@ -184,7 +184,7 @@ class Component(Copyable):
         """Learn from a round."""
 
     def saved(self) -> dict[str, Any]:
-        """Its state as arrays, numbers and text, for a checkpoint."""
+        """The feature's state as arrays, numbers and text, for a checkpoint."""
         return {}
 
     def restore(self, saved: dict[str, Any]) -> None:

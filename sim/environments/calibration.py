@@ -249,7 +249,7 @@ class Calibration(Copyable):
         return self._tested(self._federation(assignment, purpose))
 
     def _federation(self, assignment: Assignment, purpose: str = "calibration") -> Federation:
-        """For one round, or to its plateau where training continues."""
+        """A federation that trains for one round, or to its plateau where training continues."""
         trainer = self.trainer
         if trainer.settings.continues:
             rounds = trainer.settings.long_training

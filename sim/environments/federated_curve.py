@@ -51,14 +51,14 @@ class FederatedCurve(Copyable):
         self._streams, self._stated = RandomStreams(scenario.seed), trainer.settings.beliefs
         self._classes = len(trainer.samples.labels)
         self.uses_calibration = scenario.mechanism.buys == "samples" and not scenario.curve
-        """Else devices believe the `[curve]`, or sell updates and have only the rounds to go by."""
+        """False where devices believe the `[curve]`, or sell updates and learn from rounds."""
         is_by_class = isinstance(self._stated, ByClass) and not self._is_auto
         if self.uses_calibration and is_by_class and self._classes > MOST_CLASSES:
             raise ValueError(f"training.beliefs: by_class takes up to {MOST_CLASSES} classes")
         self.is_pooled = type(self._stated) in (Pooled, Auto) or not self.uses_calibration
         self.evidence: Evidence | None = None
         self._covered: dict[str, Any] = {}
-        """Of the calibrations so far: the `noisiest` labels, the `largest` total, and each test
+        """What calibration has covered: the `noisiest` labels, the `largest` total, and each test
         row's `chance_right` in the better trainings."""
         self._fitted: tuple[Evidence | None, Fitted] = None, {}
 

@@ -12,7 +12,7 @@ _DATA_PATHS = "training.dataset:", "training.dataset.file:"
 
 
 def fingerprints_in(state: dict[str, Any]) -> Fingerprints:
-    """Those that a checkpoint or a snapshot was reached with."""
+    """The fingerprints that a checkpoint or a snapshot was reached with."""
     return state.get("source", {}).get("fingerprints", {})
 
 
@@ -32,7 +32,7 @@ def require_same_fingerprints(before: Fingerprints, now: Fingerprints) -> None:
 
 
 def require_same_data(before: Fingerprints, scenario: Scenario) -> None:
-    """The same for a run that will train no more, so that only its data is loaded."""
+    """Refuse another data set for a run that will train no more. No network is loaded."""
     if before and scenario.training:
         samples = samples_of(scenario.training.dataset, scenario.seed)
         require_same_fingerprints(before, {"dataset": samples.fingerprint})

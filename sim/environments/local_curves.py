@@ -27,16 +27,16 @@ class _Kind(NamedTuple):
     device: int
     """The number of the device whose own samples it is measured on, or `_ANY`."""
     size: int
-    """Of that device's share."""
+    """The size of that device's share."""
     kept: float
     right: float
     steps: float
-    """Its own local steps, or 0 for the scenario's."""
+    """The device's own local steps, or 0 for the scenario's."""
     tests_on_own: bool
 
     @property
     def key(self) -> str:
-        """Its name in a checkpoint."""
+        """The kind's name in a checkpoint."""
         return " ".join(map(str, self))
 
 
@@ -60,7 +60,7 @@ class _Anchor(NamedTuple):
 
 
 class LocalCurves(Copyable):
-    """They are never refitted, so that the local optima stand still.
+    """Each device's learning curve alone. None is refitted, so that local optima stand still.
 
     Up to `individual_curves` devices are measured on their own samples. The others borrow.
     """
@@ -70,7 +70,7 @@ class LocalCurves(Copyable):
         self._fits: dict[str, _Fit] = {}
         self._anchors: dict[str, _Anchor] = {}
         self._kinds: list[_Kind] = []
-        """Of the devices present."""
+        """The kind of each device that is present."""
         self._is_own = np.zeros(0, dtype=bool)
         """Whether each of those is the very device that its curve is measured on."""
 

@@ -45,7 +45,7 @@ class ModeEffects(Copyable):
         self._estimates: dict[str, ModeEstimate] = {}
         self._climbs: dict[str, float] = {}
         self._at_home: dict[str, float] = {}
-        """All three go by the way's key. The last is `ModeTable.own_worth`, and is not refitted."""
+        """Each variant's `ModeTable.own_worth`, by its key. It is not refitted."""
 
     def table(self, setting: Setting) -> ModeTable:
         """The devices' table of modes, with the measured figures in it."""

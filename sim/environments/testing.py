@@ -28,10 +28,10 @@ class CommonTest:
         self.mix = class_weights(metric, self.counts)
         """How much each class counts in the common accuracy."""
         self.rows = 1 / float((self.mix**2 / np.maximum(self.counts, 1)).sum())
-        """So many rows of equal weight would tell as much of the common accuracy."""
+        """How many rows of equal weight would tell as much of the common accuracy."""
         per_test_row = samples.telling_part * (_ROWS_PER_TEST_ROW if samples.is_drawn else 1)
         self.rows_over_seeds = self.rows * per_test_row
-        """The same for a mean over many seeds, where repeats of a row count as one."""
+        """How many such rows a mean over many seeds is as good as. Repeats count as one."""
 
     def accuracy(self, is_right: np.ndarray) -> float:
         """The common accuracy."""
@@ -93,7 +93,7 @@ class OwnTests:
     """Half a row short of 1."""
 
     def accuracy(self, is_right: np.ndarray) -> Floats:
-        """Each one's. `is_right` may also be the chance of being right."""
+        """Each device's accuracy. `is_right` may also be the chance of being right."""
         accuracy, labels = self._on_mix(is_right), self.common.labels
         for place, own in self.rows.items():
             counts = np.bincount(labels[own], minlength=self.mix.shape[1])

@@ -12,7 +12,7 @@ from ...federated.assignment import Assignment, ClientSampling
 
 
 class Timekeeper:
-    """For one federation, whose devices are at `rows` of the attendance. The late are not in it."""
+    """Times one federation, whose devices are at `rows` of the participation. None is late."""
 
     def __init__(
         self, participation: Participation, rows: Integers, streams: RandomStreams
@@ -24,11 +24,11 @@ class Timekeeper:
 
     @property
     def sheet(self) -> Timesheet:
-        """Of the communication rounds so far."""
+        """The timesheet of the communication rounds so far."""
         return Timesheet(duration=self._duration, uploads=self._uploads, dropped=self._dropped)
 
     def scheduled(self, assignment: Assignment) -> Assignment:
-        """With a rota, unless all its devices always take part."""
+        """The assignment with client sampling, unless all its devices always take part."""
         chance, cohort = self._participation.chance, self._participation.clock.cohort
         if (chance[self._rows] == 1).all() and np.count_nonzero(chance) <= (cohort or np.inf):
             return assignment

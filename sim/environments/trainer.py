@@ -302,7 +302,7 @@ def rows_of_one(assignment: Assignment) -> np.ndarray | None:
 
 
 def _fingerprint(network: nn.Module, match: Match) -> str:
-    """Of all that a checkpoint does not hold: the layers, frozen weights, and what they are fed."""
+    """A digest of what no checkpoint holds: the layers, frozen weights, and what they are fed."""
     shapes = [list(each.shape) for each in network.state_dict().values()]
     layers = [type(each).__name__ for each in network.modules()]
     parts = [np.array(f"{layers} {shapes}")]

@@ -25,6 +25,18 @@ def delivered_model(run: Market | Run | str | os.PathLike[str], device: int) -> 
 
     It takes raw inputs in the shape that the network got, and scales them itself. For a table,
     its `encode` makes those from a DataFrame. Its `labels` name its outputs, in order.
+
+    Args:
+        run: A `Market`, a `Run` or its folder.
+        device: The device's number.
+
+    >>> training = {"dataset": "digits", "model": "logistic", "communication_rounds": 2}
+    >>> devices = {"all": {"count": 2, "cost": 0.001, "capacity": 50}}
+    >>> keys = {"rounds": 1, "mechanism": {"name": "realfm", "deliver": True}}
+    >>> devices["all"] |= {"cost": 0.1, "strategy": {"name": "fixed", "contribution": 50}}
+    >>> result = sim.run(keys | {"training": training, "devices": devices})
+    >>> len(sim.delivered_model(result, 0).labels)
+    10
     """
     if isinstance(device, str):
         raise ValueError(f"give the device's number, which is beside {device!r} in the log")

@@ -24,9 +24,15 @@ _SCENARIOS_KEYS = Scenario.model_fields.keys() - {"seed", "population", "devices
 class Market(mesa.Model):
     """A server and its devices. docs/tutorials/mesa.md shows how to work with them.
 
-    `scenario` is a preset's name, a path or a `Scenario`. Keywords override its keys, as in
-    `Market("quickstart", seed=1)` or `Market("quickstart", **{"devices.phones.cost": 0.01})`.
-    `device_class` is a subclass of `Device` for all devices, or a dictionary of them by group.
+    Args:
+        scenario: A preset's name, a TOML file, a run's folder, a dictionary or a `Scenario`.
+        device_class: A subclass of `Device` for all devices, or a dictionary of them by group.
+        kwargs: Keys to override, as in `seed=1` or `**{"devices.phones.cost": 0.01}`.
+
+    >>> market = sim.Market("three_devices", seed=1)
+    >>> market.step()
+    >>> market.round, market.device(0).contribution
+    (1, 0.0)
     """
 
     def __init__(
@@ -121,7 +127,7 @@ class Market(mesa.Model):
 
     @property
     def agents_by_type(self) -> Any:
-        """As `agents`, by class."""
+        """The agents by class. Asking makes every device."""
         self._host.roster.make_all()
         return super().agents_by_type
 

@@ -33,10 +33,15 @@ class Round:
     Call `choose`, `train`, `settle` and `close` in that order, or `abandon` it at any point. An
     error in a phase abandons the round. In a `with` block so does any other error, and the end of
     the block plays the phases that are left. Arrays have one entry for each of `devices`.
+
+    >>> with sim.Market("three_devices").open_round() as this_round:
+    ...     this_round.choose({0: 100})
+    >>> this_round.choices.tolist()
+    [100.0, 0.0, 300.0]
     """
 
     number: int
-    """From 1."""
+    """The round's number, from 1."""
     game: Game
     """The posted terms, and what each choice is expected to be worth under them."""
 

@@ -23,11 +23,16 @@ def run(
     resume: bool = False,
     progress: Progress | None = None,
 ) -> Run:
-    """Play a scenario, or a `Market` that you made, and return its tables.
+    """Play a scenario or a market to its end, and return its tables.
 
-    With `out`, each round is saved in that folder, which must be new or empty. With `resume`, a
-    run that is already there goes on where it stopped, also to more `rounds` than it first had.
-    `progress` gets each row of `rounds`.
+    Args:
+        scenario: Whatever `load_scenario` takes, or a `Market` that you made.
+        out: A new or empty folder, in which each round is saved. By default, none.
+        resume: Whether a run in `out` goes on where it stopped, also to more `rounds`.
+        progress: Gets each row of `rounds`.
+
+    >>> sim.run("three_devices").agents["contribution"].tail(3).tolist()
+    [0.0, 0.0, 400.0]
     """
     source = scenario if isinstance(scenario, Market) else load_scenario(scenario)
     if out is None:

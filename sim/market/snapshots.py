@@ -19,12 +19,20 @@ _AGENTS_BASICS = {"model", "unique_id", "number", "_link"}
 
 @dataclass(frozen=True, kw_only=True)
 class Snapshot:
-    """A market between two rounds. Get one from `Market.snapshot`, for `Market.restore`."""
+    """A market between two rounds. Get one from `Market.snapshot`, for `Market.restore`.
+
+    >>> market = sim.Market("three_devices")
+    >>> snapshot = market.snapshot()
+    >>> market.step()
+    >>> market.restore(snapshot)
+    >>> market.round
+    0
+    """
 
     round: int
     """How many rounds had been played."""
     saved: "_Saved" = field(repr=False)
-    """Not public."""
+    """The market's state and the user's objects. It is not public."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -40,7 +40,7 @@ class LongTraining:
                 self.accuracy = saved["accuracy"].tolist()
 
     def aim_at(self, epoch: int) -> Federation:
-        """Its federation, with the rounds that end this epoch."""
+        """The training's federation, with the communication rounds that end this epoch."""
         federation = self._federation
         batches = math.ceil(
             federation.assignment.weight.max() / federation.learner.recipe.batch_size

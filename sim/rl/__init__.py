@@ -21,11 +21,16 @@ def parallel_env(
 ) -> "MarketEnv":
     """A `ParallelEnv` of rounds, with utilities as rewards. See docs/how-to/rl.md.
 
-    `devices` are numbers, or groups' names. By default they are all, or with `server` none.
-    `server` maps parameters of the mechanism to their ranges, and seats an agent that sets them.
-    `maximum` is what a device gives with an action of 1, by default its capacity. With `reports`,
-    each seated device also picks a factor in that range by which to misreport its cost. With
-    `flat`, a device's action is always one vector, as most libraries need.
+    Args:
+        scenario: A preset's name, a TOML file, a run's folder, a dictionary or a `Scenario`.
+        devices: The seated devices' numbers, or groups. By default all, or with `server` none.
+        server: Parameters of the mechanism with their ranges, for an agent that sets them.
+        maximum: What a device gives with an action of 1. By default, its capacity.
+        reports: A range of factors, from which each seated device picks one to put on its cost.
+        flat: Whether a device's action is always one vector, as most libraries need.
+
+    >>> sim.parallel_env("three_devices", devices=[0, 1]).possible_agents
+    ['device_0', 'device_1']
     """
     if not find_spec("pettingzoo"):
         raise ImportError('parallel_env needs PettingZoo: pip install "fedmarket[rl]"')

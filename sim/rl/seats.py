@@ -124,7 +124,7 @@ class DeviceSeat:
         return [*known, *posted, min(allowed), max(allowed), own.truth.most_in_time[0]]
 
     def outcome(self, market: Market) -> tuple[float, dict[str, float]]:
-        """Its reward for the last round, and its `info`."""
+        """The device's reward for the last round, and its `info`."""
         device = market.device(self.number)
         return device.utility, {name: getattr(device, name) for name in _FOR_THE_EXPERIMENTER}
 
@@ -165,7 +165,7 @@ class ServerSeat:
         return [market.round / market.settings.rounds, *(last.get(it, 0) for it in self._columns)]
 
     def outcome(self, market: Market) -> tuple[float, dict[str, float]]:
-        """Its reward for the last round, and as its `info` that round's row."""
+        """The server's reward for the last round, and as its `info` that round's row."""
         return _last_row(market)["server_utility"], dict(_last_row(market))
 
     @property
@@ -180,7 +180,7 @@ def _last_row(market: Market) -> Mapping[str, Any]:
 def _within(
     who: str, action: Any, low: int, high: int, count: int = 1, whole: bool = False
 ) -> list[float]:
-    """So many numbers from `low` to `high`. Many learners overshoot, so that gets a warning."""
+    """An action as so many numbers from `low` to `high`. Overshooting gets a warning."""
     try:  # as objects, since a whole number may be too large for a float
         near = [min(max(each, low - 1), high + 1) for each in np.asarray(action, object).flat]
         numbers: Floats = np.array(near, dtype=np.float64)

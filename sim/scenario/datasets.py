@@ -22,7 +22,7 @@ class OwnerList:
 
     names: tuple[str, ...] = ()
     column: str | None = None
-    """The one that names them, in a table."""
+    """The column that names the owners, in a table."""
 
 
 def parse_dataset(value: Any, folder: Path) -> Any:

@@ -69,7 +69,7 @@ class Family:
         return parameter in inspect.signature(kind).parameters
 
     def parse_optional(self, value: Any, folder: Path) -> Any:
-        """As `parse`, where "none" stands for no member."""
+        """A member as `parse` makes it, or None for "none"."""
         name = value.get("name") if isinstance(value, dict) else value
         return None if value is None or name == "none" else self.parse(value, folder)
 

@@ -147,12 +147,12 @@ class Group(Settings):
 
     @property
     def owner_names(self) -> tuple[str, ...] | None:
-        """Its devices' owners, by seat, as the data spells them. None if rows are dealt to it."""
+        """The devices' owners, by seat, as the data spells them. None if rows are dealt."""
         return self._owner_names
 
     @property
     def offered_modes(self) -> dict[str, Mode]:
-        """Its modes, without those that were removed."""
+        """The group's modes, without those that were removed."""
         stated = self.modes if isinstance(self.modes, dict) else {}
         return {name: mode for name, mode in stated.items() if isinstance(mode, Mode)}
 

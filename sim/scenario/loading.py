@@ -20,10 +20,14 @@ ScenarioLike = Scenario | Mapping[str, Any] | str | os.PathLike[str]
 
 
 def load_scenario(source: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> Scenario:
-    """A checked scenario from a TOML file, a preset's name, a dictionary or another scenario.
+    """A checked scenario. Raises `ScenarioError` on bad input.
 
-    `overrides` maps dotted keys to values, as in `{"devices.phones.cost": 0.01}`. A value may be
-    an object of your own, such as a mechanism. Raises `ScenarioError` on bad input.
+    Args:
+        source: A preset's name, a TOML file, a run's folder, a dictionary or a `Scenario`.
+        overrides: Dotted keys with their values. A value may be an object, such as a mechanism.
+
+    >>> sim.load_scenario("three_devices", {"curve.k": 2}).curve.k
+    2.0
     """
     if isinstance(source, Scenario):
         if not overrides:

@@ -74,7 +74,7 @@ class _Known:
         self._by_fold = {folded(name): name for name in self.names}
 
     def named_by(self, group: Group) -> Names | None:
-        """Those that a group lists, in its key or in its table. None if it lists none."""
+        """The owners that a group lists, in its key or in its table. None if it lists none."""
         if not self.names:
             raise ValueError(
                 "the data set has no owners; name a table's owner column in training.dataset, or "
@@ -98,7 +98,7 @@ class _Known:
         return in_table
 
     def _column_of(self, table: DeviceTable) -> str | None:
-        """One that is called so, or else text that names owners. Numbers could match by chance."""
+        """A table's owner column: by its name, or else text that names owners, never numbers."""
         for key in (*_COLUMNS, key_for(self._column or "")):
             if key in table.attributes:
                 return key

@@ -19,7 +19,7 @@ class Places:
         return next((place for place in alike if self.members[place] == member), None)
 
     def add(self, member: Any) -> int:
-        """The same, after adding it if it is new."""
+        """A member's place, after adding it if it is new."""
         if (place := self.find(member)) is None:
             place = len(self.members)
             self.members.append(member)

@@ -46,7 +46,11 @@ class Stage:
 
 
 class Scenario(TopLevel):
-    """A checked scenario, from `load_scenario`. docs/reference/scenario.md lists the keys."""
+    """A checked scenario, from `load_scenario`. docs/reference/scenario.md lists the keys.
+
+    >>> sim.load_scenario("three_devices").at(1).size
+    3
+    """
 
     _origin: str = PrivateAttr("scenario")
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
@@ -98,7 +102,7 @@ class Scenario(TopLevel):
 
     @cached_property
     def all_modes(self) -> list[Mode]:
-        """Those that any group ever has."""
+        """The modes that any group ever has."""
         groups = (group for stage in self.stages for group in stage.changed_groups.values())
         return [mode for group in groups for mode in group.offered_modes.values()]
 

@@ -39,7 +39,7 @@ class ServerSettings(Settings):
         return None if isinstance(value, str) and value == "none" else value
 
     def value(self, accuracy: Numbers) -> Floats:
-        """φ_C(A)."""
+        """φ_C(A): what a model of this accuracy is worth to the server."""
         return self.payoff_scale * self.payoff.value(accuracy)
 
 

@@ -47,7 +47,7 @@ def rounded_shares(groups: dict[str, Group], population: int | None) -> Iterator
 
 
 def _exact_sizes(groups: dict[str, Group], population: int | None) -> dict[str, float]:
-    """Those of the groups that have a share, with "rest" last."""
+    """The unrounded sizes of the groups that have a share, with "rest" last."""
     shares = {name: group.share for name, group in groups.items() if group.share is not None}
     if population is None:
         if shares:

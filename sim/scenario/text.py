@@ -21,7 +21,7 @@ def decode(content: bytes) -> str:
 
 
 def encoding_of(blocks: Iterable[bytes]) -> str:
-    """The same choice for a large file. Pieces of plain ASCII tell nothing, and are not kept."""
+    """The encoding of a large file. Pieces of plain ASCII tell nothing, and are not kept."""
     mixed = (block for block in blocks if not block.isascii())
     pieces = (block[at : at + _PIECE] for block in mixed for at in range(0, len(block), _PIECE))
     telling = b"".join(piece for piece in pieces if not piece.isascii()) or b" "

@@ -37,12 +37,31 @@ def design(
     resume: bool = False,
     progress: Progress | None = None,
 ) -> Design:
-    """Search some keys for the best outcome of real play, into the folder `out`.
+    """Search some keys for the best outcome of real play.
 
-    `over` maps dotted keys to a range, as the tuple `(low, high)`, or to a list of values. One
-    goal gives a winner, and two a Pareto front. A constraint is text such as `"accuracy>=0.9"`.
-    A trial's figure is a mean over `seeds`. The figures to report are those on `fresh_seeds`.
-    With `resume`, a stored search goes on, also to more trials. The rest is as in `sweep`.
+    One goal gives a winner, and two a Pareto front. A trial's figure is a mean over `seeds`. The
+    figures to report are those on `fresh_seeds`.
+
+    Args:
+        scenario: A preset's name, a TOML file, a run's folder, a dictionary or a `Scenario`.
+        out: The folder for the results, which must be new or empty.
+        over: Dotted keys, each with a range `(low, high)` or a list of values.
+        maximise: The column, or columns, of `rounds` of which more is better.
+        minimise: Columns of which less is better.
+        subject_to: Bounds on other columns' means, such as `"accuracy>=0.9"`.
+        trials: How many settings are tried.
+        seeds: How many seeds each is played with.
+        fresh_seeds: On how many further seeds the winners are scored, from 2.
+        batch: How many trials are proposed at once.
+        workers: How many local processes play. By default, one for each core or GPU.
+        scheduler: The address of a Dask scheduler, to play on a cluster.
+        resume: Whether to go on with, extend or repair the work that is in `out`.
+        progress: Gets how much is done, and of how much.
+
+    >>> over, few = {"curve.k": [1, 2]}, {"seeds": 1, "fresh_seeds": 2, "workers": 1}
+    >>> found = sim.design("three_devices", "runs/k", over=over, maximise="welfare", **few)
+    >>> found.best["curve.k"].unique().tolist()
+    [1]
     """
     base = base_of(scenario, {}, over)
     if base.sweep:

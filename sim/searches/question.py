@@ -19,9 +19,9 @@ class Effort:
 
     trials: int
     seeds: int
-    """For each trial."""
+    """How many seeds each trial is played with."""
     fresh_seeds: int
-    """For each winner. An interval needs two."""
+    """How many more seeds each winner is played with. An interval needs two."""
     batch: int
     """How many trials are proposed at once."""
 
@@ -69,7 +69,7 @@ class Question:
 
     @property
     def fresh_seeds(self) -> range:
-        """Those after the trials'. They have no say in who wins."""
+        """The seeds after those of the trials. They have no say in who wins."""
         return range(self.trial_seeds.stop, self.trial_seeds.stop + self.effort.fresh_seeds)
 
     def described(self) -> dict[str, Any]:

@@ -135,7 +135,7 @@ def _trials(question: Question, trials: Sequence[Trial]) -> pd.DataFrame:
 
 
 def _on_fresh_seeds(question: Question, winners: Sequence[Trial]) -> pd.DataFrame:
-    """As in a trial, a figure needs every seed."""
+    """The winners' figures on the fresh seeds. As in a trial, a figure needs every seed."""
     rows, seeds = [], question.fresh_seeds
     for trial in winners:
         if whole := [name for name, mean in trial.means(seeds).items() if not math.isnan(mean)]:

@@ -26,7 +26,7 @@ class Trial:
     point: Point
     labels: dict[str, Any]
     endings: dict[int, Ending] = field(default_factory=dict)
-    """By seed."""
+    """How each seed's run ended."""
     has_failed: bool = False
     """Whether an earlier call saw it fail, and may have proposed later trials without it."""
 
@@ -35,11 +35,11 @@ class Trial:
         return f"trial-{self.number:03}-seed-{seed}"
 
     def ended(self, seeds: range) -> list[Ending]:
-        """Of these seeds' runs, those that have ended."""
+        """The endings of those of these seeds' runs that have ended."""
         return [self.endings[seed] for seed in seeds if seed in self.endings]
 
     def error(self, seeds: range) -> str:
-        """That of the first run that failed, or ""."""
+        """The error of the first run that failed, or ""."""
         return next((each.error for each in self.ended(seeds) if each.error), "")
 
     def means(self, seeds: range) -> dict[str, float]:

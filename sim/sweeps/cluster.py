@@ -89,7 +89,7 @@ class Cluster:
             yield job, ending
 
     def _sent(self, dataset: str) -> Any:
-        """As a task's result, a file's data is sent once, and outlives the worker that held it."""
+        """A file's data as a task's result, which is sent once and outlives its worker."""
         if dataset not in self._data:
             self._data[dataset] = self._client.submit(bytes, _pack(Path(dataset)), pure=False)
         return self._data[dataset]

@@ -32,12 +32,23 @@ def sweep(
     resume: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Sweep:
-    """Play every cell with every seed, into the folder `out`.
+    """Play every cell with every seed. A run that fails is recorded, and the others go on.
 
-    `vary` maps dotted keys to their values, and adds to the scenario's `[sweep]` table. `cells` and
-    `seeds` replace that table's. A run that fails is recorded in the summary, and the others go on.
-    With `resume`, a stored sweep goes on, also with more rounds, seeds, values or cells.
-    `progress` gets the number of runs that are done, and of all.
+    Args:
+        scenario: A preset's name, a TOML file, a run's folder, a dictionary or a `Scenario`.
+        out: The folder for the results, which must be new or empty.
+        vary: Dotted keys, each with a list of values. It adds to the scenario's `[sweep]`.
+        cells: Dictionaries of dotted keys, in the place of the scenario's.
+        seeds: How many seeds each cell is played with.
+        workers: How many local processes play. By default, one for each core or GPU.
+        scheduler: The address of a Dask scheduler, to play on a cluster.
+        resume: Whether a stored sweep goes on, also with more rounds, seeds, values or cells.
+        progress: Gets how much is done, and of how much.
+
+    >>> vary = {"curve.k": [1, 2]}
+    >>> swept = sim.sweep("three_devices", "runs/k", vary=vary, seeds=2, workers=1)
+    >>> swept.summary["cell"].tolist()
+    ['curve.k=1', 'curve.k=1', 'curve.k=2', 'curve.k=2']
     """
     base = _with_plan(load_scenario(scenario), vary or {}, cells, seeds)
     folder = Folder(Path(out).absolute())

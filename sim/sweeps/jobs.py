@@ -13,7 +13,7 @@ class Job:
     """A scenario with its files. It holds no `Path`, which another system could not unpickle."""
 
     name: str
-    """Of its folder, within that of the sweep, the search or the tournament."""
+    """The name of the run's folder, within that of the sweep, the search or the tournament."""
     document: dict[str, Any]
     inputs: dict[str, bytes]
     origin: str

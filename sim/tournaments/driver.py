@@ -44,12 +44,29 @@ def tournament(
     resume: bool = False,
     progress: Progress | None = None,
 ) -> League:
-    """Tune every mechanism in every world, and rank them on fresh seeds, into the folder `out`.
+    """Tune every mechanism in every world, and rank them on fresh seeds.
 
-    `mechanisms` and `worlds` are lists, or dictionaries by name. They join the built-in ones,
-    unless `only` or `only_worlds` is set. By default an entrant gets 12 `trials` on 3 `seeds` to
-    maximise `welfare`, and is scored on 8 `fresh_seeds`. With `resume`, a stored tournament
-    goes on under its own rules, and takes in what is new. The rest is as in `sweep`.
+    Args:
+        mechanisms: A list, or a dictionary by name. They join the built-in ones.
+        out: The folder for the results, which must be new or empty.
+        worlds: Scenarios, as a list or a dictionary by name. They join the standard ones.
+        only: Whether the built-in mechanisms stay out.
+        only_worlds: Whether the standard worlds stay out.
+        maximise: The column of `rounds` to rank by. By default `welfare`.
+        trials: How many settings each entrant tries in each world. By default 12.
+        seeds: How many seeds a trial is played with. By default 3.
+        fresh_seeds: On how many further seeds an entrant is scored. By default 8.
+        seed: The first seed.
+        workers: How many local processes play. By default, one for each core or GPU.
+        scheduler: The address of a Dask scheduler, to play on a cluster.
+        resume: Whether a stored tournament goes on by its own rules, and takes in what is new.
+        progress: Gets how much is done, and of how much.
+
+    >>> only = {"worlds": ["three_devices"], "only": True, "only_worlds": True}
+    >>> few = {"seeds": 1, "fresh_seeds": 2, "workers": 1}
+    >>> league = sim.tournament(["local", "equal_share"], "runs/league", **only, **few)
+    >>> sorted(set(league.table["entrant"]))
+    ['equal_share', 'local']
     """
     folder = Folder(Path(out).absolute())
     folder.require_vacant(unless_resumed=resume)
@@ -85,7 +102,7 @@ def tournament(
 
 
 def _searches(lineup: Lineup, here: bool) -> tuple[list[Search], Refusals]:
-    """Those that are still to be played, and those that cannot be."""
+    """The searches that are still to be played, and those that cannot be."""
     rules, home = lineup.rules, lineup.folder.path
     goals = Goals.of(maximise=str(rules["maximise"]))
     effort = Effort(rules["trials"], rules["seeds"], rules["fresh_seeds"], _BATCH)

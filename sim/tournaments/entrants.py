@@ -28,11 +28,11 @@ class Entrant:
 
     name: str
     table: dict[str, Any]
-    """As a scenario would have it."""
+    """The mechanism as a scenario would state it."""
     digests: dict[str, str]
-    """Those of the user's files that define it."""
+    """Digests of the user's files that define the mechanism."""
     kind: Any = field(default=None, compare=False)
-    """Its class. One that comes from a folder is loaded only if it has to play."""
+    """The mechanism's class. One that comes from a folder is loaded only if it has to play."""
 
     @classmethod
     def of(cls, name: str | None, given: Any) -> Self:

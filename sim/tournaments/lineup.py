@@ -101,7 +101,7 @@ class Lineup:
             raise ScenarioError("name at least one world, since the standard ones are left out")
 
     def entrant(self, number: int) -> Entrant:
-        """With its class: as it was given, or else from its copy."""
+        """An entrant with its class: as it was given, or else from the folder's copy."""
         entrant, path = self.entrants[number], self._entrant_folder(number)
         if entrant.kind is None:
             _require_sound(path, entrant.digests)
@@ -112,7 +112,7 @@ class Lineup:
         return self.entrants[number]
 
     def world(self, number: int) -> World:
-        """As it was given, or else from its copy."""
+        """A world as it was given, or else from the folder's copy."""
         stored, path = self.worlds[number], self._world_folder(number)
         if stored["name"] not in self._loaded:
             _require_sound(path, stored["inputs"])

@@ -48,7 +48,7 @@ class World:
 
     @property
     def fingerprints(self) -> Fingerprints:
-        """Those of its data set and its network, which a folder keeps no copy of."""
+        """Digests of the world's data set and network, which a folder keeps no copy of."""
         return self._start[1]
 
     @cached_property

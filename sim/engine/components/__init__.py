@@ -30,7 +30,7 @@ COMPONENTS: tuple[type[Component], ...] = (
     Delivery,
     ServerMemory,
 )
-"""Their hooks are called in this order. So beliefs are layered: modes, time, and warm start."""
+"""The order in which hooks are called. So beliefs are layered: modes, time, and warm start."""
 
 
 def columns_under(settings: Scenario, mechanism: Mechanism) -> Tables:

@@ -10,7 +10,7 @@ from ..state import Component, State
 
 
 class OwnTesting(Component):
-    """Its columns come with the first round in which a device tests on its own data."""
+    """Logs each device's own accuracy, from the first round in which any tests on its own data."""
 
     def is_on(self, state: State) -> bool:
         return bool(state.now.training and state.population["tests_on"].any())

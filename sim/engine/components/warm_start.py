@@ -39,14 +39,14 @@ class WarmStarting(Component):
 
     @property
     def rate(self) -> ConvergenceRate:
-        """As calibrated on ordinary samples. With no calibration, a round reaches the plateau."""
+        """The rate on ordinary samples. With no calibration, one round reaches the plateau."""
         return self._rate or _AT_ONCE
 
     def is_on(self, state: State) -> bool:
         return state.scenario.continues
 
     def local_curve(self, state: State, curve: Curve) -> Curve:
-        """For devices that have only the untrained model, which everyone can have."""
+        """The curve of devices that have only the untrained model, which everyone can have."""
         if state.source.is_calibrated and not self._rate and state.population["capacity"].any():
             self._rate = _calibrated(state)
         return WarmStartCurve(curve, _accuracies(state, {})[1], self.rate.up)

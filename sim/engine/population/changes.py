@@ -26,7 +26,7 @@ class Changes:
         return bool(self.settings or self.leaving) or self.mechanism is not None
 
     def copy(self) -> "Changes":
-        """The same changes, which later ones leave alone."""
+        """A copy that later changes leave alone."""
         settings = {key: dict(values) for key, values in self.settings.items()}
         return Changes(settings, set(self.leaving), self.mechanism)
 

@@ -89,7 +89,7 @@ class _Namesakes:
             self._values.setdefault((table["name"], key), set()).add(repr(value))
 
     def label(self, strategy: Any) -> str:
-        """Its name, with the parameters in which it differs from a namesake."""
+        """A strategy's name, with the parameters in which it differs from a namesake."""
         table = STRATEGY.table(strategy)
         details = ", ".join(
             f"{key}={value}"

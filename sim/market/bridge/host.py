@@ -26,7 +26,7 @@ class Host:
         self.clock.show()
 
     def count_round(self) -> None:
-        """As `show_round`, for one more round. A market that the user has stopped stays so."""
+        """Let Mesa know of one more round. A market that the user has stopped stays so."""
         stopped = not self.model.running
         self.show_round()
         if stopped:

@@ -16,7 +16,7 @@ from ...scenario.scenario import Scenario
 
 @dataclass(frozen=True, kw_only=True)
 class Part:
-    """It holds the round's own arrays, and makes tables of them only when asked."""
+    """One round of the log. It holds the round's arrays, and makes tables only when asked."""
 
     row: Row
     agents: ByDevice
@@ -26,7 +26,7 @@ class Part:
 
     @property
     def round(self) -> int:
-        """Its number."""
+        """The round's number."""
         return self.row["round"]
 
     @property

@@ -70,7 +70,7 @@ class StoredRun:
 
     @property
     def fingerprints(self) -> dict[str, str]:
-        """Those of the data set and the network that were trained on, if they can be compared."""
+        """Digests of the data set and the network that were trained on, if comparable."""
         return {} if self.is_outdated else fingerprints_in(self.checkpoint)
 
     def require_same(self) -> None:

@@ -34,7 +34,7 @@ class DateSpelling:
 
     @classmethod
     def of(cls, sheet: Sheet, key: str, gaps: tuple[str, ...]) -> Self | None:
-        """None unless most of the column's cells look like dates. Refuses an ambiguous one."""
+        """A column's dates, or None unless most cells look like one. Refuses ambiguous ones."""
         cells, codes = sheet.distinct(key)
         some = [each for each in cells[:_LOOKED_AT] if each.lower() not in gaps]
         if sum(map(_is_date, some)) <= len(some) / 2:
@@ -77,7 +77,7 @@ def _is_date(cell: str) -> bool:
 
 
 def _may_begin_with_years(cells: list[str]) -> bool:
-    """As 20-05-09 may, if the last numbers could be days, and vary more than the first."""
+    """Whether the last numbers, as in 20-05-09, could be days, and vary more than the first."""
     triples = [list(map(int, re.findall(r"\d+", cell)[:3])) for cell in cells]
     if not triples:
         return False

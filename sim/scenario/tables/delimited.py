@@ -40,7 +40,7 @@ class Delimited:
     def regular_columns(
         self, separator: str, header: Header
     ) -> tuple[dict[str, Any], Integers] | None:
-        """The same through Arrow, which is far faster. None for a file that it reads otherwise.
+        """The columns through Arrow, which is far faster. None for a file that it reads otherwise.
 
         That is one with rows of several lengths, a line break in the header or above it, or a space
         between a separator and a quote.

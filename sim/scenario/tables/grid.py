@@ -26,7 +26,7 @@ class Header(NamedTuple):
     is_wide: bool
     """Whether it has several cells, as a title has not."""
     earliness: int
-    """Its place among the rows, negated."""
+    """The header's place among the rows, negated."""
 
 
 def find_header(rows: Sequence[list[str]], known: Collection[str]) -> Header | None:

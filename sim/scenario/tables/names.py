@@ -8,7 +8,7 @@ _WHOLE = re.compile(r"^([+-]?\d+)[.,]0{1,2}$")
 
 
 def tidy(cell: str) -> str:
-    """With single spaces, 7 for 7.0, and a date without its midnight."""
+    """A cell with single spaces, 7 for 7.0, and a date without its midnight."""
     return _WHOLE.sub(r"\1", " ".join(cell.split())).removesuffix(" 00:00:00")
 
 

@@ -75,7 +75,7 @@ class SampleTable(Settings):
 
     @property
     def owner_column(self) -> str | None:
-        """Of several files, each is an owner, unless a column says otherwise."""
+        """The column that names owners. Of several files, each is an owner if there is none."""
         return BY_FILE if self.owner is None and self.has_many_files else self.owner
 
     def read(self) -> OneSet:

@@ -15,7 +15,7 @@ from ....agents.base import Booleans, Floats, Integers
 from ..distributions import Span
 
 compute: Any = pyarrow.compute
-"""Its functions are made on import, so a type checker does not see them."""
+"""Arrow's compute module, whose functions are made on import and hidden from type checkers."""
 
 _EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _THOUSANDS = {".": "[, '’\xa0\u202f]", ",": "[. '’\xa0\u202f]"}
@@ -185,7 +185,7 @@ def _written(mark: str) -> str:
 
 
 def _first(is_true: Any) -> int:
-    """Its place, or −1."""
+    """The place of the first true entry, or −1."""
     return compute.index(is_true, True).as_py()
 
 

@@ -34,11 +34,11 @@ class Tab:
         self._sheet = book.get_sheet_by_name(name, load_merged_cells=not self._is_ods)
 
     def rows(self) -> Iterator[list[str]]:
-        """As they are stored: a merged value stands in its first cell alone."""
+        """The rows as they are stored: a merged value stands in its first cell alone."""
         return ([_text(cell) for cell in row] for row in self._cells())
 
     def rows_with_header_at(self, place: int) -> Iterator[list[str]]:
-        """With merged cells filled. A header of several rows becomes one, and the rest blank."""
+        """The rows with merged cells filled. A header of several rows is joined into one."""
         merges = [each for each in self._merges if each[0][0] <= place <= each[1][0]]
         spanned = {at for (_, a), (_, b) in merges if a < b for at in range(a, b + 1)}
         own, below = [*islice(self.rows(), place, place + 2), []][:2]
