@@ -1,7 +1,8 @@
 """Set up a virtual environment in .venv, and work in it. Needs only Python 3.11 or later.
 
 python tasks.py run [ARGUMENTS]    fedmarket run; the quickstart by default
-python tasks.py test [ARGUMENTS]   pytest
+python tasks.py test [ARGUMENTS]   pytest; the quick tier by default
+python tasks.py slow               the slow tier of the tests
 python tasks.py install            only set up, with the tools for testing
 python tasks.py lint               ruff, pyright and import-linter
 python tasks.py wheel              build the wheel, and use it outside the checkout
@@ -49,7 +50,9 @@ def main(task: str = "", *arguments: str) -> None:
         install(".[test]")
     elif task == "test":
         install(".[test]")
-        call("pytest", *(arguments or ["-q", "-n", "2"]))
+        call("pytest", *(arguments or ["-q", "-n", "2", "-m", "not slow"]))
+    elif task == "slow":
+        main("test", "-q", "-n", "2", "-m", "slow")
     elif task == "lint":
         install(".[test]")
         call("ruff", "check", ".")

@@ -28,16 +28,17 @@ from federated.models import CNN, MLP
 from federated.optimizers import Adam
 from federated.recipe import Recipe
 from federated.scoring.validation import Validation
+from federated.watchers import Appraisal, Screening
 
 FEATURES = {
     "none": {},
     "Adam, kept": {"optimizer": Adam(), "keep_optimizer_state": True},
     "privacy": {"private": True},
-    "cosine": {"watcher": (detectors.Screening, detectors.Cosine())},
-    "novelty": {"watcher": (detectors.Screening, detectors.Novelty())},
-    "shapley, detector": {"watcher": (detectors.Screening, detectors.Shapley())},
-    "shapley, values": {"watcher": (valuations.Appraisal, valuations.Shapley())},
-    "leave_one_out": {"watcher": (valuations.Appraisal, valuations.LeaveOneOut())},
+    "cosine": {"watcher": (Screening, detectors.Cosine())},
+    "novelty": {"watcher": (Screening, detectors.Novelty())},
+    "shapley, detector": {"watcher": (Screening, detectors.Shapley())},
+    "shapley, values": {"watcher": (Appraisal, valuations.Shapley())},
+    "leave_one_out": {"watcher": (Appraisal, valuations.LeaveOneOut())},
 }
 
 

@@ -21,6 +21,13 @@ settings.register_profile(
 settings.load_profile("suite")
 
 
+def pytest_collection_modifyitems(items):
+    """Whatever needs a browser or larger data is in the slow tier."""
+    for item in items:
+        if {"page", "mnist", "cifar_sample"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
 def large_data(entry):
     folder = os.environ.get("FEDMARKET_DATA")
     if not folder or not (Path(folder) / entry).exists():

@@ -149,18 +149,29 @@ def test_the_first_tutorial_agrees_with_the_code(script):
     ).misreport_factor
 
 
-def test_the_readme_shows_the_real_audit_and_league(cli):
+def test_the_readme_shows_the_real_audit(cli):
     (_, title, code), (_, _, commands), (_, _, shown) = blocks("../README.md")[1:]
     Path(title).write_text(code)
     printed = [cli(*line.split()[1:]).stdout for line in commands.splitlines()][-1]
     assert [line for line in shown.splitlines() if line not in printed] == []
 
+
+@pytest.mark.slow
+def test_the_leagues_baselines_play_as_published_and_the_readme_quotes_it(tmp_path):
     league = section("how-to/tournament.md", "The league").splitlines()
     league = [line.strip("| ").split(" | ") for line in league if line.count("|") == 12]
     full = {" | ".join(row[at] for at in (0, 1, 3, 5, 6, 8, 9)) for row in league if row[10:]}
     quoted = re.findall(r"^\| (\d.*) \|$", section("../README.md", "The league"), re.MULTILINE)
     assert {each.replace("`", "") for each in quoted} <= full
     assert quoted
+
+    # These two have nothing to tune, so they take a minute where the whole league takes twenty.
+    played = sim.tournament(["equal_share", "local"], tmp_path, only=True, workers=1).table
+    published = {row[1]: row for row in league}
+    for row in played.head(2).to_dict("records"):
+        stated = [float(published[row["entrant"]][at]) for at in (3, 5, 6, 7)]
+        found = [row[name] for name in ("welfare", "server_utility", "device_utility", "accuracy")]
+        assert found == pytest.approx(stated, rel=0.02)
 
 
 def test_every_column_is_in_the_reference():
@@ -188,7 +199,8 @@ def test_every_column_is_in_the_reference():
 
 def test_every_analysis_function_is_in_its_page():
     page = (DOCS / "how-to/analysis.md").read_text(encoding="utf-8")
-    assert [name for name in analysis.__all__ if name.islower() and name not in page] == []
+    as_code = set(re.findall(r"(\w+)\(", page) + re.findall(r"`(\w+)`", page))
+    assert [name for name in analysis.__all__ if name.islower() and name not in as_code] == []
 
 
 def test_links_lead_somewhere():
@@ -233,6 +245,7 @@ def script(cli, tmp_path, monkeypatch):
         sys.modules.pop(file.stem, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     [
@@ -268,6 +281,7 @@ def test_the_worked_study_gives_each_hospital_its_own_patients():
         assert device.capacity == pytest.approx(0.72 * patients[device.name], abs=2)
 
 
+@pytest.mark.slow
 def test_the_mesa_tutorial_runs(script):
     names = script("\n".join(text for _, _, text in blocks("tutorials/mesa.md")))
     assert names["result"].agents["savings"].abs().max() > 0

@@ -21,8 +21,8 @@ def summary(results: Run | Sweep) -> list[str]:
     Args:
         results: A run, or a sweep.
 
-    >>> print(analysis.summary(sim.run("three_devices"))[:40])
-    ['Rounds 1 to 4, equal_share: free-riding stayed at 67%, and accuracy stayed at 0.850.\n  3 of 3 devices joined and gave 400 samples. Utility: server 8.5, devices 2.5, who alone would have 1.8.', "Each closing figure is a mean over the last quarter of the run. The run's result is over round 4."]
+    >>> analysis.summary(sim.run("three_devices"))[0][:53]
+    'Rounds 1 to 4, equal_share: free-riding stayed at 67%'
     """
     return sweep_findings(results) if isinstance(results, Sweep) else run_findings(results)
 

@@ -61,8 +61,8 @@ def plot_differences(
 
     >>> vary = {"curve.k": [1, 2]}
     >>> swept = sim.sweep("three_devices", "runs/k", vary=vary, seeds=2, workers=1)
-    >>> analysis.plot_differences(swept, "curve.k=1").get_xlabel()
-    'accuracy, less that of\ncurve.k=1'
+    >>> analysis.plot_differences(swept, "curve.k=1").get_xlabel().splitlines()
+    ['accuracy, less that of', 'curve.k=1']
     """
     groups = [*listed(within), by]
     table = paired_differences(_runs(results), baseline, measure, by, within, level)

@@ -17,6 +17,10 @@ from typing import Any
 
 from ...agents.base import Settings
 
+_MOVED = {
+    b"fedmarket.sim.networks": b"fedmarket.agents.dynamics.networks",
+    b"fedmarket.agents.mechanisms.base": b"fedmarket.agents.mechanisms",
+}
 _PREFIX = re.compile(r"^_fedmarket_[0-9a-f]{16}_")
 _IMPORT_PATH = re.compile(r"[^\W\d][\w.-]+:[\w.<>]+|[^\W\d]:[^\W\d]\w*")
 _OBJECT = "python-object"
@@ -120,6 +124,13 @@ def _with_neighbours(file: Path) -> dict[str, bytes]:
     return found
 
 
+def _migrated(file: Path, source: bytes) -> bytes:
+    """A folder's copy of a plug-in cannot be edited, so it is read with today's import paths."""
+    for old, new in _MOVED.items() if file.parent.name == "inputs" else ():
+        source = source.replace(old, new)
+    return source
+
+
 def _load(file: Path) -> ModuleType:
     """Run a file under a name made from its text, so that namesakes and edits never mix."""
     sources = _with_neighbours(file)
@@ -133,7 +144,7 @@ def _load(file: Path) -> ModuleType:
     sys.path.insert(0, str(file.parent))
     was_quiet, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        exec(compile(sources[file.name], str(file), "exec"), vars(module))
+        exec(compile(_migrated(file, sources[file.name]), str(file), "exec"), vars(module))
     except BaseException:
         del sys.modules[name]
         raise

@@ -19,7 +19,7 @@ def serve(pipe: Any, trains: bool) -> None:
     threading.Thread(target=_follow_parent, daemon=True).start()
     import_module("..market.runner", __package__)
     if trains:
-        import_module("..accuracy.measured", __package__)
+        import_module("..environments.training_source", __package__)
     with suppress(EOFError, OSError, KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         while True:

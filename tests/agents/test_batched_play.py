@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from fedmarket.agents import Mechanism, Strategy, search
-from fedmarket.agents.game import responses, turns
 from fedmarket.agents.game.game import Game
+from fedmarket.agents.solvers import best_responses, gauss_seidel
 from fedmarket.sim import Market, load_scenario, run
 from markets import SQRT, assert_same_tables
 
@@ -41,7 +41,7 @@ CASES = [
 def test_guessed_turns_are_those_of_asking_one_by_one(mechanism, changes, monkeypatch):
     scenario = crowd(mechanism, "random", changes)
     guessed = run(scenario)
-    monkeypatch.setattr(turns, "LEAST_GUESSED", 10**9)
+    monkeypatch.setattr(gauss_seidel, "LEAST_GUESSED", 10**9)
     assert_same_tables(guessed, run(scenario))
 
 
@@ -83,7 +83,7 @@ CHANGING = {"name": "realfm", "profit_margin": 0.5}, {"events": EVENTS, "rounds"
 def test_reused_responses_are_those_of_a_new_search(mechanism, changes, monkeypatch):
     scenario = crowd(mechanism, "simultaneous", changes)
     searching = run(scenario)
-    monkeypatch.setattr(responses, "LEAST_KEPT", 1)
+    monkeypatch.setattr(best_responses, "LEAST_KEPT", 1)
     assert_same_tables(run(scenario), searching)
 
 

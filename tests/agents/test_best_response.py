@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from fedmarket.agents import search
+from fedmarket.sim import Market
 from hypothesis import example, given
 from hypothesis import strategies as st
 from markets import brute_force, four, game_of
@@ -119,3 +120,22 @@ def test_realfm_agrees_with_the_papers_equation_10(margin, contribution):
     game = game_of(four({"name": "realfm", "profit_margin": margin}, "power")).take(np.array([0]))
     value = game.value(np.array([float(contribution)]), {"contribution": others, "devices": 3})
     assert value == pytest.approx([expected], rel=1e-10)
+
+
+def test_best_responses_with_money_are_global_in_a_large_market():
+    cost = {"distribution": "lognormal", "median": 3e-4, "sigma": 1}
+    devices = {"all": {"count": 4100, "cost": cost, "capacity": 20_000}}
+    market = Market(
+        four(
+            {"name": "realfm", "profit_margin": 0.9},
+            devices=devices,
+            dynamics={"order": "simultaneous"},
+        )
+    )
+    market.step()
+    game, rows = market.core.latest.outcome.game, np.arange(100)
+    others = game.others(market.core.latest.outcome.choice)
+    best = brute_force(game.take(rows), {name: each[rows] for name, each in others.items()}).max(
+        axis=0
+    )
+    assert game.best_response(others)[1][rows] == pytest.approx(best, rel=1e-12)

@@ -146,7 +146,7 @@ def test_devices_take_their_own_items_under_capacities_and_diminishing_returns()
     game = Market(market(types, {"name": "contract", "returns": 0.7}, capacity=[4, 9, 30]))
     game.step()
     assert (
-        game.core.latest.collected.tolist()
+        game.core.latest.outcome.effort.collected.tolist()
         == game.core.latest.outcome.game.terms["assigned"].tolist()
     )
     assert game.core.latest.outcome.settlement.utility.min() > -1e-12
@@ -199,3 +199,9 @@ def test_signed_updates_drive_training_and_adverse_selection_costs_money(monkeyp
     before, after = played.history[0], played.history[-1]
     assert after["payments"] == pytest.approx(5 * before["payments"])
     assert before["accuracy"] > 0.7
+
+
+def test_an_empty_menu_is_refused_with_its_cause():
+    group = {"count": 2, "cost": [0.3, 1], "capacity": [0, 5], "payoff": "none"}
+    with pytest.raises(ScenarioError, match=r"device 0 has a capacity of 0.*menu is empty"):
+        Market(load_scenario({"devices": {"all": group}, "mechanism": "contract"}))

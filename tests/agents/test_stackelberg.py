@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 import pytest
 from fedmarket.agents import Mechanism, equilibrium
-from fedmarket.agents.game import equilibrium as solver
 from fedmarket.agents.game.actions import Actions
 from fedmarket.agents.game.parameters import with_value
 from fedmarket.agents.mechanisms import PostedPrice
@@ -69,7 +68,7 @@ def test_no_fixed_price_beats_the_stackelberg_price(scenario):
     """A fine grid names the strongest rivals, and each is then really played."""
     game = game_of(scenario)
     top = first_prices(game.reports).max()
-    grid = evaluated(game, "price", np.append(0, np.geomspace(top / 1e7, top, 600), True))
+    grid = evaluated(game, "price", np.append(0, np.geomspace(top / 1e7, top, 600)), True)
     ours = run(scenario).rounds.iloc[-1]
     for price in (0, *grid.value[np.argsort(-grid.utility, kind="stable")[:2]]):
         rival = run(load_scenario(scenario, {"mechanism.price": float(price)})).rounds.iloc[-1]
@@ -111,7 +110,8 @@ def test_the_solver_equals_taking_turns_one_by_one(scenario, start):
     game = game_of(scenario)
     choice, rows = game.options.nearest(np.full(len(game.truth), float(start))), game.truth.row
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(solver, "_BLOCK", 3)
+        for width in "_NARROWEST", "_WIDEST":
+            patch.setattr(f"fedmarket.agents.solvers.gauss_seidel.{width}", 3)
         rest = equilibrium(game, start)
     choice = Actions.of(choice)
     for _ in range(61):
@@ -214,4 +214,4 @@ def test_a_tried_value_keeps_what_was_set_and_renews_what_follows_from_it():
 def test_looking_ahead_past_a_forecast_is_warned_of():
     plan = {"parameter": "profit_margin", "low": 0.5, "high": 0.9}
     with pytest.warns(MarketWarning, match="looks one round ahead"):
-        game_of(four({"name": "realfm", "rate_forecast": "last_round"}, stackelberg=plan))
+        run(four({"name": "realfm", "rate_forecast": "last_round"}, stackelberg=plan, rounds=1))

@@ -153,3 +153,13 @@ def test_logit_counts_staying_out_once_where_the_menu_lists_it():
     market = {"devices": {"all": hot}, "dynamics": {"order": "simultaneous"}, "rounds": 1}
     result = run(market | {"mechanism": {"name": "uniform", "budget": 1}})
     assert last(result, "joined").mean() == pytest.approx(0.5, abs=0.03)
+
+
+def test_logit_tends_to_the_best_response_even_where_that_is_to_stay_out():
+    def played(strategy):
+        changes = {"joining_cost": [5, 0, 5, 0], "strategy": strategy, "capacity": 2000}
+        return run(four("equal_share", overrides={"devices.all": changes})).agents
+
+    cold, best = played({"name": "logit", "temperature": 1e-12}), played("best_response")
+    assert cold[["joined", "claimed"]].equals(best[["joined", "claimed"]])
+    assert cold["joined"].mean() == 0.5

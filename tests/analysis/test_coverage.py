@@ -26,6 +26,7 @@ def ranked(runs):
     return analysis.best(analysis.Sweep(Path(), [], summary, {}), "welfare")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cells", [2, 7, 10, 30])
 def test_equal_cells_are_seldom_told_apart_and_the_winners_interval_covers(cells):
     random = np.random.default_rng(cells)
@@ -40,6 +41,7 @@ def test_a_real_lead_is_still_found():
     assert table["verdict"].tolist() == ["best", *["worse"] * 9]
 
 
+@pytest.mark.slow
 def test_equal_entrants_all_tie_in_19_leagues_of_20():
     random, apart = np.random.default_rng(0), 0
     for _ in range(40):
@@ -49,6 +51,7 @@ def test_equal_entrants_all_tie_in_19_leagues_of_20():
     assert apart <= 5
 
 
+@pytest.mark.slow
 def test_the_accuracy_on_coin_flips_is_covered():
     devices = {"all": {"count": 4, "cost": 1e-4, "strategy": EVERYTHING}}
     market = {"rounds": 1, "devices": devices, "mechanism": "equal_share", "curve": SQRT}

@@ -6,9 +6,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from fedmarket import analysis
-from fedmarket.analysis import Run
+from fedmarket.analysis import Run, summary
 from fedmarket.sim import load_scenario, run, sweep
-from markets import four
+from markets import four, last, trained
 from matplotlib.figure import Figure
 
 # Device 0 rides in rounds 1-2 and 4. Device 1 rides in round 2 and leaves. Device 2 never does.
@@ -222,3 +222,32 @@ def test_plots_of_100_000_devices_stay_small():
         plot(result, ax=axes)
     figure.savefig(file, format="svg")
     assert len(file.getvalue()) < 300_000
+
+
+def test_a_device_that_values_nothing_and_gets_nothing_only_shirks():
+    result = run(four("equal_share", overrides={"devices.all.payoff": ["linear", *["none"] * 3]}))
+    assert not last(result, "free_riding").any()
+    assert result.result()[["free_rider_share", "shirker_share"]].tolist() == [0, 0.75]
+
+
+def test_shirking_and_forging_show_where_the_model_is_ruined(tmp_path):
+    changes = {"count": 10, "strategy": ["fixed", *["faker"] * 9], "cost": 0.006}
+    results = sweep(trained({"devices.all": changes}, rounds=1), tmp_path, workers=1)
+    result = next(results.runs())[1]
+    claims = last(result, "claimed")
+    assert result.result()["shirker_share"] == 0.9
+    assert result.result()["forged_share"] == pytest.approx(claims[1:].sum() / claims.sum())
+    assert "of what was claimed was forged" in str(summary(result))
+    assert "shirker share 0.9, forged share 0.9" in str(summary(results))
+
+
+def test_a_sweep_says_how_many_seeds_collapsed(tmp_path):
+    cost = {"distribution": "uniform", "low": 0.001, "high": 0.07}
+    scenario = four("equal_share", devices={"all": {"count": 1, "cost": cost}}, rounds=2)
+    results = sweep(scenario, tmp_path, seeds=6, workers=1)
+    dead = results.summary["accuracy"] == 0
+    assert 0 < dead.sum() < 6
+    assert results.summary["collapsed"].tolist() == dead.tolist()
+    living = results.summary["accuracy"][~dead].mean()
+    assert f"{dead.sum()} of 6 seeds collapsed" in summary(results)[1]
+    assert f"Without them: accuracy {living:.4g}" in summary(results)[1]

@@ -30,6 +30,7 @@ from fedmarket.federated.recipe import Recipe
 from fedmarket.federated.scoring.coalitions import Coalitions, MappedCoalitions
 from fedmarket.federated.scoring.validation import Validate, Validation
 from fedmarket.federated.standalone import finish_lone
+from fedmarket.federated.watchers import Appraisal, Screening
 from scipy import stats
 from torch import nn
 
@@ -155,7 +156,7 @@ def counted(learner, order, watcher=None, warm=True):
     with Counter():
         if watcher:
             is_detector = isinstance(watcher, detectors.Detector)
-            kind = detectors.Screening if is_detector else valuations.Appraisal
+            kind = Screening if is_detector else Appraisal
             observe = kind(
                 watcher, len(order.device), Validation(learner, np.arange(20)), 0
             ).observe
@@ -202,6 +203,7 @@ def wide_and_frozen():
     return nn.Sequential(body.requires_grad_(False), nn.Linear(64, 10))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "devices", "shape", "batch", "feature"),
     [
@@ -270,6 +272,7 @@ def test_arithmetic_is_exact_and_repeatable_only_while_we_train(users):
     assert (cudnn.allow_tf32, torch.get_float32_matmul_precision()) == (True, "highest")
 
 
+@pytest.mark.slow
 def test_the_environment_cannot_turn_tf32_on():
     code = (
         "import torch; from fedmarket.federated.hardware import exact_arithmetic\n"
@@ -281,6 +284,7 @@ def test_the_environment_cannot_turn_tf32_on():
     assert said.split() == ["True", "False"]
 
 
+@pytest.mark.slow
 def test_the_gpu_benchmark_gets_through_a_rehearsal():
     script = Path(__file__).parents[2] / "benchmarks/gpu.py"
     done = subprocess.run([sys.executable, script, "--rehearse"], capture_output=True, text=True)

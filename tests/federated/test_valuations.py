@@ -18,7 +18,7 @@ from fedmarket.federated.scoring import shapley
 from fedmarket.federated.scoring.coalitions import Coalitions, DenseCoalitions
 from fedmarket.federated.scoring.validation import Validate, Validation
 from fedmarket.federated.valuations import Cosine, LeaveOneOut, Shapley
-from fedmarket.federated.watchers import Appraisal
+from fedmarket.federated.watchers import Appraisal, Screening
 from torch import nn
 
 VALIDATION = np.arange(1200, 1437)
@@ -181,7 +181,7 @@ def test_a_rounding_error_is_no_value_and_earns_no_flag(monkeypatch):
     learner = learner_for(MLP())
     validation = Validation(learner, VALIDATION)
     appraisal = Appraisal(Shapley(worth="accuracy"), 2, validation, 0)
-    screening = detectors.Screening(detectors.Shapley(), 2, validation, 0)
+    screening = Screening(detectors.Shapley(), 2, validation, 0)
     for watcher in appraisal, screening:
         Federation(learner, order_of([4, 4], 1), 1, 0).communicate(watcher.observe)
     assert appraisal.values.tolist() == [0, 0]

@@ -7,12 +7,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from fedmarket.agents import Mechanism, Menu
 from fedmarket.agents.mechanisms import EqualShare
+from fedmarket.agents.solvers.misreports import utility_of_reports
 from fedmarket.agents.solvers.social_planner import best_welfare
-from fedmarket.sim import audit, delivered_model, load_scenario, run
+from fedmarket.analysis import summary
+from fedmarket.sim import Market, audit, delivered_model, load_scenario, run, sweep
 from fedmarket.sim.auditing.truthfulness import suspects
 from fedmarket.sim.scenario.datasets import samples_of
-from markets import SQRT, four, game_of, last, trained
+from markets import (
+    SQRT,
+    four,
+    game_of,
+    last,
+    trained,
+)
 
 
 def test_it_finds_the_cycle_under_equal_share():
@@ -71,6 +80,7 @@ def test_it_finds_the_auction_truthful_rational_and_within_budget():
     assert found.payments <= 1.5 + 1e-12
 
 
+@pytest.mark.slow
 def test_a_large_population_is_sampled_and_it_says_so(monkeypatch):
     monkeypatch.setattr("fedmarket.sim.auditing.audit.MOST_AUDITED", 10)
     found = audit(run(load_scenario("contract", {"rounds": 2})))
@@ -155,3 +165,68 @@ def test_a_small_sample_of_liars_holds_the_unusual_devices():
     game, group = game_of(four("equal_share", devices=groups)), np.arange(201) // 200
     rows = suspects(game, 100.0 * (game.truth.cost < 3e-3), group, np.arange(201), 8)
     assert {150, 200} <= set(rows.tolist())
+
+
+def test_the_window_never_crosses_an_event_and_is_printed(tmp_path):
+    scenario = four("posted_price", rounds=40, events=[{"round": 35, "mechanism": "realfm"}])
+    results = sweep(scenario, tmp_path, workers=1)
+    result = next(results.runs())[1]
+    found = audit(result)
+    assert (result.window, found.window) == ([39, 40], (39, 40))
+    assert (found.payments, found.max_regret, results.summary["payments"][0]) == (0, 0, 0)
+    for text in (str(found), summary(result), summary(results)):
+        assert "rounds 39 to 40" in str(text)
+
+
+def test_a_late_change_of_payoff_or_from_python_moves_the_window_too():
+    events = [{"round": 19, "server": {"payoff": "linear"}}]
+    found = audit(run(four(events=events)))
+    assert 0 < found.welfare <= found.best_welfare
+    market = Market(four("cost_sharing"))
+    for _ in range(18):
+        market.step()
+    market.server.mechanism = "equal_share"
+    assert audit(run(market)).devices_charged == 0
+
+
+class Marginal(Mechanism):
+    """Buys 100 samples from each, at the dearest report that is under a reserve."""
+
+    floor: float = 0.0
+    reserve: float = 1.07e-3
+
+    def post(self, reports, context):
+        within = reports.cost[(reports.cost >= self.floor) & (reports.cost <= self.reserve)]
+        return {"price": within.max(initial=1e-3)}
+
+    def options(self, terms, own):
+        return Menu([100])
+
+    def rule(self, terms, own, contribution, totals, accuracy):
+        return accuracy, terms["price"] * contribution
+
+
+@pytest.mark.parametrize(("floor", "reserve"), [(0, 1.07), (0, 1.004), (1.3, 1.4)])
+@pytest.mark.parametrize("count", [3, 500])
+def test_the_audit_finds_lies_near_the_truth_and_between_the_factors(floor, reserve, count):
+    costs = np.linspace(1e-4, 1e-3, count).tolist()
+    group = {"count": count, "cost": costs, "capacity": 100, "payoff": "none"}
+    mechanism = Marginal(floor=floor / 1e3, reserve=reserve / 1e3)
+    scenario = four(mechanism, devices={"all": group}, rounds=1, dynamics={"order": "simultaneous"})
+    steps = []
+    found = audit(run(scenario), progress=lambda *now: steps.append(now))
+    assert found.max_misreport_gain == pytest.approx(0.1 * (reserve - 1), rel=0.15)
+    assert steps[0][0] < steps[-1][0] == steps[-1][1]
+
+
+def test_what_ifs_keep_a_fakers_whole_claim():
+    strategies = ["best_response"] * 3 + [{"name": "faker", "claim": 500_000}]
+    game = game_of(
+        four(
+            {"name": "realfm", "profit_margin": 0.9}, "linear", {"devices.all.strategy": strategies}
+        )
+    )
+    choice = np.array([500.0, 500, 500, 500_000])
+    assert utility_of_reports(game, choice, 0, [1]) == [
+        game.best_response(game.others(choice))[1][0]
+    ]

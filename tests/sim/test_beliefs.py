@@ -9,7 +9,7 @@ from fedmarket import analysis
 from fedmarket.agents import Belief
 from fedmarket.agents.beliefs.expectation import COUNTED, FittedBelief
 from fedmarket.federated import Partition
-from fedmarket.sim import MarketWarning, ScenarioError, audit, load_scenario, run, sweep
+from fedmarket.sim import Market, MarketWarning, ScenarioError, audit, load_scenario, run, sweep
 from markets import (
     EVERYTHING,
     SQRT,
@@ -207,3 +207,13 @@ def test_beliefs_beside_a_curve_get_a_warning():
 def test_an_unknown_belief_is_refused():
     with pytest.raises(ScenarioError, match="by_class"):
         load_scenario(trained(), {"training.beliefs": "by class"})
+
+
+def test_flagged_claims_stay_out_of_the_belief():
+    fakers = {"count": 1, "cost": 0.01, "capacity": 9, "strategy": {"name": "faker", "claim": 5000}}
+    market = Market(trained({"devices.fakers": fakers, "detector": "cosine"}))
+    market.step()
+    assert (
+        market.core.state.source.federated.evidence.totals["contribution"][-1]
+        == market.history[0]["total_contribution"]
+    )

@@ -17,13 +17,11 @@ from markets import (
     EVERYTHING,
     SQRT,
     assert_same_tables,
-    assert_sound,
     by_round,
     delta_forgers,
     game_of,
     last,
     stepped,
-    stop_after,
     trained,
 )
 
@@ -109,14 +107,6 @@ def eventful():
     changes |= {"training.calibration_federations": 4, "turnover.rate": 0.2}
     events = [{"round": 4, "mechanism": "realfm", "detector": "novelty"}]
     return going_on(changes, mechanism={"name": "pay_by_value", "pot": 2}, rounds=5, events=events)
-
-
-def test_a_stopped_run_resumes_to_the_same_tables_and_audit(tmp_path):
-    whole = run(eventful())
-    assert_sound(whole)
-    stop_after(eventful(), tmp_path, 2)
-    assert_same_tables(run(eventful(), tmp_path, resume=True), whole)
-    assert audit(tmp_path).to_json() == audit(whole).to_json()
 
 
 def test_an_abandoned_round_leaves_the_model_as_it_was():

@@ -55,6 +55,7 @@ def with_training(tmp_path):
     return trained(changes, rounds=7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize("make", [on_a_curve, with_training])
 def test_any_one_damaged_file_is_repaired(tmp_path, short_parts, make, damage):
@@ -189,6 +190,7 @@ def test_another_data_set_or_network_is_refused_and_a_moved_one_is_not(tmp_path)
         run(with_network(torch.nn.Linear(64, 10), torch.nn.Tanh()), tmp_path / "net", resume=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["delete", "empty"])
 def test_any_one_damaged_file_of_a_sweep_is_repaired_and_the_rest_is_kept(tmp_path, damage):
     plan = {"vary": {"curve.k": [1, 2]}, "workers": 1}

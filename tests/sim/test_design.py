@@ -52,6 +52,7 @@ def assert_same_searches(first, second):
     assert (first.path / "best.toml").read_text() == (second.path / "best.toml").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "over"),
     [("shared_pot", {"mechanism.pot": "1:500"}), ("posted_price", {"mechanism.price": "0:0.001"})],
@@ -111,6 +112,7 @@ def test_stops_more_trials_and_a_lost_manifest_change_nothing(whole, tmp_path):
     assert (file.stat().st_mtime_ns, seen[-1]) == (first, (16, 16))
 
 
+@pytest.mark.slow
 def test_workers_change_nothing_and_another_seed_does(whole, tmp_path):
     assert_same_searches(search(tmp_path / "a", trials=13, fresh_seeds=3, workers=2), whole)
     other = search(tmp_path / "b", sellers({"seed": 7}))

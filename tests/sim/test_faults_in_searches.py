@@ -64,6 +64,7 @@ def fail_writes(monkeypatch, part):
     monkeypatch.setattr(files, "_rename", failing)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stops", [None, 0, 1])
 @pytest.mark.parametrize("in_opening", [True, False])
 def test_a_search_is_the_undisturbed_one_after_a_passing_fault(
@@ -114,6 +115,7 @@ WORK = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize("kind", WORK)
 def test_every_damaged_file_is_repaired_or_refused(tmp_path, kind, damage):

@@ -89,6 +89,7 @@ def test_chosen_columns_and_rounds_are_read_alone(tmp_path, short_parts):
         load_run(tmp_path, columns=["utilty"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["kill", "terminate"])
 def test_a_killed_run_with_everything_on_resumes_exactly(tmp_path, how):
     changes = {

@@ -10,6 +10,7 @@ from fedmarket.agents import Choice, Mechanism, Range, Strategy
 from fedmarket.agents.devices.privacy import epsilon_of
 from fedmarket.sim import Market, ScenarioError, load_scenario, run
 from fedmarket.sim.environments.likeness import likeness, stand_ins
+from fedmarket.sim.environments.trainer import Trainer
 from markets import EVERYTHING, QUICK, SQRT, by_round, four, hospitals, last, patients, trained
 from sklearn.datasets import make_classification
 
@@ -111,6 +112,7 @@ def test_the_default_belief_follows_fakers_as_well_as_by_class():
     assert usual <= by_class < 0.15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [102, 108])
 def test_the_worth_of_sloppy_work_stays_near_its_care(seed):
     keys = {"seed": seed, "detector": "none", "devices.hospitals.modes.forged": "none"}
@@ -118,7 +120,7 @@ def test_the_worth_of_sloppy_work_stays_near_its_care(seed):
     assert table.worth[table.name == "sloppy"] == pytest.approx([0.5], abs=0.15)
 
 
-def test_a_mode_that_was_overrated_is_refitted_in_play():
+def test_a_mode_that_was_overrated_is_refitted_in_play(monkeypatch):
     keys = {"devices.all.modes.sloppy": {"care": 0.3}, "devices.all.strategy": EVERYTHING}
     market = Market(trained(keys, rounds=12))
     paces = []
@@ -127,9 +129,12 @@ def test_a_mode_that_was_overrated_is_refitted_in_play():
             table = opened.game.truth.modes.table
             paces.append(table.pace[table.name == "sloppy"][0])
             if opened.number == 1:  # from here on, its labels are worse than calibration found
-                trainer = market.core.state.source.trainer
-                usual = trainer.with_care
-                trainer.with_care = lambda devices, care, usual=usual: usual(devices, care / 3)
+                usual = Trainer.with_care
+                monkeypatch.setattr(
+                    Trainer,
+                    "with_care",
+                    lambda it, who, care, usual=usual: usual(it, who, care / 3),
+                )
     assert paces[-1] < 0.8 * paces[0]
 
 

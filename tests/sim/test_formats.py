@@ -31,6 +31,7 @@ def page_of(folder):
     return page.read_text("utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["format_1/curve", "format_2/curve", *CHANGED])
 def test_a_run_opens_with_its_audit_and_report_and_is_not_changed(name, copied):
     folder = copied(name)

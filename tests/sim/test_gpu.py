@@ -28,7 +28,7 @@ def card(monkeypatch):
         yield torch.device("cuda", torch.cuda.current_device())
         return
     with pretend_card() as pretended:
-        for module in "accuracy.trainer", "reproduce.realfm_training":
+        for module in "environments.trainer", "reproduce.realfm_training":
             monkeypatch.setattr(
                 f"fedmarket.sim.{module}.choose_hardware",
                 lambda wish: CPU if wish == "cpu" else pretended,
@@ -97,6 +97,7 @@ def test_calibration_delivery_and_the_audit_run_on_it(card, tmp_path):
     assert audit(tmp_path, train=True, replicates=4).to_json()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "keys", "engine"),
     [

@@ -140,6 +140,7 @@ VARIED = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=settings().max_examples // 10)
 @given(markets().filter(lambda document: "training" in document), pick(list(VARIED)))
 def test_a_run_in_a_sweep_equals_the_same_run_alone(document, key):

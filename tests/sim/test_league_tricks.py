@@ -115,6 +115,7 @@ def table(league, world):
     return league.table[league.table["world"] == world].set_index("entrant")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("world", ["honest", "fakers", "all worlds"])
 def test_no_trick_beats_paying_a_fair_price(league, world):
     welfare = table(league, world)["welfare"]
@@ -124,6 +125,7 @@ def test_no_trick_beats_paying_a_fair_price(league, world):
     assert welfare[["Fines", "Unpaid"]].max() < welfare["Sleeps"] < welfare["Fair"] - 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trick", ["Invents", "Borrows", "Rounds", "Skims"])
 def test_claims_and_gifts_add_nothing(league, trick):
     rows = table(league, "honest")[["welfare", "accuracy"]]

@@ -144,3 +144,8 @@ def test_an_event_keeps_a_derived_cost():
 def test_a_bad_event_fails_before_round_1():
     with pytest.raises(ScenarioError, match=r"event at round 9.*worth nothing"):
         Market(four(events=[{"round": 9, "devices": {"all": {"payoff_scale": 0}}}]))
+
+
+def test_a_copy_with_an_update_plays_the_update():
+    changed = four(rounds=2).model_copy(update={"mechanism": "equal_share"})
+    assert set(run(changed).rounds["mechanism"]) == {"equal_share"}

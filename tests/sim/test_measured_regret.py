@@ -11,7 +11,7 @@ from fedmarket.analysis import load_run
 from fedmarket.sim import MarketWarning, audit, load_scenario, report, run
 from fedmarket.sim.auditing.measured_regret import estimate
 from fedmarket.sim.auditing.retraining import Replicate, Retraining
-from fedmarket.sim.environments.training_source import TrainingSource
+from fedmarket.sim.environments.training import TrainingEnvironment
 from markets import SQRT, four, last, trained
 
 PAIR = {"all": {"count": 2, "cost": 0.002, "capacity": 100}}
@@ -45,7 +45,7 @@ def test_training_finds_a_false_belief(cli):
 def test_under_the_runs_own_luck_a_gain_is_that_of_playing_the_deviation(monkeypatch):
     first_round = RandomStreams(seed=0, round=1)
     monkeypatch.setattr(Retraining, "replicate", lambda self, _: Replicate(self, first_round))
-    monkeypatch.setattr(TrainingSource, "redrawn", lambda self, _: self)
+    monkeypatch.setattr(TrainingEnvironment, "redrawn", lambda self: self)
 
     def played(choices):
         strategy = [{"name": "fixed", "contribution": each} for each in choices]

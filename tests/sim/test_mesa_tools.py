@@ -3,7 +3,6 @@
 import mesa
 import pandas as pd
 import pytest
-from fedmarket.agents import Device
 from fedmarket.sim import Market, MarketWarning, ScenarioError, run
 from markets import four, stepped, trained
 
@@ -66,11 +65,6 @@ def test_solaraviz_shows_steps_and_resets_a_market():
 def test_a_market_needs_a_scenario():
     with pytest.raises(ScenarioError, match="needs a scenario"):
         Market()
-
-
-def test_a_device_works_in_a_plain_model():
-    device = Device(mesa.Model(), 3, lambda number, name: f"{name} of {number}")
-    assert (device.cost, device.number) == ("cost of 3", 3)
 
 
 def test_the_collector_fills_a_later_column_as_the_log_does():

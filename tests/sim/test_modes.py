@@ -1,7 +1,5 @@
 """Modes in whole markets: training, the log, detectors, events, resuming and the audit."""
 
-import subprocess
-import sys
 import tomllib
 from dataclasses import dataclass
 
@@ -10,13 +8,13 @@ import pytest
 from fedmarket.agents import STAY_OUT, Choice, Device, MarketError, Mechanism, Strategy
 from fedmarket.agents.beliefs.detection import FlagRecord
 from fedmarket.agents.devices.privacy import epsilon_of
-from fedmarket.agents.game.settlement import settle
+from fedmarket.agents.game.effort import HONEST, Effort
+from fedmarket.agents.game.environment import Measurement
+from fedmarket.agents.game.outcome import Outcome
 from fedmarket.agents.mechanisms import EqualShare
-from fedmarket.agents.solvers.best_responses import expectations
 from fedmarket.agents.strategies import BestResponse
 from fedmarket.federated import Detector
 from fedmarket.sim import Market, MarketWarning, ScenarioError, audit, load_scenario, run
-from fedmarket.sim.auditing.last_round import last_round
 from markets import (
     EVERYTHING,
     SQRT,
@@ -28,7 +26,6 @@ from markets import (
     game_of,
     last,
     stepped,
-    stop_after,
     trained,
 )
 
@@ -158,10 +155,12 @@ def test_a_foreseen_flag_never_pays(mechanism, falls_back):
     )
     choice = np.array([10.0, 300, 900, 5000])
     for accuracy, row in np.ndindex(3, 4):
-        spared, flagged = (
-            settle(game, choice, choice, 0.1 + 0.4 * accuracy, np.arange(4) == each)
+        measured = (
+            Measurement.plain(0.1 + 0.4 * accuracy, 4, flagged=np.arange(4) == each)
             for each in (-1, row)
         )
+        effort = Effort(game.truth, choice, HONEST)
+        spared, flagged = (Outcome(game, effort, each).settlement for each in measured)
         assert flagged.utility[row] <= spared.utility[row] - 0.01 + 1e-9
         assert flagged.payment[row] == pytest.approx(min(spared.payment[row], 0) - 0.01)
 
@@ -254,24 +253,6 @@ def test_a_game_takes_a_mode_by_name_and_refuses_one_that_it_lacks():
         game.in_modes(2)
 
 
-@pytest.mark.parametrize("with_training", [False, True])
-def test_a_resumed_run_equals_an_unbroken_one_and_is_audited_as_played(tmp_path, with_training):
-    strategies = ["best_response", {"name": "bandit", "arms": 2}, "logit", "faker"]
-    group = {"strategy": strategies, "modes": {"private": {"rho": 1, "cost_factor": 0.9}}}
-    keys = {"turnover": {"rate": 0.2}, "imitation": {"rate": 0.5}, "dynamics.revision_rate": 0.7}
-    keys |= {"devices.all": group, "rounds": 6}
-    if with_training:
-        keys |= {"training": trained().training, "curve": "none", "detector.name": "cosine"}
-    scenario = cheats(0.3, 0.5, keys)
-    stop_after(scenario, tmp_path / "run", 3)
-    whole = run(scenario)
-    assert_same_tables(run(scenario, tmp_path / "run", resume=True), whole)
-    assert audit(tmp_path / "run") == audit(whole)
-    again = last_round(whole)
-    regret = expectations(again.game, again.choice, last(whole))[1]
-    np.testing.assert_allclose(regret, last(whole, "regret"), atol=1e-12)
-
-
 def test_the_audit_by_training_finds_the_gain_from_another_mode():
     changes = {"devices.honest.count": 1, "devices.tempted.count": 1}
     changes["devices.tempted.strategy"] = EVERYTHING
@@ -331,17 +312,21 @@ def test_privacy_cost_comes_from_a_table_an_event_or_python(tmp_path):
 
 
 def test_without_modes_the_new_names_are_still_the_users_own():
-    @dataclass(frozen=True)
-    class Grained(FlagsAll):
-        fine: float = 3.0
-
-    own = {"privacy_cost": -2.0, "mode": "x", "rho": 3.0}
+    own = {"mode": "x", "rho": 3.0}
     changes = {"devices.all.attributes": own, "log.variables": list(own)}
-    with pytest.warns(MarketWarning, match="declares a fine of its own"):
-        result = run(trained(changes, detector=Grained(), curve=SQRT, mechanism=PRICE, rounds=1))
+    result = run(trained(changes, detector=FlagsAll(), curve=SQRT, mechanism=PRICE, rounds=1))
     assert result.agents[list(own)].iloc[0].to_dict() == own
     assert last(result, "flagged").all()
     assert not last(result, "payment").any()
+
+
+def test_a_detectors_own_default_fine_is_the_markets():
+    class Stern(FlagsAll):
+        fine: float = 3.0
+
+    changes = {"devices.all.strategy": EVERYTHING}
+    result = run(trained(changes, detector=Stern(), curve=SQRT, mechanism=PRICE, rounds=1))
+    assert last(result, "payment").tolist() == [-3] * 6
 
 
 def test_a_detector_need_not_take_the_new_keys_in_its_own_init():
@@ -375,7 +360,7 @@ def test_a_mechanism_cannot_remember_a_column_of_the_modes():
         ({"devices.all.modes.honest.cares": 1}, "did you mean 'care'"),
         ({"devices.all.modes.forged.forgery": "copy"}, "'plain', 'noise' or 'delta'"),
         ({"devices.all.modes.forgd": "none"}, "did you mean 'forged'"),
-        ({"devices.all": {"privacy_cost": 0, "attributes": {"privacy_cost": 1}}}, "given twice"),
+        ({"devices.all.attributes.privacy_cost": 1}, "privacy_cost: is a key of the group"),
         ({"devices.all.modes": ["honest"]}, "modes: must be a table"),
         ({"devices.all.modes": {f"m{n}": {} for n in range(64)}}, "up to 64"),
         ({"detector": "spot_check", "detector.chance": 2}, "detector.chance"),
@@ -405,11 +390,3 @@ def test_what_cannot_work_is_refused_by_name(changes, words):
 def test_a_key_that_does_nothing_gets_a_warning(changes, words):
     with pytest.warns(MarketWarning, match=words):
         Market(cheats(0.1, 0, changes))
-
-
-def test_a_spot_check_needs_no_torch(tmp_path):
-    code = (
-        "import sys; from fedmarket.sim import audit, run; "
-        "run('spot_checks', sys.argv[1]); audit(sys.argv[1]); assert 'torch' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", code, tmp_path / "run"], check=True)

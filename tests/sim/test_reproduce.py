@@ -25,6 +25,7 @@ cifar10,8,power,1,0.0008353,5500,0.6021,0.7222
 LOGGED = [25321, 8717, 8786, 6696, 48748, 12131]
 
 
+@pytest.mark.slow
 def test_realfm_in_theory_and_from_published_accuracies(cli):
     Path("runs.csv").write_text(PUBLISHED.replace("mnist,8", "=1+1,8"))
     assert cli("reproduce", "realfm", "--measured", "runs.csv", "--out", "out").exit_code == 0

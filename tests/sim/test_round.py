@@ -167,6 +167,7 @@ def test_a_snapshot_can_go_on_under_later_events_but_not_under_other_settings():
         Market(four(rounds=4, seed=7)).restore(saved)
 
 
+@pytest.mark.slow
 def test_a_pickle_with_plug_ins_opens_in_another_process(tmp_path):
     (tmp_path / "market").write_bytes(pickle.dumps(stepped(rich("economics"), 2)))
     script = (

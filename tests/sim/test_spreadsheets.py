@@ -215,8 +215,8 @@ def test_percentages_are_the_numbers_that_a_workbook_holds(tmp_path, keys):
     assert_alike(read(file), read(as_workbook(tmp_path, FRAME.assign(oxygen=share))))
     with pytest.raises(ValueError, match="row 1, column oxygen: '94' has no % sign"):
         read(FRAME.assign(oxygen=["94", *["95%"] * 299]))
-    table = devices(tmp_path, "cost,availability\n1,90%\n5,0.5\n").devices["all"].all_attributes()
-    assert table["availability"].tolist() == [0.9, 0.5]
+    table = devices(tmp_path, "cost,availability\n1,90%\n5,0.5\n").devices["all"]
+    assert table.value("availability").tolist() == [0.9, 0.5]
 
 
 @pytest.mark.parametrize(
@@ -419,6 +419,7 @@ def test_a_row_number_hides_no_repeats():
     assert known.isdisjoint(asked)
 
 
+@pytest.mark.slow
 def test_owners_files_keep_their_names_on_a_cluster(folder, tmp_path):
     distributed = pytest.importorskip("distributed")
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}

@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
+import pytest
 from fedmarket.agents.strategies import STRATEGIES
 from fedmarket.sim import Market, ScenarioError, load_scenario, run
 from hypothesis import given, settings
@@ -170,6 +171,7 @@ def scenarios(draw):
     return load_scenario(document)
 
 
+@pytest.mark.slow
 @FEW
 @given(scenarios())
 def test_any_valid_scenario_keeps_the_invariants_and_resumes(scenario):

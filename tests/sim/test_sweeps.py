@@ -41,6 +41,7 @@ class Fragile(Mechanism):
 """
 
 
+@pytest.mark.slow
 def test_results_ignore_the_workers_and_seeds_are_shared_luck(tmp_path):
     scenario = trained({"training.model": "mlp", "seed": 5})
     one, two = (sweep(scenario, tmp_path / str(n), vary=NAMES, seeds=2, workers=n) for n in (1, 2))
@@ -119,6 +120,7 @@ def test_it_warns_when_more_moves_than_was_varied(tmp_path):
         sweep(shared, tmp_path / "b", vary={"devices.all.count": [8, 9]}, workers=1)
 
 
+@pytest.mark.slow
 def test_a_failing_cell_is_recorded_and_the_others_finish(cli):
     Path("ideas.py").write_text(FRAGILE)
     Path("s.toml").write_text(four("ideas:Fragile", rounds=2).to_toml())
@@ -158,6 +160,7 @@ def test_spare_cores_play_the_runs_that_need_no_gpu():
     assert asked == ["large", "small", None, "second large"]
 
 
+@pytest.mark.slow
 def test_workers_have_their_limits_before_they_import_the_script(tmp_path):
     # Each process writes a file of its own, as lines printed at the same moment get mixed.
     (tmp_path / "study.py").write_text(
@@ -196,6 +199,7 @@ def test_jobs_hold_nothing_of_the_clients_platform(tmp_path):
     assert b"pathlib" not in pickle.dumps(players.packed(jobs))
 
 
+@pytest.mark.slow
 def test_on_a_cluster_a_run_that_ends_its_worker_fails_alone_and_the_rest_extend(tmp_path):
     distributed = pytest.importorskip("distributed")
     (tmp_path / "ideas.py").write_text(FRAGILE)
@@ -225,6 +229,7 @@ def test_on_a_cluster_a_run_that_ends_its_worker_fails_alone_and_the_rest_extend
     assert_same_sweeps(extended, sweep(longer, tmp_path / "long", workers=1))
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_resumes_to_the_same_tables(tmp_path):
     scenario, out = (
         four("cost_sharing", rounds=40, dynamics={"revision_rate": 0.3}),
@@ -245,6 +250,7 @@ def test_a_killed_sweep_resumes_to_the_same_tables(tmp_path):
     assert_same_sweeps(resumed, sweep(scenario, tmp_path / "whole", seeds=6, workers=1))
 
 
+@pytest.mark.slow
 def test_on_a_cluster_inputs_travel_and_a_lost_worker_is_survived(tmp_path):
     distributed = pytest.importorskip("distributed")
     home, away = tmp_path / "home", tmp_path / "away"

@@ -11,7 +11,7 @@ from fedmarket.sim.scenario.tables.delimited import Delimited
 from fedmarket.sim.scenario.tables.grid import Header, columns_under
 from hypothesis import given
 from hypothesis import strategies as st
-from markets import assert_same_tables, last, stop_after
+from markets import assert_same_tables, four, last, stop_after
 
 SCENARIO = """\
 # Zürich
@@ -182,3 +182,14 @@ def test_any_key_tells_the_decimal_mark_and_a_stray_one_gets_a_warning(tmp_path)
     assert Market(timed).device(1).latency == 1.25
     with pytest.warns(MarketWarning, match="'beds' is kept as text"):
         load_scenario(scenario(tmp_path, "cost;beds\n1;0,5\n2;1,25\n"))
+
+
+@pytest.mark.parametrize("name", ["β", "€5", "Zürich", "東京"])
+def test_names_keep_their_letters(tmp_path, name):
+    encodings = ["utf-8", "utf-8-sig", "utf-16", *(["cp1252"] if name in ("€5", "Zürich") else [])]
+    results = []
+    for encoding in encodings:
+        (tmp_path / "d.csv").write_text(f"name,cost\n{name},0.001\n", encoding=encoding)
+        results.append(run(four(devices={"all": {"file": tmp_path / "d.csv"}}, rounds=1)))
+        assert_same_tables(results[0], results[-1])
+    assert results[0].agents["name"].tolist() == [name]

@@ -1,15 +1,10 @@
 """Markets that keep time."""
 
-import tomllib
-
 import numpy as np
 import pandas as pd
 import pytest
-import tomli_w
 from fedmarket.agents import MarketError, Mechanism
 from fedmarket.agents.mechanisms import EqualShare, PostedPrice
-from fedmarket.analysis.store.checkpoint import read_checkpoint, write_checkpoint
-from fedmarket.analysis.store.folder import RunFolder
 from fedmarket.sim import Market, MarketWarning, ScenarioError, audit, load_scenario, run
 from markets import (
     EVERYTHING,
@@ -18,6 +13,8 @@ from markets import (
     assert_same_tables,
     by_round,
     delta_forgers,
+    four,
+    game_of,
     last,
     stepped,
     stop_after,
@@ -267,44 +264,25 @@ def test_a_table_gives_what_the_keys_do(tmp_path):
 def test_a_bad_cell_is_named(tmp_path, cell):
     text, message = f"cost,availability\n0.01,1\n0.01,{cell}\n", "row 3, column availability"
     with pytest.raises(ScenarioError, match=message):
-        from_table(tmp_path / "d.csv", text, server={"cohort": 1})
-    with pytest.warns(MarketWarning, match=f"has no effect.*{message}"):
-        assert "duration" not in run(from_table(tmp_path / "d.csv", text)).rounds
+        from_table(tmp_path / "d.csv", text)
 
 
-def test_the_names_stay_free_in_a_market_without_time(tmp_path):
+def test_the_names_of_times_columns_stay_free_in_a_market_without_time():
     class Own(EqualShare):
         columns = ("duration",)
 
         def post(self, reports, context):
-            return {"deadline": "soon", "duration": reports.attributes["speed"].sum()}
+            return {"deadline": "soon", "duration": 3}
 
-    server = {"clock_from_tables": False}
-    scenario = from_table(
-        tmp_path / "d.csv", "cost,speed\n0.01,3\n", mechanism=Own(), server=server
-    )
-    assert run(scenario).rounds["duration"].tolist() == [3, 3]
+    assert run(four(Own(), rounds=2)).rounds["duration"].tolist() == [3, 3]
     with pytest.raises(ScenarioError, match="cannot log duration"):
-        run(load_scenario(scenario, {"server.clock_from_tables": True}))
+        run(timed(mechanism=Own()))
 
 
-def test_a_folder_from_before_time_goes_on_without_it(tmp_path):
-    text, folder = "cost,availability\n0.01,0.5\n0.01,0.5\n", tmp_path / "run"
-    keys = {"rounds": 3, "events": [{"round": 2, "server": {"payoff_scale": 2}}]}
-    as_then = from_table(tmp_path / "d.csv", text, server={"clock_from_tables": False}, **keys)
-    stop_after(as_then, folder, 1)
-    document = tomllib.loads(as_then.to_toml())
-    for table in document, document["events"][0]:
-        table["server"] = {key: table["server"][key] for key in ("payoff", "payoff_scale")}
-    (folder / "scenario.toml").write_text(tomli_w.dumps(document))
-    state = read_checkpoint(file := RunFolder(folder).checkpoint_file)
-    state["origins"]["scenario"] = tomli_w.dumps(document)
-    write_checkpoint(file, state)
-
-    assert audit(folder).best_plan is None
-    with pytest.warns(MarketWarning, match="began without keeping time"):
-        resumed = run(from_table(tmp_path / "d.csv", text, **keys), folder, resume=True)
-    assert_same_tables(resumed, run(as_then))
+def test_plug_ins_read_the_keys_of_time_among_the_attributes_too():
+    assert game_of(timed()).reports.attributes["speed"].tolist() == [80, 40, 16, 10]
+    with pytest.raises(ScenarioError, match="attributes.speed: is a key of the group"):
+        timed({"devices.all.attributes.speed": 3})
 
 
 @pytest.mark.parametrize(
@@ -377,5 +355,5 @@ def test_a_posted_deadline_with_no_clock_gets_a_warning():
             return {"deadline": 1.0}
 
     group = {"count": 2, "cost": 0.01, "capacity": 100}
-    with pytest.warns(MarketWarning, match="posted deadline has no effect"):
+    with pytest.warns(MarketWarning, match="mechanism's deadline has no effect"):
         run(timed(mechanism=Hasty(), devices={"all": group}))

@@ -346,6 +346,7 @@ def test_an_entrant_that_its_range_holds_back_is_pointed_out(tmp_path):
     assert "Stingy was tuned to an edge (fee = 1)" in (tmp_path / "league.md").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_the_command_plays_a_standard_world_on_a_cluster_with_a_pinned_parameter(cli):
     distributed = pytest.importorskip("distributed")
     counts = "--trials", 2, "--seeds", 1, "--fresh-seeds", 2, "--seed", 5

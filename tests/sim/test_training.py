@@ -12,7 +12,13 @@ from federations import digits
 from fedmarket.sim import Market, MarketWarning, ScenarioError, load_scenario, run
 from fedmarket.sim.environments import trainer
 from fedmarket.sim.scenario.datasets import samples_of
-from markets import SQRT, assert_same_tables, last, trained
+from markets import (
+    SQRT,
+    assert_same_tables,
+    last,
+    own_data,
+    trained,
+)
 
 
 def tells_the_story(rounds):
@@ -143,18 +149,26 @@ def test_accuracy_can_be_logged_per_communication_round():
     )
 
 
+@pytest.mark.slow
 def test_a_curve_alone_never_imports_torch(tmp_path):
     (tmp_path / "s.toml").write_text(
         'mechanism = "realfm"\nrounds = 1\ncurve = {form = "sqrt", a_opt = 0.9, k = 1}\n'
-        "devices.all = {count = 2, cost = 1e-4}"
+        "devices.all = {count = 2, cost = 1e-4}\n"
+        'valuation = "leave_one_out"\ndetector = {name = "spot_check", chance = 0.5, fine = 1}\n'
+        'events = [{round = 1, valuation = "shapley", detector = {chance = 0.1}}]'
     )
     script = (
         "import sys; from fedmarket.sim.cli import app\n"
         "app(['--help'], standalone_mode=False); assert not {'mesa', 'numpy'} & set(sys.modules)\n"
-        "app(['run', 's.toml'], standalone_mode=False); assert 'torch' not in sys.modules"
+        "app(['run', 's.toml', '--set', 'detector.fine=2'], standalone_mode=False)\n"
+        "app(['audit', 'runs/s'], standalone_mode=False)\n"
+        "app(['sweep', 's.toml', '--out', 'many', '--workers', '1'], standalone_mode=False)\n"
+        "app(['report', 'many', '--out', 'page.html'], standalone_mode=False)\n"
+        "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True)
     assert (tmp_path / "runs/s/overview.png").exists()
+    assert (tmp_path / "page.html").exists()
 
 
 @pytest.mark.parametrize(
@@ -218,3 +232,32 @@ def test_auto_takes_a_gpu_only_for_enough_work(wish, devices, model, chosen, mon
     settings = load_scenario("quickstart", {"training.hardware": wish, "training.model": model})
     made = trainer.Trainer(settings.training, samples_of("digits", 0), 0, False, devices)
     assert made.learner.hardware.type == chosen
+
+
+@pytest.mark.parametrize(("payoff", "warns"), [("power", True), ("linear", False)])
+def test_it_warns_when_one_test_row_moves_the_servers_utility(tmp_path, payoff, warns):
+    changes = {"training.dataset": own_data(tmp_path / "d.npz"), "server.payoff": payoff}
+    assert ("one test row" in str(run(trained(changes)).manifest["warnings"])) == warns
+
+
+@pytest.mark.parametrize(("steps", "rounds"), [(5, 5), (0.05, 140)])
+def test_communication_rounds_are_logged_and_a_stretch_is_warned_of(steps, rounds):
+    own = {"local_steps": [steps, *[5] * 5], "strategy": {"name": "fixed", "contribution": 100}}
+    result = run(trained({"devices.all": own}, curve=SQRT, rounds=1))
+    assert result.rounds["communication_rounds"].tolist() == [rounds]
+    assert ("makes everyone train for more" in str(result.manifest["warnings"])) == (rounds > 5)
+
+
+@pytest.mark.parametrize("share", [0, 0.2, 1])
+def test_right_labels_is_the_share_of_right_labels(share):
+    market = Market(
+        trained({"devices.all.right_labels": share, "devices.all.capacity": 200}, curve=SQRT)
+    )
+    trainer = market.core.state.source.trainer
+    held = np.concatenate(list(trainer.shares.values()))
+    right = trainer.labels[held] == trainer.samples.y_train[held]
+    assert right.mean() == pytest.approx(share, abs=0.03 * (0 < share < 1))
+
+
+def test_nothing_but_forgeries_gives_no_accuracy():
+    assert run(trained({"devices.all.strategy": "faker"}, rounds=1)).rounds["accuracy"][0] == 0

@@ -25,6 +25,7 @@ def quickstarts():
     return [(result, audit(result)) for result in results]
 
 
+@pytest.mark.slow
 def test_the_quickstarts_story_holds_on_eight_seeds(quickstarts):
     for result, _ in quickstarts:
         shared, rewarded = analysis.by_stretch(result).to_dict("records")
@@ -38,6 +39,7 @@ def test_the_quickstarts_story_holds_on_eight_seeds(quickstarts):
         )
 
 
+@pytest.mark.slow
 def test_its_verdicts_agree_or_say_why_not(quickstarts):
     said = [answers(found) for _, found in quickstarts]
     assert [each["Is it truthful?"][0] for each in said] == ["no"] * 8
