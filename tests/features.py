@@ -31,6 +31,7 @@ FEATURES = {
     "privacy cost": {_MODE + "rho": 2, "devices.a.privacy_cost": 0.001},
     "steps by mode": {_MODE + "local_steps": 2},
     "chance by mode": {_MODE + "chance": 0.5},
+    "timing by mode": {_MODE + "speed": 30, _MODE + "latency": 0.1},
     "careless mode": {_MODE + "care": 0.5, _MODE + "cost_factor": 0.2},
     "forging mode": {_MODE + "forgery": "delta", _MODE + "fixed_cost": 0.01},
     "worth by mode": {_MODE + "worth": 0.5, "curve": CURVE},

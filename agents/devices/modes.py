@@ -14,7 +14,7 @@ Forgery = Literal["plain", "noise", "delta"]
 SCRIPTED = -1
 """The mode of a device whose strategy forges. It looks like the first, and cannot be chosen."""
 _USUAL_CLIP = 1.0
-_SEEN_BY_THE_SERVER = ("rho", "clip", "local_steps", "chance")
+_SEEN_BY_THE_SERVER = ("rho", "clip", "local_steps", "chance", "speed", "latency")
 
 
 class Mode(Settings):
@@ -24,6 +24,8 @@ class Mode(Settings):
     clip: float = Field(default=_USUAL_CLIP, gt=0, le=1e9)
     local_steps: float | None = Field(default=None, gt=0, le=1e6)
     chance: float = Field(default=1.0, ge=0, le=1)
+    speed: float | None = Field(default=None, ge=1e-15, le=1e15)
+    latency: float | None = Field(default=None, ge=0, le=1e15)
     care: float = Field(default=1.0, ge=0, le=1)
     forgery: Forgery | None = None
     cost_factor: float = Field(default=1.0, ge=0, le=1e15)
@@ -44,7 +46,7 @@ class Mode(Settings):
     @property
     def has_time(self) -> bool:
         """Whether it has a key of time."""
-        return self.chance < 1
+        return self.chance < 1 or self.speed is not None or self.latency is not None
 
     def looks_like(self, other: "Mode") -> bool:
         """Whether the server sees the same of both."""
@@ -91,6 +93,9 @@ class ModeTable(Arrays):
     local_steps: Floats
     """NaN for the device's usual ones."""
     chance: Floats
+    speed: Floats
+    """NaN for the device's own, as is `latency`."""
+    latency: Floats
     care: Floats
     forgery: np.ndarray
     forges: Booleans
@@ -124,6 +129,8 @@ class ModeTable(Arrays):
             clip=np.where(np.isfinite(rho), column("clip"), np.inf),
             local_steps=column("local_steps"),
             chance=column("chance"),
+            speed=column("speed"),
+            latency=column("latency"),
             care=care,
             forgery=forgery,
             forges=forges,
@@ -264,6 +271,11 @@ class Modes:
     def foresees_flags(self) -> bool:
         """Whether any device reckons with a flag in the mode that it is in."""
         return bool(self.now.flag_chance.any())
+
+    @cached_property
+    def sets_timing(self) -> bool:
+        """Whether any mode in the table has a speed or a latency."""
+        return not np.isnan([self.table.speed, self.table.latency]).all()
 
     @property
     def lacks_rho(self) -> Booleans:

@@ -108,13 +108,13 @@ class Profiles:
 
     @property
     def speed(self) -> Floats:
-        """Each device's samples per second. Infinity where none is stated."""
-        return self._for_each(self.timing.speed)
+        """Each device's samples per second, in its mode. Infinity where none is stated."""
+        return self._for_each(self._timing_in_modes.speed)
 
     @property
     def latency(self) -> Floats:
         """The seconds that each device loses in a communication round, whatever it gives."""
-        return self._for_each(self.timing.latency)
+        return self._for_each(self._timing_in_modes.latency)
 
     @property
     def availability(self) -> Floats:
@@ -129,11 +129,11 @@ class Profiles:
     @property
     def most_in_time(self) -> Floats:
         """Each one's largest whole contribution within its capacity that meets the deadline."""
-        return np.minimum(self.timing.most_in_time(self.local_steps), self.capacity)
+        return np.minimum(self._timing_in_modes.most_in_time(self.local_steps), self.capacity)
 
     def upload_time(self, contribution: Numbers) -> Floats:
         """The seconds that a communication round takes with contributions [..., devices]."""
-        return self.timing.seconds(contribution, self.local_steps)
+        return self._timing_in_modes.seconds(contribution, self.local_steps)
 
     def with_deadline(self, deadline: float | None) -> "Profiles":
         """These devices under a mechanism's deadline in seconds, or with None the server's."""
@@ -143,7 +143,7 @@ class Profiles:
         """What the server gets of these claims: all of one, or nothing of one that is late."""
         if self.deadline == np.inf:
             return claimed
-        return np.where(self.timing.is_late(claimed, self.local_steps), 0.0, claimed)
+        return np.where(self._timing_in_modes.is_late(claimed, self.local_steps), 0.0, claimed)
 
     def in_modes(self, mode: Numbers) -> "Profiles":
         """These devices, each in the mode of this number."""
@@ -167,6 +167,16 @@ class Profiles:
     def own_model(self, collected: Floats) -> Floats:
         """The accuracy that a joined device could reach by itself on what it collected."""
         return self.curve(self.modes.for_own_model(collected))
+
+    @property
+    def _timing_in_modes(self) -> Timing:
+        """The devices' timing, with the speeds and latencies that their modes set."""
+        if not self.modes.sets_timing:
+            return self.timing
+        timing, now = self.timing, self.modes.now
+        speed = np.where(np.isnan(now.speed), timing.speed, now.speed)
+        latency = np.where(np.isnan(now.latency), timing.latency, now.latency)
+        return replace(timing, speed=speed, latency=latency)
 
     def _for_each(self, values: Floats) -> Floats:
         """One entry per device, where a neutral mode or timing has one for all."""

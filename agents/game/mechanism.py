@@ -150,7 +150,7 @@ class Mechanism(Settings):
         Args:
             terms: What `post` returned.
             own: The reports of some devices, as arrays [devices]. Of a mode, they show `rho`,
-                `clip`, `local_steps` and `chance`. `own.value` has the shape of `contribution`.
+                `clip`, `local_steps` and its keys of time. `own.value` goes with `contribution`.
             contribution: Samples or updates, as [..., devices]. It is 0 where uploads are late.
             totals: Sums that include the device itself, and broadcast to that shape. They also
                 have the common `accuracy`, A, and `value`, the sum of the positive values.

@@ -35,7 +35,10 @@ def idle_time_keys(settings: Scenario) -> Iterator[tuple[str, str]]:
 
 def _any_has(settings: Scenario, *keys: str) -> bool:
     """Whether any device can have another value than the neutral one for one of these keys."""
-    stated = ((key, group.value(key)) for group in settings.devices.values() for key in keys)
+    groups = settings.devices.values()
+    stated = [(key, group.value(key)) for group in groups for key in keys]
+    modes = (mode for group in groups for mode in group.offered_modes.values())
+    stated += [(key, getattr(mode, key, None)) for mode in modes for key in keys]
     return any(
         isinstance(value, Distribution) or np.any(np.asarray(value) != UNTIMED[key])
         for key, value in stated

@@ -74,7 +74,7 @@ def test_no_fixed_price_beats_the_stackelberg_price(scenario):
         rival = run(load_scenario(scenario, {"mechanism.price": float(price)})).rounds.iloc[-1]
         if rival["max_regret"] == ours["max_regret"] == 0:
             assert rival["server_utility"] <= ours["server_utility"] * (1 + TOLERANCE) + 1e-9
-    expected = evaluated(game, "price", np.array([game.terms["price"]], True)).utility[0]
+    expected = evaluated(game, "price", [game.terms["price"]], True).utility[0]
     assert grid.utility.max() <= expected * (1 + TOLERANCE) + 1e-9
 
 

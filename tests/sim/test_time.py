@@ -357,3 +357,37 @@ def test_a_posted_deadline_with_no_clock_gets_a_warning():
     group = {"count": 2, "cost": 0.01, "capacity": 100}
     with pytest.warns(MarketWarning, match="mechanism's deadline has no effect"):
         run(timed(mechanism=Hasty(), devices={"all": group}))
+
+
+FASTER = {"devices.all.modes": {"usual": {}, "fast": {"speed": 200, "fixed_cost": 0.5}}}
+
+
+def test_a_device_buys_a_faster_processor_where_the_deadline_costs_it_more():
+    """At their own speeds the last two deliver 64 and 30 samples, and so forgo 0.36 and 0.7."""
+    result = run(timed(FASTER | {"server.deadline": 4}))
+    assert last(result, "mode").tolist() == ["usual", "usual", "usual", "fast"]
+    assert last(result).tolist() == [100, 100, 64, 100]
+    assert last(result, "upload_time").tolist() == [1.75, 3.5, 4, 1.5]
+    assert last(result, "utility") == pytest.approx([1, 1, 0.64, 0.5])
+    assert set(last(run(timed(FASTER)), "mode")) == {"usual"}
+
+
+def test_a_modes_timing_is_that_of_a_group_and_starts_the_clock():
+    keys = {"speed": 50, "latency": 0.25}
+    changes = {"server.deadline": 1.5, "training.local_steps": "epoch", "rounds": 2}
+    by_group, by_mode = (
+        run(trained(changes | {where: keys})) for where in ("devices.all", "devices.all.modes.only")
+    )
+    columns = ["contribution", "upload_time", "uploads", "utility"]
+    assert by_mode.agents[columns].equals(by_group.agents[columns])
+    assert by_mode.agents["contribution"].max() == 62
+    only_latency = run(four(overrides={"devices.all.modes.far.latency": 3}, rounds=1))
+    assert only_latency.rounds["duration"].tolist() == [3]
+
+
+def test_a_rule_sees_the_speed_of_the_mode_that_is_weighed():
+    class PaysForSpeed(EqualShare):
+        def rule(self, terms, own, contribution, totals, accuracy):
+            return accuracy, 0.02 * contribution + 0.6 * (own.speed > 100)
+
+    assert set(last(run(timed(FASTER, mechanism=PaysForSpeed())), "mode")) == {"fast"}

@@ -147,6 +147,7 @@ def test_on_a_curve_the_beliefs_give_what_the_curve_does(name):
         ["pay by value"],
         ["pot", "careless mode", "second mode"],
         ["speed", "deadline", "availability", "cohort"],
+        ["timing by mode", "second mode", "speed", "deadline"],
         ["privacy cost", "pot by privacy"],
     ],
     ids=" + ".join,
