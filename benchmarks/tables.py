@@ -46,6 +46,14 @@ def with_fedmarket(file: Path) -> None:
     )
 
 
+def without_arrow(file: Path) -> None:
+    """As a CSV file is read whose rows differ in length."""
+    from fedmarket.sim.scenario.tables.delimited import Delimited
+
+    Delimited.regular_columns = lambda *arguments: None
+    with_fedmarket(file)
+
+
 def with_pandas(file: Path) -> None:
     """The usual script, which is told the file's separator and decimal mark."""
     import torch
@@ -81,6 +89,8 @@ def main(rows: int) -> None:
                 f"{ours[1]:.2f} GB, which is {ours[0] / usual[0]:.2f}× the script's time and "
                 f"{ours[1] / usual[1]:.2f}× its memory"
             )
+            if file.suffix == ".csv":
+                print(f"  {measure('without_arrow', file)[0] / ours[0]:.2f}× as long without Arrow")
 
 
 if __name__ == "__main__" and len(sys.argv) == 3:

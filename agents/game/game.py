@@ -245,7 +245,8 @@ class Game(Offer):
             best, value = self._search(options, others, points)
             rounding = _ROUNDING * (np.abs(alone) + self.truth.cost_of(best))
             joins = (value >= alone - rounding) & (options.low <= options.high)
-            joins &= ~self._is_late(best) | (value > alone + rounding)
+            if self.truth.deadline < np.inf:
+                joins &= ~self._is_late(best) | (value > alone + rounding)
         return np.where(joins, best, STAY_OUT), np.where(joins, value, alone)
 
     def _is_late(self, choice: Floats) -> Booleans:

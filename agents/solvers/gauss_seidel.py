@@ -24,7 +24,7 @@ Decide = Callable[[Integers, Game, Totals], Actions]
 
 LEAST_GUESSED = 32
 """Fewer devices in a row are simply asked."""
-_NARROWEST, _WIDEST = 8, 2048
+_NARROWEST, _WIDEST, _WIDEST_IN_BATCH = 8, 2048, 256
 _PROGRESS = 0.7
 """Guesses improve if each pass leaves at most this part of their error."""
 
@@ -44,8 +44,8 @@ def gauss_seidel(
             with suppress(MarketError):  # a rule may fail on totals that never come about
                 # The cheapest search makes the first guess, which the real one mostly confirms.
                 rough, exact = tally.fork(search.SPARSEST_GRID), tally.fork(tally.game.scan)
-                rough.play(run[None], tally.choice[run[None]], decide)
-                exact.play(run[None], rough.choice[run[None]], decide)
+                rough.play(run[None], tally.choice[run[None]], decide, _WIDEST)
+                exact.play(run[None], rough.choice[run[None]], decide, _WIDEST)
                 tally = exact
                 continue
         for rows in run[:, None]:
@@ -59,7 +59,7 @@ def batched_gauss_seidel(game: Game, start: Actions, decide: Decide) -> Actions:
     The game holds the markets' devices one after the other, and `decide` must be pure.
     """
     tally, rows = _Tally(game, start), np.arange(start.amount.size).reshape(start.amount.shape)
-    tally.play(rows, start.copy(), decide)
+    tally.play(rows, start.copy(), decide, _WIDEST_IN_BATCH)
     return tally.choice.reshape(*rows.shape)
 
 
@@ -89,14 +89,14 @@ class _Tally:
             self.choice[rows], added = new, own.in_modes(new.mode).parts(new.amount)
             self._totals = {name: others[name] + part for name, part in added.items()}
 
-    def play(self, rows: Integers, guess: Actions, decide: Decide) -> None:
+    def play(self, rows: Integers, guess: Actions, decide: Decide, widest: int) -> None:
         """Give the devices [markets, turns] their turns, from a guess of what they will choose.
 
         The window narrows while the guesses do not improve, and widens once they hold. A device
         answers again only if it is told other totals.
         """
         told = {name: np.full(rows.shape, np.nan) for name in self._parts}
-        first, width, last_error = 0, _WIDEST, np.inf
+        first, width, last_error = 0, widest, np.inf
         while first < rows.shape[1]:
             window = np.s_[:, first : first + width]
             playing, guessed = rows[window], guess[window].copy()
@@ -117,7 +117,7 @@ class _Tally:
             self._totals = {name: each[:, right] for name, each in running.items()}
             first += right
             if 2 * right >= width:
-                width, last_error = min(2 * width, _WIDEST), np.inf
+                width, last_error = min(2 * width, widest), np.inf
             elif error > _PROGRESS * last_error:
                 width = max(min(width, rows.shape[1] - first) // 4, _NARROWEST)
                 last_error = np.inf

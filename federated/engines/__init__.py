@@ -9,7 +9,6 @@ from ..optimizers import is_plain_sgd
 from ..parameters import defined_after
 from .agreement import agrees
 from .base import Chunk, Engine, Job, Updates
-from .bridged import Bridged
 from .dense import Dense, PrivateDense
 from .gram import Gram
 from .learner import Learner
@@ -74,8 +73,6 @@ def make_chunks(
     special, pays = usual, np.zeros(len(rows), dtype=bool)
     if usual is Dense and not forced:
         special, pays = Gram, Gram.pays(learner, sizes, steps[rows], rounds)
-    elif usual is PrivateDense and not forced:
-        special, pays = Bridged, Bridged.pays(learner, steps[rows])
 
     order, chunks = np.lexsort((-sizes, -steps[rows])), []
     for engine, own in (

@@ -142,14 +142,10 @@ class Dense(Engine):
             pairs = list(zip(layers, errors, strict=True))
             if job.privacy:
                 _clip(pairs, job.privacy)
-            self._step(pairs, self._noise(job, devices), stepper)
+            self._step(pairs, job.privacy.noise(devices) if job.privacy else [], stepper)
 
         changes = [block for layer in layers for block in layer.changes()]
         return Updates(changes, job.start.counters, stepper.states() if stepper else [])
-
-    def _noise(self, job: Job, devices: int) -> list[Tensor]:
-        """One step's, for the weights and biases of the last layers. Without privacy, of none."""
-        return job.privacy.noise(devices) if job.privacy else []
 
     def _step(self, pairs: Pairs, noise: list[Tensor], stepper: Stepper | None) -> None:
         recipe = self.learner.recipe
@@ -161,8 +157,7 @@ class Dense(Engine):
             return
         for layer, error in pairs:
             layer.descend(error, recipe.learning_rate, recipe.algorithm.pull)
-        noisy = pairs[len(pairs) - len(noise) // 2 :]
-        for (layer, _), of_weight, of_bias in zip(noisy, noise[::2], noise[1::2], strict=True):
+        for (layer, _), of_weight, of_bias in zip(pairs, noise[::2], noise[1::2], strict=False):
             layer.weight.add_(of_weight, alpha=-recipe.learning_rate)
             layer.bias.add_(of_bias[:, None], alpha=-recipe.learning_rate)
 

@@ -53,13 +53,9 @@ class Privacy:
         within = self._clip[: len(norms)] / (norms + _NEVER_ZERO)
         return within.clamp_(max=1) / self._learner.recipe.batch_size
 
-    def draw(self, count: int) -> Tensor:
-        """[devices, count] numbers, each distributed as one step's noise on one weight."""
-        return self._noise.draw(len(self._clip), count)
-
-    def noise(self, devices: int = 1, first: int = 0) -> list[Tensor]:
-        """One step's for the leading devices, as [devices, ...] for the parameters from `first`."""
-        shapes = self._learner.layout.parameter_shapes[first:]
+    def noise(self, devices: int = 1) -> list[Tensor]:
+        """One step's noise for the leading devices, as [devices, ...] for each parameter."""
+        shapes = self._learner.layout.parameter_shapes
         sizes = [shape.numel() for shape in shapes]
         parts = self._noise.draw(devices, sum(sizes)).split(sizes, dim=1)
         return [part.view(devices, *shape) for part, shape in zip(parts, shapes, strict=True)]

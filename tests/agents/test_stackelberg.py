@@ -110,7 +110,7 @@ def test_the_solver_equals_taking_turns_one_by_one(scenario, start):
     game = game_of(scenario)
     choice, rows = game.options.nearest(np.full(len(game.truth), float(start))), game.truth.row
     with pytest.MonkeyPatch.context() as patch:
-        for width in "_NARROWEST", "_WIDEST":
+        for width in "_NARROWEST", "_WIDEST_IN_BATCH":
             patch.setattr(f"fedmarket.agents.solvers.gauss_seidel.{width}", 3)
         rest = equilibrium(game, start)
     choice = Actions.of(choice)

@@ -11,9 +11,8 @@ from fedmarket.agents.devices.privacy import epsilon_of
 from fedmarket.federated.algorithms import FedNova, FedProx
 from fedmarket.federated.engines import Dense, Loop, Reference, make_chunks
 from fedmarket.federated.engines.batches import Batches
-from fedmarket.federated.engines.bridged import Bridged, BridgedLayer
 from fedmarket.federated.engines.loop import PrivateLoop, VmappedPrivateLoop
-from fedmarket.federated.engines.privacy import Privacy, noise_multipliers
+from fedmarket.federated.engines.privacy import noise_multipliers
 from fedmarket.federated.errors import TrainingError
 from fedmarket.federated.federation import Federation
 from fedmarket.federated.models import CNN, MLP
@@ -131,32 +130,10 @@ def test_the_noise_is_fresh_in_every_step_and_round(engine):
     assert moved.std() == pytest.approx(3 * 0.02 * np.sqrt(9 / 2e-4) * 1e-3 / 4, rel=0.02)
 
 
-def test_noise_drawn_once_moves_outputs_and_weights_as_noise_drawn_in_each_step_does():
-    """With no gradient, a layer's outputs and its last weights are jointly Gaussian."""
-    learner, steps, copies = learner_for(MLP((8,))), 4, 200_000
-    samples = torch.randn(1, 3 * steps, 5, generator=torch.Generator().manual_seed(0))
-    samples[0, 7:9] = samples[0, 3]  # a sample comes again, and twice
-    privacy = Privacy(learner, np.array([4.0]), np.array([1.0]), np.array([7]))
-    zeros = torch.zeros(copies, 5)
-    layer = BridgedLayer(zeros, zeros[:, 0], samples, steps, privacy, rate=1)
-    outputs, (weight, bias) = layer.forward(slice(None))[0], layer.changes()
-    found = torch.cov(torch.cat([outputs, weight[0].T, bias]))
-
-    probes = torch.cat([nn.functional.pad(samples[0], (0, 1), value=1), torch.eye(6)])
-    time = [*np.repeat(range(steps), 3), *[steps] * 6]
-    wanted = probes @ probes.T * torch.tensor(np.minimum.outer(time, time))
-    assert (found - wanted).abs().max() < 0.015 * wanted.max()
-
-
-def test_noise_drawn_once_trains_as_well():
-    learner, order = learner_for(MLP((8,)), learning_rate=0.5), private(order_of([8] * 400, 4), 0.3)
-    order = replace(order, samples=[np.arange(8)] * 400)
-    assert Bridged.pays(learner, 4)
-    once, each = (uploads_of(learner, order, 1, engine) for engine in (None, Dense))
-    assert not torch.allclose(once, each, atol=1e-3)
-    error = (once.mean(dim=0) - each.mean(dim=0)) / (2 * each.var(dim=0) / 400).sqrt()
-    assert error.square().mean() < 1.2
-    assert once.std(dim=0).mean() == pytest.approx(float(each.std(dim=0).mean()), rel=0.01)
+def test_the_chosen_engine_draws_the_references_noise_on_a_wide_layer():
+    learner, order = learner_for(MLP((8,))), private(order_of([8] * 5, 4), 0.3)
+    chosen, plain = (uploads_of(learner, order, 1, engine) for engine in (None, Reference))
+    assert torch.allclose(chosen, plain, atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(5))
