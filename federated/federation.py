@@ -148,7 +148,7 @@ class Federation:
         return steps, self._weights(np.flatnonzero(steps), 1.0, steps > 0, steps)[1]
 
     def _steps_done(self) -> np.ndarray:
-        """Where each device is in its batches. With no rota, the round alone says so."""
+        """Where each device is in its batches. If all take part, the round says so."""
         if self.assignment.sampling:
             return self._attended.copy()  # a task may run again later
         return self.assignment.steps_before(self.round)

@@ -251,7 +251,12 @@ def script(cli, tmp_path, monkeypatch):
     [
         *(f"how-to/{name}.md" for name in ("extending", "analysis", "sweeps", "own-data", "rl")),
         *(f"how-to/{name}.md" for name in ("design", "tournament", "report")),
-        *("reference/modes.md", "reference/time.md", "tutorials/first-round.md"),
+        *(
+            "reference/modes.md",
+            "reference/time.md",
+            "reference/architecture.md",
+            "tutorials/first-round.md",
+        ),
     ],
 )
 def test_the_examples_run(page, cli, script, monkeypatch):

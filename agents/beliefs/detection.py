@@ -10,7 +10,7 @@ _WEIGHT_OF_PRIOR = 4
 
 @dataclass(frozen=True)
 class FlagRecord:
-    """How often one way of training has been flagged, among all devices.
+    """How often one variant of training has been flagged, among all devices.
 
     The counts fade, so the chance returns to the calibrated one while nobody trains that way.
     """

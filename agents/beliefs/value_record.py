@@ -42,10 +42,10 @@ class ValueScale:
 
 @dataclass(frozen=True, kw_only=True)
 class ValueRecord:
-    """How each device's measured values have differed from the believed ones, in one way.
+    """How each device's measured values have differed from the believed ones, in a variant.
 
     Its correction is the mean surprise, in which the calibrated one counts as a round that never
-    fades. So it starts there, and goes back there while the device gives nothing in this way.
+    fades. So it starts there, and goes back there while the device gives nothing in it.
     """
 
     prior: Floats
@@ -70,7 +70,7 @@ class ValueRecord:
 
 @dataclass(frozen=True)
 class ValueRecords:
-    """A record for each way of training, since forgeries and real work say little of each other."""
+    """A record for each variant of training, since forgeries say little of real work."""
 
     by_variant: Mapping[str, ValueRecord]
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..base import Booleans, Floats, Integers, Numbers
+from .resources import RESOURCES, Resource
 
 UNTIMED = {"speed": np.inf, "latency": 0.0, "availability": 1.0}
 """A device that takes no time, and is always there."""
@@ -21,7 +22,7 @@ class Clock:
     """The server's own deadline."""
     cohort: int | None = None
     unbiased_weights: bool = False
-    buys_updates: bool = False
+    resource: Resource = RESOURCES["samples"]
     batch_size: float = np.nan
     communication_rounds: int = 1
     epochs: float = 0.0
@@ -74,11 +75,7 @@ class Timing:
 
     def seconds(self, amount: Numbers, steps: Floats) -> Floats:
         """From the start of a communication round to the upload. With nothing to upload, 0."""
-        if self.clock.buys_updates:
-            read = amount * self.batch
-        else:
-            in_steps = steps * np.minimum(amount, self.batch)
-            read = np.where(np.isnan(in_steps), amount, in_steps)
+        read = self.clock.resource.samples_read(amount, steps, self.batch)
         return np.where(np.greater(amount, 0), self.latency + read / self.speed, 0.0)
 
     def is_late(self, amount: Numbers, steps: Floats) -> Booleans:
@@ -90,10 +87,7 @@ class Timing:
         spare = self.deadline * _ROUNDING - self.latency
         readable = np.maximum(spare, 0) * np.where(spare > 0, self.speed, 0)
         readable = np.where((spare == 0) & np.isinf(self.speed), np.inf, readable)
-        if self.clock.buys_updates:
-            return np.floor(readable / self.batch)
-        in_steps = np.where(steps * self.batch <= readable, np.inf, readable / steps)
-        return np.floor(np.where(np.isnan(steps * self.batch), readable, in_steps))
+        return np.floor(self.clock.resource.most_within(readable, steps, self.batch))
 
 
 class _NeutralTiming(Timing):

@@ -11,6 +11,7 @@ import numpy as np
 from .. import search
 from ..base import Booleans, Floats, Integers, MarketError, Numbers
 from ..devices.profiles import Profiles
+from ..devices.resources import RESOURCES
 from .actions import Actions, mode_numbers
 from .mechanism import DEADLINE, Context, Mechanism, Terms, defines_hook
 from .options import STAY_OUT, Options
@@ -120,7 +121,7 @@ class Offer:
     @property
     def _is_in_whole_numbers(self) -> bool:
         """Samples are whole. Updates may be fractions, unless every whole number is to be tried."""
-        return self.mechanism.buys == "samples" or self.mechanism.exhaustive
+        return RESOURCES[self.mechanism.buys].is_data or self.mechanism.exhaustive
 
     def weights(self, samples: Floats) -> Floats:
         """The weights in the average of the uploads, for devices that would usually have these."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base import Booleans, Floats, Integers, Numbers, Totals
+from ..devices.resources import RESOURCES
 from ..search import Rows
 from .effort import Effort
 from .environment import Measurement, Models
@@ -104,7 +105,7 @@ def shirking(game: Game, effort: Effort) -> Booleans:
     """Who joined, and really gave less than it would collect alone, or nothing at all."""
     careful = effort.collected * game.truth.modes.now.care
     too_little = careful < np.maximum(game.truth.local_optimum, 1)
-    return (effort.choice >= 0) & too_little & (game.mechanism.buys == "samples")
+    return (effort.choice >= 0) & too_little & RESOURCES[game.mechanism.buys].is_data
 
 
 def below(utility: Floats, other: Floats, tolerance: Numbers = 0.0) -> Booleans:

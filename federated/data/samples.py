@@ -145,6 +145,8 @@ class Samples:
         if is_new.all():
             return checked
         overlap = f"{(~is_new).sum():,} of {len(asked):,} test samples are training samples too"
+        of_classes = check_classes(self.labels, self.y_train, self.y_test[is_new])
+        warnings = dict.fromkeys((*warnings, *of_classes))
         return replace(
             checked,
             x_test=self.x_test[is_new],

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...agents.base import Booleans, Floats, Integers
 from ...agents.devices.modes import ModeTable
+from ...agents.devices.resources import Resource
 from ...agents.game.effort import Effort
 from ...agents.game.environment import Environment, Measurement, Models
 from ...agents.random_streams import RandomStreams
@@ -35,10 +36,6 @@ class ClientData:
         stated = modes.local_steps
         return replace(self, local_steps=np.where(np.isnan(stated), self.local_steps, stated))
 
-    def weights(self, claimed: Floats, buys_samples: bool) -> Floats:
-        """The usual weights in the average: the claimed samples, or else the size of one's data."""
-        return claimed if buys_samples else np.where(claimed > 0, self.samples, 0.0)
-
 
 @dataclass(frozen=True, kw_only=True)
 class MarketEnvironment(Environment):
@@ -46,7 +43,7 @@ class MarketEnvironment(Environment):
 
     clients: ClientData
     streams: RandomStreams
-    buys_samples: bool
+    resource: Resource
     spot_check: float = 0.0
     """The chance that a forger is flagged before any training."""
     has_values: bool = False

@@ -50,7 +50,7 @@ class FederatedCurve(Copyable):
         self._trainer, self._calibration, self._warn = trainer, calibration, warn
         self._streams, self._stated = RandomStreams(scenario.seed), trainer.settings.beliefs
         self._classes = len(trainer.samples.labels)
-        self.uses_calibration = scenario.mechanism.buys == "samples" and not scenario.curve
+        self.uses_calibration = scenario.resource.is_data and not scenario.curve
         """False where devices believe the `[curve]`, or sell updates and learn from rounds."""
         is_by_class = isinstance(self._stated, ByClass) and not self._is_auto
         if self.uses_calibration and is_by_class and self._classes > MOST_CLASSES:

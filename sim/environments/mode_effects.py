@@ -38,7 +38,7 @@ class Setting:
 
 
 class ModeEffects(Copyable):
-    """A way of training is calibrated in the first round that offers it, and refitted in play."""
+    """A variant of training is calibrated when it is first on offer, and refitted in play."""
 
     def __init__(self, calibration: "Calibration") -> None:
         self._trainer, self._calibration = calibration.trainer, calibration
@@ -61,7 +61,7 @@ class ModeEffects(Copyable):
         return replace(table, worth=worth, noise=noise, pace=pace, climb=climb, own_worth=own_worth)
 
     def learn(self, belief: Expectation, truth: Profiles, choice: Floats, accuracy: float) -> None:
-        """Refit the ways that were in use in a round. They share the blame for its surprise."""
+        """Refit the variants that were used in a round. They share the blame for its surprise."""
         variants = _variants(truth.modes.table)
         in_use = dict.fromkeys(
             variants[at]
@@ -185,7 +185,7 @@ def _variants(table: ModeTable) -> list[TrainingVariant]:
 def _predictor(
     belief: Expectation, devices: Profiles, choice: Floats, variant: TrainingVariant
 ) -> Predict:
-    """The belief about these choices, as a function of one way's figures."""
+    """The belief about these choices, as a function of one variant's figures."""
     modes = devices.modes
     table, is_variant = modes.table, np.array([each == variant for each in _variants(modes.table)])
 

@@ -30,13 +30,15 @@ class RoundTraining:
         self._warnings: list[str] = []
         devices, streams, start = effort.devices, environment.streams, environment.start
         self._spotted = environment.spotted(effort)
-        weight = effort.weigh(environment.clients.weights(effort.claimed, environment.buys_samples))
+        weight = effort.weigh(
+            environment.resource.weights(effort.claimed, environment.clients.samples)
+        )
         participation = effort.participation((weight > 0) & ~self._spotted)
         self._rows = rows = np.flatnonzero((participation.chance > 0) & ~participation.is_late)
         """The devices whose uploads the server uses."""
         assignment = self._assignment(weight)
         rounds = trainer.settings.communication_rounds if participation.chance.any() else 0
-        if environment.buys_samples and len(rows):
+        if environment.resource.is_data and len(rows):
             sizes = effort.collected[rows]
             rounds = _rounds_for(sizes, assignment.steps, trainer, self._warnings.append)
         self._timekeeper = None
@@ -68,14 +70,14 @@ class RoundTraining:
         return watchers.added_to(measured, self._rows)
 
     def _assignment(self, weight: Floats) -> Assignment:
-        """A claim is samples to train on, or local steps on all that is held."""
         effort, rows, trainer = self._effort, self._rows, self._trainer
-        devices, steps = effort.devices.take(rows), effort.claimed[rows]
-        samples = [trainer.shares[device] for device in devices.device.tolist()]
-        if self._environment.buys_samples:
-            sizes = effort.collected[rows]
-            samples = [share[: int(size)] for share, size in zip(samples, sizes, strict=True)]
-            steps = trainer.steps(effort.claimed[rows], devices.local_steps)
+        devices, claimed = effort.devices.take(rows), effort.claimed[rows]
+        usual_steps = trainer.steps(claimed, devices.local_steps)
+        sizes, steps = self._environment.resource.training(
+            claimed, effort.collected[rows], usual_steps
+        )
+        shares = (trainer.shares[device] for device in devices.device.tolist())
+        samples = [own[: int(min(size, len(own)))] for own, size in zip(shares, sizes, strict=True)]
         return Assignment(
             devices.device,
             samples,

@@ -42,8 +42,8 @@ class AccuracySource(Copyable):
     """The warnings about the data that were given on reading it."""
 
     def __init__(self, scenario: Scenario) -> None:
-        self.buys_samples = scenario.mechanism.buys == "samples"
-        given = scenario.curve if self.buys_samples else None
+        self.resource = scenario.resource
+        given = scenario.curve if self.resource.is_data else None
         self.curve = given.curve() if given else None
         """The scenario's own curve, if it has one that applies."""
 
@@ -65,7 +65,7 @@ class AccuracySource(Copyable):
     def environment(self, **fields: Any) -> MarketEnvironment:
         """One round's environment, with these fields."""
         curve = self.curve or NO_ACCURACY
-        return CurveEnvironment(curve=curve, buys_samples=self.buys_samples, **fields)
+        return CurveEnvironment(curve=curve, resource=self.resource, **fields)
 
     def deal(self, clients: ClientData) -> ClientData:
         """Give the devices their data. Returns them with the sizes that they left out filled in."""

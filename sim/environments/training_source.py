@@ -74,7 +74,7 @@ class TrainingSource(AccuracySource):
         return len(self.trainer.validation) > 0
 
     def environment(self, **fields: Any) -> MarketEnvironment:
-        return TrainingEnvironment(trainer=self.trainer, buys_samples=self.buys_samples, **fields)
+        return TrainingEnvironment(trainer=self.trainer, resource=self.resource, **fields)
 
     def deal(self, clients: ClientData) -> ClientData:
         dealt = super().deal(self.dealer.deal(clients))
@@ -109,7 +109,7 @@ class TrainingSource(AccuracySource):
     def learn(self, outcome: Outcome, round_number: int) -> None:
         report, expected = outcome.measurement.training, outcome.game.context.belief
         # A round of a model that continues is no evidence of a plateau, unless there is no other.
-        is_on_the_way = self.trainer.settings.continues and self.buys_samples
+        is_on_the_way = self.trainer.settings.continues and self.resource.is_data
         if not report or report.diverged or self.curve or is_on_the_way:
             return
         totals = outcome.believed_totals

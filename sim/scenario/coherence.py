@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from ...agents.base import unknown
+from ...agents.devices.resources import RESOURCES
 from ...agents.game.mechanism import Mechanism, Stackelberg
 from ...agents.game.parameters import with_value
 from ..errors import blame
@@ -37,7 +38,7 @@ def check_settings(settings: TopLevel) -> None:
         raise ValueError(
             f"detector: {DETECTOR.name(detector)} takes up to {detector.most_devices} devices"
         )
-    if mechanism.buys not in ("samples", "updates"):
+    if mechanism.buys not in tuple(RESOURCES):
         raise ValueError(f"mechanism: buys must be 'samples' or 'updates', not {mechanism.buys!r}")
     _check_modes(settings)
     check_stackelberg(settings.stackelberg, mechanism)

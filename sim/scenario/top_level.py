@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field, field_validator
 
 from ...agents.base import Settings, unknown
+from ...agents.devices.resources import RESOURCES, Resource
 from ...agents.dynamics.play import Dynamics
 from ...agents.game.mechanism import Mechanism, Stackelberg
 from ...agents.game.spot_check import SpotCheck
@@ -68,9 +69,14 @@ class TopLevel(Settings):
         return any(group.owner_names and group.size for group in self.devices.values())
 
     @property
+    def resource(self) -> Resource:
+        """What the mechanism buys. No event changes that."""
+        return RESOURCES[self.mechanism.buys]
+
+    @property
     def share_key(self) -> str:
         """The key of a group that says how much of the data set each device holds."""
-        return "capacity" if self.mechanism.buys == "samples" else "samples"
+        return self.resource.share_key
 
     @property
     def continues(self) -> bool:

@@ -9,7 +9,16 @@ import pytest
 import torch
 from fedmarket import analysis
 from fedmarket.analysis import FolderError, load_run
-from fedmarket.sim import audit, delivered_model, load_scenario, report, run, sweep, tournament
+from fedmarket.sim import (
+    ScenarioError,
+    audit,
+    delivered_model,
+    load_scenario,
+    report,
+    run,
+    sweep,
+    tournament,
+)
 from sklearn.datasets import load_digits
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -122,3 +131,20 @@ def test_a_delivered_model_gets_its_data_as_its_release_read_and_scaled_it():
     model = delivered_model(arrays, 0)
     scores = model(torch.tensor(np.load(arrays / "visits.npz")["x"]))
     assert (model.labels, scores.abs().sum().item()) == ((1, 2), pytest.approx(663.729, abs=0.01))
+
+
+@pytest.mark.parametrize(
+    ("name", "best_welfare", "at_rest", "remedy"),
+    [("timed", 75.61143, 156, "state it there"), ("untimed", 80.27502, 100, "column speed")],
+)
+def test_attributes_that_are_keys_today_are_audited_as_they_were(
+    name, best_welfare, at_rest, remedy, copied
+):
+    """One kept time by them. The other has text in them, and imports from a path that is gone."""
+    folder = copied(f"format_2/{name}")
+    before, found = contents(folder), audit(folder)
+    assert found.best_welfare == pytest.approx(best_welfare)
+    assert set(found.equilibria.values()) == {at_rest}
+    with pytest.raises(ScenarioError, match=remedy):
+        run(folder, folder, resume=True)
+    assert contents(folder) == before

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from fedmarket.federated.data.datasets import read_samples
-from fedmarket.sim import Market, load_scenario, run
+from fedmarket.sim import Market, MarketWarning, load_scenario, run
 from fedmarket.sim.scenario.datasets import samples_of
 from hypothesis import given
 from hypothesis import strategies as st
@@ -146,3 +146,13 @@ def test_a_quantity_is_refused_as_a_label():
         with pytest.raises(ValueError, match="the label is a quantity"):
             Market(trained({"training.dataset": dataset}))
     assert len(read_samples((x, np.arange(442) % 100)).labels) == 100
+
+
+def test_a_class_that_the_overlap_takes_out_of_the_test_set_is_named():
+    x, y = np.random.default_rng(0).normal(size=(100, 4)), np.arange(100) % 3
+    y[90:] = np.arange(10) % 2
+    tested = np.r_[2:17:3, 90:100]  # five training rows of the class 2, and ten new ones
+    data = {"x_train": x[:90], "y_train": y[:90], "x_test": x[tested], "y_test": y[tested]}
+    changes = {"training.dataset": data, "devices.all.capacity": 10, "curve": SQRT}
+    with pytest.warns(MarketWarning, match="accuracy says nothing of the class 2"):
+        Market(trained(changes))

@@ -9,9 +9,11 @@ import pandas as pd
 import pytest
 from features import ON_A_CURVE, scenario_with
 from fedmarket.agents import STAY_OUT
+from fedmarket.agents.game.actions import Actions
 from fedmarket.agents.game.environment import Beliefs
 from fedmarket.agents.game.outcome import resolve
 from fedmarket.agents.solvers.best_responses import expectations
+from fedmarket.agents.solvers.coordinate_ascent import welfare_of
 from fedmarket.sim import Market, audit, load_scenario, run
 from fedmarket.sim.auditing.last_round import last_round
 from fedmarket.sim.copying import Copyable
@@ -166,3 +168,13 @@ def test_a_best_response_is_the_best_that_resolve_gives(names):
                 tried[row] = game.allowed(tried)[row]
                 utilities.append(resolve(game, tried, Beliefs(game)).settlement.utility[row])
         assert best[row] == pytest.approx(max(utilities), abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    "names", [["careless mode"], ["speed", "deadline", "time cost", "availability"]], ids=" + ".join
+)
+def test_the_social_planners_welfare_is_that_of_resolve_where_all_get_the_model(names):
+    game = open_round(calibrate(begin(started(scenario_with(names, base=ON_A_CURVE)))))
+    plans = np.random.default_rng(0).integers(1, 13, (5, 4)).astype(float)
+    resolved = [resolve(game, Actions.of(plan), Beliefs(game)).welfare for plan in plans]
+    assert welfare_of(game, plans) == pytest.approx(resolved)

@@ -29,7 +29,7 @@ class OwnTesting(Component):
         }
 
     def figures(self, state: State, record: Record) -> Row:
-        if not (state.source.buys_samples and (record.outcome.choice > 0).any()):
+        if not (state.source.resource.is_data and (record.outcome.choice > 0).any()):
             return {}
         misses = record.agents["expected_model_accuracy"] - record.agents["model_accuracy"]
         return {"own_belief_error": float(np.abs(misses)[state.population["tests_on"]].mean())}

@@ -38,7 +38,7 @@ class RealTraining(Component):
         assert source.calibration
         row = {"communication_rounds": report.communication_rounds}
         row |= _data_errors(record, source.calibration.trainer.test.rows_over_seeds)
-        if not source.buys_samples:
+        if not source.resource.is_data:
             return row
         if (outcome.choice > 0).any():
             row |= {"belief_error": abs(outcome.expected[0] - outcome.accuracy)}

@@ -62,7 +62,7 @@ class Values(Component):
             self.scale = ValueScale()
             for prefix in VALUE_RECORD, _PRIOR:
                 population.take_records(prefix, {})
-        if state.valuation and state.source.buys_samples and truth.capacity.any():
+        if state.valuation and state.source.resource.is_data and truth.capacity.any():
             self.scale = _calibrate(state, belief, self.scale)
         records = _records(population, truth.modes.table.variants())
         last = truth.in_modes(population.last_modes())
@@ -102,7 +102,7 @@ class Values(Component):
 
 
 def _records(population: Population, variants: Iterable[TrainingVariant]) -> ValueRecords:
-    """How each device's values have differed from the believed ones, in these ways of training."""
+    """How each device's values have differed from the believed ones, by variant of training."""
 
     def column(name: str) -> Floats:
         return np.nan_to_num(population.records.get(name, np.zeros(len(population))))
@@ -120,7 +120,7 @@ def _records(population: Population, variants: Iterable[TrainingVariant]) -> Val
 
 
 def _keep(population: Population, records: ValueRecords) -> None:
-    """A way takes no room until it has been measured in a round."""
+    """Store the records. A variant takes no room until it has been measured in a round."""
     used = {key: each for key, each in records.by_variant.items() if each.seen.any()}
     kept = {f"surprise/{key}": each.surprise for key, each in used.items()}
     population.take_records(
@@ -129,7 +129,7 @@ def _keep(population: Population, records: ValueRecords) -> None:
 
 
 def _calibrate(state: State, belief: Expectation, scale: ValueScale) -> ValueScale:
-    """Give each device its prior in each way: its own surprise, and that way's beside it.
+    """Give each device its prior in each variant: its own surprise, and the variant's beside it.
 
     Its own is reckoned anew in each round, so that a refitted belief does not move its value.
     Returns the scale, which the trials set if nothing has been measured yet.
