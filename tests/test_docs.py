@@ -12,6 +12,7 @@ from ast import literal_eval
 from functools import partial
 from pathlib import Path
 
+import features
 import pandas as pd
 import pytest
 from fedmarket import analysis, sim
@@ -20,7 +21,9 @@ from fedmarket.agents.dynamics.play import Dynamics
 from fedmarket.agents.game.mechanism import Stackelberg
 from fedmarket.agents.mechanisms import MECHANISMS
 from fedmarket.sim import Market, Scenario, load_scenario
-from fedmarket.sim.engine.columns import OWN_TESTS
+from fedmarket.sim.engine.columns import OWN_TESTS, merged
+from fedmarket.sim.engine.components import scenario_columns
+from fedmarket.sim.engine.population.table import Population
 from fedmarket.sim.presets import presets
 from fedmarket.sim.scenario import sections
 from fedmarket.sim.scenario.families import FAMILIES
@@ -174,27 +177,17 @@ def test_the_leagues_baselines_play_as_published_and_the_readme_quotes_it(tmp_pa
         assert found == pytest.approx(stated, rel=0.02)
 
 
-def test_every_column_is_in_the_reference():
-    everything = {
-        "mechanism.deliver": True,
-        "stackelberg": {"parameter": "profit_margin", "low": 0.5, "high": 1},
-        "detector": "cosine",
-        "devices.all.modes.only.rho": 1,
-        "devices.all.speed": 10,
-        "events": [
-            {
-                "round": 2,
-                "mechanism": {"name": "reputation_auction", "budget": 1},
-                "stackelberg": "none",
-            }
-        ],
-        "training.log_accuracy": True,
-        "devices.all.attributes.name": "x",
-    }
-    terms = {column for kind in MECHANISMS.values() for column in kind.columns}
-    for name, schema in Market(trained(everything)).core.logbook.schemas.items():
-        columns = {*schema.names, *OWN_TESTS.get(name, ()), *(terms if name == "rounds" else ())}
-        assert {row[0] for row in table("reference/log.md", f"`{name}`")} == columns
+def test_every_column_is_in_the_reference(tmp_path):
+    owners = features.table_of_owners(tmp_path)
+    scenarios = [features.scenario_with([name], owners) for name in features.FEATURES]
+    found = merged(
+        OWN_TESTS, {"rounds": {it: 0 for kind in MECHANISMS.values() for it in kind.columns}}
+    )
+    for scenario in *scenarios, trained({"training.log_accuracy": True}):
+        found = merged(found, scenario_columns(scenario, Population(scenario)))
+    assert set(found) == {"rounds", "agents", "training"}
+    for name, columns in found.items():
+        assert {row[0] for row in table("reference/log.md", f"`{name}`")} == set(columns)
 
 
 def test_every_analysis_function_is_in_its_page():

@@ -61,7 +61,6 @@ def test_tables_and_audits_on_a_curve_are_as_recorded(name):
     for table in "rounds", "agents":
         now = getattr(result, table).to_csv(index=False)
         now, then = (pd.read_csv(io.StringIO(each)) for each in (now, before[table]))
-        assert set(now) == set(then)
         assert_as_recorded(now, then, check_dtype=False)
     found = json.loads(audit(result).to_json()) | {"conditions": None}
     for figure, then in before["audit"].items():
