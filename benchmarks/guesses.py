@@ -17,7 +17,8 @@ from federated.hardware import CPU, Budget
 from federated.models import CNN, MLP, RealFMCNN
 from federated.scoring import coalitions
 from federated.scoring.validation import Validation
-from federated.valuations import Appraisal, Shapley
+from federated.valuations import Shapley
+from federated.watchers import Appraisal
 
 
 @dataclass(frozen=True)

@@ -131,16 +131,16 @@ def federation(devices: int) -> dict[str, Any]:
 
 def round_and_training(scenario: Any) -> tuple[float, float]:
     """The mean seconds of a saved round after the first, and of the training in it."""
-    from fedmarket.sim.environments.training_source import TrainingSource
+    from fedmarket.sim.environments.training import TrainingEnvironment
 
-    spent, measure = [], TrainingSource.measure
+    spent, measure = [], TrainingEnvironment.measure
 
     def timed(*given: Any) -> Any:
         start, result = time.perf_counter(), measure(*given)
         spent.append(time.perf_counter() - start)
         return result
 
-    with patch.object(TrainingSource, "measure", timed):
+    with patch.object(TrainingEnvironment, "measure", timed):
         return logged(scenario)[1].mean(), np.mean(spent[1:])
 
 

@@ -16,7 +16,7 @@ import features
 import pandas as pd
 import pytest
 from fedmarket import analysis, sim
-from fedmarket.agents.devices.modes import Mode
+from fedmarket.agents.devices.mode_table import Mode
 from fedmarket.agents.dynamics.play import Dynamics
 from fedmarket.agents.game.mechanism import Stackelberg
 from fedmarket.agents.mechanisms import MECHANISMS

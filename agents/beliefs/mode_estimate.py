@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ..base import Floats
-from ..devices.modes import TrainingVariant
+from ..devices.mode_table import TrainingVariant
 
 Predict = Callable[[Floats], Floats]
 """From a worth, a noise and a pace to the accuracies that are expected of some trainings."""

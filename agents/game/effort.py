@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,10 @@ class Effort:
     """The forgery that each one's strategy uploads, or "". One entry holds for all."""
     weigh: Callable[[Floats], Floats] = np.asarray
     """From the usual weights in the average of the uploads to the mechanism's."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A forgery may be a lambda, which no pickle can hold. Its description is kept."""
+        return vars(self) | {"scripted": self.scripted.astype(str)}
 
     @cached_property
     def claimed(self) -> Floats:

@@ -37,6 +37,22 @@ def best_price(mechanism: Mechanism, reports: Profiles, context: Context, is_pla
     return leader.best(wider_prices(first, _SCAN), last, _ceilings_at_peaks)
 
 
+def _switching_prices(reports: Profiles) -> Floats:
+    """Under a deadline: the prices from which it pays to join, or to take a mode that is faster."""
+    if reports.deadline == np.inf:
+        return np.zeros(0)
+    in_each = reports.in_modes(np.arange(reports.modes.most)[:, None])
+    amount = np.atleast_2d(in_each.most_in_time)
+    cost = in_each.modes.cost_of(reports.cost_of(amount), amount) + reports.joining_cost
+    amount, cost = (
+        np.vstack([0 * reports.cost, each]) for each in np.broadcast_arrays(amount, cost)
+    )
+    more, dearer = amount[:, None] - amount, cost[:, None] - cost
+    is_cut_short = (amount[1:] < reports.capacity).any(axis=0)
+    is_switch = (more > 0) & (dearer > 0) & (dearer < HIGHEST_PRICE) & is_cut_short
+    return np.unique(dearer[is_switch] / more[is_switch])
+
+
 class PriceLeader(Leader):
     """What a plain price costs follows from the total, so all prices are settled at once."""
 
@@ -56,11 +72,13 @@ def wider_prices(first: Floats, between: int = 0) -> Floats:
 
 
 def first_prices(reports: Profiles) -> Floats:
-    """From 0 to a price at which every device gives its whole capacity."""
+    """From 0 to a price at which every device gives all that it can deliver in time."""
     capacity = np.maximum(reports.capacity, 1)
     cost = reports.modes.least_cost(reports.cost_of(capacity), capacity)
     break_even = (cost + reports.joining_cost) / capacity
     top = 1.001 * float((break_even * np.maximum(reports.cost_exponent, 1)).max()) + 1e-12
+    switching = _switching_prices(reports)
+    break_even, top = np.append(break_even, switching), max(top, 1.001 * switching.max(initial=0))
     prices = [[0.0], np.geomspace(top / 1e3, top, batch_size(reports))]
     if len(reports) <= _FEW_DEVICES:  # an indifferent device gives the least, so try both sides
         prices += [break_even * (1 - 2e-7), break_even * (1 + 2e-7)]

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from ..base import Numbers
-from ..devices.modes import Forgery
+from ..devices.mode_table import Forgery
 from ..game.mechanism import Mechanism
 from .base import Situation, Strategy
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from ...agents.base import Floats
 from ...agents.devices.curves import PowerLaw
-from ...agents.devices.modes import NEUTRAL_MODES, Mode, ModeTable
+from ...agents.devices.mode_table import Mode, ModeTable
+from ...agents.devices.modes import NEUTRAL_MODES
 from ...agents.devices.timing import NEUTRAL_TIMING
 from ...agents.game.actions import Actions, Choice, as_choice
 from ...agents.game.effort import HONEST, Effort

@@ -131,7 +131,8 @@ class State(Copyable):
 class Component(Copyable):
     """One feature: its state, its columns, its checks, and what it does around a round.
 
-    Every hook is optional. Only `columns`, `check` and `cautions` are called while it is off.
+    Every hook is optional. While it is off, only `columns`, `check`, `cautions`, `saved` and
+    `restore` are called.
     What it keeps for each device goes in `state.population.records`, which follows turnover.
     """
 

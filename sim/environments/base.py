@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from ...agents.base import Booleans, Floats, Integers
-from ...agents.devices.modes import ModeTable
+from ...agents.devices.mode_table import ModeTable
 from ...agents.devices.resources import Resource
 from ...agents.game.effort import Effort
 from ...agents.game.environment import Environment, Measurement, Models

@@ -11,7 +11,7 @@ import numpy as np
 from filelock import FileLock
 
 from ...agents.base import Booleans, Floats, Integers, Numbers
-from ...agents.devices.modes import ModeTable
+from ...agents.devices.mode_table import ModeTable
 from ...agents.devices.participation import Participation
 from ...agents.game.effort import Effort
 from ...agents.random_streams import RandomStreams

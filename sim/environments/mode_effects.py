@@ -10,7 +10,7 @@ from ...agents.base import Booleans, Floats
 from ...agents.beliefs.expectation import Expectation
 from ...agents.beliefs.mode_estimate import ModeEstimate, Predict, figures_of
 from ...agents.beliefs.with_modes import WithModes
-from ...agents.devices.modes import Mode, ModeTable, TrainingVariant
+from ...agents.devices.mode_table import Mode, ModeTable, TrainingVariant
 from ...agents.devices.profiles import Profiles
 from ...agents.game.options import STAY_OUT
 from ..copying import Copyable

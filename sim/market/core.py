@@ -118,11 +118,13 @@ class Core:
         return self.state.round
 
     def move_to(self, state: State) -> None:
-        """Go on in a state, and let the logbook have its warnings and its columns."""
+        """Go on in a state, and let the logbook have its new warnings and its columns."""
+        given = self.state.warn.given if hasattr(self, "state") else ()
         self.state = state
         self.logbook.add_columns(state.columns)
         for message in state.warn.given:
-            self.logbook.warn(message)
+            if message not in given:
+                self.logbook.warn(message)
 
     def require_closed(self, action: str) -> None:
         """Refuse what can only be done between rounds."""

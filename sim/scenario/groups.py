@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from ...agents.base import Settings
-from ...agents.devices.modes import Mode
+from ...agents.devices.mode_table import Mode
 from ...agents.devices.timing import UNTIMED
 from ...agents.payoffs import Linear
 from ...agents.strategies import BestResponse

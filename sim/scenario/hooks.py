@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, get_args
 
 from ...agents.base import unknown
-from ...agents.devices.modes import Forgery
+from ...agents.devices.mode_table import Forgery
 
 
 @lru_cache(maxsize=256)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...agents.base import Settings
 from ...agents.beliefs import Auto, Pooled
-from ...agents.devices.modes import Mode
+from ...agents.devices.mode_table import Mode
 from ...agents.game.spot_check import SpotCheck
 from ...agents.mechanisms import MECHANISMS
 from ...agents.mechanisms.contract import Contract

@@ -9,7 +9,7 @@ from typing import Any, Self
 import tomli_w
 from pydantic import PrivateAttr, ValidationError, ValidationInfo, model_validator
 
-from ...agents.devices.modes import Mode
+from ...agents.devices.mode_table import Mode
 from ..errors import ScenarioError, blame
 from ..limits import MOST_GROUP_EVENTS
 from .coherence import check_settings, check_stages

@@ -15,7 +15,7 @@ from fedmarket.agents.beliefs.value_record import (
     believed_values,
 )
 from fedmarket.agents.devices.holdings import Holdings
-from fedmarket.agents.devices.modes import TrainingVariant
+from fedmarket.agents.devices.mode_table import TrainingVariant
 from fedmarket.agents.game.game import Game
 from fedmarket.agents.game.observed import Observed
 from fedmarket.agents.mechanisms.reputation import ReputationAuction

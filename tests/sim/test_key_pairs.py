@@ -13,7 +13,7 @@ import features
 import pandas as pd
 import pytest
 from features import FEATURES, ON_A_CURVE, scenario_with
-from fedmarket.agents.devices.modes import Mode
+from fedmarket.agents.devices.mode_table import Mode
 from fedmarket.sim import Scenario, audit, run
 from fedmarket.sim.scenario import sections
 from fedmarket.sim.scenario.groups import Group

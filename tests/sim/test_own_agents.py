@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from dataclasses import replace
 
 import mesa
 import numpy as np
@@ -308,3 +309,48 @@ def test_mistakes_in_a_subclass_are_named():
         Market(four(), device_class=Forgetful).step()
     with pytest.raises(AttributeError, match="has no utilty"):
         run(Market(four(log={"variables": "rich"}), device_class=Careless))
+
+
+class Echo(Strategy):
+    def choose(self, situation):
+        return 10
+
+    def forges(self):
+        return lambda sight: sight.last_step
+
+
+def test_a_market_whose_forgery_is_a_lambda_can_be_pickled():
+    market = stepped(four(overrides={"devices.all.strategy": Echo()}, rounds=2), 1)
+    assert run(pickle.loads(pickle.dumps(market))).rounds["forged_share"].tolist() == [1, 1]
+
+
+def test_a_device_reads_in_its_turn_what_it_has_just_remembered():
+    seen = []
+
+    class Counter(Device):
+        def step(self):
+            memory = self.situation.memory
+            memory.set("turns", memory.get("turns") + 1)
+            seen.append(self.strategy_memory["turns"])
+
+    run(Market(four(rounds=2), device_class=Counter))
+    assert seen == [1] * 4 + [2] * 4
+
+
+def test_a_server_may_skip_looking_ahead_and_write_in_the_history():
+    notes = []
+
+    class Forgetful(Server):
+        def post(self, context, truth, reports):
+            notes.extend(row["note"] for row in context.history[-1:])
+            return super().post(replace(context, stackelberg=None), truth, reports)
+
+        def advance(self):
+            self.model.history[-1]["note"] = self.model.round
+
+    plan = {"parameter": "budget", "low": 0.1, "high": 0.3}
+    Forgetful(
+        market := Market(four({"name": "auction", "budget": 0.1}, stackelberg=plan, rounds=3))
+    )
+    assert len(run(market).rounds) == 3
+    assert notes == [1, 2]

@@ -13,6 +13,7 @@ from markets import (
     assert_same_tables,
     by_round,
     delta_forgers,
+    evaluated,
     four,
     game_of,
     last,
@@ -391,3 +392,20 @@ def test_a_rule_sees_the_speed_of_the_mode_that_is_weighed():
             return accuracy, 0.02 * contribution + 0.6 * (own.speed > 100)
 
     assert set(last(run(timed(FASTER, mechanism=PaysForSpeed())), "mode")) == {"fast"}
+
+
+@pytest.mark.parametrize("rent", [0.15, 0.2, 0.3, 0.4])
+@pytest.mark.parametrize("key", ["modes.fast.fixed_cost", "joining_cost"])
+def test_no_price_beats_the_stackelberg_one_where_a_fixed_cost_meets_the_deadline(key, rent):
+    group = {"count": 3, "cost": [0.003, 0.004, 0.005], "capacity": 40, "payoff": "none"}
+    if key == "joining_cost":
+        group |= {"speed": 10, "capacity": 100}
+    else:
+        group |= {"speed": 1, "modes": {"usual": {}, "fast": {"speed": 100}}}
+    keys = {"devices": {"all": group}, "curve": SQRT | {"a_opt": 0.9, "k": 0.2}}
+    changes = {f"devices.all.{key}": rent, "mechanism.price": "stackelberg"}
+    game = game_of(timed(changes, server={"deadline": 2, "payoff_scale": 5}, **keys))
+    utility = evaluated(
+        game, "price", [game.terms["price"], *np.linspace(0, 0.04, 401)], True
+    ).utility
+    assert utility[0] >= utility.max() - 1e-3

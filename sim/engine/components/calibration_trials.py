@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ....agents.base import Booleans, Integers
-from ....agents.devices.modes import Modes, TrainingVariant
+from ....agents.devices.mode_table import TrainingVariant
+from ....agents.devices.modes import Modes
 from ....agents.devices.profiles import Profiles
 from ....agents.game.effort import Effort
 from ....agents.random_streams import RandomStreams

@@ -8,7 +8,8 @@ import numpy as np
 
 from ....agents.base import Booleans, Floats
 from ....agents.beliefs.detection import FlagRecord
-from ....agents.devices.modes import Modes, TrainingVariant
+from ....agents.devices.mode_table import TrainingVariant
+from ....agents.devices.modes import Modes
 from ....agents.devices.participation import Participation
 from ....agents.devices.profiles import Profiles
 from ....agents.game.mechanism import Mechanism

@@ -30,10 +30,11 @@ class LookAhead(Component):
         return {"stackelberg": state.now.stackelberg}
 
     def figures(self, state: State, record: Record) -> Row:
-        return {CHOSEN: record.outcome.game.terms[CHOSEN]}
+        terms = record.outcome.game.terms  # a subclass of Server need not have looked ahead
+        return {CHOSEN: terms[CHOSEN]} if CHOSEN in terms else {}
 
     def cautions(self, state: State, outcome: Outcome) -> Iterator[str]:
-        if self.is_on(state) and outcome.game.forecast is not outcome.game.terms:
+        if outcome.game.context.stackelberg and outcome.game.forecast is not outcome.game.terms:
             yield (
                 "[stackelberg] looks one round ahead, but devices plan with a forecast, which may "
                 "follow its choice only in later rounds; a fixed value can then do better, so "

@@ -13,7 +13,7 @@ from ....agents.game.outcome import Outcome
 from ...environments.mode_effects import ModeEffects, Setting
 from ...scenario.scenario import Scenario
 from ..columns import TEXT, Tables
-from ..population.mode_table import modes_of
+from ..population.modes import modes_of
 from ..record import ByDevice
 from ..state import Component, State
 from .calibration_trials import named_forgeries

@@ -16,7 +16,7 @@ from ....agents.beliefs.value_record import (
     surprises,
 )
 from ....agents.beliefs.values import ValueForecast
-from ....agents.devices.modes import TrainingVariant
+from ....agents.devices.mode_table import TrainingVariant
 from ....agents.devices.profiles import Profiles
 from ....agents.devices.timing import NEUTRAL_TIMING
 from ....agents.game.mechanism import Mechanism

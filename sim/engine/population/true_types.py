@@ -14,7 +14,7 @@ from ....agents.random_streams import RandomStreams
 from ...errors import blame
 from ...scenario.distributions import Distribution
 from ...scenario.scenario import Scenario
-from .mode_table import modes_of
+from .modes import modes_of
 from .table import Population
 from .timing import timing_of
 

@@ -13,7 +13,7 @@ from ....agents.base import MarketError
 from ....agents.devices.timing import UNTIMED
 from ...engine.columns import EVERY_AGENTS_COLUMN
 from ...engine.population.membership import SETTINGS
-from ...engine.population.table import ATTRIBUTE
+from ...engine.population.table import ATTRIBUTE, under
 from ...engine.record import ByDevice
 from ...errors import blame
 from ...scenario.plugins import Name
@@ -89,7 +89,8 @@ class MarketLink:
         if not population.has(np.array(number)):
             return {}
         row = population["device"].searchsorted(number)
-        arrays = population.remembered(population["strategy"][row])
+        memory = self._turn.situation.memory.arrays if self._turn else population.memory
+        arrays = under(f"{population['strategy'][row]}/", memory)
         return {name: values.take(row, axis=-1) for name, values in arrays.items()}
 
     def situation(self, number: int) -> Situation:

@@ -65,8 +65,9 @@ class Logbook:
             self.history[:] = [in_full(row, self.columns) for row in self.history]
 
     def add_rows(self, rows: list[Row]) -> None:
-        """Add to `rounds`."""
-        self.history.extend(in_full(row, self.columns) for row in rows)
+        """Add to `rounds`. A row that has every column is shared with the state, and not copied."""
+        names = self.columns["rounds"].keys()
+        self.history.extend(it if names <= it.keys() else in_full(it, self.columns) for it in rows)
 
     def add_part(self, part: Part, with_agents: bool) -> None:
         """Hold a round until `run` asks for it. Past a limit, only the latest is held."""

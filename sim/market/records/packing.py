@@ -11,7 +11,8 @@ from ....agents.beliefs.with_modes import WithModes
 from ....agents.beliefs.with_time import WithTime
 from ....agents.devices.curves import CURVES, WarmStartCurve
 from ....agents.devices.holdings import Holdings
-from ....agents.devices.modes import NEUTRAL_MODES, Modes, ModeTable
+from ....agents.devices.mode_table import ModeTable
+from ....agents.devices.modes import NEUTRAL_MODES, Modes
 
 _KINDS: dict[str, type] = CURVES | {
     "warm_start_curve": WarmStartCurve,

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....agents.base import Integers, rows_by_kind
-from ....agents.devices.modes import NEUTRAL_MODES, Mode, Modes, ModeTable
+from ....agents.devices.mode_table import Mode, ModeTable
+from ....agents.devices.modes import NEUTRAL_MODES, Modes
 from ...scenario.groups import NEEDS_RHO
 from ...scenario.scenario import Scenario
 from .table import Population
