@@ -1,6 +1,5 @@
 """Cheap copies of the objects that make up a market's state."""
 
-import copy
 from typing import Any, Self
 
 
@@ -15,13 +14,14 @@ class Copyable:
         """A copy that can change while this one stays. `copies` has those made so far, by id."""
         copies = {} if copies is None else copies
         if id(self) not in copies:
-            copies[id(self)] = other = copy.copy(self)
-            for name, value in vars(self).items():
+            copies[id(self)] = other = object.__new__(type(self))
+            other.__dict__ = fields = vars(self).copy()
+            for name, value in fields.items():
                 if isinstance(value, Copyable):
-                    vars(other)[name] = value.copy(copies)
+                    fields[name] = value.copy(copies)
                 elif type(value) in (dict, list):
-                    vars(other)[name] = value.copy()
-            other._detach(copies)  # noqa: SLF001
+                    fields[name] = value.copy()
+            other._detach(copies)
         return copies[id(self)]
 
     def _detach(self, copies: dict[int, Any]) -> None:

@@ -100,7 +100,7 @@ class Outcome:
             return self.settlement.totals
         return self.game.context.belief.totals_of(self.game.truth, self.counted)
 
-    @property
+    @cached_property
     def paid(self) -> float:
         """The sum of the payments."""
         return float(self.settlement.payment.sum())
@@ -110,7 +110,7 @@ class Outcome:
         """What the server bears for the round's duration."""
         return self.game.context.time_cost * self.measurement.timesheet.duration
 
-    @property
+    @cached_property
     def server_value(self) -> float:
         """φ_C(A): what the model is worth to the server."""
         return float(self.game.context.server_value(self.accuracy))

@@ -1,6 +1,7 @@
 """A market's state with its log, and with nothing of Mesa in it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -71,8 +72,7 @@ class Core:
     """The state, the logbook and the latest round. Make one with `started` or `resumed`."""
 
     state: State
-    standing: ByDevice
-    """The devices as they were when the latest round opened."""
+    _shown: State
 
     def __init__(self) -> None:
         self.logbook = Logbook()
@@ -89,7 +89,7 @@ class Core:
         core = cls()
         with blame(scenario.origin):
             core.move_to(started(scenario, core.logbook.warn, cache))
-        core.standing = standing(core.state)
+        core.show()
         return core
 
     @classmethod
@@ -104,7 +104,7 @@ class Core:
         core.logbook.warnings.extend(each for each in checkpoint["warnings"] if each not in reached)
         core.move_to(state)
         core.logbook.add_rows(rows)
-        core.standing = standing(state)
+        core.show()
         return core
 
     @property
@@ -125,6 +125,16 @@ class Core:
         for message in state.warn.given:
             if message not in given:
                 self.logbook.warn(message)
+
+    def show(self) -> None:
+        """Let `standing` have the devices of the present state."""
+        self._shown = self.state
+        vars(self).pop("standing", None)
+
+    @cached_property
+    def standing(self) -> ByDevice:
+        """The devices as they were when the latest round opened."""
+        return standing(self._shown)
 
     def require_closed(self, action: str) -> None:
         """Refuse what can only be done between rounds."""

@@ -14,7 +14,7 @@ from ...agents.game.game import Game
 from ...agents.game.outcome import resolve
 from ...agents.game.settlement import Settlement
 from ...agents.solvers.best_responses import best_responses
-from ..engine.assessment import assess, standing
+from ..engine.assessment import assess
 from ..engine.population.changes import Changes
 from ..engine.state import State
 from ..engine.transition import advance, amend, begin, calibrate, choose, with_lies
@@ -125,7 +125,7 @@ class Round:
             utility = self._host.roster.server.utility(outcome.accuracy, outcome.paid)
             core.responses = best_responses(outcome.game, outcome.choice, core.responses)
             self._record = core.latest = assess(core.state, outcome, core.responses, utility)
-            self._outcome = self._record.outcome
+            self._outcome, core.standing = self._record.outcome, self._record.standing
 
     def close(self) -> None:
         """Let everyone learn from the round, and log it."""
@@ -176,7 +176,7 @@ class Round:
     def _stand_in(self, state: State) -> None:
         """Go on in a state whose devices the agents should now show."""
         self._core.move_to(state)
-        self._core.standing = standing(state)
+        self._core.show()
 
     def _changes(self) -> Changes:
         """Hand over what Python has asked for, and note it for the manifest."""
