@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from fedmarket.agents import STAY_OUT
 from fedmarket.agents.devices.participation import Participation
+from fedmarket.agents.devices.resources import RESOURCES
 from fedmarket.agents.devices.timing import Clock, Timing
 from fedmarket.agents.random_streams import RandomStreams
 from hypothesis import given
@@ -30,7 +31,7 @@ def participation(chance, wait, cohort=None):
     pick([0, 0.1, 1, 5]),
     pick([np.inf, 0, 0.3, 1, 2.5, 9]),
     pick([np.nan, 0.5, 1, 5]),
-    pick([(False, np.nan), (False, 16), (True, 1), (True, 16)]),
+    pick([("samples", np.nan), ("samples", 16), ("updates", 1), ("updates", 16)]),
 )
 def test_the_most_in_time_is_the_last_amount_that_is_not_late(
     speed, latency, deadline, steps, kind
@@ -40,7 +41,7 @@ def test_the_most_in_time_is_the_last_amount_that_is_not_late(
         latency=np.array([latency]),
         availability=np.ones(1),
         batch=np.array([kind[1]]),
-        clock=Clock(deadline=deadline, buys_updates=kind[0]),
+        clock=Clock(deadline=deadline, resource=RESOURCES[kind[0]]),
     )
     amounts, steps = np.arange(400.0), np.array([steps])
     assert (timing.is_late(amounts, steps) == (amounts > timing.most_in_time(steps))).all()
