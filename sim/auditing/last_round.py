@@ -60,7 +60,7 @@ def _as_opened(scenario: Scenario, checkpoint: Checkpoint, history: list[Row]) -
     """The state in which the checkpoint's round opened, with the beliefs that it had then."""
     state, played = blank(scenario, AccuracySource(scenario), Warnings()), checkpoint["played"]
     restore_devices(state, checkpoint)
-    state.round, state.history = checkpoint["round"] - 1, history
+    state.round, state.history = checkpoint["round"] - 1, tuple(history)
     state.last_terms, state.population.records = played["last_terms"], played["records"]
     state.population.take_choices(played["last_choices"])
     curve, holdings = unpacked(played["alone"]), unpacked(played["holdings"])

@@ -87,7 +87,7 @@ def restored(
         state = blank(scenario, _source_of_accuracy(scenario, warnings, cache), warnings)
     require_same_fingerprints(fingerprints_in(kept), state.source.fingerprints)
     restore_devices(state, kept)
-    state.round, state.last_terms, state.history = kept["round"], kept["last_terms"], list(history)
+    state.round, state.last_terms, state.history = kept["round"], kept["last_terms"], tuple(history)
     state.source.restore(kept["source"])
     for component in state.components:
         if own := kept["components"].get(type(component).__name__):

@@ -67,7 +67,7 @@ class State(Copyable):
         self.last_terms: dict[str, Any] = {}
         self.last_valuation: Any = None
         """The valuation that held in the last round."""
-        self.history: list[Row] = []
+        self.history: tuple[Row, ...] = ()
         """The rows of `rounds`."""
         self.columns: Tables = {}
 
@@ -125,7 +125,7 @@ class State(Copyable):
         """Let the log have these columns too. Earlier rounds get blanks."""
         before, self.columns = self.columns, merged(self.columns, more)
         if self.columns.get("rounds") is not before.get("rounds"):
-            self.history = [in_full(row, self.columns) for row in self.history]
+            self.history = tuple(in_full(row, self.columns) for row in self.history)
 
 
 class Component(Copyable):

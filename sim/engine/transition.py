@@ -99,7 +99,7 @@ def open_round(state: State, server: Poster | None = None) -> Game:
     context = Context(
         expected_accuracy=state.belief,
         server_value=(server or state.now.server).value,
-        history=state.history[:],
+        history=list(state.history),
         last_terms=LastTerms(state.last_terms),
         last_choices=last_choices,
         devices=state.truth.device,
@@ -152,7 +152,7 @@ def advance(state: State, outcome: Outcome, record: Record | None = None) -> Sta
         state.population.take_records(SURPLUS, {"": settled.utility - game.truth.utility_alone})
     for component in state.active():
         component.after_round(state, outcome)
-    state.history.append(in_full(row, state.columns))
+    state.history += (in_full(row, state.columns),)
     state.round, state.last_terms = state.round + 1, kept(game.terms)
     return state
 

@@ -46,7 +46,7 @@ class SavedCore:
             with blame(scenario.origin):
                 check_start(scenario)
             logbook.note(self.state.round + 1, "the scenario's events were changed")
-        state = restored(scenario, saved(self.state), self.state.history)
+        state = restored(scenario, saved(self.state), list(self.state.history))
         return replace(self, state=state, logbook=logbook)
 
     def reloaded(self) -> "SavedCore":
@@ -56,7 +56,7 @@ class SavedCore:
     def __reduce__(self) -> tuple[Any, ...]:
         """The data set and the network are loaded afresh, and not copied."""
         state, rest = self.state, {key: it for key, it in vars(self).items() if key != "state"}
-        return _unpacked, (state.scenario, saved(state), state.history, rest)
+        return _unpacked, (state.scenario, saved(state), list(state.history), rest)
 
     def __deepcopy__(self, memo: Any = None) -> Self:
         return self  # it never changes

@@ -134,7 +134,7 @@ class Round:
             if any(terms.get(name) is not each for name, each in self._posted.items()):
                 core.logbook.note(self.number, "the posted terms were changed")
             core.move_to(advance(core.state, self._outcome, self._record))
-            core.logbook.add_rows(core.state.history[-1:])
+            core.logbook.add_rows([core.state.history[-1]])
             host.count_round()
             host.roster.react()
             enter_devices(core, self._record, host.roster.attribute)

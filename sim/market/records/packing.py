@@ -24,17 +24,19 @@ _KINDS: dict[str, type] = CURVES | {
     "convergence_rate": ConvergenceRate,
     "holdings": Holdings,
     "modes": Modes,
-    "neutral_modes": type(NEUTRAL_MODES),
     "mode_table": ModeTable,
     "value_forecast": ValueForecast,
 }
 _NAMES = {kind: name for name, kind in _KINDS.items()}
+_NEUTRAL = {"kind": "neutral_modes", "parts": {}}
 _OF_THE_MARKET = ("belief", "everyone")
 """A fitted belief's fields that are not stored, since the scenario and the population give them."""
 
 
 def packed(value: Any) -> Any:
     """One of the known kinds as a table. Any other value stays as it is."""
+    if type(value) is type(NEUTRAL_MODES):  # they never vary, and a checkpoint pays for each array
+        return _NEUTRAL
     if type(value) not in _NAMES:
         return value
     names = [each.name for each in fields(value)] if is_dataclass(value) else ["curve"]
@@ -46,6 +48,8 @@ def unpacked(table: Any, **of_the_market: Any) -> Any:
     """Undo `packed`. A fitted belief needs `belief` and `everyone`."""
     if not (isinstance(table, dict) and table.keys() == {"kind", "parts"}):
         return table
+    if table["kind"] == _NEUTRAL["kind"]:
+        return NEUTRAL_MODES
     kind = _KINDS[table["kind"]]
     parts = {name: unpacked(each, **of_the_market) for name, each in table["parts"].items()}
     return kind(**parts, **(of_the_market if kind is FittedBelief else {}))
