@@ -66,6 +66,11 @@ class Arrays:
         return type(self)(**{name: values[rows] for name, values in vars(self).items()})
 
 
+def as_figure(values: Numbers) -> Numbers:
+    """A market's figure as a float. In a stack it is an array, with an entry per device."""
+    return values if np.ndim(values) else float(values)
+
+
 def rows_by_kind(kind: Integers) -> Iterator[tuple[int, Integers]]:
     """Each number that occurs, in rising order, with the rows at which it does."""
     if not len(kind):

@@ -74,7 +74,7 @@ class Expectation:
         """The belief's totals for choices [..., devices]. If `foreseen`, less expected flags."""
         added = self.added(everyone, np.maximum(choice, 0))
         added = unless_flagged(everyone, choice, added) if foreseen else added
-        return {name: np.where(choice >= 0, each, 0.0).sum(axis=-1) for name, each in added.items()}
+        return {name: everyone.sums(np.where(choice >= 0, it, 0.0)) for name, it in added.items()}
 
     def credit(self, totals: Totals, part: Totals) -> Floats:
         """The Aumann–Shapley value of a part of the totals, such as one device's.

@@ -92,10 +92,7 @@ class ValueRecords:
     def forecast(
         self, scale: ValueScale, belief: Expectation, everyone: Profiles, last_choices: Floats
     ) -> ValueForecast:
-        """A device counts if its value would be positive at the latest choices.
-
-        One that gave nothing is judged as if it gave the mean of those that did.
-        """
+        """What devices expect, given their records and their latest choices."""
         by_place = np.array(
             [
                 self.by_variant[variant.key].correction(scale)
@@ -109,15 +106,7 @@ class ValueRecords:
             correction=np.take_along_axis(by_place, entry, axis=0),
             counts=np.ones(len(everyone), dtype=bool),
         )
-        if belief.goes_by_total and not forecast.correction.any():
-            return forecast
-        gave = last_choices > 0
-        latest = last_choices if gave.any() else everyone.capacity
-        usual = latest[gave].mean() if gave.any() else np.inf
-        tried = np.where(gave, latest, np.minimum(everyone.capacity, usual))
-        totals, added = belief.totals_of(everyone, latest), belief.added(everyone, tried)
-        totals = {name: each + added[name] * (latest <= 0) for name, each in totals.items()}
-        return replace(forecast, counts=forecast.own(belief, everyone, tried, totals) >= 0)
+        return forecast.counted(belief, everyone, last_choices)
 
 
 def believed_values(belief: Expectation, everyone: Profiles, choice: Floats) -> Floats:

@@ -1,12 +1,12 @@
 """The values that devices expect their uploads to be given."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
-from ..base import NOTHING, Booleans, Floats, Integers, Numbers, Totals
+from ..base import NOTHING, Booleans, Floats, Integers, Totals
 from ..devices.profiles import Profiles
 from .expectation import Expectation, share_of
 
@@ -24,11 +24,33 @@ class ValueForecast:
     correction: Floats
     """What each one's own record adds, as [modes, devices] in the order of `Modes.entry`."""
     counts: Booleans
-    """Whose values the others take to be positive. It is fixed for the round."""
+    """Whose values the others take to be positive. It is fixed for the round. In a stack whose
+    markets differ in that, it is [markets, devices]."""
+
+    def counted(self, belief: Expectation, everyone: Profiles, last: Floats) -> "ValueForecast":
+        """This forecast, where a device counts if its value is positive at the `last` choices.
+
+        One that gave nothing is judged as if it gave the mean of those that did.
+        """
+        if belief.goes_by_total and not self.correction.any():
+            return self
+        givers = everyone.sums(gave := last > 0)
+        latest = np.where(givers > 0, last, everyone.capacity)
+        usual = np.where(givers > 0, everyone.sums(last, gave) / np.maximum(givers, 1), np.inf)
+        tried = np.where(gave, latest, np.minimum(everyone.capacity, usual))
+        totals, added = belief.totals_of(everyone, latest), belief.added(everyone, tried)
+        totals = {name: each + added[name] * (latest <= 0) for name, each in totals.items()}
+        counts = self.own(belief, everyone, tried, totals) >= 0
+        return replace(self, counts=everyone.by_market(counts))
+
+    def of_market(self, market: int) -> "ValueForecast":
+        """The forecast in one market of a stack."""
+        return replace(self, counts=self.counts[market]) if self.counts.ndim > 1 else self
 
     def summands(self, belief: Expectation, own: Profiles, contribution: Floats) -> Totals:
         """What a joined device adds to the totals, so that others can work out the total value."""
-        counts = self.counts[self.devices.searchsorted(own.device)]
+        place = self.devices.searchsorted(own.device)
+        counts = self.counts[own.market, place] if self.counts.ndim > 1 else self.counts[place]
         added = belief.added(own, contribution)
         left_out = {_LEFT_OUT + name: each * ~counts for name, each in added.items()}
         return left_out | {_CORRECTION: self._correction(own) * counts * added["contribution"]}
@@ -73,20 +95,3 @@ class ValueForecast:
     def _correction(self, own: Profiles) -> Floats:
         place = self.devices.searchsorted(own.device)
         return self.correction[own.modes.mode, place]
-
-
-class WithValue(Mapping[str, Numbers]):
-    """Totals with `value` among them, unless a mechanism's own summand has that name."""
-
-    def __init__(self, totals: Totals, value: Callable[[], Numbers]) -> None:
-        self._totals, self._value = totals, value
-        self._names = dict.fromkeys([*totals, "value"])
-
-    def __getitem__(self, name: str) -> Numbers:
-        return self._value() if name == "value" and name not in self._totals else self._totals[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)

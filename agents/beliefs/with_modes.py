@@ -63,8 +63,10 @@ class WithModes(Expectation):
         return self.with_odds(self.plain.accuracy(self.as_plain(totals)), _odds(totals))
 
     def accuracies(self, totals: Totals, own: Profiles) -> tuple[Floats, Floats]:
-        (plain, each), odds = self.plain.accuracies(self.as_plain(totals), own), _odds(totals)
-        common = self.with_odds(plain, odds)
+        plain, each = self.plain.accuracies(self.as_plain(totals), own)
+        if not self.guessing and _has_even_odds(totals):  # which would not change a digit
+            return plain, each
+        common = self.with_odds(plain, odds := _odds(totals))
         return common, common if each is plain else self.with_odds(each, odds)
 
     def credit(self, totals: Totals, part: Totals) -> Floats:
@@ -93,3 +95,7 @@ def _mean(totals: Totals, name: str) -> Floats:
 def _odds(totals: Totals) -> Floats:
     noise_to_signal = np.maximum(totals[_NOISE], 0) / np.maximum(totals[_PACE], NOTHING) ** 2
     return _mean(totals, _PACE) / (1 + noise_to_signal)
+
+
+def _has_even_odds(totals: Totals) -> bool:
+    return not np.any(totals[_NOISE]) and np.array_equal(totals[_PACE], totals[COUNTED_IN_MODES])

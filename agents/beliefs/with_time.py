@@ -4,6 +4,7 @@ Late samples count for nothing. Those of a device that is asked with the chance 
 1 − (1 − π)^k: the chance that it is asked in at least one of k communication rounds.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -19,6 +20,9 @@ COUNTED_IN_TIME = "time/contribution"
 """The total that the other four belong to. A strategy may have made `contribution` up."""
 _WORTH, _UPLOADERS, _PRESENT = "time/worth", "time/uploaders", "time/present"
 _SQUARES = "time/squares"
+_OF_PRESENCE = _UPLOADERS, _PRESENT, _SQUARES
+_OURS = {COUNTED_IN_TIME, _WORTH, *_OF_PRESENCE}
+_WORTH_A_LOOK = 100
 _NOTHING = 1e-9
 """Taking a device's part from a total can leave a rounding error in place of 0."""
 
@@ -39,13 +43,14 @@ class WithTime(Expectation):
 
     def summands(self, own: Profiles, contribution: Floats) -> Totals:
         received, chance = own.received(contribution), presence(own)
+        uploads = 1.0 * (contribution > 0)  # a late device takes a place in the cohort too
         return {
             **self.punctual.summands(own, worth := received * self._ever_asked(chance)),
             COUNTED_IN_TIME: received,
             _WORTH: worth,
-            _UPLOADERS: 1.0 * (contribution > 0),  # a late device takes a place in the cohort too
-            _PRESENT: chance * (contribution > 0),
-            _SQUARES: chance**2 * (contribution > 0),
+            _UPLOADERS: uploads,
+            _PRESENT: chance * uploads,
+            _SQUARES: chance**2 * uploads,
         }
 
     def added(self, own: Profiles, contribution: Floats) -> Totals:
@@ -94,8 +99,32 @@ class WithTime(Expectation):
         counted = {**part, "contribution": part[_WORTH] * (part[_WORTH] > _NOTHING)}
         if self.cohort is None:
             return counted
-        present = totals[_PRESENT]
-        mean = np.clip(present / np.maximum(totals[_UPLOADERS], _NOTHING), _NOTHING, 1)
-        asked = mean * asked_part(self.cohort, present, totals[_SQUARES])
-        factor = self._ever_asked(asked) / self._ever_asked(mean)
-        return {name: each * factor for name, each in counted.items()}
+        factor = _for_distinct(self._cohort_factor, *(totals[name] for name in _OF_PRESENCE))
+        return {name: each * factor for name, each in counted.items() if name not in _OURS}
+
+    def _cohort_factor(self, uploaders: Floats, present: Floats, squares: Floats) -> Floats:
+        mean = np.clip(present / np.maximum(uploaders, _NOTHING), _NOTHING, 1)
+        asked = mean * asked_part(self.cohort, present, squares)
+        return self._ever_asked(asked) / self._ever_asked(mean)
+
+
+def _for_distinct(function: Callable[..., Floats], *totals: Numbers) -> Floats:
+    """A dear elementwise function of totals that take few distinct values.
+
+    In a scan [tries, devices], most tries share the totals of the last, and most devices those of
+    their neighbour.
+    """
+    totals = np.broadcast_arrays(*totals)
+    if totals[0].size < _WORTH_A_LOOK:
+        return function(*totals)
+    result, is_new = np.empty(totals[0].shape), np.ones(totals[0].shape, dtype=bool)
+    if result.ndim > 1:
+        result[:] = _for_distinct(function, *(each[-1] for each in totals))
+        is_new = np.any([each != each[-1] for each in totals], axis=0)
+    table = np.array([each[is_new] for each in totals])
+    order = np.argsort(table[1], kind="stable")
+    starts = np.diff(table[:, order], prepend=np.nan).any(axis=0)
+    values = np.empty(len(order))
+    values[order] = function(*table[:, order[starts]])[starts.cumsum() - 1]
+    result[is_new] = values
+    return result

@@ -24,8 +24,26 @@ def asked_part(cohort: int | None, chances: Numbers, squares: Numbers) -> Number
     return np.where(count > cohort + 1e-9, if_all_fit + if_full, 1.0)
 
 
-def none_asked(cohort: int, chance: Floats) -> Floats:
-    """For each of the devices [..., devices]: the odds that neither it nor any before it is asked.
+def none_asked(cohort: int | None, chance: Floats) -> Floats:
+    """For each device of [..., devices]: the odds that neither it nor any before it is asked."""
+    odds = np.cumprod(1 - chance, axis=-1, dtype=np.float64)
+    if cohort is None:
+        return odds
+    is_drawn, is_unsure = np.count_nonzero(chance, axis=-1) > cohort, (chance % 1).any(axis=-1)
+    for markets, formula in (is_drawn & is_unsure, _by_tickets), (is_drawn & ~is_unsure, _in_turn):
+        if markets.any():
+            odds[markets] = formula(cohort, chance[markets])
+    return odds
+
+
+def _in_turn(cohort: int, chance: Floats) -> Floats:
+    """`none_asked` for devices that are always there, or never."""
+    left = 1 + chance.sum(axis=-1, keepdims=True) - chance.cumsum(axis=-1)
+    return np.cumprod(1 - chance * cohort / np.maximum(left, cohort), axis=-1)
+
+
+def _by_tickets(cohort: int, chance: Floats) -> Floats:
+    """`none_asked` for devices that may be absent.
 
     Let every present device draw a ticket from 0 to 1, and let the lowest be asked. Then none of
     the earlier devices may hold a ticket below the one with which the later ones fill the cohort.

@@ -18,7 +18,7 @@ _DRAWS, _MOST_DRAWN = 400, 4_000_000
 class Timesheet:
     """What became of one round's communication rounds. Arrays have one entry per device."""
 
-    duration: float = 0.0
+    duration: Numbers = 0.0
     """In simulated seconds."""
     uploads: Numbers = 0.0
     """How many of each device's uploads arrived in time."""
@@ -84,15 +84,11 @@ class Participation:
 
         From the slowest device down, each sets the length if it is asked and no slower one is.
         """
-        order, cohort = np.argsort(-self.wait, axis=-1, kind="stable"), self.clock.cohort
+        waited_for = np.where(self.chance > 0, self.wait, -1)
+        most = int(np.count_nonzero(self.chance, axis=-1).max())
+        order = np.argsort(-waited_for, axis=-1, kind="stable")[..., :most]
         wait, chance = (np.take_along_axis(each, order, -1) for each in (self.wait, self.chance))
-        if cohort is None or np.count_nonzero(chance, axis=-1).max() <= cohort:
-            none_yet = np.cumprod(1 - chance, axis=-1)
-        elif (chance % 1).any():
-            none_yet = none_asked(cohort, chance)
-        else:
-            left = 1 + chance.sum(axis=-1, keepdims=True) - chance.cumsum(axis=-1)
-            none_yet = np.cumprod(1 - chance * cohort / np.maximum(left, cohort), axis=-1)
+        none_yet = none_asked(self.clock.cohort, chance)
         return (wait * np.diff(1 - none_yet, axis=-1, prepend=0)).sum(axis=-1)
 
     def mean(self, streams: RandomStreams) -> Timesheet:
@@ -117,7 +113,7 @@ def presence(devices: Profiles) -> Floats:
 def expected_duration(devices: Profiles, choice: Floats) -> Numbers:
     """The mean length of a round in which honest devices make the choices [..., devices]."""
     participation, rounds = _expected(devices, choice)
-    return participation.expected_wait() * rounds
+    return devices.for_devices(participation.expected_wait() * rounds)
 
 
 def expected_timesheet(devices: Profiles, choice: Floats) -> Timesheet:
@@ -125,14 +121,17 @@ def expected_timesheet(devices: Profiles, choice: Floats) -> Timesheet:
     if devices.timing.is_neutral:
         return Timesheet()
     participation, rounds = _expected(devices, choice)
-    asked, is_late = participation.asked_chance() * rounds, participation.is_late
-    duration = float(participation.expected_wait() * rounds)
+    asked = participation.asked_chance().ravel() * devices.for_devices(rounds)
+    is_late = participation.is_late.ravel()
+    duration = devices.for_devices(participation.expected_wait() * rounds)
     return Timesheet(duration=duration, uploads=asked * ~is_late, dropped=asked * is_late)
 
 
-def _expected(devices: Profiles, choice: Floats) -> tuple[Participation, Numbers]:
-    """Who takes part, and in how many communication rounds."""
-    claimed = np.maximum(choice, 0)
-    participation = Participation.of(devices, claimed)
-    trained = devices.received(claimed) * (participation.chance > 0)
-    return participation, participation.clock.rounds_for(trained, devices.local_steps)
+def _expected(devices: Profiles, choice: Floats) -> tuple[Participation, Floats]:
+    """Who takes part, and in how many communication rounds. A stack's markets come first."""
+    claimed, by_market = np.maximum(choice, 0), devices.by_market
+    flat = Participation.of(devices, claimed)
+    trained = by_market(devices.received(claimed) * (flat.chance > 0))
+    rounds = flat.clock.rounds_for(trained, by_market(devices.local_steps))
+    arrays = {name: by_market(getattr(flat, name)) for name in ("chance", "wait", "is_late")}
+    return replace(flat, **arrays), rounds + np.zeros(trained.shape[:-1])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,8 @@ class Profiles:
     usual_steps: Floats | float = np.nan
     """Each device's local steps where no mode sets them."""
     timing: Timing = NEUTRAL_TIMING
+    market: Integers | None = None
+    """In a stack, which holds copies of a market one after the other: the copy that each is in."""
 
     def __post_init__(self) -> None:
         # Plug-ins get these very arrays, and an in-place sort there would swap true costs.
@@ -69,6 +72,44 @@ class Profiles:
 
     def __len__(self) -> int:
         return len(self.row)
+
+    @property
+    def markets(self) -> int:
+        """How many markets these devices make up. They must be all those of each."""
+        return 1 if self.market is None else int(self.market[-1]) + 1
+
+    def stacked(self, markets: int) -> "Profiles":
+        """A stack of so many copies of this market. A device has the same `row` in each."""
+        copies = self.take(np.tile(np.arange(len(self)), markets))
+        return replace(copies, market=np.repeat(np.arange(markets), len(self)))
+
+    def of_market(self, market: int) -> "Profiles":
+        """One market of a stack, by itself."""
+        count = len(self) // self.markets
+        return self.take(slice(market * count, (market + 1) * count), market=None)
+
+    def of_markets(self, markets: Integers) -> "Profiles":
+        """A smaller stack, of those of this one's markets that have these rising numbers."""
+        if len(markets) == self.markets:
+            return self
+        count = len(self) // self.markets
+        rows = (markets[:, None] * count + np.arange(count)).ravel()
+        return self.take(rows, market=np.repeat(np.arange(len(markets)), count))
+
+    def by_market(self, values: Numbers) -> Numbers:
+        """A stack's values for each device, as [markets, devices]. One market's are unchanged."""
+        return values if self.market is None else values.reshape(self.markets, -1)
+
+    def for_devices(self, values: Numbers) -> Numbers:
+        """A stack's values for each market, as one for each device. One market's are unchanged."""
+        return values if self.market is None else values[self.market]
+
+    def sums(self, values: Numbers, among: Booleans | None = None) -> Numbers:
+        """The sum over a market's devices, or those in a mask. A stack has it for each device."""
+        if self.market is None:
+            return (values if among is None else values[among]).sum(axis=-1)
+        values = values if among is None else np.where(among, values, 0)
+        return self.for_devices(self.by_market(values).sum(axis=-1))
 
     @property
     def value(self) -> Floats:
@@ -129,7 +170,7 @@ class Profiles:
     @property
     def most_in_time(self) -> Floats:
         """Each one's largest whole contribution within its capacity that meets the deadline."""
-        return np.minimum(self._timing_in_modes.most_in_time(self.local_steps), self.capacity)
+        return np.minimum(np.floor(self._late_beyond), self.capacity)
 
     def upload_time(self, contribution: Numbers) -> Floats:
         """The seconds that a communication round takes with contributions [..., devices]."""
@@ -143,7 +184,7 @@ class Profiles:
         """What the server gets of these claims: all of one, or nothing of one that is late."""
         if self.deadline == np.inf:
             return claimed
-        return np.where(self._timing_in_modes.is_late(claimed, self.local_steps), 0.0, claimed)
+        return np.where(claimed > self._late_beyond, 0.0, claimed)
 
     def in_modes(self, mode: Numbers) -> "Profiles":
         """These devices, each in the mode of this number."""
@@ -167,6 +208,10 @@ class Profiles:
     def own_model(self, collected: Floats) -> Floats:
         """The accuracy that a joined device could reach by itself on what it collected."""
         return self.curve(self.modes.for_own_model(collected))
+
+    @cached_property
+    def _late_beyond(self) -> Floats:
+        return self._timing_in_modes.late_beyond(self.local_steps)
 
     @property
     def _timing_in_modes(self) -> Timing:
@@ -193,25 +238,26 @@ class Profiles:
         """The utility of training alone on so many samples."""
         return self.payoff(self.curve(samples)) - self.cost_of(samples)
 
-    def take(self, rows: search.Rows) -> "Profiles":
-        """Some of the devices."""
-        if isinstance(rows, slice) and rows == slice(None):
+    def take(self, rows: search.Rows, **other: Any) -> "Profiles":
+        """Some of the devices, with any `other` fields."""
+        if isinstance(rows, slice) and rows == slice(None) and not other:
             return self
         taken: dict[str, Any] = {
             name: value[rows] if isinstance(value, np.ndarray) else value
             for name, value in vars(self).items()
+            if name[0] != "_"  # a cached property
         }
         taken["payoff"], taken["curve"] = self.payoff.take(rows), self.curve.take(rows)
         taken["attributes"] = {name: values[rows] for name, values in self.attributes.items()}
         taken["holdings"] = self.holdings and self.holdings.take(rows)
         taken["modes"] = self.modes.take(rows)
         taken["timing"] = self.timing.take(rows)
-        return Profiles(**taken)
+        return Profiles(**taken | other)
 
     def solved(self, rows: Integers | None = None) -> "Profiles":
         """These devices with the stand-alone figures of `rows`, or of all, worked out anew."""
         rows = np.arange(len(self)) if rows is None else rows
-        optimum, points = self.local_optimum.copy(), search.grid_size(len(self))
+        optimum, points = self.local_optimum.copy(), search.grid_size(len(self) // self.markets)
         optimum[rows] = search.in_batches(
             lambda part: _local_optimum(self.take(rows[part]), points),
             len(rows),

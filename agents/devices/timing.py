@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..base import Booleans, Floats, Integers, Numbers
+from ..base import Floats, Integers, Numbers
 from .resources import RESOURCES, Resource
 
 UNTIMED = {"speed": np.inf, "latency": 0.0, "availability": 1.0}
@@ -78,16 +78,12 @@ class Timing:
         read = self.clock.resource.samples_read(amount, steps, self.batch)
         return np.where(np.greater(amount, 0), self.latency + read / self.speed, 0.0)
 
-    def is_late(self, amount: Numbers, steps: Floats) -> Booleans:
-        """Whether the upload of such an amount comes after the deadline."""
-        return self.seconds(amount, steps) > self.deadline * _ROUNDING
-
-    def most_in_time(self, steps: Floats) -> Floats:
-        """The largest whole amount that is not late. It may be infinite."""
+    def late_beyond(self, steps: Floats) -> Floats:
+        """The largest amount whose upload comes by the deadline. It may be infinite."""
         spare = self.deadline * _ROUNDING - self.latency
         readable = np.maximum(spare, 0) * np.where(spare > 0, self.speed, 0)
         readable = np.where((spare == 0) & np.isinf(self.speed), np.inf, readable)
-        return np.floor(self.clock.resource.most_within(readable, steps, self.batch))
+        return self.clock.resource.most_within(readable, steps, self.batch)
 
 
 class _NeutralTiming(Timing):

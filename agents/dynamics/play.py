@@ -72,8 +72,7 @@ class Play:
         for number, rows in self._by_strategy(picks[self.strategy] & self.revising(game)):
 
             def worth(factors: Sequence[float], rows: Integers = rows) -> Floats:
-                each = [utility_of_reports(game, self.last_choice, row, factors) for row in rows]
-                return np.transpose(each)
+                return utility_of_reports(game, self.last_choice, rows, np.c_[list(factors)])
 
             factors = np.asarray(self.strategies[number].report(worth), dtype=np.float64)
             if factors.shape not in ((), rows.shape) or (np.isinf(factors) | (factors <= 0)).any():

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base import Booleans, Floats, Numbers
+from ..base import Booleans, Floats, Numbers, as_figure
 from ..devices.participation import Timesheet, expected_timesheet
 from .effort import Effort
 from .game import Game
@@ -20,7 +20,7 @@ Models = Mapping[str, Any]
 class Measurement:
     """What came of some effort. Arrays have one entry per device."""
 
-    accuracy: float
+    accuracy: Numbers
     """The trained model's, on the common test."""
     model_accuracy: Numbers
     """The accuracy of each device's model on its own test. One number holds for all."""
@@ -40,7 +40,7 @@ class Measurement:
     """From the accuracies that are owed to real models and theirs, if models are delivered."""
 
     @classmethod
-    def plain(cls, accuracy: float, devices: int, **more: Any) -> "Measurement":
+    def plain(cls, accuracy: Numbers, devices: int, **more: Any) -> "Measurement":
         """One accuracy for so many devices, with nobody scored or flagged, and any other fields."""
         blank = {"score": np.zeros(devices), "flagged": np.zeros(devices, dtype=bool)}
         return cls(accuracy=accuracy, **{"model_accuracy": accuracy, **blank, **more})
@@ -94,7 +94,7 @@ class Beliefs(Environment):
         amount = np.minimum(choice, devices.modes.for_belief(effort.claimed, effort.collected))
         (common, each), value = game.believed(amount), game.expected_values(choice)
         return Measurement.plain(
-            float(common),
+            as_figure(common),
             len(choice),
             model_accuracy=each,
             value=value,

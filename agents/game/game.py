@@ -1,6 +1,6 @@
 """One round as a game: posted terms, and what each choice is expected to be worth under them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,12 +9,13 @@ import numpy as np
 from .. import search
 from ..base import Booleans, Floats, MarketError, Numbers, Totals
 from ..beliefs.expectation import unless_flagged
-from ..beliefs.values import WithValue
 from ..devices.profiles import Profiles
 from .actions import Actions
+from .lazy_totals import LazyTotals
 from .mechanism import Terms, defines_hook
 from .offer import Offer
 from .options import STAY_OUT, Menu, Range
+from .stacked_terms import StackedTerms
 
 Valued = tuple[Callable[[], Floats], Callable[[], Numbers]]
 """What gives `own.value`, and what gives `totals["value"]`."""
@@ -42,8 +43,10 @@ class Game(Offer):
     is in one, at first its first. Every method but `best_choice` leaves it there.
     """
 
-    def announced(self, trained: float, alone: Floats) -> float:
+    def announced(self, trained: Numbers, alone: Floats) -> Numbers:
         """What the mechanism's `outcome` makes of a trained accuracy, and of those alone."""
+        if not defines_hook(type(self.mechanism), "outcome"):
+            return trained
         accuracy = self.mechanism.outcome(trained, alone)
         if np.ndim(accuracy) or accuracy is None or np.isnan(accuracy):
             raise self.bad_outcome(accuracy)
@@ -86,6 +89,8 @@ class Game(Offer):
     @cached_property
     def forecast(self) -> Terms:
         """The terms that devices plan with."""
+        if isinstance(self.terms, StackedTerms):
+            return self.terms.forecast()
         return self.mechanism.forecast(self.terms, self.context)
 
     def parts(self, choice: Floats) -> Totals:
@@ -101,14 +106,15 @@ class Game(Offer):
         return self.truth if self.truth.modes.is_neutral else self.shown
 
     def _parts(self, choice: Floats, believed_of: Profiles) -> Totals:
-        summands = self._summands(given := np.maximum(choice, 0), believed_of)
+        summands = self._counted(given := np.maximum(choice, 0))
+        summands |= self.context.belief.summands(believed_of, given)
         if self.context.values:
             summands |= self.context.values.summands(self.context.belief, believed_of, given)
         return {name: np.where(choice >= 0, values, 0.0) for name, values in summands.items()}
 
     def others(self, choice: Floats) -> Totals:
         """For each device, the totals over the rest. The game must hold all the devices."""
-        return {name: part.sum() - part for name, part in self.parts(choice).items()}
+        return {name: self.truth.sums(part) - part for name, part in self.parts(choice).items()}
 
     def reward(
         self,
@@ -123,7 +129,8 @@ class Game(Offer):
         claimed.setflags(write=False)
         own = self.shown
         if valued:
-            own, totals = replace(own, valued=valued[0]), WithValue(totals, valued[1])
+            own = replace(own, valued=valued[0])
+            totals = LazyTotals(totals, ("value",), lambda: {"value": valued[1]()})
         result = self.mechanism.rule(terms, own, claimed, totals, accuracy)
         try:
             given, payment = result
@@ -178,16 +185,27 @@ class Game(Offer):
     ) -> Floats:
         """The expected utility of joining. A device that `collected` less knows that it did."""
         belief, truth = self.context.belief, self.truth
-        others, added = belief.completed(others), self._summands(claimed, self._as_claimed)
-        totals = {name: others[name] + own for name, own in added.items()}
+        others = belief.completed(others)
+
+        def with_others(added: Totals) -> dict[str, Numbers]:
+            return {name: others[name] + own for name, own in added.items()}
+
+        def believed() -> Totals:
+            return with_others(belief.summands(self._as_claimed, claimed))
+
+        totals = known = with_others(self._counted(claimed))
         collected = truth.collected(claimed) if collected is None else collected
         if collected is claimed and self._as_claimed is truth:  # the server counts what is true
-            common, trained = belief.accuracies(totals, truth)
+            known |= believed()
+            common, trained = belief.accuracies(known, truth)
         else:
-            amount = truth.modes.for_belief(claimed, collected)
+            totals, amount = (
+                LazyTotals(known, others, believed),
+                truth.modes.for_belief(claimed, collected),
+            )
             common, trained = belief.joining(truth, amount, others)
         accuracy = self.outcomes(trained)
-        totals.setdefault("accuracy", accuracy if common is trained else self.outcomes(common))
+        known.setdefault("accuracy", accuracy if common is trained else self.outcomes(common))
         values = self.context.values
         valued = values and values.if_joining(belief, truth, claimed, others)
         given, payment = self.reward(self.forecast, claimed, totals, accuracy, valued)
@@ -220,16 +238,29 @@ class Game(Offer):
 
     def best_choice(self, others: Totals) -> tuple[Actions, Floats]:
         """Each device's best action over all its modes, and its utility. The earlier wins ties."""
-        amount, value = self.in_modes(0).best_response(others)
+        responses = self._responses_by_mode(others)
+        amount, value = next(responses)
         best = Actions(amount, np.zeros(len(amount), dtype=np.int64))
-        for mode in range(1, self.most_modes):
-            if not (has_it := mode < self.truth.modes.count).any():
-                break
-            amount, utility = self.in_modes(mode).best_response(others)
+        for mode, (amount, utility) in enumerate(responses, 1):
             rounding = _ROUNDING * (np.abs(value) + self.truth.cost_of(np.maximum(amount, 0)))
+            has_it = mode < self.truth.modes.count
             wins = has_it & (amount >= 0) & ((best.amount < 0) | (utility > value + rounding))
             best[wins], value = Actions(amount[wins], mode), np.where(wins, utility, value)
         return best, value
+
+    def _responses_by_mode(self, others: Totals) -> Iterator[tuple[Floats, Floats]]:
+        """`best_response` in each mode. Few devices have many modes searched at once."""
+        count, modes = len(self.truth), int(self.truth.modes.count.max(initial=1))
+        points = self.scan or search.grid_size(count)
+        at_once = max(search.batch_size(points, len(others)) // max(count, 1), 1)
+        for first in range(0, modes, at_once):
+            if len(some := np.arange(first, min(first + at_once, modes))) == 1:
+                yield self.in_modes(first).best_response(others)
+                continue
+            rows = np.tile(np.arange(count), len(some))
+            copies = replace(self, scan=points).take(rows).in_modes(some.repeat(count))
+            amount, utility = copies.best_response(take_totals(others, rows))
+            yield from zip(amount.reshape(-1, count), utility.reshape(-1, count), strict=True)
 
     def respond(self, others: Totals, points: int) -> tuple[Floats, Floats]:
         """`best_response` for all these devices in one batch, with a scan of so many points."""
@@ -269,10 +300,10 @@ class Game(Offer):
         maximise = search.maximise if options.is_whole else search.maximise_fractions
         return maximise(objective, low, high, kinks, points)
 
-    def _summands(self, contribution: Floats, believed_of: Profiles) -> dict[str, Numbers]:
+    def _counted(self, contribution: Floats) -> dict[str, Numbers]:
+        """What a joined device adds to the totals, apart from those of the beliefs."""
         received = self.truth.received(contribution)
         own = self.mechanism.summands(self.terms, self.shown, received)
         if "contribution" in own or "devices" in own:
             raise self.broken("has a summand called contribution or devices, which are taken")
-        believed = self.context.belief.summands(believed_of, contribution)
-        return {**own, **believed, "contribution": received, "devices": 1.0}
+        return {**own, "contribution": received, "devices": 1.0}

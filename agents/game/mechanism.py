@@ -5,13 +5,13 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
-from ..base import Floats, Integers, Numbers, Settings, Totals
+from ..base import Floats, Integers, Numbers, Settings, Totals, newest_with
 from ..beliefs.expectation import Expectation, as_expectation
 from ..beliefs.values import ValueForecast
 from ..devices.participation import expected_duration
@@ -138,6 +138,9 @@ class Mechanism(Settings):
     """Whether devices must take a posted item, which rules out strategies that name a number."""
     needs_values: ClassVar[bool] = False
     """Whether uploads are valued, by `shapley`, even where the scenario names no `valuation`."""
+    elementwise_terms: ClassVar[bool] = False
+    """Whether a term that was posted as one number may come as an array, with an entry for each
+    device in `own`. What-ifs with different terms are then played side by side, and far faster."""
 
     @abstractmethod
     def rule(
@@ -235,3 +238,10 @@ def spending_range(worth: float) -> tuple[float, float]:
 def defines_hook(kind: type[Mechanism], name: str) -> bool:
     """Whether a class of mechanism has its own version of an optional hook."""
     return getattr(kind, name) is not getattr(Mechanism, name)
+
+
+@lru_cache(maxsize=256)
+def takes_arrays_for_numbers(kind: type[Mechanism]) -> bool:
+    """Whether a class says `elementwise_terms`, and no newer hook that reads terms voids that."""
+    readers = "rule", "options", "summands", "breakpoints"
+    return bool(newest_with(kind, "elementwise_terms", *readers).get("elementwise_terms"))

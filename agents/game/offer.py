@@ -15,6 +15,7 @@ from ..devices.resources import RESOURCES
 from .actions import Actions, mode_numbers
 from .mechanism import DEADLINE, Context, Mechanism, Terms, defines_hook
 from .options import STAY_OUT, Options
+from .stacked_terms import StackedTerms
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Offer:
     everyone: Profiles | None = None
     """The reports of all the devices, where `reports` holds only some."""
     selected: Booleans | None = None
-    """By row, who may join, if the mechanism says."""
+    """Which of these devices may join, if the mechanism says."""
     scan: int | None = None
     """How many points a search scans. By default, the more the fewer devices it is asked about."""
 
@@ -60,8 +61,10 @@ class Offer:
         """This game, as seen by some of the devices."""
         truth = self.truth.take(rows)
         reports = truth if self.reports is self.truth else self.reports.take(rows)
-        posted = self.mechanism, self.context, self.terms
-        return type(self)(*posted, truth, reports, self._everyone, self.selected, self.scan)
+        terms = self.terms.for_devices(reports) if type(self.terms) is StackedTerms else self.terms
+        selected = None if self.selected is None else self.selected[rows]
+        posted = self.mechanism, self.context, terms
+        return type(self)(*posted, truth, reports, self._everyone, selected, self.scan)
 
     def in_modes(self, mode: Numbers) -> Self:
         """This game with the devices in these modes: a name or number for all, or one each."""
@@ -109,7 +112,7 @@ class Offer:
         """What each device could choose with another capacity."""
         options = self.mechanism.options(self.terms, self.shown)
         if self.selected is not None:
-            limit = np.where(self.selected[self.reports.row], limit, STAY_OUT)
+            limit = np.where(self.selected, limit, STAY_OUT)
         try:
             return options.within(limit, self._is_in_whole_numbers)
         except (AttributeError, TypeError, ValueError):

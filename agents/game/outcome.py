@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ..base import Floats, Numbers, Totals
+from ..base import Floats, Numbers, Totals, as_figure
 from .actions import Actions
 from .effort import HONEST, Effort
 from .environment import Environment, Measurement
 from .game import Game, best_model
+from .mechanism import defines_hook
 from .options import STAY_OUT
 from .settlement import Settlement, settle
 
@@ -44,7 +45,10 @@ def _played(game: Game, actions: Actions, scripted: np.ndarray) -> tuple[Game, E
 
 @dataclass(frozen=True)
 class Outcome:
-    """One round as it was played and measured. What follows from that is worked out when read."""
+    """One round as it was played and measured. What follows from that is worked out when read.
+
+    In a stack, a figure of the market is an array, in which each device has its own market's.
+    """
 
     game: Game
     """The round's game, with the devices in the modes that they chose."""
@@ -57,13 +61,15 @@ class Outcome:
         return self.effort.choice
 
     @cached_property
-    def announced(self) -> float:
+    def announced(self) -> Numbers:
         """The accuracy that the mechanism's `outcome` names."""
         return self.game.announced(self.measurement.accuracy, self.game.truth.accuracy_alone)
 
     @cached_property
-    def accuracy(self) -> float:
+    def accuracy(self) -> Numbers:
         """A: the announced accuracy, held at that of the best model that exists."""
+        if not defines_hook(type(self.game.mechanism), "outcome"):
+            return self.announced
         best = best_model(self.measurement.accuracy, self.game.truth.accuracy_alone, self.choice)
         return max(min(self.announced, best), 0.0)
 
@@ -101,29 +107,33 @@ class Outcome:
         return self.game.context.belief.totals_of(self.game.truth, self.counted)
 
     @cached_property
-    def paid(self) -> float:
+    def paid(self) -> Numbers:
         """The sum of the payments."""
-        return float(self.settlement.payment.sum())
+        return self.total(self.settlement.payment)
 
     @property
-    def cost_of_time(self) -> float:
+    def cost_of_time(self) -> Numbers:
         """What the server bears for the round's duration."""
         return self.game.context.time_cost * self.measurement.timesheet.duration
 
     @cached_property
-    def server_value(self) -> float:
+    def server_value(self) -> Numbers:
         """φ_C(A): what the model is worth to the server."""
-        return float(self.game.context.server_value(self.accuracy))
+        return as_figure(self.game.context.server_value(self.accuracy))
 
     @property
-    def server_utility(self) -> float:
+    def server_utility(self) -> Numbers:
         """φ_C(A), less the payments and the cost of time."""
         return self.server_value - self.paid - self.cost_of_time
 
     @property
-    def welfare(self) -> float:
+    def welfare(self) -> Numbers:
         """The sum of all utilities. Payments cancel, and are left out since huge ones round."""
-        return self.server_value - self.cost_of_time + float(self.settlement.unpaid_utility.sum())
+        return self.server_value - self.cost_of_time + self.total(self.settlement.unpaid_utility)
+
+    def total(self, values: Floats) -> Numbers:
+        """The sum of some values over the market's devices."""
+        return as_figure(self.game.truth.sums(values))
 
     def payment_if_lower(self, step: float) -> Floats:
         """The payments, had every accuracy been measured lower by a step."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..base import Booleans, Floats, Integers, Numbers, Totals
+from ..base import Booleans, Floats, Integers, Numbers, Totals, as_figure
 from ..devices.resources import RESOURCES
 from ..search import Rows
 from .effort import Effort
@@ -33,7 +33,7 @@ class Settlement:
 
 
 def settle(
-    game: Game, effort: Effort, measured: Measurement, accuracy: float, model_accuracy: Numbers
+    game: Game, effort: Effort, measured: Measurement, accuracy: Numbers, model_accuracy: Numbers
 ) -> Settlement:
     """Apply the rule to the claims, at the common `accuracy` and at each device's own.
 
@@ -44,37 +44,43 @@ def settle(
     flagged, value = measured.flagged, measured.value
 
     def seen(rows: Rows) -> Numbers:
-        return model_accuracy[rows] if np.ndim(model_accuracy) else model_accuracy
+        return _of(model_accuracy, rows)
+
+    def told(rows: Rows) -> Totals:
+        return {name: _of(each, rows) for name, each in {"accuracy": accuracy, **totals}.items()}
 
     def valued(rows: Rows, claims: Floats) -> Valued | None:
         if value is None:
             return None
-        own, total = value[rows] + 0 * claims, np.maximum(value[rewarded], 0).sum()
+        own, total = value[rows] + 0 * claims, _of(truth.sums(np.maximum(value, 0), rewarded), rows)
         return lambda: own, lambda: total + np.maximum(own, 0) * flagged[rows]
 
     def unflagged(rows: Integers) -> tuple[Floats, Numbers]:
         """The accuracy and the payment that each of these would have had, had it been spared."""
-        own, told = game.take(rows), {name: totals[name] + parts[name][rows] for name in parts}
-        told = {"accuracy": accuracy, **told}
+        own, spared = game.take(rows), {it: _of(totals[it], rows) + parts[it][rows] for it in parts}
         given, paid = own.reward(
-            game.terms, choice[rows], told, seen(rows), valued(rows, choice[rows])
+            own.terms,
+            choice[rows],
+            {**told(rows), **spared},
+            seen(rows),
+            valued(rows, choice[rows]),
         )
         return own.enjoyed(given, collected[rows], seen(rows)), paid
 
     truth, joined = game.truth, choice >= 0
     rewarded, parts = joined & ~flagged, game.claimed_parts(choice)
-    totals = {name: float(part[rewarded].sum()) for name, part in parts.items()}
+    totals = {name: as_figure(truth.sums(part, rewarded)) for name, part in parts.items()}
     entitled, payment = np.zeros(len(choice)), np.zeros(len(choice))
     if len(rows := np.flatnonzero(rewarded)):
         paid = game if rewarded.all() else game.take(rows)
-        told = {"accuracy": accuracy, **totals}
         entitled[rows], payment[rows] = paid.reward(
-            game.terms, choice[rows], told, seen(rows), valued(rows, choice[rows])
+            paid.terms, choice[rows], told(rows), seen(rows), valued(rows, choice[rows])
         )
         # Asking twice at once about one device exposes a rule that sums over its arrays.
         row = rows[choice[rows].argmax()]
         one, twice = np.array([row]), np.full((2, 1), choice[row])
-        probe = game.take(one).reward(game.terms, twice, told, seen(one), valued(one, twice))
+        alone = game.take(one)
+        probe = alone.reward(alone.terms, twice, told(one), seen(one), valued(one, twice))
         settled = entitled[row], payment[row]
         if not all(np.allclose(a, b, 1e-9, 1e-12) for a, b in zip(probe, settled, strict=True)):
             raise game.broken(
@@ -99,6 +105,11 @@ def settle(
         unpaid_utility=unpaid,
         models=models,
     )
+
+
+def _of(values: Numbers, rows: Rows) -> Numbers:
+    """Some devices' entries. One number holds for all."""
+    return values[rows] if np.ndim(values) else values
 
 
 def shirking(game: Game, effort: Effort) -> Booleans:

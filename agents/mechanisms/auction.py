@@ -19,6 +19,7 @@ class Auction(Mechanism):
     """
 
     columns: ClassVar[tuple[str, ...]] = ("price",)
+    elementwise_terms: ClassVar[bool] = True
     fixed_menu: ClassVar[bool] = True
 
     budget: float = Field(gt=0, le=1e15)

@@ -9,8 +9,10 @@ from functools import partial
 
 import numpy as np
 
-from ..base import Floats
+from ..base import Floats, Numbers
 from ..devices.profiles import Profiles
+from ..game.actions import Actions
+from ..game.game import Game
 from ..game.mechanism import Context, Mechanism
 from ..solvers.grid_refinement import Evaluations, beside_peaks
 from ..solvers.stackelberg import Leader, batch_size
@@ -54,15 +56,14 @@ def _switching_prices(reports: Profiles) -> Floats:
 
 
 class PriceLeader(Leader):
-    """What a plain price costs follows from the total, so all prices are settled at once."""
+    """What a plain price costs follows from the total, so nothing needs to be settled."""
 
-    def evaluate(self, values: Floats) -> Evaluations:
-        context, actions = self.context, self.batched_equilibria(values)
-        in_modes = self.reports.in_modes(actions.mode)
+    def figures(self, game: Game, actions: Actions) -> tuple[Numbers, Numbers]:
+        context, in_modes = game.context, game.truth.in_modes(actions.mode)
         totals = context.belief.totals_of(in_modes, actions.amount, foreseen=True)
         gain, total = context.server_value(context.belief.accuracy(totals)), totals["contribution"]
         gain = gain - context.cost_of_time(in_modes, actions.amount)
-        return Evaluations(values, gain - values * total, total)
+        return gain - game.terms["price"] * total, total
 
 
 def wider_prices(first: Floats, between: int = 0) -> Floats:

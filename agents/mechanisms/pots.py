@@ -40,6 +40,8 @@ class SharedPot(_Pot):
     Or by privacy budget, after Hu and Gong (2020): a device gives its capacity, for pot·ρ / Σρ.
     """
 
+    elementwise_terms: ClassVar[bool] = True
+
     by: Literal["samples", "rho"] = "samples"
 
     @property
@@ -76,6 +78,7 @@ class PayByValue(_Pot):
     """The pot is shared by the positive values. If there is none, the server keeps it."""
 
     needs_values: ClassVar[bool] = True
+    elementwise_terms: ClassVar[bool] = True
 
     def rule(
         self, terms: Terms, own: Profiles, contribution: Floats, totals: Totals, accuracy: Numbers

@@ -17,6 +17,7 @@ class PostedPrice(Mechanism):
     """Everyone who joins gets the model, and `price` for each sample."""
 
     columns: ClassVar[tuple[str, ...]] = ("price",)
+    elementwise_terms: ClassVar[bool] = True
 
     price: Annotated[float, Field(ge=0, le=HIGHEST_PRICE)] | Literal["stackelberg", "learn"] = (
         "stackelberg"

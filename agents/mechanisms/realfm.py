@@ -21,6 +21,7 @@ class RealFM(Mechanism):
     """
 
     columns: ClassVar[tuple[str, ...]] = ("rate",)
+    elementwise_terms: ClassVar[bool] = True
 
     profit_margin: float = Field(default=1.0, gt=0, le=1)
     """p: the part of the model's value that the server keeps."""

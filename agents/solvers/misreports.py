@@ -1,39 +1,65 @@
 """What a device would gain by reporting another cost."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from ..base import Floats
+from .. import search
+from ..base import Floats, Integers, Numbers
 from ..game.game import Game, take_totals
+from ..game.stack import Posts, side_by_side, stack_size
 from .stackelberg import post
 
 FACTORS = (1.0, 1.1, 0.9, 1.25, 0.8, 1.5, 2 / 3, 2.0, 0.5, 3.0, 1 / 3, 5.0, 0.2)
 """Multiples of the true cost, from the mildest lie to the boldest."""
 
 
-def utility_of_reports(game: Game, choice: Floats, row: int, factors: Sequence[float]) -> Floats:
-    """The utility of one device's best response after each report.
+def utility_of_reports(game: Game, choice: Floats, row: Numbers, factor: Numbers) -> Floats:
+    """The utility of a device's best response after it reports a multiple of its cost.
 
-    The server posts again each time. The others keep their reports, and their choices as far as
+    The server posts again for each lie. The others keep their reports, and their choices as far as
     the new terms allow. `game` has them in their modes.
+
+    `row` and `factor` broadcast to the shape of the lies. With choices [..., devices], the result
+    has their leading axes, and then that shape.
     """
-    return np.array([utility_after(after_report(game, row, each), choice, row) for each in factors])
+    rows, factors = np.broadcast_arrays(row, np.asarray(factor, dtype=np.float64))
+    profiles = choice.reshape(-1, len(game.truth))
+    utility, size = np.empty((len(profiles), rows.size)), stack_size(game.truth)
+    for lies in (slice(at, at + size) for at in range(0, rows.size, size)):
+        utility[:, lies] = _after_lies(game, profiles, rows.ravel()[lies], factors.ravel()[lies])
+    return utility.reshape(*choice.shape[:-1], *rows.shape)
 
 
-def after_report(game: Game, row: int, factor: float) -> Game:
-    """The game that the server would post if one device reported this multiple of its cost."""
-    cost = game.reports.cost.copy()
-    cost[row] = factor * game.truth.cost[row]
-    return post(game.mechanism, game.context, game.truth, game.reports.with_cost(cost))
+def _after_lies(game: Game, profiles: Floats, rows: Integers, factors: Floats) -> Floats:
+    """[profiles, lies]. Each lie has a market of its own in one stack."""
+    count, reports = len(game.truth), game.reports.stacked(len(rows))
+    cost = reports.cost.copy()
+    cost[np.arange(len(rows)) * count + rows] = factors * game.truth.cost[rows]
+    reports = reports.with_cost(cost)
+    posted = [
+        post(game.mechanism, game.context, game.truth, reports.of_market(each))
+        for each in range(len(rows))
+    ]
 
+    def utilities(markets: Integers, posts: Posts) -> list[Floats]:
+        lied = posts.game(
+            game.context, game.truth.stacked(len(markets)), reports.of_markets(markets)
+        )
+        places, found = np.arange(len(markets)) * count + rows[markets], []
+        liars = replace(lied, scan=search.grid_size(1)).take(places)
+        for choice in np.tile(profiles, len(markets)):
+            allowed = lied.options_within(
+                np.maximum(lied.truth.capacity, choice)
+            )  # fakers claim more
+            others = take_totals(lied.others(allowed.nearest(choice)), places)
+            found.append(liars.best_choice(others)[1])
+        return found
 
-def utility_after(lied: Game, choice: Floats, row: int) -> float:
-    """The utility of that device's best response to the others' choices."""
-    rows = np.array([row])
-    allowed = lied.options_within(np.maximum(lied.truth.capacity, choice))  # fakers claim more
-    others = take_totals(lied.others(allowed.nearest(choice)), rows)
-    return float(lied.take(rows).best_choice(others)[1][0])
+    utility = np.empty((len(profiles), len(rows)))
+    for markets, found in side_by_side(Posts(posted, np.arange(len(rows))), utilities):
+        utility[:, markets] = found
+    return utility
 
 
 def first_best(utility: Floats) -> np.ndarray:

@@ -4,20 +4,21 @@ It knows the reports, its belief about accuracy, and the devices' latest choices
 lets them best-respond until they rest, and picks the value that then leaves it the most utility.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..base import Floats, Numbers, Totals
+from ..base import Floats, Integers, Numbers
 from ..devices.profiles import Profiles
 from ..game.actions import Actions
 from ..game.environment import Beliefs
 from ..game.game import Game
-from ..game.mechanism import Context, Mechanism, Terms
-from ..game.options import Options
+from ..game.mechanism import Context, Mechanism, takes_arrays_for_numbers
 from ..game.outcome import resolve
 from ..game.parameters import with_value
+from ..game.stack import Posts, stack_size
 from .equilibrium import equilibria
 from .grid_refinement import Ceilings, Evaluations, beside_peaks, best_value
 
@@ -77,45 +78,35 @@ class Leader:
 
     def evaluate(self, values: Floats) -> Evaluations:
         """What the server expects of each value, if all are honest and train as believed."""
-        utilities, totals = [], []
-        for game, actions in self._answers(values):
-            utilities.append(resolve(game, actions, Beliefs(game)).server_utility)
-            totals.append(np.maximum(actions.amount, 0).sum())
-        return Evaluations(values, np.array(utilities), np.array(totals))
+        found = np.empty((2, len(values)))
+        for places, game in self._games(values):
+            figures = self.figures(game, self._at_rest(game))
+            found[:, places] = [np.reshape(each, (len(places), -1))[:, 0] for each in figures]
+        return Evaluations(values, *found)
 
-    def batched_equilibria(self, values: Floats) -> Actions:
-        """The actions [values, devices] at rest. `options` and `summands` are given no terms."""
-        reports, count, by_row = self.reports, len(self.reports), _ByRow(inner=self.mechanism)
-        slack = _SLACK if count > _MANY_DEVICES else None
+    def figures(self, game: Game, actions: Actions) -> tuple[Numbers, Numbers]:
+        """The server's utility if the devices act so, and their total contribution."""
+        outcome = resolve(game, actions, Beliefs(game))
+        return outcome.server_utility, outcome.total(outcome.effort.claimed)
 
-        def solved(some: Floats) -> Actions:
-            rows = np.tile(np.arange(count), len(some))
-            copies = replace(reports.take(rows), row=np.arange(len(rows)))
-            terms = {self.parameter: np.repeat(some, count)}
-            game = Game(by_row, self.context, terms, copies, copies)
-            start = game.allowed(self._start[rows]).reshape(len(some), count)
-            return equilibria(game, start, POINTS, slack)[0]
-
-        numbers = reports.holdings.label_mix.size if reports.holdings else count
-        batches = min(1 + len(values) * numbers // 100_000, len(values))
-        actions = Actions.of(np.zeros((len(values), count)))
-        for places in np.array_split(np.arange(len(values)), batches):
-            actions[places] = solved(values[places])
-        return actions
-
-    def _answers(self, values: Floats) -> Iterator[tuple[Game, Actions]]:
-        """For each value, its game and the actions at which the devices come to rest."""
-        context, reports = self.context, self.reports
-        if self.is_batched:
-            at_rest = self.batched_equilibria(values)
-            for place, value in enumerate(values):
-                terms = {self.parameter: value}
-                yield Game(self.mechanism, context, terms, reports, reports), at_rest[place]
+    def _games(self, values: Floats) -> Iterator[tuple[Integers, Game]]:
+        """The values' games, with their places. Where they are batched, a game is a stack."""
+        context, reports, places = self.context, self.reports, np.arange(len(values))
+        if not self.is_batched:
+            for place, value in enumerate(values.tolist()):
+                mechanism = with_value(self.mechanism, self.parameter, value)
+                yield places[[place]], Game.posted(mechanism, context, reports, reports)
             return
-        for value in values.tolist():
-            mechanism = with_value(self.mechanism, self.parameter, value)
-            game = Game.posted(mechanism, context, reports, reports)
-            yield game, equilibria(game, game.allowed(self._start)[None], POINTS)[0][0]
+        for some in np.array_split(places, math.ceil(len(values) / stack_size(reports))):
+            terms = ({self.parameter: value} for value in values[some].tolist())
+            posted = [Game(self.mechanism, context, each, reports, reports) for each in terms]
+            copies = reports.stacked(len(some))
+            yield some, Posts(posted, np.arange(len(some))).game(context, copies, copies)
+
+    def _at_rest(self, game: Game) -> Actions:
+        start = game.allowed(self._start[game.truth.row]).reshape(-1, len(self.reports))
+        slack = _SLACK if self.is_batched and len(self.reports) > _MANY_DEVICES else None
+        return equilibria(game, start, POINTS, slack)[0].reshape(-1)
 
     @property
     def _start(self) -> Actions:
@@ -125,27 +116,11 @@ class Leader:
         return Actions.of(amount, self.reports.modes.mode)
 
 
-class _ByRow(Mechanism):
-    """Applies another mechanism's rule, with each row's own terms."""
-
-    inner: Mechanism
-
-    def rule(
-        self, terms: Terms, own: Profiles, contribution: Floats, totals: Totals, accuracy: Numbers
-    ) -> tuple[Numbers, Numbers]:
-        own_terms = {name: values[own.row] for name, values in terms.items()}
-        return self.inner.rule(own_terms, own, contribution, totals, accuracy)
-
-    def options(self, terms: Terms, own: Profiles) -> Options:
-        return self.inner.options({}, own)
-
-    def summands(self, terms: Terms, own: Profiles, contribution: Floats) -> Totals:
-        return self.inner.summands({}, own, contribution)
-
-
 def keeps_rules_of(kind: type[Mechanism], mechanism: Mechanism) -> bool:
     """Whether a mechanism, which may be a user's subclass, plays just as that class does."""
-    return all(getattr(type(mechanism), name) is getattr(kind, name) for name in _THE_RULES)
+    own = type(mechanism)
+    is_same = all(getattr(own, name) is getattr(kind, name) for name in _THE_RULES)
+    return is_same and takes_arrays_for_numbers(own)
 
 
 def batch_size(reports: Profiles) -> int:

@@ -1,21 +1,24 @@
 """The audit's search for a report that pays better than the truth."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...agents.base import Floats, Integers
 from ...agents.game.game import Game
+from ...agents.game.stack import stack_size
 from ...agents.solvers.grid_refinement import Evaluations, halfway_around, refine
-from ...agents.solvers.misreports import FACTORS, after_report, first_best, utility_after
+from ...agents.solvers.misreports import FACTORS, first_best, utility_of_reports
 
 _FIRST_FACTORS = (*FACTORS[1:], 1.01, 0.99, 1.001, 0.999)
 _BETWEEN = (*np.geomspace(min(FACTORS), max(FACTORS), 64).tolist(), 1.05, 0.95, 1.025, 0.975)
 _NEAREST_RIVALS = 8
 """A report just under another device's is where an auction or a menu has its steps."""
 _CLOSER_LOOKS = 6
+_AT_ONCE = 256
+"""Progress is told after so many lies at most."""
 _REFINED_LIARS, _REFINEMENTS = 3, 5
 
 Progress = Callable[[int, int], None]
@@ -63,11 +66,9 @@ def best_lie(
     refining = 2 * _REFINEMENTS * _REFINED_LIARS
     steps = len(rows) * (len(_FIRST_FACTORS) + 1) + sum(map(len, closer.values())) + refining
     search = _Search(game, profiles, progress, steps)
-    for row in rows:
-        search.attempt(row, (1.0, *_FIRST_FACTORS))
+    search.attempt(dict.fromkeys(rows, (1.0, *_FIRST_FACTORS)))
     if not search.gainful():
-        for row, factors in closer.items():
-            search.attempt(row, factors)
+        search.attempt(closer)
     search.expect(refining)
     for lie in search.gainful()[:_REFINED_LIARS]:
         search.refine(lie.row)
@@ -103,15 +104,17 @@ class _Search:
         self._done, self._steps = 0, steps
         self._rounding = 1e-9 * max(np.abs(game.truth.utility_alone).max(), 1)
 
-    def attempt(self, row: int, factors: Iterable[float]) -> None:
-        for factor in factors:
-            lied = after_report(self._game, row, factor)
-            utility = sum(
-                times * utility_after(lied, np.frombuffer(choice), row)
-                for choice, times in self._profiles.items()
-            )
-            self._utility.setdefault(row, {})[factor] = utility / self._profiles.total()
-            self._done += 1
+    def attempt(self, factors: Mapping[int, Iterable[float]]) -> None:
+        """Try some factors for each of some rows."""
+        lies = [(row, factor) for row, own in factors.items() for factor in own]
+        choices = np.array([np.frombuffer(each) for each in self._profiles])
+        at_once = 1 if looks_ahead(self._game) else min(stack_size(self._game.truth), _AT_ONCE)
+        for some in (lies[at : at + at_once] for at in range(0, len(lies), at_once)):
+            found = utility_of_reports(self._game, choices, *zip(*some, strict=True))
+            total = sum(map(np.multiply, self._profiles.values(), found))
+            for (row, factor), utility in zip(some, np.asarray(total).tolist(), strict=True):
+                self._utility.setdefault(row, {})[factor] = utility / self._profiles.total()
+            self._done += len(some)
             self.expect(self._steps - self._done)
 
     def expect(self, left: int) -> None:
@@ -130,7 +133,7 @@ class _Search:
         """Halve the gaps on both sides of a device's best factor, a few times."""
 
         def evaluate(factors: Floats) -> Evaluations:
-            self.attempt(row, factors.tolist())
+            self.attempt({row: factors.tolist()})
             return self._known(row)
 
         def around_best(known: Evaluations) -> Floats:

@@ -44,7 +44,8 @@ def test_the_most_in_time_is_the_last_amount_that_is_not_late(
         clock=Clock(deadline=deadline, resource=RESOURCES[kind[0]]),
     )
     amounts, steps = np.arange(400.0), np.array([steps])
-    assert (timing.is_late(amounts, steps) == (amounts > timing.most_in_time(steps))).all()
+    is_late = timing.seconds(amounts, steps) > timing.deadline * (1 + 1e-12)
+    assert (is_late == (amounts > timing.late_beyond(steps))).all()
 
 
 def test_rounding_makes_nobody_late():

@@ -1,0 +1,103 @@
+"""A stack: copies of one market, one after the other in one game, which are played side by side.
+
+The copies may differ in their terms, their reports and their past. Each server posts by itself.
+All else, from best responses to settlement, is done once for the whole stack, by the same code as
+for one market.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from ..base import Integers, rows_by_kind
+from ..devices.profiles import Profiles
+from .game import Game
+from .mechanism import Context, defines_hook, takes_arrays_for_numbers
+from .stacked_terms import StackedTerms, TermTable, numbered
+
+Result = TypeVar("Result")
+
+_MOST_NUMBERS = 2**16
+"""How many devices a stack holds, each counted with its classes. That bounds the memory."""
+
+
+def stack_size(devices: Profiles) -> int:
+    """How many copies of a market to stack."""
+    numbers = devices.holdings.label_mix.size if devices.holdings else len(devices)
+    return max(_MOST_NUMBERS // numbers, 1)
+
+
+@dataclass(frozen=True)
+class Posts:
+    """What the servers of a stack have posted. Market k has the terms of `games[which[k]]`."""
+
+    games: Sequence[Game]
+    which: Integers
+
+    def game(self, context: Context, truth: Profiles, reports: Profiles) -> Game:
+        """The game in which these stacked devices face the terms."""
+        first, which = self.games[0], self.which
+        deadline = first.truth.timing.posted
+        truth, is_honest = truth.with_deadline(deadline), reports is truth
+        reports = truth if is_honest else reports.with_deadline(deadline)
+        selected = None
+        if first.selected is not None:
+            selected = np.array([each.selected for each in self.games])[which].ravel()
+        terms = StackedTerms(*self._tables, which, reports)
+        return Game(first.mechanism, context, terms, truth, reports, first.reports, selected)
+
+    def take(self, markets: Integers) -> "Posts":
+        """The posts of some of the markets."""
+        used, which = np.unique(self.which[markets], return_inverse=True)
+        return Posts([self.games[each] for each in used], which)
+
+    def kinds(self) -> Integers:
+        """For each market, a label that is the same for those that may share a game."""
+        return numbered(map(_kind, self.games))[self.which]
+
+    def parted(self) -> Integers:
+        """For each market, a label that parts them by the differing terms that hooks have read."""
+        for stacking in (False, True):
+            if labels := [it for each in self._tables for it in each.differences(stacking)]:
+                return numbered(zip(*labels, strict=True))[self.which]
+        return 0 * self.which
+
+    @cached_property
+    def _tables(self) -> tuple[TermTable, TermTable]:
+        """The posted terms, and those that devices plan with."""
+        kind = type(self.games[0].mechanism)
+        posted = TermTable([each.terms for each in self.games], takes_arrays_for_numbers(kind))
+        if not defines_hook(kind, "forecast"):
+            return posted, posted
+        foreseen = [each.forecast for each in self.games]
+        return posted, TermTable(foreseen, takes_arrays_for_numbers(kind))
+
+
+def side_by_side(
+    posts: Posts, work: Callable[[Integers, Posts], Result]
+) -> Iterator[tuple[Integers, Result]]:
+    """Do some pure work on as many markets at once as can share a game.
+
+    `work` gets the numbers of some markets, and their posts. Where it fails on terms in which they
+    differ, it is done again on those that agree. Yields the markets, each time with its result.
+    """
+    waiting = [markets for _, markets in rows_by_kind(posts.kinds())]
+    while waiting:
+        some = posts.take(markets := waiting.pop())
+        try:
+            result = work(markets, some)
+        except Exception:  # a user's hook can fail on stacked terms in any way
+            if not (labels := some.parted()).any():
+                raise
+            waiting += [markets[places] for _, places in rows_by_kind(labels)]
+        else:
+            yield markets, result
+
+
+def _kind(game: Game) -> Hashable:
+    if defines_hook(type(game.mechanism), "outcome"):  # which reads all of a market's reports
+        return id(game)
+    return id(game.mechanism), tuple(game.terms), tuple(game.forecast), game.truth.deadline
