@@ -78,6 +78,16 @@ class Profiles:
         """How many markets these devices make up. They must be all those of each."""
         return 1 if self.market is None else int(self.market[-1]) + 1
 
+    @property
+    def market_size(self) -> int:
+        """How many devices each of the `markets` has."""
+        return len(self) // self.markets
+
+    @property
+    def first_rows(self) -> Integers:
+        """Where each of the `markets` begins."""
+        return np.arange(self.markets) * self.market_size
+
     def stacked(self, markets: int) -> "Profiles":
         """A stack of so many copies of this market. A device has the same `row` in each."""
         copies = self.take(np.tile(np.arange(len(self)), markets))
@@ -85,14 +95,14 @@ class Profiles:
 
     def of_market(self, market: int) -> "Profiles":
         """One market of a stack, by itself."""
-        count = len(self) // self.markets
+        count = self.market_size
         return self.take(slice(market * count, (market + 1) * count), market=None)
 
     def of_markets(self, markets: Integers) -> "Profiles":
         """A smaller stack, of those of this one's markets that have these rising numbers."""
         if len(markets) == self.markets:
             return self
-        count = len(self) // self.markets
+        count = self.market_size
         rows = (markets[:, None] * count + np.arange(count)).ravel()
         return self.take(rows, market=np.repeat(np.arange(len(markets)), count))
 
@@ -257,7 +267,7 @@ class Profiles:
     def solved(self, rows: Integers | None = None) -> "Profiles":
         """These devices with the stand-alone figures of `rows`, or of all, worked out anew."""
         rows = np.arange(len(self)) if rows is None else rows
-        optimum, points = self.local_optimum.copy(), search.grid_size(len(self) // self.markets)
+        optimum, points = self.local_optimum.copy(), search.grid_size(self.market_size)
         optimum[rows] = search.in_batches(
             lambda part: _local_optimum(self.take(rows[part]), points),
             len(rows),

@@ -21,7 +21,9 @@ from ..strategies.base import Memory, Situation, Strategy, decides, scripted_for
 from ..strategies.rational import BestResponse, Misreporter
 
 Turn = Callable[[Situation], Choice | None]
-"""From what one device sees to what it wants to give, or None if it has no wish."""
+"""From what one device sees to what it wants to give, or None if it has no wish.
+
+In a stack, it is asked for that device in all the markets at once, and NaN stands for no wish."""
 
 
 class Dynamics(Settings):
@@ -83,6 +85,11 @@ class Play:
             lies[rows] = factors
         return lies
 
+    @property
+    def stacks(self) -> bool:
+        """Whether the devices can play in a stack: all have built-in strategies that do not lie."""
+        return bool(self._follows(tuple(set(STRATEGIES.values()) - {Misreporter})).all())
+
     def forgers(self) -> Booleans:
         """Which devices collect nothing of what they claim."""
         return scripted_forgeries(self.strategies).astype(bool)[self.strategy]
@@ -96,7 +103,7 @@ class Play:
         """Show the settled round, in its modes, to the strategies that learn."""
         learns = np.array([type(each).learn is not Strategy.learn for each in self.strategies])
         if learns.any():
-            others, peers = game.others(choice), self._peers_last_mean()
+            others, peers = game.others(choice), self._peers_last_mean(game)
             least = _least_of_others(game, choice, flagged)
             for number, rows in self._by_strategy(learns[self.strategy]):
                 seen = self._situation(
@@ -116,16 +123,16 @@ class Play:
     ) -> Actions:
         """Each device sees only what the others chose in the last round."""
         choice, others = kept.copy(), game.in_modes(kept.mode).others(kept.amount)
-        revising, peers = self.revising(game), self._peers_last_mean()
+        revising, peers = self.revising(game), self._peers_last_mean(game)
 
         def seen_by(number: int, rows: Integers) -> Situation:
             return self._situation(game.take(rows), number, rows, take_totals(others, rows), peers)
 
         for row in sorted(turns):
-            number = int(self.strategy[row])
-            seen = seen_by(number, np.array([row]))
-            if (wish := turns[row](seen)) is not None:
-                choice[row], revising[row] = self._granted(number, seen, wish)[0], False
+            number, rows = int(self.strategy[row]), row + game.truth.first_rows
+            seen = seen_by(number, rows)
+            wishes, granted = self._wished(number, seen, turns[row](seen))
+            choice[rows[wishes]], revising[rows[wishes]] = granted[wishes], False
         responds = self._follows((BestResponse, Misreporter))
         for number, rows in self._by_strategy(revising):
             is_as_fine = search.grid_size(len(rows)) == search.grid_size(len(revising))
@@ -137,22 +144,26 @@ class Play:
 
     def _one_by_one(self, game: Game, kept: Actions, turns: Mapping[int, Turn]) -> Actions:
         """Each device sees what those before it have just chosen."""
-        revising, peers = self.revising(game), self._peers_last_mean()
+        revising, peers = self.revising(game), self._peers_last_mean(game)
         moving = revising.copy()
         moving[list(turns)] = True
-        queue = np.flatnonzero(moving)
+        queue = np.flatnonzero(moving[: game.truth.market_size])
         if self.dynamics.order == "random":
             queue = queue[np.argsort(self.streams.uniform("order", game.truth.device[queue]))]
 
         def decide(rows: Integers, own: Game, others: Totals) -> Actions:
-            if len(rows) > 1:
+            if len(rows) > game.truth.markets:
                 return self._ask_all(rows, own, others, peers)
             row = int(rows[0])
             number = int(self.strategy[row])
             seen = self._situation(own, number, rows, others, peers)
-            if row in turns and (wish := turns[row](seen)) is not None:
-                return self._granted(number, seen, wish)
-            return self._ask(number, seen) if revising[row] else kept[rows]
+            if row not in turns:
+                return self._ask(number, seen)
+            wishes, choice = self._wished(number, seen, turns[row](seen))
+            if not wishes.all():
+                usual = self._ask(number, seen) if revising[row] else kept[rows]
+                choice[~wishes] = usual[~wishes]
+            return choice
 
         pure = self._follows(tuple(STRATEGIES.values()))  # a user's may do more than choose
         pure[list(turns)] = False
@@ -175,9 +186,9 @@ class Play:
         for number, places in rows_by_kind(self.strategy[chosen]):
             yield number, chosen[places]
 
-    def _peers_last_mean(self) -> Floats:
+    def _peers_last_mean(self, game: Game) -> Floats:
         given = np.maximum(self.last_choice, 0)
-        return (given.sum() - given) / max(len(given) - 1, 1)
+        return (game.truth.sums(given) - given) / max(game.truth.market_size - 1, 1)
 
     def _situation(
         self, game: Game, number: int, rows: Integers, others: Totals, peers: Floats
@@ -201,6 +212,16 @@ class Play:
             )
         return self._granted(number, situation, Choice(amount, wish.mode))
 
+    def _wished(
+        self, number: int, situation: Situation, wish: Choice | None
+    ) -> tuple[Booleans, Actions]:
+        """Which devices have a wish in the answer to a `Turn`, and what they are granted."""
+        amount = np.zeros(len(situation.game.truth)) + (np.nan if wish is None else wish.amount)
+        if wish is None:
+            return ~np.isnan(amount), Actions.of(amount)
+        granted = self._granted(number, situation, Choice(np.nan_to_num(amount), wish.mode))
+        return ~np.isnan(amount), granted
+
     def _granted(self, number: int, situation: Situation, wish: Choice) -> Actions:
         """The choices nearest to a wish that devices with this strategy may make."""
         game, forges = situation.game, np.array(bool(self.strategies[number].forges()))
@@ -222,5 +243,6 @@ def _least_of_others(game: Game, choice: Floats, flagged: Booleans) -> Floats:
     """`Situation.peers_least`. A claim that is late or flagged counts as 0."""
     counted = game.truth.received(choice) * ~flagged
     short = np.where((choice >= 0) & (counted < game.truth.capacity), counted, np.inf)
-    least, second = np.partition(np.append(short, np.inf), 1)[:2]
-    return np.where(short == least, second, least)
+    short = short.reshape(game.truth.markets, -1)
+    lowest = np.partition(np.pad(short, ((0, 0), (0, 1)), constant_values=np.inf), 1)
+    return np.where(short == lowest[:, :1], lowest[:, 1:2], lowest[:, :1]).ravel()

@@ -30,6 +30,26 @@ def stack_size(devices: Profiles) -> int:
     return max(_MOST_NUMBERS // numbers, 1)
 
 
+def alike(devices: Profiles, columns: Sequence[np.ndarray]) -> Integers:
+    """A number for each market of a stack. Those that agree in these columns share theirs."""
+    table = np.hstack([devices.by_market(each) for each in columns], dtype=np.float64)
+    return numbered(map(np.ndarray.tobytes, table))
+
+
+class OfEachMarket:
+    """A stack's reports, by the number of a market. Those that are the same are one object."""
+
+    def __init__(self, reports: Profiles, mode: Integers) -> None:
+        """Markets' reports can differ only in costs, and in the `mode` that each device is in."""
+        self.kinds: list[int] = alike(reports, [reports.cost, mode + 0 * reports.row]).tolist()
+        self._reports, self._known = reports, {}
+
+    def __getitem__(self, market: int) -> Profiles:
+        if (kind := self.kinds[market]) not in self._known:
+            self._known[kind] = self._reports.of_market(market)
+        return self._known[kind]
+
+
 @dataclass(frozen=True)
 class Posts:
     """What the servers of a stack have posted. Market k has the terms of `games[which[k]]`."""
@@ -48,6 +68,10 @@ class Posts:
             selected = np.array([each.selected for each in self.games])[which].ravel()
         terms = StackedTerms(*self._tables, which, reports)
         return Game(first.mechanism, context, terms, truth, reports, first.reports, selected)
+
+    def of(self, market: int) -> Game:
+        """The game that one market's server posted."""
+        return self.games[self.which[market]]
 
     def take(self, markets: Integers) -> "Posts":
         """The posts of some of the markets."""

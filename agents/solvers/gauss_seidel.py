@@ -32,12 +32,14 @@ _PROGRESS = 0.7
 def gauss_seidel(
     game: Game, start: Actions, queue: Integers, decide: Decide, pure: Booleans | None = None
 ) -> Actions:
-    """The actions in one market, after each row in `queue` has had one turn.
+    """The actions after each row in `queue` has had one turn.
 
     `pure` marks the rows that may be asked together and repeatedly. The rest are asked once, alone.
+    In a stack, `queue` has the first market's rows, and each is asked in all the markets at once.
     """
-    tally = _Tally(replace(game, scan=search.grid_size(1)), start[None])
-    if pure is None or game.mechanism.exhaustive:  # whose search gains nothing from company
+    markets = game.truth.markets
+    tally = _Tally(replace(game, scan=search.grid_size(1)), start.reshape(markets, -1))
+    if pure is None or markets > 1 or game.mechanism.exhaustive:  # whose search needs no company
         pure = np.zeros(len(game.truth), dtype=bool)
     for run in np.split(queue, np.flatnonzero(np.diff(pure[queue])) + 1):
         if len(run) >= LEAST_GUESSED and pure[run[0]]:
@@ -48,7 +50,7 @@ def gauss_seidel(
                 exact.play(run[None], rough.choice[run[None]], decide, _WIDEST)
                 tally = exact
                 continue
-        for rows in run[:, None]:
+        for rows in run[:, None] + game.truth.first_rows:
             tally.ask(rows, decide)
     return tally.choice
 
@@ -81,13 +83,16 @@ class _Tally:
         return other
 
     def ask(self, rows: Integers, decide: Decide) -> None:
-        """Give one device of a single market its turn."""
+        """Give one device in each market its turn."""
         own = self.game.take(rows)
         others = {name: self._totals[name] - part[rows] for name, part in self._parts.items()}
-        new, row = decide(rows, own, others), rows[0]
-        if new.amount[0] != self.choice.amount[row] or new.mode[0] != self.choice.mode[row]:
+        new = decide(rows, own, others)
+        if (moves := new.differs(self.choice[rows])).any():
             self.choice[rows], added = new, own.in_modes(new.mode).parts(new.amount)
-            self._totals = {name: others[name] + part for name, part in added.items()}
+            self._totals = {
+                name: np.where(moves, others[name] + part, self._totals[name])
+                for name, part in added.items()
+            }
 
     def play(self, rows: Integers, guess: Actions, decide: Decide, widest: int) -> None:
         """Give the devices [markets, turns] their turns, from a guess of what they will choose.

@@ -33,9 +33,9 @@ def utility_of_reports(game: Game, choice: Floats, row: Numbers, factor: Numbers
 
 def _after_lies(game: Game, profiles: Floats, rows: Integers, factors: Floats) -> Floats:
     """[profiles, lies]. Each lie has a market of its own in one stack."""
-    count, reports = len(game.truth), game.reports.stacked(len(rows))
+    reports = game.reports.stacked(len(rows))
     cost = reports.cost.copy()
-    cost[np.arange(len(rows)) * count + rows] = factors * game.truth.cost[rows]
+    cost[reports.first_rows + rows] = factors * game.truth.cost[rows]
     reports = reports.with_cost(cost)
     posted = [
         post(game.mechanism, game.context, game.truth, reports.of_market(each))
@@ -46,7 +46,7 @@ def _after_lies(game: Game, profiles: Floats, rows: Integers, factors: Floats) -
         lied = posts.game(
             game.context, game.truth.stacked(len(markets)), reports.of_markets(markets)
         )
-        places, found = np.arange(len(markets)) * count + rows[markets], []
+        places, found = lied.truth.first_rows + rows[markets], []
         liars = replace(lied, scan=search.grid_size(1)).take(places)
         for choice in np.tile(profiles, len(markets)):
             allowed = lied.options_within(

@@ -1,7 +1,7 @@
 """From a round's outcome to what is logged of it: regrets, the row of `rounds`, and warnings."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from numbers import Real
 
 import numpy as np
@@ -25,6 +25,16 @@ from .state import State
 _NO_SUCH_MODEL = (
     "the mechanism's outcome is an accuracy that no model has, so it is held at the trained model's"
 )
+OF_THE_OUTCOME: dict[str, Callable[[Outcome], Numbers]] = {
+    "total_contribution": lambda it: it.total(it.effort.collected),
+    "total_claimed": lambda it: it.total(it.effort.claimed),
+    "accuracy": lambda it: it.accuracy,
+    "payments": lambda it: it.paid,
+    "server_utility": lambda it: it.server_utility,
+    "device_utility": lambda it: it.total(it.settlement.utility),
+    "welfare": lambda it: it.welfare,
+}
+"""The columns of `rounds` that an outcome tells by itself, even that of a stack."""
 
 
 def assess(
@@ -91,8 +101,8 @@ def figures(state: State, record: Record) -> Row:
     outcome = record.outcome
     game, settled, collected = outcome.game, outcome.settlement, outcome.effort.collected
     truth, joined = game.truth, outcome.choice >= 0
-    claimed, paid = float(outcome.effort.claimed.sum()), outcome.paid
-    participants, device_utility = int(joined.sum()), float(settled.utility.sum())
+    plain = {name: figure(outcome) for name, figure in OF_THE_OUTCOME.items()}
+    claimed, paid, participants = plain["total_claimed"], outcome.paid, int(joined.sum())
 
     def share_below_alone(utility: Floats, tolerance: Numbers) -> float:
         is_below = joined & below(utility, truth.utility_alone, tolerance)
@@ -107,16 +117,12 @@ def figures(state: State, record: Record) -> Row:
         "mechanism": MECHANISM.name(game.mechanism),
         "devices": len(truth),
         "participants": participants,
-        "total_contribution": float(collected.sum()),
-        "total_claimed": claimed,
-        "accuracy": outcome.accuracy,
+        **plain,
         "expected_accuracy": outcome.expected[0],
         "free_rider_share": float(settled.free_riding.sum() / max(len(truth), 1)),
         "shirker_share": float(shirking(game, outcome.effort).mean()),
         "forged_share": (claimed - float(collected.sum())) / claimed if claimed else 0.0,
-        "payments": paid,
-        "server_utility": record.server_utility,
-        "device_utility": device_utility,
+        "server_utility": record.server_utility,  # a subclass of Server may have its own
         "device_utility_alone": float(truth.utility_alone.sum()),
         "welfare": record.welfare,
         "max_regret": float(record.regret.max(initial=0)),

@@ -151,6 +151,17 @@ class Component(Copyable):
     def check(self, state: State) -> None:
         """Raise `ValueError` if the mechanism or the devices do not suit it."""
 
+    def stacks(self, state: State) -> bool:
+        """Whether what-ifs on beliefs can be played side by side, from one calibration.
+
+        `before_round` is then called only for their first round, and `before_stacked_round` for
+        each. `inform` and `after_round` get a state whose devices are a stack.
+        """
+        return False
+
+    def before_stacked_round(self, state: State) -> None:
+        """Amend what `before_round` found, where it depends on how each market has been played."""
+
     def local_curve(self, state: State, curve: Curve) -> Curve:
         """What it makes of the curve by which devices judge training alone."""
         return curve

@@ -1,4 +1,4 @@
-"""One round, as pure functions over a `State`. None changes what it is given.
+"""One round, as pure functions over a `State`. None but `learn` changes what it is given.
 
 A round is `open_round`, then `agents.game.outcome.resolve`, then `advance`. Before it, `begin` lets
 the market change and `calibrate` trains whatever beliefs need. `play_round` shows them in order.
@@ -7,6 +7,7 @@ the market change and `calibrate` trains whatever beliefs need. `play_round` sho
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+from ...agents.base import Floats
 from ...agents.devices.profiles import Profiles
 from ...agents.dynamics.play import Turn
 from ...agents.game.actions import Actions
@@ -24,6 +25,7 @@ from .events import apply_changes, apply_event, apply_turnover, imitate
 from .population.changes import Changes
 from .population.imitation import SURPLUS
 from .record import Record
+from .script import Script
 from .state import State
 
 
@@ -38,7 +40,9 @@ class Poster(Protocol):
         ...
 
 
-def play_round(state: State, on_beliefs: bool = False) -> tuple[State, Outcome]:
+def play_round(
+    state: State, on_beliefs: bool = False, script: Script | None = None
+) -> tuple[State, Outcome]:
     """Play the next round, in the scenario's environment or as the devices believe it would go.
 
     >>> from fedmarket.sim import load_scenario
@@ -48,8 +52,8 @@ def play_round(state: State, on_beliefs: bool = False) -> tuple[State, Outcome]:
     >>> state.round, later.round, round(outcome.accuracy, 2)
     (0, 1, 0.85)
     """
-    state, game = with_lies(calibrate(begin(state)))
-    state, actions = choose(state, game)
+    state, game = with_lies(calibrate(begin(state)), script=script)
+    state, actions = choose(state, game, script and script.turns(state.population))
     environment = Beliefs(game) if on_beliefs else state.environment()
     outcome = resolve(game, actions, environment, state.play().forgeries())
     return advance(state, outcome), outcome
@@ -93,10 +97,18 @@ def calibrate(state: State) -> State:
 
 def open_round(state: State, server: Poster | None = None) -> Game:
     """The game that the server posts for a calibrated state's reports. Nothing is trained."""
+    context = context_of(state, server)
+    if server:
+        return server.post(context, state.truth, state.reports)
+    return post(state.mechanism, context, state.truth, state.reports)
+
+
+def context_of(state: State, server: Poster | None = None) -> Context:
+    """What the server of a calibrated state knows when it posts."""
     told = {key: it for each in state.active() for key, it in each.inform(state).items()}
     last_choices = state.population["choice"].view()
     last_choices.setflags(write=False)
-    context = Context(
+    return Context(
         expected_accuracy=state.belief,
         server_value=(server or state.now.server).value,
         history=list(state.history),
@@ -106,20 +118,26 @@ def open_round(state: State, server: Poster | None = None) -> Game:
         streams=state.streams,
         **told,
     )
-    if server:
-        return server.post(context, state.truth, state.reports)
-    return post(state.mechanism, context, state.truth, state.reports)
 
 
-def with_lies(state: State, server: Poster | None = None) -> tuple[State, Game]:
-    """`open_round`. If strategies then pick their reports, the server posts again for those."""
+def with_lies(
+    state: State, server: Poster | None = None, script: Script | None = None
+) -> tuple[State, Game]:
+    """`open_round`. If strategies or a script then pick reports, the server posts again."""
     game = open_round(state, server)
-    if (lies := state.play().report(game, state.population["lie"])) is None:
+    lies = state.play().report(game, state.population["lie"])
+    if (lies := script.lies(state.population, lies) if script else lies) is None:
         return state, game
+    state = reporting(state, lies)
+    return state, open_round(state, server)
+
+
+def reporting(state: State, lies: Floats) -> State:
+    """The state in which the devices report these factors on their costs."""
     state = state.copy()
     state.population.take_lies(lies)
     state.update_reports()
-    return state, open_round(state, server)
+    return state
 
 
 def choose(
@@ -142,19 +160,26 @@ def advance(state: State, outcome: Outcome, record: Record | None = None) -> Sta
     `record` is what `assess` makes of the outcome, if the caller has it already.
     """
     record = record or assess(state, outcome)
-    state, game, settled = state.copy(), outcome.game, outcome.settlement
+    state = state.copy()
     row = figures(state, record)
     for message in cautions(state, outcome, row):
         state.warn(message)
+    learn(state, outcome)
+    state.history += (in_full(row, state.columns),)
+    state.last_terms = kept(outcome.game.terms)
+    return state
+
+
+def learn(state: State, outcome: Outcome) -> None:
+    """Let strategies and components take in a round, and count it. This changes the state."""
+    game, settled = outcome.game, outcome.settlement
     state.play().learn(game, outcome.choice, settled.utility, outcome.measurement.flagged)
     state.population.take_choices(outcome.choice)
     if state.now.imitation:
         state.population.take_records(SURPLUS, {"": settled.utility - game.truth.utility_alone})
     for component in state.active():
         component.after_round(state, outcome)
-    state.history += (in_full(row, state.columns),)
-    state.round, state.last_terms = state.round + 1, kept(game.terms)
-    return state
+    state.round += 1
 
 
 def _under_its_mechanism(state: State, last: Mechanism) -> State:

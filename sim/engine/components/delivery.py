@@ -14,6 +14,9 @@ class Delivery(Component):
     def is_on(self, state: State) -> bool:
         return state.mechanism.delivers()
 
+    def stacks(self, state: State) -> bool:
+        return True
+
     @staticmethod
     def columns(settings: Scenario, mechanism: Mechanism) -> Tables:
         return {"agents": DELIVERY} if mechanism.delivers() else {}

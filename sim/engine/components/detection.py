@@ -38,6 +38,11 @@ class Detection(Component):
     def is_on(self, state: State) -> bool:
         return state.now.detector is not None
 
+    def stacks(self, state: State) -> bool:
+        """With a cohort, the foreseen chance of a flag goes by who took part in the last round."""
+        now = state.now
+        return now.fine is None or not (now.screening and now.server.cohort)
+
     @staticmethod
     def columns(settings: Scenario, mechanism: Mechanism) -> Tables:
         foreseen = {} if settings.fine is None else {"flag_chance": NUMBER}

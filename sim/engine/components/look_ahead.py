@@ -19,6 +19,9 @@ class LookAhead(Component):
     def is_on(self, state: State) -> bool:
         return bool(state.now.stackelberg)
 
+    def stacks(self, state: State) -> bool:
+        return True
+
     @staticmethod
     def columns(settings: Scenario, mechanism: Mechanism) -> Tables:
         return {"rounds": {CHOSEN: NUMBER}} if settings.stackelberg else {}

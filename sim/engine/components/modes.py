@@ -34,6 +34,9 @@ class DeviceModes(Component):
     def is_on(self, state: State) -> bool:
         return self._is_on
 
+    def stacks(self, state: State) -> bool:
+        return True
+
     @staticmethod
     def columns(settings: Scenario, mechanism: Mechanism) -> Tables:
         return {"agents": {"mode": TEXT}} if settings.has_modes else {}

@@ -15,6 +15,9 @@ class OwnTesting(Component):
     def is_on(self, state: State) -> bool:
         return bool(state.now.training and state.population["tests_on"].any())
 
+    def stacks(self, state: State) -> bool:
+        return True
+
     def check(self, state: State) -> None:
         check_own_tests("tests_on", bool(state.population["tests_on"].any()), state.mechanism)
 

@@ -30,6 +30,9 @@ class Privacy(Component):
     def is_on(self, state: State) -> bool:
         return state.scenario.has_privacy
 
+    def stacks(self, state: State) -> bool:
+        return True
+
     @staticmethod
     def columns(settings: Scenario, mechanism: Mechanism) -> Tables:
         return {"agents": {"rho": NUMBER, "epsilon": NUMBER}} if settings.has_privacy else {}
@@ -42,6 +45,8 @@ class Privacy(Component):
         return {"rho": _spent(outcome), "epsilon": epsilon_of(spent)}
 
     def after_round(self, state: State, outcome: Outcome) -> None:
+        if state.truth.market is not None:  # only the log reads the ledger, and a stack has none
+            return
         if state.source.calibration:
             self._by_sample = self._after(state, outcome)
         else:

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from ....agents.base import Floats
+from ....agents.devices.profiles import Profiles
 from ....agents.game.game import Game
 from ....agents.game.mechanism import Mechanism, defines_hook
 from ....agents.game.observed import Observed
 from ....agents.game.outcome import Outcome
+from ....agents.game.stack import OfEachMarket, alike
 from ...scenario.scenario import Scenario
 from ..columns import EVERY_AGENTS_COLUMN, NUMBER, VALUES, Tables
 from ..population.membership import SETTINGS
@@ -25,6 +27,9 @@ _SERVER, _LAST = "server/", "last/"
 
 class ServerMemory(Component):
     """A mechanism takes over what an earlier one kept by the same name."""
+
+    def stacks(self, state: State) -> bool:
+        return True
 
     @staticmethod
     def columns(settings: Scenario, mechanism: Mechanism) -> Tables:
@@ -77,10 +82,27 @@ class ServerMemory(Component):
 
 def _remembered(game: Game, seen: Observed) -> dict[str, Floats]:
     """The memory, as the mechanism brings it up to date."""
-    memory, count = dict(game.context.memory), len(game.truth)
+    memory, count = dict(game.context.memory), game.truth.market_size
     if not defines_hook(type(game.mechanism), "remember"):
         return memory
-    changed = game.mechanism.remember(dict(memory), game.shown, seen)
+    if game.truth.market is None:
+        return _after(game, memory, game.shown, seen)
+    # Each market's server remembers by itself, and those that saw the same remember the same.
+    shown, modes = game.shown, game.mode
+    which = alike(game.truth, [*memory.values(), *vars(seen).values(), shown.cost, modes])
+    reports, found = OfEachMarket(shown, modes), []
+    for market in np.unique(which, return_index=True)[1].tolist():
+        rows = slice(market * count, (market + 1) * count)
+        own = {name: each[rows] for name, each in memory.items()}
+        found.append(_after(game, own, reports[market], seen.take(rows)))
+    return {name: np.array([each[name] for each in found])[which].ravel() for name in memory}
+
+
+def _after(
+    game: Game, memory: dict[str, Floats], own: Profiles, seen: Observed
+) -> dict[str, Floats]:
+    """One market's memory after a round, with what the mechanism returned checked."""
+    changed, count = game.mechanism.remember(dict(memory), own, seen), len(own)
     if not isinstance(changed, Mapping) or changed.keys() - memory.keys():
         raise game.broken("must return a dictionary from remember, with names from first_memory")
     for name, given in changed.items():

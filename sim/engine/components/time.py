@@ -34,6 +34,9 @@ class Time(Component):
     def is_on(self, state: State) -> bool:
         return state.now.keeps_time
 
+    def stacks(self, state: State) -> bool:
+        return True
+
     @staticmethod
     def columns(settings: Scenario, mechanism: Mechanism) -> Tables:
         tables = {"rounds": _IN_ROUNDS, "agents": _IN_AGENTS} if settings.keeps_time else {}

@@ -22,6 +22,9 @@ class RealTraining(Component):
     def is_on(self, state: State) -> bool:
         return bool(state.now.training)
 
+    def stacks(self, state: State) -> bool:
+        return True
+
     @staticmethod
     def columns(settings: Scenario, mechanism: Mechanism) -> Tables:
         if not settings.training:

@@ -49,6 +49,9 @@ class Values(Component):
     def is_on(self, state: State) -> bool:
         return state.now.has_values(state.mechanism)
 
+    def stacks(self, state: State) -> bool:
+        return True
+
     @staticmethod
     def columns(settings: Scenario, mechanism: Mechanism) -> Tables:
         return {"agents": VALUES} if settings.has_values(mechanism) else {}
@@ -67,6 +70,14 @@ class Values(Component):
         records = _records(population, truth.modes.table.variants())
         last = truth.in_modes(population.last_modes())
         self.forecast = records.forecast(self.scale, belief, last, population["choice"])
+
+    def before_stacked_round(self, state: State) -> None:
+        assert self.forecast
+        last, choice = (
+            state.truth.in_modes(state.population.last_modes()),
+            state.population["choice"],
+        )
+        self.forecast = self.forecast.counted(as_expectation(state.belief), last, choice)
 
     def inform(self, state: State) -> dict[str, Any]:
         return {"values": self.forecast}

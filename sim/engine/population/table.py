@@ -133,8 +133,8 @@ class Population(Copyable):
         unknown = np.full(count, np.nan)
         self.records = {key: np.append(values, unknown) for key, values in self.records.items()}
 
-    def keep(self, stays: Booleans) -> None:
-        """Let the other devices leave."""
+    def keep(self, stays: Booleans | Integers) -> None:
+        """Keep only the devices in a mask, or at some rows. Repeated rows make a stack."""
         self._columns = {key: values[stays] for key, values in self._columns.items()}
         self.memory = {key: values[..., stays] for key, values in self.memory.items()}
         self.records = {key: values[stays] for key, values in self.records.items()}
