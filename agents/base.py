@@ -1,7 +1,7 @@
 """What every module of the economics shares: array types, the settings class and the error."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -69,6 +69,12 @@ class Arrays:
 def as_figure(values: Numbers) -> Numbers:
     """A market's figure as a float. In a stack it is an array, with an entry per device."""
     return values if np.ndim(values) else float(values)
+
+
+def numbered(keys: Iterator[Hashable]) -> Integers:
+    """A number for each key, from 0 in the order of first occurrence. Equal keys share theirs."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
 def rows_by_kind(kind: Integers) -> Iterator[tuple[int, Integers]]:

@@ -1,6 +1,6 @@
 """Time the work that tries many things: looking ahead, audits, what-ifs and reports.
 
-python benchmarks/waits.py [ahead] [audits] [what_ifs] [reports]
+python benchmarks/waits.py [ahead] [audits] [rollouts] [reports]
 """
 
 import sys
@@ -8,10 +8,15 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from fedmarket.agents import STAY_OUT, Mechanism
 from fedmarket.sim import Market, MarketWarning, audit, load_scenario, report, run, sweep
+from fedmarket.sim.engine.lifecycle import started
+from fedmarket.sim.engine.what_ifs import Plans, one_at_a_time, what_ifs
 
 MODES = {
     "devices.all.modes": {
@@ -32,6 +37,20 @@ KINDS = {
     "modes and time": MODES | TIME,
     "modes and time at a cost": MODES | TIME | {"server.time_cost": 0.5},
 }
+
+
+class Trust(Mechanism):
+    def first_memory(self) -> dict[str, float]:
+        return {"trust": 0.5}
+
+    def post(self, reports: Any, context: Any) -> Any:
+        return {"trust": context.memory["trust"]}
+
+    def rule(self, terms: Any, own: Any, contribution: Any, totals: Any, accuracy: Any) -> Any:
+        return accuracy, 2e-3 * terms["trust"][own.row] * contribution
+
+    def remember(self, memory: Any, own: Any, outcome: Any) -> Any:
+        return {"trust": (memory["trust"] + outcome.contribution / own.capacity) / 2}
 
 
 def market(devices: int, mechanism: Any, more: dict[str, Any], rounds: int = 1) -> Any:
@@ -76,6 +95,24 @@ def audits() -> None:
         print(f"audits with {kind}: {listed}. At most {worst:.2f}× a larger market")
 
 
+def rollouts() -> None:
+    """In each run, two of the devices give random amounts, and the other six best-respond."""
+    amounts = np.random.default_rng(0).integers(501, size=(1000, 10, 2))
+    markets = {
+        "a fixed pot": ({"name": "shared_pot", "pot": 3}, {}),
+        "a fixed pot, modes and time": ({"name": "shared_pot", "pot": 3}, MODES | TIME),
+        "realfm": ({"name": "realfm", "profit_margin": 0.9}, {}),
+        "reputation_auction": ({"name": "reputation_auction", "budget": 3}, {}),
+        "a user's mechanism with a memory": (Trust(), {}),
+    }
+    for name, (mechanism, more) in markets.items():
+        state = started(market(8, mechanism, more))
+        takes_it = amounts if "auction" not in name else np.where(amounts < 250, STAY_OUT, 500)
+        plans = Plans([0, 1], takes_it)
+        fast, plain = (seconds(partial(it, state, plans)) for it in (what_ifs, one_at_a_time))
+        print(f"{name}: {fast:.2f} s, and {plain:.1f} s one at a time: {plain / fast:.0f}×")
+
+
 def reports() -> None:
     cost, quality = ({"distribution": "uniform", "low": 1, "high": high} for high in (2, 5))
     devices = {"all": {"count": 20, "cost": cost, "quality": quality, "payoff": "none"}}
@@ -102,6 +139,6 @@ def reports() -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore", MarketWarning)
     audit(run(market(2, "equal_share", MODES | TIME)))  # imports stay out of the timings
-    parts = {each.__name__: each for each in (ahead, audits, reports)}
+    parts = {each.__name__: each for each in (ahead, audits, rollouts, reports)}
     for name in sys.argv[1:] or parts:
         parts[name]()

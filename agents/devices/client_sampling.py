@@ -7,7 +7,7 @@ where all have the same chance, or are always there.
 import numpy as np
 from scipy.special import betainc, gammaincinv
 
-from ..base import Floats, Numbers
+from ..base import Floats, Numbers, numbered
 
 _TINY = 1e-12
 _QUANTILES, _LATER_TICKETS = np.linspace(0, 1, 18)[1:-1], 12
@@ -32,7 +32,9 @@ def none_asked(cohort: int | None, chance: Floats) -> Floats:
     is_drawn, is_unsure = np.count_nonzero(chance, axis=-1) > cohort, (chance % 1).any(axis=-1)
     for markets, formula in (is_drawn & is_unsure, _by_tickets), (is_drawn & ~is_unsure, _in_turn):
         if markets.any():
-            odds[markets] = formula(cohort, chance[markets])
+            table = chance[markets]  # whose rows are often the same
+            kinds = numbered(map(np.ndarray.tobytes, table))
+            odds[markets] = formula(cohort, table[np.unique(kinds, return_index=True)[1]])[kinds]
     return odds
 
 

@@ -12,11 +12,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..base import Integers, rows_by_kind
+from ..base import Integers, numbered, rows_by_kind
 from ..devices.profiles import Profiles
 from .game import Game
 from .mechanism import Context, defines_hook, takes_arrays_for_numbers
-from .stacked_terms import StackedTerms, TermTable, numbered
+from .stacked_terms import StackedTerms, TermTable
 
 Result = TypeVar("Result")
 

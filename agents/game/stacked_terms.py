@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..base import Integers
+from ..base import Integers, numbered
 from ..devices.profiles import Profiles
 from .mechanism import Terms
 
@@ -99,12 +99,6 @@ class _ByRow:
         raise NotStackedError("the markets differ in an array that is read as a whole")
 
     __array__ = __bool__ = __eq__ = __ne__ = _refuse
-
-
-def numbered(keys: Iterator[Hashable]) -> Integers:
-    """A number for each key, from 0 in the order of first occurrence. Equal keys share theirs."""
-    numbers: dict[Hashable, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
 def _fingerprint(value: Any) -> Hashable:

@@ -3,14 +3,19 @@
 It minimises α1·E + α2·Σ N·p, with the model error E = (Σ γ·N·r^ρ)^(−1/2).
 """
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.optimize import brentq
 
-from ..base import Floats
+from ..base import Floats, Integers
+from .chain import Chain, wanted_updates
 
-_HALVINGS = 50
-_SMALLEST = 1e-14
+_LOG_PRICES = -120.0, 120.0
+_BESIDE, _CLOSE = 1e-9, 1e-13
+"""In the logarithm of a price: how far from a jump its sides are taken, and what counts as 0."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,11 @@ class Types:
     capacity: Floats
     count: Floats
     """N, how many devices are of the type."""
+
+    @cached_property
+    def levels(self) -> tuple[Floats, Integers]:
+        """The distinct costs in rising order, and each type's place among them."""
+        return np.unique(self.cost, return_inverse=True)
 
 
 def closed_form(types: Types, weight_ratio: float) -> Floats | None:
@@ -43,81 +53,84 @@ def solve(types: Types, weight_ratio: float, returns: float, screening: bool) ->
     """Each type's updates in the convex program, with the IC constraints if `screening`.
 
     For a price μ on effective updates S = Σ γ·N·r^ρ, the cheapest supply is found exactly. The
-    optimum has μ = (α1/α2) / (2·S^1.5), so μ is bisected. Where the supply jumps at that price,
-    the two sides are mixed, which is optimal because the program is convex.
+    optimum has μ = (α1/α2) / (2·S^1.5). Where the supply jumps at that price, the two sides are
+    mixed, which is optimal because the program is convex.
     """
-
-    def supply(log_price: float) -> tuple[Floats, float]:
-        updates = _supply(types, np.exp(log_price), returns, screening)
-        return updates, float(types.quality * types.count @ updates**returns)
-
-    def demand(log_price: float) -> float:
-        return (weight_ratio / (2 * np.exp(log_price))) ** (2 / 3)
-
-    low, high = -120.0, 120.0
-    for _ in range(_HALVINGS + 2):
-        middle = (low + high) / 2
-        low, high = (middle, high) if supply(middle)[1] < demand(middle) else (low, middle)
-    (less, little), (more, much) = supply(low), supply(high)
-    share = np.clip((demand(high) - little) / (much - little), 0, 1) if much > little else 0
+    market = _Market(types, weight_ratio, returns, screening)
+    low, high = market.around_the_jump() if returns == 1 else market.around_the_root()
+    (less, little), (more, much) = market.supply(low), market.supply(high)
+    wanted = np.exp(market.log_demand((low + high) / 2))
+    share = np.clip((wanted - little) / (much - little), 0, 1) if much > little else 0
     return np.minimum(less + share * (more - less), types.capacity)
+
+
+class _Market:
+    """Supply and demand of effective updates, by the logarithm of their price."""
+
+    def __init__(self, types: Types, weight_ratio: float, returns: float, screening: bool) -> None:
+        self._types, self._ratio, self._returns = types, weight_ratio, returns
+        self._chain = Chain(*types.levels, types.count, types.capacity) if screening else None
+        self._known: dict[float, tuple[Floats, float]] = {}
+
+    def supply(self, log_price: float) -> tuple[Floats, float]:
+        """The updates that minimise the payments less the price of S, and that S."""
+        if log_price not in self._known:
+            types, returns = self._types, self._returns
+            worth = math.exp(log_price) * types.quality * returns
+            free = np.minimum(wanted_updates(worth / types.cost, returns), types.capacity)
+            updates = self._chain.held(free, worth, returns) if self._chain else free
+            self._known[log_price] = updates, float(types.quality * types.count @ updates**returns)
+        return self._known[log_price]
+
+    def log_demand(self, log_price: float) -> float:
+        """The logarithm of the S for which this is the server's price."""
+        return 2 / 3 * (math.log(self._ratio / 2) - log_price)
+
+    def around_the_root(self) -> tuple[float, float]:
+        """For ρ < 1, where the supply has no jump: prices on both sides of the optimum's."""
+        types, excesses = self._types, {}
+
+        def excess(log_price: float) -> float:
+            log_supply = math.log(max(self.supply(log_price)[1], 1e-300))
+            excesses[log_price] = found = log_supply - self.log_demand(log_price)
+            return found if abs(found) > _CLOSE else 0.0
+
+        # Where no capacity binds, the excess rises at its steepest. It never rises by under 2/3.
+        first = math.log((types.cost / types.quality).min() / self._returns)
+        near = first - excess(first) / (2 / 3 + self._returns / (1 - self._returns))
+        near = float(np.clip(near, *_LOG_PRICES))
+        far = float(np.clip(near - 1.6 * excess(near), *_LOG_PRICES))
+        if excess(near) * excess(far) < 0:
+            brentq(excess, near, far, xtol=_CLOSE, maxiter=500)
+        root = min(excesses, key=lambda each: abs(excesses[each]))
+        low = max((each for each in excesses if excesses[each] <= _CLOSE), default=root)
+        return low, min((each for each in excesses if excesses[each] >= -_CLOSE), default=root)
+
+    def around_the_jump(self) -> tuple[float, float]:
+        """For ρ = 1, where the supply is a staircase: prices beside the step nearest the optimum.
+
+        Two supplies are equally good at one price. Any step between them shows at that price.
+        """
+        types = self._types
+        (less, little), (more, much) = (0 * types.cost, 0.0), self.supply(_LOG_PRICES[1])
+        while much > little:
+            paid = [payments(types, it) if self._chain else types.cost * it for it in (less, more)]
+            log_price = math.log(types.count @ (paid[1] - paid[0]) / (much - little))
+            updates, supplied = self.supply(log_price)
+            if not little < supplied < much:
+                return log_price - _BESIDE, log_price + _BESIDE
+            if math.log(supplied) < self.log_demand(log_price):
+                less, little = updates, supplied
+            else:
+                more, much = updates, supplied
+        return _LOG_PRICES
 
 
 def payments(types: Types, updates: Floats) -> Floats:
     """The least that makes each type take its own item: its cost, and a rent for not posing as
     a dearer one. p = θ_i·r + Σ_{l>i} (θ_l − θ_{l−1})·max_k r_lk."""
-    costs, level = np.unique(types.cost, return_inverse=True)
+    costs, level = types.levels
     largest = np.zeros(len(costs))
     np.maximum.at(largest, level, updates)
     rents = np.append(np.cumsum((np.diff(costs) * largest[1:])[::-1])[::-1], 0)
     return types.cost * updates + rents[level]
-
-
-def _supply(types: Types, price: float, returns: float, screening: bool) -> Floats:
-    """The updates that minimise the payments less `price` times the effective updates."""
-    worth = price * types.quality * returns
-    with np.errstate(over="ignore"):
-        ratio = worth / types.cost
-        free = ratio ** (1 / (1 - returns)) if returns < 1 else np.where(ratio > 1, np.inf, 0)
-    free = np.minimum(free, types.capacity)
-    if not screening:
-        return free
-    # IC holds exactly when no type works more than any cheaper type. So there is a falling chain
-    # of ceilings, one per cost, and each type lies between its own and the next.
-    level = np.unique(types.cost, return_inverse=True)[1]
-    ceilings = np.append(_ceilings(types, level, worth, returns), 0)
-    return np.clip(free, ceilings[level + 1], ceilings[level])
-
-
-def _ceilings(types: Types, level: np.ndarray, worth: Floats, returns: float) -> Floats:
-    """Isotonic minimisation by bisecting all the ceilings at once.
-
-    Among ceilings that share an interval, those above its middle are the leading ones whose
-    slopes there have the lowest sum.
-    """
-    costs, levels = np.unique(types.cost), level.max() + 1
-    rent = np.append(0, np.diff(costs) * np.cumsum(np.bincount(level, types.count))[:-1])
-    limit = np.full(levels + 1, types.capacity.max())
-    np.minimum.at(limit, level + 1, types.capacity)
-    limit = np.minimum.accumulate(limit)[:-1]
-    below, places = np.minimum(level + 1, levels - 1), np.arange(levels)
-
-    def slope(updates: Floats) -> Floats:
-        return types.count * (types.cost - worth * updates ** (returns - 1))
-
-    low, high = np.full(levels, _SMALLEST), np.full(levels, 2 * types.capacity.max() + 1)
-    for _ in range(_HALVINGS):
-        middle = np.sqrt(low * high)
-        held_down = np.minimum(slope(middle[level]), 0) * (middle[level] < types.capacity)
-        pushed_up = np.maximum(slope(middle[below]), 0)
-        slopes = rent + np.bincount(level, held_down)
-        slopes[1:] += np.bincount(level, pushed_up)[:-1]
-        first = np.append(True, middle[1:] != middle[:-1])
-        starts, block = np.flatnonzero(first), np.cumsum(first) - 1
-        sums = np.cumsum(slopes)
-        sums = np.where(middle < limit, sums - (sums - slopes)[starts][block], np.inf)
-        lowest = np.minimum.reduceat(sums, starts)[block]
-        ends = np.minimum.reduceat(np.where(sums == lowest, places, levels), starts)[block]
-        above = (lowest < 0) & (places <= ends)
-        low, high = np.where(above, middle, low), np.where(above, high, middle)
-    return np.minimum(high, limit) * (low > _SMALLEST)

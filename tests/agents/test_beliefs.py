@@ -12,7 +12,8 @@ from fedmarket.agents.devices.holdings import Holdings
 from fedmarket.agents.game.game import Game
 from fedmarket.agents.mechanisms.best_price import PriceLeader, best_price
 from fedmarket.agents.mechanisms.pricing import PostedPrice
-from fedmarket.agents.solvers.coordinate_ascent import best_plan, welfare_of
+from fedmarket.agents.solvers.coordinate_ascent import best_plan
+from fedmarket.agents.solvers.planned_welfare import welfare_of
 from markets import brute_force, four, game_of
 from scipy.special import expit
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from fedmarket.agents import Choice, equilibrium
 from fedmarket.agents.game.actions import Actions
-from fedmarket.agents.solvers.coordinate_ascent import welfare_of
+from fedmarket.agents.solvers.planned_welfare import welfare_of
 from fedmarket.sim import audit, load_scenario, run
 from markets import SQRT, assert_sound, by_round, cheats, evaluated, game_of, last
 

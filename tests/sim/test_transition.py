@@ -13,7 +13,7 @@ from fedmarket.agents.game.actions import Actions
 from fedmarket.agents.game.environment import Beliefs
 from fedmarket.agents.game.outcome import resolve
 from fedmarket.agents.solvers.best_responses import expectations
-from fedmarket.agents.solvers.coordinate_ascent import welfare_of
+from fedmarket.agents.solvers.planned_welfare import welfare_of
 from fedmarket.sim import Market, audit, load_scenario, run
 from fedmarket.sim.auditing.last_round import last_round
 from fedmarket.sim.copying import Copyable
