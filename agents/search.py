@@ -25,6 +25,10 @@ _FREE_ELEMENTS = 2048  # below this size, a numpy call costs about the same what
 _MOST_PARTS = 128
 _AROUND = np.array([-1.0, 0.0, 1.0])[:, None, None]
 
+# Once glibc has freed a block of nearly 32 MB, it keeps up to twice that for reuse (mallopt(3)).
+# Until then it hands a scan's arrays back to the system each time, which doubles a search's time.
+np.empty(2**25 - 2**16, dtype=np.uint8)
+
 
 def grid_size(devices: int) -> int:
     """The scan's size. Few devices get a dense scan, since it costs them next to nothing."""
@@ -55,6 +59,8 @@ def maximise(
     the best peak shows as a peak of the scan, and is the only one between its neighbours there.
     """
     tries = low + _offsets(high - low, points)
+    if tries_all(low, high, points):
+        return _first_best(tries, objective(slice(None))(tries))
     if kinks:
         near = np.rint([np.broadcast_to(kink, low.shape) for kink in kinks]) + _AROUND
         tries = np.sort(np.concatenate([tries, near.reshape(-1, len(low))]), axis=0)
@@ -71,6 +77,11 @@ def maximise(
         np.minimum.at(best, rows, np.where(height == top[rows], peak, np.inf))
         value = top
     return best, value
+
+
+def tries_all(low: Floats, high: Floats, points: int) -> bool:
+    """Whether `maximise` scans every whole number of every row, and so needs no kinks."""
+    return bool((high - low).max() < points)
 
 
 def maximise_fractions(

@@ -34,6 +34,8 @@ class WithModes(Expectation):
     """The accuracy of a blind guess."""
     continues: bool = False
     """Whether this is the plateau of a model that continues."""
+    worth_only: bool = False
+    """Whether no mode has noise or a pace of its own, as on a curve. The odds then stay."""
 
     def __call__(self, total: Numbers) -> Floats:
         return self.plain(total)
@@ -44,15 +46,19 @@ class WithModes(Expectation):
             **self.plain.summands(own, worth := contribution * now.worth),
             COUNTED_IN_MODES: contribution,
             _WORTH: worth,
-            _NOISE: contribution * now.noise,
-            _PACE: contribution * now.pace,
+            **(
+                {}
+                if self.worth_only
+                else {_NOISE: contribution * now.noise, _PACE: contribution * now.pace}
+            ),
             **({_CLIMB: contribution * now.climb} if self.continues else {}),
         }
 
     def completed(self, others: Totals) -> Totals:
         """A total that is not the one that was counted is taken to be of plain samples."""
         total = others["contribution"]
-        if_plain = {COUNTED_IN_MODES: total, _WORTH: total, _NOISE: 0.0, _PACE: total}
+        if_plain = {COUNTED_IN_MODES: total, _WORTH: total}
+        if_plain |= {} if self.worth_only else {_NOISE: 0.0, _PACE: total}
         if_plain |= {_CLIMB: total} if self.continues else {}
         return completed_around(self.plain, others, if_plain, COUNTED_IN_MODES, _WORTH)
 
@@ -60,11 +66,12 @@ class WithModes(Expectation):
         return _mean(totals, _CLIMB) if self.continues else 1.0
 
     def accuracy(self, totals: Totals) -> Floats:
-        return self.with_odds(self.plain.accuracy(self.as_plain(totals)), _odds(totals))
+        plain = self.plain.accuracy(self.as_plain(totals))
+        return plain if self.worth_only else self.with_odds(plain, _odds(totals))
 
     def accuracies(self, totals: Totals, own: Profiles) -> tuple[Floats, Floats]:
         plain, each = self.plain.accuracies(self.as_plain(totals), own)
-        if not self.guessing and _has_even_odds(totals):  # which would not change a digit
+        if self.worth_only:
             return plain, each
         common = self.with_odds(plain, odds := _odds(totals))
         return common, common if each is plain else self.with_odds(each, odds)
@@ -72,13 +79,13 @@ class WithModes(Expectation):
     def credit(self, totals: Totals, part: Totals) -> Floats:
         """The credit for a part's worth, times its pace beside the mean one."""
         credit = self.plain.credit(self.as_plain(totals), self.as_plain(part))
-        return credit * _mean(part, _PACE) / _mean(totals, _PACE)
+        return credit if self.worth_only else credit * _mean(part, _PACE) / _mean(totals, _PACE)
 
     def as_plain(self, totals: Totals) -> Totals:
         return {**totals, "contribution": totals[_WORTH] * (totals[_WORTH] > NOTHING)}
 
     def if_plain(self, totals: Totals, accuracy: Numbers) -> Floats | None:
-        odds = _odds(totals)
+        odds = 1.0 if self.worth_only else _odds(totals)
         return self.with_odds(accuracy, 1 / odds) if odds > _SWAMPED else None
 
     def with_odds(self, accuracy: Numbers, factor: Numbers) -> Floats:
@@ -95,7 +102,3 @@ def _mean(totals: Totals, name: str) -> Floats:
 def _odds(totals: Totals) -> Floats:
     noise_to_signal = np.maximum(totals[_NOISE], 0) / np.maximum(totals[_PACE], NOTHING) ** 2
     return _mean(totals, _PACE) / (1 + noise_to_signal)
-
-
-def _has_even_odds(totals: Totals) -> bool:
-    return not np.any(totals[_NOISE]) and np.array_equal(totals[_PACE], totals[COUNTED_IN_MODES])

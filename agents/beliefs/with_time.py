@@ -75,6 +75,22 @@ class WithTime(Expectation):
     def accuracies(self, totals: Totals, own: Profiles) -> tuple[Floats, Floats]:
         return self.punctual.accuracies(self._as_punctual(totals), own)
 
+    def joining(self, own: Profiles, contribution: Floats, others: Totals) -> tuple[Floats, Floats]:
+        """As for any belief. But the cohort is worked out only with the device, and without it."""
+        others, chance = self.completed(others), presence(own)
+        worth = own.received(contribution) * self._ever_asked(chance)
+        added = {_WORTH: worth, **self.punctual.summands(own, worth)}
+        counted = self._counted({name: others[name] + each for name, each in added.items()})
+        if self.cohort is not None:
+            rest, own_parts = [others[name] for name in _OF_PRESENCE], (1, chance, chance**2)
+            both = np.broadcast_arrays(*rest, *map(np.add, rest, own_parts))
+            without, with_it = _for_distinct(
+                self._cohort_factor, *(np.array(both[at::3]) for at in range(3))
+            )
+            factor = np.where(contribution > 0, with_it, without)
+            counted = {name: each * factor for name, each in counted.items()}
+        return self.punctual.accuracies(counted, own)
+
     def credit(self, totals: Totals, part: Totals) -> Floats:
         return self.punctual.credit(self._as_punctual(totals), self._as_punctual(totals, part))
 
@@ -95,12 +111,16 @@ class WithTime(Expectation):
 
         A cohort lowers all alike, as it does the worth of a device with the mean chance.
         """
-        part = totals if part is None else part
-        counted = {**part, "contribution": part[_WORTH] * (part[_WORTH] > _NOTHING)}
+        counted = self._counted(totals if part is None else part)
         if self.cohort is None:
             return counted
         factor = _for_distinct(self._cohort_factor, *(totals[name] for name in _OF_PRESENCE))
-        return {name: each * factor for name, each in counted.items() if name not in _OURS}
+        return {name: each * factor for name, each in counted.items()}
+
+    def _counted(self, totals: Totals) -> Totals:
+        """The punctual belief's totals, before any cohort."""
+        theirs = {name: each for name, each in totals.items() if name not in _OURS}
+        return theirs | {"contribution": totals[_WORTH] * (totals[_WORTH] > _NOTHING)}
 
     def _cohort_factor(self, uploaders: Floats, present: Floats, squares: Floats) -> Floats:
         mean = np.clip(present / np.maximum(uploaders, _NOTHING), _NOTHING, 1)

@@ -101,9 +101,10 @@ class Modes:
 
     def cost_of(self, collecting: Floats, collected: Floats) -> Floats:
         """What joining costs in these modes, where `collecting` is the samples' usual cost."""
-        now = self.now
-        privacy = self.privacy_cost * np.nan_to_num(now.rho, posinf=0)
-        return now.cost_factor * collecting + now.fixed_cost + privacy * (collected > 0)
+        cost = self.now.cost_factor * collecting + self.now.fixed_cost
+        if not self.privacy_cost.any():
+            return cost
+        return cost + self.privacy_cost * np.nan_to_num(self.now.rho, posinf=0) * (collected > 0)
 
     def collected(self, claimed: Floats) -> Floats:
         """What the devices really collect of their claims: nothing, in a mode that forges."""

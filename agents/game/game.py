@@ -292,6 +292,8 @@ class Game(Offer):
         low, high = options.low, np.maximum(options.high, options.low)
         if self.mechanism.exhaustive:
             return search.maximise_exhaustively(objective, low, high)
+        if options.is_whole and search.tries_all(low, high, points):
+            return search.maximise(objective, low, high, (), points)
         kinks = list(self.mechanism.breakpoints(self.forecast, self.shown, others))
         if not any(kink is self.truth.local_optimum for kink in kinks):
             kinks.append(self.truth.local_optimum)

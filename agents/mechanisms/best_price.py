@@ -36,7 +36,12 @@ def best_price(mechanism: Mechanism, reports: Profiles, context: Context, is_pla
     leader = PriceLeader(mechanism, "price", reports, context.without_values(), True)
     if context.belief.goes_by_total and np.all(reports.falls_back):
         return leader.best(first, last, partial(_ceilings, context))
-    return leader.best(wider_prices(first, _SCAN), last, _ceilings_at_peaks)
+    return leader.best(
+        wider_prices(first, _SCAN),
+        last,
+        _ceilings_at_peaks,
+        lambda known: known.value * known.total,
+    )
 
 
 def _switching_prices(reports: Profiles) -> Floats:

@@ -93,6 +93,6 @@ def _best_pot(mechanism: _Pot, reports: Profiles, context: Context) -> float:
     most = np.clip(context.server_value(context.expected_accuracy(totals)).max(), 0, _LARGEST_POT)
     is_batched = keeps_rules_of(SharedPot, mechanism) or keeps_rules_of(PayByValue, mechanism)
     leader = Leader(mechanism, "pot", reports, context, is_batched)
-    return leader.best(
-        np.append(0, most * np.geomspace(1e-6, 1, 25)), context.last_terms.get("pot")
-    )
+    first = np.append(0, most * np.geomspace(1e-6, 1, 25))
+    spent = (lambda known: known.value * (known.total > 0)) if is_batched else None
+    return leader.best(first, context.last_terms.get("pot"), spent=spent)

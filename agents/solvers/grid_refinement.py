@@ -13,7 +13,7 @@ TOLERANCE = 2e-4
 _PRECISION = 1e-5
 """A gap is not split if its ends differ by less than this share."""
 _WORTH_A_CHANGE = 1e-7
-_MOST_PEAKS = 4
+_MOST_PEAKS, _LEAST_STEP = 4, 12
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Evaluations:
 
 Ceilings = Callable[[Evaluations], Floats]
 """For each gap between neighbouring tries, the most utility that could lie in it."""
+Beyond = Callable[[Evaluations], float]
+"""The most utility that a value above all the tries could bring."""
 
 
 def beside_peaks(known: Evaluations) -> Floats:
@@ -74,10 +76,12 @@ def best_value(
     ceilings: Ceilings,
     at_once: int,
     incumbent: float | None,
+    beyond: Beyond | None = None,
 ) -> float:
     """Try the `first` values, then split the gaps that could hide better, about `at_once` a time.
 
     A tie goes to the `incumbent`, so that a market at rest stays so, and then to the lowest value.
+    With `beyond`, the first values are tried in rising order until no higher one can win.
     """
 
     def in_promising_gaps(known: Evaluations) -> Floats:
@@ -87,7 +91,15 @@ def best_value(
 
     if incumbent is not None and first.min() <= incumbent <= first.max():
         first = np.append(first, incumbent)
-    known = refine(evaluate, evaluate(np.unique(first)), in_promising_gaps)
+    first = np.unique(first)
+    step = max(at_once, _LEAST_STEP) if beyond else len(first)
+
+    def still_worth_it(known: Evaluations) -> Floats:
+        is_over = beyond and beyond(known) < known.utility.max()
+        return first[len(known.value) :][: 0 if is_over else step]
+
+    known = refine(evaluate, evaluate(first[:step]), still_worth_it)
+    known = refine(evaluate, known, in_promising_gaps)
     best = known.utility.max()
     holds = (known.value == incumbent) & (known.utility >= best - _WORTH_A_CHANGE * abs(best))
     return float(known.value[holds.argmax() if holds.any() else known.utility.argmax()])

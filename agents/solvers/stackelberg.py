@@ -5,7 +5,7 @@ lets them best-respond until they rest, and picks the value that then leaves it 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +19,7 @@ from ..game.mechanism import Context, Mechanism, takes_arrays_for_numbers
 from ..game.outcome import resolve
 from ..game.parameters import with_value
 from ..game.stack import Posts, stack_size
+from ..progress import tell
 from .equilibrium import equilibria
 from .grid_refinement import Ceilings, Evaluations, beside_peaks, best_value
 
@@ -30,6 +31,7 @@ POINTS = 48
 _MANY_DEVICES, _SLACK = 64, 1e-4
 """In a crowd, the work creeps from device to device long after the total, which is all that the
 server pays for, has settled."""
+_ACCURACIES = np.linspace(0, 1 - 1e-9, 101)
 _THE_RULES = (
     "rule",
     "options",
@@ -70,11 +72,27 @@ class Leader:
     with another value, are then solved together in the time of a few."""
 
     def best(
-        self, first: Floats, incumbent: float | None, ceilings: Ceilings = beside_peaks
+        self,
+        first: Floats,
+        incumbent: float | None,
+        ceilings: Ceilings = beside_peaks,
+        spent: Callable[[Evaluations], Floats] | None = None,
     ) -> float:
-        """The best value that refining a grid of `first` values finds. See `best_value`."""
-        at_once = batch_size(self.reports) if self.is_batched else 1
-        return best_value(self.evaluate, first, ceilings, at_once, incumbent)
+        """The best value that refining a grid of `first` values finds. See `best_value`.
+
+        `spent` gives what each value costs the server, where a higher one never costs less.
+        """
+        at_once, tried = batch_size(self.reports) if self.is_batched else 1, 0
+
+        def evaluate(values: Floats) -> Evaluations:
+            nonlocal tried
+            tell(f"looking ahead, after {tried} values of {self.parameter}")
+            tried += len(values)
+            return self.evaluate(values)
+
+        most = float(self.context.server_value(_ACCURACIES).max())
+        beyond = spent and (lambda known: most - float(spent(known)[-1]))
+        return best_value(evaluate, first, ceilings, at_once, incumbent, beyond)
 
     def evaluate(self, values: Floats) -> Evaluations:
         """What the server expects of each value, if all are honest and train as believed."""

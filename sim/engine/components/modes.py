@@ -55,7 +55,9 @@ class DeviceModes(Component):
         if modes.is_neutral:  # until an event brings some
             return
         plain, guessing = as_expectation(state.belief), state.source.guessing
-        state.belief = WithModes(plain, guessing, state.scenario.continues)
+        state.belief = WithModes(
+            plain, guessing, state.scenario.continues, worth_only=not (self.effects or guessing)
+        )
         if self.effects:
             rate = state.component(WarmStarting).rate.up if state.scenario.continues else None
             clients = state.population.client_data()
