@@ -18,6 +18,7 @@ from .. import search
 from ..base import Booleans, Floats, Integers, MarketError, Totals
 from ..game.actions import Actions
 from ..game.game import Game
+from ..progress import tell
 
 Decide = Callable[[Integers, Game, Totals], Actions]
 """From some devices' rows, their view of the game and the others' totals, to their choices."""
@@ -50,7 +51,8 @@ def gauss_seidel(
                 exact.play(run[None], rough.choice[run[None]], decide, _WIDEST)
                 tally = exact
                 continue
-        for rows in run[:, None] + game.truth.first_rows:
+        for turn, rows in enumerate(run[:, None] + game.truth.first_rows):
+            _tell_of_a_long_queue(turn, len(run))
             tally.ask(rows, decide)
     return tally.choice
 
@@ -63,6 +65,11 @@ def batched_gauss_seidel(game: Game, start: Actions, decide: Decide) -> Actions:
     tally, rows = _Tally(game, start), np.arange(start.amount.size).reshape(start.amount.shape)
     tally.play(rows, start.copy(), decide, _WIDEST_IN_BATCH)
     return tally.choice.reshape(*rows.shape)
+
+
+def _tell_of_a_long_queue(turn: int, turns: int) -> None:
+    if turns > _WIDEST:
+        tell(f"turn {turn + 1:,} of {turns:,}")
 
 
 class _Tally:
@@ -103,6 +110,7 @@ class _Tally:
         told = {name: np.full(rows.shape, np.nan) for name in self._parts}
         first, width, last_error = 0, widest, np.inf
         while first < rows.shape[1]:
+            _tell_of_a_long_queue(first, rows.shape[1])
             window = np.s_[:, first : first + width]
             playing, guessed = rows[window], guess[window].copy()
             running = self._running(playing, guessed)

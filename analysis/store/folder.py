@@ -158,11 +158,10 @@ class RunFolder(Folder):
         for name, schema in schemas.items():
             self.tables[name].set_columns(schema)
 
-    def append(self, round_number: int, tables: dict[str, pa.Table]) -> None:
-        """Save a round's rows."""
+    def append(self, rounds: dict[int, dict[str, pa.Table]]) -> None:
+        """Save the rows of some rounds, which go by round and then by table."""
         for name in TABLES:
-            if name in tables:
-                self.tables[name].append(round_number, tables[name])
+            self.tables[name].append({at: it[name] for at, it in rounds.items() if name in it})
 
     def cut(self, last: int) -> None:
         """Drop the rounds after `last`, in an order that leaves a sound folder at every step."""

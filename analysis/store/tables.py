@@ -5,7 +5,7 @@ grows, so no file is ever removed under a reader, and no round is ever in two fi
 rows, and gives the columns. In format 1 each part has one round, and states nothing.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -128,21 +128,30 @@ class TableFolder:
                 self._write(_Part(first, part.last, widened(self.path.name, part.rows, schema)))
         self._write(_Part(0, 0, schema.empty_table()))
 
-    def append(self, round_number: int, rows: pa.Table) -> None:
-        """Add a round to the newest part, or begin another with it."""
-        part = self._growing
-        if (
-            part is None
-            or self._rounds_in_growing >= MOST_ROUNDS_PER_PART
-            or len(part.rows) + len(rows) > _MOST_ROWS_PER_PART
-        ):
-            part, self._rounds_in_growing = _Part(round_number, round_number, rows), 0
-        else:
-            both = pa.concat_tables([_plain(part.rows), _plain(rows)]).combine_chunks()
-            part = _Part(part.first, round_number, both)
-        self._write(part)
-        self._growing = part if len(part.rows) < _MOST_ROWS_PER_PART else None
-        self._rounds_in_growing += 1
+    def append(self, rounds: Mapping[int, pa.Table]) -> None:
+        """Add some rounds, each to the newest part or to a new one. A part is written once."""
+        growing = self._growing
+        first, last = (growing.first, growing.last) if growing else (0, 0)
+        held, is_new = [growing.rows] if growing else [], False
+
+        def write() -> None:
+            rows = (
+                held[0] if len(held) == 1 else pa.concat_tables(map(_plain, held)).combine_chunks()
+            )
+            self._write(part := _Part(first, last, rows))
+            self._growing = part if len(rows) < _MOST_ROWS_PER_PART else None
+
+        for number, rows in rounds.items():
+            is_full = sum(map(len, held)) + len(rows) > _MOST_ROWS_PER_PART
+            if not held or is_full or self._rounds_in_growing >= MOST_ROUNDS_PER_PART:
+                if is_new:
+                    write()
+                first, held, self._rounds_in_growing = number, [], 0
+            last, is_new = number, True
+            held.append(rows)
+            self._rounds_in_growing += 1
+        if is_new:
+            write()
 
     def cut(self, last: int) -> None:
         """Drop the rounds after `last`, newest first. The table must have been checked."""
@@ -218,5 +227,7 @@ def _only(rows: pa.Table, rounds: np.ndarray) -> pa.Table:
 
 def _plain(rows: pa.Table) -> pa.Table:
     """A table with text in place of dictionaries, which differ from round to round."""
+    if not any(map(pa.types.is_dictionary, rows.schema.types)):
+        return rows
     kinds = (pa.string() if pa.types.is_dictionary(each) else each for each in rows.schema.types)
     return rows.cast(pa.schema(zip(rows.column_names, kinds, strict=True)))

@@ -22,6 +22,7 @@ from ...analysis.store.stretches import spoken_rounds
 from .answers import Audit, devices_in
 from .critical_discount import discount_needed
 from .efficiency import efficiency
+from .kept_answers import keep_answers
 from .last_round import LastRound, last_round
 from .measured_regret import MOST_RETRAINED, REPLICATES, measure_regret
 from .scope import lies_cover, untested, what_carries_over
@@ -122,7 +123,9 @@ def audit(
         buys=game.mechanism.buys,
     )
     found = replace(found, **dict.fromkeys(gaps.keys() & {"is_equilibrium", "unique"}))
-    return replace(found, device_names=_names(run, game, devices_in(found)))
+    found = replace(found, device_names=_names(run, game, devices_in(found)))
+    keep_answers(run, found)
+    return found
 
 
 _MEANS = (

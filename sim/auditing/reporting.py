@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from ...agents.progress import tell
 from ...analysis.metrics.ranking import Aim, ranking
 from ...analysis.metrics.sweep_findings import usual_aims
 from ...analysis.report.design import render_design
@@ -16,6 +17,7 @@ from ...analysis.store.leagues import League, load_league
 from ...analysis.store.runs import Run, load_run
 from ...analysis.store.sweeps import Sweep, load_sweep
 from .audit import audit
+from .kept_answers import kept_answers
 from .truthfulness import Progress
 
 _MOST_AUDITED_CELLS = 12
@@ -82,7 +84,9 @@ def _aim(
 def _page(opened: list[Results], aim: Aim | None, progress: Progress | None) -> str:
     played = [each for each in opened if isinstance(each, Run | Sweep)]
     if len(played) == len(opened):
-        return render_report(played, _audits(played, aim, progress), aim)
+        audits = _audits(played, aim, progress)
+        tell("drawing the page")
+        return render_report(played, audits, aim)
     match opened:
         case [Design() as design]:
             return render_design(design)
@@ -131,6 +135,8 @@ def _part_of(progress: Progress | None, number: int, audits: int) -> Progress | 
 
 
 def _answers(title: str, run: Run, progress: Progress | None) -> Answers:
+    if kept := kept_answers(run):
+        return Answers(title, [tuple(row) for row in kept["rows"]], tuple(kept["notes"]))
     try:
         found = audit(run, progress=progress)
     except ValueError as error:

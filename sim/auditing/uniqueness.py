@@ -8,6 +8,7 @@ import numpy as np
 from ...agents.base import Floats, Integers
 from ...agents.game.actions import Choice
 from ...agents.game.game import Game
+from ...agents.progress import tell
 from ...agents.solvers.equilibrium import equilibrium
 from ...agents.solvers.stackelberg import post
 
@@ -28,7 +29,10 @@ def other_equilibria(game: Game, sample: Integers) -> dict[str, Any]:
     }
     if game.most_modes > 1:
         starts["capacity_in_the_last_mode"] = Choice(truth.capacity, truth.modes.count - 1)
-    ends = {name: equilibrium(game, start) for name, start in starts.items()}
+    ends: dict[str, Choice | None] = {}
+    for name, start in starts.items():
+        tell(f"seeking an equilibrium from {name.replace('_', ' ')}")
+        ends[name] = equilibrium(game, start)
     found = [_by_mode(game, end) for end in ends.values() if end is not None]
     # Rounding to whole samples alone can leave two rests a sample or so apart.
     apart = any(np.abs(end - found[0]).sum() > max(len(truth), 0.01 * end.sum()) for end in found)

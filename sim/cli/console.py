@@ -17,6 +17,7 @@ from ..errors import RunsFailed, in_users_code, in_words, told_plainly
 
 _BAD_INPUT, _FAILURE, _INTERRUPTED = 2, 1, 130
 _SECONDS_TO_FIRST_LINE, _SECONDS_BETWEEN_LINES = 5, 60
+_SECONDS_OF_A_LONG_STEP = 1
 
 
 def say(text: str, error: bool = False) -> None:
@@ -61,43 +62,51 @@ def guarded(resume: str = "") -> Iterator[None]:
 
 @contextmanager
 def progress_bar(total: int, label: str) -> Iterator[Callable[..., None]]:
-    """A bar, and the function that sets what is done, the text beside it, and a new total."""
-    from rich.console import Console
-    from rich.progress import (
-        BarColumn,
-        MofNCompleteColumn,
-        Progress,
-        TextColumn,
-        TimeElapsedColumn,
-        TimeRemainingColumn,
-    )
+    """A bar, and the function that sets what is done, the text beside it, and a new total.
 
-    text = TextColumn("{task.description}", markup=False)
-    left = TimeRemainingColumn(compact=True)
-    columns = BarColumn(bar_width=24), MofNCompleteColumn(), TimeElapsedColumn(), left, text
-    bar = Progress(
+    Where one step takes long, the text also says what that step has told of itself.
+    """
+    from rich import progress as rich
+    from rich.console import Console
+
+    from ...agents.progress import listening
+
+    text = rich.TextColumn("{task.description}", markup=False)
+    times = rich.TimeElapsedColumn(), rich.TimeRemainingColumn(compact=True)
+    columns = rich.BarColumn(bar_width=24), rich.MofNCompleteColumn(), *times, text
+    bar = rich.Progress(
         *columns, console=Console(stderr=True), redirect_stdout=False, speed_estimate_period=3600
     )
-    task = bar.add_task(label, total=total)
-    next_line = time.monotonic() + _SECONDS_TO_FIRST_LINE
+    task, shown_at, is_over = bar.add_task(label, total=total), time.monotonic(), threading.Event()
 
     def show(done: int, note: str, new: int | None = None) -> None:
-        nonlocal next_line
+        nonlocal label, shown_at
+        label, shown_at = note, time.monotonic()
         bar.update(task, completed=done, description=note, total=new)
-        # In a file or a pipe the bar appears only at the end, so say now and then how it goes.
-        if not bar.console.is_terminal and (now := time.monotonic()) > next_line:
-            state, next_line = bar.tasks[0], now + _SECONDS_BETWEEN_LINES
-            seconds = state.time_remaining
-            estimate = "" if seconds is None else f", about {timedelta(seconds=seconds)} left"
-            say(f"{done} of {state.total}{estimate}: {note}", error=True)
 
+    def hear(doing: str) -> None:
+        if time.monotonic() > shown_at + _SECONDS_OF_A_LONG_STEP:
+            bar.update(task, description=f"{label}; {doing}")
+
+    def write_lines() -> None:
+        """In a file or a pipe the bar appears only at the end, so say now and then how it goes."""
+        pause, state = _SECONDS_TO_FIRST_LINE, bar.tasks[0]
+        while not is_over.wait(pause):
+            seconds, pause = state.time_remaining, _SECONDS_BETWEEN_LINES
+            estimate = "" if seconds is None else f", about {timedelta(seconds=seconds)} left"
+            say(f"{state.completed} of {state.total}{estimate}: {state.description}", error=True)
+
+    if not bar.console.is_terminal:
+        threading.Thread(target=write_lines, daemon=True).start()
     bar.start()
     try:
-        yield show
+        with listening(hear):
+            yield show
     except BaseException:
         bar.live.transient = True
         raise
     finally:
+        is_over.set()
         bar.stop()
 
 

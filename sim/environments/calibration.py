@@ -1,28 +1,27 @@
 """Training before round 1, so that devices have something to plan with."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
 from ...agents.base import Booleans, Floats, Integers, Numbers
 from ...agents.devices.mode_table import ModeTable
 from ...agents.devices.participation import Participation
 from ...agents.game.effort import Effort
+from ...agents.progress import tell
 from ...agents.random_streams import RandomStreams
-from ...analysis.store.files import write_whole
+from ...analysis.store.seals import digests_of
 from ...federated.assignment import Assignment
 from ...federated.engines.threads import one_thread_each
 from ...federated.federation import Federation
 from ...federated.global_model import GlobalModel
 from ..copying import Copyable
-from ..scenario.documents import as_written, python_objects
+from ..scenario.documents import as_written, files_of_members, python_objects
 from .base import ClientData, MarketEnvironment
+from .shared_results import SharedResults
 from .timekeeping import Timekeeper
 from .trainer import Trainer, rows_right
 
@@ -31,7 +30,7 @@ _NOT_OF_TRAINING = {"log_accuracy", "dataset", "beliefs", "calibration_federatio
 _WIDEST_SPREAD, _WATCHED_ROUNDS = 30, 5
 
 
-class _Results(dict[str, bytes]):
+class _Results(dict[str, Any]):
     """Trainings by their digest. They hold in any state, so copies of a calibration share them."""
 
 
@@ -39,9 +38,20 @@ class Calibration(Copyable):
     """Runs the calibration's trainings. Runs that share a `cache` folder do each only once."""
 
     def __init__(self, trainer: Trainer, seed: int, cache: Path | None = None) -> None:
-        self.trainer, self._streams, self._cache = trainer, RandomStreams(seed), cache
-        if python_objects(self._described):  # a name does not say what such an object does
-            self._cache = None
+        self.trainer, self._streams = trainer, RandomStreams(seed)
+        described = as_written(trainer.settings.model_dump(exclude=_NOT_OF_TRAINING))
+        match, hardware = trainer.match, trainer.learner.hardware.type
+        setting = (
+            seed,
+            described,
+            digests_of(dict(files_of_members(trainer.settings))),
+            trainer.fingerprints,
+            match.data.form,
+            match.scales_alone,
+            hardware,
+        )
+        # The data goes by its fingerprint. A name does not say what a user's object does.
+        self.shared = SharedResults(None if python_objects(described) else cache, repr(setting))
         self._known = _Results()
 
     @property
@@ -126,7 +136,7 @@ class Calibration(Copyable):
             return measure()
         plain = self._assignment(self._held(devices.device), effort.claimed, devices.local_steps)
         purpose = repr([valuation, environment.streams, devices.modes.now.variants()])
-        return np.frombuffer(self._kept([plain], purpose, lambda: measure().tobytes()))
+        return self._kept([plain], purpose, measure)
 
     def with_absences(
         self, clients: ClientData, sizes: Floats, participation: Participation, draw: int
@@ -211,39 +221,22 @@ class Calibration(Copyable):
         rows = len(self.trainer.test.labels)
         if not assignments:
             return np.zeros((0, rows), dtype=bool)
-        packed = self._kept(assignments, purpose, lambda: np.packbits(train()).tobytes())
-        bits = np.unpackbits(np.frombuffer(packed, np.uint8), count=tests * rows)
+        packed = self._kept(assignments, purpose, lambda: np.packbits(train()))
+        bits = np.unpackbits(packed, count=tests * rows)
         return bits.reshape(tests, rows).astype(bool)
 
     def _kept(
-        self, assignments: list[Assignment], purpose: str, work: Callable[[], bytes]
-    ) -> bytes:
-        digest = self._setting.copy()
-        digest.update(purpose.encode())
-        for assignment in assignments:
+        self, assignments: list[Assignment], purpose: str, work: Callable[[], np.ndarray]
+    ) -> np.ndarray:
+        def described(assignment: Assignment) -> list[np.ndarray]:
             samples = np.concatenate(list(assignment.samples))
-            for part in (
-                assignment.device,
-                assignment.steps,
-                assignment.weight,
-                samples,
-                self.trainer.labels[samples],
-            ):
-                digest.update(part.tobytes())
-        key = digest.hexdigest()
-        if key not in self._known:
-            self._known[key] = self._shared(key, work)
-        return self._known[key]
+            labels = self.trainer.labels[samples]
+            return [assignment.device, assignment.steps, assignment.weight, samples, labels]
 
-    def _shared(self, key: str, work: Callable[[], bytes]) -> bytes:
-        if self._cache is None:
-            return work()
-        self._cache.mkdir(parents=True, exist_ok=True)
-        file = self._cache / f"{key}.bits"
-        with FileLock(file.with_suffix(".lock")):
-            if not file.exists():
-                write_whole(file, work())
-        return file.read_bytes()
+        key = self.shared.key([purpose, *(self.shared.key(described(it)) for it in assignments)])
+        if key not in self._known:
+            self._known[key] = self.shared.answer(key, work)
+        return self._known[key].copy()
 
     def _train(self, assignment: Assignment, purpose: str = "calibration") -> Booleans:
         return self._tested(self._federation(assignment, purpose))
@@ -258,8 +251,10 @@ class Calibration(Copyable):
         return trainer.federation(assignment, rounds, self._streams.key(purpose))
 
     def _tested(self, federation: Federation, after_round: int | None = None) -> Booleans:
+        doing = f"a trial on {federation.assignment.weight.sum():,.0f} samples"
         with one_thread_each():
             while federation.round < (federation.rounds if after_round is None else after_round):
+                tell(f"{doing}, communication round {federation.round + 1:,}")
                 federation.communicate()
             if not federation.weights.values.isfinite().all():
                 raise ValueError(
@@ -268,25 +263,6 @@ class Calibration(Copyable):
                     f"lower rate than {self.trainer.settings.learning_rate:g}"
                 )
             return rows_right(federation.learner, federation.weights)
-
-    @cached_property
-    def _setting(self) -> "hashlib.blake2b":
-        """A digest of everything else that a result depends on."""
-        trainer = self.trainer
-        setting = (
-            self._streams.seed,
-            self._described,
-            trainer.fingerprints,
-            trainer.match.data.form,
-            trainer.match.scales_alone,
-            trainer.learner.hardware.type,
-        )
-        return hashlib.blake2b(repr(setting).encode(), digest_size=16)
-
-    @cached_property
-    def _described(self) -> dict[str, Any]:
-        """The settings that shape a training. The data goes by its fingerprint, not by its name."""
-        return as_written(self.trainer.settings.model_dump(exclude=_NOT_OF_TRAINING))
 
 
 def varied_sizes(devices: Integers, capacity: Floats, count: int, streams: RandomStreams) -> Floats:

@@ -215,7 +215,10 @@ class FederatedCurve(Copyable):
 
     def _fit(self, evidence: Evidence) -> Fitted:
         belief: Belief = Pooled() if self.is_pooled else self._stated
-        fitted = belief.fit(evidence)
+        if type(belief) in (ByClass, Auto):  # whose fit is dear
+            fitted = self._calibration.shared.answer(vars(evidence), lambda: belief.fit(evidence))
+        else:
+            fitted = belief.fit(evidence)
         with suppress(AttributeError, TypeError, ValueError):
             arrays = {name: np.array(each, dtype=np.float64) for name, each in fitted.items()}
             if all(isinstance(name, str) for name in arrays):

@@ -227,7 +227,8 @@ class LocalCurves(Copyable):
             return _Fit(**vars(NO_ACCURACY), best=0.0, ceiling=0.0)
         sizes, accuracies = np.transpose(points)
         ceiling = float(own.ceiling.min()) if kind.tests_on_own else self._trainer.ceiling
-        curve = fit_power_law(sizes, accuracies, ceiling).curve
+        given = sizes, accuracies, ceiling
+        curve = self._calibration.shared.answer(given, lambda: fit_power_law(*given).curve)
         return _Fit(**vars(curve), best=min(accuracies.max(), ceiling), ceiling=ceiling)
 
     def _accuracy(self, kind: _Kind, own: OwnTests, place: int, is_right: Booleans) -> float:

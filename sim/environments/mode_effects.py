@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _FEDERATIONS = ((4, 0), (4, 1), (4, 2), (3, 0), (3, 1), (3, 2), (2, 0), (2, 1), (1, 0), (1, 1))
 """In each, so many quarters of the devices are in the mode, so many sizes below capacity."""
+_PROBES = np.array([[1, 0, 1], [0.5, 0, 0.7], [0.1, 30, 0.3]])
+"""Worths, noises and paces whose predictions tell one belief from another."""
 _PLAIN = np.array([1.0, 0.0, 1.0])
 _CLIMBS = np.geomspace(1 / 256, 4, 161)
 
@@ -148,8 +150,9 @@ class ModeEffects(Copyable):
             float(np.mean(np.multiply(reached, np.subtract(1, reached))) + 1 / test.rows)
             / test.rows
         )
-        self._estimates[variant.key] = estimate = ModeEstimate.fitted(
-            variant, predict, target, least
+        question = variant, target, least, [predict(each) for each in _PROBES]
+        self._estimates[variant.key] = estimate = self._calibration.shared.answer(
+            question, lambda: ModeEstimate.fitted(variant, predict, target, least)
         )
         if setting.rate is None:
             return

@@ -8,6 +8,7 @@ from ...agents.base import Floats, Integers
 from ...agents.devices.participation import Timesheet
 from ...agents.game.effort import Effort
 from ...agents.game.environment import Measurement, TrainingReport
+from ...agents.progress import tell
 from ...federated.assignment import Assignment
 from ...federated.engines.threads import one_thread_each
 from ...federated.federation import Federation, Uploads
@@ -94,6 +95,7 @@ class RoundTraining:
         while federation.round < federation.rounds:
             if self._environment.until_verdict and watchers.judged:
                 break
+            tell(f"communication round {federation.round + 1:,} of {federation.rounds:,}")
             uploaded = watchers.communicate()
             if self._timekeeper:
                 self._timekeeper.note(federation.round - 1, uploaded)

@@ -15,6 +15,7 @@ from torch import nn
 from ...agents.base import Floats, Integers, Numbers, rows_by_kind
 from ...agents.devices.timing import rounds_to_pass
 from ...agents.game.environment import Models
+from ...agents.progress import tell
 from ...agents.random_streams import RandomStreams
 from ...federated.assignment import Assignment
 from ...federated.bundles import finish_small
@@ -232,6 +233,7 @@ class Trainer(Copyable):
     ) -> Iterator[Item]:
         """These trainings, with their small federations finished. Few are set up at a time."""
         while some := list(islice(trainings, self._federations_at_once())):
+            tell(f"training {len(some):,} federations side by side")
             finish_small(list(filter(None, map(to_bundle, some))))
             while some:  # each then lets go of what it holds
                 yield some.pop(0)

@@ -3,14 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from ...agents.game.effort import Effort
 from ...agents.game.environment import Measurement
+from ...federated.detectors import DETECTORS
+from ...federated.valuations import VALUATIONS
 from .base import MarketEnvironment
 from .delivery import deliver
 from .round_training import RoundTraining
+from .shared_results import SharedResults
 from .trainer import Trainer, rows_of_one
+
+_BUILT_IN = {type(None), *DETECTORS.values(), *VALUATIONS.values()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,9 +25,15 @@ class TrainingEnvironment(MarketEnvironment):
     """A is the test accuracy of federated training on exactly what was contributed."""
 
     trainer: Trainer
+    shared: SharedResults | None = None
+    """Where other runs may have trained on the same effort, with the same luck."""
 
     def measure(self, effort: Effort) -> Measurement:
-        return self._finished(RoundTraining(self, self.trainer, effort))
+        def train() -> Measurement:
+            return self._finished(RoundTraining(self, self.trainer, effort))
+
+        question = self.shared and self.shared.folder and self._question(effort)
+        return self.shared.while_room(question, train) if self.shared and question else train()
 
     def measure_all(self, efforts: Sequence[Effort]) -> Iterator[Measurement]:
         trainings = (RoundTraining(self, self.trainer, effort) for effort in efforts)
@@ -29,7 +42,30 @@ class TrainingEnvironment(MarketEnvironment):
     def redrawn(self) -> Self:
         if self.start is not None:  # the model goes on from its own weights
             return self
-        return replace(self, trainer=self.trainer.redrawn(self.streams))
+        return replace(self, trainer=self.trainer.redrawn(self.streams), shared=None)
+
+    def _question(self, effort: Effort) -> list[Any] | None:
+        """All that a measurement depends on. None if it holds a model, or runs a user's code."""
+        has_plug_in = not {type(self.detector), type(self.valuation)} <= _BUILT_IN
+        has_plug_in = has_plug_in or any(map(callable, effort.scripted))
+        if has_plug_in or self.delivers or self.start is not None:
+            return None
+        watchers = repr(self.detector), repr(self.valuation)
+        trainer, devices, clients = self.trainer, effort.devices, self.clients
+        gives, clock = effort.claimed > 0, devices.timing.clock
+        weights = effort.weigh(self.resource.weights(effort.claimed, clients.samples))
+        in_modes = devices.local_steps, devices.rho, devices.clip, devices.modes.now.care
+        return [
+            [repr(self.streams), self.resource.is_data, trainer.settings.log_accuracy],
+            [watchers, self.has_values, self.until_verdict, self.spotted(effort)],
+            [trainer.labels, trainer.validation, trainer.shares],
+            trainer.learner.initial.values.cpu().numpy(),  # a resumed run brings its own
+            [clients.device, clients.owner, clients.tests_on],
+            [effort.claimed, effort.collected, weights, effort.forgery[gives].tolist()],
+            [np.where(gives, each, 0) for each in in_modes],
+            [devices.timing.is_neutral, clock.cohort, clock.unbiased_weights],
+            [each for each in vars(effort.participation(gives)).values() if each is not clock],
+        ]
 
     def _finished(self, training: RoundTraining) -> Measurement:
         measured, federation = training.measure(), training.federation

@@ -10,6 +10,7 @@ from ...agents.base import Booleans, Floats, Numbers
 from ...agents.devices.curves import Curve
 from ...agents.devices.profiles import Profiles
 from ...agents.game.outcome import Outcome
+from ...agents.progress import tell
 from ...federated.engines.privacy import require_no_batch_norm
 from ...federated.hardware import name_of
 from ...federated.metrics import largest_step
@@ -37,6 +38,7 @@ class TrainingSource(AccuracySource):
     def __init__(self, scenario: Scenario, warn: Warn, cache: Path | None) -> None:
         super().__init__(scenario)
         assert scenario.training
+        tell("reading the data")
         samples = samples_of(scenario.training.dataset, scenario.seed)
         self.trainer = Trainer(
             scenario.training, samples, scenario.seed, scenario.has_owners, scenario.size
@@ -74,7 +76,9 @@ class TrainingSource(AccuracySource):
         return len(self.trainer.validation) > 0
 
     def environment(self, **fields: Any) -> MarketEnvironment:
-        return TrainingEnvironment(trainer=self.trainer, resource=self.resource, **fields)
+        assert self.calibration
+        fields |= {"resource": self.resource, "shared": self.calibration.shared}
+        return TrainingEnvironment(trainer=self.trainer, **fields)
 
     def deal(self, clients: ClientData) -> ClientData:
         dealt = super().deal(self.dealer.deal(clients))

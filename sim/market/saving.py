@@ -1,5 +1,7 @@
 """Writing a market's rounds to a folder."""
 
+import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,7 +27,11 @@ def play_into(
     progress: Progress | None = None,
     cache: Path | None = None,
 ) -> None:
-    """`run` into a folder. Runs with the same `cache` folder share their calibration."""
+    """`run` into a folder.
+
+    Runs with the same `cache` folder share their calibration, and any training that is the same.
+    They are many and often short, so they save their rounds only once a second.
+    """
     folder = RunFolder(path)
     if resume and folder.holds_run():
         with folder.locked():
@@ -39,7 +45,7 @@ def play_into(
     market.core.logbook.require_parts_after(0)
     with folder.locked():
         folder.require_vacant()
-        Writer(market, folder).play(0, None, progress)
+        Writer(market, folder).play(0, None, progress, _pause(cache))
 
 
 def _resume(
@@ -64,7 +70,12 @@ def _resume(
         checkpoint = for_disk(market.core.checkpoint())
     else:
         checkpoint = None
-    Writer(market, stored.folder, trained_on).play(logged, checkpoint, progress)
+    Writer(market, stored.folder, trained_on).play(logged, checkpoint, progress, _pause(cache))
+
+
+def _pause(cache: Path | None) -> float:
+    """The seconds for which rounds may wait to be saved."""
+    return 1.0 if cache else 0.0
 
 
 def _hardware_so_far(market: Market, stored: StoredRun, logged: int) -> str:
@@ -92,7 +103,9 @@ class Writer:
         self._files: dict[str, bytes] = {}
         """The plug-ins of the objects that were set from Python."""
 
-    def play(self, logged: int, checkpoint: Checkpoint | None, progress: Progress | None) -> None:
+    def play(
+        self, logged: int, checkpoint: Checkpoint | None, progress: Progress | None, pause: float
+    ) -> None:
         """Save the rounds after `logged`, and say in the manifest how the run ended.
 
         `checkpoint` is that of round `logged`. It is saved again, to vouch for the folder as it is.
@@ -103,8 +116,7 @@ class Writer:
             self._save_scenario()
             if checkpoint:
                 self._folder.write_state(checkpoint | {"origins": self._origins})
-            for parts in new_rounds(self._market, logged, progress):
-                self._save(parts)
+            self._keep_up(new_rounds(self._market, logged, progress), pause)
         except BaseException as error:
             with suppress(OSError):  # on a full disk, the first error is the one to report
                 if isinstance(error, KeyboardInterrupt | SystemExit):
@@ -114,6 +126,20 @@ class Writer:
             raise
         self._write_manifest("finished")
 
+    def _keep_up(self, played: Iterator[list[Part]], pause: float) -> None:
+        """Save rounds as they come, or after `pause` seconds. An error loses none that is whole."""
+        core, waiting, due = self._core, [], time.monotonic() + pause
+        try:
+            for parts in played:
+                waiting += parts
+                if time.monotonic() >= due:
+                    parts, waiting = waiting, []
+                    self._save(parts)
+                    due = time.monotonic() + pause
+        finally:
+            if waiting and waiting[-1].round == core.round and not core.is_open:
+                self._save(waiting)
+
     def _save(self, parts: list[Part]) -> None:
         logbook, checkpoint = self._core.logbook, self._core.checkpoint()
         self._save_inputs(dict(files_of(checkpoint["objects"])))
@@ -122,8 +148,7 @@ class Writer:
         if logbook.columns != self._columns:
             self._folder.set_columns(logbook.schemas)
             self._columns = dict(logbook.columns)
-        for part in parts:
-            self._folder.append(part.round, part.tables(logbook.columns))
+        self._folder.append({part.round: part.tables(logbook.columns) for part in parts})
         self._folder.write_state(for_disk(checkpoint) | {"origins": self._origins})
 
     def _save_inputs(self, files: dict[str, bytes]) -> None:

@@ -65,11 +65,16 @@ def files_needed(settings: TopLevel, groups: Iterable[Group]) -> Iterator[tuple[
             for member in group.members(key):
                 yield from FAMILIES[key].sources(member).items()
     for table in filter(None, (settings, settings.server, settings.imitation, training)):
-        for key, member in vars(table).items():
-            if key in FAMILIES and member is not None:
-                yield from FAMILIES[key].sources(member).items()
+        yield from files_of_members(table)
     if training and hasattr(training.dataset, "__qualname__"):
         yield from plugins.source_files(training.dataset).items()
+
+
+def files_of_members(table: Any) -> Iterator[tuple[str, bytes]]:
+    """The name and content of each plug-in file that one table's own keys use."""
+    for key, member in vars(table).items():
+        if key in FAMILIES and member is not None:
+            yield from FAMILIES[key].sources(member).items()
 
 
 def python_objects(document: Any) -> list[str]:

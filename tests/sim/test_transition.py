@@ -67,7 +67,7 @@ def contents(thing):
     return repr(thing) if isinstance(thing, str | Real | None) else id(thing)
 
 
-CACHES = {"_setting", "_described", "owned"}
+CACHES = {"owned"}
 
 
 def rows(history):

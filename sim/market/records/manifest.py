@@ -17,10 +17,9 @@ _THEN = ", then "
 
 def setting(scenario: Scenario, source: AccuracySource, trained_on: str = "") -> dict[str, Any]:
     """The entries that no round changes. `trained_on` is as `hardware_history` gives it."""
-    packages = (*_PACKAGES, "torch") if scenario.training else _PACKAGES
     return {
         "kind": "run",
-        "versions": {"python": platform.python_version()} | {p: _version(p) for p in packages},
+        "versions": versions("torch") if scenario.training else versions(),
         "hardware": {
             "training": trained_on or source.hardware,
             "platform": f"{platform.system()} {platform.machine()}",
@@ -29,6 +28,11 @@ def setting(scenario: Scenario, source: AccuracySource, trained_on: str = "") ->
         "python_objects": python_objects(scenario.document()),
         "data": list(source.notes),
     }
+
+
+def versions(*more: str) -> dict[str, str]:
+    """Those of Python, of the packages that every run uses, and of some `more`."""
+    return {"python": platform.python_version()} | {it: _version(it) for it in _PACKAGES + more}
 
 
 def hardware_history(earlier: str, now: str) -> str:
