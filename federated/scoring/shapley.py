@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 Worth = Literal["probability", "accuracy"]
-"""What a model scores on the validation set."""
+"""The mean probability that a model gives to the right class, or the share that it gets right."""
 Worths = Callable[[np.ndarray], np.ndarray]
 """From masks of the members [coalitions, players] to each coalition's worth."""
 

@@ -9,8 +9,6 @@ from ..engines.learner import Learner
 from ..metrics import class_weights
 from ..weights import Weights
 
-"""The mean probability that a model gives to the right class, or the share that it gets right."""
-
 
 class Validation:
     """The validation set. Under balanced accuracy, every class counts alike in both measures."""

@@ -59,7 +59,7 @@ def _why_no_planner(run: Run, game: Game) -> Iterator[str]:
     if _has_own_utility(run, game):
         yield "The server has a utility of its own, which the planner does not know."
     if _plans_by_device(game) and len(game.truth) > MOST_DEVICES:
-        yield f"A planner that weighs each device's data takes up to {MOST_DEVICES} devices."
+        yield f"A planner that weighs each device's data takes up to {MOST_DEVICES:,} devices."
 
 
 def _notes(game: Game) -> Iterator[str]:
