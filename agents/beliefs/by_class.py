@@ -120,6 +120,15 @@ class _Formula:
         value += labels.lucky
         return value
 
+    def slopes(self, labels: _Labels, level: Numbers) -> Floats:
+        """[θ, then b_k, then the level; classes; federations]: the derivatives of `recall`."""
+        top, learnt = expit(self.theta[0]), self.recall(labels, level) - labels.lucky
+        most = top * (1 - labels.lucky)
+        steep = learnt * (1 - np.divide(learnt, most, out=np.zeros_like(learnt), where=most > 0))
+        inputs = 1, labels.log_true, labels.log_true - labels.log_even_part, labels.noise
+        of_theta = [learnt * (1 - top), *(steep * each for each in inputs)]
+        return np.concatenate([of_theta, np.eye(len(steep))[..., None] * steep, [steep]])
+
 
 def _logistic_in_place(value: Floats) -> None:
     """Several times as fast as scipy's `expit`."""
@@ -150,8 +159,15 @@ def _fit_formula(calibration: Evidence, rounds: Evidence) -> _Formula:
         of_common = _WEIGHT_OF_COMMON * (off * mix).sum(axis=1)
         return np.concatenate([(off * np.sqrt(mix)).ravel(), of_common, pull * (point - start)])
 
+    def slopes(point: Floats) -> Floats:
+        of_recall = _Formula(point[:5], point[5:-1]).slopes(labels, point[-1] * is_round).T
+        of_recall[..., -1] *= is_round[:, None]
+        of_common = _WEIGHT_OF_COMMON * (of_recall * mix[:, None]).sum(axis=1)
+        of_classes = (of_recall * np.sqrt(mix)[:, None]).reshape(-1, len(point))
+        return np.concatenate([of_classes, of_common, np.diag(pull)])
+
     # Unlike the default method, this one calls no BLAS, so no digit depends on the cores.
-    point = least_squares(misses, start, method="lm", x_scale=1.0, ftol=1e-6).x
+    point = least_squares(misses, start, slopes, method="lm", x_scale=1.0, ftol=1e-6).x  # pyright: ignore[reportArgumentType]
     return _Formula(point[:5], point[5:-1])
 
 
@@ -162,10 +178,13 @@ def _fit_level(formula: _Formula, calibration: Evidence, rounds: Evidence) -> fl
     noise = np.mean((_common(formula.recall(calibrated, 0.0), mix) - calibration.accuracy) ** 2)
     weight = _FADING ** (rounds.round[-1] - rounds.round)
 
-    def misfit(level: float) -> float:
-        off = (formula.recall(played, level).T * mix).sum(axis=1) - rounds.accuracy
+    def misfit(level: Numbers, labels: _Labels = played) -> Numbers:
+        recall = formula.recall(labels, np.asarray(level)[..., None])
+        off = np.einsum("k...,k->...", recall, mix) - rounds.accuracy
         surprise = (_TAILS + 1) * np.log1p((level / _USUAL_LEVEL) ** 2 / _TAILS)
-        return float((weight * off**2).sum() + noise * surprise)
+        return (weight * off**2).sum(axis=-1) + noise * surprise
 
-    near, step = min(_LEVELS, key=misfit), _LEVELS[1] - _LEVELS[0]  # there can be two minima
+    for_each = {name: np.tile(each, (len(_LEVELS), 1)) for name, each in rounds.totals.items()}
+    scan = misfit(_LEVELS, _Labels.of(for_each, len(mix)))  # there can be two minima
+    near, step = _LEVELS[np.argmin(scan)], _LEVELS[1] - _LEVELS[0]
     return float(minimize_scalar(misfit, bounds=(near - step, near + step), method="bounded").x)  # pyright: ignore[reportAttributeAccessIssue]

@@ -215,8 +215,9 @@ class FederatedCurve(Copyable):
 
     def _fit(self, evidence: Evidence) -> Fitted:
         belief: Belief = Pooled() if self.is_pooled else self._stated
-        if type(belief) in (ByClass, Auto):  # whose fit is dear
-            fitted = self._calibration.shared.answer(vars(evidence), lambda: belief.fit(evidence))
+        if type(belief) in (Pooled, ByClass, Auto):  # which have no settings
+            question = type(belief) is Pooled, vars(evidence)
+            fitted = self._calibration.shared.answer(question, lambda: belief.fit(evidence))
         else:
             fitted = belief.fit(evidence)
         with suppress(AttributeError, TypeError, ValueError):

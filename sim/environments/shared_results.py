@@ -43,7 +43,7 @@ class SharedResults:
         self.folder.mkdir(parents=True, exist_ok=True)
         file = self.folder / self.key(question)
         if not file.exists():
-            with FileLock(file.with_suffix(".lock")):
+            with FileLock(file.with_suffix(".lock")).acquire(poll_interval=0.005):
                 if not file.exists():
                     write_whole(file, pickle.dumps(work()))
         return pickle.loads(file.read_bytes())
@@ -62,7 +62,7 @@ class SharedResults:
 def _parts(value: Any) -> Iterator[bytes]:
     """Bytes that spell out a value. Anything but the plain kinds is an error, and not a guess."""
     if isinstance(value, np.ndarray) and value.dtype != object:
-        yield from (f"{value.dtype}{value.shape}".encode(), value.tobytes())
+        yield from (f"{value.dtype.str}{value.shape}".encode(), value.tobytes())
     elif value is None or isinstance(value, str | Real):
         yield f"{value!r};".encode()
     else:

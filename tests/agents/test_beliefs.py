@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from fedmarket.agents import Evidence, equilibrium
 from fedmarket.agents.beliefs import ByClass
+from fedmarket.agents.beliefs.by_class import _Formula, _Labels
 from fedmarket.agents.beliefs.expectation import FittedBelief, unprefixed
 from fedmarket.agents.devices.holdings import Holdings
 from fedmarket.agents.game.game import Game
@@ -157,3 +158,20 @@ def test_no_fixed_price_beats_the_stackelberg_price(seed):
     prices = np.append(best_price(*market, True), np.linspace(0, 0.025, 300))
     utility = PriceLeader(market[0], "price", *market[1:], True).evaluate(prices).utility
     assert utility[0] >= utility.max() - 0.005 * abs(utility.max())
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_slopes_of_recall_are_its_finite_differences(seed):
+    random = np.random.default_rng(seed)
+    true = random.uniform(0, 50, (3, 6)) * (random.random((3, 6)) < 0.7)
+    totals = {f"class {k}": each for k, each in enumerate(true)}
+    totals["random"] = random.uniform(0, 30, 6)
+    labels = _Labels.of(totals | {"contribution": true.sum(axis=0) + totals["random"]}, 3)
+    point = random.normal(0, 0.5, 9)
+
+    def recall(at):
+        return _Formula(at[:5], at[5:-1]).recall(labels, at[-1])
+
+    plain = [(recall(point + step) - recall(point - step)) / 2e-6 for step in 1e-6 * np.eye(9)]
+    slopes = _Formula(point[:5], point[5:-1]).slopes(labels, point[-1])
+    np.testing.assert_allclose(slopes, plain, atol=1e-8)
