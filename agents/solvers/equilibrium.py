@@ -56,18 +56,23 @@ def equilibria(
     markets, count = start.amount.shape
     game, choice, moving = replace(game, scan=points), start.copy(), np.arange(markets)
     _require_finite_totals(game, choice)
-    for _ in range(_MOST_PASSES + 1):  # the last can only show that nobody moves
+    passes = np.full(markets, _MOST_PASSES + 1)  # the last can only show that nobody moves
+    at_rest, done, first_seen = np.zeros(markets, dtype=bool), 0, {}
+    while len(moving):
         rows, before = moving[:, None] * count + np.arange(count), choice[moving]
         after = batched_gauss_seidel(game.take(rows.ravel()), before, _best_responses)
-        moved = after.differs(before).any(axis=1)
+        moved, done = after.differs(before).any(axis=1), done + 1
         if slack is not None:
             was, total = (np.maximum(each.amount, 0).sum(axis=1) for each in (before, after))
             moved &= (np.abs(total - was) > slack * total) | (after.mode != before.mode).any(axis=1)
-        choice[moving], moving = after, moving[moved]
-        if not len(moving):
-            break
+        choice[moving], at_rest[moving] = after, ~moved
+        for market in moving[moved].tolist():
+            state = market, hash(choice.amount[market].tobytes() + choice.mode[market].tobytes())
+            if period := done - first_seen.setdefault(state, done):  # whole laps change nothing
+                passes[market] = done + (passes[market] - done) % period
+        moving = moving[moved & (passes[moving] > done)]
     _require_finite_totals(game, choice)
-    return choice, ~np.isin(np.arange(markets), moving)
+    return choice, at_rest
 
 
 def _best_responses(rows: Integers, game: Game, others: Totals) -> Actions:

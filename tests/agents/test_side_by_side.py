@@ -1,8 +1,11 @@
 """Lies, terms and a planner's orders that are tried many at a time, against plain ways."""
 
+import sys
+
 import numpy as np
 import pytest
 from fedmarket.agents.game import stack
+from fedmarket.agents.game.actions import Actions
 from fedmarket.agents.game.game import take_totals
 from fedmarket.agents.solvers import coordinate_ascent, stackelberg
 from fedmarket.agents.solvers.coordinate_ascent import best_plan
@@ -47,7 +50,7 @@ def after_one_lie(game, choice, row, factor):
         {"name": "realfm", "profit_margin": 0.9},
         {"name": "auction", "budget": 1},
         {"name": "reputation_auction", "budget": 1},
-        "posted_price",
+        pytest.param("posted_price", marks=pytest.mark.slow),
     ],
     ids=str,
 )
@@ -101,3 +104,23 @@ def test_a_large_market_gets_the_best_of_all_plans_that_take_the_cheapest_first(
     plans = np.clip(np.arange(0, 24_001, 4)[:, None] - before, 0, 80).astype(float)
     best = welfare_of(game, plans).max()
     assert audit(run(scenario)).best_welfare == pytest.approx(best, rel=1e-6)
+
+
+@pytest.mark.parametrize("period", [2, 3, 7])
+def test_skipping_the_laps_of_a_cycle_ends_where_all_the_passes_would(period, monkeypatch):
+    game, passes = game_of(market("equal_share", {}, count=1)), []
+
+    def one_pass(game, before, decide):
+        passes.append(before)
+        amount = before.amount
+        return Actions.of(np.where(amount > 20, amount - 1, (amount + 1) % period))
+
+    solver = sys.modules["fedmarket.agents.solvers.equilibrium"]
+    monkeypatch.setattr(solver, "batched_gauss_seidel", one_pass)
+    plain = start = Actions.of(np.array([[0.0], [1], [23], [28]]))
+    stacked = game.take(np.zeros(4, dtype=int))
+    found, at_rest = solver.equilibria(stacked, start, 8)
+    assert len(passes) < 20 and not at_rest.any()
+    for _ in range(61):
+        plain = one_pass(stacked, plain, None)
+    np.testing.assert_array_equal(found.amount, plain.amount)
