@@ -26,17 +26,18 @@ def play_into(
     resume: bool,
     progress: Progress | None = None,
     cache: Path | None = None,
+    pause: float = 0.0,
 ) -> None:
     """`run` into a folder.
 
     Runs with the same `cache` folder share their calibration, and any training that is the same.
-    They are many and often short, so they save their rounds only once a second.
+    Rounds are saved together until `pause` seconds have passed, so a killed process loses those.
     """
     folder = RunFolder(path)
     if resume and folder.holds_run():
         with folder.locked():
             scenario = source.settings if isinstance(source, Market) else source
-            _resume(source, StoredRun(folder, scenario), progress, cache)
+            _resume(source, StoredRun(folder, scenario), progress, cache, pause)
         return
     folder.require_vacant()
     # The folder is made only after the market, so bad input leaves nothing behind.
@@ -45,11 +46,15 @@ def play_into(
     market.core.logbook.require_parts_after(0)
     with folder.locked():
         folder.require_vacant()
-        Writer(market, folder).play(0, None, progress, _pause(cache))
+        Writer(market, folder).play(0, None, progress, pause)
 
 
 def _resume(
-    source: Scenario | Market, stored: StoredRun, progress: Progress | None, cache: Path | None
+    source: Scenario | Market,
+    stored: StoredRun,
+    progress: Progress | None,
+    cache: Path | None,
+    pause: float,
 ) -> None:
     stored.require_same()
     if isinstance(source, Scenario) and stored.interventions:
@@ -70,12 +75,7 @@ def _resume(
         checkpoint = for_disk(market.core.checkpoint())
     else:
         checkpoint = None
-    Writer(market, stored.folder, trained_on).play(logged, checkpoint, progress, _pause(cache))
-
-
-def _pause(cache: Path | None) -> float:
-    """The seconds for which rounds may wait to be saved."""
-    return 1.0 if cache else 0.0
+    Writer(market, stored.folder, trained_on).play(logged, checkpoint, progress, pause)
 
 
 def _hardware_so_far(market: Market, stored: StoredRun, logged: int) -> str:

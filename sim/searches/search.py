@@ -26,6 +26,9 @@ from .trials import Ending, Trial
 
 Progress = Callable[[int, int], None]
 
+_PAUSE = 1.0
+"""A search's runs are many and short, and one that is cut off counts for nothing."""
+
 
 class Search:
     """One question's way to its answer, in the folder `home / name`."""
@@ -146,7 +149,7 @@ class Search:
         for seed in seeds:
             name = Path(self._name, trial.run_name(seed)).as_posix()
             seeded, on_gpu = document | {"seed": seed}, self.question.on_gpu
-            yield Job(name, seeded, inputs, scenario.origin, scenario, on_gpu, audited)
+            yield Job(name, seeded, inputs, scenario.origin, scenario, on_gpu, audited, _PAUSE)
 
 
 def play_out(searches: Sequence[Search], play: Player, progress: Progress | None) -> None:

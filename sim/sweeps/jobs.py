@@ -22,6 +22,8 @@ class Job:
     on_gpu: bool = False
     audited: tuple[str, ...] = ()
     """The figures of the audit to save in its folder."""
+    pause: float = 0.0
+    """The seconds of play whose rounds are saved together."""
 
     def seeded(self) -> Any:
         """The scenario itself, with this run's seed."""
@@ -40,7 +42,7 @@ class Job:
                     scenario = self.seeded()
                 else:
                     scenario = unpack(self.document, self.inputs, self.origin)
-                play_into(scenario, home / self.name, resume=True, cache=cache)
+                play_into(scenario, home / self.name, resume=True, cache=cache, pause=self.pause)
                 if self.audited:
                     save_figures(home / self.name, scenario, self.audited)
         except Exception as error:

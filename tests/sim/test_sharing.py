@@ -106,12 +106,11 @@ def test_rounds_that_wait_to_be_saved_outlast_ctrl_c(tmp_path, monkeypatch, per_
             raise KeyboardInterrupt
 
     monkeypatch.setattr("fedmarket.analysis.store.tables.MOST_ROUNDS_PER_PART", per_part)
-    monkeypatch.setattr("fedmarket.sim.market.saving._pause", lambda cache: 1e9 * bool(cache))
     scenario, batched, plain = four(rounds=9), tmp_path / "batched", tmp_path / "plain"
     with pytest.raises(KeyboardInterrupt):
-        play_into(scenario, batched, False, interrupt, cache=tmp_path / "shared")
+        play_into(scenario, batched, False, interrupt, pause=1e9)
     assert len(load_run(batched).rounds) == RunFolder(batched).outline()["round"] == 5
-    play_into(scenario, batched, True, cache=tmp_path / "shared")
+    play_into(scenario, batched, True, pause=1e9)
     stop_after(scenario, plain, 5)
     assert_same_tables(load_run(batched), run(scenario, plain, resume=True))
     files = [sorted(it.name for it in (each / "agents").iterdir()) for each in (batched, plain)]
