@@ -19,7 +19,7 @@ Objective = Callable[[Rows], Callable[[Floats], Floats]]
 """Given some rows, the function from candidates [tries, rows] to their values."""
 
 SPARSEST_GRID, _DENSEST_GRID = 32, 512
-_SCANNED_AT_ONCE, _USUAL_TOTALS = 2**18, 4
+_SCANNED_AT_ONCE, _USUAL_TOTALS = 2**18, 8
 """Fewer would leave threads waiting for each other's Python, and more would spill the cache."""
 _FREE_ELEMENTS = 2048  # below this size, a numpy call costs about the same whatever it holds
 _MOST_PARTS = 128

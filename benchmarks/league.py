@@ -1,4 +1,4 @@
-"""Time the whole league with this checkout and with an earlier commit. It takes about 20 minutes.
+"""Time the whole league with this checkout and with an earlier commit. It takes about 15 minutes.
 
 python benchmarks/league.py COMMIT [options of `fedmarket tournament`]
 """

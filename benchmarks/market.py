@@ -183,7 +183,8 @@ def sweep() -> None:
 def contract() -> None:
     cost, quality = (each.ravel() for each in np.mgrid[1.0:6, 1.0:6])
     types = menus.Types(cost, quality, np.full(25, 1.0), np.full(25, 40.0))
-    print(f"a menu for 25 types: {seconds(lambda: menus.solve(types, 4000, 0.7, True)):.2f} s")
+    taken = seconds(lambda: menus.solve(types, 4000, 0.7, True))
+    print(f"a menu for 25 types: {1000 * taken:.1f} ms")
 
 
 def stackelberg() -> None:
