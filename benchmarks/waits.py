@@ -53,6 +53,10 @@ class Trust(Mechanism):
         return {"trust": (memory["trust"] + outcome.contribution / own.capacity) / 2}
 
 
+class ElementwiseTrust(Trust):
+    elementwise_terms = True
+
+
 def market(devices: int, mechanism: Any, more: dict[str, Any], rounds: int = 1) -> Any:
     cost = {"distribution": "lognormal", "median": 1e-3, "sigma": 0.5}
     keys = {
@@ -104,6 +108,7 @@ def rollouts() -> None:
         "realfm": ({"name": "realfm", "profit_margin": 0.9}, {}),
         "reputation_auction": ({"name": "reputation_auction", "budget": 3}, {}),
         "a user's mechanism with a memory": (Trust(), {}),
+        "the same, with elementwise_terms": (ElementwiseTrust(), {}),
     }
     for name, (mechanism, more) in markets.items():
         state = started(market(8, mechanism, more))

@@ -12,10 +12,9 @@ from ..beliefs.expectation import unless_flagged
 from ..devices.profiles import Profiles
 from .actions import Actions
 from .lazy_totals import LazyTotals
-from .mechanism import Terms, defines_hook
+from .mechanism import Terms, defines_hook, has_elementwise_terms
 from .offer import Offer
 from .options import STAY_OUT, Menu, Range
-from .stacked_terms import StackedTerms
 
 Valued = tuple[Callable[[], Floats], Callable[[], Numbers]]
 """What gives `own.value`, and what gives `totals["value"]`."""
@@ -89,8 +88,8 @@ class Game(Offer):
     @cached_property
     def forecast(self) -> Terms:
         """The terms that devices plan with."""
-        if isinstance(self.terms, StackedTerms):
-            return self.terms.forecast()
+        if self.foreseen is not None:
+            return self.foreseen
         return self.mechanism.forecast(self.terms, self.context)
 
     def parts(self, choice: Floats) -> Totals:
@@ -131,6 +130,8 @@ class Game(Offer):
         if valued:
             own = replace(own, valued=valued[0])
             totals = LazyTotals(totals, ("value",), lambda: {"value": valued[1]()})
+        if type(totals) is LazyTotals and not has_elementwise_terms(type(self.mechanism)):
+            totals = dict(totals)
         result = self.mechanism.rule(terms, own, claimed, totals, accuracy)
         try:
             given, payment = result

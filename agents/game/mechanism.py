@@ -139,8 +139,9 @@ class Mechanism(Settings):
     needs_values: ClassVar[bool] = False
     """Whether uploads are valued, by `shapley`, even where the scenario names no `valuation`."""
     elementwise_terms: ClassVar[bool] = False
-    """Whether a term that was posted as one number may come as an array, with an entry for each
-    device in `own`. What-ifs with different terms are then played side by side, and far faster."""
+    """Whether the hooks read `terms` and `totals` only by name, index a posted array only by
+    `own.row`, and work where a posted number comes as an array like `own.cost`. Markets with
+    different terms are then played side by side, and far faster."""
 
     @abstractmethod
     def rule(
@@ -241,7 +242,7 @@ def defines_hook(kind: type[Mechanism], name: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def takes_arrays_for_numbers(kind: type[Mechanism]) -> bool:
+def has_elementwise_terms(kind: type[Mechanism]) -> bool:
     """Whether a class says `elementwise_terms`, and no newer hook that reads terms voids that."""
     readers = "rule", "options", "summands", "breakpoints"
     return bool(newest_with(kind, "elementwise_terms", *readers).get("elementwise_terms"))

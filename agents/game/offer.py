@@ -33,6 +33,8 @@ class Offer:
     """Which of these devices may join, if the mechanism says."""
     scan: int | None = None
     """How many points a search scans. By default, the more the fewer devices it is asked about."""
+    foreseen: Terms | None = None
+    """In a stack, where each server has made its own: the terms that devices plan with."""
 
     @classmethod
     def posted(
@@ -61,10 +63,12 @@ class Offer:
         """This game, as seen by some of the devices."""
         truth = self.truth.take(rows)
         reports = truth if self.reports is self.truth else self.reports.take(rows)
-        terms = self.terms.for_devices(reports) if type(self.terms) is StackedTerms else self.terms
+        terms, foreseen = self.terms, self.foreseen
+        if type(terms) is StackedTerms and type(foreseen) is StackedTerms:
+            terms, foreseen = terms.for_devices(reports), foreseen.for_devices(reports)
         selected = None if self.selected is None else self.selected[rows]
         posted = self.mechanism, self.context, terms
-        return type(self)(*posted, truth, reports, self._everyone, selected, self.scan)
+        return type(self)(*posted, truth, reports, self._everyone, selected, self.scan, foreseen)
 
     def in_modes(self, mode: Numbers) -> Self:
         """This game with the devices in these modes: a name or number for all, or one each."""

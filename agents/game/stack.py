@@ -15,8 +15,8 @@ import numpy as np
 from ..base import Integers, numbered, rows_by_kind
 from ..devices.profiles import Profiles
 from .game import Game
-from .mechanism import Context, defines_hook, takes_arrays_for_numbers
-from .stacked_terms import StackedTerms, TermTable
+from .mechanism import Context, defines_hook, has_elementwise_terms
+from .stacked_terms import NotStackedError, StackedTerms, TermTable, fingerprint
 
 Result = TypeVar("Result")
 
@@ -66,8 +66,11 @@ class Posts:
         selected = None
         if first.selected is not None:
             selected = np.array([each.selected for each in self.games])[which].ravel()
-        terms = StackedTerms(*self._tables, which, reports)
-        return Game(first.mechanism, context, terms, truth, reports, first.reports, selected)
+        terms, foreseen = first.terms, first.forecast
+        if self.by_terms.any():
+            terms, foreseen = (StackedTerms(each, which, reports) for each in self._tables)
+        posted = first.mechanism, context, terms
+        return Game(*posted, truth, reports, first.reports, selected, foreseen=foreseen)
 
     def of(self, market: int) -> Game:
         """The game that one market's server posted."""
@@ -82,22 +85,18 @@ class Posts:
         """For each market, a label that is the same for those that may share a game."""
         return numbered(map(_kind, self.games))[self.which]
 
-    def parted(self) -> Integers:
-        """For each market, a label that parts them by the differing terms that hooks have read."""
-        for stacking in (False, True):
-            if labels := [it for each in self._tables for it in each.differences(stacking)]:
-                return numbered(zip(*labels, strict=True))[self.which]
-        return 0 * self.which
+    @cached_property
+    def by_terms(self) -> Integers:
+        """For each market, a label from 0 that is the same for those with equal terms."""
+        return numbered(map(_all_terms, self.games))[self.which]
 
     @cached_property
     def _tables(self) -> tuple[TermTable, TermTable]:
         """The posted terms, and those that devices plan with."""
-        kind = type(self.games[0].mechanism)
-        posted = TermTable([each.terms for each in self.games], takes_arrays_for_numbers(kind))
-        if not defines_hook(kind, "forecast"):
+        posted = TermTable([each.terms for each in self.games])
+        if not defines_hook(type(self.games[0].mechanism), "forecast"):
             return posted, posted
-        foreseen = [each.forecast for each in self.games]
-        return posted, TermTable(foreseen, takes_arrays_for_numbers(kind))
+        return posted, TermTable([each.forecast for each in self.games])
 
 
 def side_by_side(
@@ -105,7 +104,7 @@ def side_by_side(
 ) -> Iterator[tuple[Integers, Result]]:
     """Do some pure work on as many markets at once as can share a game.
 
-    `work` gets the numbers of some markets, and their posts. Where it fails on terms in which they
+    `work` gets the numbers of some markets, and their posts. Where it fails on markets whose terms
     differ, it is done again on those that agree. Yields the markets, each time with its result.
     """
     waiting = [markets for _, markets in rows_by_kind(posts.kinds())]
@@ -113,8 +112,8 @@ def side_by_side(
         some = posts.take(markets := waiting.pop())
         try:
             result = work(markets, some)
-        except Exception:  # a user's hook can fail on stacked terms in any way
-            if not (labels := some.parted()).any():
+        except (Exception, NotStackedError):  # a hook can fail on stacked terms in any way
+            if not (labels := some.by_terms).any():
                 raise
             waiting += [markets[places] for _, places in rows_by_kind(labels)]
         else:
@@ -124,4 +123,11 @@ def side_by_side(
 def _kind(game: Game) -> Hashable:
     if defines_hook(type(game.mechanism), "outcome"):  # which reads all of a market's reports
         return id(game)
+    if not has_elementwise_terms(type(game.mechanism)):
+        return id(game.mechanism), _all_terms(game)
     return id(game.mechanism), tuple(game.terms), tuple(game.forecast), game.truth.deadline
+
+
+def _all_terms(game: Game) -> Hashable:
+    posted = fingerprint(game.terms)
+    return posted, posted if game.forecast is game.terms else fingerprint(game.forecast)

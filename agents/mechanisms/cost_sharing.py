@@ -1,5 +1,7 @@
 """Payments among the devices themselves. Every device that joins gets the model."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
@@ -13,6 +15,8 @@ class CostSharing(Mechanism):
 
     The payments sum to zero.
     """
+
+    elementwise_terms: ClassVar[bool] = True
 
     beta: float = Field(default=0.5, ge=0, lt=1)
 

@@ -1,6 +1,7 @@
 """Fines in place of rewards. Every device that joins gets the model."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -19,6 +20,8 @@ class Penalty(Mechanism):
     With all devices at m°, let G = φ(A) − φ(ā) and d = c − ∂φ(A)/∂m. Then λ = d² / (2(2 − α)G),
     and the fine is λ·(d/2λ + m° − m)². A device with G ≤ 0 stays out.
     """
+
+    elementwise_terms: ClassVar[bool] = True
 
     alpha: float = Field(default=_STRICTEST, ge=0, lt=2)
 

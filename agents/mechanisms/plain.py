@@ -1,5 +1,7 @@
 """The two baselines: no federation, and federation with no incentives."""
 
+from typing import ClassVar
+
 from ..base import Floats, Numbers, Totals
 from ..devices.profiles import Profiles
 from ..game.mechanism import Mechanism, Terms
@@ -8,6 +10,8 @@ from ..game.options import Menu, Options
 
 class EqualShare(Mechanism):
     """Plain federated learning: whoever joins gets the model, and nobody is paid."""
+
+    elementwise_terms: ClassVar[bool] = True
 
     def rule(
         self, terms: Terms, own: Profiles, contribution: Floats, totals: Totals, accuracy: Numbers

@@ -24,6 +24,7 @@ class ReputationAuction(Mechanism):
     """
 
     columns: ClassVar[tuple[str, ...]] = ("reputation_price",)
+    elementwise_terms: ClassVar[bool] = True
     fixed_menu: ClassVar[bool] = True
     needs_values: ClassVar[bool] = True
 

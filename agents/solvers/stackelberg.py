@@ -15,7 +15,7 @@ from ..devices.profiles import Profiles
 from ..game.actions import Actions
 from ..game.environment import Beliefs
 from ..game.game import Game
-from ..game.mechanism import Context, Mechanism, takes_arrays_for_numbers
+from ..game.mechanism import Context, Mechanism, has_elementwise_terms
 from ..game.outcome import resolve
 from ..game.parameters import with_value
 from ..game.stack import Posts, stack_size
@@ -138,7 +138,7 @@ def keeps_rules_of(kind: type[Mechanism], mechanism: Mechanism) -> bool:
     """Whether a mechanism, which may be a user's subclass, plays just as that class does."""
     own = type(mechanism)
     is_same = all(getattr(own, name) is getattr(kind, name) for name in _THE_RULES)
-    return is_same and takes_arrays_for_numbers(own)
+    return is_same and has_elementwise_terms(own)
 
 
 def batch_size(reports: Profiles) -> int:

@@ -1,7 +1,8 @@
 """A run keeps its latest audit's answers, so that a report need not work them out again.
 
 They count only for the same rounds, files, measured regret, code and libraries. Any others, and any
-that cannot be read or written, just mean that the audit is made anew.
+that cannot be read or written, just mean that the audit is made anew. So does a plug-in, which may
+read anything.
 """
 
 import json
@@ -16,6 +17,7 @@ from ...analysis.store.folder import FORMAT_VERSION
 from ...analysis.store.runs import Run
 from ...analysis.store.seals import digest, digest_of_files, read_json, write_json
 from ..market.records.manifest import versions
+from ..scenario.documents import names_plug_in
 from .answers import Audit
 
 _FILE = ".audit.json"
@@ -25,6 +27,8 @@ _INPUTS = "scenario.toml", "measured_regret.json", "state/checkpoint.npz", "inpu
 
 def keep_answers(run: Run, found: Audit) -> None:
     """In its folder, or else in the object."""
+    if names_plug_in(run.scenario) or run.manifest.get("interventions"):
+        return
     kept = {"of": _subject(run), "rows": found.answers(), "notes": found.notes}
     if not (file := _file(run)):
         run.held["answers"] = kept
@@ -56,7 +60,7 @@ def _subject(run: Run) -> str:
         stored = digest_of_files(run.path, files)
     else:
         stored = run.held.get("measured_regret")
-    parts = _code(), versions(), rounds, stored, run.manifest.get("interventions")
+    parts = _code(), versions(), rounds, stored
     return digest(json.dumps(parts).encode())
 
 

@@ -85,3 +85,12 @@ def python_objects(document: Any) -> list[str]:
         return sorted({name for each in document for name in python_objects(each)})
     in_session = plugins.is_placeholder(document) or plugins.is_in_script(document)
     return [document] if in_session else []
+
+
+def names_plug_in(document: Any) -> bool:
+    """Whether a document may name a user's code anywhere."""
+    if isinstance(document, dict | list):
+        return any(
+            map(names_plug_in, document.values() if isinstance(document, dict) else document)
+        )
+    return plugins.is_import_path(document) or plugins.is_placeholder(document)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import features
 import numpy as np
 import pytest
+from fedmarket.agents.mechanisms import EqualShare
 from fedmarket.analysis import load_run
 from fedmarket.analysis.store.folder import RunFolder
 from fedmarket.sim import audit, load_scenario, report, run, sweep
@@ -165,3 +166,11 @@ def test_a_folder_that_cannot_be_written_is_audited_all_the_same(tmp_path):
     result = run(four(rounds=2), tmp_path / "run")
     (tmp_path / "run" / ".audit.json").mkdir()
     assert audit(result) == audit(replace(result, held={}))
+
+
+def test_the_audit_of_a_plug_in_is_never_reused(tmp_path, audits_for):
+    class Own(EqualShare):
+        pass
+
+    audit(result := run(four(Own(), rounds=2)))
+    assert [audits_for(result), audits_for(result)] == [1, 1]

@@ -45,6 +45,8 @@ TIME = {
 class Trust(Mechanism):
     """Its one term is an array, which it indexes as the manual says."""
 
+    elementwise_terms = True
+
     def first_memory(self):
         return {"trust": 0.2}
 
@@ -64,8 +66,29 @@ class MeanTrust(Trust):
 
 
 class FirstTrust(Trust):
+    elementwise_terms = True  # wrongly
+
     def rule(self, terms, own, contribution, totals, accuracy):
         return accuracy, 0.02 * terms["trust"][0 * own.row] * contribution
+
+
+class Wary(Trust):
+    """It looks at what it is given, and uses its terms and totals as dictionaries."""
+
+    needs_values = True
+
+    def rule(self, terms, own, contribution, totals, accuracy):
+        trust, totals = (terms | {})["trust"], totals.copy()
+        rate = trust[own.row] if isinstance(trust, np.ndarray) else 0
+        return accuracy, 0.02 * rate * contribution / np.maximum(totals["devices"], 1)
+
+
+class Forgiving(Trust):
+    def post(self, reports, context):
+        try:
+            return {"trust": context.memory["trust"] + context.history[-1]["regretful"]}
+        except Exception:
+            return {"trust": context.memory["trust"]}
 
 
 class Closure(Trust):
@@ -190,6 +213,8 @@ def test_built_in_strategies_stack_in_every_order(order, more, monkeypatch):
     [
         *((each(), True) for each in (Trust, MeanTrust, FirstTrust, Largest, Adaptive, Picky)),
         (Adaptive(column="max_regret"), False),
+        (Wary(), True),
+        (Forgiving(), False),
         (Closure(), False),
     ],
     ids=lambda each: type(each).__name__,
