@@ -68,5 +68,5 @@ def _subject(run: Run) -> str:
 def _code() -> str:
     """A digest of fedmarket's source, which changes more often than its version number."""
     home = Path(__file__).parents[2]
-    packages = "agents", "analysis", "sim"
+    packages = "agents", "analysis", "federated", "sim"
     return digest_of_files(home, (it for name in packages for it in (home / name).rglob("*.py")))

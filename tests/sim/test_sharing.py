@@ -162,6 +162,15 @@ def test_an_audit_is_made_anew_when_anything_has_changed(tmp_path, audits_for, m
     assert [audits_for(folder), audits_for(folder)] == [1, 0]
 
 
+@pytest.mark.parametrize("package", ["agents", "analysis", "federated", "sim"])
+def test_a_change_in_any_package_counts_as_other_code(tmp_path, monkeypatch, package):
+    monkeypatch.setattr(kept_answers, "__file__", tmp_path / "sim" / "auditing" / "kept_answers.py")
+    (tmp_path / package).mkdir()
+    before = kept_answers._code.__wrapped__()
+    (tmp_path / package / "new.py").write_text("changed = True")
+    assert kept_answers._code.__wrapped__() != before
+
+
 def test_a_folder_that_cannot_be_written_is_audited_all_the_same(tmp_path):
     result = run(four(rounds=2), tmp_path / "run")
     (tmp_path / "run" / ".audit.json").mkdir()
