@@ -131,27 +131,19 @@ class TableFolder:
     def append(self, rounds: Mapping[int, pa.Table]) -> None:
         """Add some rounds, each to the newest part or to a new one. A part is written once."""
         growing = self._growing
-        first, last = (growing.first, growing.last) if growing else (0, 0)
-        held, is_new = [growing.rows] if growing else [], False
-
-        def write() -> None:
-            rows = (
-                held[0] if len(held) == 1 else pa.concat_tables(map(_plain, held)).combine_chunks()
-            )
-            self._write(part := _Part(first, last, rows))
-            self._growing = part if len(rows) < _MOST_ROWS_PER_PART else None
-
+        first, held = (growing.first, [growing.rows]) if growing else (0, [])
+        changed: dict[int, tuple[int, list[pa.Table]]] = {}
         for number, rows in rounds.items():
             is_full = sum(map(len, held)) + len(rows) > _MOST_ROWS_PER_PART
             if not held or is_full or self._rounds_in_growing >= MOST_ROUNDS_PER_PART:
-                if is_new:
-                    write()
                 first, held, self._rounds_in_growing = number, [], 0
-            last, is_new = number, True
             held.append(rows)
+            changed[first] = number, held
             self._rounds_in_growing += 1
-        if is_new:
-            write()
+        for first, (last, held) in changed.items():
+            part = _Part(first, last, _joined(held))
+            self._write(part)
+            self._growing = part if len(part.rows) < _MOST_ROWS_PER_PART else None
 
     def cut(self, last: int) -> None:
         """Drop the rounds after `last`, newest first. The table must have been checked."""
@@ -223,6 +215,12 @@ def filler(table: str, column: str) -> float | None:
 def _only(rows: pa.Table, rounds: np.ndarray) -> pa.Table:
     wanted = np.isin(rows["round"].to_numpy(), rounds)
     return rows if wanted.all() else rows.filter(wanted)
+
+
+def _joined(tables: list[pa.Table]) -> pa.Table:
+    if len(tables) == 1:
+        return tables[0]
+    return pa.concat_tables(map(_plain, tables)).combine_chunks()
 
 
 def _plain(rows: pa.Table) -> pa.Table:

@@ -32,8 +32,9 @@ class TrainingEnvironment(MarketEnvironment):
         def train() -> Measurement:
             return self._finished(RoundTraining(self, self.trainer, effort))
 
-        question = self.shared and self.shared.folder and self._question(effort)
-        return self.shared.while_room(question, train) if self.shared and question else train()
+        if self.shared and self.shared.folder and (question := self._question(effort)):
+            return self.shared.while_room(question, train)
+        return train()
 
     def measure_all(self, efforts: Sequence[Effort]) -> Iterator[Measurement]:
         trainings = (RoundTraining(self, self.trainer, effort) for effort in efforts)

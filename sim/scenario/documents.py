@@ -79,18 +79,20 @@ def files_of_members(table: Any) -> Iterator[tuple[str, bytes]]:
 
 def python_objects(document: Any) -> list[str]:
     """The names in a document that stand for objects of one script or Python session."""
-    if isinstance(document, dict):
-        document = list(document.values())
-    if isinstance(document, list):
-        return sorted({name for each in document for name in python_objects(each)})
-    in_session = plugins.is_placeholder(document) or plugins.is_in_script(document)
-    return [document] if in_session else []
+    return sorted(
+        {it for it in _values(document) if plugins.is_placeholder(it) or plugins.is_in_script(it)}
+    )
 
 
 def names_plug_in(document: Any) -> bool:
     """Whether a document may name a user's code anywhere."""
+    return any(plugins.is_import_path(it) or plugins.is_placeholder(it) for it in _values(document))
+
+
+def _values(document: Any) -> Iterator[Any]:
+    """All that a document holds, at any depth of tables and lists."""
     if isinstance(document, dict | list):
-        return any(
-            map(names_plug_in, document.values() if isinstance(document, dict) else document)
-        )
-    return plugins.is_import_path(document) or plugins.is_placeholder(document)
+        for each in document.values() if isinstance(document, dict) else document:
+            yield from _values(each)
+    else:
+        yield document
