@@ -3,16 +3,18 @@
 from .base import MarketError
 from .beliefs import Belief, Evidence
 from .devices.profiles import Profiles
-from .game.actions import Choice
-from .game.options import STAY_OUT, Menu, Range
+from .game.actions import Action, Choice
+from .game.options import BEST_RESPONSE, STAY_OUT, Menu, Range
 from .mechanisms import Context, Mechanism
 from .mesa_agents import Device, Server
 from .payoffs import Payoff
 from .solvers.equilibrium import equilibrium
-from .strategies import Situation, Strategy
+from .strategies import Outlook, Situation, Strategy
 
 __all__ = [
+    "BEST_RESPONSE",
     "STAY_OUT",
+    "Action",
     "Belief",
     "Choice",
     "Context",
@@ -21,6 +23,7 @@ __all__ = [
     "MarketError",
     "Mechanism",
     "Menu",
+    "Outlook",
     "Payoff",
     "Profiles",
     "Range",

@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from fedmarket.agents import STAY_OUT, Mechanism
+from fedmarket.agents import STAY_OUT, Action, Mechanism
 from fedmarket.sim import Market, MarketWarning, audit, load_scenario, report, run, sweep
 from fedmarket.sim.engine.lifecycle import started
+from fedmarket.sim.engine.transition import begin, calibrate
 from fedmarket.sim.engine.what_ifs import Plans, one_at_a_time, what_ifs
 
 MODES = {
@@ -111,9 +112,9 @@ def rollouts() -> None:
         "the same, with elementwise_terms": (ElementwiseTrust(), {}),
     }
     for name, (mechanism, more) in markets.items():
-        state = started(market(8, mechanism, more))
+        state = calibrate(begin(started(market(8, mechanism, more))))
         takes_it = amounts if "auction" not in name else np.where(amounts < 250, STAY_OUT, 500)
-        plans = Plans([0, 1], takes_it)
+        plans = Plans([0, 1], Action(takes_it))
         fast, plain = (seconds(partial(it, state, plans)) for it in (what_ifs, one_at_a_time))
         print(f"{name}: {fast:.2f} s, and {plain:.1f} s one at a time: {plain / fast:.0f}×")
 

@@ -34,6 +34,8 @@ class Detector(Parameters, ABC):
     """
 
     most_devices: ClassVar[int] = 10**9
+    reads_sums: ClassVar[bool] = False
+    """Whether it is shown the sum of each device's updates so far. Only its last score counts."""
     threshold: float = 0.0
     rounds: int = 1
     """How many communication rounds it reads."""
@@ -88,6 +90,26 @@ class Novelty(Detector):
 
 
 @dataclass(frozen=True)
+class Duplicates(Detector):
+    """Flags a device whose uploads are nearly those of one with a lower number.
+
+    It compares sums of updates. Those of two copies meet as each passes over the same samples.
+    """
+
+    most_devices: ClassVar[int] = 2_000
+    reads_sums: ClassVar[bool] = True
+    threshold: float = 0.2
+    rounds: int = 10
+
+    def score(
+        self, uploads: "Uploads", validate: "Validate", random: np.random.Generator
+    ) -> np.ndarray:
+        from .scoring.directions import distinctness
+
+        return distinctness(uploads)
+
+
+@dataclass(frozen=True)
 class Shapley(Detector):
     """Shapley values, where a coalition is worth the validation accuracy of its mean update.
 
@@ -116,4 +138,9 @@ class Shapley(Detector):
         return scores
 
 
-DETECTORS: dict[str, type[Detector]] = {"cosine": Cosine, "novelty": Novelty, "shapley": Shapley}
+DETECTORS: dict[str, type[Detector]] = {
+    "cosine": Cosine,
+    "novelty": Novelty,
+    "duplicates": Duplicates,
+    "shapley": Shapley,
+}

@@ -11,7 +11,14 @@ import numpy as np
 
 from .errors import require
 from .parameters import Parameters
-from .scoring.shapley import Worth, exact_shapley, leave_one_out, sampled_shapley
+from .scoring.shapley import (
+    Worth,
+    exact_banzhaf,
+    exact_shapley,
+    leave_one_out,
+    sampled_banzhaf,
+    sampled_shapley,
+)
 
 if TYPE_CHECKING:
     from .federation import Uploads
@@ -91,6 +98,35 @@ class Shapley(OfCoalitions):
 
 
 @dataclass(frozen=True)
+class Banzhaf(OfCoalitions):
+    """All coalitions weigh alike. Exact for up to 8 uploads, and else sampled."""
+
+    tolerance: float = 0.05
+    """Sampling stops once no standard error exceeds this part of the mean size of a value."""
+    coalitions: int = 256
+    """The most that are drawn in a communication round."""
+
+    def __post_init__(self) -> None:
+        require(self.tolerance >= 0, "tolerance must be at least 0")
+        require(16 <= self.coalitions <= 100_000, "coalitions must be from 16 to 100,000")
+
+    def value(
+        self, uploads: "Uploads", validate: "Validate", random: np.random.Generator
+    ) -> Values:
+        from .scoring.coalitions import coalitions
+
+        game = coalitions(uploads, validate, self.worth, self.averaged)
+        (values, errors), players = np.zeros((2, len(uploads.share))), len(game.rows)
+        if players <= _MOST_EXACT:
+            values[game.rows] = exact_banzhaf(game, players)
+        else:
+            values[game.rows], errors[game.rows] = sampled_banzhaf(
+                game, players, random, self.tolerance, self.coalitions
+            )
+        return values, errors
+
+
+@dataclass(frozen=True)
 class LeaveOneOut(OfCoalitions):
     """The worth of all the uploads, less that of all but this one."""
 
@@ -119,6 +155,7 @@ class Cosine(Valuation):
 
 VALUATIONS: dict[str, type[Valuation]] = {
     "shapley": Shapley,
+    "banzhaf": Banzhaf,
     "leave_one_out": LeaveOneOut,
     "cosine": Cosine,
 }

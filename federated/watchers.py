@@ -1,6 +1,9 @@
 """A detector or a valuation at work on one federation."""
 
+from dataclasses import replace
+
 import numpy as np
+from torch import Tensor
 
 from .detectors import Detector, Shapley
 from .federation import Uploads
@@ -17,6 +20,7 @@ class Screening:
         self._detector, self._validation = detector, validation
         self._random, self._rounds = np.random.default_rng(seed), 0
         self._total, self._seen = np.zeros(devices), np.zeros(devices)
+        self._sums: Tensor | None = None
 
     @property
     def watching(self) -> bool:
@@ -32,11 +36,26 @@ class Screening:
     def observe(self, uploads: Uploads) -> None:
         """Score one communication round."""
         validate = Validate(self._validation, uploads.start)
+        if self._detector.reads_sums:
+            uploads = self._summed(uploads)
+            self._total[:] = self._seen[:] = 0
         scores = self._detector.score(uploads, validate, self._random)
         name = f"the detector {type(self._detector).__name__}"
         self._total += checked_scores(scores, uploads, name)
         self._seen += uploads.share > 0
         self._rounds += 1
+
+    def _summed(self, uploads: Uploads) -> Uploads:
+        """The sums of the updates so far, of all the devices that have been seen."""
+        learner, start = self._validation.learner, uploads.start.values
+        if self._sums is None:
+            learner.budget.require_room(len(self._seen) * len(start), "the sums of the uploads")
+            self._sums = start.new_zeros(len(self._seen), len(start))
+        for rows, updates in uploads.chunks():
+            self._sums[learner.send(rows)] += updates
+        seen = self.screened | (uploads.share > 0)
+        chunk = (rows := np.flatnonzero(seen)), self._sums[learner.send(rows)]
+        return replace(uploads, share=seen / seen.sum(), chunks=lambda: iter([chunk]), factors=None)
 
     @property
     def screened(self) -> np.ndarray:

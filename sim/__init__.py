@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .auditing.answers import Audit
     from .auditing.audit import audit
+    from .auditing.exploits.exploit import Exploit
+    from .auditing.exploits.replays import exploit_scenario
     from .auditing.reporting import report
     from .errors import MarketWarning, ScenarioError
     from .market.delivered import delivered_model
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Audit",
+    "Exploit",
     "Market",
     "MarketWarning",
     "Round",
@@ -34,6 +37,7 @@ __all__ = [
     "audit",
     "delivered_model",
     "design",
+    "exploit_scenario",
     "load_scenario",
     "parallel_env",
     "report",
@@ -45,6 +49,8 @@ __all__ = [
 _HOMES = {
     "Audit": "auditing.answers",
     "audit": "auditing.audit",
+    "Exploit": "auditing.exploits.exploit",
+    "exploit_scenario": "auditing.exploits.replays",
     "delivered_model": "market.delivered",
     "Market": "market.market",
     "MarketWarning": "errors",

@@ -33,3 +33,9 @@ MOST_ENTRANTS = 25
 """In a tournament, which compares every pair of them."""
 MOST_SEATS = 10_000
 """The devices that outside agents play. Each chooses by itself, in Python."""
+MOST_NAMES = 16
+"""Of one real member."""
+MOST_COLLUDERS = 32
+"""The names that best-respond for one principal. Their search grows with the square of that."""
+MOST_PLANNED = 200_000
+"""Planners times devices times the horizon, since each plays the market on in its mind."""

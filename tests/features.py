@@ -16,6 +16,10 @@ MARKET = {
 TRAINED = MARKET | {"training": QUICK | {"communication_rounds": 2, "calibration_federations": 4}}
 ON_A_CURVE = MARKET | {"rounds": 4, "curve": CURVE}
 _MODE = "devices.a.modes.x."
+_STEPS = [
+    {"contribution": 9, "reports": {"cost": 1.2}},
+    {"newcomer": True, "reports": {"capacity": 0.5}},
+]
 
 FEATURES = {
     "share": {"population": 4, "devices.a.share": 0.5},
@@ -70,6 +74,13 @@ FEATURES = {
     "variables": {"devices.b.strategy": "grim_trigger", "log.variables": ["triggered"]},
     "faker": {"devices.b.strategy": ["faker", "best_response"]},
     "imitation": {"devices.b.strategy": ["bandit", "logit"], "imitation": {"rate": 1}},
+    "principal": {"devices.a.principal": "ring"},
+    "split": {"devices.b.names": [2, 1]},
+    "copies": {"devices.a.names": [1, 2], "devices.a.copies": True},
+    "planner": {"device.2.strategy": {"name": "planner", "horizon": 2}},
+    "script": {"device.0.strategy": {"name": "script", "actions": _STEPS, "repeat": True}},
+    "banzhaf": {"valuation": {"name": "banzhaf"}},
+    "duplicates": {"detector": {"name": "duplicates"}},
     "turnover": {"turnover.rate": 0.3},
 }
 

@@ -13,6 +13,8 @@ from fedmarket.sim import Market, audit, load_scenario, run
 
 SQRT = {"form": "sqrt", "a_opt": 0.95, "k": 1}
 EVERYTHING = {"name": "fixed", "contribution": 10**6}
+NO_EXPLOITS = {"group": 0, "names": 0, "horizon": 0}
+"""The bounds of an audit that leaves out groups, false names and plans."""
 QUICK = {"dataset": "digits", "model": "logistic", "communication_rounds": 5}
 
 
@@ -144,7 +146,7 @@ def assert_sound(result):
     agents, rounds = result.agents, result.rounds.set_index("round")
     may_be_blank = ["belief_error", "own_belief_error", "model_accuracy", "expected_model_accuracy"]
     may_be_blank += ["value", "value_error", "expected_value", "reputation", "flag_chance"]
-    may_be_blank += ["upload_time", "uploads", "dropped_uploads"]
+    may_be_blank += ["alias_of", "upload_time", "uploads", "dropped_uploads"]
     may_be_blank += result.scenario["log"].get("variables", [])
     for table in agents, rounds:
         assert not table.drop(columns=may_be_blank, errors="ignore").isna().any().any()
@@ -159,6 +161,9 @@ def assert_sound(result):
     assert agents["accuracy"].between(0, 1, inclusive="left").all()
     out = agents[~agents["joined"]]
     assert (out[["claimed", "payment"]] == 0).all().all()
+    if "alias_of" in agents:  # a member stays out only if all its names do
+        member = agents["alias_of"].fillna(agents["device"])
+        out = agents[~agents.groupby(["round", member])["joined"].transform("any")]
     assert (out["utility"] == out["utility_alone"]).all()
 
 
@@ -226,6 +231,8 @@ def assert_plays_soundly(scenario, is_thorough):
             record.game.truth.own_model(record.effort.collected),
             record.game.truth.accuracy_alone,
         )
+        if names := record.game.truth.names:  # which pool their data and their models
+            own = np.where(names.count > 1, 1, own)
         assert (record.settlement.accuracy <= np.maximum(record.model_accuracy, own)).all()
     with tempfile.TemporaryDirectory() as folder:
         stop_after(scenario, folder, 2)
@@ -241,11 +248,16 @@ def assert_plays_soundly(scenario, is_thorough):
 def assert_audit_is_sound(result):
     """Its figures agree with the log, and with each other."""
     by_training = {"train": True, "replicates": 4} if "training" in result.scenario else {}
-    found, window = audit(result.path, **by_training), result.rounds.tail(len(result.window))
+    found, window = (
+        audit(result.path, horizon=2, **by_training),
+        result.rounds.tail(len(result.window)),
+    )
     figures = json.loads(found.to_json())
     for name in "max_regret", "payments", "welfare":
         assert figures[name] == pytest.approx(window[name].mean())
     assert (found.max_misreport_gain or 0) >= 0
     assert (found.misreport_factor is None) == (not found.max_misreport_gain)
+    for exploit in found.found_exploits:
+        assert 0 <= exploit.counted <= found.exploitability
     if by_training:
         assert 0 <= found.measured_regret_low <= found.measured_regret <= found.measured_regret_high

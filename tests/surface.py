@@ -90,6 +90,7 @@ def scenario_keys():
     for key, names in named.items():
         for name in names:
             required = {"budget": 1} if name in ("auction", "reputation_auction", "uniform") else {}
+            required |= {"actions": [{}]} if name == "script" else {}
             table = load_scenario(base, {key: {"name": name} | required}).document()
             for part in key.split("."):
                 table = table[part]

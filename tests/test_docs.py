@@ -243,7 +243,7 @@ def script(cli, tmp_path, monkeypatch):
     "page",
     [
         *(f"how-to/{name}.md" for name in ("extending", "analysis", "sweeps", "own-data", "rl")),
-        *(f"how-to/{name}.md" for name in ("design", "tournament", "report")),
+        *(f"how-to/{name}.md" for name in ("design", "tournament", "report", "exploits")),
         *(
             "reference/modes.md",
             "reference/time.md",

@@ -13,7 +13,11 @@ from ..payoffs import Payoffs
 from .curves import Curve
 from .holdings import Holdings
 from .modes import NEUTRAL_MODES, Modes
+from .names import OF_THE_MEMBER, ONE_NAME_EACH, Members, Names, PooledMembers
 from .timing import NEUTRAL_TIMING, Timing
+
+REPORTED = ("cost", "capacity", "quality", "privacy_cost")
+"""What a device can lie about."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,8 @@ class Profiles:
     timing: Timing = NEUTRAL_TIMING
     market: Integers | None = None
     """In a stack, which holds copies of a market one after the other: the copy that each is in."""
+    names: Names | None = None
+    """Who is behind each device, where any has several names. Reports never have it."""
 
     def __post_init__(self) -> None:
         # Plug-ins get these very arrays, and an in-place sort there would swap true costs.
@@ -120,6 +126,24 @@ class Profiles:
             return (values if among is None else values[among]).sum(axis=-1)
         values = values if among is None else np.where(among, values, 0)
         return self.for_devices(self.by_market(values).sum(axis=-1))
+
+    @property
+    def members(self) -> Members:
+        """What pools figures over each real member's names."""
+        return ONE_NAME_EACH if self.names is None else self._pooled
+
+    @cached_property
+    def _pooled(self) -> Members:
+        assert self.names
+        return PooledMembers(self.names, self.market)
+
+    @property
+    def real(self) -> "Profiles":
+        """Each device with its real member's figures. Names share its utility alone equally."""
+        if self.names is None:
+            return self
+        whole = {key: getattr(self.names, key) for key in OF_THE_MEMBER}
+        return replace(self, **whole | {"utility_alone": whole["utility_alone"] / self.names.count})
 
     @property
     def value(self) -> Floats:
@@ -262,6 +286,7 @@ class Profiles:
         taken["holdings"] = self.holdings and self.holdings.take(rows)
         taken["modes"] = self.modes.take(rows)
         taken["timing"] = self.timing.take(rows)
+        taken["names"] = self.names and self.names.take(rows)
         return Profiles(**taken | other)
 
     def solved(self, rows: Integers | None = None) -> "Profiles":
@@ -282,8 +307,24 @@ class Profiles:
 
     def with_cost(self, cost: Floats) -> "Profiles":
         """These devices at other costs, as the server sees those that misreport."""
-        changed = np.flatnonzero(cost != self.cost)
-        return replace(self, cost=cost).solved(changed) if len(changed) else self
+        return self.reporting("cost", cost)
+
+    def reportable(self, key: str) -> Floats:
+        """Each device's value of one of the keys in `REPORTED`."""
+        if key == "privacy_cost":
+            return self._for_each(self.modes.privacy_cost)
+        return getattr(self, key)
+
+    def reporting(self, key: str, values: Floats) -> "Profiles":
+        """These devices as the server sees them, if they report these values of a key."""
+        if key == "capacity":  # whole samples, but a rounding error must not cost one
+            values = np.where(values == self.capacity, values, np.floor(values + 1e-9))
+        if not len(changed := np.flatnonzero(values != self.reportable(key))):
+            return self
+        if key == "privacy_cost":
+            modes = replace(self.modes, privacy_cost=values)
+            return replace(self, modes=modes, attributes={**self.attributes, key: values})
+        return replace(self, **{key: values}).solved(changed)
 
 
 def _local_optimum(devices: Profiles, points: int) -> tuple[Floats, Floats]:

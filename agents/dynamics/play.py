@@ -1,6 +1,6 @@
 """The order of play: who revises its choice in a round, and what it sees when it does."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -19,11 +19,7 @@ from ..solvers.misreports import utility_of_reports
 from ..strategies import STRATEGIES
 from ..strategies.base import Memory, Situation, Strategy, decides, scripted_forgeries
 from ..strategies.rational import BestResponse, Misreporter
-
-Turn = Callable[[Situation], Choice | None]
-"""From what one device sees to what it wants to give, or None if it has no wish.
-
-In a stack, it is asked for that device in all the markets at once, and NaN stands for no wish."""
+from .turns import Turn, with_planned
 
 
 class Dynamics(Settings):
@@ -45,6 +41,10 @@ class Play:
     last_mode: Integers
     memory: dict[str, np.ndarray]
     streams: RandomStreams
+    planned: Actions | None = None
+    """What was settled before the server posted. NaN leaves a device to its strategy."""
+    is_held: Booleans | bool = False
+    """Which devices keep their choices, whatever their strategies."""
 
     def choose(
         self,
@@ -58,20 +58,21 @@ class Play:
         `known` are the best responses that were last worked out, which may still hold.
         """
         kept = self._allowed(game, self.forgers(), self.last_choice, self.last_mode)
+        if self.planned:
+            turns = with_planned(turns or {}, self.planned, game.truth.first_rows)
         if self.dynamics.order == "simultaneous":
             return self._at_once(game, kept, turns or {}, known)
         return self._one_by_one(game, kept, turns or {})
 
     def report(self, game: Game, lies: Floats) -> Floats | None:
         """The factors on their costs that devices now report, if any of them picks its own."""
-        picks = np.array([type(each).report is not Strategy.report for each in self.strategies])
-        if not picks.any():
+        if not (picks := self.defining("report")).any():
             return None
         lies, game = (
             lies.copy(),
             game.in_modes(game.truth.modes.granted(self.last_mode, self.forgers())),
         )
-        for number, rows in self._by_strategy(picks[self.strategy] & self.revising(game)):
+        for number, rows in self.by_strategy(picks & self.revising(game)):
 
             def worth(factors: Sequence[float], rows: Integers = rows) -> Floats:
                 return utility_of_reports(game, self.last_choice, rows, np.c_[list(factors)])
@@ -87,8 +88,22 @@ class Play:
 
     @property
     def stacks(self) -> bool:
-        """Whether the devices can play in a stack: all have built-in strategies that do not lie."""
-        return bool(self._follows(tuple(set(STRATEGIES.values()) - {Misreporter})).all())
+        """Whether the devices can play in a stack: all have built-in strategies."""
+        return bool(self._follows(tuple(STRATEGIES.values())).all())
+
+    def defining(self, hook: str) -> Booleans:
+        """Which devices have a strategy with its own version of an optional hook."""
+        own = [getattr(type(each), hook) is not getattr(Strategy, hook) for each in self.strategies]
+        return np.array(own)[self.strategy] if any(own) else np.zeros(len(self.strategy), bool)
+
+    @property
+    def responding(self) -> Booleans:
+        """Which devices simply best-respond, perhaps after a lie."""
+        return self._follows((BestResponse, Misreporter))
+
+    def memory_of(self, number: int, rows: Integers) -> Memory:
+        """What some devices with the strategy of this number remember."""
+        return Memory(self.memory, f"{number}/", rows, len(self.strategy))
 
     def forgers(self) -> Booleans:
         """Which devices collect nothing of what they claim."""
@@ -101,11 +116,10 @@ class Play:
 
     def learn(self, game: Game, choice: Floats, utility: Floats, flagged: Booleans) -> None:
         """Show the settled round, in its modes, to the strategies that learn."""
-        learns = np.array([type(each).learn is not Strategy.learn for each in self.strategies])
-        if learns.any():
+        if (learns := self.defining("learn")).any():
             others, peers = game.others(choice), self._peers_last_mean(game)
             least = _least_of_others(game, choice, flagged)
-            for number, rows in self._by_strategy(learns[self.strategy]):
+            for number, rows in self.by_strategy(learns):
                 seen = self._situation(
                     game.take(rows), number, rows, take_totals(others, rows), peers
                 )
@@ -116,7 +130,7 @@ class Play:
         """Which devices reconsider in this round."""
         always = np.array([each.always_revises for each in self.strategies])[self.strategy]
         draw = self.streams.uniform("revision", game.truth.device)
-        return always | (draw < self.dynamics.revision_rate)
+        return (always | (draw < self.dynamics.revision_rate)) > self.is_held
 
     def _at_once(
         self, game: Game, kept: Actions, turns: Mapping[int, Turn], known: BestResponses | None
@@ -133,8 +147,8 @@ class Play:
             seen = seen_by(number, rows)
             wishes, granted = self._wished(number, seen, turns[row](seen))
             choice[rows[wishes]], revising[rows[wishes]] = granted[wishes], False
-        responds = self._follows((BestResponse, Misreporter))
-        for number, rows in self._by_strategy(revising):
+        responds = self.responding
+        for number, rows in self.by_strategy(revising):
             is_as_fine = search.grid_size(len(rows)) == search.grid_size(len(revising))
             if responds[rows[0]] and is_as_fine and known and known.answer(game, others):
                 choice[rows] = known.choices[rows]
@@ -181,7 +195,8 @@ class Play:
         """Which devices have a strategy of just these classes, and not of a subclass."""
         return np.array([type(each) in kinds for each in self.strategies])[self.strategy]
 
-    def _by_strategy(self, among: Booleans) -> Iterator[tuple[int, Integers]]:
+    def by_strategy(self, among: Booleans) -> Iterator[tuple[int, Integers]]:
+        """The number of each strategy among some devices, and the rows that have it."""
         chosen = np.flatnonzero(among)
         for number, places in rows_by_kind(self.strategy[chosen]):
             yield number, chosen[places]
@@ -193,8 +208,7 @@ class Play:
     def _situation(
         self, game: Game, number: int, rows: Integers, others: Totals, peers: Floats
     ) -> Situation:
-        memory = Memory(self.memory, f"{number}/", rows, len(self.strategy))
-        return Situation(game, others, peers[rows], memory, self.streams)
+        return Situation(game, others, peers[rows], self.memory_of(number, rows), self.streams)
 
     def _ask(self, number: int, situation: Situation) -> Actions:
         strategy, devices = self.strategies[number], situation.game.truth
@@ -235,7 +249,7 @@ class Play:
         game = game.in_modes(mode)
         if not forges.any():
             return Actions.of(game.options.nearest(amount), mode)
-        options = game.options_within(np.where(forges, UNLIMITED, game.truth.capacity))
+        options = game.options_within(np.where(forges, UNLIMITED, game.capacity))
         return Actions.of(options.nearest(amount), mode)
 
 

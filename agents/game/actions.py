@@ -1,6 +1,7 @@
 """What a device decides: how much to give, and in which of its modes."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,24 @@ class Choice:
 
     amount: Numbers
     mode: Numbers = 0
+
+
+@dataclass(frozen=True)
+class Action(Choice):
+    """All that a device decides in a round, if it does so before the server posts.
+
+    The `amount` may also be `BEST_RESPONSE`. NaN leaves the device to its strategy's `choose`.
+    Every part is one value, or an array whose last axis has the devices.
+
+    >>> agents.Action(100, "honest", reports={"cost": 1.5}).newcomer
+    False
+    """
+
+    reports: Mapping[str, Numbers] = field(default_factory=dict)
+    """Multiples of its true `cost`, `capacity`, `quality` or `privacy_cost`, by name. One that is
+    left out, or NaN, is reported as its group says."""
+    newcomer: Numbers = False
+    """Whether it first leaves and comes back, so that the server forgets it."""
 
 
 @dataclass(frozen=True)

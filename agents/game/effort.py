@@ -44,9 +44,28 @@ class Effort:
         return np.broadcast_to(forges, self.choice.shape)
 
     @cached_property
-    def collected(self) -> Floats:
-        """What each device really collects, and bears the cost of."""
+    def trained_on(self) -> Floats:
+        """How many real samples are behind each device's upload."""
         return np.where(self.forges, 0.0, self.claimed)
+
+    @cached_property
+    def collected(self) -> Floats:
+        """What each device really collects, and bears the cost of. A copy is collected once."""
+        return self.devices.members.fresh(self.trained_on)
+
+    @cached_property
+    def held(self) -> Floats:
+        """What the member behind each device has collected, under all its names."""
+        return self.devices.members.sum(self.collected)
+
+    @cached_property
+    def for_own_model(self) -> Floats:
+        """How many samples in each device's mode are worth what its member holds, in all modes."""
+        if self.devices.members.is_neutral:
+            return self.collected
+        worth = self.devices.modes.now.own_worth + 0 * self.collected
+        pooled = self.devices.members.sum(self.collected * worth)
+        return np.divide(pooled, worth, out=0 * worth, where=worth > 0)
 
     @property
     def received(self) -> Floats:

@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from ..base import Booleans, Floats, Numbers, as_figure
+from ..base import Booleans, Floats, Numbers, Totals, as_figure
 from ..devices.participation import Timesheet, expected_timesheet
 from .effort import Effort
 from .game import Game
@@ -38,6 +38,8 @@ class Measurement:
     """What only real training tells, or None if no network was trained."""
     deliver: Callable[[Floats], tuple[Floats, Models]] | None = None
     """From the accuracies that are owed to real models and theirs, if models are delivered."""
+    of_the_rest: Totals = field(default_factory=dict)
+    """Where only some of a market's devices play: what the others add to the rule's totals."""
 
     @classmethod
     def plain(cls, accuracy: Numbers, devices: int, **more: Any) -> "Measurement":
@@ -80,6 +82,16 @@ class Environment(ABC):
 
 
 @dataclass(frozen=True)
+class Rest:
+    """The devices that a game leaves out, whose choices are held. Arrays go with its devices."""
+
+    counted: Totals
+    """Their sums of `Game.parts`."""
+    taught: Totals
+    """The belief's totals of what they really collect."""
+
+
+@dataclass(frozen=True)
 class Beliefs(Environment):
     """Training goes just as the devices of a game expect.
 
@@ -87,12 +99,19 @@ class Beliefs(Environment):
     """
 
     game: Game
+    rest: Rest | None = None
 
     def measure(self, effort: Effort) -> Measurement:
-        devices, choice = effort.devices, effort.choice
-        game = replace(self.game, truth=devices)
-        amount = np.minimum(choice, devices.modes.for_belief(effort.claimed, effort.collected))
-        (common, each), value = game.believed(amount), game.expected_values(choice)
+        devices, choice, context = effort.devices, effort.choice, self.game.context
+        belief, forecast, rest = context.belief, context.values, self.rest
+        taught = _with(self.taught(effort), rest and rest.taught)
+        (common, each), value = belief.accuracies(taught, devices), None
+        others = dict(rest.counted) if rest else {}
+        if forecast:
+            claimed = _with(belief.totals_of(devices, choice), others)
+            value = forecast.own(belief, devices, effort.claimed, claimed)
+            if rest:
+                others["value"] = forecast.of_others(belief, others, claimed)
         return Measurement.plain(
             as_figure(common),
             len(choice),
@@ -100,4 +119,16 @@ class Beliefs(Environment):
             value=value,
             value_error=None if value is None else 0 * value,
             timesheet=expected_timesheet(devices, choice),
+            of_the_rest=others,
         )
+
+    def taught(self, effort: Effort) -> Totals:
+        """The belief's totals of what the devices really give."""
+        devices = effort.devices
+        amount = devices.members.fresh(devices.modes.for_belief(effort.claimed, effort.trained_on))
+        given = np.minimum(effort.choice, amount)
+        return self.game.context.belief.totals_of(devices, given, foreseen=True)
+
+
+def _with(totals: Totals, more: Totals | None) -> Totals:
+    return {name: each + more[name] for name, each in totals.items()} if more else totals

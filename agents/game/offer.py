@@ -110,7 +110,13 @@ class Offer:
     @cached_property
     def options(self) -> Options:
         """What each device may choose."""
-        return self.options_within(self.truth.capacity)
+        return self.options_within(self.capacity)
+
+    @property
+    def capacity(self) -> Floats:
+        """The most that each device can give: its capacity, or less if it has reported less."""
+        true = self.truth.capacity
+        return true if self.reports.capacity is true else np.minimum(true, self.reports.capacity)
 
     def options_within(self, limit: Floats) -> Options:
         """What each device could choose with another capacity."""

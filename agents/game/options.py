@@ -8,6 +8,8 @@ from ..base import Floats, Numbers
 
 STAY_OUT = -1.0
 """The choice of a device that does not join. Any other choice is a contribution."""
+BEST_RESPONSE = -2.0
+"""In an `Action`: the amount and mode that are best for the round, at the device's turn."""
 UNLIMITED = 1e15
 """More than any capacity. Infinity will not do, since wishes and ranges must be finite."""
 

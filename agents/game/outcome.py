@@ -13,7 +13,7 @@ from .environment import Environment, Measurement
 from .game import Game, best_model
 from .mechanism import defines_hook
 from .options import STAY_OUT
-from .settlement import Settlement, settle
+from .settlement import Settlement, net_of_flags, settle
 
 _ROUNDING = 1e-12
 
@@ -70,6 +70,8 @@ class Outcome:
         """A: the announced accuracy, held at that of the best model that exists."""
         if not defines_hook(type(self.game.mechanism), "outcome"):
             return self.announced
+        if self.game.truth.market is not None:
+            return self.game.outcomes(self.measurement.accuracy)
         best = best_model(self.measurement.accuracy, self.game.truth.accuracy_alone, self.choice)
         return max(min(self.announced, best), 0.0)
 
@@ -89,6 +91,11 @@ class Outcome:
         """Each device's accuracy, payment and utility."""
         return settle(self.game, self.effort, self.measurement, self.accuracy, self.model_accuracy)
 
+    @property
+    def utility_on_average(self) -> Floats:
+        """On beliefs, where nobody is flagged: each utility, less what foreseen flags cost."""
+        return net_of_flags(self.game, self.effort, self.settlement, self.model_accuracy)
+
     @cached_property
     def expected(self) -> tuple[float, Floats]:
         """What `accuracy` and `model_accuracy` were expected to be, at the claims."""
@@ -102,9 +109,11 @@ class Outcome:
     @property
     def believed_totals(self) -> Totals:
         """The totals of the claims that were not flagged, as the devices' belief counts them."""
-        if self.game.truth.modes.is_neutral:  # the server counts the same
+        truth = self.game.truth
+        if truth.modes.is_neutral and truth.members.is_neutral:  # the server counts the same
             return self.settlement.totals
-        return self.game.context.belief.totals_of(self.game.truth, self.counted)
+        given = np.minimum(self.counted, truth.members.fresh(self.counted))
+        return self.game.context.belief.totals_of(truth, given)
 
     @cached_property
     def paid(self) -> Numbers:

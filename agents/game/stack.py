@@ -65,7 +65,8 @@ class Posts:
         reports = truth if is_honest else reports.with_deadline(deadline)
         selected = None
         if first.selected is not None:
-            selected = np.array([each.selected for each in self.games])[which].ravel()
+            table = np.array([each.selected for each in self.games])
+            selected = table[which[truth.market], truth.row]
         terms, foreseen = first.terms, first.forecast
         if self.by_terms.any():
             terms, foreseen = (StackedTerms(each, which, reports) for each in self._tables)
@@ -80,6 +81,14 @@ class Posts:
         """The posts of some of the markets."""
         used, which = np.unique(self.which[markets], return_inverse=True)
         return Posts([self.games[each] for each in used], which)
+
+    def again(self, markets: Integers) -> "Posts":
+        """The posts of a stack whose markets repeat these. Their terms are not compared anew."""
+        other = Posts(self.games, self.which[markets])
+        vars(other)["by_terms"] = self.by_terms[markets]
+        if self.by_terms.any():
+            vars(other)["_tables"] = self._tables
+        return other
 
     def kinds(self) -> Integers:
         """For each market, a label that is the same for those that may share a game."""

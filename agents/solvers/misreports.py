@@ -1,4 +1,4 @@
-"""What a device would gain by reporting another cost."""
+"""What a device would gain by reporting another cost, or anything else that it can lie about."""
 
 from dataclasses import replace
 
@@ -14,8 +14,10 @@ FACTORS = (1.0, 1.1, 0.9, 1.25, 0.8, 1.5, 2 / 3, 2.0, 0.5, 3.0, 1 / 3, 5.0, 0.2)
 """Multiples of the true cost, from the mildest lie to the boldest."""
 
 
-def utility_of_reports(game: Game, choice: Floats, row: Numbers, factor: Numbers) -> Floats:
-    """The utility of a device's best response after it reports a multiple of its cost.
+def utility_of_reports(
+    game: Game, choice: Floats, row: Numbers, factor: Numbers, key: str = "cost"
+) -> Floats:
+    """The utility of a device's best response after it reports a multiple of its true `key`.
 
     The server posts again for each lie. The others keep their reports, and their choices as far as
     the new terms allow. `game` has them in their modes.
@@ -27,16 +29,22 @@ def utility_of_reports(game: Game, choice: Floats, row: Numbers, factor: Numbers
     profiles = choice.reshape(-1, len(game.truth))
     utility, size = np.empty((len(profiles), rows.size)), stack_size(game.truth)
     for lies in (slice(at, at + size) for at in range(0, rows.size, size)):
-        utility[:, lies] = _after_lies(game, profiles, rows.ravel()[lies], factors.ravel()[lies])
+        some = rows.ravel()[lies], factors.ravel()[lies]
+        utility[:, lies] = _after_lies(game, profiles, *some, key)
     return utility.reshape(*choice.shape[:-1], *rows.shape)
 
 
-def _after_lies(game: Game, profiles: Floats, rows: Integers, factors: Floats) -> Floats:
+def held(game: Game, choice: Floats) -> Floats:
+    """What is left of some choices under a game's terms. A faker keeps a claim above capacity."""
+    return game.options_within(np.maximum(game.truth.capacity, choice)).nearest(choice)
+
+
+def _after_lies(game: Game, profiles: Floats, rows: Integers, factors: Floats, key: str) -> Floats:
     """[profiles, lies]. Each lie has a market of its own in one stack."""
     reports = game.reports.stacked(len(rows))
-    cost = reports.cost.copy()
-    cost[reports.first_rows + rows] = factors * game.truth.cost[rows]
-    reports = reports.with_cost(cost)
+    told = reports.reportable(key).copy()
+    told[reports.first_rows + rows] = factors * game.truth.reportable(key)[rows]
+    reports = reports.reporting(key, told)
     posted = [
         post(game.mechanism, game.context, game.truth, reports.of_market(each))
         for each in range(len(rows))
@@ -49,10 +57,7 @@ def _after_lies(game: Game, profiles: Floats, rows: Integers, factors: Floats) -
         places, found = lied.truth.first_rows + rows[markets], []
         liars = replace(lied, scan=search.grid_size(1)).take(places)
         for choice in np.tile(profiles, len(markets)):
-            allowed = lied.options_within(
-                np.maximum(lied.truth.capacity, choice)
-            )  # fakers claim more
-            others = take_totals(lied.others(allowed.nearest(choice)), places)
+            others = take_totals(lied.others(held(lied, choice)), places)
             found.append(liars.best_choice(others)[1])
         return found
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..base import Floats, Integers, Numbers, Settings, Totals, newest_with
-from ..game.actions import Choice, as_choice
+from ..game.actions import Action, Choice, as_choice
 from ..game.game import Game
 from ..game.mechanism import Mechanism
 from ..random_streams import RandomStreams
@@ -72,6 +72,37 @@ class Situation:
         return self.streams.uniform("strategy/" + purpose, self.game.truth.device)
 
 
+@dataclass(frozen=True)
+class Outlook:
+    """What the devices that plan can see before the server posts. Arrays go by such device.
+
+    >>> class Patient(agents.Strategy):
+    ...     def choose(self, situation):
+    ...         return 0
+    ...     def plan_ahead(self, outlook):
+    ...         amounts = np.array([0, 100, 400]).reshape(3, 1, 1).repeat(5, axis=1)
+    ...         utilities = outlook.rollouts(agents.Action(amounts))
+    ...         return agents.Action(amounts[utilities.sum(axis=1).argmax(axis=0), 0, 0])
+    >>> scenario = sim.load_scenario("three_devices", {"devices.all.strategy": Patient()})
+    >>> sim.run(scenario).agents["contribution"].tail(3).tolist()
+    [0.0, 100.0, 400.0]
+    """
+
+    game: Game
+    """The terms if no report changes, with these devices' true types in `game.truth`."""
+    others: Totals
+    """The totals over the other devices' latest choices."""
+    last_choice: Floats
+    memory: Memory
+    carries_over: bool
+    """Whether the server or a model that continues carries one round's choices into the next."""
+    rollouts: Callable[[Action], Floats]
+    """From actions [plans, rounds, devices] to the utilities that they lead to, in that shape.
+
+    Each device tries its plans by itself, from this round on, on beliefs. The server and the
+    others react. With a `principal`, a utility is that of all the principal's devices."""
+
+
 class Strategy(Settings):
     """How devices choose. Only `choose` is required.
 
@@ -106,6 +137,10 @@ class Strategy(Settings):
         the group's `reported_cost_factor`.
         """
         return np.nan
+
+    def plan_ahead(self, outlook: Outlook) -> Action | None:
+        """The round's action, if it is settled before the server posts. It overrides `choose`."""
+        return None
 
     def forges(self) -> str | Callable[[Any], Any]:
         """The forgery that it uploads in place of collecting what it claims, or "".

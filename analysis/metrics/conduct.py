@@ -1,14 +1,15 @@
 """Sentences on what single devices did: forging, modes, privacy, values and time."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
 from ..store.files import FolderError
-from ..store.runs import Run
+from ..store.runs import Run, stretches_of
 from ..store.stretches import spoken_rounds
-from .coverage import is_large, logs, recent_rounds
+from .coverage import is_large, logs, recent_rounds, sample_in_words
 from .devices import measured_regret, modes_in
 from .dynamics import watched_uploads
 from .words import amount, counted, device_in_words, listing
@@ -27,6 +28,7 @@ def conduct_findings(run: Run) -> Iterator[str]:
         yield from _on_modes(rows)
         yield from _on_groups(rows[rows["claimed"] > 0], "value", "value of an upload")
         yield from _on_groups(rows, "reputation", "reputation")
+    yield from _on_principals(run)
     yield from _on_promises(run)
     yield from _on_measured_regret(run)
 
@@ -66,13 +68,32 @@ def _recent_rows(run: Run) -> pd.DataFrame:
 def _on_forging(run: Run, rows: pd.DataFrame, result: pd.Series) -> Iterator[str]:
     rounds = run.rounds.set_index("round")
     forged = (1 - rounds["total_contribution"] / rounds["total_claimed"]).fillna(0)
+    how = "forged or copied" if logs(run, "alias_of") else "forged"
     if (at_end := result.get("forged_share", forged[run.window].mean())) > 0:
         forgers = rows[(rows["claimed"] > 0) & (rows["contribution"] == 0)]
-        yield f"At the end, {_share(at_end)} of what was claimed was forged{_by_whom(forgers)}."
+        yield f"At the end, {_share(at_end)} of what was claimed was {how}{_by_whom(forgers)}."
     elif forged.max() > 0:
         yield (
-            f"Nothing was forged after round {forged[forged > 0].index[-1]}. In round "
+            f"Nothing was {how} after round {forged[forged > 0].index[-1]}. In round "
             f"{forged.idxmax()}, {_share(forged.max())} of what was claimed was."
+        )
+
+
+def _on_principals(run: Run) -> Iterator[str]:
+    """What each earned in the latest stretch, which for a replay is that of its exploit."""
+    if not logs(run, "alias_of") or sample_in_words(run):
+        return
+    rounds = stretches_of(run)[-1]["round"].tolist()
+    rows = run.read_agents(
+        ["principal", "payment", "utility"], recent_rounds(run) if is_large(run) else rounds
+    )
+    for name, own in islice(rows[rows["principal"].fillna("") != ""].groupby("principal"), 8):
+        means, last = own.groupby("round")[["utility", "payment"]].sum(), own["round"].max()
+        yield (
+            f"The principal {name} earned {amount(means['utility'].mean())} a round in "
+            f"{spoken_rounds(means.index[0], last)}, after costs. It was paid "
+            f"{amount(means['payment'].mean())} a round, under "
+            f"{counted((own['round'] == last).sum(), 'name')}."
         )
 
 

@@ -11,6 +11,7 @@ _COMES_WITH = {
     "flagged": "score",
     "value": "expected_value",
     "epsilon": "rho",
+    "alias_of": "principal",
     "upload_time": "dropped_uploads",
     "dropped_uploads": "upload_time",
 }

@@ -17,13 +17,19 @@ DATA_ERRORS = {
 """By measure, the column with its standard error for being measured on one data set."""
 _SHARES = ("share", "accuracy", "survival", "flagged", "participation", "belief_error")
 """How the names of columns from 0 to 1 end."""
+_GAINS = (
+    "exploitability",
+    *(f"max_{it}_gain" for it in ("misreport", "group", "names", "split", "copy", "plan")),
+)
 _COUNTS = (
+    *_GAINS,
     *("devices", "participants", "total_contribution", "total_claimed", "contribution", "claimed"),
     *("regretful", "loss_below_alone", *DATA_ERRORS.values()),
     *("charged", "at_capacity", "max_regret", "total_regret", "measured_regret", "epsilon"),
     *("duration", "cost_of_time", "dropped_uploads", "communication_rounds", _MODEL_ERROR),
 )
 _UNWANTED = (
+    *_GAINS,
     *("free_rider_share", "shirker_share", "forged_share", "below_alone_share", "diverged"),
     *("expected_below_alone_share", "max_regret", "total_regret", "payments", "collapsed"),
     *("duration", "cost_of_time", "dropped_uploads", "belief_error", "own_belief_error"),

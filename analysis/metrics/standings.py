@@ -23,6 +23,16 @@ MEASURES = (
     "below_alone_share",
 )
 """What every league shows."""
+EXPLOITS = (
+    "exploitability",
+    "max_regret",
+    "max_misreport_gain",
+    "max_group_gain",
+    "max_split_gain",
+    "max_copy_gain",
+    "max_plan_gain",
+)
+"""The audit's figures in a league: the largest gain, and that of each kind of exploit."""
 _PAIRS = ["world", "entrant", "rival", "measure", "mean", "seeds", "low", "high", "verdict"]
 _TABLE = ["world", "entrant", "best_place", "worst_place", "ties", "gap", "gap_low", "gap_high"]
 
@@ -42,14 +52,14 @@ def league_figures(run: Run) -> dict[str, Any]:
 
 def measures_for(goal: str) -> list[str]:
     """The goal, and then the others."""
-    return list(dict.fromkeys([goal, *MEASURES]))
+    return list(dict.fromkeys([goal, *MEASURES, *EXPLOITS]))
 
 
 def standings(
     runs: pd.DataFrame, worlds: Sequence[str], goal: str
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The league's table, and its pairs. `runs` has a row for each world, entrant and seed."""
-    measures = measures_for(goal)
+    measures = [name for name in measures_for(goal) if name in runs]
     by_world = {world: runs.loc[runs["world"] == world] for world in worlds}
     if len(worlds) > 1:
         by_world = {ALL_WORLDS: _over_the_worlds(runs, len(worlds), measures)} | by_world
@@ -67,8 +77,13 @@ def _over_the_worlds(runs: pd.DataFrame, worlds: int, measures: list[str]) -> pd
     The worlds share their seeds, so a seed, and not a run, is the independent draw.
     """
     is_everywhere = runs.groupby("entrant")["world"].transform("nunique") == worlds
-    groups = runs.loc[is_everywhere].groupby(["entrant", "seed"], sort=False)
-    return groups[measures].mean().reset_index()
+    return _means(runs.loc[is_everywhere], ["entrant", "seed"], measures).reset_index()
+
+
+def _means(runs: pd.DataFrame, by: list[str], measures: list[str]) -> pd.DataFrame:
+    """A gain that some run has not tested has no mean, since that run may have had the largest."""
+    groups = runs.groupby(by, sort=False)[measures]
+    return groups.mean().where(groups.count().eq(groups.size(), axis=0))
 
 
 def _compared(runs: pd.DataFrame, measures: list[str]) -> Iterator[dict[Any, Any]]:
@@ -92,7 +107,7 @@ def _ranked(
     runs: pd.DataFrame, pairs: list[dict[Any, Any]], measures: list[str]
 ) -> Iterator[dict[str, Any]]:
     goal = measures[0]
-    means = runs.groupby("entrant", sort=False)[measures].mean()
+    means = _means(runs, ["entrant"], measures)
     means = means.sort_values(goal, ascending=False, kind="stable")
     order = means.index.tolist()
     on_goal = {(it["entrant"], it["rival"]): it for it in pairs if it["measure"] == goal}

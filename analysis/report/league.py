@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ..metrics.answers import seeds_in_words
-from ..metrics.standings import measures_for
+from ..metrics.standings import EXPLOITS, MEASURES
 from ..plots.leagues import plot_league
 from ..store.leagues import ALL_WORLDS, League
 from .html import Grid, Picture, picture, render
@@ -20,6 +20,13 @@ _TITLES = {
     "max_misreport_gain": "gain from lying",
     "below_alone_share": "worse off than alone",
 }
+_KINDS = dict(zip(EXPLOITS[1:], ("regret", "lie", "group", "split", "copy", "plan"), strict=True))
+_ON_EXPLOITS = (
+    "The gains from exploits are the audit's, for one round, as means over the scored runs: by one "
+    "device's best response or lie, by a group of up to 3, by up to 3 names, and by a plan of 10 "
+    "rounds. Exploitability is each run's largest. They rest on beliefs, but names are trained "
+    "where pay goes by value or a detector reads the uploads. They have no part in the ranking."
+)
 _NEGLIGIBLE = 1e-9
 _ALL_WORLDS_ARE = "Each seed's mean over the worlds. An entrant is tuned for each world by itself."
 _SCORING = (
@@ -43,6 +50,7 @@ def render_league(league: League) -> str:
             "name": world,
             "about": about,
             "table": (table := _table(league, world)),
+            "exploits": _exploits(league, world),
             "remarks": _remarks(league, world),
             "differences": _against_the_leader(league, world),
             "tuning": _tuning(league, world),
@@ -62,7 +70,7 @@ def league_as_markdown(league: League) -> str:
     for world, about in _worlds(league).items():
         parts += [f"## {in_markdown(world)}", in_markdown(about)]
         parts += [
-            markdown_table(_table(league, world)),
+            *(markdown_table(each) for each in _tables(league, world)),
             *map(in_markdown, _remarks(league, world)),
         ]
     return "\n\n".join(parts) + "\n"
@@ -73,14 +81,16 @@ def league_as_latex(league: League) -> str:
     parts = [in_latex(" ".join([*_method(league), *_warnings(league)]))]
     for world, about in _worlds(league).items():
         caption = " ".join([f"{world}: {about}", *_remarks(league, world)])
-        parts.append(latex_table(_table(league, world), caption))
+        captions = caption, f"{world}: the gain from each kind of exploit."
+        parts += map(latex_table, _tables(league, world), captions)
     return "\n\n".join(parts) + "\n"
 
 
 def league_findings(league: League) -> list[str]:
     """The table over all the worlds, and who leads in each."""
     first, *others = _worlds(league)
-    lines = [f"In {first}:", *plain_table(_table(league, first)).splitlines(), ""]
+    lines = [f"In {first}:"]
+    lines += [it for each in _tables(league, first) for it in (*plain_table(each).splitlines(), "")]
     lines += [_first_place(league, world) for world in others]
     tuned = ((entrant, setting) for entrant, *_, setting in _tuning(league, first).rows)
     lines += [f"{entrant} was tuned to {setting}." for entrant, setting in tuned if setting]
@@ -108,14 +118,15 @@ def _method(league: League) -> list[str]:
         f"on {seeds_in_words(rules, fresh=True)}. The server's payoff is linear.",
         *(_EARLIER_SCORING if league.manifest["format_version"] < 3 else _SCORING),
         "Utilities are for one round, and the devices' is their sum. The gain from lying is the "
-        "most that one device expects from a false cost. Those worse off than alone are a share of "
-        "those that joined.",
+        "most that one device expects from a false report. Those worse off than alone are a share "
+        "of those that joined.",
+        *[_ON_EXPLOITS] * ("exploitability" in league.table),
     ]
 
 
 def _measures(league: League) -> list[str]:
     """The goal, and then the others that the league has."""
-    return [name for name in measures_for(league.goal) if name in league.table]
+    return [name for name in dict.fromkeys([league.goal, *MEASURES]) if name in league.table]
 
 
 def _warnings(league: League) -> list[str]:
@@ -141,6 +152,20 @@ def _table(league: League, world: str) -> Grid:
 
     titles = ["place", "entrant", "ties", _title(goal), "less the leader's", *map(_title, others)]
     return Grid(titles, [cells(row) for row in rows.to_dict("records")], range(3))
+
+
+def _exploits(league: League, world: str) -> Grid:
+    """Each entrant's gains from exploits. A league of an earlier release has none."""
+    rows = league.table.loc[league.table["world"] == world]
+    scale = rows.reindex(columns=EXPLOITS)["exploitability"]
+    found = rows.to_dict("records") if "exploitability" in rows else []
+    cells = [[row["entrant"], *(_figure(row[name], scale) for name in EXPLOITS)] for row in found]
+    return Grid(["entrant", "exploitability", *_KINDS.values()], cells, range(1))
+
+
+def _tables(league: League, world: str) -> list[Grid]:
+    exploits = _exploits(league, world)
+    return [_table(league, world), *[exploits] * bool(exploits.rows)]
 
 
 def _against_the_leader(league: League, world: str) -> Grid:

@@ -5,6 +5,7 @@ import warnings
 from fedmarket.sim import MarketWarning, audit, load_scenario, run
 
 MONEY_ALONE = {"devices.all.payoff": "none"}
+ALIKE = ("Did play settle?", "Is it an equilibrium?", "Is it individually rational?")
 CASES = {
     "`local`": {"mechanism": "local"},
     "`equal_share`": {"mechanism": "equal_share"},
@@ -27,9 +28,12 @@ def table() -> str:
         name: audit(run(load_scenario("cost_sharing", keys | {"rounds": 60})))
         for name, keys in CASES.items()
     }
-    questions = [question for question, _, _ in audits["`local`"].answers()]
-    rows = [["mechanism", *questions], ["---"] * 8]
-    rows += [[name, *(short for _, short, _ in found.answers())] for name, found in audits.items()]
+    questions = [it for it, _, _ in audits["`local`"].answers() if it not in ALIKE]
+    rows = [["mechanism", *questions], ["---"] * (len(questions) + 1)]
+    for name, found in audits.items():
+        short = {question: answer for question, answer, _ in found.answers()}
+        assert name == "`local`" or {short[it] for it in ALIKE} <= {"yes", "for one round"}
+        rows.append([name, *map(short.get, questions)])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 

@@ -12,6 +12,8 @@ from ..hardware import send
 
 _ROUNDING = 1e-4
 """What is left of an exact copy, as a part of its length."""
+_FAR_APART = 0.25
+"""A cosine distance that tells two updates apart, however much others may differ."""
 
 
 def agreement(uploads: Uploads) -> np.ndarray:
@@ -61,6 +63,26 @@ def novelty(uploads: Uploads) -> np.ndarray:
         correlation = (own * normalize(others, dim=1)).sum(dim=1)
         scores[rows] = correlation.where(others.norm(dim=1) > _ROUNDING, own.norm(dim=1))
     return _as_scores(scores)
+
+
+def distinctness(uploads: Uploads) -> np.ndarray:
+    """Each update's cosine distance from the nearest earlier one, as a part of the median distance.
+
+    The first update scores 1, and so does a zero one. None scores more.
+    """
+    rows, updates = (list(each) for each in zip(*uploads.chunks(), strict=True))
+    order = np.argsort(rows := np.concatenate(rows))
+    unit = normalize(torch.cat(updates)[:, : uploads.trainable], dim=1)
+    distance = _as_scores(1 - unit @ unit.T)[np.ix_(order, order)].clip(min=0)
+    scores, is_earlier = np.ones(len(uploads.share)), np.tri(len(rows), k=-1, dtype=bool)
+    if len(rows) > 1:
+        usual = np.clip(
+            np.quantile(distance[is_earlier], 0.5, method="higher"), _ROUNDING, _FAR_APART
+        )
+        scores[rows[order]] = np.minimum(
+            distance.min(axis=1, where=is_earlier, initial=1) / usual, 1
+        )
+    return scores
 
 
 def _chunks(uploads: Uploads) -> Iterator[tuple[Tensor, Tensor]]:

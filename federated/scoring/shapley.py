@@ -1,4 +1,4 @@
-"""Shapley and leave-one-out values of a game, given what each coalition is worth."""
+"""Shapley, Banzhaf and leave-one-out values of a game, given what each coalition is worth."""
 
 import math
 from collections.abc import Callable
@@ -17,11 +17,43 @@ _MOST_AT_ONCE = 2**24
 
 def exact_shapley(worths: Worths, players: int) -> np.ndarray:
     """From all 2^n coalitions."""
+    weight = np.array([1 / (players * math.comb(players - 1, size)) for size in range(players)])
+    return _semivalues(worths, weight)
+
+
+def exact_banzhaf(worths: Worths, players: int) -> np.ndarray:
+    """What each player adds to a coalition, where all 2^(n−1) of the others' weigh alike."""
+    return _semivalues(worths, np.full(players, 0.5 ** (players - 1)))
+
+
+def sampled_banzhaf(
+    worths: Worths, players: int, random: np.random.Generator, tolerance: float, most: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Estimates from up to `most` random coalitions, and their standard errors.
+
+    Each player joins or leaves each coalition, and its complement. The pairs are doubled until no
+    error exceeds `tolerance` times the mean size of a value.
+    """
+    pairs, changes = np.empty((0, players)), np.eye(players + 1, players, dtype=bool)
+    while True:
+        more = min(max(len(pairs), _FIRST_PAIRS), most // 2 - len(pairs))
+        drawn = random.random((more, players)) < 0.5
+        both, gains = np.vstack([drawn, ~drawn]), []
+        for some in np.array_split(both, 1 + both.size * players // _MOST_AT_ONCE):
+            values = worths((some[:, None] ^ changes).reshape(-1, players)).reshape(len(some), -1)
+            gains.append(np.where(some, -1, 1) * (values[:, :-1] - values[:, -1:]))
+        pairs = np.vstack([pairs, np.vstack(gains).reshape(2, more, players).mean(axis=0)])
+        values, errors = pairs.mean(axis=0), pairs.std(axis=0, ddof=1) / np.sqrt(len(pairs))
+        if len(pairs) == most // 2 or not errors.max() > tolerance * np.abs(values).mean():
+            return values, errors
+
+
+def _semivalues(worths: Worths, weight: np.ndarray) -> np.ndarray:
+    """The sum of what each player adds to the others' coalitions, with a `weight` by their size."""
+    players = len(weight)
     codes = np.arange(2**players)
     members = ((codes[:, None] >> np.arange(players)) & 1) == 1
-    values = worths(members)
-    weight = np.array([1 / (players * math.comb(players - 1, size)) for size in range(players)])
-    shares = []
+    values, shares = worths(members), []
     for player in range(players):
         without = codes[~members[:, player]]
         gains = values[without + 2**player] - values[without]

@@ -6,8 +6,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import pandas as pd
+
+from ...agents.base import unknown
 from ...agents.solvers.misreports import FACTORS
-from ...analysis.metrics.words import amount, device_in_words, listing
+from ...analysis.metrics.words import amount, device_in_words, in_words, listing
+from .exploits.exploit import KINDS, Exploit
+from .exploits.scripts import in_turn
+from .exploits.words import ExploitAnswers, sentence
+
+_EXPLOITS = ("kind", "devices", "plan", "gain", "low", "high", "believed_gain", "trained")
 
 
 @dataclass(frozen=True)
@@ -80,13 +88,46 @@ class Audit:
     withholds_model: bool = False
     """Whether the rule gives some device less than the model, as the planner never does."""
     carries_over: str | None = None
-    """What makes a choice matter in later rounds, which the audit does not follow."""
+    """What makes a choice matter in later rounds, which only a plan follows."""
     untested: dict[str, str] = field(default_factory=dict)
     """By field, why its question could not have come out otherwise."""
+    misreported: str | None = None
+    """What the best lie is about."""
+    misreport_gains: dict[str, float] = field(default_factory=dict)
+    """The best gain from a lie about each key that was tried."""
+    max_group_gain: float | None = None
+    max_split_gain: float | None = None
+    max_copy_gain: float | None = None
+    max_names_gain: float | None = None
+    max_plan_gain: float | None = None
+    exploitability: float | None = None
+    """The largest gain of any kind that was tested."""
+    found_exploits: tuple[Exploit, ...] = ()
+    tried: dict[str, str] = field(default_factory=dict)
+    """By kind of exploit, what its search tried."""
+
+    @property
+    def exploits(self) -> pd.DataFrame:
+        """A row for each kind of exploit that was found."""
+        rows = [
+            vars(it) | {"sentence": sentence(it, self.device_names)} for it in self.found_exploits
+        ]
+        return pd.DataFrame(rows, columns=[*_EXPLOITS, "sentence"])
+
+    def exploit(self, kind: str) -> Exploit:
+        """The exploit of a kind. Raises `ValueError` if none was found."""
+        if found := [each for each in self.found_exploits if each.kind == kind]:
+            return found[0]
+        known = f"no {kind} exploit was found" if kind in KINDS else unknown("kind", kind, KINDS)
+        raise ValueError(known)
 
     def to_json(self) -> str:
         """Every figure, as one JSON object. JSON has no infinity, so that is "Infinity"."""
         figures = asdict(self) | {"conditions": self.conditions()}
+        figures["exploits"] = [
+            each | {"sentence": sentence(found, self.device_names)}
+            for each, found in zip(figures.pop("found_exploits"), self.found_exploits, strict=True)
+        ]
         if self.discount_needed == math.inf:
             figures["discount_needed"] = "Infinity"
         return json.dumps(figures, indent=2, allow_nan=False)
@@ -123,7 +164,11 @@ class Audit:
             (
                 "Is it truthful?",
                 asked("max_misreport_gain", self._truthfulness),
-                [*believed, *held, "about the cost of a sample"],
+                [
+                    *believed,
+                    *held,
+                    f"about {in_turn([in_words(it) for it in self.misreport_gains])}",
+                ],
             ),
             ("Can the server pay?", self._budget(), logged),
             ("What does selfishness cost?", self._efficiency(), [*believed, "for one round"]),
@@ -134,7 +179,8 @@ class Audit:
         if self.measured_regret is not None:
             tried = [*held, "among the choices tried"]
             questions.append(("Does training find regret?", self._measured(), tried))
-        return questions
+        of_exploits = self.found_exploits, self.tried, self.untested, self.exploitability
+        return questions + ExploitAnswers(*of_exploits, self.device_names, believed).questions()
 
     def _yes(self, figures: str) -> tuple[str, str]:
         """The answer of a check of one round that found nothing."""
@@ -236,11 +282,13 @@ class Audit:
     def _truthfulness(self) -> tuple[str, str]:
         if self.misreport_factor is None:
             tried = f"{min(FACTORS):g} to {max(FACTORS):g}"
-            return self._yes(f"no gain found from reporting {tried} times the cost")
-        gain = amount(self.max_misreport_gain or 0)
+            return self._yes(f"no gain found from reporting {tried} times the truth")
+        gain, about = amount(self.max_misreport_gain or 0), in_words(self.misreported or "cost")
         return "no", (
             f"{self._called(self.most_tempted_device)} gains {gain} "
-            f"by reporting {self.misreport_factor:.4g} times its cost"
+            f"by reporting {self.misreport_factor:.4g} times its {about}"
+            + "; no lie about cost was found to pay"
+            * (not self.misreport_gains["cost"])
         )
 
     def _budget(self) -> tuple[str, str]:
@@ -305,4 +353,5 @@ def devices_in(found: Audit) -> list[int]:
     numbers |= {found.device_needing_most_patience, *(found.best_plan or ())}
     numbers = numbers.union(*found.givers.values())
     numbers |= {each["device"] for each in found.measured_gains}
+    numbers = numbers.union(*(each.devices for each in found.found_exploits))
     return sorted(each for each in numbers if each is not None)

@@ -1,17 +1,16 @@
 """The audit: what papers prove by theorem, measured on a run."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...agents.base import Floats, Integers
+from ...agents.base import Integers
 from ...agents.game.game import Game
-from ...agents.game.options import STAY_OUT
 from ...agents.game.settlement import below
 from ...analysis.metrics.coverage import device_names, recent_rounds, sample_in_words
 from ...analysis.metrics.measures import buys_updates
@@ -22,20 +21,23 @@ from ...analysis.store.stretches import spoken_rounds
 from .answers import Audit, devices_in
 from .critical_discount import discount_needed
 from .efficiency import efficiency
+from .exploits import search
+from .exploits.confirmation import Confirmation
+from .exploits.exploit import Bounds
+from .exploits.one_round import Posed
+from .exploits.replays import require_savable, save_replays
 from .kept_answers import keep_answers
 from .last_round import LastRound, last_round
-from .measured_regret import MOST_RETRAINED, REPLICATES, measure_regret
-from .scope import lies_cover, untested, what_carries_over
+from .lies import late_choices, lie_figures, lying, notes_on_lies, shuffled
+from .measured_regret import MOST_RETRAINED, REPLICATES, measure_regret, require_trainable
+from .retraining import Retraining
+from .scope import untested, what_carries_over
 from .stored_regret import keep_measured, kept_measured
-from .truthfulness import Progress, best_lie, looks_ahead, suspects
+from .truthfulness import Progress, best_of, suspects
 from .uniqueness import other_equilibria
 
 MOST_AUDITED = 100
-"""Lies and other equilibria are tried on at most so many devices."""
-_ROUNDS_FOR_LIES = 6
-_LEAST_LIARS, _MOST_LIAR_PAIRS = 10, 2_000_000
-"""Each lie has the server post again for all devices, so liars × devices is capped."""
-_MOST_LIARS_TO_A_STACKELBERG_SERVER = 8
+"""Other equilibria are sought among at most so many devices."""
 
 
 def audit(
@@ -43,6 +45,10 @@ def audit(
     *,
     train: bool = False,
     replicates: int | None = None,
+    group: int = Bounds.group,
+    names: int = Bounds.names,
+    horizon: int = Bounds.horizon,
+    save: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
 ) -> Audit:
     """Audit a run. This runs the scenario's plug-ins.
@@ -52,8 +58,12 @@ def audit(
 
     Args:
         run: A `Run`, or its folder.
-        train: Whether regret is also measured by real training. The run keeps those figures.
+        train: Whether real training also measures regret and exploits. The run keeps those figures.
         replicates: With `train`: how many times, from 4 to 10,000. By default 16.
+        group: The most devices that collude, up to 8. Here and below, 0 leaves a search out.
+        names: The most names that a device takes, up to 16.
+        horizon: The rounds of a plan, up to 100.
+        save: A new folder for the scenarios that replay the exploits.
         progress: Gets how many choices, and then lies, have been tried, and of how many.
 
     >>> sim.audit(sim.run("three_devices")).is_equilibrium
@@ -64,31 +74,39 @@ def audit(
         raise FolderError(f"{run.path} has no finished round to audit")
     if replicates is not None and not train:
         raise ValueError("replicates has no effect without train")
+    bounds, replicates = (
+        Bounds(group, names, horizon),
+        REPLICATES if replicates is None else replicates,
+    )
+    if train:
+        require_trainable(run, replicates)
+    if save is not None:
+        require_savable(run, Path(save))
     last = last_round(run)
-    game, choice, groups = last.game, last.choice, last.group
+    game, choice = last.game, last.choice
     result, count = run.result(), len(game.truth)
     notes = [f"Figures from the log are over {spoken_rounds(run.window[0], run.window[-1])}."]
-    order, liars = _shuffled(last), _liars(last)
-    sample = np.sort(order[:MOST_AUDITED])
-    if 0 < (covered := int(lies_cover(game).sum())) < count:
-        notes.append(
-            f"Lies multiply cost, which is most of what only {covered:,} of the {count:,} devices "
-            "bear."
-        )
-    if len(liars) < (game.truth.cost > 0).sum():
-        notes.append(f"Lies were tried on a sample of {len(liars)} of the {count:,} devices.")
+    sample = np.sort(shuffled(last)[:MOST_AUDITED])
+    notes += notes_on_lies(last)
     if len(sample) < count:
         notes.append(f"Other equilibria were sought in a market of {len(sample)} sampled devices.")
-    notes += _notes(run, game)
-    late = _late_choices(run, game, choice)
+    notes += _notes(run, last)
+    late = late_choices(run, game, choice)
     planned, on_planner = efficiency(run, last, late)
     notes += on_planner
 
-    if train:
-        replicates = REPLICATES if replicates is None else replicates
-        tried = suspects(game, choice, groups, order, MOST_RETRAINED)
-        keep_measured(run, measure_regret(run, last, tried, replicates, progress))
-    measured = kept_measured(run)
+    retraining = Retraining(run, last) if train else None
+    regrets = retraining and measure_regret(retraining, _retrained(last), replicates, progress)
+    lie = best_of(by_key := lying(run, last, progress))
+    gaps = untested(run, game, has_lie=lie is not None)
+    findings = search.on_beliefs(last, bounds, lie, gaps.get("is_equilibrium"), False)
+    if retraining and regrets:
+        confirmation = Confirmation(run, last, retraining)
+        kinds = search.beyond_beliefs(last, findings, bounds)
+        trained = search.by_training(run, last, confirmation, findings, kinds, bounds, replicates)
+        keep_measured(run, regrets, search.as_json(trained, bounds))
+    measured, kept = kept_measured(run)
+    findings |= search.from_json(kept, bounds)
     if measured:
         notes += measured.notes(count)
     elif _beliefs(run):
@@ -98,8 +116,7 @@ def audit(
     regret = _regret(run, last)
     is_agreement = settled.settled_at and not regret["is_equilibrium"]
     patience, remarks = discount_needed(run, game, choice) if is_agreement else ({}, [])
-    lie = lying(run, last, progress)
-    gaps = untested(run, game, has_lie=lie["misreport_factor"] is not None)
+    lies = lie_figures(game, by_key)
     waiting = float(result["cost_of_time"]) if game.context.time_cost else 0.0
     found = Audit(
         mechanism=str(run.rounds["mechanism"].iloc[-1]),
@@ -109,12 +126,13 @@ def audit(
         **{key: float(result[key]) for key in _MEANS},
         **regret,
         **other_equilibria(game, sample),
-        **lie,
+        **lies,
+        **search.figures(findings, float(result["max_regret"]), lies["max_misreport_gain"]),
         server_value=float(result["server_utility"] + result["payments"]) + waiting,
         cost_of_time=waiting,
         devices_charged=float(result["charged"]),
         **planned,
-        untested=gaps,
+        untested=gaps | search.untested_kinds(findings),
         carries_over=what_carries_over(run, game),
         **(measured.fields() if measured else {}),
         beliefs=_beliefs(run),
@@ -124,7 +142,10 @@ def audit(
     )
     found = replace(found, **dict.fromkeys(gaps.keys() & {"is_equilibrium", "unique"}))
     found = replace(found, device_names=_names(run, game, devices_in(found)))
-    keep_answers(run, found)
+    if bounds == Bounds():
+        keep_answers(run, found)
+    if save is not None:
+        save_replays(run, last, [it for it in found.found_exploits if it.counted], Path(save))
     return found
 
 
@@ -140,47 +161,34 @@ _MEANS = (
 )
 
 
-def lying(run: Run, last: LastRound, progress: Progress | None = None) -> dict[str, Any]:
-    """The audit's figures on truthfulness."""
-    game, liars = last.game, _liars(last)
-    lie = best_lie(game, _late_choices(run, game, last.choice), liars, progress)
-    return {
-        "max_misreport_gain": lie.gain if lie else 0.0 if lies_cover(game).any() else None,
-        "most_tempted_device": int(game.truth.device[lie.row]) if lie else None,
-        "misreport_factor": lie.factor if lie else None,
-    }
+def _retrained(last: LastRound) -> Integers:
+    rows = suspects(last.game, last.choice, last.group, shuffled(last), MOST_RETRAINED)
+    return rows[last.has_one_name[rows]]
 
 
-def _shuffled(last: LastRound) -> Integers:
-    return np.argsort(last.streams.uniform("audit", last.game.truth.device))
-
-
-def _liars(last: LastRound) -> Integers:
-    able, order = np.flatnonzero(last.game.truth.cost > 0), _shuffled(last)
-    if not len(able):
-        return able
-    shuffled, most = able.searchsorted(order[np.isin(order, able)]), _most_liars(last.game)
-    return able[suspects(last.game.take(able), last.choice[able], last.group[able], shuffled, most)]
-
-
-def _notes(run: Run, game: Game) -> Iterator[str]:
+def _notes(run: Run, last: LastRound) -> Iterator[str]:
     """What a reader should know, whichever devices were tried."""
+    game = last.game
     if sample_in_words(run):
         yield "Devices are named from the logged sample. The figures cover them all."
     if "training" in run.scenario:
         yield f"With training, rounds count as alike within {TOLERANCE:.0%} of their total."
     if run.scenario.get("training", {}).get("continues"):
         yield (
-            "The model continues, but devices, the planner and every what-if look one round ahead. "
+            "The model continues, but only the plans look more than one round ahead. "
             "What a device could train alone is taken from its belief."
         )
     if game.context.memory:
-        yield "What-ifs leave out how a choice or a lie would change the server's memory."
+        yield "Only the plans follow how a choice or a lie would change the server's memory."
+    if game.truth.names:
+        yield "A member that has false names already is given no regret, and tries no lie."
+    if (Posed.as_played(last).can_deviate < (game.truth.capacity > 0)).any():
+        yield "Devices that fake, collude or have false names already try no group, name or plan."
     if not (modes := game.truth.modes).is_neutral:
         yield "Regrets, lies and equilibria weigh a device's own modes, and no other cheating."
         if modes.table.flag_chance.any():
             yield "Regrets go by the foreseen chances of a flag. The planner flags nobody."
-    elif run.rounds["total_claimed"].iloc[-1] != run.rounds["total_contribution"].iloc[-1]:
+    elif last.forges.any():
         yield "Regrets and equilibria weigh honest choices only, not a switch to forging."
     if run.manifest.get("interventions"):
         yield (
@@ -197,31 +205,6 @@ def _beliefs(run: Run) -> str | None:
     if isinstance(logged, str):
         return logged
     return "curve" if "curve" in run.scenario else "pooled"  # in format 1
-
-
-def _most_liars(game: Game) -> int:
-    if looks_ahead(game):
-        return min(_MOST_LIARS_TO_A_STACKELBERG_SERVER, MOST_AUDITED)
-    return int(np.clip(_MOST_LIAR_PAIRS // len(game.truth), _LEAST_LIARS, MOST_AUDITED))
-
-
-def _late_choices(run: Run, game: Game, final: Floats) -> Counter[bytes]:
-    """How often each profile of choices was played in the latest rounds.
-
-    Only a cycle or noise makes those differ. Devices that the log lacks keep their last choice.
-    Where there are modes, only the last round counts.
-    """
-    if not game.truth.modes.is_neutral:
-        return Counter([final.tobytes()])
-    logged = run.read_agents(["joined", "claimed"], run.window[-_ROUNDS_FOR_LIES:])
-    profiles: Counter[bytes] = Counter()
-    for _, rows in logged[logged["device"].isin(game.truth.device)].groupby("round"):
-        choice = final.copy()
-        choice[np.searchsorted(game.truth.device, rows["device"])] = np.where(
-            rows["joined"], rows["claimed"], STAY_OUT
-        )
-        profiles[choice.tobytes()] += 1
-    return profiles or Counter([final.tobytes()])
 
 
 def _names(run: Run, game: Game, numbers: list[int]) -> dict[int, str]:

@@ -1,20 +1,26 @@
 """A run's last round, posed again from its checkpoint."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ...agents.base import Booleans, Floats, Integers
+from ...agents.beliefs.warm_start import WarmStart
 from ...agents.game.game import Game
 from ...agents.game.tolerance import Tolerance
 from ...agents.random_streams import RandomStreams
+from ...agents.strategies import BestResponse
 from ...analysis.store.runs import Run
+from ..engine.aliases import has_names, under_names
 from ..engine.columns import Row
+from ..engine.components import scenario_columns
 from ..engine.components.values import Values
+from ..engine.components.warm_start import WarmStarting
 from ..engine.lifecycle import blank, restore_devices
 from ..engine.population.true_types import true_types
-from ..engine.state import State, Warnings
-from ..engine.transition import open_round
+from ..engine.state import PLANNED, State, Warnings
+from ..engine.steps import open_round
 from ..environments.source import AccuracySource
 from ..market.records.checkpoints import Checkpoint, last_checkpoint, scenario_of
 from ..market.records.packing import unpacked
@@ -26,6 +32,10 @@ from ..scenario.scenario import Scenario
 class LastRound:
     """Arrays have one entry for each device in the game."""
 
+    opened: State
+    """The state in which it opened, as far as posting needs."""
+    after: State
+    """The state after it, with the beliefs that it had, from which what-ifs can go on."""
     number: int
     game: Game
     """The round's game, with the devices in the modes that they played."""
@@ -34,6 +44,12 @@ class LastRound:
     tolerance: Tolerance
     group: Integers
     streams: RandomStreams
+
+    @property
+    def has_one_name(self) -> Booleans:
+        """Which devices are real members with no false name."""
+        names = self.game.truth.names
+        return names.count == 1 if names else np.ones(len(self.choice), dtype=bool)
 
 
 def last_round(run: Run) -> LastRound:
@@ -46,13 +62,15 @@ def last_round(run: Run) -> LastRound:
     unused = {"training.model": "mlp", "training.loss": "cross_entropy", "training.dataset": owners}
     scenario = scenario_of(run, checkpoint, unused if "training" in run.scenario else {})
     played, choice = checkpoint["played"], checkpoint["played"]["choice"]
-    history = run.rounds[run.rounds["round"] < checkpoint["round"]].to_dict("records")
-    state = _as_opened(scenario, checkpoint, history)  # pyright: ignore[reportArgumentType]
+    history: Any = run.rounds[run.rounds["round"] <= checkpoint["round"]].to_dict("records")
+    state = _as_opened(scenario, checkpoint, history[:-1])
     game, streams = open_round(state), RandomStreams(scenario.seed)
     collected = played["collected"] if "collected" in played else _as_logged(run, game, choice)
-    forges, tolerance = (choice > 0) & (collected == 0), Tolerance(**played["tolerance"])
+    forges = (choice > 0) & (game.truth.members.sum(collected) == 0)
+    after = _after(state, checkpoint, history, bool(run.manifest.get("interventions")))
+    tolerance, group = Tolerance(**played["tolerance"]), state.population["group"]
     return LastRound(
-        checkpoint["round"], game, choice, forges, tolerance, state.population["group"], streams
+        state, after, checkpoint["round"], game, choice, forges, tolerance, group, streams
     )
 
 
@@ -65,14 +83,34 @@ def _as_opened(scenario: Scenario, checkpoint: Checkpoint, history: list[Row]) -
     state.population.take_choices(played["last_choices"])
     curve, holdings = unpacked(played["alone"]), unpacked(played["holdings"])
     truth = true_types(state.population, curve, state.now, holdings)
-    state.truth = truth = replace(truth, modes=unpacked(played["modes"]))
-    reports = truth.with_cost(played["reported_cost"]).in_modes(played["last_mode"])
-    state.reports, stated = (
-        reports.taken_for_honest(),
-        scenario.training and scenario.training.beliefs,
-    )
-    state.belief = unpacked(played["together"], belief=stated, everyone=truth)
+    state.truth = members = replace(truth, modes=unpacked(played["modes"]))
+    if has_names(state.population):
+        state.truth = under_names(members, state.population)
+        members = members.take(np.flatnonzero(state.population["alias"] == 0))
+    state.population.take_records(PLANNED, {})
+    state.population.take_modes(played["last_mode"] + np.zeros(len(truth), dtype=np.int64))
+    state.update_reports(played["reported_cost"])
+    stated = scenario.training and scenario.training.beliefs
+    state.belief = unpacked(played["together"], belief=stated, everyone=members)
     state.component(Values).forecast = unpacked(played["values"])
+    return state
+
+
+def _after(opened: State, checkpoint: Checkpoint, history: list[Row], by_python: bool) -> State:
+    """The state that the checkpoint holds. If Python played a part, all devices best-respond."""
+    state = opened.copy()
+    state.population.restore(checkpoint["population"])
+    state.add_columns(scenario_columns(state.scenario, state.population))
+    state.round, state.history = checkpoint["round"], tuple(history)
+    state.last_terms, state.truth = checkpoint["last_terms"], state.truth.in_modes(0)
+    if by_python:
+        state.population.reset_strategies(BestResponse())
+    if isinstance(belief := state.belief, WarmStart):
+        start = history[-1]["accuracy"]
+        for_each = np.clip(belief.start_as_tested + start - belief.start, 0, None)
+        state.belief = replace(belief, start=start, start_as_tested=for_each)
+        state.component(WarmStarting).after_refresh(state)
+    state.update_reports()
     return state
 
 

@@ -73,15 +73,19 @@ class MeasuredRegret:
         )
 
 
-def measure_regret(
-    run: Run, last: LastRound, rows: Integers, replicates: int, progress: Progress | None
-) -> MeasuredRegret:
-    """Try the deviations of the devices in `rows`."""
+def require_trainable(run: Run, replicates: int) -> None:
+    """Refuse an audit by training that cannot be made."""
     if "training" not in run.scenario:
         raise ValueError("an audit by training needs a run with [training]; this one has a curve")
     if not isinstance(replicates, int | np.integer) or not 4 <= replicates <= _MOST_REPLICATES:
         raise ValueError(f"replicates must be a whole number from 4 to {_MOST_REPLICATES:,}")
-    retraining, picking = Retraining(run, last), int(replicates) // 2
+
+
+def measure_regret(
+    retraining: Retraining, rows: Integers, replicates: int, progress: Progress | None
+) -> MeasuredRegret:
+    """Try the deviations of the devices in `rows`."""
+    last, picking = retraining.last, int(replicates) // 2
     tries = {
         row: deviations(last, row, bool(retraining.scripted[row])) for row in sorted(rows.tolist())
     }

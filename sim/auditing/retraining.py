@@ -19,6 +19,8 @@ from ...analysis.store.files import FolderError
 from ...analysis.store.runs import Run
 from ..engine.components.warm_start import WarmStarting
 from ..engine.lifecycle import restored
+from ..engine.state import State
+from ..environments.base import MarketEnvironment
 from ..market.records.checkpoints import last_checkpoint, scenario_of
 from ..market.records.migrations import is_outdated
 from .last_round import LastRound
@@ -49,6 +51,16 @@ class Retraining:
     def replicate(self, number: int) -> "Replicate":
         """One draw of the initial weights and of the batches."""
         return Replicate(self, RandomStreams(self.last.streams.key(f"replicate {number}")))
+
+    def environment(self, streams: RandomStreams, posed: State | None = None) -> MarketEnvironment:
+        """The last round's training on other luck, for the names of a `posed` state."""
+        state = self.state.copy()
+        if posed:
+            state.population, state.truth = posed.population, posed.truth
+        environment = state.environment(streams)
+        if state.scenario.continues:
+            environment = replace(environment, start=state.component(WarmStarting).last_start)
+        return environment.redrawn()
 
 
 Try = tuple[int, Choice | float | None]
@@ -84,10 +96,10 @@ class Replicate:
     def __init__(self, retraining: Retraining, streams: RandomStreams) -> None:
         state, self._game = retraining.state, retraining.last.game
         self._played = Actions(retraining.last.choice, self._game.mode), retraining.scripted
-        self._continues, environment = state.scenario.continues, state.environment(streams)
-        if self._continues:
-            environment = replace(environment, start=state.component(WarmStarting).last_start)
-        self._environment = environment.redrawn()
+        self._continues, self._environment = (
+            state.scenario.continues,
+            retraining.environment(streams),
+        )
 
     def utilities(self, tries: Sequence[Try]) -> Iterator[float]:
         """The device's utility in each try. Small trainings go as a batch."""

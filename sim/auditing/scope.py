@@ -1,15 +1,11 @@
 """How far the audit's verdicts reach: what it could not have found, and what it does not ask."""
 
-from dataclasses import fields
-from typing import Any
-
 import numpy as np
 
 from ...agents.base import Booleans
 from ...agents.game.game import Game
-from ...agents.game.mechanism import Context
+from ...agents.game.probes import remembers
 from ...analysis.store.runs import Run
-from .truthfulness import looks_ahead
 
 
 def untested(run: Run, game: Game, has_lie: bool) -> dict[str, str]:
@@ -27,45 +23,29 @@ def untested(run: Run, game: Game, has_lie: bool) -> dict[str, str]:
     elif not game.truth.capacity.any():
         found |= dict.fromkeys((*on_choices, "below_alone_share"), "no device has any capacity")
     elif not has_lie and not lies_cover(game).any():
-        found["max_misreport_gain"] = "lies multiply cost, which is under half of what devices bear"
+        found["max_misreport_gain"] = (
+            "fixed costs, which no lie is about, are most of what all bear"
+        )
     return found
 
 
 def lies_cover(game: Game) -> Booleans:
-    """Whose costs lie mostly in `cost`, so that finding no gain from a multiple of it tells."""
+    """Whose costs lie mostly in what a lie can be about, so that finding no gain tells."""
     truth = game.truth
     in_each, nothing = truth.modes.switched(np.arange(truth.modes.most)[:, None]), 0 * truth.cost
-    others = truth.joining_cost + in_each.cost_of(nothing[None], truth.capacity).max(axis=0)
+    fixed = in_each.cost_of(nothing[None], nothing)
+    privacy = (in_each.cost_of(nothing[None], truth.capacity) - fixed).max(axis=0)
     factor = in_each.now.cost_factor.max(axis=0).clip(min=1)
-    return (truth.cost > 0) & (factor * truth.cost_of(truth.capacity) >= others)
+    told = factor * truth.cost_of(truth.capacity) + privacy
+    return (truth.cost + privacy > 0) & (told >= truth.joining_cost + fixed.max(axis=0))
 
 
 def what_carries_over(run: Run, game: Game) -> str | None:
     """What makes one round's choice matter in later ones, if anything does."""
     if run.scenario.get("training", {}).get("continues"):
         return "the model continues"
-    return "the mechanism remembers" if game.context.memory or _reads_the_past(game) else None
+    return "the mechanism remembers" if remembers(game) else None
 
 
 def _can_join(game: Game) -> Booleans:
     return game.options.nearest(game.truth.capacity) >= 0
-
-
-def _reads_the_past(game: Game) -> bool:
-    """Whether posting looks at earlier rounds. A look ahead only starts from the last one."""
-    read: set[str] = set()
-
-    class Watched(Context):
-        def __getattribute__(self, name: str) -> Any:
-            read.add(name)
-            return super().__getattribute__(name)
-
-    context = Watched(**{each.name: getattr(game.context, each.name) for each in fields(Context)})
-    posted = Game.posted(game.mechanism, context, game.truth, game.reports)
-    game.mechanism.forecast(posted.terms, context)
-    starts = (
-        set()
-        if looks_ahead(game) and not game.context.stackelberg
-        else {"last_terms", "last_choices"}
-    )
-    return bool(read & {"history", "last_outcome", *starts})

@@ -8,7 +8,9 @@ import numpy as np
 
 from ...agents.base import Floats, Integers
 from ...agents.game.game import Game
+from ...agents.game.probes import looks_ahead
 from ...agents.game.stack import stack_size
+from ...agents.mechanisms import MECHANISMS
 from ...agents.solvers.grid_refinement import Evaluations, halfway_around, refine
 from ...agents.solvers.misreports import FACTORS, first_best, utility_of_reports
 
@@ -17,6 +19,9 @@ _BETWEEN = (*np.geomspace(min(FACTORS), max(FACTORS), 64).tolist(), 1.05, 0.95, 
 _NEAREST_RIVALS = 8
 """A report just under another device's is where an auction or a menu has its steps."""
 _CLOSER_LOOKS = 6
+_OTHER_FACTORS = (0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.35, 0.2, 1.25, 2.0, 5.0)
+_OTHER_LIARS, _OTHER_LIARS_AHEAD = 12, 2
+"""How many lie about anything but cost: usually, and to a server that looks ahead."""
 _AT_ONCE = 256
 """Progress is told after so many lies at most."""
 _REFINED_LIARS, _REFINEMENTS = 3, 5
@@ -27,11 +32,12 @@ Progress = Callable[[int, int], None]
 
 @dataclass(frozen=True)
 class Lie:
-    """One device's report, as a multiple of its cost, and its gain over the truth."""
+    """One device's report, as a multiple of its true `key`, and its gain over the truth."""
 
     row: int
     factor: float
     gain: float
+    key: str = "cost"
 
 
 def suspects(
@@ -53,13 +59,46 @@ def suspects(
     return np.array(list(dict.fromkeys([*rows, *shuffled[:most]]))[:most])
 
 
-def best_lie(
+def best_lies(
+    game: Game, profiles: Counter[bytes], liars: Integers, progress: Progress | None
+) -> dict[str, Lie | None]:
+    """The most gainful lie found about each key, as a mean over these profiles of choices."""
+    some = liars[: _OTHER_LIARS_AHEAD if looks_ahead(game) else _OTHER_LIARS]
+    others = {key: _other_lie(game, profiles, some, key) for key in _other_keys(game)}
+    with_cost = liars[game.truth.cost[liars] > 0]
+    return {"cost": _lie_about_cost(game, profiles, with_cost, progress)} | others
+
+
+def best_of(lies: dict[str, Lie | None]) -> Lie | None:
+    """The most gainful. Cost wins a tie."""
+    return max(filter(None, lies.values()), key=lambda lie: float(f"{lie.gain:.9g}"), default=None)
+
+
+def _other_keys(game: Game) -> list[str]:
+    """What else a lie can be about. The built-in mechanisms that buy samples read no quality."""
+    is_built_in = type(game.mechanism) in MECHANISMS.values()
+    reads_quality = not is_built_in or game.mechanism.buys != "samples"
+    is_private = game.truth.modes.privacy_cost.any()
+    return ["capacity", *["quality"] * reads_quality, *["privacy_cost"] * bool(is_private)]
+
+
+def _other_lie(game: Game, profiles: Counter[bytes], liars: Integers, key: str) -> Lie | None:
+    """A capacity is also cut to half of what the device uses, which may be far less."""
+    search, truth = _Search(game, profiles, None, 0, key), game.truth
+    tries = {row: [1.0, *_OTHER_FACTORS] for row in liars.tolist() if truth.reportable(key)[row]}
+    used = np.frombuffer(next(iter(profiles))), truth.local_optimum
+    for row in tries if key == "capacity" else ():
+        tries[row] += [float(each[row] / 2 / truth.capacity[row]) for each in used if each[row] > 1]
+    search.attempt(tries)
+    for lie in search.gainful()[:1]:
+        search.refine(lie.row)
+    return next(iter(search.gainful()), None)
+
+
+def _lie_about_cost(
     game: Game, profiles: Counter[bytes], liars: Integers, progress: Progress | None
 ) -> Lie | None:
-    """The most gainful lie found, as a mean over these profiles of choices.
-
-    All try a few factors. If none gains, the first liars try many more. Then the best are refined.
-    """
+    """All try a few factors. If none gains, the first liars try many more. The best are refined."""
     rows = liars.tolist()
     looks = 1 if looks_ahead(game) and not game.context.belief.goes_by_total else _CLOSER_LOOKS
     closer = {row: [*_BETWEEN, *_beside_rivals(game, row)] for row in rows[:looks]}
@@ -76,13 +115,6 @@ def best_lie(
     return next(iter(search.gainful()), None)
 
 
-def looks_ahead(game: Game) -> bool:
-    """Whether the server solves for equilibria whenever it posts, which each lie makes it do."""
-    return bool(game.context.stackelberg) or any(
-        isinstance(each, str) and each == "stackelberg" for each in vars(game.mechanism).values()
-    )
-
-
 def _beside_rivals(game: Game, row: int) -> list[float]:
     """The factors that put a device's report just on either side of its nearest rivals'."""
     if game.truth.cost[row] == 0:
@@ -97,9 +129,14 @@ class _Search:
     """What each report that was tried is worth, by row and factor."""
 
     def __init__(
-        self, game: Game, profiles: Counter[bytes], progress: Progress | None, steps: int
+        self,
+        game: Game,
+        profiles: Counter[bytes],
+        progress: Progress | None,
+        steps: int,
+        key: str = "cost",
     ) -> None:
-        self._game, self._profiles, self._progress = game, profiles, progress
+        self._game, self._profiles, self._progress, self._key = game, profiles, progress, key
         self._utility: dict[int, dict[float, float]] = {}
         self._done, self._steps = 0, steps
         self._rounding = 1e-9 * max(np.abs(game.truth.utility_alone).max(), 1)
@@ -110,7 +147,7 @@ class _Search:
         choices = np.array([np.frombuffer(each) for each in self._profiles])
         at_once = 1 if looks_ahead(self._game) else min(stack_size(self._game.truth), _AT_ONCE)
         for some in (lies[at : at + at_once] for at in range(0, len(lies), at_once)):
-            found = utility_of_reports(self._game, choices, *zip(*some, strict=True))
+            found = utility_of_reports(self._game, choices, *zip(*some, strict=True), key=self._key)
             total = sum(map(np.multiply, self._profiles.values(), found))
             for (row, factor), utility in zip(some, np.asarray(total).tolist(), strict=True):
                 self._utility.setdefault(row, {})[factor] = utility / self._profiles.total()
@@ -148,4 +185,4 @@ class _Search:
     def _best(self, row: int) -> Lie:
         utility = self._utility[row]
         factor = list(utility)[first_best(np.array(list(utility.values())))]
-        return Lie(row, factor, utility[factor] - utility[1.0])
+        return Lie(row, factor, utility[factor] - utility[1.0], self._key)

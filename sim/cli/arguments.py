@@ -201,13 +201,23 @@ def audit(
     folder: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
     train: Annotated[
-        bool, typer.Option("--train", help="Also measure regret by real training, and save it.")
+        bool,
+        typer.Option(
+            "--train", help="Also measure regret and exploits by training, and save that."
+        ),
     ] = False,
     replicates: Annotated[
         int | None, typer.Option(metavar="N", help="With --train: draws of luck. Default: 16.")
     ] = None,
+    group: Annotated[int, typer.Option(metavar="N", help="The most devices that collude.")] = 3,
+    names: Annotated[int, typer.Option(metavar="N", help="The most names of one device.")] = 3,
+    horizon: Annotated[int, typer.Option(metavar="N", help="The rounds of a plan.")] = 10,
+    save: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Write scenarios that replay the exploits."),
+    ] = None,
 ) -> None:
-    """Check a run for equilibrium, rationality, truthfulness and efficiency."""
+    """Check a run for equilibrium, rationality, truthfulness, efficiency and exploits."""
     with guarded():
         from ..auditing.audit import audit
 
@@ -217,9 +227,16 @@ def audit(
                 folder,
                 train=train,
                 replicates=replicates,
+                group=group,
+                names=names,
+                horizon=horizon,
+                save=save,
                 progress=lambda done, total: show(done, label, total),
             )
         say(result.to_json() if as_json else str(result))
+        if save:
+            files = ", ".join(f"{each.kind}.toml" for each in result.found_exploits if each.counted)
+            say(f"Replays in {save}: {files}" if files else "No exploit to save.", error=as_json)
 
 
 @app.command()

@@ -8,7 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from ...agents.base import Floats, Numbers
-from ...agents.game.outcome import Outcome
+from ...agents.game.actions import Actions
+from ...agents.game.environment import Beliefs
+from ...agents.game.outcome import Outcome, resolve
 from ...agents.game.settlement import below, shirking
 from ...agents.game.tolerance import Slopes, Tolerance
 from ...agents.solvers.best_responses import BestResponses, expectations
@@ -50,6 +52,10 @@ def assess(
     """
     game, effort, settled = outcome.game, outcome.effort, outcome.settlement
     expected_utility, regret = expectations(game, effort.choice, effort.collected, responses)
+    if names := game.truth.names:  # whose choices are worth something only together
+        believed = resolve(game, Actions(effort.choice, game.mode), Beliefs(game), effort.scripted)
+        expected_utility = np.where(names.count > 1, believed.utility_on_average, expected_utility)
+        regret = regret * (names.count == 1)
     slopes, tolerance = None, Tolerance()
     if rows := state.source.test_rows:
         slopes = Slopes.of(outcome, rows)
@@ -92,7 +98,7 @@ def standing(state: State) -> ByDevice:
         "quality": truth.quality,
         "capacity": truth.capacity,
         "local_optimum": truth.local_optimum,
-        "utility_alone": truth.utility_alone,
+        "utility_alone": truth.real.utility_alone,
     }
 
 
@@ -100,7 +106,7 @@ def figures(state: State, record: Record) -> Row:
     """A round's row of `rounds`."""
     outcome = record.outcome
     game, settled, collected = outcome.game, outcome.settlement, outcome.effort.collected
-    truth, joined = game.truth, outcome.choice >= 0
+    truth, joined = game.truth.real, outcome.choice >= 0
     plain = {name: figure(outcome) for name, figure in OF_THE_OUTCOME.items()}
     claimed, paid, participants = plain["total_claimed"], outcome.paid, int(joined.sum())
 
@@ -133,7 +139,7 @@ def figures(state: State, record: Record) -> Row:
         "below_alone_share": share_below_alone(settled.utility, tolerance.loss),
         "expected_below_alone_share": share_below_alone(record.expected_utility, tolerance.regret),
         "charged": int((settled.payment < 0).sum()),
-        "at_capacity": int(((collected >= truth.capacity) & (collected > 0)).sum()),
+        "at_capacity": int(((collected >= game.truth.capacity) & (collected > 0)).sum()),
         "diverged": outcome.measurement.diverged,
         "choices_digest": _choices_digest(outcome),
         **_mechanisms_figures(outcome, paid, state.warn),

@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from ...agents.base import rows_by_kind
 from ...agents.devices.profiles import Profiles
 from ...agents.game.mechanism import Mechanism, defines_hook
 from ...agents.strategies.base import Strategy
+from ...agents.strategies.script import Script
 from ..errors import blame
 from ..scenario.coherence import check_pairs
 from ..scenario.hooks import misspelt_hooks
+from .aliases import with_aliases
 from .population.imitation import mutants
 from .state import State
 
@@ -21,6 +24,7 @@ def check_market(state: State) -> None:
     for component in state.components:
         component.check(state)
     ask_mechanism(state.mechanism, state.reports)
+    _check_scripts(state)
     if defines_hook(type(state.mechanism), "weigh") and not state.now.training:
         state.warn("the mechanism's weigh has no effect: it needs [training]")
     if state.mechanism.exhaustive and state.truth.capacity.sum() > _SLOW_SCAN:
@@ -39,6 +43,17 @@ def check_market(state: State) -> None:
     for kind in dict.fromkeys(map(type, (*members, *of_training))):
         for message in misspelt_hooks(kind):
             state.warn(message)
+
+
+def _check_scripts(state: State) -> None:
+    """A script's modes, and its lists, must suit each device that follows it."""
+    if not any(isinstance(each, Script) for each in state.population.kinds["strategy"]):
+        return
+    named = with_aliases(state)
+    for number, rows in rows_by_kind(named.population["strategy"]):
+        if isinstance(script := named.population.kinds["strategy"][number], Script):
+            with blame("strategy"):
+                script.check(named.truth.take(rows))
 
 
 def possible_strategies(state: State) -> list[Strategy]:

@@ -14,7 +14,12 @@ from ..scenario.scenario import Stage
 from .checks import check_market, possible_strategies
 from .population.changes import Changes
 from .population.imitation import spread_strategies
-from .population.membership import apply_stage, renumbered_modes, turn_over
+from .population.membership import (
+    apply_stage,
+    apply_to_single_devices,
+    renumbered_modes,
+    turn_over,
+)
 from .population.true_types import allowing_targets, fit_costs, true_types
 from .state import State
 
@@ -88,16 +93,29 @@ def _enter(state: State, stage: Stage) -> None:
         )
         state.replacement = None
     resets_clock = "server" in stage.changes and (before.keeps_time or state.now.keeps_time)
-    if stage.round > 1 and "devices" not in stage.changes and not resets_clock:
+    if stage.round > 1 and not stage.changes.keys() & {"devices", "device"} and not resets_clock:
         if "imitation" in stage.changes:  # a mutation may now bring fakers
             refresh(state)
         return
     apply_stage(state.population, stage)
+    _set_single_devices(state, stage)
     for name in renumbered_modes(before, stage):
         state.population.forget_modes(state.population.rows_of(name))
     if stage.round == 1:  # nothing has been played, so the start follows the event
         state.population.forget_choices()
     refresh(state)
+
+
+def _set_single_devices(state: State, stage: Stage) -> None:
+    """Turnover decides who is there only in play, so a rehearsal cannot tell."""
+    has_turnover = any(
+        it.settings.turnover for it in state.scenario.stages if it.round < stage.round
+    )
+    for number in apply_to_single_devices(state.population, stage):
+        if not has_turnover:
+            raise ValueError(f"device.{number}: the market has no real member of that number")
+        if stage.round == state.round + 1:
+            state.warn(f"device.{number} has no effect in round {stage.round}: it is not there")
 
 
 def _standing_alone(state: State, exact_optima: Integers | None) -> Profiles:

@@ -11,6 +11,7 @@ from ..environments.source import NO_ACCURACY, AccuracySource
 from ..errors import Warn, blame
 from ..scenario.idle import idle_keys, rounding_warnings
 from ..scenario.scenario import Scenario
+from .aliases import has_names, with_aliases
 from .checks import ask_mechanism
 from .columns import Row
 from .components import COMPONENTS, scenario_columns
@@ -92,10 +93,13 @@ def restored(
     for component in state.components:
         if own := kept["components"].get(type(component).__name__):
             component.restore(own)
+    earlier = state.population.copy()
+    if has_names(earlier):
+        state.population.keep(earlier["alias"] == 0)
     with blame(scenario.origin):
         refresh(state)
         state.add_columns(scenario_columns(scenario, state.population))
-    return state
+    return with_aliases(state, earlier)
 
 
 def restore_devices(state: State, kept: dict[str, Any]) -> None:

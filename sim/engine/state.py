@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ...agents.base import Floats, Numbers
 from ...agents.devices.curves import Curve
 from ...agents.devices.profiles import Profiles
 from ...agents.dynamics.play import Play
+from ...agents.game.actions import Actions
 from ...agents.game.mechanism import Mechanism
 from ...agents.game.outcome import Outcome
 from ...agents.random_streams import RandomStreams
@@ -16,10 +19,13 @@ from ..environments.source import AccuracySource
 from ..errors import Warn
 from ..scenario.scenario import Scenario
 from .columns import Row, Tables, in_full, merged
-from .population.table import Population
+from .population.table import Population, under
 from .record import ByDevice, Record
 
 Kind = TypeVar("Kind", bound="Component")
+PLANNED, HELD = "planned/", "held"
+"""The records of what devices have settled on for the coming round, and of those that a what-if
+holds to their choices."""
 
 
 class Warnings(Copyable):
@@ -56,6 +62,8 @@ class State(Copyable):
         self.scenario, self.source, self.warn = scenario, source, warn
         self.now = scenario
         """The scenario with the events so far applied."""
+        self.seed = scenario.seed
+        """Of the rounds' random streams. A what-if may have other luck."""
         self.round = 0
         """How many rounds have been played."""
         self.population = Population(scenario)
@@ -77,7 +85,7 @@ class State(Copyable):
     @property
     def streams(self) -> RandomStreams:
         """The random numbers of the coming round."""
-        return RandomStreams(self.scenario.seed, self.round + 1)
+        return RandomStreams(self.seed, self.round + 1)
 
     @property
     def mechanism(self) -> Mechanism:
@@ -100,12 +108,14 @@ class State(Copyable):
     def environment(self, streams: RandomStreams | None = None) -> MarketEnvironment:
         """The scenario's curve or real training, for the coming round or with other `streams`."""
         fields = {key: it for each in self.active() for key, it in each.equip(self).items()}
-        clients = self.population.client_data()
-        return self.source.environment(clients=clients, streams=streams or self.streams, **fields)
+        fields |= {"clients": self.population.client_data(), "streams": streams or self.streams}
+        environment, names = self.source.environment(**fields), self.truth.names
+        return environment.under_names(names) if names else environment
 
     def play(self) -> Play:
         """The devices' side of the coming round. It writes to this state's memory."""
         population = self.population
+        planned = under(PLANNED, population.records)
         return Play(
             dynamics=self.now.dynamics,
             strategies=population.kinds["strategy"],
@@ -114,11 +124,18 @@ class State(Copyable):
             last_mode=population.last_modes(),
             memory=population.memory,
             streams=self.streams,
+            planned=Actions(planned["amount"], planned["mode"].astype(np.int64))
+            if planned
+            else None,
+            is_held=population.records.get(HELD, 0) > 0,
         )
 
-    def update_reports(self) -> None:
-        """Work out what the server is told, from the truth and the devices' lies."""
-        reports = self.truth.with_cost(self.population.reported_cost())
+    def update_reports(self, cost: Floats | None = None) -> None:
+        """Work out what the server is told, from the truth and the devices' lies or this `cost`."""
+        cost = self.population.reported_cost() if cost is None else cost
+        reports = self.truth.with_parts(names=None).with_cost(cost)
+        for key, factor in self.population.other_lies().items():
+            reports = reports.reporting(key, factor * self.truth.reportable(key))
         self.reports = reports.in_modes(self.population.last_modes()).taken_for_honest()
 
     def add_columns(self, more: Tables) -> None:
@@ -152,15 +169,17 @@ class Component(Copyable):
         """Raise `ValueError` if the mechanism or the devices do not suit it."""
 
     def stacks(self, state: State) -> bool:
-        """Whether what-ifs on beliefs can be played side by side, from one calibration.
+        """Whether what-ifs can be played side by side.
 
-        `before_round` is then called only for their first round, and `before_stacked_round` for
-        each. `inform` and `after_round` get a state whose devices are a stack.
+        `before_imagined_round`, `inform` and `after_round` then get a state that is a stack.
         """
         return False
 
-    def before_stacked_round(self, state: State) -> None:
-        """Amend what `before_round` found, where it depends on how each market has been played."""
+    def before_imagined_round(self, state: State) -> None:
+        """In a what-if, which calibrates nothing: amend what depends on how it has been played."""
+
+    def after_naming(self, state: State) -> None:
+        """Extend what `before_round` found of the real members to their false names."""
 
     def local_curve(self, state: State, curve: Curve) -> Curve:
         """What it makes of the curve by which devices judge training alone."""

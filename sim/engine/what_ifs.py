@@ -1,6 +1,11 @@
-"""Many what-if runs from one state, on beliefs. Where they can, they are played side by side."""
+"""Many what-if runs from one state, on beliefs. Where they can, they are played side by side.
 
-from collections.abc import Iterator, Sequence
+In a what-if the market keeps its devices, settings and beliefs: nobody foresees an event, turnover
+or imitation. The server and the strategies react as they would, but those pick no new reports and
+do not plan, unless an `opening` has them do so.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,40 +13,54 @@ from typing import Any
 import numpy as np
 
 from ...agents import search
-from ...agents.base import Floats, Integers, MarketError, Numbers
+from ...agents.base import Floats, Integers, Numbers
 from ...agents.devices.profiles import Profiles
+from ...agents.game.actions import Action
 from ...agents.game.environment import Beliefs
+from ...agents.game.game import Game
 from ...agents.game.mechanism import defines_hook
 from ...agents.game.outcome import Outcome, resolve
 from ...agents.game.stack import Posts, side_by_side, stack_size
 from ...agents.game.stacked_terms import NotStackedError
 from ...agents.progress import tell
 from .assessment import OF_THE_OUTCOME
-from .script import Script
 from .stacked_posting import StackedRound, post_in_each
 from .state import State
-from .transition import begin, calibrate, choose, context_of, learn, play_round, reporting
+from .steps import acting, advance, choose, context_of, learn, open_round
+
+Opening = Callable[[State], tuple[State, Game]]
+"""From a calibrated state to the one in which the server has posted, and its game."""
 
 
 class Plans:
     """What some devices do in each run and round. All other devices keep to their strategies."""
 
-    def __init__(
-        self, devices: Numbers, amount: Numbers, mode: Numbers = 0, lie: Numbers = np.nan
-    ) -> None:
-        """`devices` are numbers. The rest broadcast to [runs, rounds, devices], as in `Script`."""
-        self.devices = np.asarray(devices, dtype=np.int64)
-        self.amount, self.mode, self.lie, _ = np.broadcast_arrays(amount, mode, lie, self.devices)
-        if self.amount.ndim != 3 or len(set(self.devices.tolist())) != self.amount.shape[2]:
-            raise MarketError("plans must be [runs, rounds, devices], for distinct devices")
-        if np.isinf(self.amount).any() or (np.isinf(self.lie) | (self.lie <= 0)).any():
-            raise MarketError("a plan's amounts must be finite, and its lies above 0")
-        self.runs, self.rounds = self.amount.shape[:2]
+    def __init__(self, rows: Numbers, action: Action, draws: int = 1) -> None:
+        """The action's parts broadcast to [runs, rounds, rows]. It can lie only about cost.
 
-    def script(self, runs: int | Integers, step: int) -> Script:
-        """One round of a run, or of a stack of runs."""
-        at = runs, step
-        return Script(self.devices, self.amount[at], self.mode[at], self.lie[at])
+        Foreseen flags are drawn, for the server to remember. Each so many `draws` of runs in a row
+        share them out evenly.
+        """
+        self.rows, self._draws = np.asarray(rows, dtype=np.int64), draws
+        parts = action.amount, action.mode, action.reports.get("cost", np.nan), action.newcomer
+        *self._parts, _ = np.broadcast_arrays(*parts, self.rows)
+        self.runs, self.rounds, _ = self._parts[0].shape
+
+    def settled(self, state: State, runs: Integers, step: int) -> State:
+        """The state of a run, or of a stack of runs, whose devices have taken a round's actions."""
+        amount, mode, lie, newcomer = (each[runs, step] for each in self._parts)
+        rows = state.truth.first_rows[:, None] + self.rows
+        return acting(state, rows, Action(amount, mode, {"cost": lie}, newcomer))
+
+    def with_flags(self, state: State, runs: Integers, outcome: Outcome) -> Outcome:
+        """An outcome on beliefs, with the flags that these runs draw."""
+        truth = outcome.game.truth
+        if not truth.modes.foresees_flags:
+            return outcome
+        offset = np.repeat(runs % self._draws / self._draws, truth.market_size)
+        draw = (state.streams.uniform("spot check", truth.device) + offset) % 1
+        flagged = draw < truth.flag_chance * (outcome.effort.received > 0)
+        return replace(outcome, measurement=replace(outcome.measurement, flagged=flagged))
 
 
 @dataclass(frozen=True)
@@ -51,78 +70,78 @@ class WhatIfs:
     rounds: dict[str, Floats]
     """The columns in `assessment.OF_THE_OUTCOME`, as [runs, rounds]."""
     agents: dict[str, Floats]
-    """`choice`, `mode`, `payment` and `utility`, as [runs, rounds, the plans' devices]. They are
-    NaN while a device is not in the market."""
+    """`choice`, `mode` and the expected `utility`, as [runs, rounds, the plans' rows]."""
 
     @classmethod
     def blank(cls, plans: Plans) -> "WhatIfs":
         """Room for the results."""
-        rounds = {name: np.empty(plans.amount.shape[:2]) for name in OF_THE_OUTCOME}
-        names = "choice", "mode", "payment", "utility"
-        return cls(rounds, {name: np.full(plans.amount.shape, np.nan) for name in names})
+        shape = plans.runs, plans.rounds, len(plans.rows)
+        rounds = {name: np.empty(shape[:2]) for name in OF_THE_OUTCOME}
+        return cls(rounds, {name: np.empty(shape) for name in ("choice", "mode", "utility")})
 
-    def enter(self, runs: Any, step: int, devices: Integers, outcome: Outcome) -> None:
-        """Note one round of a run, or of a stack of runs."""
-        truth, settled = outcome.game.truth, outcome.settlement
+    def enter(self, runs: Integers, step: int, rows: Integers, *outcomes: Outcome) -> None:
+        """Note one round of some runs: as it is expected, and as it went with its flags."""
+        expected, flagged = outcomes
         for name, figure in OF_THE_OUTCOME.items():
-            self.rounds[name][runs, step] = np.reshape(figure(outcome), (*np.shape(runs), -1))[
-                ..., 0
-            ]
-        places, rows = np.nonzero(devices[:, None] == truth.device[: truth.market_size])
-        found = outcome.choice, outcome.game.mode, settled.payment, settled.utility
+            self.rounds[name][runs, step] = np.reshape(figure(flagged), (len(runs), -1))[:, 0]
+        found: Any = expected.choice, expected.game.mode, expected.utility_on_average
         for table, values in zip(self.agents.values(), found, strict=True):
-            table[np.expand_dims(runs, -1), step, places] = truth.by_market(values)[..., rows]
+            table[runs, step] = values.reshape(len(runs), -1)[:, rows]
 
 
 def what_ifs(state: State, plans: Plans) -> WhatIfs:
-    """Play each plan on from a state between two rounds, as the devices believe it would go.
+    """Play each plan from a calibrated state's round on, as the devices believe it would go.
 
     The results are those of `one_at_a_time`, up to the rounding of sums.
 
     >>> from fedmarket.sim.engine.lifecycle import started
-    >>> state = started(sim.load_scenario("three_devices"))
-    >>> gifts = np.array([0, 100, 400]).reshape(3, 1, 1).repeat(5, axis=1)
+    >>> from fedmarket.sim.engine.transition import begin, calibrate
+    >>> state = calibrate(begin(started(sim.load_scenario("three_devices"))))
+    >>> gifts = agents.Action(np.array([0, 100, 400]).reshape(3, 1, 1).repeat(5, axis=1))
     >>> what_ifs(state, Plans([0], gifts)).agents["utility"].sum(axis=1).ravel().round(2).tolist()
     [4.25, 0.25, -11.75]
     """
-    found, first = WhatIfs.blank(plans), calibrate(begin(state))
-    stacks, size = _stacks(state, first, plans.rounds), stack_size(first.truth)
+    found, together, size = WhatIfs.blank(plans), stacks(state), stack_size(state.truth)
     for start in range(0, plans.runs, size):
         runs = np.arange(start, min(start + size, plans.runs))
-        if stacks:
+        if together:
             with suppress(NotStackedError):
-                _play_stack(first, plans, runs, found)
+                _play_stack(state, plans, runs, found)
                 continue
-        stacks = False
+        together = False
         _play_each(state, plans, runs, found)
     return found
 
 
-def one_at_a_time(state: State, plans: Plans) -> WhatIfs:
-    """`what_ifs`, by `play_round` for each run."""
-    _play_each(state, plans, np.arange(plans.runs), found := WhatIfs.blank(plans))
+def one_at_a_time(state: State, plans: Plans, opening: Opening | None = None) -> WhatIfs:
+    """`what_ifs`, with each run played by itself."""
+    _play_each(state, plans, np.arange(plans.runs), found := WhatIfs.blank(plans), opening)
     return found
 
 
-def _stacks(state: State, first: State, rounds: int) -> bool:
-    """Whether all runs have the same devices and beliefs throughout, however they are played."""
-    later = range(state.round + 2, state.round + rounds + 1)
+def stacks(state: State) -> bool:
+    """Whether a state's what-ifs can be played side by side, as far as can be told beforehand."""
     return (
-        not any(stage.round in later for stage in state.scenario.stages)
-        and not (first.now.imitation or first.now.turnover)
-        and not defines_hook(type(first.mechanism), "outcome")
-        and first.play().stacks
-        and all(each.stacks(first) for each in first.active())
+        not defines_hook(type(state.mechanism), "outcome")
+        and state.play().stacks
+        and all(each.stacks(state) for each in state.active())
     )
 
 
-def _play_each(start: State, plans: Plans, runs: Integers, found: WhatIfs) -> None:
-    for run in runs.tolist():
-        tell(f"what-if {run + 1:,} of {plans.runs:,}")
+def _play_each(
+    start: State, plans: Plans, runs: Integers, found: WhatIfs, opening: Opening | None = None
+) -> None:
+    for run in runs[:, None]:
+        tell(f"what-if {run[0] + 1:,} of {plans.runs:,}")
         state = start
         for step in range(plans.rounds):
-            state, outcome = play_round(state, on_beliefs=True, script=plans.script(run, step))
-            found.enter(run, step, plans.devices, outcome)
+            state = _followed(state)
+            state = plans.settled(opening(state)[0] if opening else state, run, step)
+            state, actions = choose(state, game := open_round(state))
+            expected = resolve(game, actions, Beliefs(game), state.play().forgeries())
+            outcome = plans.with_flags(state, run, expected)
+            found.enter(run, step, plans.rows, expected, outcome)
+            state = advance(state, outcome)
 
 
 def _play_stack(first: State, plans: Plans, runs: Integers, found: WhatIfs) -> None:
@@ -146,29 +165,28 @@ class _Stack:
 
     def played(self, truth: Profiles, plans: Plans, found: WhatIfs) -> Iterator["_Stack"]:
         """The stacks after the next round, which goes into `found`. `truth` is one market's."""
-        step, state = len(self.past), self.state
-        lies = plans.script(self.runs, step).lies(state.population, None)
-        state = reporting(state, state.population["lie"] if lies is None else lies)
+        step = len(self.past)
+        state = plans.settled(self.state, self.runs, step)
         context = context_of(_followed(state))
         posts = post_in_each(state.mechanism, context, truth, state.reports, self.past)
 
-        def play(markets: Integers, some: Posts) -> tuple[State, Outcome, Posts]:
-            own, told = state, context
+        def play(markets: Integers, some: Posts) -> tuple[State, Posts]:
+            own, told, runs = state, context, self.runs[markets]
             if len(markets) < len(self.runs):
                 own = _part(state, markets)
                 told = context_of(_followed(own))
             game = replace(
                 some.game(told, own.truth, own.reports), scan=search.grid_size(len(truth))
             )
-            turns = plans.script(self.runs[markets], step).turns(own.population)
-            own, actions = choose(own, game, turns)
-            outcome = resolve(game, actions, Beliefs(game), own.play().forgeries())
+            own, actions = choose(own, game)
+            expected = resolve(game, actions, Beliefs(game), own.play().forgeries())
+            outcome = plans.with_flags(own, runs, expected)
+            found.enter(runs, step, plans.rows, expected, outcome)
             learn(own, outcome)
-            return own, outcome, some
+            return own, some
 
-        for markets, (later, outcome, some) in side_by_side(posts, play):
+        for markets, (later, some) in side_by_side(posts, play):
             runs = self.runs[markets]
-            found.enter(runs, step, plans.devices, outcome)
             figures = {name: each[runs, step] for name, each in found.rounds.items()}
             past = (
                 self.past if len(runs) == len(self.runs) else [it.take(markets) for it in self.past]
@@ -177,10 +195,10 @@ class _Stack:
 
 
 def _followed(state: State) -> State:
-    """A stack's state, once the components have brought it up to date for the coming round."""
+    """A what-if's state, once the components have brought it up to date for the coming round."""
     state = state.copy()
     for component in state.active():
-        component.before_stacked_round(state)
+        component.before_imagined_round(state)
     return state
 
 

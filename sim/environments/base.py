@@ -7,6 +7,7 @@ import numpy as np
 
 from ...agents.base import Booleans, Floats, Integers
 from ...agents.devices.mode_table import ModeTable
+from ...agents.devices.names import Names
 from ...agents.devices.resources import Resource
 from ...agents.game.effort import Effort
 from ...agents.game.environment import Environment, Measurement, Models
@@ -60,6 +61,10 @@ class MarketEnvironment(Environment):
 
     def redrawn(self) -> Self:
         """This environment with initial weights, if it has any, drawn from its own streams."""
+        return self
+
+    def under_names(self, names: Names) -> Self:
+        """This environment, with the real members' samples handed to the clients behind them."""
         return self
 
     def spotted(self, effort: Effort) -> Booleans:

@@ -40,7 +40,7 @@ class RoundTraining:
         assignment = self._assignment(weight)
         rounds = trainer.settings.communication_rounds if participation.chance.any() else 0
         if environment.resource.is_data and len(rows):
-            sizes = effort.collected[rows]
+            sizes = effort.trained_on[rows]
             rounds = _rounds_for(sizes, assignment.steps, trainer, self._warnings.append)
         self._timekeeper = None
         if not devices.timing.is_neutral:
@@ -75,7 +75,7 @@ class RoundTraining:
         devices, claimed = effort.devices.take(rows), effort.claimed[rows]
         usual_steps = trainer.steps(claimed, devices.local_steps)
         sizes, steps = self._environment.resource.training(
-            claimed, effort.collected[rows], usual_steps
+            claimed, effort.trained_on[rows], usual_steps
         )
         shares = (trainer.shares[device] for device in devices.device.tolist())
         samples = [own[: int(min(size, len(own)))] for own, size in zip(shares, sizes, strict=True)]
@@ -109,7 +109,7 @@ class RoundTraining:
         environment, federation, trainer = self._environment, self.federation, self._trainer
         timesheet = self._timekeeper.sheet if self._timekeeper else Timesheet()
         goes_on, arrived = environment.start is not None, timesheet.uploads > 0
-        if goes_on or self._effort.collected[arrived if self._timekeeper else self._rows].any():
+        if goes_on or self._effort.trained_on[arrived if self._timekeeper else self._rows].any():
             is_right = rows_right(federation.learner, federation.weights)
         else:  # a model that has seen no data is no model
             is_right = np.zeros(len(trainer.test.labels), dtype=bool)

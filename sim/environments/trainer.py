@@ -82,6 +82,8 @@ class Trainer(Copyable):
         self.samples = samples
         self.validation, self.pool = self._set_validation_aside(by_owner)
         self.shares: dict[int, np.ndarray] = {}
+        self.tested_on: dict[int, np.ndarray] = {}
+        """Where devices are false names: all the samples of the member behind each."""
 
         recipe = Recipe(**{key: getattr(settings, key) for key in Recipe.__dataclass_fields__})
         own_loss = settings.loss != CrossEntropy()
@@ -254,9 +256,8 @@ class Trainer(Copyable):
 
     def own_tests(self, devices: Integers, owners: np.ndarray) -> OwnTests:
         """How these devices test a model on their own data."""
-        return self.test.own_tests(
-            [self.shares[each] for each in devices.tolist()], owners.tolist()
-        )
+        held = self.tested_on or self.shares
+        return self.test.own_tests([held[each] for each in devices.tolist()], owners.tolist())
 
     def redrawn(self, streams: RandomStreams) -> "Trainer":
         """A trainer of these devices and samples, with other initial weights."""

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ...agents.devices.names import Names
 from ...agents.game.effort import Effort
 from ...agents.game.environment import Measurement
 from ...federated.detectors import DETECTORS
@@ -45,6 +46,13 @@ class TrainingEnvironment(MarketEnvironment):
             return self
         return replace(self, trainer=self.trainer.redrawn(self.streams), shared=None)
 
+    def under_names(self, names: Names) -> Self:
+        trainer, devices = self.trainer.copy(), self.clients.device
+        whole = (trainer.shares[member] for member in names.member.tolist())
+        trainer.tested_on = dict(zip(devices.tolist(), whole, strict=True))
+        trainer.shares = names.shares(devices, trainer.shares)
+        return replace(self, trainer=trainer)
+
     def _question(self, effort: Effort) -> list[Any] | None:
         """All that a measurement depends on. None if it holds a model, or runs a user's code."""
         has_plug_in = not {type(self.detector), type(self.valuation)} <= _BUILT_IN
@@ -62,7 +70,7 @@ class TrainingEnvironment(MarketEnvironment):
             [trainer.labels, trainer.validation, trainer.shares],
             trainer.learner.initial.values.cpu().numpy(),  # a resumed run brings its own
             [clients.device, clients.owner, clients.tests_on],
-            [effort.claimed, effort.collected, weights, effort.forgery[gives].tolist()],
+            [effort.claimed, effort.trained_on, weights, effort.forgery[gives].tolist()],
             [np.where(gives, each, 0) for each in in_modes],
             [devices.timing.is_neutral, clock.cohort, clock.unbiased_weights],
             [each for each in vars(effort.participation(gives)).values() if each is not clock],

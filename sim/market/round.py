@@ -15,9 +15,11 @@ from ...agents.game.outcome import resolve
 from ...agents.game.settlement import Settlement
 from ...agents.solvers.best_responses import best_responses
 from ..engine.assessment import assess
+from ..engine.planning import with_plans
 from ..engine.population.changes import Changes
 from ..engine.state import State
-from ..engine.transition import advance, amend, begin, calibrate, choose, with_lies
+from ..engine.steps import advance, choose
+from ..engine.transition import amend, begin, calibrate
 from ..errors import blame
 from .bridge.host import Host
 from .bridge.turns import Turns
@@ -58,7 +60,7 @@ class Round:
             self._begin()
             core.move_to(calibrate(core.state))
             with host.link.posting():
-                state, self.game = with_lies(core.state, host.roster.server)
+                state, self.game = with_plans(core.state, host.roster.server)
             self._posted = dict(self.game.terms)
             self._stand_in(state)
 

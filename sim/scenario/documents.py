@@ -46,6 +46,11 @@ def event_table(round_number: int, changes: dict[str, Any], after: TopLevel) -> 
         named = as_table(changes["server"], "") or ()
         checked["server"] = dict.fromkeys(named, "none") | checked["server"]
     table = {"round": round_number} | {key: checked.get(key, "none") for key in changes}
+    if "device" in changes:
+        named = {str(number): as_table(it, "") or () for number, it in changes["device"].items()}
+        table["device"] = {
+            at: {key: checked["device"][at][key] for key in named[at]} for at in named
+        }
     if "devices" in changes:
         table["devices"] = {}
         for name in (name for name in after.devices if name in changes["devices"]):
@@ -64,7 +69,8 @@ def files_needed(settings: TopLevel, groups: Iterable[Group]) -> Iterator[tuple[
         for key in ("payoff", "strategy"):
             for member in group.members(key):
                 yield from FAMILIES[key].sources(member).items()
-    for table in filter(None, (settings, settings.server, settings.imitation, training)):
+    single = (settings.device or {}).values()
+    for table in filter(None, (settings, settings.server, settings.imitation, training, *single)):
         yield from files_of_members(table)
     if training and hasattr(training.dataset, "__qualname__"):
         yield from plugins.source_files(training.dataset).items()

@@ -11,6 +11,7 @@ from pydantic import (
     PlainSerializer,
     PlainValidator,
     PrivateAttr,
+    StrictBool,
     WrapSerializer,
     WrapValidator,
     model_serializer,
@@ -26,6 +27,7 @@ from ..limits import MOST_DEVICES, MOST_MODES
 from .distributions import ANY_NUMBER, OPTIONAL_SPANS, SPANS
 from .families import FAMILIES, PAYOFF, STRATEGY, Family, validator
 from .own_tests import parse_test
+from .principals import NameCount, Principal
 from .tables.devices import DeviceTable, read_table
 
 PRICING = ("cost", "local_optimum")
@@ -128,6 +130,9 @@ class Group(Settings):
     availability: Annotated[Any, *OPTIONAL_SPANS["availability"].field()] = None
     modes: Annotated[dict[str, Annotated[Mode, *_OR_NONE]], *_OR_NONE] = Field(default={})
     privacy_cost: Annotated[Any, *OPTIONAL_SPANS["privacy_cost"].field()] = None
+    principal: Principal = None
+    names: NameCount | tuple[NameCount, ...] | None = None
+    copies: StrictBool | tuple[StrictBool, ...] | None = None
     attributes: dict[str, Annotated[Any, PlainValidator(_attribute), ANY_NUMBER.field()[1]]] = (
         Field(default={})
     )

@@ -79,6 +79,8 @@ def _of_group(group: Group, settings: Scenario, built_in: bool) -> Reasons:
     if set(map(type, strategies)) == {Misreporter} and not settings.imitation:
         idle["reported_cost_factor"] = "a misreporter picks its own"
     yield from ((key, why) for key, why in idle.items() if _is_stated(group, key))
+    if np.any(group.copies) and np.all(np.equal(group.names or 1, 1)) and not settings.device:
+        yield "copies", "it is for devices with several names"
     if group.file and "count" in group.file.attributes:
         why = "a row is one device; repeat it, or give a group that count"
         yield "file's column count", why if built_in else f"only a plug-in can read it, since {why}"

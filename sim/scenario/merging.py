@@ -66,6 +66,8 @@ def merge(base: Any, changes: Any, key: str = "") -> Any:
             whole = not isinstance(change, dict) or {*SIZING, "file", "owners"} & set(change)
             if table and name not in table and not whole:
                 raise ValueError(f"devices: {unknown('group', name, table)}")
+    if key == "device":  # Python may give its numbers as such
+        changes = {str(number): each for number, each in changes.items()}
     if key in _USERS_NAMES:
         return table | {name: merge(table.get(name), changes[name]) for name in changes}
     if any(tag in changes and changes[tag] != table.get(tag) for tag in _TAGS):

@@ -20,6 +20,7 @@ from .merging import as_table, merge
 from .messages import describe
 from .ownership import require_lists_restated, with_owners
 from .places import Places
+from .principals import OneDevice, states_any
 from .shares import resized_shares, with_sizes
 from .sizes import check_sizes
 from .top_level import TopLevel
@@ -43,6 +44,14 @@ class Stage:
             return self.settings.devices
         named = {*self.changes.get("devices", ()), *self.resized}
         return {name: group for name, group in self.settings.devices.items() if name in named}
+
+    @cached_property
+    def changed_devices(self) -> dict[int, dict[str, Any]]:
+        """The keys that it sets for single devices, by their numbers."""
+        tables: dict[str, OneDevice] = self.settings.device or {}
+        named = self.changes.get("device", {}) if self.round else tables
+        keys = {str(number): as_table(each, "") or () for number, each in named.items()}
+        return {int(at): {key: getattr(tables[at], key) for key in keys[at]} for at in keys}
 
 
 class Scenario(TopLevel):
@@ -112,6 +121,12 @@ class Scenario(TopLevel):
         return any(mode.rho for mode in self.all_modes)
 
     @cached_property
+    def has_principals(self) -> bool:
+        """Whether any device ever has a `principal`, or more than one name."""
+        tables = [each for stage in self.stages for each in stage.changed_groups.values()]
+        return states_any([*tables, *(self.stages[-1].settings.device or {}).values()])
+
+    @cached_property
     def ever_keeps_time(self) -> bool:
         """Whether any round does."""
         return any(stage.settings.keeps_time for stage in self.stages)
@@ -160,7 +175,9 @@ class Scenario(TopLevel):
     def members(self, key: str) -> list[Any]:
         """The distinct payoffs or strategies that any device ever has, in a fixed order."""
         groups = (group for stage in self.stages for group in stage.changed_groups.values())
-        return Places(each for group in groups for each in group.members(key)).members
+        single = (it for stage in self.stages for it in stage.changed_devices.values())
+        stated = [each for group in groups for each in group.members(key)]
+        return Places([*stated, *(each[key] for each in single if key in each)]).members
 
     def to_toml(self) -> str:
         """The scenario with every default filled in. Files are named as in a run's `inputs`."""

@@ -4,8 +4,14 @@ from collections.abc import Sequence
 
 from ...agents.dynamics.networks import Ring, ScaleFree, SmallWorld
 from ...agents.solvers.stackelberg import MOST_DEVICES as MOST_STACKELBERG_DEVICES
-from ...agents.strategies import Bandit, Misreporter
-from ..limits import MOST_BANDIT_ARMS, MOST_DEVICE_MODES, MOST_MISREPORT_PAIRS, MOST_NETWORK_TIES
+from ...agents.strategies import Bandit, Misreporter, Planner
+from ..limits import (
+    MOST_BANDIT_ARMS,
+    MOST_DEVICE_MODES,
+    MOST_MISREPORT_PAIRS,
+    MOST_NETWORK_TIES,
+    MOST_PLANNED,
+)
 from .top_level import TopLevel
 
 
@@ -26,8 +32,21 @@ def check_sizes(stages: Sequence[TopLevel], strategies: list[object]) -> None:
             f"the limit for arms × devices is {MOST_BANDIT_ARMS:,}"
         )
     misreports = any(isinstance(each, Misreporter) for each in strategies)
+    horizon = max([0, *(each.horizon for each in strategies if isinstance(each, Planner))])
     for stage in stages:
-        if misreports and (liars := _misreporters(stage)) * stage.size > MOST_MISREPORT_PAIRS:
+        if (
+            horizon
+            and (planners := _following(stage, Planner)) * stage.size * horizon > MOST_PLANNED
+        ):
+            raise ValueError(
+                f"strategy: each of {planners:,} planners imagines {horizon} rounds of all "
+                f"{stage.size:,} devices, and the limit for planners × horizon × devices is "
+                f"{MOST_PLANNED:,}"
+            )
+        if (
+            misreports
+            and (liars := _following(stage, Misreporter)) * stage.size > MOST_MISREPORT_PAIRS
+        ):
             raise ValueError(
                 f"strategy: each of {liars:,} misreporters has the server post again for all "
                 f"{stage.size:,} devices, and the limit for misreporters × devices is "
@@ -48,15 +67,15 @@ def _ties_per_node(stage: TopLevel) -> int:
     return min(network.links, stage.size) if isinstance(network, ScaleFree) else 0
 
 
-def _misreporters(stage: TopLevel) -> int:
-    """How many there can be. Under imitation, every device may become one."""
+def _following(stage: TopLevel, kind: type) -> int:
+    """How many devices can have a kind of strategy. Under imitation, every one may take it."""
     if stage.imitation:
         return stage.size
-    count = 0
+    count = sum(isinstance(each.strategy, kind) for each in (stage.device or {}).values())
     for group in stage.devices.values():
         listed = group.value("strategy")
         if isinstance(listed, tuple):
-            count += sum(isinstance(each, Misreporter) for each in listed)
-        elif isinstance(listed, Misreporter):
+            count += sum(isinstance(each, kind) for each in listed)
+        elif isinstance(listed, kind):
             count += group.size
     return count

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Annotated, Any
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from ...agents.base import Settings, unknown
 from ...agents.devices.resources import RESOURCES, Resource
@@ -13,6 +13,7 @@ from ...agents.game.spot_check import SpotCheck
 from ..limits import MOST_DEVICES, MOST_ROUNDS
 from .families import DETECTOR, MECHANISM, VALUATION, validator
 from .groups import Group
+from .principals import OneDevice, numbered
 from .sections import (
     CurveSettings,
     ImitationSettings,
@@ -26,6 +27,7 @@ from .sections import (
 _CHANGEABLE = (
     "mechanism",
     "devices",
+    "device",
     "server",
     "dynamics",
     "imitation",
@@ -44,6 +46,7 @@ class TopLevel(Settings):
     rounds: int = Field(default=30, ge=1, le=MOST_ROUNDS)
     population: int | None = Field(default=None, ge=1, le=MOST_DEVICES)
     devices: dict[str, Group]
+    device: Annotated[dict[str, OneDevice] | None, BeforeValidator(numbered)] = None
     mechanism: Annotated[Any, *MECHANISM.field()]
     server: ServerSettings = ServerSettings()
     stackelberg: Stackelberg | None = None

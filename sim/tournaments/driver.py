@@ -7,10 +7,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from ...analysis.metrics.standings import EXPLOITS
 from ...analysis.store.files import FolderError
 from ...analysis.store.folder import Folder
 from ...analysis.store.leagues import League
-from ..auditing.figures import GAIN_FROM_LYING
 from ..errors import MarketWarning, ScenarioError, warn
 from ..limits import MOST_SWEEP_RUNS
 from ..scenario.loading import load_scenario
@@ -129,7 +129,7 @@ def _searches(lineup: Lineup, here: bool) -> tuple[list[Search], Refusals]:
                 ) from error
             refusals[at, there] = str(error)
         else:
-            searches.append(Search(question, home, name, also_audited=(GAIN_FROM_LYING,)))
+            searches.append(Search(question, home, name, also_audited=EXPLOITS))
     return searches, refusals
 
 

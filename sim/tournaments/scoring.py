@@ -1,5 +1,6 @@
 """From the searches of a tournament to its league's files."""
 
+import math
 from collections.abc import Iterator
 from itertools import product
 from typing import Any
@@ -7,13 +8,12 @@ from typing import Any
 import pandas as pd
 
 from ...analysis.metrics.answers import axis_in_words, setting_in_words
-from ...analysis.metrics.standings import measures_for, standings
+from ...analysis.metrics.standings import EXPLOITS, measures_for, standings
 from ...analysis.report.league import league_as_latex, league_as_markdown, render_league
 from ...analysis.store.designs import Design, load_design
 from ...analysis.store.files import write_whole
 from ...analysis.store.frames import write_table
 from ...analysis.store.leagues import FILES, League, load_league
-from ..auditing.figures import GAIN_FROM_LYING
 from ..searches.cautions import OPEN_EDGE
 from ..sweeps.summary import mixed_versions
 from .lineup import Lineup
@@ -78,7 +78,7 @@ def save_league(lineup: Lineup, refusals: Refusals) -> League:
 
 def _why_unscored(search: Design, goal: str) -> str:
     """A mean over only the runs that went well would not be fair."""
-    needed = (it for it in measures_for(goal) if it != GAIN_FROM_LYING or it == goal)  # if untested
+    needed = (it for it in measures_for(goal) if it not in EXPLOITS or it == goal)  # if untested
     if missing := [it for it in needed if it not in set(search.best["measure"])]:
         errors = search.runs.loc[search.runs["error"] != ""].sort_values("fresh")["error"]
         return (
@@ -106,7 +106,7 @@ def _entry(search: Design | None, left_out: str) -> dict[str, Any]:
 
 def _scored(search: Design, folder: str, goal: str) -> Iterator[dict[Any, Any]]:
     for row in search.runs.loc[search.runs["fresh"]].to_dict("records"):
-        figures = {name: row[name] for name in (*measures_for(goal), "collapsed")}
+        figures = {name: row.get(name, math.nan) for name in (*measures_for(goal), "collapsed")}
         yield {"seed": row["seed"], "run": f"{folder}/{row['run']}"} | figures
 
 

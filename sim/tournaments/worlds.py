@@ -23,7 +23,16 @@ from ..scenario.scenario import Scenario
 from ..sweeps.cells import checkable
 from .entrants import Named
 
-STANDARD = ("honest", "skewed", "noisy", "misreporters", "cheats", "imitation")
+STANDARD = (
+    "honest",
+    "skewed",
+    "noisy",
+    "misreporters",
+    "cheats",
+    "imitation",
+    "planners",
+    "collusion",
+)
 """Each is the preset `world_NAME`."""
 _PLACE_HOLDER = "equal_share"
 

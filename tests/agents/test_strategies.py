@@ -31,7 +31,12 @@ SENSELESS = {(s, m) for s in ("fixed", "reciprocator", "grim_trigger") for m in 
 }
 
 
+STEPS = [{"contribution": 200, "rounds": 2}, {"reports": {"cost": 2}}, {"contribution": "stay_out"}]
+PARAMETERS = {"script": {"actions": STEPS, "repeat": True}, "planner": {"horizon": 2}}
+
+
 def mixed(strategy, mechanism, **keys):
+    strategy = {"name": strategy} | PARAMETERS.get(strategy, {})
     changes = {
         "devices.all.strategy": [strategy, strategy, "best_response", "best_response"],
         "devices.all.capacity": [600, 300, 600, 600],

@@ -10,7 +10,7 @@ import pytest
 import torch
 from fedmarket.analysis import intervals, load_run, load_sweep
 from fedmarket.sim import audit, load_scenario, run, sweep
-from markets import assert_as_recorded
+from markets import NO_EXPLOITS, assert_as_recorded
 
 RELEASE = Path(__file__).parents[1] / "fixtures/release_1"
 TRAINED = ("learning", "architecture")
@@ -30,7 +30,7 @@ def test_tables_and_audits_are_as_recorded(name, tmp_path):
     result = run(load_scenario(file, upgrade), tmp_path)
     assert_as_recorded(result.rounds, recorded(name, "rounds"))
     assert_as_recorded(result.agents, recorded(name, "agents"))
-    found = json.loads(audit(tmp_path).to_json())
+    found = json.loads(audit(tmp_path, **NO_EXPLOITS).to_json())
     for figure, before in json.loads((RELEASE / f"tables/{name}/audit.json").read_text()).items():
         if figure == "notes":
             assert set(before) <= set(found["notes"])

@@ -70,19 +70,16 @@ def test_it_finds_devices_let_down_by_training_without_training_again(tmp_path, 
     assert found.settled_at is not None
 
 
-def test_it_finds_the_auction_truthful_rational_and_within_budget():
+def test_it_finds_the_auction_truthful_about_cost_rational_and_within_budget():
     found = audit(run("auction"))
-    assert (found.max_misreport_gain, found.most_tempted_device, found.below_alone_share) == (
-        0,
-        None,
-        0,
-    )
+    assert found.misreport_gains["cost"] == found.below_alone_share == 0
+    assert "its capacity; no lie about cost was found to pay" in str(found)
     assert found.payments <= 1.5 + 1e-12
 
 
 @pytest.mark.slow
 def test_a_large_population_is_sampled_and_it_says_so(monkeypatch):
-    monkeypatch.setattr("fedmarket.sim.auditing.audit.MOST_AUDITED", 10)
+    monkeypatch.setattr("fedmarket.sim.auditing.lies._MOST_LIARS", 10)
     found = audit(run(load_scenario("contract", {"rounds": 2})))
     assert "sample of 10 of the 1,000 devices" in str(found)
     assert json.loads(found.to_json())["best_welfare"] is None

@@ -37,7 +37,7 @@ def test_training_finds_a_false_belief(cli):
     later = audit("run")
     assert later.measured_regret == found["measured_regret"]
     report("run", "page.html")
-    question, short, figures = later.answers()[-1]
+    question, short, figures = later.answers()[7]
     assert (question, short) == ("Does training find regret?", "yes")
     assert figures.split(";")[0] in Path("page.html").read_text(encoding="utf-8")
 

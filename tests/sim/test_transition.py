@@ -19,15 +19,9 @@ from fedmarket.sim.auditing.last_round import last_round
 from fedmarket.sim.copying import Copyable
 from fedmarket.sim.engine.components import COMPONENTS
 from fedmarket.sim.engine.lifecycle import saved, started
-from fedmarket.sim.engine.transition import (
-    advance,
-    begin,
-    calibrate,
-    choose,
-    open_round,
-    play_round,
-)
-from markets import EVERYTHING, assert_same_tables, assert_sound, last, stop_after
+from fedmarket.sim.engine.steps import advance, choose, open_round
+from fedmarket.sim.engine.transition import begin, calibrate, play_round
+from markets import EVERYTHING, NO_EXPLOITS, assert_same_tables, assert_sound, last, stop_after
 
 MARKETS = [
     ["owners", "own tests", "by class", "pay by value", "turnover"],
@@ -38,6 +32,8 @@ MARKETS = [
     ["deliver", "variables", "right labels", "shapley"],
     ["contract", "latency", "continues"],
     ["stackelberg", "worth by mode", "share"],
+    ["owners", "own tests", "principal", "split", "copies", "privacy cost", "reputation"],
+    ["continues", "copies", "script", "planner", "duplicates", "banzhaf", "turnover"],
 ]
 
 
@@ -109,9 +105,10 @@ def test_a_resumed_run_equals_an_unbroken_one_and_is_audited_as_played(scenario,
     assert_sound(whole := run(scenario))
     stop_after(scenario, folder := tmp_path / "run", 2)
     assert_same_tables(run(scenario, folder, resume=True), whole)
-    assert audit(folder) == audit(whole)
+    bounds = NO_EXPLOITS if scenario.stackelberg else {"group": 2, "names": 2, "horizon": 2}
+    assert audit(folder, **bounds) == audit(whole, **bounds)
     again = last_round(whole)
-    regret = expectations(again.game, again.choice, last(whole))[1]
+    regret = expectations(again.game, again.choice, last(whole))[1] * again.has_one_name
     np.testing.assert_allclose(regret, last(whole, "regret"), atol=1e-12)
 
 

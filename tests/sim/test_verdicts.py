@@ -5,7 +5,7 @@ import pytest
 from fedmarket import analysis
 from fedmarket.agents import Mechanism
 from fedmarket.sim import audit, load_scenario, run
-from markets import EVERYTHING, SQRT, four, trained
+from markets import EVERYTHING, NO_EXPLOITS, SQRT, four, trained
 
 
 def answers(found):
@@ -142,7 +142,17 @@ def test_a_cost_of_zero_tests_no_lie():
 )
 def test_what_could_not_have_come_out_otherwise_is_not_tested(scenario, questions):
     said = answers(audit(run(scenario)))
+    if "Is it an equilibrium?" in questions:
+        questions = questions | set(list(said)[-4:])  # those about exploits
     assert {question for question in said if said[question][0] == "not tested"} == questions
+
+
+class Remembering(Mechanism):
+    def first_memory(self):
+        return {"seen": 0.0}
+
+    def rule(self, terms, own, contribution, totals, accuracy):
+        return accuracy, 0.0
 
 
 class Grudge(Mechanism):
@@ -157,7 +167,7 @@ class Grudge(Mechanism):
     ("scenario", "verdict"),
     [
         (on_curve({"name": "auction", "budget": 1}, payoff="none"), "yes"),
-        (on_curve({"name": "reputation_auction", "budget": 1}, payoff="none"), "for one round"),
+        (on_curve(Remembering(), payoff="none"), "for one round"),
         (on_curve(Grudge()), "for one round"),
         (
             trained({"training.continues": True, "rounds": 8}, mechanism="equal_share"),
@@ -171,7 +181,7 @@ def test_one_round_is_no_plain_yes_where_the_past_matters(scenario, verdict):
 
 
 def test_a_server_that_only_looks_ahead_has_no_memory():
-    assert audit(run(on_curve("posted_price"))).carries_over is None
+    assert audit(run(on_curve("posted_price")), **NO_EXPLOITS).carries_over is None
     assert audit(run(on_curve({"name": "posted_price", "price": "learn"}))).carries_over
 
 

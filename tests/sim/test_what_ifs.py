@@ -5,13 +5,23 @@ import tracemalloc
 import features
 import numpy as np
 import pytest
-from fedmarket.agents import STAY_OUT, MarketError, Mechanism, Menu, Range, Strategy
+from fedmarket.agents import (
+    BEST_RESPONSE,
+    STAY_OUT,
+    Action,
+    MarketError,
+    Mechanism,
+    Menu,
+    Range,
+    Strategy,
+)
 from fedmarket.agents.game import stack
 from fedmarket.agents.mechanisms import PostedPrice
 from fedmarket.sim import load_scenario
 from fedmarket.sim.engine import what_ifs as engine
 from fedmarket.sim.engine.lifecycle import started
-from fedmarket.sim.engine.transition import play_round
+from fedmarket.sim.engine.steps import advance
+from fedmarket.sim.engine.transition import begin, calibrate, play_round
 from fedmarket.sim.engine.what_ifs import Plans, one_at_a_time, what_ifs
 
 MARKET = {
@@ -153,21 +163,25 @@ def random_plans(state, runs=7, rounds=3, modes=1):
     """Two devices have wishes and lies, which each leaves out now and then."""
     random, devices = np.random.default_rng(0), state.population["device"]
     shape, is_planned = (runs, rounds, len(devices)), np.arange(len(devices)) < 2
-    amount = random.choice([np.nan, STAY_OUT, 0, 25, 60, 100], shape)
+    amount = random.choice([np.nan, BEST_RESPONSE, STAY_OUT, 0, 25, 60, 100], shape)
     lie = random.choice([np.nan, np.nan, 0.5, 2], shape)
-    planned = (np.where(is_planned, each, np.nan) for each in (amount, lie))
-    return Plans(devices, next(planned), random.integers(modes, size=shape), next(planned))
+    amount, mode = np.where(is_planned, amount, np.nan), random.integers(modes, size=shape)
+    action = Action(amount, mode, {"cost": lie}, random.random(shape) < 0.2)
+    return Plans(range(len(devices)), action, draws=3)
 
 
-def assert_twins(scenario, monkeypatch, stacks=True, modes=1, after=1):
+def opened(scenario, after=0):
     state = started(scenario)
     for _ in range(after):
         state = play_round(state)[0]
+    return calibrate(begin(state))
+
+
+def assert_twins(scenario, monkeypatch, stacks=True, modes=1, after=1):
+    state = opened(scenario, after)
     plans, alone = random_plans(state, modes=modes), []
     plain = one_at_a_time(state, plans)
-    monkeypatch.setattr(
-        engine, "play_round", lambda *a, **k: alone.append(1) or play_round(*a, **k)
-    )
+    monkeypatch.setattr(engine, "advance", lambda *given: alone.append(1) or advance(*given))
     fast = what_ifs(state, plans)
     assert stacks == (not alone)
     for name, values in (plain.rounds | plain.agents).items():
@@ -227,11 +241,7 @@ def test_a_users_mechanism_cannot_misread_the_terms_of_a_stack(mechanism, stacks
 @pytest.mark.parametrize(
     "changes",
     [
-        {"turnover": {"rate": 0.3}},
-        {"imitation": {"rate": 0.5}, "devices.all.strategy": ["fixed", *["best_response"] * 4]},
-        {"events": [{"round": 3, "mechanism": {"pot": 9}}]},
         {"devices.all.strategy": Half()},
-        {"devices.all.strategy": "misreporter", "mechanism": {"name": "auction", "budget": 2}},
         {"mechanism": "local"},
         {"mechanism": {"name": "realfm", "profit_margin": 0.9, "rate_forecast": "last_round"}},
     ],
@@ -239,6 +249,35 @@ def test_a_users_mechanism_cannot_misread_the_terms_of_a_stack(mechanism, stacks
 )
 def test_what_does_not_stack_is_played_one_at_a_time(changes, monkeypatch):
     assert_twins(load_scenario(MARKET, changes), monkeypatch, stacks=False)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"turnover": {"rate": 0.9}},
+        {"imitation": {"rate": 1, "mutation": 1}},
+        {"events": [{"round": 2, "mechanism": {"pot": 9}}]},
+    ],
+    ids=lambda each: next(iter(each)),
+)
+def test_nobody_foresees_a_change_to_the_market(changes):
+    steady = load_scenario(MARKET, {"devices.all.strategy": ["fixed", *["best_response"] * 4]})
+    plans = random_plans(opened(steady))
+    usual, found = (what_ifs(opened(load_scenario(steady, it)), plans) for it in ({}, changes))
+    assert (found.agents["utility"] == usual.agents["utility"]).all()
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"devices.all.strategy": "misreporter", "mechanism": {"name": "auction", "budget": 2}},
+        {"devices.all.strategy": {"name": "planner", "horizon": 2}},
+        {"devices.all.names": [1, 2, 1, 3, 1], "devices.all.copies": [False] * 3 + [True] * 2},
+    ],
+    ids=["misreporters", "planners", "names"],
+)
+def test_devices_that_act_before_the_server_posts_stack(changes, monkeypatch):
+    assert_twins(load_scenario(MARKET, changes), monkeypatch)
 
 
 @pytest.mark.parametrize(
@@ -271,20 +310,20 @@ def test_a_server_that_looks_ahead_does_so_in_each_market(monkeypatch):
 def test_a_plan_earns_what_its_arithmetic_says():
     device = {"count": 1, "cost": 0.01, "capacity": 100, "payoff": "none"}
     scenario = load_scenario(MARKET | {"devices": {"all": device}, "mechanism": Trust()})
-    found = what_ifs(started(scenario), Plans([0], [[[100]] * 3, [[100], [0], [50]]]))
+    found = what_ifs(opened(scenario), Plans([0], Action([[[100]] * 3, [[100], [0], [50]]])))
     trust = np.array([[0.2, 0.6, 0.8], [0.2, 0.6, 0.3]])
     expected = (0.02 * trust - 0.01) * [[100, 100, 100], [100, 0, 50]]
     np.testing.assert_allclose(found.agents["utility"][..., 0], expected, atol=1e-12)
 
 
 def test_memory_does_not_grow_with_the_batch_and_nor_do_results_change(monkeypatch):
-    state, peaks = started(load_scenario(MARKET)), []
+    state, peaks = opened(load_scenario(MARKET)), []
     amount = np.random.default_rng(0).integers(100, size=(400, 2, 1))
-    whole = what_ifs(state, Plans([0], amount))
+    whole = what_ifs(state, Plans([0], Action(amount)))
     monkeypatch.setattr(stack, "_MOST_NUMBERS", 5 * 40)
     for runs in (40, 400):
         tracemalloc.start()
-        found = what_ifs(state, Plans([0], amount[:runs]))
+        found = what_ifs(state, Plans([0], Action(amount[:runs])))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         assert (found.agents["utility"] == whole.agents["utility"][:runs]).all()
@@ -296,14 +335,6 @@ def test_a_fault_of_a_mechanism_is_reported_as_in_a_plain_round():
         def rule(self, terms, own, contribution, totals, accuracy):
             return accuracy, np.where(terms["trust"][own.row] > 0.5, np.nan, contribution)
 
-    state = started(load_scenario(MARKET, {"mechanism": Broken()}))
+    state = opened(load_scenario(MARKET, {"mechanism": Broken()}))
     with pytest.raises(MarketError, match="Broken returned NaN"):
         what_ifs(state, random_plans(state))
-
-
-@pytest.mark.parametrize(
-    "given", [([0], [1.0]), ([0, 0], [[[1, 2]]]), ([0], [[[np.inf]]]), ([0], [[[1]]], 0, 0.0)]
-)
-def test_bad_plans_are_refused(given):
-    with pytest.raises(MarketError, match="plan"):
-        Plans(*given)

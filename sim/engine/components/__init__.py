@@ -10,6 +10,7 @@ from .detection import Detection
 from .look_ahead import LookAhead
 from .modes import DeviceModes
 from .own_tests import OwnTesting
+from .principals import Principals
 from .privacy import Privacy
 from .server_memory import ServerMemory
 from .time import Time
@@ -29,6 +30,7 @@ COMPONENTS: tuple[type[Component], ...] = (
     LookAhead,
     Delivery,
     ServerMemory,
+    Principals,
 )
 """The order in which hooks are called. So beliefs are layered: modes, time, and warm start."""
 

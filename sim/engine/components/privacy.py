@@ -39,9 +39,8 @@ class Privacy(Component):
 
     def by_device(self, state: State, outcome: Outcome) -> ByDevice:
         spent = self._after(state, outcome)
-        if calibration := state.source.calibration:
-            shares = (calibration.trainer.shares[each] for each in state.truth.device.tolist())
-            spent = np.array([spent[share].max(initial=0) for share in shares])
+        if state.source.calibration:
+            spent = np.array([spent[share].max(initial=0) for share in _shares(state)])
         return {"rho": _spent(outcome), "epsilon": epsilon_of(spent)}
 
     def after_round(self, state: State, outcome: Outcome) -> None:
@@ -60,18 +59,28 @@ class Privacy(Component):
 
     def _after(self, state: State, outcome: Outcome) -> Floats:
         """The ledger with this round in it."""
-        rho, collected, devices = _spent(outcome), outcome.effort.collected, state.truth.device
+        rho, collected, devices = _spent(outcome), outcome.effort.trained_on, state.truth.device
         if not state.source.calibration:
             uncounted = np.where(devices < state.first_newcomer, np.inf, 0.0)
             before = state.population.records.get(_RECORD, uncounted)
+            if names := state.truth.names:  # each copy gives the same samples away again
+                rho = np.where(names.copies, state.truth.members.sum(rho), rho)
             return np.where(np.isnan(before), 0.0, before) + rho
         trainer, spent = state.source.calibration.trainer, self._by_sample.copy()
         if not len(spent):
             spent = np.full(len(trainer.labels), np.inf if state.round else 0.0)
-        for row in np.flatnonzero(collected):
-            spent[trainer.shares[int(devices[row])][: int(collected[row])]] += rho[row]
+        for share, count, own in zip(_shares(state), collected, rho, strict=True):
+            spent[share[: int(count)]] += own
         return spent
 
 
+def _shares(state: State) -> list[np.ndarray]:
+    """Each device's samples."""
+    assert state.source.calibration
+    held, truth = state.source.calibration.trainer.shares, state.truth
+    held = truth.names.shares(truth.device, held) if truth.names else held
+    return [held[each] for each in truth.device.tolist()]
+
+
 def _spent(outcome: Outcome) -> Floats:
-    return np.where(outcome.effort.collected > 0, outcome.game.truth.rho, 0.0)
+    return np.where(outcome.effort.trained_on > 0, outcome.game.truth.rho, 0.0)

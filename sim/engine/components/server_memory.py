@@ -18,11 +18,11 @@ from ....agents.game.stack import OfEachMarket, alike
 from ...scenario.scenario import Scenario
 from ..columns import EVERY_AGENTS_COLUMN, NUMBER, VALUES, Tables
 from ..population.membership import SETTINGS
-from ..population.table import under
+from ..population.table import OF_THE_SERVER, under
 from ..record import ByDevice
 from ..state import Component, State
 
-_SERVER, _LAST = "server/", "last/"
+_SERVER, _LAST = OF_THE_SERVER
 
 
 class ServerMemory(Component):

@@ -71,13 +71,22 @@ class Values(Component):
         last = truth.in_modes(population.last_modes())
         self.forecast = records.forecast(self.scale, belief, last, population["choice"])
 
-    def before_stacked_round(self, state: State) -> None:
+    def before_imagined_round(self, state: State) -> None:
         assert self.forecast
         last, choice = (
             state.truth.in_modes(state.population.last_modes()),
             state.population["choice"],
         )
         self.forecast = self.forecast.counted(as_expectation(state.belief), last, choice)
+
+    def after_naming(self, state: State) -> None:
+        assert self.forecast and state.truth.names
+        rows = self.forecast.devices.searchsorted(state.truth.names.member)
+        own = {
+            "correction": self.forecast.correction[:, rows],
+            "counts": self.forecast.counts[rows],
+        }
+        self.forecast = replace(self.forecast, devices=state.truth.device, **own)
 
     def inform(self, state: State) -> dict[str, Any]:
         return {"values": self.forecast}

@@ -61,11 +61,22 @@ class WarmStarting(Component):
     def before_round(self, state: State) -> None:
         rate = self._rate.following(*self._rounds.T) if self._rate else _AT_ONCE
         devices, (start, for_each) = state.truth.device, _accuracies(state, self.model)
+        state.belief = WarmStart(as_expectation(state.belief), rate, start, devices, for_each)
+        self.before_imagined_round(state)
+
+    def before_imagined_round(self, state: State) -> None:
+        assert isinstance(state.belief, WarmStart)
         if last := self._believed:
             start, was = last.measurement.accuracy, last.game.truth.device
             own = np.broadcast_to(last.measurement.model_accuracy, len(was))
-            for_each = np.interp(devices, was, own, right=start)
-        state.belief = WarmStart(as_expectation(state.belief), rate, start, devices, for_each)
+            for_each = np.interp(state.belief.devices, was, own, right=start)
+            state.belief = replace(state.belief, start=start, start_as_tested=for_each)
+
+    def after_naming(self, state: State) -> None:
+        belief, truth = state.belief, state.truth
+        assert isinstance(belief, WarmStart) and truth.names
+        for_each = belief.start_as_tested[belief.devices.searchsorted(truth.names.member)]
+        state.belief = replace(belief, devices=truth.device, start_as_tested=for_each)
 
     def equip(self, state: State) -> dict[str, Any]:
         return {"start": self.model}

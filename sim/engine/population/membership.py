@@ -10,13 +10,14 @@ from ....agents.random_streams import RandomStreams
 from ...scenario.distributions import ANY_NUMBER, OPTIONAL_SPANS, SPANS, Distribution
 from ...scenario.groups import PRICING, SIZING, Group
 from ...scenario.merging import as_table
+from ...scenario.principals import BEHIND
 from ...scenario.scenario import Scenario, Stage
 from .kinds import KINDS
 from .table import ATTRIBUTE, Population, as_stored
 
 SETTINGS = (*SPANS, "keeps_model", "falls_back", "tests_on", *KINDS)
 """The keys of a group that each become a column."""
-_KEYS = (*SETTINGS, "attributes", *OPTIONAL_SPANS)
+_KEYS = (*SETTINGS, "attributes", *OPTIONAL_SPANS, *BEHIND)
 _SPANS = SPANS | OPTIONAL_SPANS
 
 
@@ -45,6 +46,19 @@ def apply_stage(population: Population, stage: Stage) -> None:
             taken = population["seat"][rows] if len(rows) else []
             vacant = np.setdiff1d(np.arange(group.size), taken)
             _admit(population, name, group, vacant[: group.size - len(rows)], streams)
+
+
+def apply_to_single_devices(population: Population, stage: Stage) -> list[int]:
+    """Set what a stage says of devices by their numbers. Returns those that are not there."""
+    absent = []
+    for number, keys in stage.changed_devices.items():
+        if not len(rows := np.flatnonzero(population["device"] == number)):
+            absent.append(number)
+            continue
+        for key, value in keys.items():
+            value = population.kinds.place_of(key, value) if key in KINDS else value
+            population.change(rows, {key: np.array([value])})
+    return absent
 
 
 def renumbered_modes(before: Scenario, stage: Stage) -> list[str]:
@@ -86,7 +100,7 @@ def turn_over(population: Population, settings: Scenario, streams: RandomStreams
 def _redrawn(keys: set[str]) -> Collection[str]:
     """The keys to draw again when these change. A cost and a local optimum replace each other."""
     if "file" in keys:
-        return _KEYS
+        return keys | set(_KEYS).difference(BEHIND)
     return keys | set(PRICING) if keys & set(PRICING) else keys
 
 
@@ -149,6 +163,9 @@ def _draw(
         elif key in OPTIONAL_SPANS:
             if key in population.optional:
                 drawn[key] = column(key, population.optional[key] if value is None else value)
+        elif key in BEHIND:
+            if population.behind:
+                drawn[key] = column(key, BEHIND[key] if value is None else value)
         elif key in KINDS:
             places = {id(kind): population.kinds.place_of(key, kind) for kind in group.members(key)}
             listed = value if isinstance(value, tuple) else (value,)

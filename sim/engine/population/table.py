@@ -9,6 +9,7 @@ from ....agents.base import Booleans, Floats, Integers
 from ....agents.devices.timing import UNTIMED
 from ...copying import Copyable
 from ...environments.base import ClientData
+from ...scenario.principals import BEHIND
 from ...scenario.scenario import Scenario
 from .kinds import Kinds
 
@@ -16,7 +17,10 @@ ATTRIBUTE = "attribute/"
 """What the column of one of the user's own attributes starts with."""
 VALUE_RECORD = "value/"
 """What the records start with from which a device foresees its value."""
-_MODE = "mode/"
+OF_THE_SERVER = ("server/", "last/")
+"""What those start with in which the server remembers a device, and its last round."""
+_MODE, _REPORT = "mode/", "report/"
+_ALIASING = {"alias_of": -1, "alias": 0}
 Columns = Mapping[str, np.ndarray]
 
 
@@ -44,6 +48,9 @@ class Population(Copyable):
     - `choice`, its latest, or NaN before its first;
     - `lie`, the factor on its cost that its strategy reports, or NaN.
 
+    A run with principals also has the keys in `BEHIND`. A false name has a row, with its member's
+    settings, that one's number as `alias_of`, and its own place among the names as `alias`.
+
     A column is never changed in place, only replaced. So whoever holds one, such as the log or a
     snapshot, keeps what it saw.
     """
@@ -57,6 +64,8 @@ class Population(Copyable):
         """Each attribute's value for the devices that lack it."""
         self.optional = _optional_keys(scenario)
         """The keys that only some runs have columns for, each with its neutral value."""
+        self.behind = BEHIND | _ALIASING if scenario.has_principals else {}
+        """The columns that say who is behind a device, if the run has them, as they start."""
         self.memory: dict[str, np.ndarray] = {}
         """The strategies' arrays. Devices are the last axis."""
         self.records: dict[str, Floats] = {}
@@ -120,6 +129,7 @@ class Population(Copyable):
             "node": np.full(count, -1),
             "choice": np.full(count, np.nan),
             "lie": np.full(count, np.nan),
+            **{key: np.full(count, value) for key, value in self.behind.items()},
             **settings,
         }
         self._next_number += count
@@ -139,6 +149,43 @@ class Population(Copyable):
         self.memory = {key: values[..., stays] for key, values in self.memory.items()}
         self.records = {key: values[stays] for key, values in self.records.items()}
 
+    def allow_principals(self) -> None:
+        """Add the columns that say who is behind a device, where the scenario has no need."""
+        self.behind = BEHIND | _ALIASING
+        blank = {key: np.full(len(self), value) for key, value in self.behind.items()}
+        self._columns = blank | self._columns
+
+    def add_aliases(self, earlier: "Population | None") -> Integers:
+        """Give each real member the false names that it should have, with the past that they had
+        in an `earlier` population. Returns, for each row, the one that its member had until now.
+        """
+        rows = np.arange(len(self)).repeat(self["names"])
+        place = np.arange(len(rows)) - rows.searchsorted(rows)
+        self.keep(rows)
+        aliases, member = np.flatnonzero(place), self["device"]
+        self._columns |= {"alias_of": np.where(place > 0, member, -1), "alias": place}
+        self.forget_reputation(aliases)
+        were = zip(earlier["alias_of"], earlier["alias"], strict=True) if earlier else ()
+        known = {name: row for row, name in enumerate(were)}
+        old = np.array([known.get((member[at], place[at]), -1) for at in aliases], dtype=np.int64)
+        self._write("device", aliases[old < 0], self.next_numbers(count := int((old < 0).sum())))
+        self._next_number += count
+        if earlier:
+            self._take_past(aliases[old >= 0], earlier, old[old >= 0])
+        self.keep(order := np.argsort(self["device"]))
+        return rows[order]
+
+    def _take_past(self, rows: Integers, other: "Population", theirs: Integers) -> None:
+        """Give some rows the numbers, choices and records of another population's."""
+        for key in "device", "choice", "lie":
+            self._write(key, rows, other[key][theirs])
+        self.records = {key: values.copy() for key, values in self.records.items()}
+        for key in self.records.keys() & other.records.keys():
+            self.records[key][rows] = other.records[key][theirs]
+        goes_on = self["strategy"][rows] == other["strategy"][theirs]
+        for key in self.memory.keys() & other.memory.keys():
+            self.memory[key][..., rows[goes_on]] = other.memory[key][..., theirs[goes_on]]
+
     def change(self, rows: Integers, settings: Columns) -> None:
         """Give some devices other settings."""
         for key, values in settings.items():
@@ -151,6 +198,10 @@ class Population(Copyable):
                 self._adopt(rows, values)
             else:
                 self._write(key, rows, values)
+
+    def reset_strategies(self, strategy: Any) -> None:
+        """Give all the devices one strategy, without a look at those that they had."""
+        self._columns["strategy"] = np.full(len(self), self.kinds.place_of("strategy", strategy))
 
     def take_sizes(self, dealt: ClientData) -> None:
         """Note the sizes that were filled in when the data was dealt."""
@@ -175,9 +226,26 @@ class Population(Copyable):
         self.take_modes(np.where(np.isin(np.arange(len(self)), rows), 0, self.last_modes()))
         self._forget_memory(rows)
 
-    def take_lies(self, lies: Floats) -> None:
-        """Note the factors that strategies put on their devices' costs."""
-        self._columns["lie"] = lies
+    def lies(self, key: str) -> Floats:
+        """The factors that strategies put on their devices' true values of a key, or NaN."""
+        if key == "cost":
+            return self["lie"]
+        return self.records.get(_REPORT + key, np.full(len(self), np.nan))
+
+    def other_lies(self) -> dict[str, Floats]:
+        """The factors on whatever any device lies about besides its cost, by key."""
+        return {key: np.nan_to_num(it, nan=1) for key, it in under(_REPORT, self.records).items()}
+
+    def take_lies(self, lies: Floats, key: str = "cost") -> None:
+        """Note every device's factor on a key."""
+        if key == "cost":
+            self._columns["lie"] = lies
+        else:
+            self.take_records(_REPORT + key, {} if np.isnan(lies).all() else {"": lies})
+
+    def forget_reputation(self, rows: Integers) -> None:
+        """Let the server know no more of these devices than of newcomers."""
+        self._forget_records(OF_THE_SERVER, rows)
 
     def take_records(self, prefix: str, records: Mapping[str, Floats]) -> None:
         """Put these in the place of all the records that start with `prefix`."""
@@ -210,7 +278,9 @@ class Population(Copyable):
         """Go back to a checkpoint. Columns that only a later event brings are blank."""
         count = len(saved["columns"]["device"])
         blank = {ATTRIBUTE + name: np.full(count, value) for name, value in self.blanks.items()}
-        blank |= {key: np.full(count, value) for key, value in self.optional.items()}
+        blank |= {
+            key: np.full(count, value) for key, value in (self.optional | self.behind).items()
+        }
         self._columns = blank | saved["columns"]
         self.memory = _shared(saved["memory"])
         self.records = saved["records"]
@@ -238,7 +308,14 @@ class Population(Copyable):
         )
         self._write("strategy", rows, strategy)
         self._write("lie", rows, np.nan)
+        self._forget_records((_REPORT,), rows)
         self._forget_memory(rows)
+
+    def _forget_records(self, prefixes: tuple[str, ...], rows: Integers) -> None:
+        known = {key: it.copy() for key, it in self.records.items() if key.startswith(prefixes)}
+        for values in known.values():
+            values[rows] = np.nan
+        self.records = self.records | known
 
     def _forget_memory(self, rows: Integers) -> None:
         for name, values in self.memory.items():

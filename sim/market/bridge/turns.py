@@ -11,7 +11,7 @@ import numpy as np
 
 from ....agents import STAY_OUT, Choice, Device, Situation
 from ....agents.base import Floats, Integers, MarketError
-from ....agents.dynamics.play import Turn
+from ....agents.dynamics.turns import Turn
 from ....agents.game.actions import as_choice
 from ..records.logbook import Logbook
 

@@ -104,6 +104,8 @@ def _each_distinct(sheet: Sheet, column: str, read: Callable[[str], Any]) -> tup
 def _attribute(sheet: Sheet, name: str) -> np.ndarray:
     """Numbers, with NaN for empty cells, if that is all that the column holds. Else text."""
     absent = [key for key in _KEYS if key not in sheet.cells]
+    if name == "principal":
+        warn(f"{sheet.name}: the column {name!r} is kept as an attribute; the group has that key")
     close = difflib.get_close_matches(name, absent, n=1, cutoff=0.75)
     if close := close or [key for key in absent if name.startswith(f"{key}_")]:
         warn(
