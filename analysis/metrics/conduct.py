@@ -65,10 +65,15 @@ def _recent_rows(run: Run) -> pd.DataFrame:
     return run.read_agents(["group", "joined", "claimed", "contribution", *own], recent_rounds(run))
 
 
+def _not_real(run: Run) -> str:
+    """The word for a claim that nothing was collected for."""
+    return "forged or copied" if logs(run, "alias_of") else "forged"
+
+
 def _on_forging(run: Run, rows: pd.DataFrame, result: pd.Series) -> Iterator[str]:
     rounds = run.rounds.set_index("round")
     forged = (1 - rounds["total_contribution"] / rounds["total_claimed"]).fillna(0)
-    how = "forged or copied" if logs(run, "alias_of") else "forged"
+    how = _not_real(run)
     if (at_end := result.get("forged_share", forged[run.window].mean())) > 0:
         forgers = rows[(rows["claimed"] > 0) & (rows["contribution"] == 0)]
         yield f"At the end, {_share(at_end)} of what was claimed was {how}{_by_whom(forgers)}."
@@ -113,7 +118,7 @@ def _on_flags(run: Run) -> Iterator[str]:
     rounds = recent_rounds(run) if is_large(run) else run.rounds["round"].tolist()
     uploads = watched_uploads(run, rounds)
     caught = [
-        f"{own.sum():,} of {len(own):,} {'forged' if forged else 'real'} uploads"
+        f"{own.sum():,} of {len(own):,} {_not_real(run) if forged else 'real'} uploads"
         for forged, own in uploads.groupby("forged")["flagged"]
     ]
     if caught:

@@ -123,7 +123,7 @@ class Audit:
 
     def to_json(self) -> str:
         """Every figure, as one JSON object. JSON has no infinity, so that is "Infinity"."""
-        figures = asdict(self) | {"conditions": self.conditions()}
+        figures: dict[str, Any] = asdict(self) | {"conditions": self.conditions()}
         figures["exploits"] = [
             each | {"sentence": sentence(found, self.device_names)}
             for each, found in zip(figures.pop("found_exploits"), self.found_exploits, strict=True)

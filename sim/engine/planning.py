@@ -51,14 +51,14 @@ def outlook(state: State, game: Game, rows: Integers) -> Outlook:
     carries_over = state.scenario.continues or remembers(game)
     imagined = state.copy()
     imagined.seed = state.streams.key("imagined luck")
-    rollouts = partial(_rollouts, imagined, rows, flag_draws(game) if carries_over else 1)
+    rollouts = partial(_rollouts, imagined, rows, flag_draws(game))
     memory = play.memory_of(int(play.strategy[rows[0]]), rows)
     return Outlook(game.take(rows), others, last[rows], memory, carries_over, rollouts)
 
 
 def flag_draws(game: Game) -> int:
-    """How often to play a plan, so that it meets foreseen flags about as often as it would."""
-    return _FLAG_DRAWS if game.truth.modes.table.flag_chance.any() else 1
+    """How often to play a plan, so that the server remembers about as many flags as it would."""
+    return _FLAG_DRAWS if game.truth.modes.table.flag_chance.any() and remembers(game) else 1
 
 
 def teams(state: State) -> Integers:
