@@ -77,7 +77,7 @@ FEATURES = {
     "principal": {"devices.a.principal": "ring"},
     "split": {"devices.b.names": [2, 1]},
     "copies": {"devices.a.names": [1, 2], "devices.a.copies": True},
-    "planner": {"device.2.strategy": {"name": "planner", "horizon": 2}},
+    "planner": {"device.2.strategy": {"name": "planner", "horizon": 1}},
     "script": {"device.0.strategy": {"name": "script", "actions": _STEPS, "repeat": True}},
     "banzhaf": {"valuation": {"name": "banzhaf"}},
     "duplicates": {"detector": {"name": "duplicates"}},

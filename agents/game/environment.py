@@ -14,6 +14,7 @@ from .game import Game
 
 Models = Mapping[str, Any]
 """Arrays from which some networks can be made again."""
+_TRACE = 1e-30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,6 +127,8 @@ class Beliefs(Environment):
         """The belief's totals of what the devices really give."""
         devices = effort.devices
         amount = devices.members.fresh(devices.modes.for_belief(effort.claimed, effort.trained_on))
+        if not devices.timing.is_neutral:  # an upload that teaches nothing still fills a cohort
+            amount = np.maximum(amount, _TRACE * effort.claimed)
         given = np.minimum(effort.choice, amount)
         return self.game.context.belief.totals_of(devices, given, foreseen=True)
 

@@ -86,6 +86,11 @@ class CollusionSearch:
             if lied in self.found
         )
 
+    def start_from_lie(self, row: int, lie: float) -> None:
+        """Try a report that is known to pay one device."""
+        self._try([(self._as_played(row)._replace(lie=lie),)])
+        self._lies_matter = True
+
     def improve(self, passes: int, partners: Sequence[int] = (), most: int = 0) -> None:
         """Try what is near the best plots. `partners` may join them, up to `most` members."""
         for _ in range(passes):

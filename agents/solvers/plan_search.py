@@ -130,10 +130,10 @@ class PlanSearch:
         return (0, 1) if self._may_return else (0,)
 
 
-def as_action(steps: Floats) -> Action:
-    """Steps [..., devices, 4] as an action of arrays [..., devices]."""
+def as_action(steps: Floats, key: str = "cost") -> Action:
+    """Steps [..., devices, 4] that lie about a `key`, as an action of arrays [..., devices]."""
     amount, mode, lie, newcomer = np.moveaxis(steps, -1, 0)
-    return Action(amount, mode.astype(np.int64), {"cost": lie}, newcomer > 0)
+    return Action(amount, mode.astype(np.int64), {key: lie}, newcomer > 0)
 
 
 def _steps(outlook: Viewpoint, factors: Sequence[float]) -> tuple[Floats, Floats]:

@@ -90,15 +90,18 @@ def _on_principals(run: Run) -> Iterator[str]:
         return
     rounds = stretches_of(run)[-1]["round"].tolist()
     rows = run.read_agents(
-        ["principal", "payment", "utility"], recent_rounds(run) if is_large(run) else rounds
+        ["principal", "alias_of", "payment", "utility"],
+        recent_rounds(run) if is_large(run) else rounds,
     )
     for name, own in islice(rows[rows["principal"].fillna("") != ""].groupby("principal"), 8):
         means, last = own.groupby("round")[["utility", "payment"]].sum(), own["round"].max()
+        is_real = own.loc[own["round"] == last, "alias_of"].isna()
+        names = "" if is_real.all() else f" under {len(is_real)} names"
         yield (
             f"The principal {name} earned {amount(means['utility'].mean())} a round in "
             f"{spoken_rounds(means.index[0], last)}, after costs. It was paid "
-            f"{amount(means['payment'].mean())} a round, under "
-            f"{counted((own['round'] == last).sum(), 'name')}."
+            f"{amount(means['payment'].mean())} a round, for "
+            f"{counted(is_real.sum(), 'device')}{names}."
         )
 
 

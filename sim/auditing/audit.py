@@ -80,9 +80,9 @@ def audit(
     )
     if train:
         require_trainable(run, replicates)
-    if save is not None:
-        require_savable(run, Path(save))
     last = last_round(run)
+    if save is not None:
+        require_savable(run, last, Path(save))
     game, choice = last.game, last.choice
     result, count = run.result(), len(game.truth)
     notes = [f"Figures from the log are over {spoken_rounds(run.window[0], run.window[-1])}."]

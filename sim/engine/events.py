@@ -3,6 +3,8 @@
 Each function changes the state that it is given.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...agents.base import Integers
@@ -54,14 +56,24 @@ def apply_changes(state: State, changes: Changes) -> None:
             check_market(state)
 
 
-def apply_turnover(state: State) -> None:
-    """Let devices leave and enter, from round 2 on."""
-    if state.round and turn_over(state.population, state.now, state.streams):
-        if not (admitted := state.source.admits(state.population.client_data())).all():
+def apply_turnover(state: State, stages: Sequence[Stage]) -> None:
+    """Let devices leave and enter, from round 2 on.
+
+    Those that enter get what the round's `stages` set for their numbers.
+    """
+    population, numbers = state.population, state.population["device"]
+    awaited = {it for each in stages for it in each.changed_devices if it not in numbers}
+    if state.round and turn_over(population, state.now, state.streams):
+        if not (admitted := state.source.admits(population.client_data())).all():
             state.warn("some newcomers were turned away, because the data set had run out")
-            state.population.keep(admitted)
+            population.keep(admitted)
+        for stage in stages:
+            apply_to_single_devices(population, stage, among=awaited)
         refresh(state)
         check_market(state)
+    for number in sorted(awaited):
+        if number not in population["device"]:
+            state.warn(f"device.{number} has no effect in round {state.round + 1}: it is not there")
 
 
 def refresh(state: State, exact_optima: Integers | None = None) -> None:
@@ -108,14 +120,11 @@ def _enter(state: State, stage: Stage) -> None:
 
 def _set_single_devices(state: State, stage: Stage) -> None:
     """Turnover decides who is there only in play, so a rehearsal cannot tell."""
-    has_turnover = any(
-        it.settings.turnover for it in state.scenario.stages if it.round < stage.round
-    )
-    for number in apply_to_single_devices(state.population, stage):
-        if not has_turnover:
-            raise ValueError(f"device.{number}: the market has no real member of that number")
-        if stage.round == state.round + 1:
-            state.warn(f"device.{number} has no effect in round {stage.round}: it is not there")
+    so_far = (it for it in state.scenario.stages if it.round <= stage.round)
+    has_turnover = stage.round > 1 and any(it.settings.turnover for it in so_far)
+    absent = apply_to_single_devices(state.population, stage, among=stage.changed_devices)
+    if absent and not has_turnover:
+        raise ValueError(f"device.{absent[0]}: the market has no real member of that number")
 
 
 def _standing_alone(state: State, exact_optima: Integers | None) -> Profiles:

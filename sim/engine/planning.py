@@ -106,8 +106,7 @@ def _rollouts(state: State, rows: Integers, draws: int, plans: Action) -> Floats
         raise MarketError("rollouts need an Action whose amount is [plans, rounds, devices]")
     shape = (*np.shape(plans.amount)[:2], len(rows))
     plans = _checked(plans, state.truth.take(rows), shape, "rollouts need")
-    if plans.reports.keys() - {"cost"}:
-        raise MarketError("in rollouts, a device can lie only about its cost")
+    draws = draws if shape[1] > 1 else 1
     team = teams(state)
     watched = np.flatnonzero(np.isin(team, team[rows]))
     acts = (rows[:, None] == watched)[:, None, None]
@@ -118,7 +117,7 @@ def _rollouts(state: State, rows: Integers, draws: int, plans: Action) -> Floats
         runs = np.where(acts, own, otherwise).reshape(-1, shape[1], len(watched))
         return runs.repeat(draws, axis=0)
 
-    lies = {"cost": by_run(plans.reports.get("cost", np.nan), np.nan)}
+    lies = {key: by_run(each, np.nan) for key, each in plans.reports.items()}
     amounts, modes = by_run(plans.amount, np.nan), by_run(plans.mode, 0)
     action = Action(amounts, modes, lies, by_run(plans.newcomer, False))
     utility = what_ifs(state, Plans(watched, action, draws)).agents["utility"]

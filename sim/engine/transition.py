@@ -43,14 +43,14 @@ def begin(state: State, changes: Changes | None = None) -> State:
     imitate(state)
     state.last_valuation = before.valuation
     state.first_newcomer = int(state.population.next_numbers(1)[0]) if state.round else 0
-    for stage in (stage for stage in state.scenario.stages if stage.round == number):
+    for stage in (stages := [it for it in state.scenario.stages if it.round == number]):
         apply_event(state, stage)
         if "mechanism" in stage.changes and changes.mechanism is not None:
             state.warn(
                 f"the mechanism that was set from Python overrides the event at round {number}"
             )
     apply_changes(state, changes)
-    apply_turnover(state)
+    apply_turnover(state, stages)
     return with_aliases(_under_its_mechanism(state, before.mechanism), before.population)
 
 

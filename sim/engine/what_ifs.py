@@ -36,21 +36,23 @@ class Plans:
     """What some devices do in each run and round. All other devices keep to their strategies."""
 
     def __init__(self, rows: Numbers, action: Action, draws: int = 1) -> None:
-        """The action's parts broadcast to [runs, rounds, rows]. It can lie only about cost.
+        """The action's parts broadcast to [runs, rounds, rows].
 
         Foreseen flags are drawn, for the server to remember. Each so many `draws` of runs in a row
         share them out evenly.
         """
         self.rows, self._draws = np.asarray(rows, dtype=np.int64), draws
-        parts = action.amount, action.mode, action.reports.get("cost", np.nan), action.newcomer
+        self.lies_about = tuple(action.reports)
+        parts = action.amount, action.mode, action.newcomer, *action.reports.values()
         *self._parts, _ = np.broadcast_arrays(*parts, self.rows)
         self.runs, self.rounds, _ = self._parts[0].shape
 
     def settled(self, state: State, runs: Integers, step: int) -> State:
         """The state of a run, or of a stack of runs, whose devices have taken a round's actions."""
-        amount, mode, lie, newcomer = (each[runs, step] for each in self._parts)
+        amount, mode, newcomer, *lies = (each[runs, step] for each in self._parts)
+        reports = dict(zip(self.lies_about, lies, strict=True))
         rows = state.truth.first_rows[:, None] + self.rows
-        return acting(state, rows, Action(amount, mode, {"cost": lie}, newcomer))
+        return acting(state, rows, Action(amount, mode, reports, newcomer))
 
     def with_flags(self, state: State, runs: Integers, outcome: Outcome) -> Outcome:
         """An outcome on beliefs, with the flags that these runs draw."""
@@ -101,7 +103,8 @@ def what_ifs(state: State, plans: Plans) -> WhatIfs:
     >>> what_ifs(state, Plans([0], gifts)).agents["utility"].sum(axis=1).ravel().round(2).tolist()
     [4.25, 0.25, -11.75]
     """
-    found, together, size = WhatIfs.blank(plans), stacks(state), stack_size(state.truth)
+    found, size = WhatIfs.blank(plans), stack_size(state.truth)
+    together = stacks(state) and set(plans.lies_about) <= {"cost"}  # a stack shares other reports
     for start in range(0, plans.runs, size):
         runs = np.arange(start, min(start + size, plans.runs))
         if together:

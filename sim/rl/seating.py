@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from ...agents.base import unknown
 from ..engine.lifecycle import check_start
 from ..errors import ScenarioError, blame
@@ -61,8 +63,22 @@ def _modes_by_number(scenario: Scenario, devices: Any) -> dict[int, int]:
             raise ScenarioError(f"devices: {unknown('group', each, members)}")
         if len(groups) > MOST_SEATS:
             raise ScenarioError(f"devices: outside agents can play up to {MOST_SEATS:,}")
+    for number, group in groups.items():
+        seat = population["seat"][population["device"].searchsorted(number)]
+        _require_one_name(scenario, number, group, int(seat))
     modes = {name: _mode_count(scenario, name) for name in set(groups.values())}
     return {number: modes[groups[number]] for number in sorted(groups)}
+
+
+def _require_one_name(scenario: Scenario, number: int, group: str, seat: int) -> None:
+    for settings in (stage.settings for stage in scenario.stages):
+        single = (settings.device or {}).get(str(number))
+        names = np.ravel((single and single.names) or settings.devices[group].names or 1)
+        if names[seat % len(names)] > 1:
+            raise ScenarioError(
+                f"devices: device {number} has false names, of which a seat would play only one; "
+                "seat other devices"
+            )
 
 
 def _mode_count(scenario: Scenario, group: str) -> int:

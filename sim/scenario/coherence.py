@@ -17,6 +17,7 @@ from .distributions import Distribution
 from .families import DETECTOR, MECHANISM, STRATEGY, VALUATION
 from .hooks import check_forgery
 from .messages import describe
+from .principals import has_several_names
 from .top_level import TopLevel
 
 
@@ -69,6 +70,8 @@ def _check_modes(settings: TopLevel) -> None:
     for name, group in settings.devices.items():
         if group.offered_modes:
             raise ValueError(f"devices.{name}.modes: need a mechanism that buys samples")
+    if any(map(has_several_names, settings.tables_of_devices)):
+        raise ValueError("names: need a mechanism that buys samples, to split or copy them")
     if settings.fine is not None:
         raise ValueError("detector: foreseen and fine need a mechanism that buys samples")
 

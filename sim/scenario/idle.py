@@ -20,6 +20,7 @@ from .distributions import Distribution
 from .families import PARTITION, VALUATION
 from .groups import Group
 from .idle_time import idle_time_keys
+from .principals import has_several_names
 from .scenario import Scenario
 from .shares import rounded_shares
 
@@ -41,6 +42,7 @@ def idle_keys(scenario: Scenario) -> list[str]:
         for name, group in stage.changed_groups.items():
             reasons = _of_group(group, stage.settings, built_in)
             found += [(f"devices.{name}.{key}", why) for key, why in reasons]
+    found += _of_copies(stages)
     if any(stage.imitation for stage in stages) and len(scenario.members("strategy")) == 1:
         found.append(("imitation", "all devices have the same strategy"))
     return [f"{key} has no effect: {why}" for key, why in dict.fromkeys(found)]
@@ -50,6 +52,17 @@ def rounding_warnings(scenario: Scenario) -> list[str]:
     """One for each share that takes effect only roughly, at the start or after any event."""
     stages = (stage.settings for stage in scenario.stages)
     return [it for each in stages for it in rounded_shares(each.devices, each.population)]
+
+
+def _of_copies(stages: list[Scenario]) -> Reasons:
+    """A group's names may be a single device's to copy to, or the other way round."""
+    singles = [it for each in stages for it in (each.device or {}).items()]
+    groups = [it for each in stages for it in each.devices.items()]
+    for prefix, own, others in ("devices", groups, singles), ("device", singles, groups):
+        if not any(has_several_names(it) for _, it in others):
+            named = {key for key, it in own if has_several_names(it)}
+            for key in (key for key, it in own if np.any(it.copies) and key not in named):
+                yield f"{prefix}.{key}.copies", "it is for devices with several names"
 
 
 def _of_group(group: Group, settings: Scenario, built_in: bool) -> Reasons:
@@ -79,8 +92,6 @@ def _of_group(group: Group, settings: Scenario, built_in: bool) -> Reasons:
     if set(map(type, strategies)) == {Misreporter} and not settings.imitation:
         idle["reported_cost_factor"] = "a misreporter picks its own"
     yield from ((key, why) for key, why in idle.items() if _is_stated(group, key))
-    if np.any(group.copies) and np.all(np.equal(group.names or 1, 1)) and not settings.device:
-        yield "copies", "it is for devices with several names"
     if group.file and "count" in group.file.attributes:
         why = "a row is one device; repeat it, or give a group that count"
         yield "file's column count", why if built_in else f"only a plug-in can read it, since {why}"

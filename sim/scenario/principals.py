@@ -45,6 +45,11 @@ def numbered(tables: Any) -> Any:
     return {str(key): each for key, each in tables.items()}
 
 
+def has_several_names(table: Any) -> bool:
+    """Whether a group, or a single device, is given more than one name."""
+    return bool(np.any(np.greater(table.names or 1, 1)))
+
+
 def states_any(tables: Sequence[Any]) -> bool:
     """Whether any of these groups or devices has one of the keys in `BEHIND`."""
     return any(getattr(each, key) is not None for each in tables for key in BEHIND)

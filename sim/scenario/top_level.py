@@ -98,6 +98,11 @@ class TopLevel(Settings):
         return bool(by_server) or any(group.has_time for group in self.devices.values())
 
     @property
+    def tables_of_devices(self) -> list[Any]:
+        """The groups, and then what is set for single devices."""
+        return [*self.devices.values(), *(self.device or {}).values()]
+
+    @property
     def most_uploads(self) -> int:
         """How many a communication round can have."""
         return min(self.size, self.server.cohort or self.size)

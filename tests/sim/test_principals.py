@@ -5,6 +5,7 @@ import pytest
 from exploitable import Trust, earned, giving, script, sellers
 from fedmarket.agents import Action, MarketError, Strategy
 from fedmarket.sim import Market, MarketWarning, ScenarioError, load_scenario, run
+from fedmarket.sim.rl import parallel_env
 from markets import (
     EVERYTHING,
     assert_same_tables,
@@ -204,11 +205,22 @@ def test_bad_input_is_refused_before_round_1(changes, message):
 def test_what_has_no_effect_is_told():
     with pytest.warns(MarketWarning, match="copies has no effect"):
         Market(sellers(PRICE, copies=True))
+    with pytest.warns(MarketWarning, match="device.1.copies has no effect"):
+        Market(sellers(PRICE, {"device.1.copies": True, "device.2.names": 2}))
+    with pytest.raises(AttributeError, match="names is set by the scenario"):
+        Market(sellers(PRICE)).device(0).names = 2
     market = Market(sellers(PRICE, names=2))
     market.step()
     market.device(5).cost = 1
     with pytest.warns(MarketWarning, match="follows its real member"):
         market.step()
+
+
+@pytest.mark.parametrize("changes", [{"device.1.names": 2}, {"devices.all.names": [1, 2, 1, 1]}])
+def test_no_seat_plays_one_of_several_names(changes):
+    assert len(parallel_env(sellers(PRICE, changes), devices=[0]).possible_agents) == 1
+    with pytest.raises(ScenarioError, match="device 1 has false names"):
+        parallel_env(sellers(PRICE, changes), devices=[0, 1])
 
 
 class Rolling(Strategy):

@@ -25,8 +25,7 @@ class Principals(Component):
 
     @staticmethod
     def columns(settings: Scenario, mechanism: Mechanism) -> Tables:
-        tables = [*settings.devices.values(), *(settings.device or {}).values()]
-        return {"agents": _COLUMNS} if states_any(tables) else {}
+        return {"agents": _COLUMNS} if states_any(settings.tables_of_devices) else {}
 
     def check(self, state: State) -> None:
         if not self.is_on(state):
@@ -34,8 +33,6 @@ class Principals(Component):
         population, names = state.population, state.population["names"]
         if taken := _COLUMNS.keys() & {*state.mechanism.first_memory(), *population.blanks}:
             raise ValueError(f"{min(taken)}: is a column of principals; give yours another name")
-        if (names > 1).any() and not state.source.resource.is_data:
-            raise ValueError("names: need a mechanism that buys samples, to split or copy them")
         valuation, detector = state.valuation, state.now.detector
         uploads = min(names.sum(), state.now.server.cohort or np.inf)
         for key, each in ("valuation", valuation), ("detector", detector):

@@ -48,10 +48,12 @@ def apply_stage(population: Population, stage: Stage) -> None:
             _admit(population, name, group, vacant[: group.size - len(rows)], streams)
 
 
-def apply_to_single_devices(population: Population, stage: Stage) -> list[int]:
-    """Set what a stage says of devices by their numbers. Returns those that are not there."""
+def apply_to_single_devices(
+    population: Population, stage: Stage, among: Collection[int]
+) -> list[int]:
+    """Set what a stage says of the devices with some numbers. Returns those that are not there."""
     absent = []
-    for number, keys in stage.changed_devices.items():
+    for number, keys in (it for it in stage.changed_devices.items() if it[0] in among):
         if not len(rows := np.flatnonzero(population["device"] == number)):
             absent.append(number)
             continue

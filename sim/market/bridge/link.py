@@ -17,6 +17,7 @@ from ...engine.population.table import ATTRIBUTE, under
 from ...engine.record import ByDevice
 from ...errors import blame
 from ...scenario.plugins import Name
+from ...scenario.principals import BEHIND
 from ...scenario.sections import ServerSettings
 from ..core import Core
 from .checks import checked_attribute, checked_mechanism, checked_setting
@@ -62,6 +63,8 @@ class MarketLink:
         is_outcome = self._is_occasional(name) and type(agent) is Device
         if is_outcome or (name in DEVICE_NAMES and name not in SETTINGS):
             raise AttributeError(f"{agent!r}: {_why_fixed(name)}")
+        if name in BEHIND and type(agent) is Device and name not in state.population.blanks:
+            raise AttributeError(f"{agent!r}: {name} is set by the scenario, or by an event in it")
         if not self._is_key(name) and name not in state.population.blanks:
             self._check_own_name(agent, name)
             return False
