@@ -168,7 +168,7 @@ def test_the_leagues_baselines_play_as_published_and_the_readme_quotes_it(tmp_pa
     assert {each.replace("`", "") for each in quoted} <= full
     assert quoted
 
-    # These two have nothing to tune, so they take a minute where the whole league takes twenty.
+    # These two have nothing to tune, so they take a small part of the whole league's time.
     played = sim.tournament(["equal_share", "local"], tmp_path, only=True, workers=1).table
     published = {row[1]: row for row in league}
     for row in played.head(2).to_dict("records"):
