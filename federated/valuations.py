@@ -22,6 +22,7 @@ from .scoring.shapley import (
 
 if TYPE_CHECKING:
     from .federation import Uploads
+    from .scoring.coalitions import Coalitions
     from .scoring.validation import Validate
 
 Values = np.ndarray | tuple[np.ndarray, np.ndarray]
@@ -69,61 +70,79 @@ class OfCoalitions(Valuation, ABC):
 
 
 @dataclass(frozen=True)
-class Shapley(OfCoalitions):
-    """Exact for up to 8 uploads, and else sampled from orders of arrival."""
+class Semivalue(OfCoalitions, ABC):
+    """A mean of what an upload adds to coalitions: exact for up to 8 uploads, and else sampled."""
 
     tolerance: float = 0.05
     """Sampling stops once no standard error exceeds this part of the mean size of a value."""
+
+    def __post_init__(self) -> None:
+        require(self.tolerance >= 0, "tolerance must be at least 0")
+
+    def value(
+        self, uploads: "Uploads", validate: "Validate", random: np.random.Generator
+    ) -> Values:
+        from .scoring.coalitions import coalitions
+
+        game = coalitions(uploads, validate, self.worth, self.averaged)
+        values, errors = np.zeros((2, len(uploads.share)))
+        if len(game.rows) <= _MOST_EXACT:
+            values[game.rows] = self._exact(game)
+        else:
+            values[game.rows], errors[game.rows] = self._sampled(game, random)
+        return values, errors
+
+    @abstractmethod
+    def _exact(self, game: "Coalitions") -> np.ndarray:
+        """The value of each of a game's players."""
+
+    @abstractmethod
+    def _sampled(
+        self, game: "Coalitions", random: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Estimates of those, and their standard errors."""
+
+
+@dataclass(frozen=True)
+class Shapley(Semivalue):
+    """Exact for up to 8 uploads, and else sampled from orders of arrival."""
+
     permutations: int = 256
     """The most orders in a communication round."""
 
     def __post_init__(self) -> None:
-        require(self.tolerance >= 0, "tolerance must be at least 0")
+        super().__post_init__()
         require(16 <= self.permutations <= 100_000, "permutations must be from 16 to 100,000")
 
-    def value(
-        self, uploads: "Uploads", validate: "Validate", random: np.random.Generator
-    ) -> Values:
-        from .scoring.coalitions import coalitions
+    def _exact(self, game: "Coalitions") -> np.ndarray:
+        return exact_shapley(game, len(game.rows))
 
-        game = coalitions(uploads, validate, self.worth, self.averaged)
-        (values, errors), players = np.zeros((2, len(uploads.share))), len(game.rows)
-        if players <= _MOST_EXACT:
-            values[game.rows] = exact_shapley(game, players)
-        else:
-            values[game.rows], errors[game.rows] = sampled_shapley(
-                game, players, random, self.tolerance, self.permutations, game.orders_ahead
-            )
-        return values, errors
+    def _sampled(
+        self, game: "Coalitions", random: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return sampled_shapley(
+            game, len(game.rows), random, self.tolerance, self.permutations, game.orders_ahead
+        )
 
 
 @dataclass(frozen=True)
-class Banzhaf(OfCoalitions):
+class Banzhaf(Semivalue):
     """All coalitions weigh alike. Exact for up to 8 uploads, and else sampled."""
 
-    tolerance: float = 0.05
-    """Sampling stops once no standard error exceeds this part of the mean size of a value."""
     coalitions: int = 256
     """The most that are drawn in a communication round."""
 
     def __post_init__(self) -> None:
-        require(self.tolerance >= 0, "tolerance must be at least 0")
+        super().__post_init__()
         require(16 <= self.coalitions <= 100_000, "coalitions must be from 16 to 100,000")
 
-    def value(
-        self, uploads: "Uploads", validate: "Validate", random: np.random.Generator
-    ) -> Values:
-        from .scoring.coalitions import coalitions
+    def _exact(self, game: "Coalitions") -> np.ndarray:
+        return exact_banzhaf(game, len(game.rows))
 
-        game = coalitions(uploads, validate, self.worth, self.averaged)
-        (values, errors), players = np.zeros((2, len(uploads.share))), len(game.rows)
-        if players <= _MOST_EXACT:
-            values[game.rows] = exact_banzhaf(game, players)
-        else:
-            values[game.rows], errors[game.rows] = sampled_banzhaf(
-                game, players, random, self.tolerance, self.coalitions
-            )
-        return values, errors
+    def _sampled(
+        self, game: "Coalitions", random: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return sampled_banzhaf(game, len(game.rows), random, self.tolerance, self.coalitions)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import json
 import tempfile
 import time
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,13 @@ SQRT = {"form": "sqrt", "a_opt": 0.95, "k": 1}
 EVERYTHING = {"name": "fixed", "contribution": 10**6}
 NO_EXPLOITS = {"group": 0, "names": 0, "horizon": 0}
 """The bounds of an audit that leaves out groups, false names and plans."""
+
+
+def leagues_without_exploits():
+    """A context in which tournaments only look for lies, which halves their time."""
+    return mock.patch("fedmarket.sim.tournaments.driver.EXPLOITS", ("max_misreport_gain",))
+
+
 QUICK = {"dataset": "digits", "model": "logistic", "communication_rounds": 5}
 
 

@@ -28,7 +28,7 @@ from fedmarket.sim.presets import presets
 from fedmarket.sim.scenario import sections
 from fedmarket.sim.scenario.families import FAMILIES
 from fedmarket.sim.scenario.groups import Group
-from markets import SQRT, trained
+from markets import SQRT, leagues_without_exploits, trained
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -169,7 +169,8 @@ def test_the_leagues_baselines_play_as_published_and_the_readme_quotes_it(tmp_pa
     assert quoted
 
     # These two have nothing to tune, so they take a small part of the whole league's time.
-    played = sim.tournament(["equal_share", "local"], tmp_path, only=True, workers=1).table
+    with leagues_without_exploits():
+        played = sim.tournament(["equal_share", "local"], tmp_path, only=True, workers=1).table
     published = {row[1]: row for row in league}
     for row in played.head(2).to_dict("records"):
         stated = [float(published[row["entrant"]][at]) for at in (3, 5, 6, 7)]

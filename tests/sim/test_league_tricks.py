@@ -6,7 +6,7 @@ from fedmarket.agents import Mechanism
 from fedmarket.agents.mechanisms import MECHANISMS
 from fedmarket.analysis import load_run
 from fedmarket.sim import MarketWarning, load_scenario, run, tournament
-from markets import SQRT
+from markets import SQRT, leagues_without_exploits
 
 PRICE = 0.0085
 
@@ -108,7 +108,9 @@ SMALL = {"only": True, "only_worlds": True, "trials": 1, "seeds": 1, "fresh_seed
 @pytest.fixture(scope="module")
 def league(tmp_path_factory):
     entrants, worlds = [Fair, Unpaid, "penalty", *TRICKS], {"honest": HONEST, "fakers": FAKERS}
-    return tournament(entrants, tmp_path_factory.mktemp("tricks") / "out", worlds=worlds, **SMALL)
+    folder = tmp_path_factory.mktemp("tricks") / "out"
+    with leagues_without_exploits():
+        return tournament(entrants, folder, worlds=worlds, **SMALL)
 
 
 def table(league, world):

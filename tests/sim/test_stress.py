@@ -26,6 +26,10 @@ def number(low, high):
     return st.floats(low, high) | st.just(spread)
 
 
+SETTINGS = {
+    "planner": {"name": "planner", "horizon": 2},
+    "script": {"name": "script", "actions": [{"contribution": 5}, {"newcomer": True}]},
+}
 MODES = table(
     rho=pick([0.1, 5]),
     local_steps=pick([0.5, 3]),
@@ -83,7 +87,7 @@ def scenarios(draw):
         "capacity": st.integers(0, 60),
     }
     optional = {
-        "strategy": pick([each for each in STRATEGIES if each not in barred]),
+        "strategy": pick([SETTINGS.get(it, it) for it in STRATEGIES if it not in barred]),
         "quality": pick([0.5, 1]),
         "reported_cost_factor": number(0.3, 3),
     }
@@ -110,6 +114,9 @@ def scenarios(draw):
             "joining_cost": number(0, 0.1),
             "keeps_model": st.booleans(),
             "falls_back": st.booleans(),
+            "names": st.integers(1, 2),
+            "copies": st.booleans(),
+            "principal": pick(["", "ring"]),
             "tests_on": pick(["common", "own" if may_test_own else "common"]),
             "modes": st.dictionaries(pick("xyz"), MODES) | st.just("none"),
         }
