@@ -1,4 +1,4 @@
-"""Time the whole league with this checkout and with an earlier commit. It takes about half an hour.
+"""Time the whole league with this checkout and with an earlier commit, each in up to 35 minutes.
 
 python benchmarks/league.py COMMIT [options of `fedmarket tournament`]
 """

@@ -123,8 +123,7 @@ class Scenario(TopLevel):
     @cached_property
     def has_principals(self) -> bool:
         """Whether any device ever has a `principal`, or more than one name."""
-        tables = [each for stage in self.stages for each in stage.changed_groups.values()]
-        return states_any([*tables, *(self.stages[-1].settings.device or {}).values()])
+        return any(states_any(stage.settings.tables_of_devices) for stage in self.stages)
 
     @cached_property
     def ever_keeps_time(self) -> bool:
