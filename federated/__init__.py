@@ -1,9 +1,10 @@
-"""The learning: what your own detector, valuation, forgery or partition is made from."""
+"""The learning: what your own detector, valuation, metric, forgery or partition is made from."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .detectors import Detector
+from .metrics import Metric
 from .valuations import Valuation
 
 if TYPE_CHECKING:
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from .forgeries import Sight
     from .partitions import Partition
 
-__all__ = ["Detector", "Partition", "Sight", "Uploads", "Valuation"]
+__all__ = ["Detector", "Metric", "Partition", "Sight", "Uploads", "Valuation"]
 _HOMES = {"Partition": ".partitions", "Sight": ".forgeries", "Uploads": ".federation"}
 
 

@@ -8,15 +8,22 @@ from torch import Tensor, nn
 from .hardware import CPU
 
 
-def copied(network: nn.Module, hardware: torch.device = CPU) -> nn.Module:
+def copied(
+    network: nn.Module, hardware: torch.device = CPU, shares_frozen: bool = True
+) -> nn.Module:
     """A copy on the hardware, with all that `deepcopy` and `.to` leave behind.
 
-    That is tensors which are plain attributes, and hooks on the parameters' gradients.
+    That is tensors which are plain attributes, and hooks on the parameters' gradients. Frozen
+    parameters share their memory with the original's, unless either is a user's to change.
     """
     # torch copies no tensor that was computed from others, such as `weight_norm` leaves in a layer.
     attributes = (each for layer in network.modules() for each in vars(layer).values())
     computed = (each for each in attributes if isinstance(each, Tensor) and not each.is_leaf)
-    other = copy.deepcopy(network, {id(each): each.detach().clone() for each in computed})
+    ready: dict[int, Tensor] = {id(each): each.detach().clone() for each in computed}
+    for each in network.parameters() if shares_frozen else ():
+        if type(each) is nn.Parameter and not each.requires_grad:
+            ready[id(each)] = nn.Parameter(each.data, requires_grad=False)
+    other = copy.deepcopy(network, ready)
     for each in other.parameters():
         if not each.is_leaf:  # as in the copy of a scripted network
             each.detach_().requires_grad_()

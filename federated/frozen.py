@@ -12,12 +12,14 @@ def frozen_layers(network: nn.Module) -> list[str]:
 
     They are those that the author put into it, and normalisations whose parameters are frozen,
     since their running statistics would otherwise move. A whole network in evaluation mode says
-    nothing, because that is how pretrained ones are handed out.
+    nothing, because that is how pretrained ones are handed out. Nor do the modes within PEFT's
+    wrapper, which is new, and so in training mode, around such a one.
     """
+    says_something = network.training and not hasattr(network, "peft_config")
     return [
         name
         for name, layer in network.named_modules()
-        if (network.training and not layer.training) or _is_frozen_norm(layer)
+        if (says_something and not layer.training) or _is_frozen_norm(layer)
     ]
 
 

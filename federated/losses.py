@@ -23,13 +23,18 @@ class Loss(Parameters):
     """What `training.loss` holds."""
 
     def criterion(self, hardware: torch.device) -> Criterion | None:
-        """The user's function, or None for the cross-entropy that suits the model's output."""
+        """The user's function, or None for the task's own loss."""
         return None
 
 
 @dataclass(frozen=True)
 class CrossEntropy(Loss):
     """The mean over a batch. For a model with one output, it is the binary one."""
+
+
+@dataclass(frozen=True)
+class SquaredError(Loss):
+    """The mean over a batch, on standardised targets."""
 
 
 @dataclass(frozen=True)
@@ -60,4 +65,9 @@ class Custom(Loss):
         return partial(made, **keywords)
 
 
-LOSSES: dict[str, type[Loss]] = {"cross_entropy": CrossEntropy}
+LOSSES: dict[str, type[Loss]] = {"cross_entropy": CrossEntropy, "squared_error": SquaredError}
+
+
+def is_own(loss: Loss) -> bool:
+    """Whether this is the user's, and not a task's."""
+    return type(loss) not in LOSSES.values()

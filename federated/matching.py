@@ -15,6 +15,7 @@ from .hardware import CPU
 from .models import is_built_in
 from .probe import Probe
 from .streams import borrowed_global_stream
+from .tasks import Task
 
 Scale = bool | Literal["auto", "features"]
 
@@ -33,6 +34,8 @@ class Match:
     def note(self) -> str:
         """What the model gets, in words."""
         scaling, shape = self.data.scaling, list(self.data.x_train.shape[1:])
+        if self.data.is_masked:
+            return f"the model gets passages of up to {shape[0]:,} tokens"
         if not self.data.form.scaled:
             done = "as they are" if scaling.spread == 1 else "as pixels from 0 to 1"
         elif scaling.by_feature:
@@ -60,7 +63,7 @@ class Match:
         return has_means and data.form.integers is None
 
 
-def match(model: Any, samples: Samples, scale: Scale) -> Match:
+def match(model: Any, samples: Samples, scale: Scale, task: Task) -> Match:
     """By default, a user's model gets raw arrays and images. All other inputs are standardised.
 
     A user's model also keeps their labels, if those are places among its outputs.
@@ -69,10 +72,15 @@ def match(model: Any, samples: Samples, scale: Scale) -> Match:
     if data := samples.prepared:
         return Match(replace(data, scaling=replace(data.scaling, by_feature=False)), numbered)
     if is_built_in(model):
+        require(
+            samples.kind != "tokens",
+            "no built-in model takes passages of tokens; name your own, such as a function that "
+            "returns one of Hugging Face's",
+        )
         form = Form(scaled=False) if scale is False else _scaled_form(scale, model.needs_images)
         return Match(Data.of(samples, form), numbered)
     with one_thread_each(), borrowed_global_stream(0, CPU):
-        probe = _fitting(model, samples, scale)
+        probe = _fitting(model, samples, scale, task)
         are_codes = not probe.form.scaled and probe.takes_whole_numbers
     data = Data.of(samples, probe.form)
     if probe.has_an_output_for_each_label:
@@ -80,8 +88,8 @@ def match(model: Any, samples: Samples, scale: Scale) -> Match:
     return Match(data, numbered, are_codes)
 
 
-def _fitting(model: Any, samples: Samples, scale: Scale) -> Probe:
-    raw = Probe.first_to_fit(model, samples, _raw_forms(samples))
+def _fitting(model: Any, samples: Samples, scale: Scale, task: Task) -> Probe:
+    raw = Probe.first_to_fit(model, samples, _raw_forms(samples), task)
     if scale is False or (scale == "auto" and samples.kind not in ("table", "digits")):
         return raw
     if raw.takes_whole_numbers:
@@ -91,7 +99,7 @@ def _fitting(model: Any, samples: Samples, scale: Scale) -> Probe:
         )
         return raw
     form = _scaled_form(scale, are_images=False)
-    return Probe.first_to_fit(model, samples, [form, replace(form, usual=False)])
+    return Probe.first_to_fit(model, samples, [form, replace(form, usual=False)], task)
 
 
 def _scaled_form(scale: Scale, are_images: bool) -> Form:
@@ -103,6 +111,9 @@ def _scaled_form(scale: Scale, are_images: bool) -> Form:
 def _raw_forms(samples: Samples) -> Iterator[Form]:
     """The forms that change no value, the closest to the user's own first."""
     x = samples.x_train
+    if samples.kind == "tokens":
+        yield Form(usual=False, scaled=False, integers=torch.int64)
+        return
     if samples.kind in ("images", "digits", "pixels"):
         yield from (Form(usual=usual, scaled=False) for usual in (True, False))
         return

@@ -20,7 +20,7 @@ MOST_WEIGHTS = 500_000_000
 
 @dataclass(frozen=True)
 class Architecture(Parameters, ABC):
-    """A recipe for a classifier that returns one logit per class."""
+    """A recipe for a network with one output for each class, or one in all for regression."""
 
     needs_images: ClassVar[bool] = False
 
@@ -35,6 +35,11 @@ class Logistic(Architecture):
 
     def build(self, shape: Shape, classes: int) -> nn.Module:
         return MLP(()).build(shape, classes)
+
+
+@dataclass(frozen=True)
+class Linear(Logistic):
+    """The same single layer, by its name in regression."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +145,7 @@ class Custom(Architecture):
 
 MODELS: dict[str, type[Architecture]] = {
     "logistic": Logistic,
+    "linear": Linear,
     "mlp": MLP,
     "cnn": CNN,
     "realfm_cnn": RealFMCNN,
@@ -159,7 +165,7 @@ def build(model: Any, shape: Shape, classes: int) -> nn.Module:
             model = model.build(shape, classes)
     require(isinstance(model, nn.Module), f"the model is not an nn.Module: {model!r}")
     with users_code("the model cannot be copied"):
-        return copied(model)
+        return copied(model, shares_frozen=False)
 
 
 def _image(shape: Shape, model: str) -> Shape:

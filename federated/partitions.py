@@ -156,17 +156,3 @@ def _checked_deal(
     )
     require(len(np.unique(given)) == len(given), f"{name} must give no sample twice")
     return dealt
-
-
-def noisy_labels(labels: np.ndarray, keep: np.ndarray, classes: int, seed: int) -> np.ndarray:
-    """Each label is kept with its probability, and else drawn uniformly from the classes."""
-    random = np.random.default_rng(seed)
-    kept = random.random(len(labels)) < keep
-    return np.where(kept, labels, random.integers(classes, size=len(labels)))
-
-
-def wrong_labels(labels: np.ndarray, right: np.ndarray, classes: int, seed: int) -> np.ndarray:
-    """Each label is right with its probability, and else drawn from the other classes."""
-    random = np.random.default_rng(seed)
-    kept = random.random(len(labels)) < right
-    return np.where(kept, labels, (labels + random.integers(1, classes, len(labels))) % classes)

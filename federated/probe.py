@@ -12,7 +12,8 @@ from .data.arrays import Form
 from .data.samples import Samples
 from .errors import TrainingError
 from .models import build
-from .readout import OutputError, Readout
+from .readout import OutputError
+from .tasks import Task
 
 _BATCH = 32
 _EMBEDDINGS = (nn.Embedding, nn.EmbeddingBag)
@@ -22,28 +23,34 @@ _WEIGHTED = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.RNNBase, *_EMBEDDING
 class Probe:
     """A model with inputs in one form. Making one fails if the two do not fit."""
 
-    def __init__(self, model: Any, samples: Samples, form: Form) -> None:
+    def __init__(self, model: Any, samples: Samples, form: Form, task: Task) -> None:
         self.form, self._samples = form, samples
         rows = np.random.default_rng(0).permutation(len(samples.y_train))[: 2 * _BATCH]
         rows = np.resize(rows, max(len(rows), 3))
+        if is_masked := samples.kind == "tokens":  # the longest passage may be too long for it
+            rows[0] = (samples.x_train >= 0).sum(axis=1).argmax()
         self._x = form.tensor(samples.x_train[rows], form.scaling(samples))
-        network = build(model, tuple(self._x.shape[1:]), len(samples.labels))
+        network = build(model, tuple(self._x.shape[1:]), len(samples.outputs))
         self._network = network.to(torch.float32).eval()
         # With one size of batch only, another axis of that size could pass for the batch's.
         for size in (2, 3):
-            self._readout = Readout.of(self._network, self._x[:size], samples.labels)
+            x = self._x[:size]
+            self._readout = task.readout.of(self._network, x, samples.outputs, is_masked)
+        self._readout.require_honest(self._network, self._x)
 
     @classmethod
-    def first_to_fit(cls, model: Any, samples: Samples, forms: Iterable[Form]) -> "Probe":
+    def first_to_fit(
+        cls, model: Any, samples: Samples, forms: Iterable[Form], task: Task
+    ) -> "Probe":
         """If none does, the error says what went wrong in each shape."""
         faults: dict[bool, TrainingError] = {}
         for form in forms:
             try:
-                return cls(model, samples, form)
+                return cls(model, samples, form, task)
             except TrainingError as error:
                 # Most models refuse integers. That is no news, unless one was looked up in vain.
                 is_news = isinstance(error, OutputError) or isinstance(error.__cause__, IndexError)
-                if is_news or form.integers is None:
+                if is_news or form.integers is None or samples.kind == "tokens":
                     faults.setdefault(form.usual, error)
         ran = [each for each in faults.values() if isinstance(each, OutputError)]
         raise TrainingError("\n  Also, ".join(dict.fromkeys(map(str, ran[:1] or faults.values()))))
@@ -57,6 +64,8 @@ class Probe:
     @cached_property
     def takes_whole_numbers(self) -> bool:
         """Whether it looks its inputs up, refuses fractions, or rounds them away."""
+        if self._samples.kind == "tokens":
+            return True
         one, other = self._x.split(min(len(self._x) // 2, _BATCH))[:2]
         if not _same(self._seen_by(_EMBEDDINGS, one), self._seen_by(_EMBEDDINGS, other)):
             return True  # unlike an embedding of positions, which gets the same in every batch
@@ -80,7 +89,7 @@ class Probe:
         hooks = [each.register_forward_pre_hook(note) for each in layers]
         try:
             with torch.no_grad():
-                self._readout.predict(self._network, batch)
+                self._readout.tested(self._network, batch)
         finally:
             for hook in hooks:
                 hook.remove()

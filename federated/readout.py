@@ -1,102 +1,78 @@
-"""From what a network returns to predictions and a loss."""
+"""From what a network returns to a loss and to answers. Each task has its own kind."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
-import torch
-from torch import Tensor
-from torch.nn import functional
+from torch import Tensor, nn
 
-from .errors import TrainingError, require, some_of, users_code
+from .errors import TrainingError, require, users_code
+from .feed import Feed, Forward
 from .losses import Criterion
 
-Forward = Callable[[Tensor], Any]
-"""A network, or anything that is called like one."""
-Measure = Callable[[Forward, Tensor, Tensor], Tensor]
-"""From a network, samples and their labels to a number for each sample."""
+Measure = Callable[[Tensor, Tensor], Tensor]
+"""From `Readout.scores` and the targets to something of each sample."""
 
 _OUTPUT_KEYS = ("logits", "logit", "out", "output", "scores")
-_SQUASHING = ("Sigmoid", "Softmax")
-_UNBOUNDED = ("Log", "torch::autograd::AccumulateGrad")
-"""Autograd's names of the steps that make a probability, and of those that end a search for one."""
 
 
 class OutputError(TrainingError):
     """A network takes its inputs, but what it returns does not fit the labels."""
 
 
-@dataclass(frozen=True)
-class Readout:
-    """A network gives a logit for each class, or one number for the second of two classes."""
+@dataclass(frozen=True, kw_only=True)
+class Readout(ABC):
+    """How one network is called, and what its output means.
+
+    Where the scores are [samples, width], measures also take [models, width, samples], with
+    targets [models, samples].
+    """
+
+    mixes_samples: ClassVar[bool] = False
+    """Whether a batch's loss is something other than the mean of its samples' losses."""
 
     width: int
-    """How many numbers it gives for each sample."""
+    """How many numbers it gives for each target."""
+    feed: Feed = field(default_factory=Feed)
     writes_inputs: bool = False
     """Whether it changes its inputs in place, and so must get a copy of the test set."""
-    is_probability: bool = False
-    """Whether the numbers have been through a sigmoid or a softmax."""
-    cut: float = 0.0
-    """Above this, a single number means the second class."""
-    is_signed: bool = False
-    """Whether the user's labels are −1 and 1, which their loss then gets for a single number."""
     criterion: Criterion | None = None
     """The user's own loss."""
     takes_whole_output: bool = True
     """Whether that gets all of a tuple or a dictionary, and not only the logits in it."""
 
     @classmethod
-    def of(cls, network: Forward, x: Tensor, labels: Sequence[Any]) -> "Readout":
+    def of(cls, network: nn.Module, x: Tensor, labels: Sequence[Any], is_masked: bool) -> Self:
         """Find out by trying the network on a batch of two or more, and check that it fits."""
+        feed = Feed.of(network, is_masked)
         with users_code(f"the model cannot take samples of shape {tuple(x.shape[1:])}"):
-            output = _main_tensor(network(copied := x.clone()))
+            output = main_tensor(feed(network, copied := feed.trimmed(x).clone()))
         writes = copied._version > 0  # noqa: SLF001  (torch counts the changes in place)
-        shape, classes = tuple(output.shape), len(labels)
-        is_single = classes == 2 and shape in ((len(x),), (len(x), 1))
-        if not (is_single or (len(shape) == 2 and shape[0] == len(x) and shape[1] >= classes)):
-            has = f"it has {shape[1]} outputs: " if shape[:-1] == (len(x),) else ""
-            raise OutputError(
-                f"the model must return a tensor [samples, {classes}], with one logit for each of "
-                f"the {classes} labels {some_of(labels)}, but {has}for {len(x)} samples it gave "
-                f"{list(shape)}"
-            )
-        is_probability = _is_probability(output)
-        if not is_single:
-            return cls(shape[1], writes, is_probability)
-        cut, is_signed = 0.5 if is_probability else 0.0, tuple(labels) == (-1, 1)
-        return cls(1, writes, is_probability, cut, is_signed)
+        return replace(cls._fitting(output, copied, labels), feed=feed, writes_inputs=writes)
+
+    @classmethod
+    @abstractmethod
+    def _fitting(cls, output: Tensor, x: Tensor, labels: Sequence[Any]) -> Self:
+        """The readout of a network that gave this output, or an `OutputError`."""
+
+    def require_honest(self, network: Forward, x: Tensor) -> None:
+        """Refuse a network in evaluation mode that can read its targets off its inputs."""
+        return
 
     def with_loss(
         self, criterion: Criterion | None, network: Forward, x: Tensor, labels: Tensor
-    ) -> "Readout":
+    ) -> Self:
         """This readout with a loss, once that has given gradients on a batch."""
         whole = replace(self, criterion=criterion)
         if criterion is None:
             return whole.checked(network, x, labels)
         try:
-            fitting = whole.checked(network, x, labels)
+            return whole.checked(network, x, labels)
         except TrainingError:
-            fitting = replace(whole, takes_whole_output=False).checked(network, x, labels)
-        return fitting.with_cut_of_loss() if self.width == 1 else fitting
+            return replace(whole, takes_whole_output=False).checked(network, x, labels)
 
-    def with_cut_of_loss(self) -> "Readout":
-        """A squared error on one output puts the classes at 0 and 1, and so the cut halfway."""
-
-        def is_neutral(value: float) -> bool:
-            output = torch.full((2, 1), value)
-            first, second = (
-                self.loss(lambda _: output, output, torch.full((2,), y)) for y in (0, 1)
-            )
-            return bool(torch.isclose(first, second))
-
-        try:
-            is_halfway, is_blind = is_neutral(0.5), is_neutral(0.25)
-        except TrainingError:  # it needs the rest of the model's output
-            return self
-        require(not is_blind, "with one output, this loss is the same for both labels")
-        return replace(self, cut=0.5) if is_halfway else self
-
-    def checked(self, network: Forward, x: Tensor, labels: Tensor) -> "Readout":
+    def checked(self, network: Forward, x: Tensor, labels: Tensor) -> Self:
         """Itself, if its loss can be trained on."""
         loss = self.loss(network, x.clone(), labels)
         require(
@@ -110,69 +86,60 @@ class Readout:
 
     @property
     def is_plain(self) -> bool:
-        """Whether the loss is the cross-entropy of one logit for each class."""
-        return self.width > 1 and self.criterion is None
+        """Whether `error` is the gradient of its loss."""
+        return False
 
-    def predict(self, network: Forward, x: Tensor) -> Tensor:
-        """Each sample's class."""
-        scores = self._tested(network, x)
-        if self.width > 1:
-            return scores.argmax(dim=1)
-        return (scores[:, 0] > self.cut).long()
+    def error(self, scores: Tensor, labels: Tensor, part: Tensor, minus_part: Tensor) -> Tensor:
+        """Each sample's gradient by its scores [devices, batch, width], times its `part`."""
+        raise NotImplementedError
 
-    def is_right(self, network: Forward, x: Tensor, labels: Tensor) -> Tensor:
-        """Whether each sample gets its own class."""
-        return self.predict(network, x) == labels
+    @abstractmethod
+    def outputs(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """What `Task.answers` is made from."""
 
-    def chance_right(self, network: Forward, x: Tensor, labels: Tensor) -> Tensor:
-        """The probability that the network gives to each sample's own class."""
-        scores = self._tested(network, x)
-        if self.width == 1:
-            second = scores[:, 0].clamp(0, 1) if self.cut else scores[:, 0].sigmoid()
-            return second.where(labels == 1, 1 - second)
-        chances = functional.normalize(scores, p=1) if self.is_probability else scores.softmax(1)
-        return chances.gather(1, labels[:, None])[:, 0]
+    @abstractmethod
+    def closeness(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """A smooth measure of each sample, which `Task.pooling` makes a worth of."""
 
-    def _tested(self, network: Forward, x: Tensor) -> Tensor:
+    def tested(self, network: Forward, x: Tensor) -> Tensor:
+        """`scores` of inputs that must stay as they are."""
         return self.scores(network, x.clone() if self.writes_inputs else x)
 
     def scores(self, network: Forward, x: Tensor) -> Tensor:
-        """[samples, width]."""
-        return self._scores(self._output(network, x), len(x))
+        """[samples, width], or for passages [samples, length, width]."""
+        x = self.feed.trimmed(x)
+        return self._scores(self._output(network, x), x)
 
     def loss(self, network: Forward, x: Tensor, labels: Tensor, reduction: str = "mean") -> Tensor:
         """The loss of one batch. The `reduction` is torch's, and is not for the user's own loss."""
+        x = self.feed.trimmed(x)
         output = self._output(network, x)
-        scores = self._scores(output, len(x))
-        if self.width == 1:
-            labels = labels.to(scores.dtype)[:, None]
-        if self.criterion:
-            return self._own_loss(self.criterion, output, scores, labels)
-        if self.width > 1:
-            return functional.cross_entropy(scores, labels, reduction=reduction)
-        if self.is_probability:  # torch raises on NaN here, but divergence is found in the weights
-            scores = scores.nan_to_num(0.5)
-            return functional.binary_cross_entropy(scores, labels, reduction=reduction)
-        return functional.binary_cross_entropy_with_logits(scores, labels, reduction=reduction)
-
-    def _own_loss(
-        self, criterion: Criterion, output: Any, scores: Tensor, labels: Tensor
-    ) -> Tensor:
-        given = _main_tensor(output)
-        if self.width == 1:  # the two have one shape, or a loss could broadcast them in silence
-            scores, labels = given, labels.reshape(given.shape)
-            labels = 2 * labels - 1 if self.is_signed else labels
+        scores = self._scores(output, x)
+        if not self.criterion:
+            return self._loss(scores, labels, reduction)
+        given = main_tensor(output)
+        scores, labels = self._for_own_loss(given, scores, labels)
         is_whole = self.takes_whole_output and output is not given
         with users_code("the loss failed"):
-            return criterion(output if is_whole else scores, labels)
+            return self.criterion(output if is_whole else scores, labels)
+
+    @abstractmethod
+    def _loss(self, scores: Tensor, labels: Tensor, reduction: str) -> Tensor:
+        """The task's own."""
+
+    def _for_own_loss(self, given: Tensor, scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """With one output the two have one shape, or a loss could broadcast them in silence."""
+        if self.width > 1:
+            return scores, labels
+        return given, labels.to(given.dtype).reshape(given.shape)
 
     def _output(self, network: Forward, x: Tensor) -> Any:
         with users_code(f"the model failed on a batch of {len(x)}"):
-            return network(x)
+            return self.feed(network, x)
 
-    def _scores(self, output: Any, count: int) -> Tensor:
+    def _scores(self, output: Any, x: Tensor) -> Tensor:
         """[samples, width], also where `squeeze()` has dropped the axis of a batch of one."""
-        scores = _main_tensor(output)
+        scores, count = main_tensor(output), len(x)
         if scores.shape == (count, self.width):
             return scores
         require(
@@ -183,7 +150,7 @@ class Readout:
         return scores.reshape(count, self.width)
 
 
-def _main_tensor(output: Any) -> Tensor:
+def main_tensor(output: Any) -> Tensor:
     """The output itself, the first of a tuple, or the logits of a dictionary or an object."""
     if isinstance(output, Tensor):
         return output
@@ -201,17 +168,3 @@ def _main_tensor(output: Any) -> Tensor:
             f"'logits', and not {type(output).__name__}"
         )
     return main
-
-
-def _is_probability(output: Tensor) -> bool:
-    """Whether all that is learnt goes through a sigmoid or a softmax on its way out."""
-    waiting, seen = [output.grad_fn], set()
-    while waiting:
-        step = waiting.pop()
-        if step is None or step in seen or step.name().startswith(_SQUASHING):
-            continue
-        if step.name().startswith(_UNBOUNDED):
-            return False
-        seen.add(step)
-        waiting += [earlier for earlier, _ in step.next_functions]
-    return bool(((output >= 0) & (output <= 1)).all())

@@ -5,8 +5,9 @@ from typing import Literal
 
 from .algorithms import FedAvg
 from .losses import CrossEntropy, Loss
-from .metrics import Metric
+from .metrics import Accuracy, Marking, Metric, marking_of
 from .optimizers import SGD, Optimizer
+from .tasks import Classification, Task
 
 
 @dataclass(frozen=True)
@@ -21,4 +22,15 @@ class Recipe:
     algorithm: FedAvg = field(default_factory=FedAvg)
     engine: Literal["fast", "reference"] = "fast"
     loss: Loss = field(default_factory=CrossEntropy)
-    metric: Metric = "accuracy"
+    metric: Metric = field(default_factory=Accuracy)
+    task: Task = field(default_factory=Classification)
+
+    @property
+    def marking(self) -> Marking:
+        """The metric, be it the user's own, as one that keeps marks."""
+        return marking_of(self.metric)
+
+    @property
+    def goes_by_recall(self) -> bool:
+        """Whether the score is a weighted mean of the classes' accuracies."""
+        return self.task.predicts_classes and isinstance(self.marking, Accuracy)

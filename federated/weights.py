@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
@@ -66,9 +65,10 @@ class Layout:
         pairs = zip(self.typed(weights), self._shapes[0] + self._shapes[1], strict=True)
         return [each.expand(devices, *shape).clone() for each, shape in pairs]
 
-    def calling(self, network: nn.Module, tensors: list[Tensor]) -> Callable[[Tensor], Any]:
-        """The network as a function, with these in the place of its tensors of `names`."""
-        return partial(functional_call, network, dict(zip(self.names, tensors, strict=True)))
+    def calling(self, network: nn.Module, tensors: list[Tensor]) -> Callable[..., Any]:
+        """The network as a function, with these in the place of its first tensors of `names`."""
+        named = dict(zip(self.names, tensors, strict=False))
+        return lambda *inputs, **more: functional_call(network, named, inputs, more)
 
     def read(self, network: nn.Module) -> Weights:
         """The network's present state."""

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .auditing.exploits.replays import exploit_scenario
     from .auditing.reporting import report
     from .errors import MarketWarning, ScenarioError
-    from .market.delivered import delivered_model
+    from .market.delivered import delivered_model, trained_model
     from .market.market import Market
     from .market.round import Round
     from .market.runner import run
@@ -44,6 +44,7 @@ __all__ = [
     "run",
     "sweep",
     "tournament",
+    "trained_model",
 ]
 
 _HOMES = {
@@ -52,6 +53,7 @@ _HOMES = {
     "Exploit": "auditing.exploits.exploit",
     "exploit_scenario": "auditing.exploits.replays",
     "delivered_model": "market.delivered",
+    "trained_model": "market.delivered",
     "Market": "market.market",
     "MarketWarning": "errors",
     "Round": "market.round",

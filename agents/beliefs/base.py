@@ -40,6 +40,8 @@ class Evidence:
     """How much each class counts: `accuracy` is the sum of `test_mix * recall`."""
     ceiling: float
     """The highest accuracy that the test set can vouch for."""
+    goes_by_recall: bool = True
+    """False for a score such as an AUC or an R², which `recall` then holds for every class."""
 
     def __post_init__(self) -> None:
         # A belief gets these very arrays, which checkpoints and snapshots share.

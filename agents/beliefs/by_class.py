@@ -1,14 +1,17 @@
 """A belief that knows which classes each device holds, and how good its labels are."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import least_squares, minimize_scalar
+from scipy.optimize import least_squares
 from scipy.special import expit
 
 from ..base import NOTHING, Floats, Numbers, Totals
 from ..devices.profiles import Profiles
+from . import whole_score
 from .base import Belief, Evidence, Fitted
+from .level import calibration_and_rounds, fit_level
 
 MOST_CLASSES = 200
 
@@ -17,13 +20,6 @@ _USUAL = np.array([3.0, -1.0, 0.7, 0.5, -2.0])
 _PULL_TO_USUAL, _PULL_TO_EQUAL_CLASSES = 0.05, 0.15
 _WEIGHT_OF_COMMON = 2.0
 """A miss of the common accuracy counts so many times as much as the mean miss of a class."""
-_REMEMBERED_ROUNDS = 40
-_FADING = 0.75
-"""The decay factor of a round's weight in the fit of the level."""
-_USUAL_LEVEL, _TAILS = 0.1, 2
-"""The scale, and the degrees of freedom, of the Student's t that is expected of the level. Its
-heavy tails hold the level near 0 against noise, and yet let it follow a real change in full."""
-_LEVELS = np.linspace(-12, 12, 97)
 
 
 class ByClass(Belief):
@@ -36,7 +32,7 @@ class ByClass(Belief):
 
     Nothing is learnt where n_k = 0. The last term is for lucky guesses, and b_k is how easy the
     class is. The level follows the latest rounds, and takes up what the formula does not know of,
-    such as fakers.
+    such as fakers. A score that is no mean of recalls has the formula of `whole_score`.
     """
 
     def summands(self, own: Profiles, contribution: Floats) -> Totals:
@@ -46,18 +42,25 @@ class ByClass(Belief):
         return by_class | {"random": contribution * (1 - own.holdings.kept_labels)}
 
     def fit(self, evidence: Evidence) -> Fitted:
-        calibration = evidence.take(evidence.round == 0)
-        rounds = evidence.take(np.flatnonzero(evidence.round)[-_REMEMBERED_ROUNDS:])
+        if not evidence.goes_by_recall:
+            return whole_score.fit(evidence)
+        calibration, rounds = calibration_and_rounds(evidence)
         formula = _fit_formula(calibration, rounds)
         level = _fit_level(formula, calibration, rounds) if len(rounds) else 0.0
         return {**vars(formula), "level": level, "test_mix": evidence.test_mix}
 
     def accuracy(self, fitted: Fitted, totals: Totals) -> Numbers:
+        if "theta" not in fitted:
+            return whole_score.accuracy(fitted, totals)
         return _common(self._recall(fitted, totals), fitted["test_mix"])
 
     def own_accuracy(self, fitted: Fitted, totals: Totals, own: Profiles) -> Numbers:
         assert own.holdings
-        on_mix = np.einsum("k...,...k->...", self._recall(fitted, totals), own.holdings.test_mix)
+        if "theta" in fitted:
+            recall = self._recall(fitted, totals)
+            on_mix = np.einsum("k...,...k->...", recall, own.holdings.test_mix)
+        else:
+            on_mix = whole_score.accuracy(fitted, totals)
         eased = on_mix * own.holdings.test_ease
         return eased / (1 - on_mix + eased)
 
@@ -174,17 +177,11 @@ def _fit_formula(calibration: Evidence, rounds: Evidence) -> _Formula:
 def _fit_level(formula: _Formula, calibration: Evidence, rounds: Evidence) -> float:
     """The most likely level, if the rounds are as noisy as the calibration was."""
     mix = calibration.test_mix
-    calibrated, played = (_Labels.of(each.totals, len(mix)) for each in (calibration, rounds))
-    noise = np.mean((_common(formula.recall(calibrated, 0.0), mix) - calibration.accuracy) ** 2)
-    weight = _FADING ** (rounds.round[-1] - rounds.round)
+    calibrated = formula.recall(_Labels.of(calibration.totals, len(mix)), 0.0)
+    noise = np.mean((_common(calibrated, mix) - calibration.accuracy) ** 2)
 
-    def misfit(level: Numbers, labels: _Labels = played) -> Numbers:
-        recall = formula.recall(labels, np.asarray(level)[..., None])
-        off = np.einsum("k...,k->...", recall, mix) - rounds.accuracy
-        surprise = (_TAILS + 1) * np.log1p((level / _USUAL_LEVEL) ** 2 / _TAILS)
-        return (weight * off**2).sum(axis=-1) + noise * surprise
+    def predictor(totals: Totals) -> Callable[[Floats], Floats]:
+        labels = _Labels.of(totals, len(mix))
+        return lambda level: np.einsum("k...,k->...", formula.recall(labels, level), mix)
 
-    for_each = {name: np.tile(each, (len(_LEVELS), 1)) for name, each in rounds.totals.items()}
-    scan = misfit(_LEVELS, _Labels.of(for_each, len(mix)))  # there can be two minima
-    near, step = _LEVELS[np.argmin(scan)], _LEVELS[1] - _LEVELS[0]
-    return float(minimize_scalar(misfit, bounds=(near - step, near + step), method="bounded").x)  # pyright: ignore[reportAttributeAccessIssue]
+    return fit_level(predictor, rounds, float(noise))

@@ -65,6 +65,12 @@ class TrainingReport:
     diverged: bool
     model: Models
     """What the next round goes on from. Empty unless training continues."""
+    trained: Models = field(default_factory=dict)
+    """The weights, if there is a model. This and the next two are only for a round of the log."""
+    figures: Mapping[str, float] = field(default_factory=dict)
+    """The test loss and the task's other figures, if there is a model."""
+    test_rows: float | None = None
+    """On how many rows a share of right answers would be as certain as this accuracy."""
     progress: Sequence[float] = ()
     """The accuracy after each communication round, if the scenario logs it."""
     warnings: Sequence[str] = ()

@@ -7,7 +7,7 @@ from ..store.stretches import spoken_rounds
 from ..store.sweeps import Sweep
 from .conduct import conduct_findings
 from .coverage import coverage_in_words
-from .measures import buys_updates, has_collapsed
+from .measures import buys_updates, has_collapsed, score_name
 from .stories import story_of
 from .sweep_findings import sweep_findings
 from .words import amount, counted
@@ -85,7 +85,7 @@ def what_happened(run: Run) -> Iterator[str]:
         yield f"At the end, capacity held back {amount(result['at_capacity'])} of the devices."
     yield from _on_beliefs(run)
     if diverged := run.rounds["diverged"].sum():
-        yield f"Training diverged in {counted(diverged, 'round')}, with an accuracy of 0."
+        yield f"Training diverged in {counted(diverged, 'round')}, which score 0."
 
 
 def what_the_run_lacks(run: Run) -> Iterator[str]:
@@ -114,12 +114,12 @@ def _on_beliefs(run: Run) -> Iterator[str]:
     names = trained["beliefs"].dropna().unique() if "beliefs" in trained else ()
     named = f" ({', then '.join(names)})" if len(names) else ""
     yield (
-        f"The devices' beliefs{named} missed the accuracy by {too_high.abs().mean():.1f} points a "
-        f"round, and on balance were {abs(too_high.mean()):.1f} too "
+        f"The devices' beliefs{named} missed the {score_name(run)} by "
+        f"{too_high.abs().mean():.1f} points a round, and on balance were {abs(too_high.mean()):.1f} too "
         f"{'high' if too_high.mean() > 0 else 'low'}."
     )
     if "own_belief_error" in trained and trained["own_belief_error"].notna().any():
         yield (
-            "They missed the accuracy on a device's own data by "
+            f"They missed the {score_name(run)} on a device's own data by "
             f"{100 * trained['own_belief_error'].mean():.1f} points."
         )

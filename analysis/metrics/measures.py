@@ -15,6 +15,9 @@ DATA_ERRORS = {
     for name in ("accuracy", "server_utility", "device_utility", "welfare")
 }
 """By measure, the column with its standard error for being measured on one data set."""
+_METRICS = {"auc": "AUC", "macro_f1": "macro F1", "r2": "R²"}
+"""Those whose titles are not their names."""
+_OF_THE_SCORE = ("training.metric", "training.task")
 _SHARES = ("share", "accuracy", "survival", "flagged", "participation", "belief_error")
 """How the names of columns from 0 to 1 end."""
 _GAINS = (
@@ -27,13 +30,14 @@ _COUNTS = (
     *("regretful", "loss_below_alone", *DATA_ERRORS.values()),
     *("charged", "at_capacity", "max_regret", "total_regret", "measured_regret", "epsilon"),
     *("duration", "cost_of_time", "dropped_uploads", "communication_rounds", _MODEL_ERROR),
+    *("loss", "rmse"),
 )
 _UNWANTED = (
     *_GAINS,
     *("free_rider_share", "shirker_share", "forged_share", "below_alone_share", "diverged"),
     *("expected_below_alone_share", "max_regret", "total_regret", "payments", "collapsed"),
     *("duration", "cost_of_time", "dropped_uploads", "belief_error", "own_belief_error"),
-    *(_MODEL_ERROR, "server_cost", "regretful", "loss_below_alone"),
+    *(_MODEL_ERROR, "server_cost", "regretful", "loss_below_alone", "loss", "rmse"),
 )
 
 
@@ -77,6 +81,17 @@ def outcome_column(results: Run | Sweep) -> str:
 def outcome_among(columns: Container[str], trained: bool) -> str:
     """`accuracy`, or `model_error` in a market for updates that trains nothing."""
     return _MODEL_ERROR if _MODEL_ERROR in columns and not trained else "accuracy"
+
+
+def score_name(results: object) -> str:
+    """What the column `accuracy` holds, such as "AUC". It is "score" where cells differ in that."""
+    scenario = getattr(results, "scenario", {})
+    if isinstance(results, Sweep) and any(key.startswith(_OF_THE_SCORE) for key in results.keys):
+        names = {score_name(run) for _, run in results.runs()}
+        return names.pop() if len(names) == 1 else "score"
+    metric = scenario.get("training", {}).get("metric", "accuracy")
+    name = metric["name"] if isinstance(metric, dict) else metric
+    return _METRICS.get(name) or name.rpartition(":")[2].replace("_", " ")
 
 
 def comparable(sweep: Sweep) -> pd.DataFrame:

@@ -42,7 +42,7 @@ def story_of(run: Run, rows: pd.DataFrame) -> str:
     return (
         f"{when.capitalize()}, {first['mechanism']}: "
         f"free-riding {_course(rows, 'free_rider_share', '.0%')}, and "
-        f"{in_words(outcome)} {_course(rows, outcome, '.3f')}.\n"
+        f"{in_words(outcome, run)} {_course(rows, outcome, '.3f')}.\n"
         f"  {amount(end['participants'])} of {amount(end['devices'])} devices joined and gave "
         f"{amount(end['total_contribution'])} {contribution_unit(run)}. Utility: server "
         f"{amount(end['server_utility'])}, devices {amount(end['device_utility'])}"

@@ -32,13 +32,13 @@ def sweep_findings(sweep: Sweep) -> list[str]:
     cells, seeds = list(runs.groupby("cell", sort=False)), sweep.summary["seed"].nunique()
     for cell, own in cells[:_MOST_CELLS]:
         short = f" ({len(own)} of {seeds} seeds)" if len(own) < seeds else ""
-        lines.append(f"{cell}{short}: {_cell(own, shown_measures(sweep))}.")
+        lines.append(f"{cell}{short}: {_cell(own, sweep)}.")
     if len(cells) > _MOST_CELLS:
         lines.append(f"The summary has {len(cells) - _MOST_CELLS} more cells.")
     lines.append(method_in_words(sweep))
     if len(cells) > 1:
         aim = usual_aims(sweep)[0]
-        lines.append(best_in_words(ranking(sweep, aim), aim))
+        lines.append(best_in_words(ranking(sweep, aim), aim, sweep))
     return lines
 
 
@@ -78,15 +78,15 @@ def usual_aims(sweep: Sweep) -> list[Aim]:
     return [Aim.of(each) for each in (*sides, "device_utility", outcome_column(sweep))]
 
 
-def aim_in_words(aim: Aim) -> str:
+def aim_in_words(aim: Aim, sweep: Sweep) -> str:
     """An aim in words such as "highest welfare, subject to accuracy >= 0.9"."""
     limits = f", subject to {' and '.join(map(str, aim.constraints))}" if aim.constraints else ""
-    return f"{'lowest' if aim.minimise else 'highest'} {in_words(aim.column)}{limits}"
+    return f"{'lowest' if aim.minimise else 'highest'} {in_words(aim.column, sweep)}{limits}"
 
 
-def best_in_words(table: pd.DataFrame, aim: Aim) -> str:
+def best_in_words(table: pd.DataFrame, aim: Aim, sweep: Sweep) -> str:
     """The winner of a `ranking`, and whether the seeds set it apart."""
-    first, title = table.iloc[0].to_dict(), f"The {aim_in_words(aim)}"
+    first, title = table.iloc[0].to_dict(), f"The {aim_in_words(aim, sweep)}"
     if first["verdict"] != "best":
         why = "meets that" if first["verdict"] == "ruled out" else "has that figure"
         return f"{title}: no cell {why}."
@@ -125,18 +125,20 @@ def method_in_words(sweep: Sweep) -> str:
     return said
 
 
-def _cell(runs: pd.DataFrame, headline: list[str]) -> str:
+def _cell(runs: pd.DataFrame, sweep: Sweep) -> str:
     """One cell's figures. A mean over collapsed and living markets describes neither."""
+    headline = shown_measures(sweep)
     measures = [*headline, *(each for each in _CHEATING if occurs(each, runs))]
     collapsed, outcome = collapsed_runs(runs), headline[0]
     if not collapsed.any():
-        return _figures(runs, measures)
+        return _figures(runs, measures, sweep)
     count = f"{collapsed.sum()} of {len(runs)} seeds collapsed"
     if collapsed.all():
-        return f"{count}; {_figures(runs, measures)}"
+        return f"{count}; {_figures(runs, measures, sweep)}"
     return (
-        f"{count}, which makes the mean {in_words(outcome)} {amount(runs[outcome].mean())}. "
-        f"Without them: {_figures(runs.loc[~collapsed], measures)}"
+        f"{count}, which makes the mean {in_words(outcome, sweep)} "
+        f"{amount(runs[outcome].mean())}. "
+        f"Without them: {_figures(runs.loc[~collapsed], measures, sweep)}"
     )
 
 
@@ -145,9 +147,11 @@ def occurs(column: str, runs: pd.DataFrame) -> bool:
     return column in runs and bool(runs[column].fillna(0).any())
 
 
-def _figures(runs: pd.DataFrame, measures: list[str]) -> str:
+def _figures(runs: pd.DataFrame, measures: list[str], sweep: Sweep) -> str:
     rows = intervals(runs, measures).to_dict("records")
-    return ", ".join(f"{in_words(it['measure'])} {with_interval(it, it['measure'])}" for it in rows)
+    return ", ".join(
+        f"{in_words(it['measure'], sweep)} {with_interval(it, it['measure'])}" for it in rows
+    )
 
 
 def _windows(runs: pd.DataFrame) -> str:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .measures import possible_range
+from .measures import possible_range, score_name
 
 _MOST_LISTED = 8
 
@@ -14,9 +14,10 @@ def amount(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value + 0.0:.4g}"
 
 
-def in_words(column: str) -> str:
-    """A column's name."""
-    return column.replace("_", " ")
+def in_words(column: str, results: object = None) -> str:
+    """A column's name. In those of a run, a sweep or a search, the accuracy has its metric's."""
+    words = column.replace("_", " ")
+    return words.replace("accuracy", score_name(results)) if "accuracy" in words else words
 
 
 def counted(number: float, noun: str) -> str:

@@ -61,7 +61,7 @@ def plot_trials(
             axis.set_major_locator(MaxNLocator(integer=True))
     if "values" in asked["over"].get(x, {}):
         axes.tick_params(axis="x", labelrotation=20, labelsize="small")
-    across, up = (literal(name) if name in design.keys else spoken(name) for name in (x, y))
+    across, up = (literal(name) if name in design.keys else spoken(name, design) for name in (x, y))
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, fontsize="x-small", frameon=False)
     return finish(axes, across, up)
 

@@ -44,7 +44,7 @@ def plot_heat_map(run: Run, column: str = "contribution", ax: Axes | None = None
     mesh = axes.pcolormesh(
         edges, row_edges, grid, cmap=colours, vmin=floor, vmax=ceiling, rasterized=True
     )
-    axes.figure.colorbar(mesh, ax=axes, label=spoken(column), format=plain_numbers())
+    axes.figure.colorbar(mesh, ax=axes, label=spoken(column, run), format=plain_numbers())
     _label_devices(axes, run, numbers)
     axes.invert_yaxis()
     mark_events(axes, run)
@@ -87,7 +87,7 @@ def plot_reward(run: Run, reward: str = "accuracy", ax: Axes | None = None) -> A
         )
     if means.empty:
         say_instead(axes, "no logged device joined")
-    finish(axes, f"{contribution_unit(run)} given", f"{spoken(reward)} received", legend=True)
+    finish(axes, f"{contribution_unit(run)} given", f"{spoken(reward, run)} received", legend=True)
     return from_log(axes, run)
 
 

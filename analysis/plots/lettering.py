@@ -14,9 +14,9 @@ WIDTH = 40
 _MOST_LINES = 3
 
 
-def spoken(column: str) -> str:
+def spoken(column: str, results: object = None) -> str:
     """A column's name as an axis label."""
-    return literal(in_words(column).replace("free rid", "free-rid"))
+    return literal(in_words(column, results).replace("free rid", "free-rid"))
 
 
 def literal(text: object, width: int = WIDTH) -> str:

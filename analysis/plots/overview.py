@@ -44,7 +44,7 @@ def _quality(run: Run, axes: Axes) -> None:
     if believes:
         _dashed(axes, rounds, "expected_accuracy", 7, "expected")
     _name_the_rules(axes, run)
-    finish(axes, "round", spoken(outcome), legend=believes)
+    finish(axes, "round", spoken(outcome, run), legend=believes)
 
 
 def _giving(run: Run, axes: Axes) -> None:

@@ -32,7 +32,7 @@ def plot_rounds(results: Results, column: str, ax: Axes | None = None) -> Axes:
         raise ValueError(
             f"rounds has no column {column!r}; it has {', '.join(results.rounds.columns)}"
         )
-    axes = lines(results, results.rounds, "round", column, None, spoken(column), ax)
+    axes = lines(results, results.rounds, "round", column, None, spoken(column, results), ax)
     return in_percent(axes) if is_share(column) else axes
 
 
@@ -71,7 +71,8 @@ def plot_accuracy(results: Results, ax: Axes | None = None) -> Axes:
     if buys_updates(results):
         return plot_rounds(results, outcome_column(results), ax)
     names = {"accuracy": "measured", "expected_accuracy": "expected"}
-    return _columns(results, outcomes.accuracy_and_belief(results), names, "accuracy", ax)
+    table = outcomes.accuracy_and_belief(results)
+    return _columns(results, table, names, spoken("accuracy", results), ax)
 
 
 def plot_strategy_mix(results: Results, ax: Axes | None = None) -> Axes:
@@ -163,11 +164,13 @@ def plot_lorenz(results: Results, column: str = "contribution", ax: Axes | None 
             )
             for (cell, seed), own in table.groupby(["cell", "seed"], sort=False)
         )
-    axes = lines(results, table, "population", "share", None, f"share of {spoken(column)}", ax)
+    axes = lines(
+        results, table, "population", "share", None, f"share of {spoken(column, results)}", ax
+    )
     if table["share"].notna().any():
         axes.plot([0, 1], [0, 1], color="0.6", linewidth=0.8)
     else:
-        say_instead(axes, f"there is no {spoken(column)} to share")
+        say_instead(axes, f"there is no {spoken(column, results)} to share")
     axes.set_xlim(-0.04, 1.04)
     axes.set_xlabel("share of devices, lowest first")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -200,7 +203,10 @@ def plot_transitions(results: Results, column: str = "free_riding", ax: Axes | N
             ("no", "yes")[each] if isinstance(each, bool) else literal(each) for each in values
         ]
         axis.set_ticks(range(len(values)), words)
-    axes.set(xlabel=f"{spoken(column)} in the next round", ylabel=f"{spoken(column)} in a round")
+    axes.set(
+        xlabel=f"{spoken(column, results)} in the next round",
+        ylabel=f"{spoken(column, results)} in a round",
+    )
     return from_log(fit_names(axes), results)
 
 
@@ -209,7 +215,7 @@ def _columns(
 ) -> Axes:
     if isinstance(results, Sweep):
         first = next(iter(names))
-        return lines(results, results.rounds, "round", first, None, spoken(first), ax)
+        return lines(results, results.rounds, "round", first, None, spoken(first, results), ax)
     logged = [name for column, name in names.items() if table[column].notna().any()]
     long = table.rename(columns=names).melt("round", logged, "line", "value")
     return lines(results, long, "round", "value", "line", label, ax)

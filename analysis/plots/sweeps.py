@@ -36,7 +36,7 @@ def plot_comparison(
     'accuracy'
     """
     table = _with_every_group(intervals(_runs(results), measure, by), results, listed(by))
-    return _forest_by(table, listed(by), possible_range(measure), spoken(measure), ax)
+    return _forest_by(table, listed(by), possible_range(measure), spoken(measure, results), ax)
 
 
 def plot_differences(
@@ -67,7 +67,7 @@ def plot_differences(
     groups = [*listed(within), by]
     table = paired_differences(_runs(results), baseline, measure, by, within, level)
     table = _with_every_group(table, results, groups)
-    label = f"{spoken(measure)}, less that of\n{literal(baseline)}"
+    label = f"{spoken(measure, results)}, less that of\n{literal(baseline)}"
     limits = possible_range(measure, is_difference=True)
     axes = _forest_by(table.loc[table[by] != baseline], groups, limits, label, ax)
     axes.axvline(0, color="0.35", linewidth=0.8)
@@ -96,7 +96,7 @@ def plot_phase_diagram(
     if table["mean"].isna().any():
         add_note(axes, "a blank cell has no result")
     image = axes.imshow(grid, origin="lower", aspect="auto", cmap="viridis")
-    axes.figure.colorbar(image, ax=axes, label=spoken(measure), format=plain_numbers())
+    axes.figure.colorbar(image, ax=axes, label=spoken(measure, results), format=plain_numbers())
     for axis, values in ((axes.xaxis, grid.columns), (axes.yaxis, grid.index)):
         every = -(-len(values) // 10)
         axis.set_ticks(range(0, len(values), every), [_shown(it, 14) for it in values[::every]])

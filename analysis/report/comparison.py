@@ -31,19 +31,21 @@ def side_by_side(runs: dict[str, Run]) -> Block:
 
 
 def _table(runs: dict[str, Run]) -> Grid:
-    outcomes, rows = list(dict.fromkeys(map(outcome_column, runs.values()))), []
+    named = {title: in_words(outcome_column(run), run) for title, run in runs.items()}
+    outcomes, rows = list(dict.fromkeys(named.values())), []
     for title, run in runs.items():
         result = run.result()
+        outcome = amount(result[outcome_column(run)])
         rows.append(
             [
                 f"{title} (collapsed)" if has_collapsed(run) else title,
                 spoken_rounds(run.window[0], run.window[-1]),
-                *(amount(result[it]) if it == outcome_column(run) else "–" for it in outcomes),
+                *(outcome if it == named[title] else "–" for it in outcomes),
                 f"{amount(result['total_contribution'])} {contribution_unit(run)}",
                 *(amount(result[each]) for each in _COMMON),
             ]
         )
-    titles = ["run", "mean over", *map(in_words, [*outcomes, "contributed", *_COMMON])]
+    titles = ["run", "mean over", *outcomes, "contributed", *map(in_words, _COMMON)]
     return Grid(titles, rows, texts=(0, 1))
 
 
@@ -52,7 +54,10 @@ def _pictures(runs: dict[str, Run]) -> Iterator[Picture]:
     plots: dict[tuple[str, str], list[str]] = {}
     for title, run in runs.items():
         outcome = outcome_column(run)
-        labels = {outcome: spoken(outcome), "total_contribution": f"{contribution_unit(run)} given"}
+        labels = {
+            outcome: spoken(outcome, run),
+            "total_contribution": f"{contribution_unit(run)} given",
+        }
         for plot in (labels | {it: spoken(it) for it in ("free_rider_share", "welfare")}).items():
             plots.setdefault(plot, []).append(title)
 

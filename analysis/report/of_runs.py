@@ -86,7 +86,9 @@ def _stretches(run: Run) -> Block:
         ]
         for it in table.to_dict("records")
     ]
-    grid = Grid(["stretch", "mechanism", *map(in_words, measures)], rows, texts=(0, 1))
+    grid = Grid(
+        ["stretch", "mechanism", *(in_words(it, run) for it in measures)], rows, texts=(0, 1)
+    )
     return Block("Each stretch", tables=[grid], note="Means over the last quarter of each stretch.")
 
 
@@ -112,7 +114,7 @@ def _devices(run: Run) -> Block:
         f"Means over {spoken_rounds(run.window[0], run.window[-1])}. Contributions are in "
         f"{contribution_unit(run)}. Joined and flagged are shares of those rounds."
     )
-    grid = Grid(list(map(in_words, table.columns)), rows, texts)
+    grid = Grid([in_words(it, run) for it in table.columns], rows, texts)
     return Block("Each device", tables=grid.in_parts(2 if "name" in table else 1), note=note)
 
 
@@ -120,7 +122,7 @@ def _of_rounds(run: Run) -> Iterator[Drawing]:
     """These cover the whole market, whatever the log keeps."""
     yield "Who joins, and who free-rides.", plots.plot_free_riding
     expected = "" if buys_updates(run) else ", against what the devices expected"
-    yield f"The {in_words(outcome_column(run))}{expected}.", plots.plot_accuracy
+    yield f"The {in_words(outcome_column(run), run)}{expected}.", plots.plot_accuracy
     columns = {}
     if coverage.coverage_in_words(run) or not _shows_devices(run):
         columns["total_contribution"] = f"The {contribution_unit(run)} that all devices give."
@@ -146,7 +148,8 @@ def _of_devices(run: Run) -> Iterator[Drawing]:
     rewards = [] if buys_updates(run) else ["accuracy"]
     rewards += ["payment"] if buys_updates(run) or run.result()["payments"] else []
     for reward in rewards:
-        caption = f"The {reward} that each device gets for what it gives, over {window}."
+        gets = f"The {in_words(reward, run)} that each device gets"
+        caption = f"{gets} for what it gives, over {window}."
         yield caption, partial(devices.plot_reward, reward=reward)
     if not coverage.sample_in_words(run):
         yield f"How evenly the work is shared, over {window}.", plots.plot_lorenz

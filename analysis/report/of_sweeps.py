@@ -60,7 +60,7 @@ def _best(sweep: Sweep, aims: list[Aim]) -> Block:
     tables = [ranking(sweep, aim) for aim in aims]
     aim, table = aims[0], tables[0]
     rows = [_ranked_row(row, aim) for row in table.to_dict("records")]
-    titles = ["cell", "verdict", "seeds", in_words(aim.column), "less the best's"]
+    titles = ["cell", "verdict", "seeds", in_words(aim.column, sweep), "less the best's"]
     leader, figures = table.iloc[0], []
     marked = [0] if leader["verdict"] == "best" else []
     if marked and table["gap"].notna().any() and len(table) <= _MOST_PLOTTED_CELLS:
@@ -71,9 +71,11 @@ def _best(sweep: Sweep, aims: list[Aim]) -> Block:
         ]
     return Block(
         "Which cell is best",
-        [findings.best_in_words(*each) for each in zip(tables, aims, strict=True)],
-        tables=[Grid([*titles, *map(in_words, aim.bounded)], rows, (0, 1), marked)],
-        note=f"Ranked by the {findings.aim_in_words(aim)}. {_VERDICTS}",
+        [findings.best_in_words(*each, sweep) for each in zip(tables, aims, strict=True)],
+        tables=[
+            Grid([*titles, *(in_words(it, sweep) for it in aim.bounded)], rows, (0, 1), marked)
+        ],
+        note=f"Ranked by the {findings.aim_in_words(aim, sweep)}. {_VERDICTS}",
         figures=figures,
     )
 
@@ -109,7 +111,7 @@ def _by_cell(
         [cell, counts.get(cell, "0"), *(figures.get((cell, it), "–") for it in measures)]
         for cell in sweep.summary["cell"].unique()
     ]
-    grid = Grid(["cell", "seeds", *map(in_words, measures)], rows, texts=(0,))
+    grid = Grid(["cell", "seeds", *(in_words(it, sweep) for it in measures)], rows, texts=(0,))
     return Block(heading, tables=grid.in_parts(2), note=note)
 
 
@@ -175,7 +177,8 @@ def _pictures(sweep: Sweep) -> Iterator[Picture]:
     cells, keys = planned["cell"].nunique(), sweep.keys
     is_grid = len(keys) == 2 and cells >= 6 and planned[keys].notna().all(axis=None)
     for measure in findings.shown_measures(sweep):
-        name = in_words(measure).capitalize()
+        words = in_words(measure, sweep)
+        name = words[0].upper() + words[1:]
         if is_grid:
             draw = partial(sweep_plots.plot_phase_diagram, sweep, *keys, measure)
             yield picture(f"{name}: the mean over the seeds.", draw)

@@ -26,6 +26,8 @@ _BLANK_IN_OLD_ROUNDS = (
     "forged_share",
     "communication_rounds",
     "beliefs",
+    "loss",
+    "rmse",
     "belief_error",
     "own_belief_error",
 )

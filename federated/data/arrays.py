@@ -45,7 +45,7 @@ class Form:
 
 @dataclass(frozen=True)
 class Data:
-    """Inputs and labels as tensors. A label is the place of its class among a network's outputs."""
+    """Inputs and targets as tensors. A class is given as its place among a network's outputs."""
 
     x_train: Tensor
     y_train: Tensor
@@ -56,21 +56,28 @@ class Data:
     form: Form = field(default_factory=Form)
     scaling: Scaling = field(default_factory=Scaling)
     columns: Columns | None = None
+    unit: tuple[float, float] | None = None
+    """The mean and the spread by which the targets are standardised, if they are."""
+    is_masked: bool = False
+    """Whether the inputs are passages, with their padding marked as `tokens` says."""
 
     @classmethod
     @lru_cache(maxsize=1)  # the runs of a sweep mostly share their data, which nothing changes
     def of(cls, samples: Samples, form: Form) -> "Data":
         """Samples in a form, with their classes numbered from 0."""
-        scaling = form.scaling(samples)
+        scaling, (train, test) = form.scaling(samples), samples.predicted
+        unit = samples.reader.unit(train)
         return cls(
             x_train=form.tensor(samples.x_train, scaling),
-            y_train=torch.from_numpy(samples.y_train),
+            y_train=torch.from_numpy(standardised(train, unit)),
             x_test=form.tensor(samples.x_test, scaling),
-            y_test=torch.from_numpy(samples.y_test),
-            labels=samples.labels,
+            y_test=torch.from_numpy(standardised(test, unit)),
+            labels=samples.outputs,
             form=form,
             scaling=scaling,
             columns=samples.columns,
+            unit=unit,
+            is_masked=samples.kind == "tokens",
         )
 
     @classmethod
@@ -96,20 +103,24 @@ class Data:
         x_train = torch.from_numpy(np.zeros(self.x_train.shape, dtype=np.float32))
         x_train[needed] = self.form.tensor(samples.x_train[needed], scaling)
         x_test = self.form.tensor(samples.x_test, scaling)
-        return replace(self, x_train=x_train, x_test=x_test, scaling=scaling)
+        return replace(self._in_unit_of(rows), x_train=x_train, x_test=x_test, scaling=scaling)
 
-    @property
-    def ceiling(self) -> float:
-        """The highest accuracy that the test set can vouch for: half a sample short of 1."""
-        return 1 - 1 / (2 * len(self.y_test))
-
-    def for_raw_inputs(self, network: nn.Module) -> nn.Module:
-        """A network trained on this data, behind its scaling."""
-        return Classifier(network, self).eval()
+    def _in_unit_of(self, rows: np.ndarray) -> "Data":
+        """Standardised targets, less the mean of some. Those few may have no spread to speak of."""
+        if not self.unit:
+            return self
+        (mean, spread), own = self.unit, float(self.y_train[torch.from_numpy(rows)].mean())
+        unit = mean + own * spread, spread
+        return replace(self, y_train=self.y_train - own, y_test=self.y_test - own, unit=unit)
 
     def to(self, hardware: torch.device) -> "Data":
         """This data, resident on other hardware."""
         return replace(self, **{name: getattr(self, name).to(hardware) for name in ARRAYS})
+
+
+def standardised(targets: np.ndarray, unit: tuple[float, float] | None) -> np.ndarray:
+    """Targets as a network is trained on them."""
+    return ((targets - unit[0]) / unit[1]).astype(np.float32) if unit else targets
 
 
 class Classifier(nn.Module):
@@ -121,11 +132,13 @@ class Classifier(nn.Module):
     _fill: Tensor | None = None
     _integers: torch.dtype | None = None
     _columns: Columns | None = None
+    _takes_passages = False
 
     def __init__(self, network: nn.Module, data: Data) -> None:
         super().__init__()
         self.network, self.labels, self._shape = network, data.labels, data.x_train.shape[1:]
         self._integers, self._columns, scaling = data.form.integers, data.columns, data.scaling
+        self._takes_passages = data.is_masked
         self.register_buffer("mean", torch.as_tensor(scaling.mean, dtype=torch.float64))
         self.register_buffer("spread", torch.as_tensor(scaling.spread, dtype=torch.float32))
         self._fill = None if scaling.fill is None else torch.tensor(scaling.fill)
@@ -136,8 +149,15 @@ class Classifier(nn.Module):
         assert self._columns
         return torch.from_numpy(self._columns.encode(rows))
 
-    def forward(self, inputs: Tensor) -> Any:
-        inputs = inputs.reshape(-1, *self._shape)
+    def forward(self, inputs: Any = None, **more: Any) -> Any:
+        """Takes a tensor, an array or a DataFrame. Passages may be a tokenizer's keys."""
+        if self._takes_passages:
+            return self.network(more.pop("input_ids", inputs), **more)
+        require(not more, f"the model takes one input, and not {', '.join(more)}")
+        if self._columns and hasattr(inputs, "columns"):
+            inputs = self.encode(inputs)
+        inputs = inputs if isinstance(inputs, Tensor) else torch.tensor(np.asarray(inputs))
+        inputs = inputs.to(self.mean.device).reshape(-1, *self._shape)
         if self._integers:
             return self.network(inputs.to(self._integers))
         if self._fill is not None:

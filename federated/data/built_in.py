@@ -1,12 +1,11 @@
 """The data sets that scenarios know by name."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..errors import TrainingError
-from .samples import OneSet, Samples
+from .given import Given, Part
 
 _IDX_SIZES = {
     "train-images-idx3-ubyte": 16 + 60_000 * 784,
@@ -21,7 +20,7 @@ _DOWNLOADS = {
     "fashion_mnist": ("FashionMNIST", "FashionMNIST/raw", _IDX_FILES),
     "cifar10": ("CIFAR10", "", "cifar-10-python.tar.gz"),
 }
-BUILT_IN = ("digits", *_DOWNLOADS)
+BUILT_IN = ("digits", "diabetes", *_DOWNLOADS)
 
 
 def data_folder() -> Path:
@@ -31,17 +30,19 @@ def data_folder() -> Path:
     return Path(os.environ.get("FEDMARKET_DATA") or default).expanduser()
 
 
-def read_built_in(name: str) -> Samples | OneSet:
+def read_built_in(name: str) -> Given:
     """One of `BUILT_IN`."""
-    if name != "digits":
+    if name in _DOWNLOADS:
         return _download(name)
-    from sklearn.datasets import load_digits
+    from sklearn.datasets import load_diabetes, load_digits
 
+    if name == "diabetes":
+        return Given([Part(*load_diabetes(return_X_y=True, scaled=False))], "table")
     digits: Any = load_digits()
-    return OneSet.from_arrays(digits.images, digits.target, kind="digits")
+    return Given([Part(digits.images, digits.target)], "digits")
 
 
-def _download(name: str) -> Samples:
+def _download(name: str) -> Given:
     import torchvision
 
     kind, place, files = _DOWNLOADS[name]
@@ -58,8 +59,7 @@ def _download(name: str) -> Samples:
             f"{name} is not on this machine, and downloading it failed ({error}). Put {files} into "
             f"{folder / place}, or point FEDMARKET_DATA at a folder that has them"
         ) from error
-    arrays = (train.data, train.targets, test.data, test.targets)
-    return replace(Samples.from_arrays(*arrays, kind="pixels"), is_standard=True)
+    return Given([Part(it.data, it.targets) for it in (train, test)], "pixels", is_standard=True)
 
 
 def _damaged_file(name: str, folder: Path) -> Path | None:

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import TrainingError, require
-from .samples import Samples
+from .given import Given, Part
 
 
-def read_images(train: Path, test: Path) -> Samples:
+def read_images(train: Path, test: Path) -> Given:
     """Images of one size. They have one channel if all are grey, and else three."""
     (known, warnings), (asked, more) = _files(train), _files(test)
     _require_one_spelling(known, asked)
@@ -27,7 +27,7 @@ def read_images(train: Path, test: Path) -> Samples:
     if all((x == x[:, :1]).all() for x in arrays[::2]):
         arrays[::2] = [x[:, :1] for x in arrays[::2]]
     kind = "pixels" if arrays[0].dtype == np.uint8 else "images"
-    return Samples.from_arrays(*arrays, kind=kind, warnings=warnings + more)
+    return Given([Part(*arrays[:2], warnings=(*warnings, *more)), Part(*arrays[2:])], kind)
 
 
 def _files(part: Path) -> tuple[list[Path], list[str]]:

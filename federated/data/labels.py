@@ -71,7 +71,9 @@ def _on_quantities(labels: Sequence[Any], count: int) -> list[str]:
     )
     require(
         not are_many or not (has_fractions or count < _SAMPLES_PER_CLASS * len(labels)),
-        f"{found}, so the label is a quantity. Labels must be classes: sort the numbers into a few "
-        "ranges first, or if they are codes, write them as text",
+        f"{found}, so the label is a quantity. Set training.task = 'regression' to predict it, or "
+        "if the numbers are codes, write them as text",
     )
-    return [f"{found}, and each is taken for a class; sort a quantity into a few ranges first"]
+    return [
+        f"{found}, and each is taken for a class; for a quantity, set training.task = 'regression'"
+    ]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import TrainingError, require
-from .samples import OneSet, Samples, join_owners
+from .given import Given, Part
 
 MOST_BYTES_PER_FILE = 2**30
 
@@ -17,20 +17,16 @@ def leaf_files(folder: Path) -> list[Path]:
     return sorted(each for each in folder.glob("[!.]*") if each.suffix.lower() == ".json")
 
 
-def read_leaf(train: Sequence[Path], test: Sequence[Path] = ()) -> Samples | OneSet:
+def read_leaf(train: Sequence[Path], test: Sequence[Path] = ()) -> Given:
     """Without test files, a fifth of each user's samples becomes the test set."""
-    x, y, owner = _joined(train)
-    if not test:
-        return OneSet.from_arrays(x, y, owner)
-    x_test, y_test, owner_test = _joined(test)
-    return Samples.from_arrays(x, y, x_test, y_test, owner, owner_test)
+    return Given([_joined(files) for files in (train, test) if files])
 
 
-def _joined(files: Sequence[Path]) -> tuple[np.ndarray, ...]:
+def _joined(files: Sequence[Path]) -> Part:
     """The inputs, labels and owners in some files."""
     users = [user for file in files for user in _users(file)]
     require(users, f"{files[0].name} has no user with a sample")
-    return join_owners(users)
+    return Part.joined([(name, Part(x, y)) for name, x, y in users])
 
 
 def _users(file: Path) -> list[tuple[str, np.ndarray, np.ndarray]]:

@@ -2,13 +2,16 @@
 
 import zipfile
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..errors import TrainingError, require, some_of
-from .samples import ARRAYS, OneSet, Samples, join_owners
+from .given import Given, Part
+from .samples import ARRAYS
+from .tokens import TOKEN_KEYS, passages
 
 Naming = tuple[str, ...]
 
@@ -24,59 +27,74 @@ def names_arrays(names: Collection[Any]) -> bool:
     return any(naming[0] in {str(name).lower() for name in names} for naming in _NAMINGS)
 
 
-def from_named(names: Collection[str], array: Callable[[str], Any]) -> Samples | OneSet:
-    """Samples from the arrays with these names, in any letter case."""
-    return _made(*_picked(names, array, with_owners=True))
+def from_named(names: Collection[str], array: Callable[[str], Any]) -> Given:
+    """The arrays with these names, in any letter case."""
+    return _given(*_picked(names, array, with_owners=True))
 
 
-def read_npz(path: Path) -> Samples | OneSet:
+def token_part(names: Collection[str], array: Callable[[str], Any], with_owners: bool) -> Part:
+    """What a tokenizer returns, perhaps with labels and owners."""
+    spelt = {str(name).lower(): name for name in names}
+    if "labels" not in spelt and "label" in spelt:
+        spelt["labels"] = spelt.pop("label")
+    wanted = (*TOKEN_KEYS, "owner") if with_owners else TOKEN_KEYS
+    given = [array(spelt[name]) if name in spelt else None for name in wanted]
+    x, y, is_masked = passages(*given[:3])
+    unused = [name for key, name in spelt.items() if key not in wanted]
+    if (segments := spelt.get("token_type_ids")) and not any(map(np.any, array(segments))):
+        unused.remove(segments)  # which a model assumes anyway
+    return Part(x, y, given[3] if with_owners else None, True, is_masked, _of(unused, wanted))
+
+
+def read_npz(path: Path) -> Given:
     """A file from `numpy.savez`."""
-    return _made(*_in_file(path, with_owners=True))
+    return _given(*_in_file(path, with_owners=True))
 
 
-def read_npz_by_owner(files: dict[str, Path]) -> Samples | OneSet:
+def read_npz_by_owner(files: dict[str, Path]) -> Given:
     """One such file for each owner."""
-    held, namings, warnings = {}, set(), []
+    held, namings = [], set()
     for owner, file in files.items():
         try:
-            naming, held[owner], more = _in_file(file, with_owners=False)
+            naming, (first, *rest) = _in_file(file, with_owners=False)
         except (ValueError, OSError) as error:
             raise TrainingError(f"data set {file}: {error}") from error
         namings.add(naming)
-        warnings += [f"{file.name}: {each}" for each in more]
         require(len(namings) == 1, f"{file.name} names its arrays unlike the files before it")
-    (naming,) = namings
-    parts = [
-        join_owners([(owner, *arrays[at : at + 2]) for owner, arrays in held.items()])
-        for at in range(0, len(naming), 2)
-    ]
-    arrays = [each for x, y, _ in parts for each in (x, y)] + [owner for *_, owner in parts]
-    return _made(naming, arrays, warnings)
+        warnings = tuple(f"{file.name}: {each}" for each in first.warnings)
+        held.append([(owner, part) for part in (replace(first, warnings=warnings), *rest)])
+    return _given(namings.pop(), [Part.joined(each) for each in zip(*held, strict=True)])
 
 
-def _made(naming: Naming, arrays: list[Any], warnings: list[str]) -> Samples | OneSet:
-    make = Samples.from_arrays if len(naming) == 4 else OneSet.from_arrays
-    is_pixels = naming[0] == "train_images" and np.asarray(arrays[0]).dtype == np.uint8
-    return make(*arrays, kind="pixels" if is_pixels else "arrays", warnings=warnings)
+def _given(naming: Naming, parts: list[Part]) -> Given:
+    is_pixels = naming[0] == "train_images" and np.asarray(parts[0].x).dtype == np.uint8
+    return Given(parts, "pixels" if is_pixels else "arrays")
 
 
 def _picked(
     names: Collection[str], array: Callable[[str], Any], with_owners: bool
-) -> tuple[Naming, list[Any], list[str]]:
-    """The naming that fits, its arrays and then any owners', and a warning of the others."""
+) -> tuple[Naming, list[Part]]:
+    """The naming that fits, and its one or two parts."""
     spelt = {name.lower(): name for name in names}
+    if TOKEN_KEYS[0] in spelt:
+        return TOKEN_KEYS, [token_part(names, array, with_owners)]
     naming = max(_NAMINGS, key=lambda each: len(spelt.keys() & set(each)))
     missing = [name for name in naming if name not in spelt]
     require(not missing, f"it lacks {', '.join(missing)}; it has {', '.join(names)}")
     owners = ("owner_train", "owner_test") if len(naming) == 4 else ("owner",)
     wanted = naming + owners * with_owners
-    unused = [name for name in names if name.lower() not in wanted]
+    found = {name: array(spelt[name]) for name in wanted if name in spelt}
+    warnings = _of([name for name in names if name.lower() not in wanted], wanted)
+    each = zip(naming[::2], naming[1::2], owners, strict=True)
+    return naming, [Part(found[x], found[y], found.get(by), warnings=warnings) for x, y, by in each]
+
+
+def _of(unused: list[str], wanted: Naming) -> tuple[str, ...]:
     warning = f"no use is made of the array {some_of(unused)}; those read are {', '.join(wanted)}"
-    arrays = [array(spelt[name]) if name in spelt else None for name in wanted]
-    return naming, arrays, [warning] if unused else []
+    return (warning,) if unused else ()
 
 
-def _in_file(path: Path, with_owners: bool) -> tuple[Naming, list[Any], list[str]]:
+def _in_file(path: Path, with_owners: bool) -> tuple[Naming, list[Part]]:
     require(path.exists(), "it does not exist")
     require(
         zipfile.is_zipfile(path),

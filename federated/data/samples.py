@@ -9,36 +9,18 @@ from typing import Any, Literal
 import numpy as np
 
 from ..errors import TrainingError, require
-from .labels import TWO_CLASSES, check_classes, classes_in, visible
+from .owners import Owners, one_owner_each
 from .repeats import count_repeats, has_few_values, telling_rows
 from .splits import by_name, content_keys, fifth_for_testing, told_apart
+from .targets import CLASSES, Classes
+from .tokens import of_one_length, unmasked
 
-Kind = Literal["arrays", "images", "digits", "pixels", "table"]
+Kind = Literal["arrays", "images", "digits", "pixels", "table", "tokens"]
 """What is known of the inputs: nothing; that they are images; that they are the built-in digits;
-that they are images from 0 to 255; or that they are encoded rows, in which NaN is a gap."""
+that they are images from 0 to 255; that they are encoded rows, in which NaN is a gap; or that they
+are passages, with their padding marked."""
 
 ARRAYS = ("x_train", "y_train", "x_test", "y_test")
-
-
-@dataclass(frozen=True, eq=False)
-class Owners:
-    """Whose each sample is."""
-
-    names: tuple[str, ...]
-    """In the order in which they first appear. Each has a training sample."""
-    train: np.ndarray
-    """For each training sample, a place in `names`."""
-    test: np.ndarray
-    """For each test sample, a place in `names`, or −1 if it has no owner."""
-
-    @classmethod
-    def of(cls, train: Any, test: Any) -> "Owners":
-        """From the owner's name of each sample."""
-        places: dict[str, int] = {}
-        numbered = [places.setdefault(name, len(places)) for name in _names(train)]
-        require("" not in places, "a training sample has an empty name as its owner")
-        tested = [places.get(name, -1) for name in _names(test)]
-        return cls(tuple(places), np.array(numbered), np.array(tested))
 
 
 @dataclass(frozen=True)
@@ -62,6 +44,10 @@ class Samples:
     x_test: np.ndarray
     y_test: np.ndarray
     labels: tuple[Any, ...]
+    reader: Classes = CLASSES
+    """What kind of targets it has."""
+    targets: tuple[np.ndarray, np.ndarray] | None = None
+    """Those of the training set and of the test set, unless they are the classes."""
     kind: Kind = "arrays"
     owners: Owners | None = None
     columns: Columns | None = None
@@ -95,6 +81,7 @@ class Samples:
         *,
         kind: Kind = "arrays",
         warnings: Sequence[str] = (),
+        reader: Classes = CLASSES,
     ) -> "Samples":
         """Samples whose test set the user chose."""
         train, test = _inputs(x_train, "x_train"), _inputs(x_test, "x_test")
@@ -102,27 +89,34 @@ class Samples:
             usual_layout(train).shape[1:] == usual_layout(test).shape[1:],
             f"a sample has shape {train.shape[1:]} in x_train, but {test.shape[1:]} in x_test",
         )
-        known, asked = (
-            classes_in(y_train, len(train), "y_train"),
-            classes_in(y_test, len(test), "y_test"),
-        )
-        labels, classes = np.unique(np.concatenate([known, asked]), return_inverse=True)
-        y_train, y_test = np.split(classes.astype(np.int64), [len(train)])
-        warnings = (*warnings, *check_classes(labels.tolist(), y_train, y_test))
-        require(np.isin(asked, known).any(), "y_train and y_test have no label in common")
+        train, known = reader.read(train, y_train, "y_train", kind == "tokens")
+        test, asked = reader.read(test, y_test, "y_test", kind == "tokens")
+        if known.ndim == 2:
+            kind, ((train, test), (known, asked)) = (
+                "tokens",
+                of_one_length([train, test], [known, asked]),
+            )
+        whole = reader.sort(np.concatenate([known, asked]))
+        y_train, y_test = np.split(whole.classes, [len(train)])
+        targets = None if whole.targets is None else (known, asked)
+        warnings = (*warnings, *reader.check(whole.labels, *(targets or (y_train, y_test))))
+        has_common = targets or np.isin(asked, known).any()
+        require(has_common, "y_train and y_test have no label in common")
         owners = None
         if owner_train is not None:
             owner_test = np.full(len(test), "") if owner_test is None else owner_test
             owners = Owners.of(
-                _one_each(owner_train, len(train), "owner_train"),
-                _one_each(owner_test, len(test), "owner_test"),
+                one_owner_each(owner_train, len(train), "owner_train"),
+                one_owner_each(owner_test, len(test), "owner_test"),
             )
         return cls(
             x_train=train,
             y_train=y_train,
             x_test=test.reshape(len(test), *train.shape[1:]),
             y_test=y_test,
-            labels=tuple(labels.tolist()),
+            labels=whole.labels,
+            reader=reader,
+            targets=targets,
             kind=kind,
             owners=owners,
             warnings=warnings,
@@ -145,23 +139,34 @@ class Samples:
         if is_new.all():
             return checked
         overlap = f"{(~is_new).sum():,} of {len(asked):,} test samples are training samples too"
-        of_classes = check_classes(self.labels, self.y_train, self.y_test[is_new])
-        warnings = dict.fromkeys((*warnings, *of_classes))
+        train, test = self.predicted
+        warnings = dict.fromkeys((*warnings, *self.reader.check(self.labels, train, test[is_new])))
         return replace(
             checked,
             x_test=self.x_test[is_new],
             y_test=self.y_test[is_new],
+            targets=self.targets and (train, test[is_new]),
             owners=owners and replace(owners, test=owners.test[is_new]),
             warnings=(*warnings, f"{overlap}, and are left out of the test set"),
         )
+
+    @property
+    def predicted(self) -> tuple[np.ndarray, np.ndarray]:
+        """What is to be predicted in the training set and in the test set."""
+        return self.targets or (self.y_train, self.y_test)
+
+    @cached_property
+    def outputs(self) -> tuple[Any, ...]:
+        """What each of a network's outputs stands for."""
+        return self.reader.outputs(self.labels, [self.x_train, self.x_test, *self.predicted])
 
     @cached_property
     def fingerprint(self) -> str:
         """A digest that tells this data from any other, on any machine and for any seed."""
         if self.made_from:
             return self.made_from
-        classes = np.concatenate([self.y_train, self.y_test])
-        parts = [usual_layout(self.x_train), usual_layout(self.x_test), classes]
+        parts = [_as_given(x, self.kind) for x in (self.x_train, self.x_test)]
+        parts.append(np.concatenate(self.predicted))
         if self.owners:
             parts += [np.array(self.owners.names), self.owners.train, self.owners.test]
         return fingerprint_of(*parts)
@@ -174,6 +179,8 @@ class OneSet:
     x: np.ndarray
     y: np.ndarray
     labels: tuple[Any, ...]
+    reader: Classes = CLASSES
+    targets: np.ndarray | None = None
     content: np.ndarray
     """A 64-bit key for each sample, which follows from its inputs and not from its place."""
     owner: np.ndarray
@@ -196,15 +203,18 @@ class OneSet:
         *,
         kind: Kind = "arrays",
         warnings: Sequence[str] = (),
+        reader: Classes = CLASSES,
     ) -> "OneSet":
         """From the inputs, the labels and perhaps the owners' names."""
-        x = _inputs(x, "x")
-        labels, classes = np.unique(classes_in(y, len(x), "y"), return_inverse=True)
-        owners = None if owner is None else Owners.of(_one_each(owner, len(x), "owner"), ())
+        x, y = reader.read(_inputs(x, "x"), y, "y", kind == "tokens")
+        whole, kind = reader.sort(y), "tokens" if y.ndim == 2 else kind
+        owners = None if owner is None else Owners.of(one_owner_each(owner, len(x), "owner"), ())
         return cls(
             x=x,
-            y=classes.astype(np.int64),
-            labels=tuple(labels.tolist()),
+            y=whole.classes,
+            labels=whole.labels,
+            reader=reader,
+            targets=whole.targets,
             content=content_keys(usual_layout(x)),
             is_coarse=_is_coarse(x),
             owner=owners.train if owners else np.zeros(len(x), dtype=np.int64),
@@ -215,7 +225,7 @@ class OneSet:
 
     def split(self, seed: int) -> Samples:
         """Draw a fifth of each owner's samples, and of each class, as the test set."""
-        require(len(self.labels) >= 2, TWO_CLASSES)
+        self.reader.check_whole(self.labels)
         labels, owner = by_name(self.y, self.labels), by_name(self.owner, self.owner_names or [""])
         content = told_apart(self.content, labels, owner) if self.is_coarse else self.content
         train, test = fifth_for_testing(content, labels, owner, seed)
@@ -231,7 +241,8 @@ class OneSet:
 
     def divided(self, train: np.ndarray, test: np.ndarray) -> Samples:
         """The samples with these rows to train on, and those to test on."""
-        names = self.owner_names
+        names, predicted = self.owner_names, self._predicted
+        parts = predicted[train], predicted[test]
         summary = f"{self.name}: {len(train):,} rows to train on, and {len(test):,} to test"
         return Samples(
             x_train=self.x[train],
@@ -239,30 +250,23 @@ class OneSet:
             x_test=self.x[test],
             y_test=self.y[test],
             labels=self.labels,
+            reader=self.reader,
+            targets=None if self.targets is None else parts,
             kind=self.kind,
             owners=Owners(names, self.owner[train], self.owner[test]) if names else None,
             columns=self.columns,
             notes=(summary, *self.notes) if self.kind == "table" else self.notes,
-            warnings=(*self.warnings, *check_classes(self.labels, self.y[train], self.y[test])),
+            warnings=(*self.warnings, *self.reader.check(self.labels, *parts)),
         )
+
+    @property
+    def _predicted(self) -> np.ndarray:
+        return self.y if self.targets is None else self.targets
 
     @cached_property
     def _fingerprint(self) -> str:
         names = np.array(self.owner_names, dtype=str)
-        return fingerprint_of(usual_layout(self.x), self.y, names, self.owner)
-
-
-def join_owners(held: Sequence[tuple[str, np.ndarray, np.ndarray]]) -> tuple[np.ndarray, ...]:
-    """From each owner's name, inputs and labels to the inputs, labels and owners of all."""
-    names, inputs, labels = zip(*held, strict=True)
-    for name, x, y in held:
-        require(len(x) == len(y), f"{name} has {len(x)} inputs, but {len(y)} labels")
-        require(
-            x.shape[1:] == inputs[0].shape[1:],
-            f"the samples of {name} have shape {x.shape[1:]}, and those of {names[0]} "
-            f"{inputs[0].shape[1:]}; pad them to one shape",
-        )
-    return np.concatenate(inputs), np.concatenate(labels), np.repeat(names, list(map(len, inputs)))
+        return fingerprint_of(_as_given(self.x, self.kind), self._predicted, names, self.owner)
 
 
 def usual_layout(x: np.ndarray) -> np.ndarray:
@@ -282,6 +286,10 @@ def fingerprint_of(*arrays: np.ndarray) -> str:
     return digest.hexdigest()
 
 
+def _as_given(x: np.ndarray, kind: Kind) -> np.ndarray:
+    return unmasked(x) if kind == "tokens" else usual_layout(x)
+
+
 def _is_coarse(x: np.ndarray) -> bool:
     return has_few_values((x[(slice(None), *at)] for at in np.ndindex(x.shape[1:])), len(x))
 
@@ -299,17 +307,3 @@ def _inputs(values: Any, name: str) -> np.ndarray:
     if x.dtype.kind == "f" and not (finite := np.isfinite(x).reshape(len(x), -1).all(1)).all():
         raise TrainingError(f"{name} has NaN or infinity in sample {finite.argmin()}")
     return x
-
-
-def _one_each(values: Any, count: int, name: str) -> np.ndarray:
-    owner = np.asarray(values).reshape(-1)
-    require(len(owner) == count, f"{name} needs one owner for each of {count} samples")
-    require((owner == owner).all(), f"{name} has a NaN where an owner should be")
-    return owner
-
-
-def _names(owners: Any) -> list[str]:
-    """Each owner as text. 7, 7.0 and b"7" are all "7"."""
-    array = np.asarray(owners)
-    is_whole = array.dtype.kind == "f" and not (array % 1).any()
-    return visible((array.astype(np.int64) if is_whole else array).astype(str)).tolist()

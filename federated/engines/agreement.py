@@ -68,7 +68,7 @@ def require_trains(learner: Learner) -> None:
         trial = learner.for_trial(_RATE)
         with users_code("a step of training failed"), one_thread_each():
             _step(Reference, trial, private=False)
-            trial.is_right(trial.initial, trial.data.x_train, trial.data.y_train)
+            trial.answers(trial.initial)
 
 
 def _step(kind: type[Engine], trial: Learner, private: bool) -> list[Tensor]:

@@ -1,11 +1,10 @@
 """The gradient of a batch, and of each sample in it, for any network."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call, grad
+from torch.func import grad
 
 from .learner import Learner
 
@@ -36,8 +35,7 @@ def at_once(
     """Each sample's gradient by `vmap`. It raises if the network draws, or branches on data."""
 
     def loss(own: list[Tensor], sample: Tensor, label: Tensor) -> Tensor:
-        named = dict(zip(learner.layout.parameters, own, strict=True))
-        forward = partial(functional_call, network, named)
+        forward = learner.layout.calling(network, own)
         return learner.readout.loss(forward, sample[None], label[None]).sum()
 
     own = [each.detach() for each in parameters]

@@ -136,7 +136,7 @@ class Dense(Engine):
             signal = first.forward(inputs)
             for layer in layers[1:]:
                 signal = layer.forward(signal.relu_())
-            errors = [signal.softmax(dim=2).mul_(part).scatter_add_(2, label, minus_part)]
+            errors = [learner.readout.error(signal, label, part, minus_part)]
             for layer in layers[:0:-1]:
                 errors.insert(0, layer.backward(errors[0]))
             pairs = list(zip(layers, errors, strict=True))

@@ -1,6 +1,7 @@
 """What stays the same through a run: the network, its initial weights, the data and the recipe."""
 
 import copy
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -14,12 +15,12 @@ from torch import Tensor, nn
 
 from ..copies import copied
 from ..data.arrays import Data
-from ..dropout import adopt_dropout, own_stream
+from ..dropout import adopt_dropout, has_own_attention, own_stream
 from ..errors import card_memory, require, users_code
 from ..frozen import NORMS, frozen_layers, set_training
 from ..hardware import CPU, Budget, send
-from ..losses import Criterion, CrossEntropy
-from ..metrics import score_rows
+from ..losses import is_own
+from ..metrics import Answers
 from ..models import build, is_built_in
 from ..readout import Measure, Readout
 from ..recipe import Recipe
@@ -42,19 +43,20 @@ class Learner:
     ) -> None:
         some = torch.linspace(0, len(data.y_train) - 1, 7, dtype=torch.float64).long()
         self._some = replace(data, x_train=data.x_train[some], y_train=data.y_train[some])
-        self.is_built_in = is_built_in(model) and recipe.loss == CrossEntropy()
+        self.is_built_in = is_built_in(model) and not is_own(recipe.loss)
         x = data.x_train[[0, -1]]
         with borrowed_global_stream(seed, CPU):
             network = build(model, tuple(x.shape[1:]), len(data.labels))
             network.to(x.dtype if x.is_floating_point() else torch.float32)
             self.frozen = frozen_layers(network)
-            if self.is_built_in or not _redraws_dropout(network, self.frozen, data):
+            if self.is_built_in or not _redraws_dropout(network, self.frozen, data, recipe):
                 adopt_dropout(network)
             tried = self.in_training(copied(network))
-            readout, self.draws_globally = _try_out(tried, data, recipe.loss.criterion(CPU))
+            self._seeds_attention = hardware == CPU and has_own_attention(network)
+            readout, self.draws_globally = _try_out(tried, data, recipe, self._seeds_attention)
             """Whether the network or the loss has randomness that only global generators seed."""
             with torch.no_grad():  # this pass also gives lazy layers their shapes
-                tested = Readout.of(network.eval(), x, data.labels)
+                tested = _readout(network.eval(), data, recipe)
         trainable = (each for each in tried.named_parameters() if each[1].requires_grad)
         self.unreached = [name for name, each in trainable if each.grad is None]
         """The trainable parameters that a backward pass gave no gradient."""
@@ -71,7 +73,7 @@ class Learner:
         self.has_batch_norm = any(isinstance(each, batch_norm) for each in training)
         self.has_convolutions = any(isinstance(each, nn.Conv2d) for each in network.modules())
         has_dropout = any(isinstance(each, nn.Dropout) and each.p for each in training)
-        self.draws = self.draws_globally or has_dropout
+        self.draws = self.draws_globally or has_dropout or self._seeds_attention
         self.spare: dict[bool, list[nn.Module]] = defaultdict(list)
         self._found: dict[Hashable, Any] = {}
 
@@ -89,13 +91,14 @@ class Learner:
     def for_trial(self, rate: float, quiet: bool = False) -> "Learner":
         """A copy with seven samples and plain SGD. If `quiet`, its layers draw nothing."""
         other = self.on(replace(self._some, x_test=self._some.x_train, y_test=self._some.y_train))
-        other.recipe, other.spare = Recipe(rate, loss=self.recipe.loss), defaultdict(list)
+        other.recipe = Recipe(rate, loss=self.recipe.loss, task=self.recipe.task)
+        other.spare = defaultdict(list)
         if quiet:
             other.frozen = self.frozen + [
                 name
                 for name, each in self.network.named_modules()
                 if isinstance(each, nn.Dropout)
-                or (self.draws_globally and not isinstance(each, NORMS))
+                or ((self.draws_globally or self._seeds_attention) and not isinstance(each, NORMS))
             ]
         other.network = other.in_training(copied(self.network, self.hardware))
         return other
@@ -132,7 +135,7 @@ class Learner:
     @contextmanager
     def seeded(self, network: nn.Module, seed: int) -> Iterator[None]:
         """Within this, whatever the network draws depends on `seed` alone."""
-        with own_stream(network, seed, self.hardware):
+        with own_stream(network, seed, self.hardware, self._seeds_attention):
             if self.draws_globally:
                 with borrowed_global_stream(seed, self.hardware):
                     yield
@@ -140,30 +143,31 @@ class Learner:
                 yield
 
     def accuracy(self, weights: Weights, x: Tensor | None = None, y: Tensor | None = None) -> float:
-        """How well the weights classify, by the recipe's metric: by default, the test set."""
+        """The score of the weights by the recipe's metric: by default, on the test set."""
+        return self.recipe.marking.of(self.answers(weights, x, y))
+
+    def answers(
+        self, weights: Weights, x: Tensor | None = None, y: Tensor | None = None
+    ) -> Answers:
+        """What the weights make of some samples: by default, of the test set."""
         if x is None or y is None:
             x, y = self.data.x_test, self.data.y_test
-        return score_rows(self.recipe.metric, self.is_right(weights, x, y), y.cpu().numpy())
-
-    def is_right(self, weights: Weights, x: Tensor, y: Tensor) -> np.ndarray:
-        """Which of these samples the weights classify correctly."""
-        return self.by_row(weights, x, y, self.readout.is_right).cpu().numpy()
-
-    def chance_right(self, weights: Weights, x: Tensor, y: Tensor) -> np.ndarray:
-        """The probability that the weights give to each of these samples' classes."""
-        return self.by_row(weights, x, y, self.readout.chance_right).cpu().numpy()
+        outputs = self.by_row(weights, x, y, self.readout.outputs).cpu().numpy()
+        return self.recipe.task.answers(outputs, y.cpu().numpy(), self.data)
 
     def by_row(self, weights: Weights, x: Tensor, y: Tensor, measure: Measure) -> Tensor:
         """A measure of each sample, left on the hardware."""
 
         def measured(part: tuple[Tensor, Tensor]) -> Tensor:
             with self.replica(weights) as network, self.seeded(network, 0), torch.no_grad():
-                return measure(network.eval(), *part)
+                return measure(self.readout.tested(network.eval(), part[0]), part[1])
 
         is_sequence = x.ndim == 3 or not x.is_floating_point()
         size = 256 if self.has_convolutions or is_sequence else 2048
         if self.hardware.type != "cpu" and self.is_built_in:
             size = max(self.budget.piece // self.activations, 1)
+        logits = self.readout.width * math.prod(y.shape[1:])  # a passage's can run to millions
+        size = min(size, max(self.budget.piece // logits, 1))
         parts = list(zip(x.split(size), y.split(size), strict=True))
         with one_thread_each():
             return torch.cat(list(spread(measured, parts, self.parallel)))
@@ -175,16 +179,27 @@ class Learner:
 
     def export(self, weights: Weights) -> nn.Module:
         """A network of its own with these weights, on the CPU and in evaluation mode."""
-        network = copied(self.network)
+        network = copied(self.network, shares_frozen=False)
         self.layout.write(network, weights)
         return network.eval()
 
+    def for_users(self, weights: Weights) -> nn.Module:
+        """The same, so that it takes raw inputs, and answers in the user's units."""
+        return self.recipe.task.for_users(self.export(weights), self.data)
 
-def _try_out(network: nn.Module, data: Data, criterion: Criterion | None) -> tuple[Readout, bool]:
+
+def _readout(network: nn.Module, data: Data, recipe: Recipe) -> Readout:
+    return recipe.task.readout.of(network, data.x_train[[0, -1]], data.labels, data.is_masked)
+
+
+def _try_out(
+    network: nn.Module, data: Data, recipe: Recipe, seeds_attention: bool
+) -> tuple[Readout, bool]:
     """How to read the network's output, and whether a step draws from a global generator."""
     x, labels = data.x_train[[0, -1]], data.y_train[[0, -1]]
-    with own_stream(network, 0, CPU):
-        readout = Readout.of(network, x, data.labels)  # lazy layers draw their weights now
+    criterion = recipe.loss.criterion(CPU)
+    with own_stream(network, 0, CPU, seeds_attention):
+        readout = _readout(network, data, recipe)  # lazy layers draw their weights now
         trains = any(each.requires_grad for each in network.parameters())
         require(trains, "the model has no trainable parameters")
         before = global_state()
@@ -192,7 +207,7 @@ def _try_out(network: nn.Module, data: Data, criterion: Criterion | None) -> tup
     return readout, before != global_state()
 
 
-def _redraws_dropout(network: nn.Module, frozen: list[str], data: Data) -> bool:
+def _redraws_dropout(network: nn.Module, frozen: list[str], data: Data, recipe: Recipe) -> bool:
     """Whether dropout runs again in the backward pass, as it does within a checkpoint.
 
     It must then draw from the global generator, the only one that a checkpoint winds back.
@@ -203,7 +218,7 @@ def _redraws_dropout(network: nn.Module, frozen: list[str], data: Data) -> bool:
     layers, calls = [each for each in network.modules() if type(each) is nn.Dropout], []
     x = data.x_train[[0, -1]]
     with borrowed_global_stream(0, CPU):
-        total = Readout.of(network, x, data.labels).scores(network, x).sum()
+        total = _readout(network, data, recipe).scores(network, x).sum()
         for layer in layers:
             layer.register_forward_pre_hook(lambda *_: calls.append(1))
         if total.requires_grad:

@@ -63,7 +63,7 @@ class Mapped(Engine):
         parameters = [each.detach().requires_grad_() for each in tensors[:count]]
         tensors = parameters + tensors[count:]
         may_mix = learner.has_batch_norm or learner.readout.criterion or learner.draws_globally
-        if may_mix or not self.pads:
+        if may_mix or learner.readout.mixes_samples or not self.pads:
             losses = [
                 self._loss_among(tensors, batches[:, :length], np.flatnonzero(lengths == length))
                 for length in np.unique(lengths)

@@ -36,12 +36,10 @@ class Coalitions:
         self._updates = start.new_empty(len(self.rows), len(start))
         for rows, updates in uploads.chunks():
             self._updates.index_copy_(0, learner.send(self.rows.searchsorted(rows)), updates)
-        self._row_weights = learner.send(validate.validation.row_weights)
-        readout = learner.readout
-        self._measure = readout.is_right if worth == "accuracy" else readout.chance_right
+        self._measure, self._pooled = validate.validation.worth(worth)
         self.orders_ahead = 0 if learner.hardware.type == "cpu" else ORDERS_AHEAD
         self._share, self._parallel = uploads.share[self.rows], uploads.parallel
-        self._validate, self._worth, self._averaged = validate, worth, averaged
+        self._validate, self._averaged = validate, averaged
         if uploads.factors is not None and not averaged:  # as FedNova rescales the updates
             rescaling = self._tensor(uploads.factors[self.rows] / self._share)
             self._updates[:, : uploads.trainable] *= rescaling[:, None]
@@ -58,14 +56,10 @@ class Coalitions:
 
         def worth(own: Tensor) -> Tensor:
             model = Weights(start.values + own @ self._updates, start.counters)
-            return self._mean(
-                self._learner.by_row(model, validation.x, validation.y, self._measure)
-            )
+            by_row = self._learner.by_row(model, validation.x, validation.y, self._measure)
+            return self._pooled(by_row[None])
 
-        return torch.stack(list(spread(worth, list(weights), self._parallel)))
-
-    def _mean(self, by_row: Tensor) -> Tensor:
-        return (by_row * self._row_weights).sum(dim=-1)
+        return torch.cat(list(spread(worth, list(weights), self._parallel)))
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return self._learner.send(values).to(self._updates.dtype)
@@ -90,16 +84,18 @@ class MappedCoalitions(Coalitions):
         at_once = max(learner.budget.piece // (rows * learner.activations + len(start.values)), 1)
         parts = list(zip(validation.x.split(rows), validation.y.split(rows), strict=True))
 
-        def worth(values: Tensor) -> Tensor:
+        def by_row(values: Tensor) -> Tensor:
             tensors = learner.layout.typed(Weights(values, start.counters.clone()))
             forward = learner.layout.calling(network, tensors)
-            return self._mean(torch.cat([self._measure(forward, x, y) for x, y in parts]))
+            return torch.cat(
+                [self._measure(learner.readout.tested(forward, x), y) for x, y in parts]
+            )
 
         with learner.replica(start) as network, learner.seeded(network, 0), torch.no_grad():
             network.eval()
-            each = torch.vmap(worth, randomness="same")
-            blocks = weights.split(at_once)
-            return torch.cat([each(start.values + block @ self._updates) for block in blocks])
+            each = torch.vmap(by_row, randomness="same")
+            models = (start.values + block @ self._updates for block in weights.split(at_once))
+            return torch.cat([self._pooled(each(block)) for block in models])
 
 
 class DenseCoalitions(Coalitions):
@@ -158,14 +154,8 @@ class DenseCoalitions(Coalitions):
             signal = (weights @ first).view(count, self._widths[0], -1)
             for weight, bias in zip(later[::2], later[1::2], strict=True):
                 signal = torch.baddbmm(bias, weight, signal.relu_())
-            scores.append(self._by_row(signal, labels))
-        return self._mean(torch.cat(scores, dim=1))
-
-    def _by_row(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """From [coalitions, classes, rows] to what each row adds to the worth."""
-        if self._worth == "accuracy":
-            return logits.max(dim=1).indices == labels
-        return logits.softmax(dim=1).gather(1, labels.expand(len(logits), 1, -1))[:, 0]
+            scores.append(self._measure(signal, labels.expand(count, -1)))
+        return self._pooled(torch.cat(scores, dim=1))
 
 
 def coalitions(uploads: Uploads, validate: Validate, worth: Worth, averaged: bool) -> Coalitions:

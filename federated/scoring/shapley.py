@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 Worth = Literal["probability", "accuracy"]
-"""The mean probability that a model gives to the right class, or the share that it gets right."""
+"""The task's smooth measure, such as the right class's mean probability, or the run's metric."""
 Worths = Callable[[np.ndarray], np.ndarray]
 """From masks of the members [coalitions, players] to each coalition's worth."""
 

@@ -57,7 +57,7 @@ class Retraining:
         state = self.state.copy()
         if posed:
             state.population, state.truth = posed.population, posed.truth
-        environment = state.environment(streams)
+        environment = replace(state.environment(streams), is_logged=False)
         if state.scenario.continues:
             environment = replace(environment, start=state.component(WarmStarting).last_start)
         return environment.redrawn()

@@ -88,8 +88,8 @@ def history_of(market: LiveMarket) -> History:
     run, row = market.so_far(), market.history[-1]
     outcome = outcome_column(run)
     headline = (
-        f"Round {row['round']}, {row['mechanism']}: {in_words(outcome)} {row[outcome]:.3f}, "
-        f"{amount(row['total_contribution'])} {contribution_unit(run)} given, "
+        f"Round {row['round']}, {row['mechanism']}: {in_words(outcome, run)} "
+        f"{row[outcome]:.3f}, {amount(row['total_contribution'])} {contribution_unit(run)} given, "
         f"{row['free_rider_share']:.0%} free-riding"
     )
     return History(headline, [tile(title, partial(draw, run)) for title, draw in PANELS.items()])

@@ -57,7 +57,8 @@ def assess(
         expected_utility = np.where(names.count > 1, believed.utility_on_average, expected_utility)
         regret = regret * (names.count == 1)
     slopes, tolerance = None, Tolerance()
-    if rows := state.source.test_rows:
+    report = outcome.measurement.training
+    if rows := (report and report.test_rows) or state.source.test_rows:
         slopes = Slopes.of(outcome, rows)
         tolerance = Tolerance.of(slopes, settled.accuracy, rows)
     usual = outcome.server_value - outcome.paid

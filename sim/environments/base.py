@@ -56,6 +56,8 @@ class MarketEnvironment(Environment):
     """Whether training may stop once the detector has given its verdict."""
     delivers: bool = False
     """Whether the rewards will be real networks."""
+    is_logged: bool = True
+    """Whether the log will want the weights, the test loss and the score's error."""
     start: Models | None = None
     """The model that training goes on from. {} is the untrained one, and None a new training."""
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...agents.base import Booleans, Floats, Integers, Numbers
+from ...agents.base import Floats, Integers, Numbers
 from ...agents.devices.mode_table import ModeTable
 from ...agents.devices.participation import Participation
 from ...agents.game.effort import Effort
@@ -23,9 +23,11 @@ from ..scenario.documents import as_written, files_of_members, python_objects
 from .base import ClientData, MarketEnvironment
 from .shared_results import SharedResults
 from .timekeeping import Timekeeper
-from .trainer import Trainer, rows_right
+from .trainer import Trainer
 
 SIZES = 6
+Marks = np.ndarray
+"""A model's on the test set, as `testing` has them."""
 _NOT_OF_TRAINING = {"log_accuracy", "dataset", "beliefs", "calibration_federations"}
 _WIDEST_SPREAD, _WATCHED_ROUNDS = 30, 5
 
@@ -63,18 +65,20 @@ class Calibration(Copyable):
 
     def alone(
         self, shares: Sequence[tuple[int, np.ndarray, float]]
-    ) -> list[list[tuple[float, Booleans]]]:
+    ) -> list[list[tuple[float, Marks]]]:
         """Devices by themselves, each as its number, its share and its own steps.
 
-        For each: sizes up to its share, with the test rows that it gets right at each size.
+        For each: sizes up to its share, with its marks at each size.
         """
         sizes = [self._sizes(len(share)) for _, share, _ in shares]
         each = [share for share, own in zip(shares, sizes, strict=True) for _ in own]
         tests = iter(self.alone_at(each, np.concatenate([np.zeros(0), *sizes], dtype=np.float64)))
         return [[(float(size), next(tests)) for size in own] for own in sizes]
 
-    def alone_at(self, shares: Sequence[tuple[int, np.ndarray, float]], sizes: Floats) -> Booleans:
-        """[devices, test rows]: as `alone`, at one size for each."""
+    def alone_at(
+        self, shares: Sequence[tuple[int, np.ndarray, float]], sizes: Floats
+    ) -> list[Marks]:
+        """As `alone`, at one size for each."""
         return self._measure(
             [
                 self._assignment({device: share}, np.array([size]), np.array([steps]))
@@ -87,8 +91,8 @@ class Calibration(Copyable):
         filled = np.append(0, np.cumsum(capacity)) / max(capacity.sum(), 1)
         return np.diff(np.rint(filled * self._sizes(int(capacity.sum()))[:, None]), axis=1)
 
-    def together(self, devices: Integers, sizes: Floats, own_steps: Floats) -> Booleans:
-        """[federations, test rows]: what is got right when the devices give these sizes."""
+    def together(self, devices: Integers, sizes: Floats, own_steps: Floats) -> list[Marks]:
+        """Each federation's marks when the devices give these sizes."""
         held = self._held(devices)
         return self._measure([self._assignment(held, each, own_steps) for each in sizes])
 
@@ -100,8 +104,8 @@ class Calibration(Copyable):
         forgery: Sequence[Any],
         draw: int,
         stops: Sequence[int | None] = (None,),
-    ) -> Booleans:
-        """[stops, test rows]: what is got right when the devices claim these sizes in these modes.
+    ) -> list[Marks]:
+        """The marks at each stop, when the devices claim these sizes in these modes.
 
         Each `draw` has other batches and other noise. `stops` are the communication rounds after
         which the model is tested, and None is the last.
@@ -112,16 +116,14 @@ class Calibration(Copyable):
         rho = modes.rho * self._budgets(plain)
         assignment = replace(plain, forgery=forgery, rho=rho, clip=modes.clip)
 
-        def train() -> list[Booleans]:
+        def train() -> list[Marks]:
             federation = self._federation(assignment, f"calibration of modes {draw}")
             return [self._tested(federation, stop) for stop in stops]
 
         with trainer.with_care(clients.device, modes.care):
             if any(map(callable, forgery)):  # a name does not say what it does, so it is not kept
-                return np.array(train())
-            return self._once(
-                [assignment], repr([draw, modes.variants(), stops]), len(stops), train
-            )
+                return train()
+            return self._once([assignment], repr([draw, modes.variants(), stops]), train)
 
     def values(self, environment: MarketEnvironment, effort: Effort) -> Floats:
         """The values that an environment measures for a trial, unless they are known already."""
@@ -140,15 +142,15 @@ class Calibration(Copyable):
 
     def with_absences(
         self, clients: ClientData, sizes: Floats, participation: Participation, draw: int
-    ) -> Booleans:
-        """[test rows]: what is got right when the devices give these sizes, and attend so."""
+    ) -> Marks:
+        """The marks when the devices give these sizes, and attend so."""
         held = self._held(clients.device)
         plain = self._assignment(held, sizes * (participation.chance > 0), clients.local_steps)
         streams = RandomStreams(self._streams.key(f"calibration of absences {draw}"))
         assignment = Timekeeper(participation, np.arange(len(sizes)), streams).scheduled(plain)
         clock = participation.clock
         purpose = repr([draw, clock.cohort, clock.unbiased_weights, participation.chance.tolist()])
-        return self._once([assignment], purpose, 1, lambda: [self._train(assignment)])[0]
+        return self._once([assignment], purpose, lambda: [self._train(assignment)])[0]
 
     def _budgets(self, assignment: Assignment) -> Numbers:
         """How many rounds' privacy a training spends, if it has the noise of one round."""
@@ -163,15 +165,15 @@ class Calibration(Copyable):
 
     def course(
         self, devices: Integers, sizes: Floats, own_steps: Floats, stops: Sequence[Sequence[int]]
-    ) -> Booleans:
-        """[all stops, test rows]: one model, trained on with one row of `sizes` after the other.
+    ) -> list[Marks]:
+        """The marks of one model, trained on with one row of `sizes` after the other.
 
         Each row has its `stops`: the communication rounds after which the model is tested.
         """
         held = self._held(devices)
         assignments = [self._assignment(held, each, own_steps) for each in sizes]
 
-        def train() -> list[Booleans]:
+        def train() -> list[Marks]:
             tests, model = [], GlobalModel.untrained(self.trainer.learner.initial)
             for assignment, own in zip(assignments, stops, strict=True):
                 seed = self._streams.key("calibration")
@@ -180,7 +182,7 @@ class Calibration(Copyable):
                 model = federation.model
             return tests
 
-        return self._once(assignments, f"course {stops}", sum(map(len, stops)), train)
+        return self._once(assignments, f"course {stops}", train)
 
     def _held(self, devices: Integers) -> dict[int, np.ndarray]:
         """Each of these devices' share."""
@@ -204,30 +206,17 @@ class Calibration(Copyable):
             np.array(list(shares)), samples, self.trainer.steps(sizes, own_steps), sizes
         )
 
-    def _measure(self, assignments: list[Assignment]) -> Booleans:
+    def _measure(self, assignments: list[Assignment]) -> list[Marks]:
         federations = self.trainer.batched(map(self._federation, assignments), lambda it: it)
-        return self._once(
-            assignments, "", len(assignments), lambda: [*map(self._tested, federations)]
-        )
+        return self._once(assignments, "", lambda: [*map(self._tested, federations)])
 
     def _once(
-        self,
-        assignments: list[Assignment],
-        purpose: str,
-        tests: int,
-        train: Callable[[], list[Booleans]],
-    ) -> Booleans:
+        self, assignments: list[Assignment], purpose: str, train: Callable[[], list[Marks]]
+    ) -> list[Marks]:
         """What `train` gives, unless these assignments were already trained for this purpose."""
-        rows = len(self.trainer.test.labels)
-        if not assignments:
-            return np.zeros((0, rows), dtype=bool)
-        packed = self._kept(assignments, purpose, lambda: np.packbits(train()))
-        bits = np.unpackbits(packed, count=tests * rows)
-        return bits.reshape(tests, rows).astype(bool)
+        return list(self._kept(assignments, purpose, train)) if assignments else []
 
-    def _kept(
-        self, assignments: list[Assignment], purpose: str, work: Callable[[], np.ndarray]
-    ) -> np.ndarray:
+    def _kept(self, assignments: list[Assignment], purpose: str, work: Callable[[], Any]) -> Any:
         def described(assignment: Assignment) -> list[np.ndarray]:
             samples = np.concatenate(list(assignment.samples))
             labels = self.trainer.labels[samples]
@@ -238,7 +227,7 @@ class Calibration(Copyable):
             self._known[key] = self.shared.answer(key, work)
         return self._known[key].copy()
 
-    def _train(self, assignment: Assignment, purpose: str = "calibration") -> Booleans:
+    def _train(self, assignment: Assignment, purpose: str = "calibration") -> Marks:
         return self._tested(self._federation(assignment, purpose))
 
     def _federation(self, assignment: Assignment, purpose: str = "calibration") -> Federation:
@@ -250,19 +239,19 @@ class Calibration(Copyable):
             rounds = trainer.rounds_for(assignment.weight, assignment.steps)
         return trainer.federation(assignment, rounds, self._streams.key(purpose))
 
-    def _tested(self, federation: Federation, after_round: int | None = None) -> Booleans:
+    def _tested(self, federation: Federation, after_round: int | None = None) -> Marks:
         doing = f"a trial on {federation.assignment.weight.sum():,.0f} samples"
         with one_thread_each():
             while federation.round < (federation.rounds if after_round is None else after_round):
                 tell(f"{doing}, communication round {federation.round + 1:,}")
                 federation.communicate()
-            if not federation.weights.values.isfinite().all():
+            if not len(marks := self.trainer.marks(federation.learner, federation.weights)):
                 raise ValueError(
                     f"training.learning_rate: training diverged to NaN or infinity on "
                     f"{federation.assignment.weight.sum():.0f} samples during calibration; try a "
                     f"lower rate than {self.trainer.settings.learning_rate:g}"
                 )
-            return rows_right(federation.learner, federation.weights)
+            return marks
 
 
 def varied_sizes(devices: Integers, capacity: Floats, count: int, streams: RandomStreams) -> Floats:

@@ -10,7 +10,8 @@ from ..errors import Warn
 from ..scenario.distributions import Distribution
 from ..scenario.scenario import Scenario
 from .base import ClientData
-from .trainer import Labelling, Trainer
+from .labelling import Labelling
+from .trainer import Trainer
 
 
 class Dealer(Copyable):

@@ -1,4 +1,6 @@
-"""Turning entitlements into real models."""
+"""Real models: those that entitlements become, and the trained one itself."""
+
+from typing import Any
 
 import numpy as np
 from torch import nn
@@ -31,17 +33,23 @@ def deliver(
     multiples = ladder.assign(entitled[owed], accuracy, validation.accuracy)
     used, rung = np.unique(multiples, return_inverse=True)
     tested = np.array([learner.accuracy(ladder.rung(float(multiple))) for multiple in used])
-    arrays = {name: each.cpu().numpy() for name, each in vars(weights).items()}
-    models = {"weights": arrays, "seed": seed, "devices": devices[owed], "multiples": multiples}
     delivered = np.zeros(len(entitled))
     delivered[owed] = np.minimum(tested[rung], accuracy)
-    return delivered, models if alone is None else models | {"alone": alone}
+    rungs = {"seed": seed, "devices": devices[owed], "multiples": multiples}
+    return delivered, as_stored(weights, alone) | rungs
 
 
-def network_of(trainer: Trainer, models: Models, device: int) -> nn.Module:
-    """The network that one of the devices in `models` was given."""
+def as_stored(weights: Weights, alone: np.ndarray | None) -> dict[str, Any]:
+    """A trained model as arrays. Frozen parameters are not among them."""
+    arrays = {name: each.cpu().numpy() for name, each in vars(weights).items()}
+    return {"weights": arrays} | ({} if alone is None else {"alone": alone})
+
+
+def network_of(trainer: Trainer, models: Models, device: int | None = None) -> nn.Module:
+    """The network in `models`, or the noised one that one of their devices was given."""
     learner = trainer.learner_for(models.get("alone"))
     weights = Weights(**{name: learner.send(each) for name, each in models["weights"].items()})
-    ladder = Ladder(weights, learner.layout.trainable, models["seed"])
-    multiple = float(models["multiples"][models["devices"] == device][0])
-    return learner.data.for_raw_inputs(learner.export(ladder.rung(multiple)))
+    if device is not None:
+        ladder = Ladder(weights, learner.layout.trainable, models["seed"])
+        weights = ladder.rung(float(models["multiples"][models["devices"] == device][0]))
+    return learner.for_users(weights)

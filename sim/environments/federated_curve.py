@@ -18,6 +18,7 @@ from ...agents.devices.holdings import Holdings
 from ...agents.devices.profiles import Profiles
 from ...agents.game.options import STAY_OUT
 from ...agents.random_streams import RandomStreams
+from ...federated.metrics import title_of
 from ..copying import Copyable
 from ..errors import Warn
 from ..scenario.families import BELIEFS
@@ -25,13 +26,12 @@ from ..scenario.scenario import Scenario
 from .base import ClientData
 from .calibration import Calibration, varied_sizes
 from .dealing import is_skewed
+from .labelling import Labelling
 from .source import NO_ACCURACY
-from .trainer import Labelling, Trainer
+from .trainer import Trainer
 
 _POOR_FIT = 0.25
 """The miss in log(1 − accuracy) above which a fit is reported: errors that are off by a quarter."""
-_BETTER_THAN_CHANCE = 0.1
-"""The part of guessing's errors that training must avoid."""
 _NOISIER, _LARGER = 0.1, 2
 """Devices whose labels are so much noisier than any before, or who hold so many times as much,
 are calibrated anew."""
@@ -58,8 +58,8 @@ class FederatedCurve(Copyable):
         self.is_pooled = type(self._stated) in (Pooled, Auto) or not self.uses_calibration
         self.evidence: Evidence | None = None
         self._covered: dict[str, Any] = {}
-        """What calibration has covered: the `noisiest` labels, the `largest` total, and each test
-        row's `chance_right` in the better trainings."""
+        """What calibration has covered: the `noisiest` labels, the `largest` total, and the
+        `typical` marks of the better trainings."""
         self._fitted: tuple[Evidence | None, Fitted] = None, {}
 
     @property
@@ -73,7 +73,7 @@ class FederatedCurve(Copyable):
         self, clients: ClientData, labelling: Labelling, truth: Profiles, has_fakers: bool
     ) -> Profiles:
         """The devices with their holdings, once there is evidence on devices like them."""
-        kept = labelling.true_part(self._classes)
+        kept = self._trainer.true_part(labelling)
         if self._is_auto and self.is_pooled and self._differ(clients, kept, has_fakers):
             self.is_pooled, self.evidence = False, None
         if self.is_pooled:
@@ -131,7 +131,7 @@ class FederatedCurve(Copyable):
             [trainer.shares[each] for each in clients.device.tolist()]
         )
         own = trainer.own_tests(clients.device, clients.owner)
-        ease = own.ease(self._covered["chance_right"]) if self._covered else 1.0
+        ease = own.ease(self._covered["typical"]) if self._covered and on_own.any() else 1.0
         return Holdings(
             label_mix=counts / np.maximum(counts.sum(axis=1, keepdims=True), 1),
             kept_labels=kept,
@@ -172,32 +172,33 @@ class FederatedCurve(Copyable):
         sizes = np.vstack([self._calibration.even_sizes(capacity), varied])
         unfitted = FittedBelief(self._stated, {}, self._trainer.ceiling, truth)
         totals = unfitted.totals_of(truth, np.where(sizes > 0, sizes, STAY_OUT))
-        evidence, is_right = self._train(clients, sizes, unprefixed(totals))
+        evidence, marks = self._train(clients, sizes, unprefixed(totals))
         accuracy = evidence.accuracy[-len(sizes) :]
-        before = self._covered
+        before, better = self._covered, np.flatnonzero(accuracy >= np.quantile(accuracy, 2 / 3))
         self._covered = {
             "noisiest": min(
                 float(truth.holdings.kept_labels[capacity > 0].min()), before.get("noisiest", 1.0)
             ),
             "largest": max(float(capacity.sum()), before.get("largest", 0.0)),
-            "chance_right": is_right[accuracy >= np.quantile(accuracy, 2 / 3)].mean(axis=0),
+            "typical": self._trainer.test.typical([marks[each] for each in better]),
         }
 
     def _train(
         self, clients: ClientData, sizes: Floats, totals: Totals
-    ) -> tuple[Evidence, np.ndarray]:
-        """Add federations of these sizes to the evidence. Also returns the rows they got right."""
+    ) -> tuple[Evidence, list[np.ndarray]]:
+        """Add federations of these sizes to the evidence. Also returns their marks."""
         test, guessing = self._trainer.test, self._trainer.guessing
-        is_right = self._calibration.together(clients.device, sizes, clients.local_steps)
-        accuracy = [test.accuracy(each) for each in is_right]
+        recipe = self._trainer.learner.recipe
+        marks = self._calibration.together(clients.device, sizes, clients.local_steps)
+        accuracy = [test.accuracy(each) for each in marks]
         best = np.mean(sorted(accuracy)[-2:])  # a single one can be lucky
-        if best < guessing + _BETTER_THAN_CHANCE * (1 - guessing):
+        if best < guessing + recipe.task.least_gain * (1 - guessing):
             self._warn(
-                f"calibration reached an accuracy of only {best:.2f}, near chance: always "
-                f"guessing the largest class gives {guessing:.2f}; check the learning_rate and the "
+                f"calibration's best {title_of(recipe.metric)} is only {best:.3g}, near chance: "
+                f"{recipe.task.blind_guess} gives {guessing:.3g}; check the learning_rate and the "
                 "labels"
             )
-        return self._add(totals, accuracy, [test.recall(each) for each in is_right], 0), is_right
+        return self._add(totals, accuracy, [test.recall(each) for each in marks], 0), marks
 
     def _add(self, totals: Totals, accuracy: Any, recall: Any, round_number: int) -> Evidence:
         new = Evidence(
@@ -209,6 +210,7 @@ class FederatedCurve(Copyable):
             round=np.full(len(accuracy), round_number),
             test_mix=self._trainer.test.mix,
             ceiling=self._trainer.ceiling,
+            goes_by_recall=self._trainer.learner.recipe.goes_by_recall,
         )
         self.evidence = new if self.evidence is None else self.evidence.joined(new)
         return self.evidence

@@ -34,5 +34,5 @@ def require_same_fingerprints(before: Fingerprints, now: Fingerprints) -> None:
 def require_same_data(before: Fingerprints, scenario: Scenario) -> None:
     """Refuse another data set for a run that will train no more. No network is loaded."""
     if before and scenario.training:
-        samples = samples_of(scenario.training.dataset, scenario.seed)
+        samples = samples_of(scenario.training.dataset, scenario.seed, scenario.training.task)
         require_same_fingerprints(before, {"dataset": samples.fingerprint})

@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...agents.base import Booleans, Floats, Integers
+from ...agents.base import Floats, Integers
 from ...agents.devices.curves import CappedPowerLaw
 from ...agents.devices.fitting import fit_power_law
 from ..copying import Copyable
 from .base import ClientData
 from .calibration import Calibration
 from .dealing import is_skewed
+from .labelling import Labelling
 from .likeness import likeness, stand_ins
 from .source import NO_ACCURACY
 from .testing import OwnTests
-from .trainer import Labelling, Trainer
+from .trainer import Trainer
 
 _DEVICES_PER_CURVE = 3
 _ANY = -1
@@ -112,9 +113,9 @@ class LocalCurves(Copyable):
             shares = [self._shares(kind, clients, own[[at]])[0] for at, kind in enumerate(kinds)]
             with self._trainer.all_labelled(labels):
                 tests = self._calibration.alone_at(shares, optimum[own])
-            for kind, row, is_right in zip(kinds, own.tolist(), tests, strict=True):
+            for kind, row, marks in zip(kinds, own.tolist(), tests, strict=True):
                 fit, tested = self._fits[kind.key], self._own_tests(clients, np.array([row]))
-                accuracy = min(self._accuracy(kind, tested, 0, is_right), fit.ceiling)
+                accuracy = min(self._accuracy(kind, tested, 0, marks), fit.ceiling)
                 size = float(optimum[row])
                 shift = accuracy - (fit.a_opt - fit.b * size**-fit.beta)
                 self._anchors[kind.key] = _Anchor(shift, max(accuracy, fit.best), size)
@@ -215,13 +216,13 @@ class LocalCurves(Copyable):
         return [(device, share, kind.steps or np.nan) for device, share in shares.items()]
 
     def _fitted(
-        self, kind: _Kind, own: OwnTests, tests: list[list[tuple[float, Booleans]]]
+        self, kind: _Kind, own: OwnTests, tests: list[list[tuple[float, np.ndarray]]]
     ) -> _Fit:
-        """`tests` has each device's sizes, with the test rows that it got right."""
+        """`tests` has each device's sizes, with its marks at each."""
         points = [
-            (size, self._accuracy(kind, own, place, is_right))
+            (size, self._accuracy(kind, own, place, marks))
             for place, of_device in enumerate(tests)
-            for size, is_right in of_device
+            for size, marks in of_device
         ]
         if not points:
             return _Fit(**vars(NO_ACCURACY), best=0.0, ceiling=0.0)
@@ -231,10 +232,10 @@ class LocalCurves(Copyable):
         curve = self._calibration.shared.answer(given, lambda: fit_power_law(*given).curve)
         return _Fit(**vars(curve), best=min(accuracies.max(), ceiling), ceiling=ceiling)
 
-    def _accuracy(self, kind: _Kind, own: OwnTests, place: int, is_right: Booleans) -> float:
+    def _accuracy(self, kind: _Kind, own: OwnTests, place: int, marks: np.ndarray) -> float:
         if kind.tests_on_own:
-            return float(own.accuracy(is_right)[place])
-        return self._trainer.test.accuracy(is_right)
+            return float(own.accuracy(marks)[place])
+        return self._trainer.test.accuracy(marks)
 
 
 def _by_labels(kinds: Iterable[_Kind]) -> list[tuple[Labelling, list[_Kind]]]:

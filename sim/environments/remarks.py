@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from ...federated.errors import some_of
+from ...federated.metrics import title_of
 from ..scenario.scenario import Scenario
 from .base import ClientData
 from .testing import ENOUGH_OWN_ROWS
@@ -14,8 +17,8 @@ _LARGE_INPUTS = 5
 
 def notes_on(trainer: Trainer) -> list[str]:
     """What was done to the data."""
-    metric = trainer.settings.metric.replace("_", " ")
-    guessing = f"always guessing the largest class gives {trainer.guessing:.3f} as the {metric}"
+    blind, metric = trainer.learner.recipe.task.blind_guess, title_of(trainer.settings.metric)
+    guessing = f"{blind} gives {trainer.guessing:.3f} as the {metric}"
     samples = trainer.samples
     return [*samples.notes, trainer.match.note, *filter(None, [samples.repeats]), guessing]
 
@@ -47,10 +50,20 @@ def on_own_tests(trainer: Trainer, clients: ClientData, has_curve: bool) -> Iter
             f"some owners have fewer than {ENOUGH_OWN_ROWS} test rows, so their own accuracy is "
             "that on everyone's test rows, weighted by their mix of labels"
         )
+    if (own := clients.tests_on).any():
+        tests, metric = (
+            trainer.own_tests(clients.device[own], clients.owner[own]),
+            trainer.test.metric,
+        )
+        if np.isnan(tests.where_defined(trainer.guess)).any():
+            yield (
+                f"some device's own test has no {title_of(trainer.settings.metric)}, since "
+                f"{metric.undefined}, so it goes by the common test"
+            )
 
 
 def _on_the_model(trainer: Trainer) -> Iterator[str]:
-    match, width = trainer.match, trainer.learner.readout.width
+    match, readout, task = trainer.match, trainer.learner.readout, trainer.learner.recipe.task
     if trainer.settings.scale == "auto" and (size := match.raw_size) > _LARGE_INPUTS:
         yield (
             f"the model gets your inputs as they are, and their typical size is {size:.3g}, where "
@@ -65,15 +78,17 @@ def _on_the_model(trainer: Trainer) -> Iterator[str]:
             "may never train. Freeze them if that is meant. Within a checkpoint, pass "
             "use_reentrant=False"
         )
-    if width > len(match.data.labels):
+    if readout.feed.is_masked and not (readout.feed.takes_mask or readout.mixes_samples):
+        yield "the model's forward has no attention_mask, so it gets only the items' input_ids"
+    if task.predicts_classes and (width := readout.width) > len(match.data.labels):
         yield (
             f"the model has {width} outputs for {len(match.data.labels)} classes; if it returns a "
             "tuple, the logits must come first"
         )
-    if trainer.guessing >= _LOPSIDED:
+    if trainer.learner.recipe.goes_by_recall and trainer.guessing >= _LOPSIDED:
         yield (
             f"always guessing the largest class gives an accuracy of {trainer.guessing:.2f}, so a "
-            "high one says little; consider training.metric = 'balanced_accuracy'"
+            "high one says little; consider training.metric = 'balanced_accuracy' or 'auc'"
         )
 
 

@@ -1,6 +1,7 @@
 """Training on one round's effort, with a detector and a valuation watching if there are any."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +13,15 @@ from ...agents.progress import tell
 from ...federated.assignment import Assignment
 from ...federated.engines.threads import one_thread_each
 from ...federated.federation import Federation, Uploads
+from ...federated.metrics import Answers
 from ...federated.scoring.validation import Validation
 from ...federated.watchers import Appraisal, Screening
 from ..errors import Warn
 from .base import MarketEnvironment
+from .delivery import as_stored
+from .testing import NO_MODEL
 from .timekeeping import Timekeeper
-from .trainer import Trainer, rows_right
+from .trainer import MARKS, Trainer, rows_of_one
 
 _STRETCH = 1.5
 """Training is stretched if it takes so many times as long as it usually would."""
@@ -51,6 +55,12 @@ class RoundTraining:
         # A device that scales its own columns gets a copy of the data, with the labels of now.
         with trainer.with_care(devices.device, self._care):
             self.federation = trainer.federation(assignment, rounds, streams.key("training"), model)
+
+    @property
+    def alone(self) -> np.ndarray | None:
+        """The rows by which the model's inputs are scaled, if they are one device's."""
+        is_new = self._environment.start is None
+        return rows_of_one(self.federation.assignment) if is_new else None
 
     def to_bundle(self) -> Federation | None:
         """The federation, if nothing looks at its rounds and its labels are as usual."""
@@ -100,39 +110,52 @@ class RoundTraining:
             if self._timekeeper:
                 self._timekeeper.note(federation.round - 1, uploaded)
             if trainer.settings.log_accuracy:
-                progress.append(
-                    trainer.accuracy(rows_right(federation.learner, federation.weights))
-                )
+                marks = trainer.marks(federation.learner, federation.weights)
+                progress.append(trainer.accuracy(marks))
         return progress
 
     def _tested(self, progress: list[float]) -> Measurement:
         environment, federation, trainer = self._environment, self.federation, self._trainer
         timesheet = self._timekeeper.sheet if self._timekeeper else Timesheet()
         goes_on, arrived = environment.start is not None, timesheet.uploads > 0
-        if goes_on or self._effort.trained_on[arrived if self._timekeeper else self._rows].any():
-            is_right = rows_right(federation.learner, federation.weights)
-        else:  # a model that has seen no data is no model
-            is_right = np.zeros(len(trainer.test.labels), dtype=bool)
-        if diverged := not federation.weights.values.isfinite().all():
+        diverged, marks, logged = not federation.weights.values.isfinite().all(), NO_MODEL, {}
+        trained_on = self._effort.trained_on[arrived if self._timekeeper else self._rows]
+        if not diverged and (goes_on or trained_on.any()):  # one that has seen no data is no model
+            answers = federation.learner.answers(federation.weights)
+            diverged, marks = not answers.are_sound, trainer.test.marks(answers)
+            logged = (
+                self._for_the_log(answers, marks) if environment.is_logged and len(marks) else {}
+            )
+        if diverged:
             self._warnings.append(
                 "training diverged to NaN or infinity. Such rounds have accuracy 0 and diverged = "
                 f"true in the log; try a learning_rate below {trainer.settings.learning_rate:g}"
             )
         report = TrainingReport(
             communication_rounds=federation.rounds,
-            recall=trainer.test.recall(is_right),
+            recall=trainer.test.recall(marks),
             diverged=diverged,
-            model=federation.model.as_arrays() | {"is_right": is_right} if goes_on else {},
+            model=federation.model.as_arrays() | {MARKS: marks} if goes_on else {},
             progress=progress,
             warnings=self._warnings,
+            **logged,
         )
         return environment.measured(
-            trainer.accuracy(is_right),
+            trainer.accuracy(marks),
             self._spotted,
-            model_accuracy=trainer.accuracy_for_each(environment.clients, is_right),
+            model_accuracy=trainer.accuracy_for_each(environment.clients, marks),
             timesheet=timesheet,
             training=report,
         )
+
+    def _for_the_log(self, answers: Answers, marks: np.ndarray) -> dict[str, Any]:
+        task, test = self.federation.learner.recipe.task, self._trainer.test
+        figures = task.measured(answers, self._trainer.match.data)
+        return {
+            "trained": as_stored(self.federation.weights, self.alone),
+            "figures": dict(zip(task.figures, figures, strict=True)),
+            "test_rows": test.telling_rows(marks),
+        }
 
 
 class _Watchers:

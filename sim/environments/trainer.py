@@ -3,8 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any, TypeVar
@@ -28,39 +27,26 @@ from ...federated.errors import TrainingError
 from ...federated.federation import Federation
 from ...federated.global_model import GlobalModel
 from ...federated.hardware import CPU, choose_hardware, gains_by_gpu
-from ...federated.losses import CrossEntropy
+from ...federated.losses import is_own
 from ...federated.matching import Match, match
-from ...federated.metrics import guessing
-from ...federated.partitions import noisy_labels, redeal, wrong_labels
-from ...federated.recipe import Recipe
+from ...federated.partitions import redeal
 from ...federated.weights import Weights
 from ..copying import Copyable
 from ..errors import blame
 from ..limits import MOST_COMMUNICATION_ROUNDS
 from ..scenario.sections import Training
 from .base import ClientData
-from .testing import CommonTest, OwnTests
+from .labelling import Labeller
+from .testing import NO_MODEL, OwnTests, common_test
 
 Item = TypeVar("Item")
 
+MARKS = "is_right"
+"""The key under which a stored model has its marks."""
 _MOST_VALIDATION = 5000
 
 
-@dataclass(frozen=True)
-class Labelling:
-    """How good some devices' labels are."""
-
-    kept: Numbers
-    """From `quality`: the chance that a label is not drawn afresh from all the classes."""
-    right: Numbers
-    """From `right_labels`: the chance that it is not replaced by a wrong one."""
-
-    def true_part(self, classes: int) -> Numbers:
-        """q: the same noise as a chance that a label is true, and else drawn from all classes."""
-        return self.kept * (self.right * classes - 1) / (classes - 1)
-
-
-class Trainer(Copyable):
+class Trainer(Labeller, Copyable):
     """Turns "these devices give so many samples" into a federation."""
 
     def __init__(
@@ -81,14 +67,13 @@ class Trainer(Copyable):
             hardware = choose_hardware(settings.hardware)
         self.samples = samples
         self.validation, self.pool = self._set_validation_aside(by_owner)
-        self.shares: dict[int, np.ndarray] = {}
+        self.shares = {}
         self.tested_on: dict[int, np.ndarray] = {}
         """Where devices are false names: all the samples of the member behind each."""
 
-        recipe = Recipe(**{key: getattr(settings, key) for key in Recipe.__dataclass_fields__})
-        own_loss = settings.loss != CrossEntropy()
+        recipe, own_loss = settings.recipe(), is_own(settings.loss)
         with blame("training.model, with training.loss" if own_loss else "training.model"):
-            self.match = matched or match(settings.model, self.samples, settings.scale)
+            self.match = matched or match(settings.model, self.samples, settings.scale, recipe.task)
             data, model_seed = self.match.data, self._streams.key("model")
             learner_on = partial(Learner, settings.model, data, recipe, model_seed)
             self.learner = learner_on(CPU)
@@ -103,11 +88,12 @@ class Trainer(Copyable):
                     if is_asked:
                         raise TrainingError(f"on the GPU, {error}") from error
                     self.why_not_gpu = str(error)
-        self.ceiling = data.ceiling
+        self.test, guess = common_test(self.samples, self.learner)
+        self.ceiling = self.test.ceiling
         """The highest accuracy that may enter a payoff."""
-        self.test = CommonTest(self.samples, settings.metric)
-        self.guessing = guessing(settings.metric, self.samples.y_test)
-        """The accuracy of always naming the largest class."""
+        self.guess = self.test.marks(guess)
+        self.guessing = self.test.accuracy(self.guess)
+        """The accuracy of a blind guess, such as always naming the largest class."""
         self.fingerprints = {
             "dataset": self.samples.fingerprint,
             "model": _fingerprint(self.learner.network, self.match),
@@ -158,46 +144,6 @@ class Trainer(Copyable):
         """A share of its size for each device, which keeps what it holds."""
         partition, seed = self.settings.partition, self._streams.key("partition")
         return redeal(self.shares, sizes, self.pool, self.samples.y_train, partition, seed)
-
-    def hold(self, shares: dict[int, np.ndarray], labelling: Labelling) -> None:
-        """Give each device its share, with labels as good as its entry says."""
-        self.shares = shares
-        kept, right = np.ones((2, len(self.samples.y_train)))
-        for place, share in enumerate(shares.values()):
-            kept[share], right[share] = labelling.kept[place], labelling.right[place]
-        self._use_labels(self._spoilt(Labelling(kept, right)))
-
-    def all_labelled(self, labelling: Labelling) -> AbstractContextManager[None]:
-        """Within this, every sample is labelled as by one and the same device."""
-        return self._relabelled(self._spoilt(labelling))
-
-    def with_care(self, devices: Integers, care: Floats) -> AbstractContextManager[None]:
-        """Within this, each of these devices keeps a label with that chance, and else draws one."""
-        if (care == 1).all():
-            return nullcontext()
-        kept, classes = np.ones(len(self.labels)), len(self.samples.labels)
-        for device, own in zip(devices.tolist(), np.broadcast_to(care, len(devices)), strict=True):
-            kept[self.shares[device]] = own
-        return self._relabelled(noisy_labels(self.labels, kept, classes, self._streams.key("care")))
-
-    @contextmanager
-    def _relabelled(self, labels: np.ndarray) -> Iterator[None]:
-        before = self.labels
-        self._use_labels(labels)
-        try:
-            yield
-        finally:
-            self._use_labels(before)
-
-    def _spoilt(self, labelling: Labelling) -> np.ndarray:
-        classes, key = len(self.samples.labels), self._streams.key
-        labels = noisy_labels(self.samples.y_train, labelling.kept, classes, key("labels"))
-        return wrong_labels(labels, labelling.right, classes, key("wrong labels"))
-
-    def _use_labels(self, labels: np.ndarray) -> None:
-        self.labels = labels
-        outputs = self.learner.send(self.match.outputs[labels])
-        self.learner.data = replace(self.learner.data, y_train=outputs)
 
     def steps(self, sizes: Floats, own: Floats) -> Floats:
         """Local steps per communication round: the devices' `own`, or where NaN the scenario's."""
@@ -262,22 +208,22 @@ class Trainer(Copyable):
     def redrawn(self, streams: RandomStreams) -> "Trainer":
         """A trainer of these devices and samples, with other initial weights."""
         other, learner = copy.copy(self), self.learner
-        data = replace(self.match.data, y_train=learner.data.y_train.cpu())
+        data = learner.data.to(CPU)
         other.learner = Learner(
             self.settings.model, data, learner.recipe, streams.key("model"), learner.hardware
         )
         return other
 
-    def accuracy(self, is_right: np.ndarray) -> float:
-        """The common accuracy of a model that gets these test rows right, within the ceiling."""
-        return min(self.test.accuracy(is_right), self.ceiling)
+    def accuracy(self, marks: np.ndarray) -> float:
+        """The common accuracy of a model with these marks, within the ceiling."""
+        return min(self.test.accuracy(marks), self.ceiling)
 
-    def accuracy_for_each(self, clients: ClientData, is_right: np.ndarray) -> Numbers:
+    def accuracy_for_each(self, clients: ClientData, marks: np.ndarray) -> Numbers:
         """A model's accuracy on each device's test, or one number if all use the common one."""
         if not (own := clients.tests_on).any():
-            return self.accuracy(is_right)
-        accuracy = np.full(len(clients), self.accuracy(is_right))
-        accuracy[own] = self.own_tests(clients.device[own], clients.owner[own]).accuracy(is_right)
+            return self.accuracy(marks)
+        accuracy = np.full(len(clients), self.accuracy(marks))
+        accuracy[own] = self.own_tests(clients.device[own], clients.owner[own]).accuracy(marks)
         return accuracy
 
     def global_model(self, arrays: Models) -> GlobalModel:
@@ -286,16 +232,14 @@ class Trainer(Copyable):
             return GlobalModel.untrained(self.learner.initial)
         return GlobalModel.from_arrays(dict(arrays), self.learner.send)
 
-    def rows_right_by(self, arrays: Models) -> np.ndarray:
-        """Which test rows `global_model(arrays)` classifies correctly."""
-        return arrays["is_right"] if arrays else rows_right(self.learner, self.learner.initial)
+    def marks_by(self, arrays: Models) -> np.ndarray:
+        """The marks of `global_model(arrays)`."""
+        return arrays[MARKS] if arrays else self.marks(self.learner, self.learner.initial)
 
-
-def rows_right(learner: Learner, weights: Weights) -> np.ndarray:
-    """Which test rows a model classifies correctly. One that has diverged gets none right."""
-    if not weights.values.isfinite().all():
-        return np.zeros(len(learner.data.y_test), dtype=bool)
-    return learner.is_right(weights, learner.data.x_test, learner.data.y_test)
+    def marks(self, learner: Learner, weights: Weights) -> np.ndarray:
+        """A model's marks on the test set. One that has diverged has none."""
+        is_sound = weights.values.isfinite().all()
+        return self.test.marks(learner.answers(weights)) if is_sound else NO_MODEL
 
 
 def rows_of_one(assignment: Assignment) -> np.ndarray | None:

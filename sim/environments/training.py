@@ -16,7 +16,7 @@ from .base import MarketEnvironment
 from .delivery import deliver
 from .round_training import RoundTraining
 from .shared_results import SharedResults
-from .trainer import Trainer, rows_of_one
+from .trainer import Trainer
 
 _BUILT_IN = {type(None), *DETECTORS.values(), *VALUATIONS.values()}
 
@@ -66,7 +66,7 @@ class TrainingEnvironment(MarketEnvironment):
         in_modes = devices.local_steps, devices.rho, devices.clip, devices.modes.now.care
         return [
             [repr(self.streams), self.resource.is_data, trainer.settings.log_accuracy],
-            [watchers, self.has_values, self.until_verdict, self.spotted(effort)],
+            [watchers, self.has_values, self.until_verdict, self.is_logged, self.spotted(effort)],
             [trainer.labels, trainer.validation, trainer.shares],
             trainer.learner.initial.values.cpu().numpy(),  # a resumed run brings its own
             [clients.device, clients.owner, clients.tests_on],
@@ -81,7 +81,7 @@ class TrainingEnvironment(MarketEnvironment):
         goes_on = self.start is not None
         if measured.diverged or not (self.delivers and (goes_on or federation.model.rounds)):
             return measured
-        alone = None if goes_on else rows_of_one(federation.assignment)
+        alone = training.alone
         trained = self.trainer, federation.weights, alone, measured.accuracy
         handing = partial(deliver, *trained, self.streams.key("ladder"), self.clients.device)
         return replace(measured, deliver=handing)

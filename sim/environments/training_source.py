@@ -13,7 +13,6 @@ from ...agents.game.outcome import Outcome
 from ...agents.progress import tell
 from ...federated.engines.privacy import require_no_batch_norm
 from ...federated.hardware import name_of
-from ...federated.metrics import largest_step
 from ...federated.weights import Weights
 from ..errors import Warn, blame
 from ..scenario.datasets import samples_of
@@ -39,7 +38,7 @@ class TrainingSource(AccuracySource):
         super().__init__(scenario)
         assert scenario.training
         tell("reading the data")
-        samples = samples_of(scenario.training.dataset, scenario.seed)
+        samples = samples_of(scenario.training.dataset, scenario.seed, scenario.training.task)
         self.trainer = Trainer(
             scenario.training, samples, scenario.seed, scenario.has_owners, scenario.size
         )
@@ -51,7 +50,7 @@ class TrainingSource(AccuracySource):
             with blame("training.model"):
                 require_no_batch_norm(self.trainer.learner)
         self.test_rows = self.trainer.test.rows
-        self.test_row_step = largest_step(scenario.training.metric, samples.y_test)
+        self.test_row_step = self.trainer.test.step
         self.notes, self.cautions = notes_on(self.trainer), cautions_on(self.trainer, scenario)
         for caution in self.cautions:
             warn(caution)

@@ -1,6 +1,7 @@
-"""The networks that devices were given as their reward."""
+"""The networks of a run's latest round: the trained one, and those that devices were given."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from ..errors import blame
 from ..scenario.datasets import samples_of, source_of
 from ..scenario.scenario import Scenario
 from .market import Market
-from .records.checkpoints import Checkpoint, last_checkpoint, scenario_of
+from .records.checkpoints import Checkpoint, last_checkpoint, scenario_of, trained_in
 from .records.migrations import as_read_then, as_split_then, forms_then, is_outdated
 
 if TYPE_CHECKING:
@@ -38,30 +39,74 @@ def delivered_model(run: Market | Run | str | os.PathLike[str], device: int) -> 
     >>> len(sim.delivered_model(result, 0).labels)
     10
     """
-    if isinstance(device, str):
-        raise ValueError(f"give the device's number, which is beside {device!r} in the log")
-    if isinstance(run, Market):
-        latest, calibration = run.core.latest, run.core.state.source.calibration
-        models = _among(latest.outcome.settlement.models if latest else {}, device)
-        assert calibration
-        trainer = calibration.trainer
-    else:
-        run = run if isinstance(run, Run) else load_run(run)
-        state = last_checkpoint(run, needed=())
-        models = _among(state["played"]["models"], device)
-        trainer = _stored_trainer(scenario_of(run, state), state, run.manifest)
-    from ..environments.delivery import network_of  # which loads torch
-
-    return network_of(trainer, models, device)
-
-
-def _among(models: Models, device: int) -> Models:
-    if device not in models.get("devices", ()):
+    played, trainer = _last_round(run, device)
+    if device not in played["models"].get("devices", ()):
         raise ValueError(
             f"device {device} was given no model in the latest round; that needs training, a "
             "mechanism with deliver = true, and an entitlement above 0"
         )
-    return models
+    return _network(trainer(), played["models"], device)
+
+
+def trained_model(
+    run: Market | Run | str | os.PathLike[str], device: int | None = None
+) -> "nn.Module":
+    """The network that the federation trained in the latest round, or the one that a device got.
+
+    It takes raw inputs: a tensor, an array, a DataFrame with the table's columns, or what a
+    tokenizer returns. A classifier gives the network's output for each of its `labels`, and a
+    regression the target in your units. Its `network` is your model itself, with any adapters.
+
+    Args:
+        run: A `Market`, a `Run` or its folder. The data set must still be in its place.
+        device: A device's number. By default, the federation's own network.
+
+    >>> training = {"dataset": "digits", "model": "logistic", "communication_rounds": 2}
+    >>> devices = {"all": {"count": 2, "cost": 0.001, "capacity": 50}}
+    >>> keys = {"rounds": 1, "mechanism": "equal_share", "devices": devices}
+    >>> network = sim.trained_model(sim.run(keys | {"training": training}))
+    >>> list(network(np.zeros((3, 8, 8))).shape)
+    [3, 10]
+    """
+    played, trainer = _last_round(run, device)
+    if device is not None and device in played["models"].get("devices", ()):
+        return _network(trainer(), played["models"], device)
+    if not (trained := played["trained"]):
+        raise ValueError(
+            "the run's latest round left no model. It needs [training], a device that gives data, "
+            "and no divergence; a run of an earlier release must be played again"
+        )
+    if device is not None and device not in trained.get("devices", ()):
+        raise ValueError(
+            f"device {device} did not get the federation's model in the latest round: it is "
+            "absent, stayed out, or is owed a lesser one, which only deliver = true makes real"
+        )
+    return _network(trainer(), trained, None)
+
+
+def _last_round(
+    run: Market | Run | str | os.PathLike[str], device: int | None
+) -> tuple[dict[str, Models], Callable[[], "Trainer"]]:
+    """Its delivered `models` and its `trained` one, and the call that gives the run's trainer."""
+    if isinstance(device, str):
+        raise ValueError(f"give the device's number, which is beside {device!r} in the log")
+    if isinstance(run, Market):
+        latest, calibration = run.core.latest, run.core.state.source.calibration
+        if not (latest and calibration):
+            raise ValueError("this market has no model: it needs [training], and a round played")
+        played = {"models": latest.outcome.settlement.models, "trained": trained_in(latest)}
+        return played, lambda: calibration.trainer
+    stored = run if isinstance(run, Run) else load_run(run)
+    state = last_checkpoint(stored, needed=())
+    return state["played"], lambda: _stored_trainer(
+        scenario_of(stored, state), state, stored.manifest
+    )
+
+
+def _network(trainer: "Trainer", models: Models, device: int | None) -> "nn.Module":
+    from ..environments.delivery import network_of  # which loads torch
+
+    return network_of(trainer, models, device)
 
 
 def _stored_trainer(scenario: Scenario, state: Checkpoint, manifest: dict[str, Any]) -> "Trainer":
@@ -75,7 +120,7 @@ def _stored_trainer(scenario: Scenario, state: Checkpoint, manifest: dict[str, A
             samples = as_split_then(source_of(dataset, seed))
             forms = list(forms_then(training.model, samples, training.scale))
         else:
-            samples, forms = samples_of(training.dataset, seed), []
+            samples, forms = samples_of(training.dataset, seed, training.task), []
         made = partial(Trainer, training, samples, seed, scenario.has_owners, scenario.size)
         fitting = (it for it in map(made, forms) if stored.items() <= it.fingerprints.items())
         trainer = next(fitting, None) or made()

@@ -85,14 +85,15 @@ class Experiment:
             }
             by_epoch = {"accuracy_together": together, "accuracy_alone": np.mean(alone, axis=0)}
             curves.append(pd.DataFrame(labels | {"epoch": np.arange(self.epochs) + 1} | by_epoch))
+            ceiling = 1 - 1 / (2 * len(data.y_test))
             by_device = {
                 "device": range(self.alone),
                 "payoff": SCENARIOS[name][0],
                 "payoff_scale": truth.payoff.scale[: self.alone],
                 "cost": truth.cost[: self.alone],
                 "local_optimum": sizes[: self.alone],
-                "accuracy_alone": [min(each[-1], data.ceiling) for each in alone],
-                "accuracy_together": min(together[-1], data.ceiling),
+                "accuracy_alone": [min(each[-1], ceiling) for each in alone],
+                "accuracy_together": min(together[-1], ceiling),
             }
             rows.append(pd.DataFrame(labels | by_device))
         devices = pd.concat(rows, ignore_index=True)

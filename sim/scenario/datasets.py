@@ -13,6 +13,7 @@ from . import plugins
 if TYPE_CHECKING:
     from ...federated.data.samples import OneSet, Samples
 
+DEFAULT_TASK = "classification"
 _NEEDS_LABEL = 'a table needs its label named, as in {{ file = {file}, label = "outcome" }}'
 
 
@@ -79,14 +80,14 @@ def dump_dataset(value: Any) -> Any:
     return str(value) if isinstance(value, str | Path) else plugins.import_path(value)
 
 
-def samples_of(dataset: Any, seed: int) -> "Samples":
+def samples_of(dataset: Any, seed: int, task: str = DEFAULT_TASK) -> "Samples":
     """The data. The run's `seed` draws the test set, unless the data set has its own."""
-    source = source_of(dataset, seed)
+    source = source_of(dataset, seed, task)
     with blame("training.dataset"):
         return _split(source, RandomStreams(seed).key("test set"))
 
 
-def source_of(dataset: Any, seed: int) -> "Samples | OneSet":
+def source_of(dataset: Any, seed: int, task: str = DEFAULT_TASK) -> "Samples | OneSet":
     """The data as it is given. `seed` decides what a user's function draws at random."""
     from ...federated.data.built_in import data_folder
     from .tables.sample_table import SampleTable, are_paths
@@ -94,12 +95,12 @@ def source_of(dataset: Any, seed: int) -> "Samples | OneSet":
     file: Any = dataset.file if isinstance(dataset, SampleTable) else dataset
     with blame("training.dataset"):
         if not (isinstance(file, str | Path) or are_paths(file)):
-            return _read(dataset, RandomStreams(seed).key("dataset"))
+            return _read(dataset, RandomStreams(seed).key("dataset"), task)
         version = data_folder() if isinstance(file, str) else _version(file)
-        return _read_once(dataset, version)  # pyright: ignore[reportArgumentType]
+        return _read_once(dataset, version, task)  # pyright: ignore[reportArgumentType]
 
 
-def owners_of(dataset: Any, seed: int) -> OwnerList:
+def owners_of(dataset: Any, seed: int, task: str) -> OwnerList:
     """Whose its samples are. Unless that is known to be nobody, the data is read."""
     from .tables.sample_table import SampleTable
 
@@ -108,7 +109,7 @@ def owners_of(dataset: Any, seed: int) -> OwnerList:
     column = owner_column(dataset)
     if isinstance(dataset, str) or (isinstance(dataset, SampleTable) and column is None):
         return OwnerList()
-    owners = samples_of(dataset, seed).owners
+    owners = samples_of(dataset, seed, task).owners
     return OwnerList(owners.names if owners else (), column)
 
 
@@ -132,9 +133,9 @@ def _version(source: Path | tuple[Path, ...]) -> tuple[Any, ...]:
 
 
 @lru_cache(maxsize=1)
-def _read_once(dataset: Any, version: object) -> "Samples | OneSet":
+def _read_once(dataset: Any, version: object, task: str) -> "Samples | OneSet":
     """The runs of a sweep mostly share their data, which nothing ever changes."""
-    return _read(dataset, 0)
+    return _read(dataset, 0, task)
 
 
 @lru_cache(maxsize=1)
@@ -142,8 +143,11 @@ def _split(source: "Samples | OneSet", seed: int) -> "Samples":
     return source.split(seed)
 
 
-def _read(dataset: Any, seed: int) -> "Samples | OneSet":
+def _read(dataset: Any, seed: int, task: str) -> "Samples | OneSet":
     from ...federated.data.datasets import read_source
+    from ...federated.tasks import TASKS
     from .tables.sample_table import SampleTable
 
-    return dataset.read() if isinstance(dataset, SampleTable) else read_source(dataset, seed)
+    if isinstance(dataset, SampleTable):
+        return dataset.read(TASKS[task].reader)
+    return read_source(dataset, seed, TASKS[task].reader)

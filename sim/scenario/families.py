@@ -192,6 +192,7 @@ PAYOFF = Family("payoff", ".agents.payoffs", "PAYOFFS", "Payoff")
 BELIEFS = Family("beliefs", ".agents.beliefs", "BELIEFS", "Belief")
 MODEL = _Models("model", ".federated.models", "MODELS", "Architecture")
 LOSS = _OrAnyCallable("loss", ".federated.losses", "LOSSES", "Loss")
+METRIC = Family("metric", ".federated.metrics", "METRICS", "Metric")
 PARTITION = Family("partition", ".federated.partitions", "PARTITIONS", "Partition")
 OPTIMIZER = Family("optimizer", ".federated.optimizers", "OPTIMIZERS", "Optimizer")
 ALGORITHM = Family("algorithm", ".federated.algorithms", "ALGORITHMS", "FedAvg")
@@ -208,6 +209,7 @@ FAMILIES = {
         BELIEFS,
         MODEL,
         LOSS,
+        METRIC,
         PARTITION,
         OPTIMIZER,
         ALGORITHM,

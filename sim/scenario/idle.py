@@ -183,6 +183,9 @@ def _of_server(settings: Scenario, built_in: bool) -> Reasons:
         yield "server.payoff_scale", "the payoff is none"
 
 
+_BY_CLASS = ("dirichlet", "shards")
+
+
 def _of_training(settings: Scenario) -> Reasons:
     training, for_samples = settings.training, settings.mechanism.buys == "samples"
     if not training:
@@ -207,6 +210,8 @@ def _of_training(settings: Scenario) -> Reasons:
         yield from ((f"training.{key}", "devices believe the [curve]") for key in of_beliefs)
     if settings.has_owners and PARTITION.name(training.partition) != "iid":
         yield "training.partition", "each device holds the rows that it owns"
+    elif not training.recipe().task.has_classes and PARTITION.name(training.partition) in _BY_CLASS:
+        yield "training.partition", "passages have no classes; give each owner its own text"
     if training.keep_optimizer_state and type(training.optimizer).__name__ == "SGD":
         yield "training.keep_optimizer_state", "sgd has no state"
 

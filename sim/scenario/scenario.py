@@ -134,7 +134,9 @@ class Scenario(TopLevel):
         """The owners in the data set, which is read the first time that they are asked for."""
         if self._owners is None:
             training = self.training
-            self._owners = owners_of(training.dataset, self.seed) if training else OwnerList()
+            self._owners = (
+                owners_of(training.dataset, self.seed, training.task) if training else OwnerList()
+            )
         return self._owners
 
     @cached_property

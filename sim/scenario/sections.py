@@ -1,6 +1,6 @@
 """The smaller tables of a scenario."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainSerializer, PositiveInt, field_validator, model_validator
 
@@ -9,11 +9,12 @@ from ...agents.devices.curves import CURVES, Curve
 from ...agents.dynamics.imitation import Imitation
 from ...agents.payoffs import Linear
 from ..limits import MOST_COMMUNICATION_ROUNDS, MOST_DEVICES, MOST_SWEEP_RUNS
-from .datasets import dump_dataset, parse_dataset
+from .datasets import DEFAULT_TASK, dump_dataset, parse_dataset
 from .families import (
     ALGORITHM,
     BELIEFS,
     LOSS,
+    METRIC,
     MODEL,
     NETWORK,
     OPTIMIZER,
@@ -21,6 +22,9 @@ from .families import (
     PAYOFF,
     validator,
 )
+
+if TYPE_CHECKING:
+    from ...federated.recipe import Recipe
 
 
 class ServerSettings(Settings):
@@ -109,10 +113,11 @@ class Training(Settings):
     model_config = Settings.model_config | {"validate_default": True}
 
     dataset: Annotated[Any, validator(parse_dataset), PlainSerializer(dump_dataset)] = "digits"
+    task: Literal["classification", "regression", "next_token"] = DEFAULT_TASK
     model: Annotated[Any, *MODEL.field()] = "mlp"
     scale: bool | Literal["auto", "features"] = "auto"
     loss: Annotated[Any, *LOSS.field()] = "cross_entropy"
-    metric: Literal["accuracy", "balanced_accuracy"] = "accuracy"
+    metric: Annotated[Any, *METRIC.field()] = "accuracy"
     partition: Annotated[Any, *PARTITION.field()] = "iid"
     algorithm: Annotated[Any, *ALGORITHM.field()] = "fedavg"
     optimizer: Annotated[Any, *OPTIMIZER.field()] = "sgd"
@@ -131,6 +136,36 @@ class Training(Settings):
     log_accuracy: bool = False
     hardware: Literal["auto", "cpu", "cuda"] = "auto"
     engine: Literal["fast", "reference"] = "fast"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_of_the_task(cls, keys: Any) -> Any:
+        from ...federated.tasks import TASKS
+
+        name = keys.get("task") if isinstance(keys, dict) else None
+        if not (isinstance(name, str) and name in TASKS):
+            return keys
+        return {"metric": TASKS[name].metrics[0], **TASKS[name].defaults, **keys}
+
+    @model_validator(mode="after")
+    def _suits_the_task(self) -> Self:
+        task = self.recipe().task
+        for family, suited in (METRIC, task.metrics), (LOSS, [task.defaults["loss"]]):
+            name = family.name(getattr(self, family.noun))
+            if name in family.built_in() and name not in suited:
+                raise ValueError(
+                    f"the {family.noun} {name} is not for training.task = '{self.task}', which "
+                    f"takes {', '.join(suited)}, or your own"
+                )
+        return self
+
+    def recipe(self) -> "Recipe":
+        """How every device trains, and how the result is scored."""
+        from ...federated.recipe import Recipe
+        from ...federated.tasks import TASKS
+
+        keys = {key: getattr(self, key) for key in Recipe.__dataclass_fields__ if key != "task"}
+        return Recipe(**keys, task=TASKS[self.task])
 
     @property
     def long_training(self) -> int:

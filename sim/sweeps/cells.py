@@ -17,7 +17,7 @@ from ..scenario.loading import load_scenario
 from ..scenario.merging import dotted
 from ..scenario.plugins import is_placeholder
 from ..scenario.scenario import Scenario
-from .confounds import moved_costs, moved_shares, overridden, picked_anyway
+from .confounds import moved_costs, moved_scores, moved_shares, overridden, picked_anyway
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,8 @@ def check_cells(
                 shares.setdefault(name, set()).update(own[:1].tolist())
     scenarios = [cell.scenario for cell in cells]
     varied = dict.fromkeys(key for cell in cells for key in cell.keys)
-    found = [*moved_shares(shares), *moved_costs(scenarios), *overridden(varied, scenarios)]
+    found = [*moved_shares(shares), *moved_costs(scenarios), *moved_scores(scenarios)]
+    found += overridden(varied, scenarios)
     found += picked_anyway(varied, scenarios)
     for message in dict.fromkeys([*cautions, *found]):
         warn(message)

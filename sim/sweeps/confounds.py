@@ -22,6 +22,16 @@ def moved_shares(shares: dict[str, set[float]]) -> Iterator[str]:
         )
 
 
+def moved_scores(cells: list[Scenario]) -> Iterator[str]:
+    """Cells whose accuracies are different things."""
+    trained = (each.training for each in cells if each.training)
+    if len({(each.task, type(each.metric)) for each in trained}) > 1:
+        yield (
+            "the cells differ in their task or metric, so their accuracies, and the utilities that "
+            "follow from them, are not on one scale"
+        )
+
+
 def moved_costs(cells: list[Scenario]) -> Iterator[str]:
     """Costs that are derived from one `local_optimum` with different curves or payoffs."""
     derivations: dict[tuple[str, str], set[str]] = {}

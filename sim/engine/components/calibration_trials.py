@@ -59,4 +59,4 @@ def trial_effort(state: State, devices: Profiles, part: float) -> Effort:
 def trial_environment(state: State, streams: RandomStreams, **fields: Any) -> MarketEnvironment:
     """Training that nothing watches but what the `fields` name."""
     clients = state.population.client_data()
-    return state.source.environment(clients=clients, streams=streams, **fields)
+    return state.source.environment(clients=clients, streams=streams, is_logged=False, **fields)

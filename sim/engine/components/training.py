@@ -29,7 +29,8 @@ class RealTraining(Component):
     def columns(settings: Scenario, mechanism: Mechanism) -> Tables:
         if not settings.training:
             return {}
-        rounds = {"communication_rounds": WHOLE, **dict.fromkeys(DATA_ERRORS.values(), NUMBER)}
+        numbers = (*settings.training.recipe().task.figures, *DATA_ERRORS.values())
+        rounds = {"communication_rounds": WHOLE, **dict.fromkeys(numbers, NUMBER)}
         if mechanism.buys == "samples":
             rounds |= {"beliefs": TEXT, "belief_error": NUMBER}
         return {"rounds": rounds, "training": TRAINING if settings.training.log_accuracy else {}}
@@ -40,7 +41,10 @@ class RealTraining(Component):
             return {}
         assert source.calibration
         row = {"communication_rounds": report.communication_rounds}
-        row |= _data_errors(record, source.calibration.trainer.test.rows_over_seeds)
+        taken = outcome.game.mechanism.columns  # a mechanism may log a loss of its own
+        row |= {name: each for name, each in report.figures.items() if name not in taken}
+        test = source.calibration.trainer.test
+        row |= _data_errors(record, (report.test_rows or test.rows) * test.over_seeds)
         if not source.resource.is_data:
             return row
         if (outcome.choice > 0).any():

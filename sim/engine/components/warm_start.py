@@ -123,9 +123,9 @@ def _calibration(state: State) -> "Calibration":
 def _accuracies(state: State, model: Models) -> tuple[float, Floats]:
     """A model's accuracy on the common test, and on each device's."""
     trainer, clients = _calibration(state).trainer, state.population.client_data()
-    is_right = trainer.rows_right_by(model)
-    for_each = trainer.accuracy_for_each(clients, is_right) + np.zeros(len(clients))
-    return trainer.accuracy(is_right), for_each
+    marks = trainer.marks_by(model)
+    for_each = trainer.accuracy_for_each(clients, marks) + np.zeros(len(clients))
+    return trainer.accuracy(marks), for_each
 
 
 def _calibrated(state: State) -> ConvergenceRate:

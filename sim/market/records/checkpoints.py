@@ -40,7 +40,17 @@ def played(record: Record) -> dict[str, Any]:
         "last_mode": game.reports.modes.mode,
         "records": record.records,
         "models": record.outcome.settlement.models,
+        "trained": trained_in(record),
     }
+
+
+def trained_in(record: Record) -> dict[str, Any]:
+    """A round's model, with the `devices` that got it as it is. Empty if it made none."""
+    outcome, report = record.outcome, record.outcome.measurement.training
+    if not (report and report.trained):
+        return {}
+    gets_it = outcome.settlement.accuracy == outcome.model_accuracy
+    return {**report.trained, "devices": outcome.game.truth.device[gets_it & (outcome.choice >= 0)]}
 
 
 def for_disk(checkpoint: Checkpoint) -> Checkpoint:

@@ -40,6 +40,9 @@ def migrated(checkpoint: dict[str, Any]) -> dict[str, Any]:
         "values": _forecast(played["values"], modes) if played.get("values") else None,
         "models": checkpoint.get("source", {}).get("delivery", {}),
     }
+    played["trained"] = {
+        key: played["models"][key] for key in ("weights", "alone") if key in played["models"]
+    }
     population = {"records": {}} | checkpoint["population"]
     count = len(population["columns"]["device"])
     blank = {key: np.full(count, value) for key, value in _NOT_IN_FORMAT_1.items()}
@@ -155,10 +158,11 @@ def forms_then(model: Any, samples: "Samples", scale: "Scale") -> Iterator["Matc
     from ....federated.data.arrays import Data
     from ....federated.errors import TrainingError
     from ....federated.matching import Match, match
+    from ....federated.tasks import Classification
 
     for each in (True, False) if scale == "auto" else (scale,):
         with suppress(TrainingError):
-            today = match(model, samples, each)
+            today = match(model, samples, each, Classification())
             if not samples.prepared:
                 yield Match(Data.of(samples, today.data.form), np.arange(len(samples.labels)))
             yield today

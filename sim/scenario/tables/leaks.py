@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from ....agents.base import Booleans, Integers
+from ....agents.base import Booleans, Floats, Integers
 
 _MOST_VALUES = 20
 _ROWS_PER_VALUE = 5
 _BY_CHANCE = 1e-6
 _NEARLY = 0.9
 _ROWS_TRIED_FIRST = 10_000
+_COPY = 0.999
+"""The correlation of a column that is the target, but for units and rounding."""
 
 
 def leak_in(content: np.ndarray, is_gap: Booleans, classes: Integers, labels: list) -> str:
@@ -31,6 +33,13 @@ def leak_in(content: np.ndarray, is_gap: Booleans, classes: Integers, labels: li
     if len(values) <= most and not is_lucky and (classes[first][codes] == classes).all():
         return "has each of its values with one label only"
     return ""
+
+
+def is_copy(values: Floats, targets: Floats) -> bool:
+    """Whether a column of numbers, in which NaN is a gap, is the target in other units."""
+    pair = np.stack([values, targets])[:, np.isfinite(values)]
+    varies = pair.shape[1] > _MOST_VALUES and np.ptp(pair, axis=1).all()
+    return bool(varies and abs(np.corrcoef(pair).min()) > _COPY)
 
 
 def _are_one_class(classes: Integers, sizes: Integers) -> bool:

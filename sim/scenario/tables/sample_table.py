@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, model_validator
 from ....agents.base import Settings, unknown
 from ....federated.data.files import files_by_owner, files_in
 from ....federated.data.samples import OneSet
+from ....federated.data.targets import CLASSES, Classes
 from .. import plugins
 from ..families import validator
 from .columns import listed
@@ -78,11 +79,16 @@ class SampleTable(Settings):
         """The column that names owners. Of several files, each is an owner if there is none."""
         return BY_FILE if self.owner is None and self.has_many_files else self.owner
 
-    def read(self) -> OneSet:
-        """Encode the rows."""
+    def read(self, reader: Classes = CLASSES) -> OneSet:
+        """Encode the rows, with the label as this kind of target."""
+        if not reader.column:
+            raise ValueError(
+                "next_token needs passages of tokens, and no table; name a function that reads the "
+                "text, and returns what your model's tokenizer makes of it"
+            )
         ignored = set(map(key_for, self.ignore))
         if not self.has_many_files:
-            return self._samples(self._sheet(self.file, set()))
+            return self._samples(self._sheet(self.file, set()), reader)
         is_folder = isinstance(self.file, Path)
         files = files_in(self.file, TABLE_SUFFIXES) if is_folder else list(self.file)
         if self.owner is None or not files:
@@ -98,10 +104,10 @@ class SampleTable(Settings):
                 f"{name}: {listed([each.name for each in others])} is no table, and is not read"
             )
             sheet = replace(sheet, warnings=(*sheet.warnings, skipped))
-        return self._samples(sheet)
+        return self._samples(sheet, reader)
 
-    def _samples(self, sheet: Sheet) -> OneSet:
-        return Reading(sheet, self.label, self.owner_column, self.roles).samples()
+    def _samples(self, sheet: Sheet, reader: Classes) -> OneSet:
+        return Reading(sheet, self.label, self.owner_column, self.roles).samples(reader)
 
     def _sheet(self, source: Any, optional: set[str]) -> Sheet:
         ignored = set(map(key_for, self.ignore))

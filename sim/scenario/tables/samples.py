@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ....agents.base import Integers
+from ....agents.base import Floats, Integers
 from ....federated.data.repeats import count_repeats, has_few_values
 from ....federated.data.samples import Columns, OneSet
+from ....federated.data.targets import Classes, Sorted
 from ...limits import MOST_TABLE_INPUTS
 from .columns import (
     NO_VALUE,
@@ -21,7 +22,7 @@ from .columns import (
     hashed,
     listed,
 )
-from .leaks import leak_in
+from .leaks import is_copy, leak_in
 from .names import lookalikes, tidy
 from .reader import whole_frame
 from .sheet import Sheet, key_for
@@ -45,17 +46,25 @@ class Reading:
         self._notes: dict[str, str] = dict.fromkeys(sheet.cells, "left out, as ignore says")
         self._warnings = list(sheet.warnings)
 
-    def samples(self) -> OneSet:
+    def samples(self, reader: Classes) -> OneSet:
+        """With the label as this kind of target."""
         label = key_for(self._label)
         self._leave_out_unlabelled(label)
-        labels, classes = self._labels(label)
+        whole = (
+            reader.sort(self._amounts(label)) if reader.column == "numbers" else self._labels(label)
+        )
+        labels, classes = list(whole.labels), whole.classes
         names, owner = self._owners()
         columns = self._columns()
         content, is_coarse = self._content(columns, classes, labels)
+        if whole.targets is not None:
+            self._look_for_copies(columns, whole.targets)
         return OneSet(
             x=_encoded(self._sheet, columns),
             y=classes,
-            labels=tuple(labels),
+            labels=whole.labels,
+            reader=reader,
+            targets=whole.targets,
             content=content,
             is_coarse=is_coarse,
             owner=np.zeros(len(classes), dtype=np.int64) if owner is None else owner,
@@ -81,7 +90,25 @@ class Reading:
             self._warnings.append(f"{place} is no label, so the row is left out; {count:,} in all")
             self._sheet = sheet.only(~is_gap)
 
-    def _labels(self, key: str) -> tuple[list[Any], Integers]:
+    def _amounts(self, key: str) -> Floats:
+        sheet = self._sheet
+        values = sheet.numbers(key, None)
+        if not (is_number := np.isfinite(values)).all():
+            advice = "" if is_number.any() else "; for classes, leave training.task out"
+            sheet.refuse_number(int(is_number.argmin()), key, f"is no number to regress on{advice}")
+        self._notes[key] = f"the target, from {values.min():.8g} to {values.max():.8g}"
+        return values
+
+    def _look_for_copies(self, columns: list[Column], targets: Floats) -> None:
+        for column in columns:
+            if isinstance(column, Numbers) and is_copy(column.encode(self._sheet)[:, 0], targets):
+                self._warn(
+                    column.key,
+                    "is all but the target in other units, so it gives that away; add it to "
+                    "ignore, unless it is known before the target is",
+                )
+
+    def _labels(self, key: str) -> Sorted:
         """The classes as numpy and scikit-learn sort them, and each row's place among them."""
         values = self._sheet.values(key)
         if np.isfinite(values).all():
@@ -97,7 +124,7 @@ class Reading:
             labels, classes = in_order.tolist(), places[codes]
         shown = listed(list(map(str, labels)))
         self._notes[key] = f"the label, with {len(labels):,} classes ({shown})"
-        return labels, classes.astype(np.int64)
+        return Sorted(tuple(labels), classes.astype(np.int64))
 
     def _owners(self) -> tuple[tuple[str, ...], Integers | None]:
         """The owners as they first appear, and each row's place among them."""

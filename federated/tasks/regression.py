@@ -1,0 +1,120 @@
+"""Regression: one number for each sample, and the squared error of standardised targets."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..data.arrays import Classifier, Data
+from ..data.samples import Samples
+from ..data.targets import Quantities
+from ..metrics import Answers, Marking
+from ..readout import OutputError, Readout, main_tensor
+from .base import Pooling, Task
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumberReadout(Readout):
+    """A network gives the standardised target."""
+
+    @classmethod
+    def _fitting(cls, output: Tensor, x: Tensor, labels: Sequence[Any]) -> Self:
+        if output.shape not in ((len(x),), (len(x), 1)):
+            raise OutputError(
+                "for regression the model must return one number for each sample, but for "
+                f"{len(x)} samples it gave {list(output.shape)}"
+            )
+        if output.grad_fn and output.grad_fn.name().startswith(_NEVER_NEGATIVE):
+            raise OutputError(
+                "the model ends in a layer that gives no negative number, but targets are "
+                "standardised, so about half of them are negative; leave that layer out"
+            )
+        return cls(width=1)
+
+    @property
+    def is_plain(self) -> bool:
+        return self.criterion is None
+
+    def error(self, scores: Tensor, labels: Tensor, part: Tensor, minus_part: Tensor) -> Tensor:
+        return scores.sub_(labels).mul_(part).mul_(2)
+
+    def outputs(self, scores: Tensor, labels: Tensor) -> Tensor:
+        return scores[:, 0]
+
+    def closeness(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """Less the squared error."""
+        return -(scores[:, 0] - labels).double().square()
+
+    def _loss(self, scores: Tensor, labels: Tensor, reduction: str) -> Tensor:
+        return functional.mse_loss(scores[:, 0], labels.to(scores.dtype), reduction=reduction)
+
+
+_NEVER_NEGATIVE = ("Relu", "Softplus", "Sigmoid", "ExpBackward")
+"""How autograd's names of such steps begin."""
+
+
+class Regressor(Classifier):
+    """Scales raw inputs, and gives the predicted target of each, in the user's units."""
+
+    def __init__(self, network: nn.Module, data: Data) -> None:
+        super().__init__(network, data)
+        assert data.unit
+        self.target_mean, self.target_spread = data.unit
+
+    def forward(self, inputs: Any = None, **more: Any) -> Tensor:
+        scores = main_tensor(super().forward(inputs, **more))
+        return scores.reshape(-1).double() * self.target_spread + self.target_mean
+
+
+@dataclass(frozen=True)
+class Regression(Task):
+    """A label is the number of the training row whose target a sample is given."""
+
+    reader: ClassVar = Quantities()
+    readout: ClassVar = NumberReadout
+    metrics: ClassVar = ("r2",)
+    # A squared error's gradient has no bound, so correlated columns diverge at the usual rate.
+    defaults: ClassVar = {"loss": "squared_error", "learning_rate": 0.02}
+    figures: ClassVar = ("loss", "rmse")
+    blind_guess: ClassVar = "always predicting the mean"
+    least_gain: ClassVar = 0.02
+
+    def answers(self, outputs: np.ndarray, targets: np.ndarray, data: Data) -> Answers:
+        assert data.unit
+        mean, spread = data.unit
+        predicted, true = (it.astype(np.float64) * spread + mean for it in (outputs, targets))
+        return Answers(predicted, predicted, true)
+
+    def guess(self, data: Data, untrained: Callable[[], Answers]) -> Answers:
+        targets = data.y_test.cpu().numpy()
+        return self.answers(0 * targets, targets, data)
+
+    def measured(self, answers: Answers, data: Data) -> tuple[float, ...]:
+        assert data.unit
+        rmse = float(np.sqrt(np.mean((answers.outputs - answers.targets) ** 2)))
+        return (rmse / data.unit[1]) ** 2, rmse
+
+    def pooling(self, targets: Tensor, metric: Marking) -> Pooling:
+        """R², which is not held at 0."""
+        variance = float(targets.double().var(correction=0)) or 1.0
+        return lambda by_row: 1 + by_row.mean(dim=-1) / variance
+
+    def true_labels(self, samples: Samples) -> np.ndarray:
+        return np.arange(len(samples.y_train))
+
+    def careless(self, labels: np.ndarray, keep: Any, samples: Samples, seed: int) -> np.ndarray:
+        """The target is another row's."""
+        random, rows = np.random.default_rng(seed), len(labels)
+        kept = random.random(rows) < keep
+        return np.where(kept, labels, (np.arange(rows) + random.integers(1, rows, rows)) % rows)
+
+    def labelled(
+        self, labels: np.ndarray, data: Data, outputs: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        return {"y_train": data.y_train.numpy()[labels]}
+
+    def for_users(self, network: nn.Module, data: Data) -> nn.Module:
+        return Regressor(network, data).eval()
