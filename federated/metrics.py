@@ -78,6 +78,11 @@ class Marking(Metric, ABC):
             Answers(outputs, outputs.argmax(1) if outputs.ndim > 1 else outputs, targets)
         )
 
+    def of_own_class(self, marks: np.ndarray, targets: np.ndarray) -> np.ndarray | None:
+        """For each target its class's score, if the whole is a mean of such, and a class that was
+        never learnt scores 0."""
+        return None
+
     def class_weights(self, counts: np.ndarray) -> np.ndarray:
         """How much each class counts in the score, given its samples. Classes come last."""
         weights = counts > 0 if self.balances_classes else counts
@@ -117,10 +122,16 @@ class MacroF1(Marking):
     balances_classes: ClassVar[bool] = True
 
     def weighted(self, marks: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
+        return float(np.nanmean(self._by_class(marks, targets, weights)))
+
+    def of_own_class(self, marks: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return self._by_class(marks, targets, np.ones(len(targets)))[targets]
+
+    def _by_class(self, marks: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         classes = int(max(marks.max(), targets.max())) + 1
         right = np.bincount(targets, weights * (marks == targets), classes)
         both = np.bincount(targets, weights, classes) + np.bincount(marks, weights, classes)
-        return float(np.mean(2 * right[both > 0] / both[both > 0]))
+        return 2 * right / np.where(both > 0, both, np.nan)
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,8 @@ class Evidence:
     """The highest accuracy that the test set can vouch for."""
     goes_by_recall: bool = True
     """False for a score such as an AUC or an R², which `recall` then holds for every class."""
+    are_ordered: bool = False
+    """Whether the classes are ranges of a quantity, from the lowest up."""
 
     def __post_init__(self) -> None:
         # A belief gets these very arrays, which checkpoints and snapshots share.

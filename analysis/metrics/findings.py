@@ -115,8 +115,8 @@ def _on_beliefs(run: Run) -> Iterator[str]:
     named = f" ({', then '.join(names)})" if len(names) else ""
     yield (
         f"The devices' beliefs{named} missed the {score_name(run)} by "
-        f"{too_high.abs().mean():.1f} points a round, and on balance were {abs(too_high.mean()):.1f} too "
-        f"{'high' if too_high.mean() > 0 else 'low'}."
+        f"{too_high.abs().mean():.1f} points a round, and on balance were "
+        f"{abs(too_high.mean()):.1f} too {'high' if too_high.mean() > 0 else 'low'}."
     )
     if "own_belief_error" in trained and trained["own_belief_error"].notna().any():
         yield (

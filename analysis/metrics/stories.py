@@ -9,6 +9,8 @@ from ..store.sweeps import per_run
 from .measures import contribution_unit, outcome_column
 from .words import amount, in_words
 
+_SMALL_SCORE = 0.05
+"""Below this, as a likelihood often is, three decimals would hide a change."""
 _LARGE_MOVE = 0.1
 """A large move in a share or an accuracy, or relative to a larger figure. Less is noise."""
 _LEAST_ROUNDS_FOR_SWINGS = 8
@@ -38,11 +40,12 @@ def story_of(run: Run, rows: pd.DataFrame) -> str:
     """One stretch of the run, in two lines."""
     first, end = rows.iloc[0], last_quarter(rows).mean(numeric_only=True)
     outcome, when = outcome_column(run), spoken_rounds(first["round"], rows["round"].iloc[-1])
+    digits = ".5f" if 0 < rows[outcome].max() < _SMALL_SCORE else ".3f"
     alone = end.get("device_utility_alone", np.nan)
     return (
         f"{when.capitalize()}, {first['mechanism']}: "
         f"free-riding {_course(rows, 'free_rider_share', '.0%')}, and "
-        f"{in_words(outcome, run)} {_course(rows, outcome, '.3f')}.\n"
+        f"{in_words(outcome, run)} {_course(rows, outcome, digits)}.\n"
         f"  {amount(end['participants'])} of {amount(end['devices'])} devices joined and gave "
         f"{amount(end['total_contribution'])} {contribution_unit(run)}. Utility: server "
         f"{amount(end['server_utility'])}, devices {amount(end['device_utility'])}"

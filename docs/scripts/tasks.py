@@ -54,7 +54,7 @@ SCORES = {
         "dataset": letters,
         "model": Trigrams,
         "learning_rate": 1.0,
-        "communication_rounds": 8,
+        "communication_rounds": 4,
     },
 }
 HELD = {

@@ -52,7 +52,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Given:
-    """One part, of which a fifth will be the test set, or a training set and a test set."""
+    """One part, of which a fifth will be the test set, or those to train, test and validate on."""
 
     parts: Sequence[Part]
     kind: Kind = "arrays"
@@ -66,9 +66,24 @@ class Given:
         more: dict[str, Any] = {"kind": kind, "warnings": warnings, "reader": reader}
         if not rest:
             return OneSet.from_arrays(train.x, train.y, train.owner, **more)
-        (test,) = rest
+        test, *own = rest
+        if own:
+            train = _with_validation(train, *own)
         arrays = train.x, train.y, test.x, test.y, train.owner, test.owner
-        return replace(Samples.from_arrays(*arrays, **more), is_standard=self.is_standard)
+        samples = replace(Samples.from_arrays(*arrays, **more), is_standard=self.is_standard)
+        return samples.validating_on_last(len(own[0].x)) if own else samples
+
+
+def _with_validation(train: Part, validation: Part) -> Part:
+    """Both as one part. Its last rows are never dealt, so any owner's name will do for them."""
+    pair = ("train", train), ("validation", validation)
+    whole = Part.joined(
+        [(name, replace(it, x=np.asarray(it.x), y=np.asarray(it.y))) for name, it in pair]
+    )
+    if train.owner is None:
+        return replace(whole, owner=None)
+    owner = np.asarray(train.owner)
+    return replace(whole, owner=np.append(owner, owner[:1].repeat(len(validation.x))))
 
 
 def _alike(parts: Sequence[Part]) -> Sequence[Part]:

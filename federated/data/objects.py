@@ -18,7 +18,7 @@ _LABEL_KEYS = ("y", "label", "labels", "target", "targets", "class")
 _ITEMS_READ_AGAIN = 256
 _THREE = (
     "the three data sets are taken for three owners; if they are for training, validation and "
-    "testing, give only (train, test), and else a dictionary with the owners' names"
+    "testing, give a dictionary with train, validation and test, and else with the owners' names"
 )
 _AUGMENTED = (
     "the data set gives other samples each time that it is read. It is read only once, so its "
@@ -34,10 +34,11 @@ def read_objects(source: Any) -> Given:
         return from_named(source, lambda name: _array(source[name]))
     if isinstance(source, Mapping) and source.keys() & {"train", "test"}:
         require(
-            source.keys() == {"train", "test"},
-            f"a dictionary of parts needs exactly train and test, but has {some_of(list(source))}",
+            source.keys() - {"validation"} == {"train", "test"},
+            "a dictionary of parts needs exactly train and test, and perhaps validation, but has "
+            f"{some_of(list(source))}",
         )
-        source = source["train"], source["test"]
+        return Given([_part(source[it]) for it in ("train", "test", "validation") if it in source])
     if _is_pair(source) and not _is_array(source[0]):
         return Given([_part(each) for each in source])
     return Given([_part(source)])

@@ -68,6 +68,8 @@ class Samples:
     """Repeats among the test rows make them tell as much as this part of their number."""
     is_standard: bool = False
     """Whether this is a benchmark's own split, which stays as it is."""
+    validation: int = 0
+    """So many of the last training samples are the validation set that the user gave."""
 
     @classmethod
     def from_arrays(
@@ -122,6 +124,15 @@ class Samples:
             warnings=warnings,
         )
 
+    def validating_on_last(self, count: int) -> "Samples":
+        """With so many of the last training samples as the server's own validation set."""
+        keys = content_keys(usual_layout(self.x_train))
+        shared = 0 if _is_coarse(self.x_train) else np.isin(keys[-count:], keys[:-count]).sum()
+        require(
+            not shared, f"{shared:,} validation samples are training samples too; take them out"
+        )
+        return replace(self, validation=count)
+
     def split(self, seed: int) -> "Samples":
         """The user's own split, which holds for every seed, less any overlap."""
         return self if self.is_standard or self.prepared else self._without_overlap
@@ -169,7 +180,7 @@ class Samples:
         parts.append(np.concatenate(self.predicted))
         if self.owners:
             parts += [np.array(self.owners.names), self.owners.train, self.owners.test]
-        return fingerprint_of(*parts)
+        return fingerprint_of(*parts, *[np.array(self.validation)] * bool(self.validation))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

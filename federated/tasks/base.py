@@ -37,6 +37,7 @@ class Task(ABC):
     predicts_classes: ClassVar[bool] = False
     has_classes: ClassVar[bool] = True
     """Whether its samples fall into classes, or what stands in for them."""
+    has_ordered_classes: ClassVar[bool] = False
 
     def scored_rows(self, targets: np.ndarray) -> np.ndarray:
         """For each target that is scored, its sample."""

@@ -81,6 +81,7 @@ class Regression(Task):
     figures: ClassVar = ("loss", "rmse")
     blind_guess: ClassVar = "always predicting the mean"
     least_gain: ClassVar = 0.02
+    has_ordered_classes: ClassVar = True
 
     def answers(self, outputs: np.ndarray, targets: np.ndarray, data: Data) -> Answers:
         assert data.unit

@@ -22,6 +22,7 @@ def run_command(source: str, out: Path | None, settings: list[str], resume: bool
     from ...analysis.metrics.measures import outcome_among
     from ...analysis.plots.overview import plot_overview
     from ...analysis.store.files import whole_file
+    from ...federated.metrics import title_of
     from ..market.runner import run
 
     if scenario.sweep:
@@ -31,7 +32,8 @@ def run_command(source: str, out: Path | None, settings: list[str], resume: bool
 
         def progress(row: dict[str, Any]) -> None:
             outcome = outcome_among(row, trained=bool(scenario.training))
-            note = f"{outcome} {row[outcome]:.3f}, free-riders {row['free_rider_share']:.0%}"
+            name = title_of(scenario.training.metric) if scenario.training else outcome
+            note = f"{name} {row[outcome]:.3f}, free-riders {row['free_rider_share']:.0%}"
             show(row["round"], f"{row['mechanism']}: {note}")
 
         result = run(scenario, out, resume=resume, progress=progress)

@@ -210,7 +210,8 @@ class FederatedCurve(Copyable):
             round=np.full(len(accuracy), round_number),
             test_mix=self._trainer.test.mix,
             ceiling=self._trainer.ceiling,
-            goes_by_recall=self._trainer.learner.recipe.goes_by_recall,
+            goes_by_recall=self._trainer.test.tells_classes_apart(self._trainer.guess),
+            are_ordered=self._trainer.learner.recipe.task.has_ordered_classes,
         )
         self.evidence = new if self.evidence is None else self.evidence.joined(new)
         return self.evidence

@@ -18,7 +18,8 @@ _LARGE_INPUTS = 5
 def notes_on(trainer: Trainer) -> list[str]:
     """What was done to the data."""
     blind, metric = trainer.learner.recipe.task.blind_guess, title_of(trainer.settings.metric)
-    guessing = f"{blind} gives {trainer.guessing:.3f} as the {metric}"
+    digits = 5 if 0 < trainer.guessing < 0.05 else 3
+    guessing = f"{blind} gives {trainer.guessing:.{digits}f} as the {metric}"
     samples = trainer.samples
     return [*samples.notes, trainer.match.note, *filter(None, [samples.repeats]), guessing]
 
@@ -102,6 +103,13 @@ def _on_owners(trainer: Trainer, scenario: Scenario) -> Iterator[str]:
             'regard to them; give a group owners = "all"'
         )
         return
+    is_valued = any(it.settings.valuation_under(it.settings.mechanism) for it in scenario.stages)
+    if is_valued and not (samples.validation or trainer.learner.recipe.task.has_classes):
+        yield (
+            "uploads are valued on passages that were set aside from the owners' own, so an owner "
+            "of nonsense is paid for teaching it; give the server its own text, as a dictionary "
+            "with train, validation and test"
+        )
     groups = (group for stage in scenario.stages for group in stage.changed_groups.values())
     playing = {name for group in groups for name in (group.owner_names or ())[: group.size]}
     if absent := [name for name in samples.owners.names if name not in playing]:

@@ -57,7 +57,14 @@ class CommonTest:
 
     def recall(self, marks: np.ndarray) -> Floats:
         """A score for each class, whose mean by `mix` is the common accuracy."""
-        return np.full(self._classes, self.accuracy(marks))
+        each = self.metric.of_own_class(marks, self._targets) if len(marks) else None
+        if each is None:
+            return np.full(self._classes, self.accuracy(marks))
+        return np.bincount(self.labels, each, self._classes) / np.maximum(self.counts, 1)
+
+    def tells_classes_apart(self, marks: np.ndarray) -> bool:
+        """Whether `recall` is more than the common accuracy over again."""
+        return self.metric.of_own_class(marks, self._targets) is not None
 
     def telling_rows(self, marks: np.ndarray) -> float:
         """On how many rows a share of right answers would be as certain as this model's score.
@@ -90,7 +97,7 @@ class CommonTest:
 
     def usual_on(self, marks: np.ndarray, counts: Integers) -> Floats:
         """What the beliefs expect of a model on some mixes, before any device's own ease."""
-        return np.full(len(counts), self.accuracy(marks))
+        return (self.metric.class_weights(counts) * self.recall(marks)).sum(axis=1)
 
     def label_counts(self, shares: Sequence[np.ndarray]) -> Integers:
         """[devices, classes]: how many of each one's training samples truly are of each class."""
@@ -139,6 +146,9 @@ class RecallTest(CommonTest):
         right = np.bincount(self.labels, marks, self._classes) if len(marks) else 0
         return right / np.maximum(self.counts, 1)
 
+    def tells_classes_apart(self, marks: np.ndarray) -> bool:
+        return True
+
     def telling_rows(self, marks: np.ndarray) -> float:
         return self.rows
 
@@ -146,10 +156,7 @@ class RecallTest(CommonTest):
         return np.mean(tests, axis=0)[None]
 
     def on_mixes(self, marks: np.ndarray, counts: Integers) -> Floats:
-        return (self.metric.class_weights(counts) * self.recall(marks)).sum(axis=1)
-
-    def usual_on(self, marks: np.ndarray, counts: Integers) -> Floats:
-        return self.on_mixes(marks, counts)
+        return self.usual_on(marks, counts)
 
 
 @dataclass(frozen=True)

@@ -111,13 +111,19 @@ class Trainer(Labeller, Copyable):
         """The rows for validation, and the others. Both are in random order."""
         labels, owners = self.samples.y_train, self.samples.owners if by_owner else None
         count, size = len(labels), self.settings.validation_size
+        random = np.random.default_rng(self._streams.key("split"))
+        if own := self.samples.validation:
+            if size not in (None, own):
+                raise ValueError(
+                    f"training.validation_size: the data set has its own {own:,}, so leave it out"
+                )
+            return np.arange(count - own, count), random.permutation(count - own)
         most = spare_samples(owners.train) if owners else count - 1
         size = min(count // 10, _MOST_VALIDATION, most) if size is None else size
         if size > most:
             limit = f"at most {most}, so that each owner keeps a sample"
             limit = limit if owners else f"below the {count} training samples"
             raise ValueError(f"training.validation_size: must be {limit}")
-        random = np.random.default_rng(self._streams.key("split"))
         shuffled = random.permutation(count)
         owner = by_name(owners.train, owners.names)[shuffled] if owners else 0 * shuffled
         classes = by_name(labels, self.samples.labels)[shuffled]
