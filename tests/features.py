@@ -69,6 +69,13 @@ FEATURES = {
     "scale": {"training.scale": "features"},
     "loss": {"training.loss": "torch.nn.functional:multi_margin_loss"},
     "metric": {"training.metric": "balanced_accuracy"},
+    "auc": {"training.metric": "auc"},
+    "macro f1": {"training.metric": "macro_f1"},
+    "regression": {"training.task": "regression", "training.dataset": "diabetes"}
+    | {"training.metric": "r2", "training.loss": "squared_error", "training.learning_rate": 0.02},
+    "next token": {"training.task": "next_token", "training.metric": "likelihood"}
+    | {"training.loss": "cross_entropy", "training.scale": "auto"}
+    | {"training.dataset": "users_models:counting", "training.model": "users_models:Bigrams"},
     "continues": {"training.continues": True, "training.plateau_rounds": 4},
     "by class": {"training.beliefs": "by_class", "training.calibration_federations": 4},
     "variables": {"devices.b.strategy": "grim_trigger", "log.variables": ["triggered"]},
@@ -91,6 +98,15 @@ def table_of_owners(folder):
     return {"file": folder / "p.csv", "label": "outcome", "owner": "hospital", "ignore": ["id"]}
 
 
+def owned(changes, table):
+    """Data with owners for the task that some changes set."""
+    by_task = {
+        "regression": table | {"label": "age"},
+        "next_token": "users_models:counting_by_owner",
+    }
+    return by_task.get(changes.get("training.task"), table)
+
+
 def changes_for(names):
     """The keys that these features set, or None if two set one key differently."""
     changes = {}
@@ -104,7 +120,7 @@ def scenario_with(names, table=None, base=TRAINED):
     """Raises `ScenarioError` if the market refuses these features together."""
     changes = changes_for(names)
     if "owners" in names:
-        changes["training.dataset"] = table
+        changes["training.dataset"] = owned(changes, table)
     check_start(scenario := load_scenario(base, changes))
     return scenario
 

@@ -1,5 +1,6 @@
-"""Networks and losses as users write them, for 8×8 images in ten classes."""
+"""Networks and losses as users write them, mostly for 8×8 images in ten classes."""
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
@@ -83,3 +84,27 @@ WEIGHTED = {"name": "torch.nn:CrossEntropyLoss", "weight": _WEIGHT.tolist()}
 
 def closed_over_weights(scores, labels):
     return functional.cross_entropy(scores, labels, weight=_WEIGHT)
+
+
+class Bigrams(nn.Module):
+    """A language model that sees only the last token."""
+
+    def __init__(self, classes=12):
+        super().__init__()
+        self.logits = nn.Embedding(classes, classes)
+
+    def forward(self, tokens):
+        return self.logits(tokens)
+
+
+def counting(passages=150, seed=0):
+    """Passages of 4 to 9 tokens below 12, which mostly count up."""
+    random = np.random.default_rng(seed)
+    steps = (
+        random.choice([1, 2, 5], n, p=[0.8, 0.1, 0.1]) for n in random.integers(4, 10, passages)
+    )
+    return {"input_ids": [((random.integers(12) + it.cumsum()) % 12).tolist() for it in steps]}
+
+
+def counting_by_owner():
+    return {f"Süd {number}": counting(30, number) for number in range(4)}

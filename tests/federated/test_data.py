@@ -11,7 +11,7 @@ import torchvision
 from fedmarket.federated.data.datasets import load_data, read_samples, read_source
 from fedmarket.federated.data.splits import fifth_for_testing, within_owners
 from fedmarket.federated.errors import TrainingError
-from fedmarket.federated.partitions import IID, Dirichlet, Shards, noisy_labels, redeal
+from fedmarket.federated.partitions import IID, Dirichlet, Shards, redeal
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
