@@ -53,7 +53,7 @@ SCORES = {
         "task": "next_token",
         "dataset": letters,
         "model": Trigrams,
-        "learning_rate": 1.0,
+        "learning_rate": 2.0,
         "communication_rounds": 4,
     },
 }
@@ -85,7 +85,7 @@ def belief_rows() -> Any:
             )
             figures = {"pooled": pooled, "by class": by_class, "the score's own spread": spread}
             yield {"score": name, "devices hold": held} | {
-                k: f"{v:.1f}" for k, v in figures.items()
+                k: f"{v:#.2g}" if v < 1 else f"{v:.1f}" for k, v in figures.items()
             }
 
 

@@ -12,6 +12,7 @@ from fedmarket.federated.data.datasets import load_data, read_samples, read_sour
 from fedmarket.federated.data.splits import fifth_for_testing, within_owners
 from fedmarket.federated.errors import TrainingError
 from fedmarket.federated.partitions import IID, Dirichlet, Shards, redeal
+from fedmarket.federated.tasks import Classification
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -155,7 +156,9 @@ def test_skew_follows_the_partition():
 
 def test_label_noise_keeps_labels_with_their_probability():
     labels = np.arange(20_000) % 10
-    noisy = noisy_labels(labels, np.repeat([1, 0.4], 10_000), 10, seed=0)
+    noisy = Classification().careless(
+        labels, np.repeat([1, 0.4], 10_000), read_samples("digits"), 0
+    )
     assert (noisy == labels).reshape(2, -1).mean(axis=1) == pytest.approx(
         [1, 0.4 + 0.6 / 10], abs=0.015
     )

@@ -12,6 +12,7 @@ from fedmarket.federated.algorithms import FedAvg, FedNova
 from fedmarket.federated.engines.learner import Learner
 from fedmarket.federated.federation import Federation
 from fedmarket.federated.global_model import GlobalModel
+from fedmarket.federated.metrics import BalancedAccuracy
 from fedmarket.federated.models import MLP, Logistic
 from fedmarket.federated.recipe import Recipe
 from fedmarket.federated.scoring import shapley
@@ -84,7 +85,7 @@ def test_sampling_stops_once_the_errors_are_small():
 @pytest.mark.parametrize("averaged", [False, True])
 @pytest.mark.parametrize("model", [Logistic(), MLP(), MLP((12, 20))])
 def test_the_fast_path_equals_the_plain_one(model, averaged, worth):
-    learner = learner_for(model, learning_rate=0.1, metric="balanced_accuracy")
+    learner = learner_for(model, learning_rate=0.1, metric=BalancedAccuracy())
     federation, seen = Federation(learner, order_of([23, 0, 3, 9, 40], 5), 3, 0), []
     for _ in range(3):
         federation.communicate(seen.append)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from fedmarket.agents import Mechanism
 from fedmarket.federated.data.samples import Samples
+from fedmarket.federated.metrics import METRICS
 from fedmarket.sim import MarketWarning, ScenarioError, run
-from fedmarket.sim.environments.testing import CommonTest
+from fedmarket.sim.environments.testing import RecallTest
 from markets import EVERYTHING, SQRT, by_round, four, hospitals, last, patients, trained
 
 OWN = {"training.partition": "shards", "devices.all.tests_on": "own"}
@@ -17,7 +18,8 @@ def test_own_accuracy_by_hand(metric, first):
     samples = Samples(
         x_train=train[:, None], y_train=train, x_test=test[:, None], y_test=test, labels=(0, 1, 2)
     )
-    tests = CommonTest(samples, metric).own_tests([np.arange(4), np.array([4])], ["", ""])
+    common = RecallTest(samples, METRICS[metric](), test, np.arange(6))
+    tests = common.own_tests([np.arange(4), np.array([4])], ["", ""])
     is_right = np.array([True, False, True, True, False, False])
     assert tests.accuracy(is_right) == pytest.approx([first, 1 / 3])
 

@@ -106,7 +106,7 @@ def test_repeated_coin_flips_cannot_be_learnt(as_table):
     known = trainer.samples.x_train
     assert rows_of(known[trainer.validation]).isdisjoint(rows_of(known[trainer.pool]))
     assert (len(trainer.validation), len(trainer.samples.y_test)) == (48, 120)
-    assert trainer.test.rows_over_seeds == pytest.approx(2.5 * 30)
+    assert trainer.test.rows * trainer.test.over_seeds == pytest.approx(2.5 * 30)
 
 
 @given(st.integers(0, 999), st.integers(1, 6), st.integers(12, 80))

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 from fedmarket import analysis
+from fedmarket.agents import STAY_OUT, Strategy
 from fedmarket.federated import Metric
 from fedmarket.federated.data.samples import Samples
 from fedmarket.federated.metrics import AUC, R2, Answers, Likelihood, MacroF1
@@ -35,34 +36,57 @@ REGRESSION = {"task": "regression", "model": "linear"}
 TEXT = {"task": "next_token", "model": Bigrams, "dataset": counting(400), "learning_rate": 3}
 
 
+class Away(Strategy):
+    def choose(self, situation):
+        return STAY_OUT
+
+
 def giving_all(training, group=None, **keys):
     group = {"cost": 1e-5, "strategy": EVERYTHING} | (group or {"count": 4})
     played = {"rounds": 1, "mechanism": "equal_share", "curve": SQRT, "devices": {"all": group}}
     return load_scenario(played | {"training": training} | keys)
 
 
-def parts(y):
-    return (X[:3000], y[:3000]), (X[3000:], y[3000:])
+def parts(y, x=X):
+    return (x[:3000], y[:3000]), (x[3000:], y[3000:])
 
 
-def test_linear_is_near_least_squares_and_the_log_has_its_models_figures(tmp_path):
-    (x, y), (asked, true) = data = parts(AMOUNT)
+@pytest.mark.parametrize(("mixing", "rounds"), [(0, 20), (0.3, 60)])
+def test_linear_models_come_near_pooled_ones_and_correlated_columns_take_longer(mixing, rounds):
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        x = random.normal(size=(4000, 8)) @ (np.eye(8) + mixing * random.normal(size=(8, 8)))
+        signal = x @ random.normal(size=8) / 2
+        amount, is_ill = signal + random.normal(size=4000), random.random(4000) < expit(signal - 2)
+
+        def ours(training, y, x=x):
+            keys = {"dataset": parts(y, x), "communication_rounds": rounds}
+            return run(giving_all(training | keys)).rounds["accuracy"][0]
+
+        train, test = parts(amount, x)
+        theirs = LinearRegression().fit(*train).score(*test)
+        assert ours(REGRESSION, amount) == pytest.approx(theirs, abs=0.02)
+        train, (asked, true) = parts(is_ill, x)
+        pooled = LogisticRegression().fit(*train).decision_function(asked)
+        theirs = metrics.roc_auc_score(true, pooled)
+        assert ours({"model": "logistic", "metric": "auc"}, is_ill) == pytest.approx(
+            theirs, abs=0.01
+        )
+
+
+def test_the_log_of_a_regression_has_its_trained_models_figures(tmp_path):
+    (_, y), (asked, true) = data = parts(AMOUNT)
     result = run(giving_all(REGRESSION | {"dataset": data}), tmp_path)
     predicted, row = trained_model(result)(asked).detach(), result.rounds.iloc[0]
-    assert row["accuracy"] == pytest.approx(
-        LinearRegression().fit(x, y).score(asked, true), abs=0.02
-    )
     assert row["accuracy"] == pytest.approx(metrics.r2_score(true, predicted), abs=1e-5)
     assert row["rmse"] == pytest.approx(metrics.root_mean_squared_error(true, predicted), 1e-5)
     assert row["loss"] == pytest.approx(row["rmse"] ** 2 / y.var())
 
 
-def test_logistic_is_near_pooled_logistic_regression_in_auc():
-    (x, y), (asked, true) = data = parts(IS_ILL)
+def test_the_log_of_a_classification_has_its_trained_models_figures():
+    _, (asked, true) = data = parts(IS_ILL)
     result = run(giving_all({"model": "logistic", "metric": "auc", "dataset": data}))
-    pooled = LogisticRegression(max_iter=500).fit(x, y).decision_function(asked)
     chances, row = trained_model(result)(asked).softmax(1).detach(), result.rounds.iloc[0]
-    assert row["accuracy"] == pytest.approx(metrics.roc_auc_score(true, pooled), abs=0.01)
     assert row["accuracy"] == pytest.approx(metrics.roc_auc_score(true, chances[:, 1]), abs=1e-4)
     assert row["loss"] == pytest.approx(metrics.log_loss(true, chances), 1e-4)
 
@@ -130,7 +154,7 @@ def test_careless_labels_are_believed_and_valued_least_and_the_run_is_audited(tr
     result = run(keys | {"devices": {"all": group | {"strategy": EVERYTHING}}}, tmp_path)
     assert (result.agents.groupby("round")[["value", "expected_value"]].idxmin() % 3 == 2).all(None)
     assert (result.rounds["belief_error"] < 0.12).all()
-    assert len(audit(result, train=True, replicates=2, **NO_EXPLOITS).measured_regret) == 3
+    assert len(audit(result, train=True, replicates=4, **NO_EXPLOITS).measured_regret) == 3
 
 
 @pytest.mark.parametrize(
@@ -202,7 +226,7 @@ def test_the_servers_own_validation_set_is_never_dealt():
 
 
 def test_the_trained_model_is_that_of_the_last_round_for_those_who_got_it(tmp_path):
-    scenario = trained({"mechanism": "equal_share", "curve": SQRT, "device.5.strategy": "stay_out"})
+    scenario = trained({"mechanism": "equal_share", "curve": SQRT, "device.5.strategy": Away()})
     market = Market(scenario)
     result, samples = run(market, tmp_path), market.core.state.source.trainer.samples
     for model in (trained_model(market), trained_model(tmp_path), trained_model(result, 0)):
@@ -229,7 +253,8 @@ def test_pages_and_plots_use_the_metrics_name(metric, name, tmp_path):
     assert "accuracy" not in " ".join(analysis.summary(result))
     assert analysis.plot_accuracy(result).get_ylabel() == name
     assert analysis.plot_reward(result).get_ylabel() == f"{name} received"
-    assert f"The {name}, against" in report(result, out=tmp_path / "r.html").read_text()
+    report(result, page := tmp_path / "page.html")
+    assert f"The {name}, against" in page.read_text()
 
 
 def test_a_sweep_over_metrics_says_that_its_scores_differ(tmp_path):
@@ -240,9 +265,7 @@ def test_a_sweep_over_metrics_says_that_its_scores_differ(tmp_path):
 
 
 def test_a_round_with_no_model_has_no_loss():
-    log = run(
-        giving_all(REGRESSION | {"dataset": "diabetes"}, {"count": 2, "strategy": "stay_out"})
-    )
+    log = run(giving_all(REGRESSION | {"dataset": "diabetes"}, {"count": 2, "strategy": Away()}))
     assert log.rounds["accuracy"][0] == 0 and pd.isna(log.rounds[["loss", "rmse"]]).all(axis=None)
 
 
