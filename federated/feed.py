@@ -36,8 +36,14 @@ class Feed:
         return cls(True, "attention_mask" in inspect.signature(network.forward).parameters)
 
     def trimmed(self, x: Tensor) -> Tensor:
-        """A batch without the padding that all its passages end in. A GPU would have to wait."""
-        if not (self.takes_any_length and x.is_cpu):
+        """A batch with its padding on the right, where that shifts no token's position.
+
+        On the CPU, what is padding in all its passages is cut off. A GPU would have to wait.
+        """
+        if not self.takes_any_length:
+            return x
+        x = x.gather(1, (x < 0).byte().argsort(dim=1, stable=True))
+        if not x.is_cpu:
             return x
         return x[:, : x.shape[1] - int((x >= 0).any(dim=0).flip(0).byte().argmax())]
 

@@ -4,7 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -52,8 +52,8 @@ class Marking(Metric, ABC):
     """A metric that keeps a mark for each target, and scores any weighting of them from those."""
 
     title: ClassVar[str] = "score"
-    undefined: ClassVar[str] = "it gives NaN"
-    """Why it may have no value on some samples."""
+    undefined: ClassVar[str] = ""
+    """Why some targets may have no score for any model. A user's NaN may be due to the model."""
     balances_classes: ClassVar[bool] = False
     """Whether a rare class counts as much as a common one."""
 
@@ -82,6 +82,10 @@ class Marking(Metric, ABC):
         """For each target its class's score, if the whole is a mean of such, and a class that was
         never learnt scores 0."""
         return None
+
+    def scale_at(self, score: Any) -> Any:
+        """How far one target moves a score like this, beside a share of right answers."""
+        return 1.0
 
     def class_weights(self, counts: np.ndarray) -> np.ndarray:
         """How much each class counts in the score, given its samples. Classes come last."""
@@ -183,6 +187,9 @@ class Likelihood(Marking):
 
     def marks(self, answers: Answers) -> np.ndarray:
         return answers.outputs[:, 0].astype(np.float32)
+
+    def scale_at(self, score: Any) -> Any:
+        return score
 
     def weighted(self, marks: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
         return float(np.exp((weights * marks).sum() / weights.sum()))

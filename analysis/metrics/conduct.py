@@ -12,7 +12,7 @@ from ..store.stretches import spoken_rounds
 from .coverage import is_large, logs, recent_rounds, sample_in_words
 from .devices import measured_regret, modes_in
 from .dynamics import watched_uploads
-from .words import amount, counted, device_in_words, listing
+from .words import amount, counted, decimals, device_in_words, listing
 
 _COLUMNS = ("name", "mode", "epsilon", "value", "reputation", "dropped_uploads")
 
@@ -175,11 +175,12 @@ def _on_promises(run: Run) -> Iterator[str]:
     rows = run.read_agents(["entitled_accuracy", "delivered_accuracy"], rounds)
     owed = rows[rows["entitled_accuracy"] > 0]
     short = 100 * (owed["entitled_accuracy"] - owed["delivered_accuracy"])
+    points = decimals(owed["entitled_accuracy"], 1)
     if len(broken := short[short > 1e-7]):
         yield (
             f"Of {counted(len(owed), 'delivered model')}, {len(broken):,} broke the promise on the "
-            f"test set, by up to {broken.max():.1f} points. On balance they were "
-            f"{abs(short.mean()):.1f} too {'poor' if short.mean() > 0 else 'good'}."
+            f"test set, by up to {broken.max():{points}} points. On balance they were "
+            f"{abs(short.mean()):{points}} too {'poor' if short.mean() > 0 else 'good'}."
         )
 
 

@@ -10,7 +10,7 @@ from .coverage import coverage_in_words
 from .measures import buys_updates, has_collapsed, score_name
 from .stories import story_of
 from .sweep_findings import sweep_findings
-from .words import amount, counted
+from .words import amount, counted, decimals
 
 MOST_TOLD_STRETCHES = 12
 
@@ -111,15 +111,16 @@ def _on_beliefs(run: Run) -> Iterator[str]:
     if trained.empty:
         return
     too_high = 100 * (trained["expected_accuracy"] - trained["accuracy"])
+    points = decimals(trained["accuracy"], 1)
     names = trained["beliefs"].dropna().unique() if "beliefs" in trained else ()
     named = f" ({', then '.join(names)})" if len(names) else ""
     yield (
         f"The devices' beliefs{named} missed the {score_name(run)} by "
-        f"{too_high.abs().mean():.1f} points a round, and on balance were "
-        f"{abs(too_high.mean()):.1f} too {'high' if too_high.mean() > 0 else 'low'}."
+        f"{too_high.abs().mean():{points}} points a round, and on balance were "
+        f"{abs(too_high.mean()):{points}} too {'high' if too_high.mean() > 0 else 'low'}."
     )
     if "own_belief_error" in trained and trained["own_belief_error"].notna().any():
         yield (
             f"They missed the {score_name(run)} on a device's own data by "
-            f"{100 * trained['own_belief_error'].mean():.1f} points."
+            f"{100 * trained['own_belief_error'].mean():{points}} points."
         )

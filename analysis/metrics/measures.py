@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Container
+from typing import Any
 
 import pandas as pd
 
@@ -83,13 +84,25 @@ def outcome_among(columns: Container[str], trained: bool) -> str:
     return _MODEL_ERROR if _MODEL_ERROR in columns and not trained else "accuracy"
 
 
+def mixes_scores(results: object) -> bool:
+    """Whether this is a sweep whose cells differ in their task or their metric."""
+    return len(set(map(repr, _scores(results)))) > 1
+
+
+def _scores(results: object) -> list[tuple[str, Any]]:
+    """The task and the metric of each run that may have its own."""
+    each = [results]
+    if isinstance(results, Sweep) and any(key.startswith(_OF_THE_SCORE) for key in results.keys):
+        each = [run for _, run in results.runs()] or each
+    tables = (getattr(it, "scenario", {}).get("training", {}) for it in each)
+    return [(it.get("task", ""), it.get("metric", "accuracy")) for it in tables]
+
+
 def score_name(results: object) -> str:
     """What the column `accuracy` holds, such as "AUC". It is "score" where cells differ in that."""
-    scenario = getattr(results, "scenario", {})
-    if isinstance(results, Sweep) and any(key.startswith(_OF_THE_SCORE) for key in results.keys):
-        names = {score_name(run) for _, run in results.runs()}
-        return names.pop() if len(names) == 1 else "score"
-    metric = scenario.get("training", {}).get("metric", "accuracy")
+    (_, metric), *_ = scores = _scores(results)
+    if len(set(map(repr, scores))) > 1:
+        return "score"
     name = metric["name"] if isinstance(metric, dict) else metric
     return _METRICS.get(name) or name.rpartition(":")[2].replace("_", " ")
 

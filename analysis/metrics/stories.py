@@ -7,10 +7,8 @@ from ..store.runs import Run, stretches_of
 from ..store.stretches import last_quarter, spoken_rounds
 from ..store.sweeps import per_run
 from .measures import contribution_unit, outcome_column
-from .words import amount, in_words
+from .words import amount, decimals, in_words
 
-_SMALL_SCORE = 0.05
-"""Below this, as a likelihood often is, three decimals would hide a change."""
 _LARGE_MOVE = 0.1
 """A large move in a share or an accuracy, or relative to a larger figure. Less is noise."""
 _LEAST_ROUNDS_FOR_SWINGS = 8
@@ -40,7 +38,7 @@ def story_of(run: Run, rows: pd.DataFrame) -> str:
     """One stretch of the run, in two lines."""
     first, end = rows.iloc[0], last_quarter(rows).mean(numeric_only=True)
     outcome, when = outcome_column(run), spoken_rounds(first["round"], rows["round"].iloc[-1])
-    digits = ".5f" if 0 < rows[outcome].max() < _SMALL_SCORE else ".3f"
+    digits = decimals(rows[outcome], 3)
     alone = end.get("device_utility_alone", np.nan)
     return (
         f"{when.capitalize()}, {first['mechanism']}: "

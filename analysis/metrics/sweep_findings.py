@@ -13,6 +13,7 @@ from .measures import (
     collapsed_runs,
     comparable,
     headline_measures,
+    mixes_scores,
     mixes_units,
     outcome_column,
 )
@@ -36,7 +37,7 @@ def sweep_findings(sweep: Sweep) -> list[str]:
     if len(cells) > _MOST_CELLS:
         lines.append(f"The summary has {len(cells) - _MOST_CELLS} more cells.")
     lines.append(method_in_words(sweep))
-    if len(cells) > 1:
+    if len(cells) > 1 and not mixes_scores(sweep):
         aim = usual_aims(sweep)[0]
         lines.append(best_in_words(ranking(sweep, aim), aim, sweep))
     return lines

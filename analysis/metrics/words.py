@@ -7,6 +7,7 @@ from typing import Any
 from .measures import possible_range, score_name
 
 _MOST_LISTED = 8
+_SMALL_SCORE = 0.05
 
 
 def amount(value: float) -> str:
@@ -18,6 +19,11 @@ def in_words(column: str, results: object = None) -> str:
     """A column's name. In those of a run, a sweep or a search, the accuracy has its metric's."""
     words = column.replace("_", " ")
     return words.replace("accuracy", score_name(results)) if "accuracy" in words else words
+
+
+def decimals(scores: Any, usual: int) -> str:
+    """The format of a figure about some scores. Small ones, such as likelihoods, need two more."""
+    return f".{usual + 2 * bool(0 < scores.max() < _SMALL_SCORE)}f"
 
 
 def counted(number: float, noun: str) -> str:

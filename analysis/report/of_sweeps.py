@@ -11,7 +11,7 @@ from ..metrics import sweep_findings as findings
 from ..metrics.comparisons import intervals, level_for_pairs
 from ..metrics.conduct import conduct_figures
 from ..metrics.coverage import coverage_in_words, is_large
-from ..metrics.measures import collapsed_runs, comparable, mixes_units
+from ..metrics.measures import collapsed_runs, comparable, mixes_scores, mixes_units
 from ..metrics.ranking import Aim, ranking
 from ..metrics.words import amount, counted, in_words, listing, with_interval
 from ..plots import runs as plots
@@ -41,7 +41,7 @@ def sweep_blocks(sweep: Sweep, aim: Aim | None) -> Iterator[Block]:
     if sweep.finished.empty:
         yield Block("What to keep in mind", list(findings.missing_runs(sweep)), sweep.warnings)
         return
-    if aim or sweep.summary["cell"].nunique() > 1:
+    if aim or (sweep.summary["cell"].nunique() > 1 and not mixes_scores(sweep)):
         yield _best(sweep, [aim] if aim else findings.usual_aims(sweep))
     yield Block("What to keep in mind", list(_left_out(sweep)), _warnings(sweep))
     runs = comparable(sweep)

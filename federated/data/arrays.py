@@ -1,5 +1,6 @@
 """A data set as a network gets it."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -157,6 +158,11 @@ class Classifier(nn.Module):
         if self._columns and hasattr(inputs, "columns"):
             inputs = self.encode(inputs)
         inputs = inputs if isinstance(inputs, Tensor) else torch.tensor(np.asarray(inputs))
+        size, is_one = math.prod(self._shape), inputs.ndim <= len(self._shape)
+        require(
+            math.prod(inputs.shape[1:]) == size or (is_one and inputs.numel() == size),
+            f"the model takes samples of shape {list(self._shape)}, but got {list(inputs.shape)}",
+        )
         inputs = inputs.to(self.mean.device).reshape(-1, *self._shape)
         if self._integers:
             return self.network(inputs.to(self._integers))

@@ -37,7 +37,8 @@ def read_built_in(name: str) -> Given:
     from sklearn.datasets import load_diabetes, load_digits
 
     if name == "diabetes":
-        return Given([Part(*load_diabetes(return_X_y=True, scaled=False))], "table")
+        patients: Any = load_diabetes(scaled=False)
+        return Given([Part(patients.data, patients.target)], "table")
     digits: Any = load_digits()
     return Given([Part(digits.images, digits.target)], "digits")
 

@@ -48,6 +48,8 @@ class Learner:
         with borrowed_global_stream(seed, CPU):
             network = build(model, tuple(x.shape[1:]), len(data.labels))
             network.to(x.dtype if x.is_floating_point() else torch.float32)
+            if is_built_in(model):
+                recipe.task.initialise(network)
             self.frozen = frozen_layers(network)
             if self.is_built_in or not _redraws_dropout(network, self.frozen, data, recipe):
                 adopt_dropout(network)

@@ -54,11 +54,11 @@ class Validation:
     def _score(self, answers: Answers) -> float:
         recipe = self.learner.recipe
         require(
-            not np.isnan(score := recipe.marking.of(answers)),
+            not (np.isnan(score := recipe.marking.of(answers)) and recipe.marking.undefined),
             f"the validation set of {len(self.y):,} samples has no {title_of(recipe.metric)}, "
             f"since {recipe.marking.undefined}; raise training.validation_size",
         )
-        return score
+        return 0.0 if np.isnan(score) else score
 
     @cached_property
     def _targets(self) -> np.ndarray:

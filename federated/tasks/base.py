@@ -32,12 +32,22 @@ class Task(ABC):
     """The names of what `measured` gives."""
     blind_guess: ClassVar[str]
     """`guess` in words."""
-    least_gain: ClassVar[float] = 0.1
-    """The part of a blind guess's errors that a training must avoid, to have learnt anything."""
     predicts_classes: ClassVar[bool] = False
     has_classes: ClassVar[bool] = True
     """Whether its samples fall into classes, or what stands in for them."""
     has_ordered_classes: ClassVar[bool] = False
+
+    def least_learnt(self, guessing: float) -> float:
+        """The score below which a training has learnt next to nothing, given a blind guess's."""
+        return guessing + 0.1 * (1 - guessing)
+
+    def initialise(self, network: nn.Module) -> None:
+        """Change the initial weights of a built-in network, where torch's do not suit the task."""
+        return
+
+    def poor_start(self, worth: Callable[[], float]) -> str:
+        """Why uploads cannot be valued fairly from initial weights of this smooth worth, or ""."""
+        return ""
 
     def scored_rows(self, targets: np.ndarray) -> np.ndarray:
         """For each target that is scored, its sample."""

@@ -100,8 +100,10 @@ class NextToken(Task):
     metrics: ClassVar = ("likelihood", "accuracy")
     defaults: ClassVar = {"loss": "cross_entropy"}
     blind_guess: ClassVar = "the model before any training"
-    least_gain: ClassVar = 0.0
     has_classes: ClassVar = False
+
+    def least_learnt(self, guessing: float) -> float:
+        return 1.01 * guessing
 
     def scored_rows(self, targets: np.ndarray) -> np.ndarray:
         return np.nonzero(targets != IGNORED)[0]

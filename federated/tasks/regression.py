@@ -1,16 +1,20 @@
 """Regression: one number for each sample, and the squared error of standardised targets."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ..data.arrays import Classifier, Data
 from ..data.samples import Samples
 from ..data.targets import Quantities
+from ..errors import TrainingError, require
+from ..feed import Feed, Forward
+from ..losses import Criterion
 from ..metrics import Answers, Marking
 from ..readout import OutputError, Readout, main_tensor
 from .base import Pooling, Task
@@ -34,6 +38,24 @@ class NumberReadout(Readout):
             )
         return cls(width=1)
 
+    def with_loss(
+        self, criterion: Criterion | None, network: Forward, x: Tensor, labels: Tensor
+    ) -> Self:
+        fitting = super().with_loss(criterion, network, x, labels)
+        plain, targets = replace(fitting, feed=Feed()), torch.tensor([-1.0, -1.0])
+        try:
+            under, right, over = (
+                plain.loss(lambda it: it, (targets + miss)[:, None], targets) for miss in (-3, 0, 3)
+            )
+        except TrainingError:  # it needs the rest of the model's output
+            return fitting
+        require(
+            right < under and right < over,
+            "the loss is not least where a negative target is predicted, as about half of the "
+            "standardised ones are; use one of the difference, such as torch.nn:HuberLoss",
+        )
+        return fitting
+
     @property
     def is_plain(self) -> bool:
         return self.criterion is None
@@ -52,6 +74,7 @@ class NumberReadout(Readout):
         return functional.mse_loss(scores[:, 0], labels.to(scores.dtype), reduction=reduction)
 
 
+_POOR_START = -0.1
 _NEVER_NEGATIVE = ("Relu", "Softplus", "Sigmoid", "ExpBackward")
 """How autograd's names of such steps begin."""
 
@@ -80,8 +103,24 @@ class Regression(Task):
     defaults: ClassVar = {"loss": "squared_error", "learning_rate": 0.02}
     figures: ClassVar = ("loss", "rmse")
     blind_guess: ClassVar = "always predicting the mean"
-    least_gain: ClassVar = 0.02
     has_ordered_classes: ClassVar = True
+
+    def least_learnt(self, guessing: float) -> float:
+        return guessing + 0.02 * (1 - guessing)
+
+    def initialise(self, network: nn.Module) -> None:
+        """It starts as the mean. Even random targets would improve on random weights."""
+        *_, last = (each for each in network.modules() if isinstance(each, nn.Linear))
+        for each in last.parameters():
+            nn.init.zeros_(each)
+
+    def poor_start(self, worth: Callable[[], float]) -> str:
+        if (start := worth()) > _POOR_START:
+            return ""
+        return (
+            f"the model starts at an R² of {start:.2f}, far below the mean's, so even random "
+            "targets earn a value by shrinking its weights; start its last layer at 0"
+        )
 
     def answers(self, outputs: np.ndarray, targets: np.ndarray, data: Data) -> Answers:
         assert data.unit
@@ -99,8 +138,8 @@ class Regression(Task):
         return (rmse / data.unit[1]) ** 2, rmse
 
     def pooling(self, targets: Tensor, metric: Marking) -> Pooling:
-        """R², which is not held at 0."""
-        variance = float(targets.double().var(correction=0)) or 1.0
+        """R² against the training set's mean, which is 0. It is not held at 0."""
+        variance = float(targets.double().square().mean()) or 1.0
         return lambda by_row: 1 + by_row.mean(dim=-1) / variance
 
     def true_labels(self, samples: Samples) -> np.ndarray:

@@ -24,7 +24,7 @@ from ..engine.steps import open_round
 from ..environments.source import AccuracySource
 from ..market.records.checkpoints import Checkpoint, last_checkpoint, scenario_of
 from ..market.records.packing import unpacked
-from ..scenario.datasets import OwnerList
+from ..scenario.datasets import DEFAULT_TASK, OwnerList
 from ..scenario.scenario import Scenario
 
 
@@ -52,6 +52,17 @@ class LastRound:
         return names.count == 1 if names else np.ones(len(self.choice), dtype=bool)
 
 
+def _stand_ins(training: dict[str, Any] | None, owners: OwnerList) -> dict[str, Any]:
+    """Built-in values for the keys that only training uses."""
+    if training is None:
+        return {}
+    from ...federated.tasks import TASKS
+
+    task = TASKS[training.get("task", DEFAULT_TASK)]
+    keys = {"model": "mlp", "loss": task.defaults["loss"], "metric": task.metrics[0]}
+    return {f"training.{key}": each for key, each in (keys | {"dataset": owners}).items()}
+
+
 def last_round(run: Run) -> LastRound:
     """A run's last round. It needs neither the network nor the data, which may be out of reach."""
     checkpoint = last_checkpoint(run, needed=("payoff", "mechanism"))
@@ -59,8 +70,7 @@ def last_round(run: Run) -> LastRound:
     names = tuple(map(str, checkpoint.get("source", {}).get("owners", ())))
     column = table.get("owner", "owner" if names else None) if isinstance(table, dict) else None
     owners = OwnerList(names, column)
-    unused = {"training.model": "mlp", "training.loss": "cross_entropy", "training.dataset": owners}
-    scenario = scenario_of(run, checkpoint, unused if "training" in run.scenario else {})
+    scenario = scenario_of(run, checkpoint, _stand_ins(run.scenario.get("training"), owners))
     played, choice = checkpoint["played"], checkpoint["played"]["choice"]
     history: Any = run.rounds[run.rounds["round"] <= checkpoint["round"]].to_dict("records")
     state = _as_opened(scenario, checkpoint, history[:-1])

@@ -46,7 +46,10 @@ class Retraining:
         half_row = self.state.source.test_row_step / 2
         if game.truth.holdings:
             half_row = np.maximum(half_row, 1 - game.truth.holdings.test_ceiling)
-        return half_row * game.truth.payoff.slope(game.expected(self.last.choice)[1])
+        assert self.state.source.calibration
+        expected = game.expected(self.last.choice)[1]
+        scale = self.state.source.calibration.trainer.test.metric.scale_at(expected)
+        return half_row * scale * game.truth.payoff.slope(expected)
 
     def replicate(self, number: int) -> "Replicate":
         """One draw of the initial weights and of the batches."""

@@ -192,7 +192,7 @@ class FederatedCurve(Copyable):
         marks = self._calibration.together(clients.device, sizes, clients.local_steps)
         accuracy = [test.accuracy(each) for each in marks]
         best = np.mean(sorted(accuracy)[-2:])  # a single one can be lucky
-        if best < guessing + recipe.task.least_gain * (1 - guessing):
+        if best < recipe.task.least_learnt(guessing):
             self._warn(
                 f"calibration's best {title_of(recipe.metric)} is only {best:.3g}, near chance: "
                 f"{recipe.task.blind_guess} gives {guessing:.3g}; check the learning_rate and the "

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...federated.detectors import Shapley
 from ...federated.errors import some_of
 from ...federated.metrics import title_of
+from ...federated.scoring.validation import Validation
 from ..scenario.scenario import Scenario
 from .base import ClientData
 from .testing import ENOUGH_OWN_ROWS
@@ -27,7 +29,7 @@ def notes_on(trainer: Trainer) -> list[str]:
 def cautions_on(trainer: Trainer, scenario: Scenario) -> list[str]:
     """Warnings of what may not be meant."""
     on_data = [*trainer.samples.warnings, *_on_the_model(trainer), *_on_owners(trainer, scenario)]
-    return [*on_data, *_on_modes(trainer, scenario)]
+    return [*on_data, *_on_values(trainer, scenario), *_on_modes(trainer, scenario)]
 
 
 def _on_modes(trainer: Trainer, scenario: Scenario) -> Iterator[str]:
@@ -51,16 +53,31 @@ def on_own_tests(trainer: Trainer, clients: ClientData, has_curve: bool) -> Iter
             f"some owners have fewer than {ENOUGH_OWN_ROWS} test rows, so their own accuracy is "
             "that on everyone's test rows, weighted by their mix of labels"
         )
-    if (own := clients.tests_on).any():
-        tests, metric = (
-            trainer.own_tests(clients.device[own], clients.owner[own]),
-            trainer.test.metric,
-        )
+    if (own := clients.tests_on).any() and trainer.test.has_score(trainer.guess):
+        tests = trainer.own_tests(clients.device[own], clients.owner[own])
         if np.isnan(tests.where_defined(trainer.guess)).any():
+            why = trainer.test.metric.undefined or "that fails there"
             yield (
                 f"some device's own test has no {title_of(trainer.settings.metric)}, since "
-                f"{metric.undefined}, so it goes by the common test"
+                f"{why}, so it goes by the common test"
             )
+
+
+def _on_values(trainer: Trainer, scenario: Scenario) -> Iterator[str]:
+    learner, stages = trainer.learner, (each.settings for each in scenario.stages)
+    task = learner.recipe.task
+    if not any(it.valuation_under(it.mechanism) or type(it.detector) is Shapley for it in stages):
+        return
+    if why := task.poor_start(
+        lambda: Validation(learner, trainer.validation).probability(learner.initial)
+    ):
+        yield why
+    if scenario.has_owners and not (trainer.samples.validation or task.has_classes):
+        yield (
+            "uploads are valued on passages that were set aside from the owners' own, so an owner "
+            "of nonsense is paid for teaching it; give the server its own text, as a dictionary "
+            "with train, validation and test"
+        )
 
 
 def _on_the_model(trainer: Trainer) -> Iterator[str]:
@@ -103,13 +120,6 @@ def _on_owners(trainer: Trainer, scenario: Scenario) -> Iterator[str]:
             'regard to them; give a group owners = "all"'
         )
         return
-    is_valued = any(it.settings.valuation_under(it.settings.mechanism) for it in scenario.stages)
-    if is_valued and not (samples.validation or trainer.learner.recipe.task.has_classes):
-        yield (
-            "uploads are valued on passages that were set aside from the owners' own, so an owner "
-            "of nonsense is paid for teaching it; give the server its own text, as a dictionary "
-            "with train, validation and test"
-        )
     groups = (group for stage in scenario.stages for group in stage.changed_groups.values())
     playing = {name for group in groups for name in (group.owner_names or ())[: group.size]}
     if absent := [name for name in samples.owners.names if name not in playing]:

@@ -150,6 +150,8 @@ class RoundTraining:
 
     def _for_the_log(self, answers: Answers, marks: np.ndarray) -> dict[str, Any]:
         task, test = self.federation.learner.recipe.task, self._trainer.test
+        if not test.has_score(marks):
+            self._warnings.append("the metric gave NaN for a round's model, which so scores 0")
         figures = task.measured(answers, self._trainer.match.data)
         return {
             "trained": as_stored(self.federation.weights, self.alone),

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from ...agents.base import Floats, Integers, rows_by_kind
+from ...federated.data.arrays import Data
 from ...federated.data.samples import Samples
 from ...federated.engines.learner import Learner
 from ...federated.metrics import Answers, Marking, title_of
@@ -55,6 +56,10 @@ class CommonTest:
         score = self.metric.of_marks(marks, self._targets) if len(marks) else 0.0
         return 0.0 if np.isnan(score) else score
 
+    def has_score(self, marks: np.ndarray) -> bool:
+        """False where a user's metric gives NaN for a model."""
+        return not np.isnan(self.metric.of_marks(marks, self._targets))
+
     def recall(self, marks: np.ndarray) -> Floats:
         """A score for each class, whose mean by `mix` is the common accuracy."""
         each = self.metric.of_own_class(marks, self._targets) if len(marks) else None
@@ -98,6 +103,10 @@ class CommonTest:
     def usual_on(self, marks: np.ndarray, counts: Integers) -> Floats:
         """What the beliefs expect of a model on some mixes, before any device's own ease."""
         return (self.metric.class_weights(counts) * self.recall(marks)).sum(axis=1)
+
+    def least_score(self, ceiling: Floats) -> Floats:
+        """What a measured 0 is taken for. An R² that is held there may be nowhere near more."""
+        return np.full_like(ceiling, 1e-12)
 
     def label_counts(self, shares: Sequence[np.ndarray]) -> Integers:
         """[devices, classes]: how many of each one's training samples truly are of each class."""
@@ -155,6 +164,9 @@ class RecallTest(CommonTest):
     def typical(self, tests: Sequence[np.ndarray]) -> np.ndarray:
         return np.mean(tests, axis=0)[None]
 
+    def least_score(self, ceiling: Floats) -> Floats:
+        return 1 - ceiling
+
     def on_mixes(self, marks: np.ndarray, counts: Integers) -> Floats:
         return self.usual_on(marks, counts)
 
@@ -194,15 +206,16 @@ class OwnTests:
     def ease(self, typical: np.ndarray) -> Floats:
         """The odds of each one's own accuracy, over those that the beliefs would expect of it."""
         both = [(self.accuracy(it), self.common.usual_on(it, self.counts)) for it in typical]
-        own, usual = np.clip(np.mean(both, axis=0), 1 - self.ceiling, self.ceiling)
+        least = self.common.least_score(self.ceiling)
+        own, usual = np.clip(np.mean(both, axis=0), least, self.ceiling)
         return own / (1 - own) / (usual / (1 - usual))
 
 
-def common_test(samples: Samples, learner: Learner) -> tuple[CommonTest, Answers]:
+def common_test(samples: Samples, data: Data, learner: Learner) -> tuple[CommonTest, Answers]:
     """The test of a learner's task and metric, and the answers to it that take no training."""
-    recipe, data = learner.recipe, learner.data
+    recipe = learner.recipe
     guess = recipe.task.guess(data, lambda: learner.answers(learner.initial))
-    if np.isnan(recipe.marking.of(guess)):
+    if np.isnan(recipe.marking.of(guess)) and recipe.marking.undefined:
         raise ValueError(
             f"training.metric: the test set has no {title_of(recipe.metric)}, since "
             f"{recipe.marking.undefined}; give it more samples, or choose another metric"

@@ -88,7 +88,7 @@ class Trainer(Labeller, Copyable):
                     if is_asked:
                         raise TrainingError(f"on the GPU, {error}") from error
                     self.why_not_gpu = str(error)
-        self.test, guess = common_test(self.samples, self.learner)
+        self.test, guess = common_test(self.samples, data, self.learner)
         self.ceiling = self.test.ceiling
         """The highest accuracy that may enter a payoff."""
         self.guess = self.test.marks(guess)

@@ -79,7 +79,8 @@ def trained_model(
     if device is not None and device not in trained.get("devices", ()):
         raise ValueError(
             f"device {device} did not get the federation's model in the latest round: it is "
-            "absent, stayed out, or is owed a lesser one, which only deliver = true makes real"
+            "absent, stayed out, or is owed none or a lesser one. A lesser one is a real network "
+            "only under deliver = true"
         )
     return _network(trainer(), trained, None)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..scenario.documents import as_written
-from ..scenario.families import FAMILIES
+from ..scenario.families import FAMILIES, METRIC
 from ..scenario.merging import as_table
 from ..scenario.scenario import Scenario
 
@@ -25,10 +25,10 @@ def moved_shares(shares: dict[str, set[float]]) -> Iterator[str]:
 def moved_scores(cells: list[Scenario]) -> Iterator[str]:
     """Cells whose accuracies are different things."""
     trained = (each.training for each in cells if each.training)
-    if len({(each.task, type(each.metric)) for each in trained}) > 1:
+    if len({(each.task, repr(METRIC.dump(each.metric))) for each in trained}) > 1:
         yield (
             "the cells differ in their task or metric, so their accuracies, and the utilities that "
-            "follow from them, are not on one scale"
+            "follow from them, are not on one scale, and no cell is called best"
         )
 
 

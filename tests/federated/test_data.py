@@ -67,7 +67,7 @@ def test_images_may_have_their_channels_first_or_last(tmp_path):
         ),
         ({"y_train": Y.astype(object)}, "Python objects"),
         ({"x_train": X.astype(str)}, "must hold numbers"),
-        ({"y_train": X[:, 0], "y_test": X[:9, 0]}, "Labels must be classes"),
+        ({"y_train": X[:, 0], "y_test": X[:9, 0]}, "the label is a quantity"),
         ({"y_test": np.array(["sick"] * 9)}, "no label in common"),
     ],
 )
@@ -166,7 +166,7 @@ def test_label_noise_keeps_labels_with_their_probability():
 
 def test_numbers_with_decimals_are_not_classes():
     targets = RANDOM.normal(50, 3, 2000).round(1)
-    with pytest.raises(TrainingError, match="Labels must be classes"):
+    with pytest.raises(TrainingError, match="the label is a quantity"):
         read_samples((targets, targets))
     assert "each is taken for a class" in read_samples((X, np.arange(40) % 4 / 2)).warnings[0]
 

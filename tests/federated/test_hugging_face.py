@@ -89,6 +89,20 @@ def test_an_encoder_gets_its_attention_mask(task, outputs):
     assert result.rounds["loss"][0] == pytest.approx(output.loss.item(), rel=1e-5)
 
 
+def test_the_side_of_the_padding_does_not_move_a_classifiers_positions():
+    def loss(pad):
+        network = made("GPT2ForSequenceClassification", "GPT2Config", pad_token_id=12, **QUIET)
+        rows = [(pad(it, 12), pad([1] * len(it), 0), it[0] % 2) for it in PASSAGES]
+        train, test = (
+            dict(zip(("input_ids", "attention_mask", "labels"), zip(*it, strict=True), strict=True))
+            for it in (rows[:40], rows[40:])
+        )
+        return run(market(network, (train, test), task="classification")).rounds["loss"][0]
+
+    left = loss(lambda row, fill: [fill] * (9 - len(row)) + row)
+    assert left == loss(lambda row, fill: row + [fill] * (9 - len(row)))
+
+
 def test_prompt_tuning_scores_the_real_tokens():
     played = market(prompted())
     data, result = played.core.state.source.trainer.match.data, run(played)

@@ -51,6 +51,29 @@ def on_both(scenario, card):
     return market, there, here
 
 
+TEXT = {"task": "next_token", "dataset": users.counting(), "learning_rate": 9, "scale": "auto"}
+
+
+@pytest.mark.parametrize("worth", ["probability", "accuracy"])
+@pytest.mark.parametrize(
+    ("model", "training"),
+    [
+        ("linear", {"task": "regression", "dataset": "diabetes", "local_steps": 9}),
+        ("mlp", {"metric": "auc"}),
+        (users.Bigrams, TEXT),
+    ],
+    ids=["r2", "auc", "likelihood"],
+)
+def test_each_task_gives_the_cpus_market(card, model, training, worth):
+    changes = {"valuation": {"name": "shapley", "worth": worth}, "devices.all.right_labels": 0.9}
+    training = {f"training.{key}": each for key, each in training.items()}
+    group = {"count": 3, "cost": 1e-4, "capacity": 30, "strategy": EVERYTHING}
+    keys = {"rounds": 1, "mechanism": "equal_share", "curve": SQRT, "devices": {"all": group}}
+    changes |= {"training.model": model, "training.communication_rounds": 3}
+    _, there, here = on_both(load_scenario(keys, training | changes), card)
+    assert there.agents["value"].tolist() == pytest.approx(here.agents["value"], abs=0.005)
+
+
 def test_the_card_refuses_the_hosts_tensors(card):
     with pytest.raises(RuntimeError, match="same device"):
         torch.ones(3, device=card) + torch.ones(3)

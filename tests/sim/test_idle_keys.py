@@ -83,7 +83,7 @@ NOT_RESULTS = ["quality", "capacity", "cost", "strategy", "reported_cost"]
 def test_every_key_is_tried_below():
     others = {"file", "attributes", "owners", "principal", "names", "copies"}
     assert Group.model_fields.keys() - OTHER_VALUES["devices.all"].keys() == others
-    others = {"dataset", "individual_curves", "log_accuracy", "hardware", "engine"}
+    others = {"dataset", "task", "individual_curves", "log_accuracy", "hardware", "engine"}
     assert Training.model_fields.keys() - OTHER_VALUES["training"].keys() == others
 
 

@@ -101,7 +101,7 @@ def test_a_doubtful_column_gets_a_warning(frame, keys, warning):
     [
         (FRAME, {"label": "outcom"}, "label: .*did you mean 'outcome'"),
         (FRAME, {"ignore": ["Outcome"]}, "both as label and as ignore"),
-        (FRAME, {"label": "age"}, "must be classes"),
+        (FRAME, {"label": "age"}, "the label is a quantity"),
         (FRAME, {"ignore": ["id", "age", "ward", "dose"]}, "no column left"),
         (with_cell("age", ">90"), {}, "row 6, column age: '>90' is not a number"),
         (with_cell("hospital", ""), {}, "row 6, column hospital: an empty cell names no owner"),

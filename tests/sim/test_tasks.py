@@ -1,5 +1,7 @@
 """Markets for regression, for other metrics and for text, and their trained models."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -154,7 +156,9 @@ def test_careless_labels_are_believed_and_valued_least_and_the_run_is_audited(tr
     result = run(keys | {"devices": {"all": group | {"strategy": EVERYTHING}}}, tmp_path)
     assert (result.agents.groupby("round")[["value", "expected_value"]].idxmin() % 3 == 2).all(None)
     assert (result.rounds["belief_error"] < 0.12).all()
-    assert len(audit(result, train=True, replicates=4, **NO_EXPLOITS).measured_regret) == 3
+    found = audit(result, train=True, replicates=4, **NO_EXPLOITS)
+    assert len(found.measured_gains) == 3
+    assert audit(tmp_path, **NO_EXPLOITS).max_regret == found.max_regret
 
 
 @pytest.mark.parametrize(
@@ -173,6 +177,7 @@ def test_careless_labels_are_believed_and_valued_least_and_the_run_is_audited(tr
             "no number to regress",
         ),
         (REGRESSION | {"metric": "auc"}, "the metric auc is not for training.task = 'regression'"),
+        (REGRESSION | {"dataset": "diabetes", "loss": "torch.nn:PoissonNLLLoss"}, "is not least"),
         ({"loss": "squared_error"}, "the loss squared_error is not for"),
         (REGRESSION | {"model": torch.nn.Linear(8, 2), "dataset": (X, AMOUNT)}, "one number for"),
         (
@@ -262,6 +267,66 @@ def test_a_sweep_over_metrics_says_that_its_scores_differ(tmp_path):
     swept = sweep(giving_all({"model": "logistic"}), tmp_path, vary=vary, seeds=1, workers=1)
     assert "not on one scale" in " ".join(swept.warnings)
     assert analysis.plot_comparison(swept).get_xlabel() == "score"
+    report(swept, page := tmp_path / "page.html")
+    assert "Which cell is best" not in page.read_text()
+    assert "highest" not in " ".join(analysis.summary(swept))
+
+
+def test_random_targets_earn_nothing_however_weak_the_signal():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(4000, 10))
+    training = REGRESSION | {"dataset": (x, 0.25 * x[:, 0] + random.normal(size=4000))}
+    group = {"count": 4, "right_labels": [1, 1, 1, 0]}
+    for seed in range(3):
+        result = run(giving_all(training, group, seed=seed, valuation="shapley"))
+        assert result.agents["value"].iloc[3] < 0.05 * result.agents["value"].sum() < 0.01
+        assert "starts at" not in " ".join(result.manifest["warnings"])
+    torch.manual_seed(0)
+    own = giving_all(training | {"model": torch.nn.Linear(10, 1)}, valuation="shapley")
+    assert "start its last layer at 0" in " ".join(Market(own).warnings)
+
+
+def test_an_own_r2_that_is_held_at_0_is_expected_to_be():
+    training = REGRESSION | {
+        "dataset": "diabetes",
+        "partition": {"name": "shards", "per_device": 1},
+    }
+    devices = {"all": {"count": 5, "cost": 0.001, "tests_on": "own"}}
+    log = run({"rounds": 4, "mechanism": "realfm", "devices": devices, "training": training}).agents
+    assert (log.query("model_accuracy == 0")["utility"] > -0.005).all()
+    assert (log["model_accuracy"] == 0).any()
+
+
+def test_a_small_likelihood_is_told_and_audited_at_its_own_scale():
+    def wide():
+        return Bigrams(2000)
+
+    keys = {"rounds": 1, "mechanism": "equal_share", "devices": {"all": {"count": 2, "cost": 1e-7}}}
+    few = {"model": wide, "communication_rounds": 2, "learning_rate": 1e-7, "individual_curves": 1}
+    result = run(keys | {"training": TEXT | few})
+    assert "near chance" in " ".join(result.manifest["warnings"])
+    assert re.search(r"missed the likelihood by 0.\d{3} points", " ".join(analysis.summary(result)))
+    measured = audit(result, train=True, replicates=4, **NO_EXPLOITS)
+    width = measured.measured_regret_high - measured.measured_regret_low
+    assert width < result.rounds["accuracy"][0] / 20
+
+
+def test_a_metric_may_have_no_value_for_a_blind_guess(tmp_path):
+    class Precision(Metric):
+        def score(self, outputs, targets):
+            return targets[named].mean() if (named := outputs[:, 1] > 0.3).any() else np.nan
+
+    training = {"dataset": (X, IS_ILL), "model": "logistic", "metric": Precision()}
+    result = run(giving_all(training, valuation={"name": "shapley", "worth": "accuracy"}), tmp_path)
+    assert result.rounds["accuracy"][0] > IS_ILL.mean()
+    assert audit(tmp_path, **NO_EXPLOITS).max_regret >= 0  # which needs no metric
+
+
+def test_inputs_of_another_shape_are_refused():
+    model = trained_model(run(giving_all(REGRESSION | {"dataset": (X, AMOUNT)})))
+    assert model(X[0]).item() == pytest.approx(model(X[:2])[0].item())
+    with pytest.raises(ValueError, match=r"takes samples of shape .8., but got .2, 4."):
+        model(X[:2, :4])
 
 
 def test_a_round_with_no_model_has_no_loss():

@@ -132,7 +132,7 @@ def test_divergence_is_reported():
     with pytest.warns(MarketWarning, match="diverged"):
         result = run(trained(wild | {"curve": SQRT, "devices.all.strategy": "fixed"}))
     assert result.rounds["diverged"].all()
-    assert not result.rounds.isna().any().any()
+    assert result.rounds.columns[result.rounds.isna().any()].tolist() == ["loss"]
 
 
 def test_default_capacity_is_a_share_of_what_is_left():

@@ -143,7 +143,8 @@ def _calibrated(state: State) -> ConvergenceRate:
 
     low = course([little], [stops])
     high, fall = np.split(course([everything, little], [stops, watched]), [len(stops)])
-    if high[-1] - high[stops.index(earlier)] > _STILL_CLIMBING:
+    scale = calibration.trainer.test.metric.scale_at(high[-1])
+    if high[-1] - high[stops.index(earlier)] > _STILL_CLIMBING * scale:
         state.warn(
             f"the model is still improving after {long} communication rounds, so devices expect "
             "too little of it; raise training.plateau_rounds"

@@ -94,7 +94,8 @@ class Reading:
         sheet = self._sheet
         values = sheet.numbers(key, None)
         if not (is_number := np.isfinite(values)).all():
-            advice = "" if is_number.any() else "; for classes, leave training.task out"
+            advice = "; write plain numbers with no unit"
+            advice += "" if is_number.any() else ", or for classes leave training.task out"
             sheet.refuse_number(int(is_number.argmin()), key, f"is no number to regress on{advice}")
         self._notes[key] = f"the target, from {values.min():.8g} to {values.max():.8g}"
         return values
