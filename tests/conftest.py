@@ -36,6 +36,11 @@ def large_data(entry):
 
 
 @pytest.fixture
+def heart_disease():
+    return large_data("heart-disease.csv")
+
+
+@pytest.fixture
 def mnist():
     large_data("MNIST/raw/train-images-idx3-ubyte")
 

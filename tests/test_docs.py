@@ -247,6 +247,7 @@ def script(cli, tmp_path, monkeypatch):
         *(f"how-to/{name}.md" for name in ("design", "tournament", "report", "exploits")),
         *(
             "reference/modes.md",
+            "reference/tasks.md",
             "reference/time.md",
             "reference/architecture.md",
             "tutorials/first-round.md",

@@ -23,6 +23,8 @@ def plot_overview(run: Run) -> Figure:
     figure = Figure(figsize=(10, 5.6), layout="constrained")
     for axes, draw in zip(figure.subplots(2, 2).flat, PANELS.values(), strict=True):
         draw(run, axes)
+        for line in axes.lines if len(run.rounds) == 1 else ():  # one point makes no line
+            line.set_marker("o")
     return figure
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...federated.detectors import Shapley
+from ...federated.detectors import Novelty, Shapley
 from ...federated.errors import some_of
 from ...federated.metrics import title_of
 from ...federated.scoring.validation import Validation
@@ -15,6 +15,7 @@ from .trainer import Trainer
 
 _LOPSIDED = 0.9
 _LARGE_INPUTS = 5
+_FEW_WEIGHTS = 50
 
 
 def notes_on(trainer: Trainer) -> list[str]:
@@ -29,7 +30,12 @@ def notes_on(trainer: Trainer) -> list[str]:
 def cautions_on(trainer: Trainer, scenario: Scenario) -> list[str]:
     """Warnings of what may not be meant."""
     on_data = [*trainer.samples.warnings, *_on_the_model(trainer), *_on_owners(trainer, scenario)]
-    return [*on_data, *_on_values(trainer, scenario), *_on_modes(trainer, scenario)]
+    return [
+        *on_data,
+        *_on_values(trainer, scenario),
+        *_on_detectors(trainer, scenario),
+        *_on_modes(trainer, scenario),
+    ]
 
 
 def _on_modes(trainer: Trainer, scenario: Scenario) -> Iterator[str]:
@@ -61,6 +67,15 @@ def on_own_tests(trainer: Trainer, clients: ClientData, has_curve: bool) -> Iter
                 f"some device's own test has no {title_of(trainer.settings.metric)}, since "
                 f"{why}, so it goes by the common test"
             )
+
+
+def _on_detectors(trainer: Trainer, scenario: Scenario) -> Iterator[str]:
+    has_novelty = any(type(each.settings.detector) is Novelty for each in scenario.stages)
+    if has_novelty and (weights := trainer.learner.layout.trainable) < _FEW_WEIGHTS:
+        yield (
+            f"novelty is a correlation over the model's weights, and with only {weights} it flags "
+            "honest devices by chance; use a larger model, or another detector"
+        )
 
 
 def _on_values(trainer: Trainer, scenario: Scenario) -> Iterator[str]:

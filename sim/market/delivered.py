@@ -76,7 +76,11 @@ def trained_model(
             "the run's latest round left no model. It needs [training], a device that gives data, "
             "and no divergence; a run of an earlier release must be played again"
         )
-    if device is not None and device not in trained.get("devices", ()):
+    if device is not None and "devices" not in trained:
+        raise ValueError(
+            "a run of an earlier release does not say who got its model; play it again"
+        )
+    if device is not None and device not in trained["devices"]:
         raise ValueError(
             f"device {device} did not get the federation's model in the latest round: it is "
             "absent, stayed out, or is owed none or a lesser one. A lesser one is a real network "

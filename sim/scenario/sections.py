@@ -1,5 +1,6 @@
 """The smaller tables of a scenario."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainSerializer, PositiveInt, field_validator, model_validator
@@ -137,15 +138,19 @@ class Training(Settings):
     hardware: Literal["auto", "cpu", "cuda"] = "auto"
     engine: Literal["fast", "reference"] = "fast"
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _defaults_of_the_task(cls, keys: Any) -> Any:
+    def _defaults_of_the_task(cls, keys: Any, validate: Callable[[Any], Self]) -> Self:
+        """They do not count as set, so that a change of the task changes them too."""
         from ...federated.tasks import TASKS
 
         name = keys.get("task") if isinstance(keys, dict) else None
         if not (isinstance(name, str) and name in TASKS):
-            return keys
-        return {"metric": TASKS[name].metrics[0], **TASKS[name].defaults, **keys}
+            return validate(keys)
+        defaults = {"metric": TASKS[name].metrics[0], **TASKS[name].defaults}
+        made = validate(defaults | keys)
+        made.model_fields_set.difference_update(defaults.keys() - keys.keys())
+        return made
 
     @model_validator(mode="after")
     def _suits_the_task(self) -> Self:

@@ -18,6 +18,7 @@ from fedmarket.sim import (
     run,
     sweep,
     tournament,
+    trained_model,
 )
 from sklearn.datasets import load_digits
 
@@ -121,6 +122,16 @@ def test_format_1_is_repaired_and_extended(copied):
     after = run(load_scenario(folder, {"rounds": 7}), folder, resume=True)
     pd.testing.assert_frame_equal(after.agents.head(len(before)), before)
     assert (after.manifest["format_version"], len(after.rounds)) == (3, 7)
+
+
+def test_the_trained_model_of_a_release_is_there_if_its_weights_were_stored():
+    digits, folder = load_digits(), FIXTURES / "format_2/continuing"
+    tested = np.random.RandomState(0).permutation(len(digits.target)) < 360
+    right = trained_model(folder)(digits.images).argmax(dim=1).numpy() == digits.target
+    assert right[tested].mean() == load_run(folder).rounds["accuracy"].iloc[-1]
+    assert len(trained_model(FIXTURES / "format_1/training").labels) == 10
+    with pytest.raises(ValueError, match="must be played again"):
+        trained_model(FIXTURES / "format_1/skewed")
 
 
 def test_a_delivered_model_gets_its_data_as_its_release_read_and_scaled_it():

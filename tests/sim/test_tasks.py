@@ -22,7 +22,7 @@ from fedmarket.sim import (
     trained_model,
 )
 from fedmarket.sim.environments.testing import CommonTest
-from markets import EVERYTHING, NO_EXPLOITS, SQRT, patients, trained
+from markets import EVERYTHING, NO_EXPLOITS, SQRT, delta_forgers, patients, trained
 from scipy.special import expit
 from scipy.stats import norm
 from sklearn import metrics
@@ -91,6 +91,20 @@ def test_the_log_of_a_classification_has_its_trained_models_figures():
     chances, row = trained_model(result)(asked).softmax(1).detach(), result.rounds.iloc[0]
     assert row["accuracy"] == pytest.approx(metrics.roc_auc_score(true, chances[:, 1]), abs=1e-4)
     assert row["loss"] == pytest.approx(metrics.log_loss(true, chances), 1e-4)
+
+
+def test_four_hospitals_come_near_pooled_logistic_regression(heart_disease):
+    table = {"file": heart_disease, "label": "heart_disease_status", "owner": "dataset_location"}
+    training = {"dataset": table | {"ignore": "id"}, "model": "logistic", "metric": "auc"}
+    gaps = []
+    for seed in range(4):
+        market = Market(giving_all(training, {"owners": "all"}, seed=seed))
+        ours, trainer = run(market).rounds["accuracy"][0], market.core.state.source.trainer
+        data, rows = trainer.match.data, trainer.pool
+        pooled = LogisticRegression(max_iter=1000).fit(data.x_train[rows], data.y_train[rows])
+        chances = pooled.predict_proba(data.x_test)
+        gaps.append(metrics.roc_auc_score(data.y_test, chances, multi_class="ovr") - ours)
+    assert abs(np.mean(gaps)) < 0.015
 
 
 def test_each_owner_is_scored_on_its_own_rows_and_one_class_falls_back():
@@ -320,6 +334,28 @@ def test_a_metric_may_have_no_value_for_a_blind_guess(tmp_path):
     result = run(giving_all(training, valuation={"name": "shapley", "worth": "accuracy"}), tmp_path)
     assert result.rounds["accuracy"][0] > IS_ILL.mean()
     assert audit(tmp_path, **NO_EXPLOITS).max_regret >= 0  # which needs no metric
+
+
+@pytest.mark.parametrize("training", [{"task": "regression", "dataset": "diabetes"}, TEXT])
+@pytest.mark.parametrize("detector", ["novelty", "shapley"])
+def test_detectors_tell_forgers_from_the_honest(training, detector):
+    honest = {"count": 4, "cost": 1e-4, "capacity": 45, "strategy": EVERYTHING}
+    devices = {"honest": honest, "forgers": delta_forgers(1, 45) | {"cost": 1e-4}}
+    result = run(giving_all(training, detector=detector, devices=devices))
+    assert result.agents["flagged"].tolist() == [False] * 4 + [True]
+
+
+def test_novelty_on_a_handful_of_weights_is_warned_of():
+    market = Market(giving_all(REGRESSION | {"dataset": "diabetes"}, detector="novelty"))
+    assert "with only 11 it flags honest devices" in " ".join(market.warnings)
+
+
+def test_a_tasks_defaults_change_with_it_and_what_was_set_stays():
+    first = giving_all(REGRESSION | {"dataset": "digits"})
+    second = load_scenario(first, {"training.task": "classification"})
+    assert (first.training.learning_rate, second.training.learning_rate) == (0.02, 0.1)
+    assert first.document()["training"]["metric"] == "r2" != second.document()["training"]["metric"]
+    assert giving_all(REGRESSION | {"learning_rate": 0.1}).training.learning_rate == 0.1
 
 
 def test_inputs_of_another_shape_are_refused():

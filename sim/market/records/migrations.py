@@ -40,9 +40,7 @@ def migrated(checkpoint: dict[str, Any]) -> dict[str, Any]:
         "values": _forecast(played["values"], modes) if played.get("values") else None,
         "models": checkpoint.get("source", {}).get("delivery", {}),
     }
-    played["trained"] = {
-        key: played["models"][key] for key in ("weights", "alone") if key in played["models"]
-    }
+    played["trained"] = _trained(checkpoint.get("source", {}))
     population = {"records": {}} | checkpoint["population"]
     count = len(population["columns"]["device"])
     blank = {key: np.full(count, value) for key, value in _NOT_IN_FORMAT_1.items()}
@@ -52,6 +50,15 @@ def migrated(checkpoint: dict[str, Any]) -> dict[str, Any]:
         columns[key] = np.where(np.isnan(values), UNTIMED[key], values)
     population["columns"] = columns
     return checkpoint | {"played": played, "population": population}
+
+
+def _trained(source: dict[str, Any]) -> dict[str, Any]:
+    """Weights were stored only if they were delivered, or were to be trained on."""
+    if going_on := (source.get("lasting") or {}).get("now"):
+        return {"weights": {key: going_on[key] for key in ("values", "counters")}}
+    return {
+        key: it for key, it in source.get("delivery", {}).items() if key in ("weights", "alone")
+    }
 
 
 def kept_time(played: dict[str, Any]) -> bool:
