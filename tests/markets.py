@@ -156,6 +156,10 @@ def assert_sound(result):
     may_be_blank += ["value", "value_error", "expected_value", "reputation", "flag_chance"]
     may_be_blank += ["alias_of", "upload_time", "uploads", "dropped_uploads"]
     may_be_blank += result.scenario["log"].get("variables", [])
+    for name in {"loss", "rmse"} & set(rounds):  # a round with no model has none
+        may_be_blank.append(name)
+        has_model = (rounds["accuracy"] > 0) & (rounds["participants"] > 0)
+        assert rounds.loc[has_model, name].notna().all()
     for table in agents, rounds:
         assert not table.drop(columns=may_be_blank, errors="ignore").isna().any().any()
     sums = agents.groupby("round")[["payment", "utility", "contribution", "joined"]].sum()

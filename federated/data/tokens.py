@@ -33,9 +33,9 @@ def passages(ids: Any, mask: Any = None, labels: Any = None) -> tuple[np.ndarray
         )
         is_real = given == 1
     if labels is None:
-        y = np.where(is_real, x, IGNORED)
+        y = np.where(is_real, x, IGNORED).astype(np.int64)
     elif len(labels) and np.size(labels[0]) == np.size(ids[0]) and np.ndim(labels[0]):
-        y = _padded(labels, "labels", IGNORED)[0]
+        y = _padded(labels, "labels", IGNORED)[0].astype(np.int64)
     else:
         y = np.asarray(labels)
     return np.where(is_real, x, -1 - x), y, is_known
@@ -74,6 +74,6 @@ def _padded(rows: Any, name: str, fill: int) -> tuple[np.ndarray, np.ndarray]:
         f"{name} needs a flat list of whole numbers for each passage, as a tokenizer gives",
     )
     has_entry = np.arange(lengths.max()) < lengths[:, None]
-    padded = np.full(has_entry.shape, fill, dtype=np.int64)
+    padded = np.full(has_entry.shape, fill, flat.dtype if flat.dtype == np.int32 else np.int64)
     padded[has_entry] = flat
     return padded, has_entry

@@ -374,3 +374,13 @@ def test_the_preset_keeps_the_careless_clinic_out():
     last = run("regression").agents.tail(4)
     assert last["payment"].idxmin() == last.index[-1]
     assert last["contribution"].tolist()[:3] == [70] * 3
+
+
+def test_tokens_keep_their_type_on_which_a_stored_fingerprint_depends():
+    rows = [each[:4] for each in counting(1200)["input_ids"]]
+    markets = [
+        Market(trained(training=TEXT | {"dataset": {"input_ids": np.array(rows, kind)}}, rounds=1))
+        for kind in (np.int32, np.int64)
+    ]
+    assert markets[0].core.state.source.trainer.samples.x_train.dtype == np.int32
+    assert all(run(market).rounds["loss"].notna().all() for market in markets)

@@ -14,6 +14,7 @@ from fedmarket.sim.environments import trainer
 from fedmarket.sim.scenario.datasets import samples_of
 from markets import (
     SQRT,
+    assert_plays_soundly,
     assert_same_tables,
     last,
     own_data,
@@ -261,3 +262,7 @@ def test_right_labels_is_the_share_of_right_labels(share):
 
 def test_nothing_but_forgeries_gives_no_accuracy():
     assert run(trained({"devices.all.strategy": "faker"}, rounds=1)).rounds["accuracy"][0] == 0
+
+
+def test_a_market_whose_devices_hold_nothing_plays_soundly():
+    assert_plays_soundly(trained({"devices.all.capacity": 0}), is_thorough=False)
