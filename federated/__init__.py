@@ -1,19 +1,35 @@
-"""The learning: what your own detector, valuation, metric, forgery or partition is made from."""
+"""The learning: what your own algorithm, detector, valuation, metric and more are made from."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .algorithms import Algorithm
 from .detectors import Detector
 from .metrics import Metric
 from .valuations import Valuation
 
 if TYPE_CHECKING:
-    from .federation import Uploads
+    from .exchange import Exchange
     from .forgeries import Sight
     from .partitions import Partition
+    from .uploads import Uploads
 
-__all__ = ["Detector", "Metric", "Partition", "Sight", "Uploads", "Valuation"]
-_HOMES = {"Partition": ".partitions", "Sight": ".forgeries", "Uploads": ".federation"}
+__all__ = [
+    "Algorithm",
+    "Detector",
+    "Exchange",
+    "Metric",
+    "Partition",
+    "Sight",
+    "Uploads",
+    "Valuation",
+]
+_HOMES = {
+    "Exchange": ".exchange",
+    "Partition": ".partitions",
+    "Sight": ".forgeries",
+    "Uploads": ".uploads",
+}
 
 
 def __getattr__(name: str) -> Any:

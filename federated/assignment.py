@@ -42,6 +42,8 @@ class Assignment:
     """With a finite `rho`: the length to which each sample's gradient is cut."""
     sampling: ClientSampling | None = None
     """A device that is absent skips its steps, and later goes on with the batch where it was."""
+    at_home: bool = False
+    """Whether a device trains by itself, so that no server's `aggregate` or `hand_out` acts."""
 
     @classmethod
     def of(cls, samples: Sequence[np.ndarray], steps: float | np.ndarray) -> "Assignment":

@@ -14,8 +14,8 @@ from .parameters import Parameters
 from .scoring.shapley import arrival_gains, exact_shapley
 
 if TYPE_CHECKING:
-    from .federation import Uploads
     from .scoring.validation import Validate
+    from .uploads import Uploads
 
 
 @dataclass(frozen=True)

@@ -1,71 +1,35 @@
 """One federation, communication round by communication round."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, TypeVar
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .algorithms import reads_updates
 from .assignment import Assignment
-from .engines import Chunk, Engine, Job, Updates, kept_states, make_chunks
-from .engines.batches import Batches, mix
+from .device_states import HANDED
+from .engines import Engine, Updates
 from .engines.learner import Learner
-from .engines.privacy import Privacy, noise_multipliers, require_no_batch_norm
-from .engines.threads import one_thread_each, spread
-from .forgeries import forged_update
+from .engines.threads import one_thread_each
 from .global_model import GlobalModel
+from .local_training import LocalTraining, Task
+from .serving import Serving
+from .uploads import Uploads
 from .weights import Weights
 
-Result = TypeVar("Result")
-Task = tuple[np.ndarray, Callable[[], Updates]]
-"""A chunk's rows in the assignment, and the call that gives its updates."""
-
-_VALUES_PER_FORGED_CHUNK = 2**22
-
-
-@dataclass(frozen=True)
-class Uploads:
-    """A communication round's updates, before they are averaged.
-
-    >>> def lengths(uploads):
-    ...     found = np.zeros(len(uploads.share))
-    ...     for rows, updates in uploads.chunks():
-    ...         found[rows] = updates.norm(dim=1).cpu()
-    ...     return found
-    >>> class Moves(federated.Detector):
-    ...     def score(self, uploads, validate, random):
-    ...         return lengths(uploads)
-    >>> training = {"dataset": "digits", "model": "logistic", "communication_rounds": 2}
-    >>> devices = {"all": {"count": 2, "cost": 0.001, "capacity": 50}}
-    >>> keys = {"rounds": 1, "mechanism": "equal_share", "devices": devices}
-    >>> result = sim.run(keys | {"training": training, "detector": Moves()})
-    >>> bool(result.agents["score"].max() > 0)
-    True
-    """
-
-    start: Weights
-    """The global weights that the devices started from."""
-    share: np.ndarray
-    """Each device's averaging weight. They sum to 1, and are 0 for devices with no upload."""
-    trainable: int
-    """How many leading entries of an update are parameters. The rest are running statistics."""
-    chunks: Callable[[], Iterator[tuple[np.ndarray, Tensor]]]
-    """A fresh pass over (rows of the assignment, their updates [devices, values])."""
-    parallel: bool
-    """Whether the network may be evaluated on several threads at once."""
-    last_step: Tensor | None = None
-    """How the global weights moved in the last communication round. It is 0 before the first."""
-    factors: np.ndarray | None = None
-    """What each update's parameters are multiplied by in the global step, if not by its share."""
+Observer = Callable[[Uploads], None]
+_NO_ROWS = np.arange(0)
 
 
 class Federation:
     """Trains an assignment from the learner's initial weights, or from the model `start`.
 
-    Only devices that upload in a communication round count in its average.
+    Only devices that upload in a communication round count in its step. `validation` has the rows
+    of the training set on which an algorithm may ask for predictions.
     """
 
     def __init__(
@@ -76,24 +40,18 @@ class Federation:
         seed: int,
         engine: type[Engine] | None = None,
         start: GlobalModel | None = None,
+        validation: np.ndarray = _NO_ROWS,
     ) -> None:
         self.learner, self.assignment, self.rounds = learner, assignment, rounds
         self.model, self.round = start or GlobalModel.untrained(learner.initial), 0
         self.dropped = np.zeros(len(assignment.device), dtype=bool)
         """Set a device's entry to leave out its uploads from now on."""
-        self.states = kept_states(learner, len(assignment.device), engine)
-        self.seed, self.engine = seed, engine
-        self._forges = assignment.forgers()
-        self._trains = (assignment.sizes > 0) & ~self._forges
-        self._can_upload = (assignment.weight > 0) & (self._trains | self._forges)
-        self._attended = np.zeros(len(assignment.device), dtype=np.int64)
-        """The steps that each device has taken in the rounds in which it uploaded."""
-        self._batches = Batches(assignment, learner.recipe.batch_size, seed, learner.has_batch_norm)
-        self._chunks: list[Chunk] = []
-        self._chunked_steps = np.empty(0)
-        self._private = assignment.private()
-        if self._private.any():
-            require_no_batch_norm(learner)
+        self.seed, self.engine, self._serving = seed, engine, None
+        if reads_updates(learner.recipe.algorithm) and not assignment.at_home:
+            self._serving = Serving(learner, assignment, self.model, seed, validation)
+            self.model = self.model.with_states(self._serving.states)
+        self.local = LocalTraining(learner, assignment, seed, engine, self._hands_out)
+        self._can_upload = (assignment.weight > 0) & (self.local.trains | self.local.forges)
 
     @property
     def weights(self) -> Weights:
@@ -107,7 +65,7 @@ class Federation:
                 self.communicate()
         return self.weights
 
-    def communicate(self, observe: Callable[[Uploads], None] | None = None) -> np.ndarray:
+    def communicate(self, observe: Observer | None = None) -> np.ndarray:
         """One communication round. Returns the rows that uploaded.
 
         `observe` may read the uploads, as often as it likes.
@@ -119,26 +77,18 @@ class Federation:
         with one_thread_each():
             if len(rows):
                 share, factors = self._weights(rows, chance, is_due, steps)
-                tasks = self._tasks(rows, steps[rows])
-                if observe:
-                    tasks = self._observed(tasks, share, factors, observe)
-                total = partial(self._total, share, factors)
-                for members, (part, largest, states) in self._each(tasks, total):
-                    step += part
-                    counters = torch.maximum(counters, largest)
-                    if states:
-                        self.states.keep(members, states)
+                combine = self._served if self._serving else self._summed
+                step, counters = combine(self._tasks(rows), share, factors, observe)
             if len(rows) or not is_due.any():  # if all are away, the last step stays the last
                 self.model = self.model.after(step, counters, self.learner.layout.trainable)
-        self._attended[rows] += steps[rows]
         self.round += 1
         return rows
 
     @property
     def is_plain(self) -> bool:
-        """Whether all its devices train honestly and without privacy, and always take part."""
-        has_exceptions = (self._forges | self._private | self.dropped).any()
-        return not (has_exceptions or self.assignment.sampling)
+        """Whether its step is a weighted sum, of honest devices that always take part openly."""
+        has_exceptions = (self.local.forges | self.local.private | self.dropped).any()
+        return not (has_exceptions or self.assignment.sampling or self._serving)
 
     def plan_of(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         """In a plain federation's round: each device's steps, and its factor in the global step."""
@@ -147,11 +97,9 @@ class Federation:
             return steps, np.zeros(len(steps))
         return steps, self._weights(np.flatnonzero(steps), 1.0, steps > 0, steps)[1]
 
-    def _steps_done(self) -> np.ndarray:
-        """Where each device is in its batches. If all take part, the round says so."""
-        if self.assignment.sampling:
-            return self._attended.copy()  # a task may run again later
-        return self.assignment.steps_before(self.round)
+    @property
+    def _hands_out(self) -> bool:
+        return HANDED in self.model.of_devices
 
     def _present(self, is_due: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
         """The rows that upload, and the chance that each had to."""
@@ -164,11 +112,8 @@ class Federation:
         self, rows: np.ndarray, chance: np.ndarray | float, is_due: np.ndarray, steps: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """`Uploads.share`, and each update's factor in the global step. They may be one array."""
-        weight, sampling, share = (
-            self.assignment.weight,
-            self.assignment.sampling,
-            np.zeros(len(steps)),
-        )
+        weight, sampling = self.assignment.weight, self.assignment.sampling
+        share = np.zeros(len(steps))
         share[rows] = weight[rows] / weight[rows].sum()
         if not (sampling and sampling.unbiased):
             return share, self._factors(share, steps)
@@ -177,107 +122,82 @@ class Federation:
         factors[rows] = if_all_came[rows] / chance
         return share, factors
 
-    def _prepare(self, rows: np.ndarray, done: np.ndarray, steps: np.ndarray) -> None:
-        """Get the chunks and the batches ready for these honest rows' next steps."""
-        assignment, honest = self.assignment, np.zeros(len(self.dropped), dtype=np.int64)
-        honest[rows] = steps
-        if not np.array_equal(honest, self._chunked_steps):
-            steady = assignment.has_whole_steps and not assignment.sampling
-            lasting = max(self.rounds - self.round, 1) if steady else 1
-            chunks = partial(make_chunks, self.learner, assignment.samples)
-            self._chunks = [
-                *chunks(honest * ~self._private, lasting, self.engine),
-                *chunks(honest * self._private, lasting, self.engine, private=True),
-            ]
-            self._chunked_steps = honest
-            self.states.make_room(rows)
-        if assignment.sampling:
-            self._batches.plan_steps(rows, done, done + steps)
-        else:
-            self._batches.plan(self.round, self.rounds)
+    def _factors(self, share: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        recipe = self.learner.recipe
+        return recipe.algorithm.coefficients(share, recipe.optimizer.travel(np.maximum(steps, 1)))
 
-    def _tasks(self, uploading: np.ndarray, steps: np.ndarray) -> list[Task]:
-        trains, done = self._trains[uploading], self._steps_done()
-        self._prepare(uploading[trains], done[uploading[trains]], steps[trains])
-        seeds = np.zeros(len(done), dtype=np.uint64)
-        seeds[uploading] = mix(self.seed, self.round, self.assignment.device[uploading], 0) >> 1
+    def _starts(self, model: GlobalModel, rows: np.ndarray) -> Weights:
+        return model.handed_to(self.assignment.device[rows])
 
-        def train(chunk: Chunk) -> Updates:
-            rows = chunk.rows
-            positions = self._batches.positions(rows, done[rows], chunk.steps)
-            states = self.states.of(rows)
-            privacy = self._privacy(rows, seeds[rows]) if self._private[rows[0]] else None
-            return chunk.engine.train(
-                Job(chunk, self.weights, positions, seeds[rows].tolist(), states, privacy)
-            )
-
-        def forge(rows: np.ndarray) -> Updates:
-            trainable = self.learner.layout.trainable
-            each = [
-                forged_update(self.assignment.forgery[row], self.model, trainable, int(seeds[row]))
-                for row in map(int, rows)
-            ]
-            return Updates([torch.stack(each)], self.weights.counters)
-
-        fakers = uploading[~trains]
-        size = max(_VALUES_PER_FORGED_CHUNK // len(self.weights.values), 1)
-        groups = [fakers[at : at + size] for at in range(0, len(fakers), size)]
-        return [(chunk.rows, partial(train, chunk)) for chunk in self._chunks] + [
-            (rows, partial(forge, rows)) for rows in groups
-        ]
-
-    def _privacy(self, rows: np.ndarray, seeds: np.ndarray) -> Privacy:
-        assert self.assignment.clip is not None
-        return Privacy(self.learner, self.assignment.clip[rows], self._multipliers[rows], seeds)
-
-    @cached_property
-    def _multipliers(self) -> np.ndarray:
-        return noise_multipliers(self.assignment, self.rounds, self.learner.recipe.batch_size)
-
-    def _each(
-        self,
-        tasks: list[Task],
-        digest: Callable[[np.ndarray, Updates], Result],
-    ) -> Iterator[tuple[np.ndarray, Result]]:
-        parallel = self.learner.parallel and all(chunk.engine.threads for chunk in self._chunks)
-        return spread(lambda task: (task[0], digest(task[0], task[1]())), tasks, parallel)
-
-    def _observed(
-        self,
-        tasks: list[Task],
-        share: np.ndarray,
-        factors: np.ndarray,
-        observe: Callable[[Uploads], None],
-    ) -> list[Task]:
-        """Show the uploads. Returns tasks that reuse them, if they were small enough to keep."""
-        if np.count_nonzero(share) * len(self.weights.values) <= self.learner.budget.kept:
-            kept = self._each(
-                tasks, lambda _, it: partial(Updates, [it.each()], it.counters, it.states)
-            )
-            tasks = list(kept)
-        observe(
-            Uploads(
-                start=self.weights,
-                share=share,
-                trainable=self.learner.layout.trainable,
-                chunks=partial(self._pieces, tasks),
-                parallel=self.learner.parallel,
-                last_step=self.model.last_step,
-                factors=None if factors is share else factors,
-            )
+    def _tasks(self, uploading: np.ndarray) -> list[Task]:
+        local, model, serving = self.local, self.model, self._serving
+        trains, starts = local.trains[uploading], partial(self._starts, model)
+        return local.training(uploading[trains], self.round, self.rounds, starts) + local.forging(
+            uploading[~trains],
+            self.round,
+            lambda it: serving.seen_by(it, model) if serving else model,
         )
-        return tasks
+
+    def _summed(
+        self, tasks: list[Task], share: np.ndarray, factors: np.ndarray, observe: Observer | None
+    ) -> tuple[Tensor, Tensor]:
+        """The step and the counters, where no more than a few chunks' updates need to be held."""
+        if observe:
+            if np.count_nonzero(share) * len(self.weights.values) <= self.learner.budget.kept:
+                tasks = list(self.local.each(tasks, _kept))
+            observe(self._uploads(share, factors, partial(self._pieces, tasks)))
+        step, counters = torch.zeros_like(self.weights.values), self.weights.counters
+        total = partial(self._total, share, factors)
+        for members, (part, largest, states) in self.local.each(tasks, total):
+            step += part
+            counters = torch.maximum(counters, largest)
+            if states:
+                self.local.states.keep(members, states)
+        return step, counters
+
+    def _served(
+        self, tasks: list[Task], share: np.ndarray, factors: np.ndarray, observe: Observer | None
+    ) -> tuple[Tensor, Tensor]:
+        """The step and the counters, where the algorithm reads all the updates at once."""
+        assert self._serving
+        learner, rows, values = self.learner, np.flatnonzero(share), self.weights.values
+        updates, counters = values.new_empty(len(rows), len(values)), self.weights.counters
+
+        def gather(members: np.ndarray, made: Updates) -> tuple[Tensor, Any]:
+            updates.index_copy_(0, learner.send(rows.searchsorted(members)), made.each())
+            return made.counters, made.states
+
+        for members, (largest, states) in self.local.each(tasks, gather):
+            counters = torch.maximum(counters, largest)
+            if states:
+                self.local.states.keep(members, states)
+        exchange = self._serving.exchange(self.model, rows, updates, share, factors)
+        if observe:
+            whole: list[Task] = [(rows, partial(Updates, [updates], counters))]
+            uploads = self._uploads(share, factors, partial(self._pieces, whole))
+            observe(replace(uploads, aggregate=self._serving.steps_of_some(exchange, rows)))
+        # Statistics are not gradient steps, so they get the plain average.
+        statistics = learner.send(share[rows]).to(values) @ updates[:, learner.layout.trainable :]
+        return torch.cat([self._serving.serve(exchange), statistics]), counters
+
+    def _uploads(self, share: np.ndarray, factors: np.ndarray, chunks: Any) -> Uploads:
+        return Uploads(
+            start=self.weights,
+            share=share,
+            trainable=self.learner.layout.trainable,
+            chunks=chunks,
+            parallel=self.learner.parallel,
+            last_step=self.model.last_step,
+            factors=None if factors is share else factors,
+            own_starts=partial(self._starts, self.model) if self._hands_out else None,
+        )
 
     def _pieces(self, tasks: list[Task]) -> Iterator[tuple[np.ndarray, Tensor]]:
         """Whole updates, a few at a time: a `Gram` chunk holds far more devices than would fit."""
         size = max(self.learner.budget.piece // len(self.weights.values), 1)
-        for rows, updates in self._each(tasks, lambda _, updates: updates):
+        for rows, updates in self.local.each(tasks, lambda _, updates: updates):
             for part in (slice(at, at + size) for at in range(0, len(rows), size)):
                 yield rows[part], updates.of(part).each()
-
-    def _factors(self, share: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        recipe = self.learner.recipe
-        return recipe.algorithm.coefficients(share, recipe.optimizer.travel(np.maximum(steps, 1)))
 
     def _total(
         self, share: np.ndarray, factors: np.ndarray, rows: np.ndarray, updates: Updates
@@ -289,3 +209,8 @@ class Federation:
             # Statistics are not gradient steps, so they get the plain average.
             total[trainable:] = updates.total(send(share[rows]).to(kind))[trainable:]
         return total, updates.counters, updates.states
+
+
+def _kept(_: np.ndarray, updates: Updates) -> Callable[[], Updates]:
+    """A task's call that gives these updates again."""
+    return partial(Updates, [updates.each()], updates.counters, updates.states)

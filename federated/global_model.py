@@ -1,13 +1,14 @@
 """The server's model between two communication rounds, with what all have seen of its past."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .device_states import HANDED, MEMORY, PERSONAL, DeviceStates
 from .weights import Weights
 
 
@@ -22,6 +23,8 @@ class GlobalModel:
     """The mean absolute change of a parameter in the first."""
     rounds: int
     """How many communication rounds it has been through."""
+    of_devices: Mapping[str, DeviceStates] = field(default_factory=dict)
+    """The devices' own models, and what the algorithm remembers of each, by name."""
 
     @classmethod
     def untrained(cls, weights: Weights) -> "GlobalModel":
@@ -32,13 +35,53 @@ class GlobalModel:
         """One communication round later."""
         size = self.first_step_size if self.rounds else step[:trainable].abs().mean()
         weights = Weights(self.weights.values + step, counters)
-        return GlobalModel(weights, step, size, self.rounds + 1)
+        return GlobalModel(weights, step, size, self.rounds + 1, self.of_devices)
+
+    def with_states(self, states: Mapping[str, DeviceStates]) -> "GlobalModel":
+        """The model with these among its `of_devices`."""
+        return replace(self, of_devices={**self.of_devices, **states})
+
+    def knowing(self, devices: np.ndarray) -> "GlobalModel":
+        """The model, with an algorithm that remembers no other devices. All keep their models."""
+        memory = {name: each for name, each in self.of_devices.items() if MEMORY in name}
+        return self.with_states({name: each.among(devices) for name, each in memory.items()})
+
+    def handed_to(self, devices: np.ndarray) -> Weights:
+        """What some devices were handed: the global weights, or a row of values for each.
+
+        Running statistics are always the global ones.
+        """
+        if not (handed := self.of_devices.get(HANDED)):
+            return self.weights
+        return Weights(self._with_statistics(handed.of(devices)), self.weights.counters)
+
+    def own_models(self, personalised: np.ndarray) -> DeviceStates | None:
+        """The values of the model that each device ends with, unless all have the global one.
+
+        Only the devices that have just `personalised` use their personal models.
+        """
+        handed, personal = self.of_devices.get(HANDED), self.of_devices.get(PERSONAL)
+        if not (handed or personal):
+            return None
+        models = DeviceStates.none(self.weights.values)
+        if handed:
+            rows, other = map(self._with_statistics, (handed.rows, handed.other[None]))
+            models = DeviceStates(handed.device, rows, other[0])
+        if personal:
+            models = models.extended(personalised)
+            models.put(personalised, personal.of(personalised))
+        return models
+
+    def _with_statistics(self, parameters: Tensor) -> Tensor:
+        statistics = self.weights.values[parameters.shape[1] :].expand(len(parameters), -1)
+        return torch.cat([parameters, statistics], dim=1) if statistics.shape[1] else parameters
 
     def as_arrays(self) -> dict[str, Any]:
         """The model as a checkpoint holds it."""
         tensors = vars(self.weights) | {"last_step": self.last_step, "size": self.first_step_size}
         arrays = {name: each.cpu().numpy() for name, each in tensors.items()}
-        return arrays | {"rounds": self.rounds}
+        own = {name: each.as_arrays() for name, each in self.of_devices.items()}
+        return arrays | {"rounds": self.rounds} | ({"of_devices": own} if own else {})
 
     @classmethod
     def from_arrays(
@@ -46,4 +89,8 @@ class GlobalModel:
     ) -> "GlobalModel":
         """Undo `as_arrays`. `send` puts an array on the hardware."""
         weights = Weights(send(arrays["values"]), send(arrays["counters"]))
-        return cls(weights, send(arrays["last_step"]), send(arrays["size"]), arrays["rounds"])
+        own = {
+            name: DeviceStates.from_arrays(each, torch.from_numpy if MEMORY in name else send)
+            for name, each in arrays.get("of_devices", {}).items()
+        }
+        return cls(weights, send(arrays["last_step"]), send(arrays["size"]), arrays["rounds"], own)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .algorithms import FedAvg
+from .algorithms import Algorithm, FedAvg
 from .losses import CrossEntropy, Loss
 from .metrics import Accuracy, Marking, Metric, marking_of
 from .optimizers import SGD, Optimizer
@@ -19,7 +19,7 @@ class Recipe:
     optimizer: Optimizer = field(default_factory=SGD)
     keep_optimizer_state: bool = False
     """Whether momentum and Adam's moments survive from one communication round to the next."""
-    algorithm: FedAvg = field(default_factory=FedAvg)
+    algorithm: Algorithm = field(default_factory=FedAvg)
     engine: Literal["fast", "reference"] = "fast"
     loss: Loss = field(default_factory=CrossEntropy)
     metric: Metric = field(default_factory=Accuracy)

@@ -36,8 +36,8 @@ def finish_lone(federations: Sequence[Federation]) -> None:
         for chunk in make_chunks(learner, whole.samples, end - done, 1):
             rows, members = chunk.rows, [federations[row] for row in chunk.rows]
             for each in members:
-                each.states.make_room(_ONLY)
-            kept = zip(*(each.states.of(_ONLY) for each in members), strict=True)
+                each.local.states.make_room(_ONLY)
+            kept = zip(*(each.local.states.of(_ONLY) for each in members), strict=True)
             values = torch.stack([each.weights.values for each in members])
             start = Weights(values, members[0].weights.counters)
             positions = batches.positions(rows, done[rows], chunk.steps)
@@ -46,5 +46,5 @@ def finish_lone(federations: Sequence[Federation]) -> None:
             updates = chunk.engine.train(job)
             for place, (each, step) in enumerate(zip(members, updates.each(), strict=True)):
                 each.model = each.model.after(step, updates.counters, learner.layout.trainable)
-                each.states.keep(_ONLY, [state[place : place + 1] for state in updates.states])
+                each.local.states.keep(_ONLY, [it[place : place + 1] for it in updates.states])
                 each.round = each.rounds

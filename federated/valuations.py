@@ -21,9 +21,9 @@ from .scoring.shapley import (
 )
 
 if TYPE_CHECKING:
-    from .federation import Uploads
     from .scoring.coalitions import Coalitions
     from .scoring.validation import Validate
+    from .uploads import Uploads
 
 Values = np.ndarray | tuple[np.ndarray, np.ndarray]
 _MOST_EXACT = 8
@@ -172,9 +172,26 @@ class Cosine(Valuation):
         return uploads.share * agreement(uploads)
 
 
+@dataclass(frozen=True)
+class Agreement(Valuation):
+    """An upload's share, times its model's correlated agreement with the others' models.
+
+    It is after Liu and Wei (2020), and reads no label.
+    """
+
+    def value(
+        self, uploads: "Uploads", validate: "Validate", random: np.random.Generator
+    ) -> Values:
+        from .scoring.coalitions import without_rounding
+        from .scoring.peers import agreement_with_peers
+
+        return uploads.share * without_rounding(agreement_with_peers(uploads, validate))
+
+
 VALUATIONS: dict[str, type[Valuation]] = {
     "shapley": Shapley,
     "banzhaf": Banzhaf,
     "leave_one_out": LeaveOneOut,
     "cosine": Cosine,
+    "agreement": Agreement,
 }

@@ -6,10 +6,10 @@ import numpy as np
 from torch import Tensor
 
 from .detectors import Detector, Shapley
-from .federation import Uploads
 from .scoring.checks import checked_scores
 from .scoring.coalitions import without_rounding
 from .scoring.validation import Validate, Validation
+from .uploads import Uploads
 from .valuations import OfCoalitions, Valuation
 
 
@@ -55,7 +55,13 @@ class Screening:
             self._sums[learner.send(rows)] += updates
         seen = self.screened | (uploads.share > 0)
         chunk = (rows := np.flatnonzero(seen)), self._sums[learner.send(rows)]
-        return replace(uploads, share=seen / seen.sum(), chunks=lambda: iter([chunk]), factors=None)
+        return replace(
+            uploads,
+            share=seen / seen.sum(),
+            chunks=lambda: iter([chunk]),
+            factors=None,
+            aggregate=None,
+        )
 
     @property
     def screened(self) -> np.ndarray:

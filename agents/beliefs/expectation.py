@@ -56,15 +56,24 @@ class Expectation:
         """The common accuracy at these totals."""
         return self(totals["contribution"])
 
-    def accuracies(self, totals: Totals, own: Profiles) -> tuple[Floats, Floats]:
-        """The common accuracy, and the same model's accuracy as each device in `own` tests it."""
+    def accuracies(self, totals: Totals, own: Profiles, given: Floats) -> tuple[Floats, Floats]:
+        """The common accuracy, and that of each device's model as it tests it.
+
+        The totals include what each device in `own` has `given`.
+        """
         accuracy = self.accuracy(totals)
         return accuracy, accuracy
 
     def joining(self, own: Profiles, contribution: Floats, others: Totals) -> tuple[Floats, Floats]:
         """`accuracies` if a device adds this contribution to the others' totals."""
         others, added = self.completed(others), self.added(own, contribution)
-        return self.accuracies({name: others[name] + added[name] for name in added}, own)
+        return self.accuracies(
+            {name: others[name] + added[name] for name in added}, own, contribution
+        )
+
+    def under_names(self, everyone: Profiles) -> "Expectation":
+        """The belief for devices with false names, of which holds what holds for their members."""
+        return self
 
     def added(self, own: Profiles, contribution: Floats) -> Totals:
         """All that a joined device adds to the totals that are needed here."""
@@ -116,7 +125,7 @@ class FittedBelief(Expectation):
     def accuracy(self, totals: Totals) -> Floats:
         return self._believed(unprefixed(totals))
 
-    def accuracies(self, totals: Totals, own: Profiles) -> tuple[Floats, Floats]:
+    def accuracies(self, totals: Totals, own: Profiles, given: Floats) -> tuple[Floats, Floats]:
         common, seen = self.accuracy(totals), unprefixed(totals)
         if not np.any(own.tests_on_own):
             return common, common

@@ -80,8 +80,7 @@ class ValueRecords:
         """The records after one more round. A device that was not measured has contribution 0."""
         surprise = surprises(believed, measured, contribution)
         weight = contribution / (contribution + _HALF_A_WITNESS)
-        keys = np.array([variant.key for variant in played.modes.table.variants()])
-        own = keys[played.modes.places]
+        own = played.modes.table.keys[played.modes.places]
         return ValueRecords(
             {
                 key: each.after(surprise, weight * (own == key))

@@ -1,6 +1,6 @@
 """What is expected of a round that goes on from the last round's model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -27,7 +27,7 @@ class WarmStart(Expectation):
     """A: the accuracy of the model so far."""
     devices: Integers
     start_as_tested: Floats
-    """The accuracy of the model so far, as each of `devices` tests it."""
+    """The accuracy of the model that each of `devices` has so far, as it tests it."""
 
     def __call__(self, total: Numbers) -> Floats:
         return self._moved(self.start, self.plateau(total), np.greater(total, 0))
@@ -47,14 +47,20 @@ class WarmStart(Expectation):
     def accuracy(self, totals: Totals) -> Floats:
         return self._moved(self.start, self.plateau.accuracy(totals), self.climb(totals))
 
-    def accuracies(self, totals: Totals, own: Profiles) -> tuple[Floats, Floats]:
-        plateau, own_plateau = self.plateau.accuracies(totals, own)
+    def accuracies(self, totals: Totals, own: Profiles, given: Floats) -> tuple[Floats, Floats]:
+        plateau, own_plateau = self.plateau.accuracies(totals, own, given)
         climb = self.climb(totals)
         common = self._moved(self.start, plateau, climb)
-        if not np.any(own.tests_on_own):
+        if own_plateau is plateau and not np.any(own.tests_on_own):
             return common, common
         start = self.start_as_tested[self.devices.searchsorted(own.device)]
         return common, self._moved(start, own_plateau, climb)
+
+    def under_names(self, everyone: Profiles) -> "WarmStart":
+        assert everyone.names
+        for_each = self.start_as_tested[self.devices.searchsorted(everyone.names.member)]
+        plateau = self.plateau.under_names(everyone)
+        return replace(self, plateau=plateau, devices=everyone.device, start_as_tested=for_each)
 
     def climb(self, totals: Totals) -> Numbers:
         return self.plateau.climb(totals) * np.greater(self.as_plain(totals)["contribution"], 0)

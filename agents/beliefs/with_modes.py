@@ -69,8 +69,8 @@ class WithModes(Expectation):
         plain = self.plain.accuracy(self.as_plain(totals))
         return plain if self.worth_only else self.with_odds(plain, _odds(totals))
 
-    def accuracies(self, totals: Totals, own: Profiles) -> tuple[Floats, Floats]:
-        plain, each = self.plain.accuracies(self.as_plain(totals), own)
+    def accuracies(self, totals: Totals, own: Profiles, given: Floats) -> tuple[Floats, Floats]:
+        plain, each = self.plain.accuracies(self.as_plain(totals), own, given)
         if self.worth_only:
             return plain, each
         common = self.with_odds(plain, odds := _odds(totals))

@@ -72,8 +72,8 @@ class WithTime(Expectation):
     def accuracy(self, totals: Totals) -> Floats:
         return self.punctual.accuracy(self._as_punctual(totals))
 
-    def accuracies(self, totals: Totals, own: Profiles) -> tuple[Floats, Floats]:
-        return self.punctual.accuracies(self._as_punctual(totals), own)
+    def accuracies(self, totals: Totals, own: Profiles, given: Floats) -> tuple[Floats, Floats]:
+        return self.punctual.accuracies(self._as_punctual(totals), own, given)
 
     def joining(self, own: Profiles, contribution: Floats, others: Totals) -> tuple[Floats, Floats]:
         """As for any belief. But the cohort is worked out only with the device, and without it."""
@@ -89,7 +89,7 @@ class WithTime(Expectation):
             )
             factor = np.where(contribution > 0, with_it, without)
             counted = {name: each * factor for name, each in counted.items()}
-        return self.punctual.accuracies(counted, own)
+        return self.punctual.accuracies(counted, own, contribution)
 
     def credit(self, totals: Totals, part: Totals) -> Floats:
         return self.punctual.credit(self._as_punctual(totals), self._as_punctual(totals, part))

@@ -141,6 +141,11 @@ class ModeTable(Arrays):
             flag_chance=np.zeros(len(modes)),
         )
 
+    @property
+    def keys(self) -> np.ndarray:
+        """The `key` of each mode's variant."""
+        return np.array([variant.key for variant in self.variants()])
+
     def variants(self) -> list[TrainingVariant]:
         """What each mode does to training. Names and costs make no difference to that."""
         steps = np.nan_to_num(self.local_steps)

@@ -112,7 +112,8 @@ class Beliefs(Environment):
         devices, choice, context = effort.devices, effort.choice, self.game.context
         belief, forecast, rest = context.belief, context.values, self.rest
         taught = _with(self.taught(effort), rest and rest.taught)
-        (common, each), value = belief.accuracies(taught, devices), None
+        given = devices.modes.for_belief(effort.claimed, effort.trained_on)
+        (common, each), value = belief.accuracies(taught, devices, given), None
         others = dict(rest.counted) if rest else {}
         if forecast:
             claimed = _with(belief.totals_of(devices, choice), others)

@@ -58,10 +58,11 @@ class Game(Offer):
     def believed(self, choice: Floats) -> tuple[Floats, Floats]:
         """The accuracy that training is expected to reach on all choices: common, and for each."""
         belief = self.context.belief
-        return belief.accuracies(belief.totals_of(self.truth, choice, foreseen=True), self.truth)
+        totals = belief.totals_of(self.truth, choice, foreseen=True)
+        return belief.accuracies(totals, self.truth, np.maximum(choice, 0))
 
     def expected(self, choice: Floats) -> tuple[float, Floats]:
-        """The A that is expected of all devices' choices, and that model's accuracy for each."""
+        """The A that is expected of all devices' choices, and the accuracy of each one's model."""
         common, each = self.believed(choice)
         best = best_model(float(common), self._everyone.accuracy_alone, choice)
         return float(self.outcomes(common, best)), self.outcomes(each)
@@ -198,7 +199,7 @@ class Game(Offer):
         collected = truth.collected(claimed) if collected is None else collected
         if collected is claimed and self._as_claimed is truth:  # the server counts what is true
             known |= believed()
-            common, trained = belief.accuracies(known, truth)
+            common, trained = belief.accuracies(known, truth, claimed)
         else:
             totals, amount = (
                 LazyTotals(known, others, believed),

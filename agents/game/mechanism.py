@@ -158,7 +158,7 @@ class Mechanism(Settings):
             contribution: Samples or updates, as [..., devices]. It is 0 where uploads are late.
             totals: Sums that include the device itself, and broadcast to that shape. They also
                 have the common `accuracy`, A, and `value`, the sum of the positive values.
-            accuracy: The model's, as each device tests it, from 0 to 1.
+            accuracy: That of the model which each device would be handed, as it tests it.
         """
 
     def parameter_ranges(self, worth: float, samples: float) -> Ranges:

@@ -92,6 +92,12 @@ class Outcome:
         return settle(self.game, self.effort, self.measurement, self.accuracy, self.model_accuracy)
 
     @property
+    def received_accuracy(self) -> Floats:
+        """That of the model which each device was handed or kept, or 0. It may prefer its own."""
+        keeps = self.game.truth.keeps_model & (self.choice >= 0)
+        return np.where(keeps, self.model_accuracy, self.settlement.delivered)
+
+    @property
     def utility_on_average(self) -> Floats:
         """On beliefs, where nobody is flagged: each utility, less what foreseen flags cost."""
         return net_of_flags(self.game, self.effort, self.settlement, self.model_accuracy)

@@ -68,7 +68,8 @@ class RealFM(Mechanism):
             belief = as_expectation(terms["expected"])
             added, totals = belief.added(own, contribution), belief.completed(totals)
             others = {name: totals[name] - each for name, each in added.items()}
-            shift, base = accuracy - belief.accuracies(totals, own)[1], contribution - extra
+            shift = accuracy - belief.accuracies(totals, own, contribution)[1]
+            base = contribution - extra
             low, high = 0 * promised, extra + 0 * promised
             for _ in range(50):
                 middle = (low + high) / 2

@@ -116,7 +116,7 @@ def _varying(game: Game, plan: Floats, row: int, own: Game) -> search.Objective:
 
         def welfare(tries: Floats) -> Floats:
             totals = {name: others[name] + each for name, each in parts_of(device, tries).items()}
-            found = utilities(device, tries, belief.accuracies(totals, device.truth)[1])
+            found = utilities(device, tries, belief.accuracies(totals, device.truth, tries)[1])
             found += at_totals(game, plan, totals, ~is_row)
             if not game.context.time_cost:
                 return found

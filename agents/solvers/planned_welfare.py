@@ -20,7 +20,7 @@ def before_time(game: Game, plans: Floats) -> Floats:
 def at_totals(game: Game, plans: Floats, totals: Totals, among: Numbers = 1.0) -> Floats:
     """The server's payoff and the utilities of the devices in a mask, at totals of any shape."""
     wide = {name: np.expand_dims(each, -1) for name, each in totals.items()}
-    common, accuracy = game.context.belief.accuracies(wide, game.truth)
+    common, accuracy = game.context.belief.accuracies(wide, game.truth, plans)
     of_devices = (utilities(game, plans, accuracy) * among).sum(axis=-1)
     return of_devices + game.context.server_value(common[..., 0])
 

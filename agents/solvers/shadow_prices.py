@@ -69,7 +69,8 @@ class _Table:
         """No upload takes longer than the deadline, or than `wait` if that is given."""
         self._game, truth, modes = game, game.truth, game.most_modes
         played = game.in_modes(plan.mode)
-        accuracy = game.context.belief.accuracies(totals_of(played, plan.amount), truth)[1]
+        totals = totals_of(played, plan.amount)
+        accuracy = game.context.belief.accuracies(totals, played.truth, plan.amount)[1]
         count = np.clip(_MOST_ENTRIES // (len(truth) * modes), _FEWEST_AMOUNTS, _MOST_AMOUNTS)
         parts = np.linspace(0, 1, count)[:, None] ** 2
         near = [plan.amount - 1, plan.amount, plan.amount + 1, np.rint(0.8 * plan.amount)]

@@ -55,6 +55,8 @@ class Job:
     """The optimiser's, as the engine last gave them back. Empty for a fresh one."""
     privacy: Privacy | None = None
     """Where the chunk trains by DP-SGD."""
+    anchor: Weights | None = None
+    """What a proximal term pulls toward, if not `start`. It too may have a row for each device."""
 
     def indices(self) -> np.ndarray:
         """`positions` as indices into the training set. Padding points at a harmless sample."""

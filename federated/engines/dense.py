@@ -20,13 +20,17 @@ class Layer:
 
     def __init__(self, weight: Tensor, bias: Tensor, devices: int) -> None:
         """The global weight and bias are one for all, or one for each device."""
-        self.start = weight, bias.unsqueeze(-2)
+        self.start = self._anchor = weight, bias.unsqueeze(-2)
         self.weight, self.bias = (each.expand(devices, -1, -1).clone() for each in self.start)
         self._whole = self.weight, self.bias
 
     def parameters(self) -> list[Tensor]:
         """The weight and the bias, in the shapes that the network has them."""
         return [self.weight, self.bias[:, 0]]
+
+    def pull_toward(self, weight: Tensor, bias: Tensor) -> None:
+        """Let a proximal term pull toward these, and not toward the start."""
+        self._anchor = weight, bias.unsqueeze(-2)
 
     def keep_first(self, devices: int) -> None:
         """Go on with only the first so many devices. The others have taken all their steps."""
@@ -52,8 +56,8 @@ class Layer:
     def descend(self, error: Tensor, rate: float, pull: float) -> None:
         """A step of SGD that never stores the gradient."""
         if pull:
-            for own, start in zip((self.weight, self.bias), self.start, strict=True):
-                own.lerp_(start[: len(own)] if start.ndim == 3 else start, rate * pull)
+            for own, anchor in zip((self.weight, self.bias), self._anchor, strict=True):
+                own.lerp_(anchor[: len(own)] if anchor.ndim == 3 else anchor, rate * pull)
         self.weight.baddbmm_(error.mT, self.inputs, alpha=-rate)
         self.bias.add_(error.sum(dim=1, keepdim=True), alpha=-rate)
 
@@ -122,6 +126,9 @@ class Dense(Engine):
             first,
             *(Layer(starts[at], starts[at + 1], devices) for at in range(2, len(starts), 2)),
         ]
+        anchors = learner.layout.split(job.anchor)[0] if job.anchor else []
+        for layer, weight, bias in zip(layers, anchors[::2], anchors[1::2], strict=False):
+            layer.pull_toward(weight, bias)
         stepper = None
         if not is_plain_sgd(recipe.optimizer):
             stepper = Stepper(learner, job, [own for each in layers for own in each.parameters()])

@@ -112,6 +112,12 @@ class Learner:
             other.data = data.to(self.hardware)
         return other
 
+    def following(self, recipe: Recipe) -> "Learner":
+        """This learner with a recipe that differs only in its algorithm or its learning rate."""
+        other = copy.copy(self)
+        other.recipe = recipe
+        return other
+
     def in_training(self, network: nn.Module) -> nn.Module:
         """Put one of the network's copies into training mode, but for what its author froze."""
         return set_training(network, self.frozen)
@@ -157,6 +163,15 @@ class Learner:
         outputs = self.by_row(weights, x, y, self.readout.outputs).cpu().numpy()
         return self.recipe.task.answers(outputs, y.cpu().numpy(), self.data)
 
+    def loss(self, weights: Weights, rows: np.ndarray) -> float:
+        """The mean training loss of the weights on some training samples, in evaluation mode."""
+        total, size = 0.0, self._samples_at_once(self.data.x_train, self.data.y_train)
+        with self.replica(weights) as network, self.seeded(network, 0), torch.no_grad():
+            for batch in self.send(rows).split(size):
+                x, y = self.data.x_train[batch], self.data.y_train[batch]
+                total += len(batch) * float(self.readout.loss(network.eval(), x, y))
+        return total / len(rows)
+
     def by_row(self, weights: Weights, x: Tensor, y: Tensor, measure: Measure) -> Tensor:
         """A measure of each sample, left on the hardware."""
 
@@ -164,15 +179,18 @@ class Learner:
             with self.replica(weights) as network, self.seeded(network, 0), torch.no_grad():
                 return measure(self.readout.tested(network.eval(), part[0]), part[1])
 
+        size = self._samples_at_once(x, y)
+        parts = list(zip(x.split(size), y.split(size), strict=True))
+        with one_thread_each():
+            return torch.cat(list(spread(measured, parts, self.parallel)))
+
+    def _samples_at_once(self, x: Tensor, y: Tensor) -> int:
         is_sequence = x.ndim == 3 or not x.is_floating_point()
         size = 256 if self.has_convolutions or is_sequence else 2048
         if self.hardware.type != "cpu" and self.is_built_in:
             size = max(self.budget.piece // self.activations, 1)
         logits = self.readout.width * math.prod(y.shape[1:])  # a passage's can run to millions
-        size = min(size, max(self.budget.piece // logits, 1))
-        parts = list(zip(x.split(size), y.split(size), strict=True))
-        with one_thread_each():
-            return torch.cat(list(spread(measured, parts, self.parallel)))
+        return min(size, max(self.budget.piece // logits, 1))
 
     @property
     def parallel(self) -> bool:

@@ -15,7 +15,7 @@ class Reference(Engine):
         network = copied(learner.network, learner.hardware)
         layout.write(network, job.start)
         parameters = [each for each in network.parameters() if each.requires_grad]
-        anchors = [each.detach().clone() for each in parameters]
+        anchors = layout.split(job.anchor or job.start)[0][: len(parameters)]
         optimizer = recipe.optimizer.textbook(parameters, recipe.learning_rate)
         if job.states:
             optimizer.load_state_dict(copy.deepcopy(job.states[0]))

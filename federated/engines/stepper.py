@@ -15,7 +15,7 @@ class Stepper:
     """The recipe's optimiser and proximal term, for parameters [devices, ...]."""
 
     def __init__(self, learner: Learner, job: Job, parameters: Sequence[Tensor]) -> None:
-        self._recipe, starts = learner.recipe, learner.layout.split(job.start)[0]
+        self._recipe, starts = learner.recipe, learner.layout.split(job.anchor or job.start)[0]
         anchors = [start.expand_as(each) for each, start in zip(parameters, starts, strict=False)]
         self._state = list(job.states) or fresh_state(learner, len(job.chunk.rows))
         (count, *moments), slots = self._state, self._recipe.optimizer.slots

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import require
-from ..federation import Uploads
+from ..uploads import Uploads
 
 
 def checked_scores(given: Any, uploads: Uploads, scorer: str) -> np.ndarray:

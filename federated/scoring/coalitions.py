@@ -7,7 +7,7 @@ from torch import Tensor
 from ..engines import Dense, Mapped, best_engine
 from ..engines.agreement import holds
 from ..engines.threads import spread
-from ..federation import Uploads
+from ..uploads import Uploads
 from ..weights import Weights
 from .shapley import Worth
 from .validation import Validate
@@ -26,7 +26,8 @@ class Coalitions:
 
     The players are the devices that uploaded, which are at `rows` in the assignment. A coalition's
     model is w + Σ share·update over its members, so that all of them together give the next global
-    model. If `averaged`, the shares are first scaled to sum to 1 within the coalition.
+    model. If `averaged`, the shares are first scaled to sum to 1 within the coalition. Where the
+    algorithm has its own `aggregate`, that stands for the coalition's mean update.
     """
 
     def __init__(self, uploads: Uploads, validate: Validate, worth: Worth, averaged: bool) -> None:
@@ -40,6 +41,7 @@ class Coalitions:
         self.orders_ahead = 0 if learner.hardware.type == "cpu" else ORDERS_AHEAD
         self._share, self._parallel = uploads.share[self.rows], uploads.parallel
         self._validate, self._averaged = validate, averaged
+        self._aggregate, self._trainable = uploads.aggregate, uploads.trainable
         if uploads.factors is not None and not averaged:  # as FedNova rescales the updates
             rescaling = self._tensor(uploads.factors[self.rows] / self._share)
             self._updates[:, : uploads.trainable] *= rescaling[:, None]
@@ -55,11 +57,25 @@ class Coalitions:
         validation, start = self._validate.validation, self._validate.start
 
         def worth(own: Tensor) -> Tensor:
-            model = Weights(start.values + own @ self._updates, start.counters)
+            model = Weights(start.values + self._steps(own), start.counters)
             by_row = self._learner.by_row(model, validation.x, validation.y, self._measure)
             return self._pooled(by_row[None])
 
-        return torch.cat(list(spread(worth, list(weights), self._parallel)))
+        parallel = self._parallel and not self._aggregate  # a user's hook need not be thread-safe
+        return torch.cat(list(spread(worth, list(weights), parallel)))
+
+    def _steps(self, weights: Tensor) -> Tensor:
+        """From the members' weights [..., players] to their coalitions' steps."""
+        steps = weights @ self._updates
+        if self._aggregate:
+            for own, step in zip(
+                weights.cpu().view(-1, len(self.rows)).numpy(),
+                steps.view(-1, steps.shape[-1]),
+                strict=True,
+            ):
+                if own.any():
+                    step[: self._trainable] = float(own.sum()) * self._aggregate(self.rows[own > 0])
+        return steps
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return self._learner.send(values).to(self._updates.dtype)
@@ -94,7 +110,7 @@ class MappedCoalitions(Coalitions):
         with learner.replica(start) as network, learner.seeded(network, 0), torch.no_grad():
             network.eval()
             each = torch.vmap(by_row, randomness="same")
-            models = (start.values + block @ self._updates for block in weights.split(at_once))
+            models = (start.values + self._steps(block) for block in weights.split(at_once))
             return torch.cat([self._pooled(each(block)) for block in models])
 
 
@@ -132,7 +148,7 @@ class DenseCoalitions(Coalitions):
     def suits(uploads: Uploads, validate: Validate) -> bool:
         """Whether the network is such a stack, and its first layer's outputs fit in memory."""
         learner, rows = validate.validation.learner, len(validate.validation.y)
-        if best_engine(learner) is not Dense:
+        if uploads.aggregate or best_engine(learner) is not Dense:
             return False
         width = learner.layout.parameter_shapes[0][0]
         each = width * rows + 2 * len(uploads.start.values) * (learner.hardware.type != "cpu")

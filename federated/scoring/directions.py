@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..federation import Uploads
 from ..hardware import send
+from ..uploads import Uploads
 
 _ROUNDING = 1e-4
 """What is left of an exact copy, as a part of its length."""

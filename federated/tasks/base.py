@@ -57,6 +57,10 @@ class Task(ABC):
     def answers(self, outputs: np.ndarray, targets: np.ndarray, data: Data) -> Answers:
         """In the user's units, from `Readout.outputs` and targets as the data has them."""
 
+    def as_classes(self, predicted: np.ndarray) -> np.ndarray:
+        """Several models' `Answers.predicted`, in a form in which equal entries mean agreement."""
+        return predicted
+
     @abstractmethod
     def guess(self, data: Data, untrained: Callable[[], Answers]) -> Answers:
         """The answers to the test set that take no training."""

@@ -128,6 +128,10 @@ class Regression(Task):
         predicted, true = (it.astype(np.float64) * spread + mean for it in (outputs, targets))
         return Answers(predicted, predicted, true)
 
+    def as_classes(self, predicted: np.ndarray) -> np.ndarray:
+        """The tenth of all the predictions into which each falls."""
+        return np.quantile(predicted, np.arange(1, 10) / 10).searchsorted(predicted)
+
     def guess(self, data: Data, untrained: Callable[[], Answers]) -> Answers:
         targets = data.y_test.cpu().numpy()
         return self.answers(0 * targets, targets, data)

@@ -150,7 +150,9 @@ class Replicate:
         """Where training continues there are none: no checkpoint has a device's own weights."""
         if self._continues or self._game.mechanism.buys != "samples":
             return dict.fromkeys(needed, 0.0)
-        at_home = replace(self._environment, detector=None, valuation=None, delivers=False)
+        at_home = replace(
+            self._environment, detector=None, valuation=None, delivers=False, at_home=True
+        )
         measurements = at_home.measure_all([self._effort_alone(*each) for each in needed])
         count = len(self._game.truth)
         return {

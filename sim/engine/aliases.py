@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...agents.beliefs.expectation import Expectation
 from ...agents.devices.names import OF_THE_MEMBER, Names
 from ...agents.devices.profiles import Profiles
 from .population.table import Population
@@ -40,6 +41,8 @@ def with_aliases(state: State, earlier: Population | None = None) -> State:
 def calibrated_with_aliases(state: State, earlier: Population | None = None) -> State:
     """`with_aliases` for a calibrated state. What is believed of a member holds for its names."""
     if (named := with_aliases(state, earlier)) is not state:
+        if isinstance(named.belief, Expectation):
+            named.belief = named.belief.under_names(named.truth)
         for component in named.active():
             component.after_naming(named)
     return named

@@ -76,7 +76,8 @@ OWN_TESTS = {
     "rounds": {"own_belief_error": NUMBER},
     "agents": {"model_accuracy": NUMBER, "expected_model_accuracy": NUMBER},
 }
-"""What comes with the first round in which a device tests on its own data."""
+"""What comes with the first round in which a device tests on its own data, or has its own model."""
+FAIRNESS = {"accuracy_alone": NUMBER, "received_accuracy": NUMBER}
 EVERY_AGENTS_COLUMN = AGENTS | DETECTION | DELIVERY | OWN_TESTS["agents"]
 
 

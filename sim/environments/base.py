@@ -60,6 +60,10 @@ class MarketEnvironment(Environment):
     """Whether the log will want the weights, the test loss and the score's error."""
     start: Models | None = None
     """The model that training goes on from. {} is the untrained one, and None a new training."""
+    at_home: bool = False
+    """Whether a device trains by itself: with no server's algorithm, and no personal model."""
+    to_plateau: bool = False
+    """Whether a model that continues is trained until it has levelled, and not for one round."""
 
     def redrawn(self) -> Self:
         """This environment with initial weights, if it has any, drawn from its own streams."""

@@ -81,7 +81,10 @@ class Calibration(Copyable):
         """As `alone`, at one size for each."""
         return self._measure(
             [
-                self._assignment({device: share}, np.array([size]), np.array([steps]))
+                replace(
+                    self._assignment({device: share}, np.array([size]), np.array([steps])),
+                    at_home=True,
+                )
                 for (device, share, steps), size in zip(shares, sizes.astype(int), strict=True)
             ]
         )
@@ -217,10 +220,11 @@ class Calibration(Copyable):
         return list(self._kept(assignments, purpose, train)) if assignments else []
 
     def _kept(self, assignments: list[Assignment], purpose: str, work: Callable[[], Any]) -> Any:
-        def described(assignment: Assignment) -> list[np.ndarray]:
+        def described(assignment: Assignment) -> list[Any]:
             samples = np.concatenate(list(assignment.samples))
             labels = self.trainer.labels[samples]
-            return [assignment.device, assignment.steps, assignment.weight, samples, labels]
+            plan = assignment.device, assignment.steps, assignment.weight, assignment.at_home
+            return [*plan, samples, labels]
 
         key = self.shared.key([purpose, *(self.shared.key(described(it)) for it in assignments)])
         if key not in self._known:

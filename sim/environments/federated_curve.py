@@ -152,7 +152,7 @@ class FederatedCurve(Copyable):
     def _calibrate_pooled(self, clients: ClientData) -> None:
         settings = self._trainer.settings
         usual = type(settings).model_fields["calibration_federations"].default
-        if settings.calibration_federations != usual:
+        if settings.calibration_federations != usual and not settings.has_own_models:
             self._warn("training.calibration_federations has no effect while beliefs are pooled")
         if self.evidence is not None or not clients.capacity.any():
             return

@@ -35,7 +35,16 @@ def cautions_on(trainer: Trainer, scenario: Scenario) -> list[str]:
         *_on_values(trainer, scenario),
         *_on_detectors(trainer, scenario),
         *_on_modes(trainer, scenario),
+        *_on_own_models(scenario),
     ]
+
+
+def _on_own_models(scenario: Scenario) -> Iterator[str]:
+    if scenario.has_own_models and scenario.curve and scenario.resource.is_data:
+        yield (
+            "devices believe the [curve], so they do not foresee how their own models differ from "
+            "the shared one; leave the curve out if they should"
+        )
 
 
 def _on_modes(trainer: Trainer, scenario: Scenario) -> Iterator[str]:

@@ -5,23 +5,27 @@ from typing import Any
 
 import numpy as np
 
-from ...agents.base import Floats, Integers
+from ...agents.base import Floats, Integers, Numbers
 from ...agents.devices.participation import Timesheet
 from ...agents.game.effort import Effort
-from ...agents.game.environment import Measurement, TrainingReport
+from ...agents.game.environment import Measurement, Models, TrainingReport
 from ...agents.progress import tell
 from ...federated.assignment import Assignment
+from ...federated.device_states import PERSONAL
 from ...federated.engines.threads import one_thread_each
-from ...federated.federation import Federation, Uploads
+from ...federated.federation import Federation
+from ...federated.global_model import GlobalModel
 from ...federated.metrics import Answers
+from ...federated.personalising import Personalising
 from ...federated.scoring.validation import Validation
+from ...federated.uploads import Uploads
 from ...federated.watchers import Appraisal, Screening
 from ..errors import Warn
 from .base import MarketEnvironment
-from .delivery import as_stored
+from .delivery import Networks
 from .testing import NO_MODEL
 from .timekeeping import Timekeeper
-from .trainer import MARKS, Trainer, rows_of_one
+from .trainer import MARKS, TESTED, Trainer, rows_of_one
 
 _STRETCH = 1.5
 """Training is stretched if it takes so many times as long as it usually would."""
@@ -29,6 +33,9 @@ _STRETCH = 1.5
 
 class RoundTraining:
     """The federation that an environment makes of some effort."""
+
+    networks: Networks
+    """What it ended with. `measure` sets this."""
 
     def __init__(self, environment: MarketEnvironment, trainer: Trainer, effort: Effort) -> None:
         self._environment, self._trainer, self._effort = environment, trainer, effort
@@ -41,11 +48,13 @@ class RoundTraining:
         participation = effort.participation((weight > 0) & ~self._spotted)
         self._rows = rows = np.flatnonzero((participation.chance > 0) & ~participation.is_late)
         """The devices whose uploads the server uses."""
-        assignment = self._assignment(weight)
+        assignment = self._assignment(rows, weight)
+        self._personalise = None if environment.at_home else trainer.settings.personalise
         rounds = trainer.settings.communication_rounds if participation.chance.any() else 0
         if environment.resource.is_data and len(rows):
             sizes = effort.trained_on[rows]
             rounds = _rounds_for(sizes, assignment.steps, trainer, self._warnings.append)
+        rounds = trainer.settings.long_training if environment.to_plateau and rounds else rounds
         self._timekeeper = None
         if not devices.timing.is_neutral:
             self._timekeeper = Timekeeper(participation, rows, streams)
@@ -56,32 +65,29 @@ class RoundTraining:
         with trainer.with_care(devices.device, self._care):
             self.federation = trainer.federation(assignment, rounds, streams.key("training"), model)
 
-    @property
-    def alone(self) -> np.ndarray | None:
-        """The rows by which the model's inputs are scaled, if they are one device's."""
-        is_new = self._environment.start is None
-        return rows_of_one(self.federation.assignment) if is_new else None
-
     def to_bundle(self) -> Federation | None:
         """The federation, if nothing looks at its rounds and its labels are as usual."""
         environment, logs = self._environment, self._trainer.settings.log_accuracy
         is_watched = environment.detector or environment.valuation or self._timekeeper or logs
-        return None if is_watched or (self._care < 1).any() else self.federation
+        return (
+            None if is_watched or self._personalise or (self._care < 1).any() else self.federation
+        )
 
     def measure(self) -> Measurement:
         """Finish the federation, and test it."""
         with self._trainer.with_care(self._effort.devices.device, self._care), one_thread_each():
             watchers = _Watchers(self._environment, self.federation, self._trainer)
-            progress = self._finish(watchers)
+            personalising = self._personalising()
+            progress = self._finish(watchers, personalising)
             if self.federation.rounds and watchers.screening and watchers.screening.is_cut_short:
                 self._warnings.append(
                     "detector.rounds has no effect beyond the communication rounds that there are"
                 )
-            measured = self._tested(progress)
+            measured = self._tested(self._ended(personalising), progress)
         return watchers.added_to(measured, self._rows)
 
-    def _assignment(self, weight: Floats) -> Assignment:
-        effort, rows, trainer = self._effort, self._rows, self._trainer
+    def _assignment(self, rows: Integers, weight: Floats) -> Assignment:
+        effort, trainer = self._effort, self._trainer
         devices, claimed = effort.devices.take(rows), effort.claimed[rows]
         usual_steps = trainer.steps(claimed, devices.local_steps)
         sizes, steps = self._environment.resource.training(
@@ -97,15 +103,41 @@ class RoundTraining:
             forgery=effort.forgery[rows].tolist() if effort.forges.any() else (),
             rho=devices.rho,
             clip=devices.clip,
+            at_home=self._environment.at_home,
         )
 
-    def _finish(self, watchers: "_Watchers") -> list[float]:
+    def _personalising(self) -> Personalising | None:
+        """All who hold samples train at home, even the late and the absent, and add no noise."""
+        if not self._personalise:
+            return None
+        federation, held = self.federation, self._effort.trained_on
+        own = replace(self._assignment(np.flatnonzero(held), held), rho=None, clip=None)
+        own = replace(own, earlier_rounds=federation.assignment.earlier_rounds)
+        return self._personalise.begin(federation.learner, own, federation.seed, federation.model)
+
+    def _ended(self, personalising: Personalising | None) -> GlobalModel:
+        """The finished model, with any personal ones."""
+        effort, model = self._effort, self.federation.model
+        if personalising:
+            model = model.with_states({PERSONAL: personalising.finish(model)})
+        own = model.own_models(effort.devices.device[effort.trained_on > 0])
+        alone = rows_of_one(self.federation.assignment) if self._environment.start is None else None
+        self.networks = Networks(
+            self._trainer, self._environment.clients, model.weights, own, alone
+        )
+        return model
+
+    def _finish(self, watchers: "_Watchers", personalising: Personalising | None) -> list[float]:
         """Returns the accuracy after each communication round, where that is logged."""
         federation, trainer, progress = self.federation, self._trainer, []
         while federation.round < federation.rounds:
             if self._environment.until_verdict and watchers.judged:
                 break
             tell(f"communication round {federation.round + 1:,} of {federation.rounds:,}")
+            if personalising:
+                personalising.before_communication(
+                    federation.round, federation.rounds, federation.model
+                )
             uploaded = watchers.communicate()
             if self._timekeeper:
                 self._timekeeper.note(federation.round - 1, uploaded)
@@ -114,7 +146,7 @@ class RoundTraining:
                 progress.append(trainer.accuracy(marks))
         return progress
 
-    def _tested(self, progress: list[float]) -> Measurement:
+    def _tested(self, model: GlobalModel, progress: list[float]) -> Measurement:
         environment, federation, trainer = self._environment, self.federation, self._trainer
         timesheet = self._timekeeper.sheet if self._timekeeper else Timesheet()
         goes_on, arrived = environment.start is not None, timesheet.uploads > 0
@@ -131,11 +163,17 @@ class RoundTraining:
                 "training diverged to NaN or infinity. Such rounds have accuracy 0 and diverged = "
                 f"true in the log; try a learning_rate below {trainer.settings.learning_rate:g}"
             )
+        for_each, are_sound = self.networks.tested(marks)
+        if not are_sound:
+            self._warnings.append(
+                "a device's own model diverged to NaN or infinity, and so has accuracy 0; try a "
+                "lower learning_rate"
+            )
         report = TrainingReport(
             communication_rounds=federation.rounds,
             recall=trainer.test.recall(marks),
             diverged=diverged,
-            model=federation.model.as_arrays() | {MARKS: marks} if goes_on else {},
+            model=self._to_go_on(model, marks, for_each) if goes_on else {},
             progress=progress,
             warnings=self._warnings,
             **logged,
@@ -143,10 +181,20 @@ class RoundTraining:
         return environment.measured(
             trainer.accuracy(marks),
             self._spotted,
-            model_accuracy=trainer.accuracy_for_each(environment.clients, marks),
+            model_accuracy=for_each,
             timesheet=timesheet,
             training=report,
         )
+
+    def _to_go_on(self, model: GlobalModel, marks: np.ndarray, for_each: Numbers) -> Models:
+        """What the next round needs. It has nothing of those who left, and no ruined model."""
+        devices, states = self._environment.clients.device, dict(model.of_devices)
+        if not (self._personalise and self._personalise.lasts):
+            states.pop(PERSONAL, None)
+        states = {name: each.among(devices).sound() for name, each in states.items()}
+        arrays = replace(model, of_devices=states).as_arrays() | {MARKS: marks}
+        tested = {"device": devices, "accuracy": for_each + np.zeros(len(devices))}
+        return arrays | ({TESTED: tested} if self.networks.own else {})
 
     def _for_the_log(self, answers: Answers, marks: np.ndarray) -> dict[str, Any]:
         task, test = self.federation.learner.recipe.task, self._trainer.test
@@ -154,7 +202,7 @@ class RoundTraining:
             self._warnings.append("the metric gave NaN for a round's model, which so scores 0")
         figures = task.measured(answers, self._trainer.match.data)
         return {
-            "trained": as_stored(self.federation.weights, self.alone),
+            "trained": self.networks.as_stored(),
             "figures": dict(zip(task.figures, figures, strict=True)),
             "test_rows": test.telling_rows(marks),
         }

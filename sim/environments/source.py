@@ -58,6 +58,11 @@ class AccuracySource(Copyable):
         return "curve"
 
     @property
+    def calibrations(self) -> int:
+        """A number that changes whenever the belief about the federation is calibrated anew."""
+        return 0
+
+    @property
     def can_deliver(self) -> bool:
         """Whether there is a validation set, which real rewards and measured values both need."""
         return False

@@ -5,7 +5,7 @@ stands for no model, which scores 0.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -117,6 +117,17 @@ class CommonTest:
     def has_rows_of(self, owner: str) -> bool:
         """Whether an owner has enough test rows to be tested on them alone."""
         return owner in self._owned
+
+    def on_validation(self, rows: Integers, learner: Learner) -> "CommonTest":
+        """The same kind of test, on these rows of the training set."""
+        samples, indices = self._samples, learner.send(rows)
+        x, y = learner.data.x_train[indices], learner.data.y_train[indices]
+        owners = samples.owners and replace(samples.owners, test=samples.owners.train[rows])
+        row_of = learner.recipe.task.scored_rows(samples.predicted[0][rows])
+        samples = replace(samples, y_test=samples.y_train[rows], owners=owners)
+        return type(self)(
+            samples, self.metric, learner.answers(learner.initial, x, y).targets, row_of
+        )
 
     def own_tests(self, shares: Sequence[np.ndarray], owners: Sequence[str]) -> "OwnTests":
         """The tests of the devices that hold these samples. An owner of "" has no test rows."""

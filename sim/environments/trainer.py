@@ -37,12 +37,14 @@ from ..limits import MOST_COMMUNICATION_ROUNDS
 from ..scenario.sections import Training
 from .base import ClientData
 from .labelling import Labeller
-from .testing import NO_MODEL, OwnTests, common_test
+from .testing import NO_MODEL, CommonTest, OwnTests, common_test
 
 Item = TypeVar("Item")
 
 MARKS = "is_right"
 """The key under which a stored model has its marks."""
+TESTED = "tested"
+"""The key under which it has the accuracies of the devices' own models, if they have any."""
 _MOST_VALIDATION = 5000
 
 
@@ -177,10 +179,9 @@ class Trainer(Labeller, Copyable):
         self, assignment: Assignment, rounds: int, seed: int, start: GlobalModel | None = None
     ) -> Federation:
         """From the run's initial weights, or on from `start`, whose inputs keep their scale."""
-        if start is None:
-            return Federation(self.learner_for(rows_of_one(assignment)), assignment, rounds, seed)
-        assignment = replace(assignment, earlier_rounds=start.rounds)
-        return Federation(self.learner, assignment, rounds, seed, start=start)
+        learner = self.learner if start else self.learner_for(rows_of_one(assignment))
+        assignment = replace(assignment, earlier_rounds=start.rounds if start else 0)
+        return Federation(learner, assignment, rounds, seed, None, start, self.validation)
 
     def batched(
         self, trainings: Iterator[Item], to_bundle: Callable[[Item], Federation | None]
@@ -206,10 +207,12 @@ class Trainer(Labeller, Copyable):
             return self.learner
         return self.learner.on(self.learner.data.scaled_by(self.samples, alone, self.validation))
 
-    def own_tests(self, devices: Integers, owners: np.ndarray) -> OwnTests:
-        """How these devices test a model on their own data."""
-        held = self.tested_on or self.shares
-        return self.test.own_tests([held[each] for each in devices.tolist()], owners.tolist())
+    def own_tests(
+        self, devices: Integers, owners: np.ndarray, test: CommonTest | None = None
+    ) -> OwnTests:
+        """How these devices test a model on their own data, within the test set or another."""
+        held, test = self.tested_on or self.shares, test or self.test
+        return test.own_tests([held[each] for each in devices.tolist()], owners.tolist())
 
     def redrawn(self, streams: RandomStreams) -> "Trainer":
         """A trainer of these devices and samples, with other initial weights."""
@@ -241,6 +244,17 @@ class Trainer(Labeller, Copyable):
     def marks_by(self, arrays: Models) -> np.ndarray:
         """The marks of `global_model(arrays)`."""
         return arrays[MARKS] if arrays else self.marks(self.learner, self.learner.initial)
+
+    def accuracy_by(self, arrays: Models, clients: ClientData) -> Floats:
+        """The accuracy of each device's model, on its test, where `global_model(arrays)` is."""
+        if own := arrays.get(TESTED):
+            places = own["device"].searchsorted(clients.device).clip(max=len(own["device"]) - 1)
+            is_known = own["device"][places] == clients.device
+            first = self.accuracy_by(
+                {} if self.settings.hands_out else {MARKS: arrays[MARKS]}, clients
+            )
+            return np.where(is_known, own["accuracy"][places], first)
+        return self.accuracy_for_each(clients, self.marks_by(arrays)) + np.zeros(len(clients))
 
     def marks(self, learner: Learner, weights: Weights) -> np.ndarray:
         """A model's marks on the test set. One that has diverged has none."""

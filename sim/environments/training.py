@@ -13,7 +13,6 @@ from ...agents.game.environment import Measurement
 from ...federated.detectors import DETECTORS
 from ...federated.valuations import VALUATIONS
 from .base import MarketEnvironment
-from .delivery import deliver
 from .round_training import RoundTraining
 from .shared_results import SharedResults
 from .trainer import Trainer
@@ -66,6 +65,7 @@ class TrainingEnvironment(MarketEnvironment):
         in_modes = devices.local_steps, devices.rho, devices.clip, devices.modes.now.care
         return [
             [repr(self.streams), self.resource.is_data, trainer.settings.log_accuracy],
+            [self.at_home, self.to_plateau],
             [watchers, self.has_values, self.until_verdict, self.is_logged, self.spotted(effort)],
             [trainer.labels, trainer.validation, trainer.shares],
             trainer.learner.initial.values.cpu().numpy(),  # a resumed run brings its own
@@ -81,7 +81,7 @@ class TrainingEnvironment(MarketEnvironment):
         goes_on = self.start is not None
         if measured.diverged or not (self.delivers and (goes_on or federation.model.rounds)):
             return measured
-        alone = training.alone
-        trained = self.trainer, federation.weights, alone, measured.accuracy
-        handing = partial(deliver, *trained, self.streams.key("ladder"), self.clients.device)
+        handing = partial(
+            training.networks.deliver, measured.model_accuracy, self.streams.key("ladder")
+        )
         return replace(measured, deliver=handing)

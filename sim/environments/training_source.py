@@ -11,8 +11,11 @@ from ...agents.devices.curves import Curve
 from ...agents.devices.profiles import Profiles
 from ...agents.game.outcome import Outcome
 from ...agents.progress import tell
+from ...federated.algorithms import reads_updates
+from ...federated.device_states import require_room
 from ...federated.engines.privacy import require_no_batch_norm
 from ...federated.hardware import name_of
+from ...federated.serving import require_room_to_serve
 from ...federated.weights import Weights
 from ..errors import Warn, blame
 from ..scenario.datasets import samples_of
@@ -49,6 +52,7 @@ class TrainingSource(AccuracySource):
         if scenario.has_privacy:
             with blame("training.model"):
                 require_no_batch_norm(self.trainer.learner)
+        self._require_room(max(stage.settings.size for stage in scenario.stages))
         self.test_rows = self.trainer.test.rows
         self.test_row_step = self.trainer.test.step
         self.notes, self.cautions = notes_on(self.trainer), cautions_on(self.trainer, scenario)
@@ -62,6 +66,15 @@ class TrainingSource(AccuracySource):
         self.is_calibrated = self.federated.uses_calibration
         self.guessing = 0.0 if self.curve else min(self.trainer.guessing, self.trainer.ceiling)
 
+    def _require_room(self, devices: int) -> None:
+        learner, settings = self.trainer.learner, self.trainer.settings
+        if reads_updates(settings.algorithm):
+            with blame("training.algorithm"):
+                require_room_to_serve(learner, devices)
+        if settings.personalise:
+            with blame("training.personalise"):
+                require_room(devices, len(learner.initial.values), "a model", learner.budget)
+
     @property
     def fingerprints(self) -> dict[str, str]:
         return self.trainer.fingerprints
@@ -69,6 +82,11 @@ class TrainingSource(AccuracySource):
     @property
     def belief_name(self) -> str:
         return "curve" if self.curve else self.federated.name
+
+    @property
+    def calibrations(self) -> int:
+        evidence = self.federated.evidence
+        return 0 if evidence is None else int((evidence.round == 0).sum())
 
     @property
     def can_deliver(self) -> bool:

@@ -53,6 +53,8 @@ def trained_model(
 ) -> "nn.Module":
     """The network that the federation trained in the latest round, or the one that a device got.
 
+    A device's is the shared one, its own from the algorithm, its personal one, or a noised copy.
+
     It takes raw inputs: a tensor, an array, a DataFrame with the table's columns, or what a
     tokenizer returns. A classifier gives the network's output for each of its `labels`, and a
     regression the target in your units. Its `network` is your model itself, with any adapters.
@@ -82,11 +84,11 @@ def trained_model(
         )
     if device is not None and device not in trained["devices"]:
         raise ValueError(
-            f"device {device} did not get the federation's model in the latest round: it is "
+            f"device {device} did not get a whole model in the latest round: it is "
             "absent, stayed out, or is owed none or a lesser one. A lesser one is a real network "
             "only under deliver = true"
         )
-    return _network(trainer(), trained, None)
+    return _network(trainer(), trained, device)
 
 
 def _last_round(

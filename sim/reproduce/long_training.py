@@ -64,7 +64,7 @@ class LongTraining:
         if with_state:
             tensors = vars(federation.weights) | {
                 f"state_{row}_{place}": each[row]
-                for place, each in enumerate(federation.states.of(self._rows))
+                for place, each in enumerate(federation.local.states.of(self._rows))
                 for row in self._rows
             }
         arrays: dict[str, Any] = {name: each.cpu().numpy() for name, each in tensors.items()}
@@ -83,10 +83,12 @@ class LongTraining:
             weights = Weights(send(saved["values"]), send(saved["counters"]))
             federation.model = GlobalModel.untrained(weights)  # no forger here asks about its past
             federation.round = int(saved["round"])
-            federation.states.make_room(self._rows)
+            federation.local.states.make_room(self._rows)
             for row in self._rows:
                 names = [name for name in saved.files if name.startswith(f"state_{row}_")]
-                federation.states.keep(np.array([row]), [send(saved[name][None]) for name in names])
+                federation.local.states.keep(
+                    np.array([row]), [send(saved[name][None]) for name in names]
+                )
 
 
 def train_until(epochs: int, trainings: Sequence[LongTraining]) -> Iterator[int]:

@@ -14,7 +14,7 @@ from ...agents.game.parameters import with_value
 from ..errors import blame
 from ..limits import MOST_DEVICES, MOST_TRAINED_DEVICES
 from .distributions import Distribution
-from .families import DETECTOR, MECHANISM, STRATEGY, VALUATION
+from .families import ALGORITHM, DETECTOR, MECHANISM, STRATEGY, VALUATION
 from .hooks import check_forgery
 from .messages import describe
 from .principals import has_several_names
@@ -38,6 +38,11 @@ def check_settings(settings: TopLevel) -> None:
     if detector and settings.most_uploads > detector.most_devices:
         raise ValueError(
             f"detector: {DETECTOR.name(detector)} takes up to {detector.most_devices} devices"
+        )
+    if training and settings.size > training.algorithm.most_devices:
+        raise ValueError(
+            f"training.algorithm: {ALGORITHM.name(training.algorithm)} takes up to "
+            f"{training.algorithm.most_devices:,} devices"
         )
     if mechanism.buys not in tuple(RESOURCES):
         raise ValueError(f"mechanism: buys must be 'samples' or 'updates', not {mechanism.buys!r}")
@@ -125,11 +130,6 @@ def check_valuation(settings: TopLevel, mechanism: Mechanism) -> None:
 
 def check_own_tests(key: str, any_on_own: bool, mechanism: Any) -> None:
     """Refuse devices that test on their own data, if the mechanism cannot serve them."""
-    if any_on_own and mechanism.delivers():
-        raise ValueError(
-            f"{key}: cannot be 'own' with mechanism.deliver, since the delivered models are made "
-            "to reach an accuracy on the common data"
-        )
     if any_on_own and type(mechanism).outcome is not Mechanism.outcome:
         raise ValueError(
             f"{key}: cannot be 'own' under a mechanism that sets the accuracy itself, as 'local' "

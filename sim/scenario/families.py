@@ -111,6 +111,8 @@ class Family:
 
     def dump(self, member: Any) -> Any:
         """A member for a TOML file: its name, or a table if it has parameters."""
+        if member is None:
+            return None
         table = {key: value for key, value in self.table(member).items() if value is not None}
         return table if len(table) > 1 or self.noun in ("mechanism", "detector") else table["name"]
 
@@ -195,7 +197,10 @@ LOSS = _OrAnyCallable("loss", ".federated.losses", "LOSSES", "Loss")
 METRIC = Family("metric", ".federated.metrics", "METRICS", "Metric")
 PARTITION = Family("partition", ".federated.partitions", "PARTITIONS", "Partition")
 OPTIMIZER = Family("optimizer", ".federated.optimizers", "OPTIMIZERS", "Optimizer")
-ALGORITHM = Family("algorithm", ".federated.algorithms", "ALGORITHMS", "FedAvg")
+ALGORITHM = Family("algorithm", ".federated.algorithms", "ALGORITHMS", "Algorithm")
+PERSONALISE = Family(
+    "personalise", ".federated.personalising", "PERSONALISATIONS", "Personalisation"
+)
 DETECTOR = _Detectors("detector", ".federated.detectors", "DETECTORS", "Detector")
 VALUATION = Family("valuation", ".federated.valuations", "VALUATIONS", "Valuation")
 NETWORK = Family("network", ".agents.dynamics.networks", "NETWORKS", "Network")
@@ -213,6 +218,7 @@ FAMILIES = {
         PARTITION,
         OPTIMIZER,
         ALGORITHM,
+        PERSONALISE,
         DETECTOR,
         VALUATION,
         NETWORK,

@@ -109,6 +109,11 @@ class Scenario(TopLevel):
             for each in (stage.settings for stage in self.stages)
         )
 
+    @property
+    def has_own_models(self) -> bool:
+        """Whether training gives each device a model of its own."""
+        return bool(self.training and self.training.has_own_models)
+
     @cached_property
     def all_modes(self) -> list[Mode]:
         """The modes that any group ever has."""

@@ -9,6 +9,7 @@ from ...agents.base import Floats, Numbers, Settings
 from ...agents.devices.curves import CURVES, Curve
 from ...agents.dynamics.imitation import Imitation
 from ...agents.payoffs import Linear
+from ...federated.algorithms import defines
 from ..limits import MOST_COMMUNICATION_ROUNDS, MOST_DEVICES, MOST_SWEEP_RUNS
 from .datasets import DEFAULT_TASK, dump_dataset, parse_dataset
 from .families import (
@@ -21,6 +22,7 @@ from .families import (
     OPTIMIZER,
     PARTITION,
     PAYOFF,
+    PERSONALISE,
     validator,
 )
 
@@ -121,6 +123,9 @@ class Training(Settings):
     metric: Annotated[Any, *METRIC.field()] = "accuracy"
     partition: Annotated[Any, *PARTITION.field()] = "iid"
     algorithm: Annotated[Any, *ALGORITHM.field()] = "fedavg"
+    personalise: Annotated[Any, validator(PERSONALISE.parse_optional), PERSONALISE.field()[1]] = (
+        None
+    )
     optimizer: Annotated[Any, *OPTIMIZER.field()] = "sgd"
     keep_optimizer_state: bool = False
     learning_rate: float = Field(default=0.1, gt=0, le=1e30)
@@ -171,6 +176,16 @@ class Training(Settings):
 
         keys = {key: getattr(self, key) for key in Recipe.__dataclass_fields__ if key != "task"}
         return Recipe(**keys, task=TASKS[self.task])
+
+    @property
+    def hands_out(self) -> bool:
+        """Whether the algorithm hands each device a model of its own."""
+        return defines(self.algorithm, "hand_out")
+
+    @property
+    def has_own_models(self) -> bool:
+        """Whether devices can end with different models, before any mechanism's rule."""
+        return self.hands_out or self.personalise is not None
 
     @property
     def long_training(self) -> int:

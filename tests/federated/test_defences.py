@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from fedmarket.federated.federation import Uploads
+from fedmarket.federated import Uploads
 from fedmarket.federated.scoring.directions import distinctness
 from fedmarket.federated.scoring.shapley import exact_banzhaf, exact_shapley, sampled_banzhaf
 from fedmarket.sim import run

@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 import torch
 from federations import learner_for, order_of, train
+from fedmarket.federated import Uploads
 from fedmarket.federated.detectors import Cosine
-from fedmarket.federated.federation import Federation, Uploads
+from fedmarket.federated.federation import Federation
 from fedmarket.federated.models import MLP
 from fedmarket.federated.weights import Weights
 from fedmarket.sim import run

@@ -377,10 +377,8 @@ def test_the_preset_keeps_the_careless_clinic_out():
 
 
 def test_tokens_keep_their_type_on_which_a_stored_fingerprint_depends():
-    rows = [each[:4] for each in counting(1200)["input_ids"]]
-    markets = [
-        Market(trained(training=TEXT | {"dataset": {"input_ids": np.array(rows, kind)}}, rounds=1))
-        for kind in (np.int32, np.int64)
-    ]
-    assert markets[0].core.state.source.trainer.samples.x_train.dtype == np.int32
-    assert all(run(market).rounds["loss"].notna().all() for market in markets)
+    rows = np.array([each[:4] for each in counting(1200)["input_ids"]], np.int32)
+    items = torch.utils.data.Subset([{"input_ids": row} for row in rows], range(len(rows)))
+    market = Market(trained(training=TEXT | {"dataset": items}, rounds=1))
+    assert market.core.state.source.trainer.samples.x_train.dtype == np.int32
+    assert run(market).rounds["loss"].notna().all()

@@ -9,6 +9,7 @@ from .delivery import Delivery
 from .detection import Detection
 from .look_ahead import LookAhead
 from .modes import DeviceModes
+from .own_models import OwnModels
 from .own_tests import OwnTesting
 from .principals import Principals
 from .privacy import Privacy
@@ -25,6 +26,7 @@ COMPONENTS: tuple[type[Component], ...] = (
     Detection,
     Privacy,
     Time,
+    OwnModels,
     WarmStarting,
     Values,
     LookAhead,
@@ -32,7 +34,8 @@ COMPONENTS: tuple[type[Component], ...] = (
     ServerMemory,
     Principals,
 )
-"""The order in which hooks are called. So beliefs are layered: modes, time, and warm start."""
+"""The order in which hooks are called. So beliefs are layered: modes, time, own models, and last
+the warm start."""
 
 
 def columns_under(settings: Scenario, mechanism: Mechanism) -> Tables:

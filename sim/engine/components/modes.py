@@ -23,13 +23,17 @@ _RESERVED = {"mode", "rho", "epsilon", "flag_chance"}
 
 
 class DeviceModes(Component):
-    """On in a run that ever has modes or foreseen flags, whose chances the table holds too."""
+    """On in a run that ever has modes, foreseen flags or own models.
+
+    The table holds the flags' chances too, and the forgeries on which an own model depends.
+    """
 
     def __init__(self, state: State) -> None:
         calibration = state.source.calibration if state.source.is_calibrated else None
         self.effects = ModeEffects(calibration) if calibration else None
         fines = (stage.settings.fine for stage in state.scenario.stages)
         self._is_on = bool(state.scenario.all_modes) or any(each is not None for each in fines)
+        self._is_on |= state.scenario.has_own_models
 
     def is_on(self, state: State) -> bool:
         return self._is_on

@@ -1,22 +1,29 @@
-"""Devices that judge a model by their own data."""
+"""Devices whose accuracies differ: each tests on its own data, or has its own model."""
 
 import numpy as np
 
+from ....agents.game.mechanism import Mechanism
 from ....agents.game.outcome import Outcome
 from ...scenario.coherence import check_own_tests
-from ..columns import OWN_TESTS, Row
+from ...scenario.scenario import Scenario
+from ..columns import OWN_TESTS, Row, Tables
 from ..record import ByDevice, Record
 from ..state import Component, State
 
 
 class OwnTesting(Component):
-    """Logs each device's own accuracy, from the first round in which any tests on its own data."""
+    """Logs each device's own accuracy, from the first round in which those can differ."""
 
     def is_on(self, state: State) -> bool:
-        return bool(state.now.training and state.population["tests_on"].any())
+        on_own = bool(state.now.training and state.population["tests_on"].any())
+        return on_own or state.scenario.has_own_models
 
     def stacks(self, state: State) -> bool:
         return True
+
+    @staticmethod
+    def columns(settings: Scenario, mechanism: Mechanism) -> Tables:
+        return OWN_TESTS if settings.has_own_models else {}
 
     def check(self, state: State) -> None:
         check_own_tests("tests_on", bool(state.population["tests_on"].any()), state.mechanism)
@@ -35,4 +42,6 @@ class OwnTesting(Component):
         if not (state.source.resource.is_data and (record.outcome.choice > 0).any()):
             return {}
         misses = record.agents["expected_model_accuracy"] - record.agents["model_accuracy"]
-        return {"own_belief_error": float(np.abs(misses)[state.population["tests_on"]].mean())}
+        joined, on_own = record.outcome.choice >= 0, state.population["tests_on"]
+        among = joined if state.scenario.has_own_models else on_own
+        return {"own_belief_error": float(np.abs(misses)[among].mean())}

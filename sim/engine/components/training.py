@@ -11,8 +11,8 @@ from ....agents.payoffs import Linear
 from ....analysis.metrics.measures import DATA_ERRORS
 from ...environments.source import AccuracySource
 from ...scenario.scenario import Scenario
-from ..columns import NUMBER, TEXT, TRAINING, WHOLE, Row, Tables
-from ..record import Record
+from ..columns import FAIRNESS, NUMBER, TEXT, TRAINING, WHOLE, Row, Tables
+from ..record import ByDevice, Record
 from ..state import Component, State
 
 
@@ -33,7 +33,17 @@ class RealTraining(Component):
         rounds = {"communication_rounds": WHOLE, **dict.fromkeys(numbers, NUMBER)}
         if mechanism.buys == "samples":
             rounds |= {"beliefs": TEXT, "belief_error": NUMBER}
-        return {"rounds": rounds, "training": TRAINING if settings.training.log_accuracy else {}}
+        return {
+            "rounds": rounds,
+            "agents": FAIRNESS if mechanism.buys == "samples" else {},
+            "training": TRAINING if settings.training.log_accuracy else {},
+        }
+
+    def by_device(self, state: State, outcome: Outcome) -> ByDevice:
+        if not state.source.resource.is_data:
+            return {}
+        alone = outcome.game.truth.real.accuracy_alone
+        return {"accuracy_alone": alone, "received_accuracy": outcome.received_accuracy}
 
     def figures(self, state: State, record: Record) -> Row:
         outcome, source = record.outcome, state.source

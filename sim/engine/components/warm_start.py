@@ -12,6 +12,7 @@ from ....agents.beliefs.warm_start import WarmStart
 from ....agents.devices.curves import Curve, WarmStartCurve
 from ....agents.game.environment import Models
 from ....agents.game.outcome import Outcome
+from ..population.table import KNOWN
 from ..state import Component, State
 
 if TYPE_CHECKING:
@@ -72,22 +73,18 @@ class WarmStarting(Component):
             for_each = np.interp(state.belief.devices, was, own, right=start)
             state.belief = replace(state.belief, start=start, start_as_tested=for_each)
 
-    def after_naming(self, state: State) -> None:
-        belief, truth = state.belief, state.truth
-        assert isinstance(belief, WarmStart) and truth.names
-        for_each = belief.start_as_tested[belief.devices.searchsorted(truth.names.member)]
-        state.belief = replace(belief, devices=truth.device, start_as_tested=for_each)
-
     def equip(self, state: State) -> dict[str, Any]:
-        return {"start": self.model}
+        return {"start": _as_remembered(self.model, state)}
 
     def after_round(self, state: State, outcome: Outcome) -> None:
         """Keep the round's model. After one that diverged, go on from the last sound one."""
-        self.last_start, report = self.model, outcome.measurement.training
+        self.last_start, report = _as_remembered(self.model, state), outcome.measurement.training
         self._believed = None if report else outcome
         if report and not report.diverged:
             self.model = report.model
             self._note_step(outcome)
+            if "of_devices" in self.model:
+                state.population.take_records(KNOWN, {"": np.ones(len(state.population))})
         curve = state.truth.curve
         assert isinstance(curve, WarmStartCurve)
         best = np.maximum(curve.kept, outcome.settlement.accuracy)
@@ -115,17 +112,24 @@ class WarmStarting(Component):
             self._rounds = np.vstack([self._rounds, latest])[-_REMEMBERED_ROUNDS:]
 
 
+def _as_remembered(model: Models, state: State) -> Models:
+    """The model, whose algorithm knows nothing of the devices that came back as newcomers."""
+    is_known = state.population.records.get(KNOWN)
+    if is_known is None or not model or not np.isnan(is_known).any():
+        return model
+    known = state.population["device"][is_known == 1]
+    return {**model, **_calibration(state).trainer.global_model(model).knowing(known).as_arrays()}
+
+
 def _calibration(state: State) -> "Calibration":
     assert state.source.calibration
     return state.source.calibration
 
 
 def _accuracies(state: State, model: Models) -> tuple[float, Floats]:
-    """A model's accuracy on the common test, and on each device's."""
+    """A model's accuracy on the common test, and that of each device's on its own."""
     trainer, clients = _calibration(state).trainer, state.population.client_data()
-    marks = trainer.marks_by(model)
-    for_each = trainer.accuracy_for_each(clients, marks) + np.zeros(len(clients))
-    return trainer.accuracy(marks), for_each
+    return trainer.accuracy(trainer.marks_by(model)), trainer.accuracy_by(model, clients)
 
 
 def _calibrated(state: State) -> ConvergenceRate:

@@ -21,7 +21,8 @@ def modes_of(population: Population, settings: Scenario, scripted: Sequence[str]
 
     `scripted` names the forgery of each of the population's strategies, or has "" for none.
     """
-    if not settings.has_modes and settings.fine is None:
+    forgers_plan = settings.has_own_models and settings.resource.is_data and any(scripted)
+    if not (settings.has_modes or forgers_plan) and settings.fine is None:
         return NEUTRAL_MODES
     table, count = _Table(), np.zeros(len(population), dtype=np.int64)
     most = max(len(group.offered_modes) or 1 for group in settings.devices.values())

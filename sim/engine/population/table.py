@@ -19,6 +19,8 @@ VALUE_RECORD = "value/"
 """What the records start with from which a device foresees its value."""
 OF_THE_SERVER = ("server/", "last/")
 """What those start with in which the server remembers a device, and its last round."""
+KNOWN = "known"
+"""The record of whom an algorithm that continues may remember."""
 _MODE, _REPORT = "mode/", "report/"
 _ALIASING = {"alias_of": -1, "alias": 0}
 Columns = Mapping[str, np.ndarray]
@@ -245,7 +247,7 @@ class Population(Copyable):
 
     def forget_reputation(self, rows: Integers) -> None:
         """Let the server know no more of these devices than of newcomers."""
-        self._forget_records(OF_THE_SERVER, rows)
+        self._forget_records((*OF_THE_SERVER, KNOWN), rows)
 
     def take_records(self, prefix: str, records: Mapping[str, Floats]) -> None:
         """Put these in the place of all the records that start with `prefix`."""

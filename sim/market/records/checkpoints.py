@@ -45,11 +45,11 @@ def played(record: Record) -> dict[str, Any]:
 
 
 def trained_in(record: Record) -> dict[str, Any]:
-    """A round's model, with the `devices` that got it as it is. Empty if it made none."""
+    """A round's models, with the `devices` that got theirs as it is. Empty if it made none."""
     outcome, report = record.outcome, record.outcome.measurement.training
     if not (report and report.trained):
         return {}
-    gets_it = outcome.settlement.accuracy == outcome.model_accuracy
+    gets_it = outcome.received_accuracy == outcome.model_accuracy
     return {**report.trained, "devices": outcome.game.truth.device[gets_it & (outcome.choice >= 0)]}
 
 

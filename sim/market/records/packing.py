@@ -5,6 +5,7 @@ from typing import Any
 
 from ....agents.beliefs.convergence import ConvergenceRate
 from ....agents.beliefs.expectation import Expectation, FittedBelief
+from ....agents.beliefs.own_models import OwnModelFormula, WithOwnModels
 from ....agents.beliefs.values import ValueForecast
 from ....agents.beliefs.warm_start import WarmStart
 from ....agents.beliefs.with_modes import WithModes
@@ -20,6 +21,8 @@ _KINDS: dict[str, type] = CURVES | {
     "fitted_belief": FittedBelief,
     "with_modes": WithModes,
     "with_time": WithTime,
+    "with_own_models": WithOwnModels,
+    "own_model_formula": OwnModelFormula,
     "warm_start": WarmStart,
     "convergence_rate": ConvergenceRate,
     "holdings": Holdings,
