@@ -19,6 +19,7 @@ from .metrics.dynamics import (
     strategy_mix,
     transitions,
 )
+from .metrics.fairness import fairness
 from .metrics.findings import summary
 from .metrics.outcomes import (
     accuracy_and_belief,
@@ -73,6 +74,7 @@ __all__ = [
     "by_stretch",
     "contributions_by_group",
     "detection",
+    "fairness",
     "flags",
     "free_riding",
     "gini",

@@ -23,7 +23,7 @@ _BY_GROUP = ["round", "group"]
 _GAINS = ["device", "choice", "mode", "deviation", "deviation_mode", "gain", "low", "high"]
 
 
-def _needs(column: str, feature: str) -> Callable[[Callable[[Run], pd.DataFrame]], Question]:
+def needs(column: str, feature: str) -> Callable[[Callable[[Run], pd.DataFrame]], Question]:
     """A decorator like `per_run`, for a question that only runs with this column can answer."""
 
     def decorate(question: Callable[[Run], pd.DataFrame]) -> Question:
@@ -62,7 +62,7 @@ def by_device(run: Run) -> pd.DataFrame:
     return _with_names(table, device_names(run, run.window))
 
 
-@_needs("value", "a valuation")
+@needs("value", "a valuation")
 def values_by_group(run: Run) -> pd.DataFrame:
     """By round and `group`: how many `uploads` were valued, their mean `value`, and the mean
     `expected_value`.
@@ -83,7 +83,7 @@ def values_by_group(run: Run) -> pd.DataFrame:
     return groups.agg(uploads=("device", "size"), **means).reset_index()
 
 
-@_needs("reputation", "reputation_auction")
+@needs("reputation", "reputation_auction")
 def reputations(run: Run) -> pd.DataFrame:
     """By round and `group`: the mean `reputation`, and the share of devices that `joined`.
 
@@ -101,7 +101,7 @@ def reputations(run: Run) -> pd.DataFrame:
     return rows.groupby(_BY_GROUP, sort=False)[["reputation", "joined"]].mean().reset_index()
 
 
-@_needs("mode", "modes")
+@needs("mode", "modes")
 def mode_mix(run: Run) -> pd.DataFrame:
     """By round and `mode`, the `share` of the logged devices that were in it.
 
@@ -128,7 +128,7 @@ def modes_in(rows: pd.DataFrame) -> pd.Series:
     )
 
 
-@_needs("epsilon", "a mode that has a rho")
+@needs("epsilon", "a mode that has a rho")
 def privacy_spent(run: Run) -> pd.DataFrame:
     """By round and `group`: the largest finite `epsilon` so far, at δ = 1e-5, and how many of its
     `devices` are `unprotected`, because they have trained with no noise.
@@ -152,7 +152,7 @@ def privacy_spent(run: Run) -> pd.DataFrame:
     )
 
 
-@_needs("upload_time", "speeds, a deadline or a cohort")
+@needs("upload_time", "speeds, a deadline or a cohort")
 def upload_times(run: Run) -> pd.DataFrame:
     """By round and `group`, among the devices that claimed anything: the mean `upload_time`, the
     `uploads` that were in time, the `dropped_uploads`, and the `late_share` of both.
@@ -172,7 +172,7 @@ def upload_times(run: Run) -> pd.DataFrame:
     return table.assign(late_share=table["dropped_uploads"] / sent).reset_index()
 
 
-@_needs("flagged", "a detector")
+@needs("flagged", "a detector")
 def flags(run: Run) -> pd.DataFrame:
     """By round and `kind` of upload, "forged" or "real": the `uploads`, and the share `flagged`.
 

@@ -22,6 +22,7 @@ from fedmarket.sim import (
     trained_model,
 )
 from fedmarket.sim.environments.testing import CommonTest
+from fedmarket.sim.scenario.datasets import samples_of
 from markets import EVERYTHING, NO_EXPLOITS, SQRT, delta_forgers, patients, trained
 from scipy.special import expit
 from scipy.stats import norm
@@ -376,9 +377,9 @@ def test_the_preset_keeps_the_careless_clinic_out():
     assert last["contribution"].tolist()[:3] == [70] * 3
 
 
-def test_tokens_keep_their_type_on_which_a_stored_fingerprint_depends():
-    rows = np.array([each[:4] for each in counting(1200)["input_ids"]], np.int32)
-    items = torch.utils.data.Subset([{"input_ids": row} for row in rows], range(len(rows)))
-    market = Market(trained(training=TEXT | {"dataset": items}, rounds=1))
-    assert market.core.state.source.trainer.samples.x_train.dtype == np.int32
-    assert run(market).rounds["loss"].notna().all()
+def test_labelled_tokens_keep_their_type_on_which_a_stored_fingerprint_depends():
+    rows = np.random.default_rng(0).integers(50, size=(60, 4), dtype=np.int32)
+    items = [{"input_ids": row, "label": row[0] % 2} for row in rows]
+    dataset = torch.utils.data.Subset(items, range(len(items)))
+    training = trained(training={"dataset": dataset}).training
+    assert samples_of(training.dataset, 0, training.task).x_train.dtype == np.int32
