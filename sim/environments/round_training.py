@@ -167,7 +167,7 @@ class RoundTraining:
         if not are_sound:
             self._warnings.append(
                 "a device's own model diverged to NaN or infinity, and so has accuracy 0; try a "
-                "lower learning_rate"
+                "lower learning_rate, or under ditto a lower pull"
             )
         report = TrainingReport(
             communication_rounds=federation.rounds,
