@@ -202,8 +202,9 @@ class SparseRewards(Algorithm):
         kept = exchange.memory["reputation"]
         levels = np.tanh(self.beta * kept / kept.sum())
         entries = np.floor(levels / levels.max() * len(step)).astype(np.int64)
-        rank = step.abs().argsort(descending=True, stable=True).argsort()
-        return step * (rank < rank.new_tensor(entries)[:, None])
+        sizes = step.abs()
+        falling = np.append(np.inf, -np.sort(-sizes.cpu().numpy()))
+        return step.where(sizes >= sizes.new_tensor(falling[entries])[:, None], 0)
 
 
 def _lengths(updates: "Tensor") -> np.ndarray:

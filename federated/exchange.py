@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -38,8 +39,6 @@ class Exchange:
     """What the default step multiplies each update by: its share, or as `unbiased_weights` says."""
     updates: Tensor
     """[devices, entries]: how far each moved from its start."""
-    starts: Tensor
-    """[devices, entries]: the model that each started from. Read it, and do not write to it."""
     weights: Tensor
     """The global model, before this step."""
     memory: dict[str, np.ndarray]
@@ -48,8 +47,14 @@ class Exchange:
     """How many communication rounds the global model has behind it."""
     random: np.random.Generator
     """The only randomness to use."""
+    read_starts: Callable[[], Tensor] = field(repr=False)
     read_losses: Callable[[], np.ndarray] = field(repr=False)
     read_predictions: Callable[[], np.ndarray] = field(repr=False)
+
+    @cached_property
+    def starts(self) -> Tensor:
+        """[devices, entries]: the model that each started from."""
+        return self.read_starts()
 
     @property
     def losses(self) -> np.ndarray:
@@ -87,10 +92,10 @@ class Exchange:
             share=self.share[places] / part,
             factors=self.factors[places] / part,
             updates=self.updates[rows],
-            starts=self.starts[rows],
             weights=self.weights.clone(),
             memory={name: each[places] for name, each in self.memory.items()},
             random=random,
+            read_starts=lambda: self.starts[rows],
             read_losses=lambda: self.read_losses()[places],
             read_predictions=lambda: self.read_predictions()[places],
         )
@@ -107,7 +112,7 @@ def own_steps(algorithm: Algorithm, exchange: Exchange, step: Tensor) -> Tensor:
     """What the algorithm's `hand_out` gives, checked."""
     with users_code(f"the algorithm {type(algorithm).__name__} failed"):
         steps = algorithm.hand_out(exchange, step.clone())
-    return _checked(steps, exchange.starts.shape, algorithm, "hand_out", exchange)
+    return _checked(steps, exchange.updates.shape, algorithm, "hand_out", exchange)
 
 
 def _checked(

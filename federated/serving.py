@@ -96,23 +96,24 @@ class Serving:
     ) -> Exchange:
         """The round in which these rows uploaded these whole updates."""
         devices, size = self._assignment.device[rows], self._learner.layout.trainable
-        start = model.handed_to(devices)
-        starts = (start.values if start.values.ndim > 1 else start.values.clone()).expand_as(
-            updates
-        )
+        counters = model.weights.counters
+
+        def starts() -> Tensor:
+            return model.handed_to(devices).values.expand_as(updates)
+
         memory = {it[len(MEMORY) :]: self.states[it].of(devices).numpy() for it in self._remembered}
         return Exchange(
             device=devices,
             share=share[rows],
             factors=factors[rows],
             updates=updates[:, :size],
-            starts=starts[:, :size],
             weights=model.weights.values[:size].clone(),
             memory=memory,
             round=model.rounds,
             random=np.random.default_rng(int(mix(self._seed, model.rounds)[0])),
-            read_losses=cache(lambda: self._losses(rows, starts, start.counters)),
-            read_predictions=cache(lambda: self._predictions(starts + updates, start.counters)),
+            read_starts=lambda: starts()[:, :size].clone(),
+            read_losses=cache(lambda: self._losses(rows, starts(), counters)),
+            read_predictions=cache(lambda: self._predictions(starts() + updates, counters)),
         )
 
     def steps_of_some(
