@@ -163,7 +163,8 @@ class Krum(Algorithm):
         faulty = min(self.faulty, max((count - 3) // 2, 0))
         scores = np.sort(squares, axis=1)[:, : max(count - faulty - 2, 1)].sum(axis=1)
         best = np.lexsort((-exchange.share, scores))[: self.keep]  # two updates always tie
-        return updates[best.tolist()].mean(dim=0)
+        first, *others = (updates[place] for place in best.tolist())
+        return sum(others, first) / len(best)
 
 
 @dataclass(frozen=True)

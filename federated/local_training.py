@@ -40,7 +40,7 @@ class LocalTraining:
         self._learner, self._assignment, self._seed = learner, assignment, seed
         # `Gram` needs one start for all, and is never picked where an engine is named.
         self._engine = engine or (best_engine(learner) if has_own_starts else None)
-        self.states = kept_states(learner, len(assignment.device), engine)
+        self.states = kept_states(learner, len(assignment.device), self._engine)
         self.forges, self.private = assignment.forgers(), assignment.private()
         self.trains = (assignment.sizes > 0) & ~self.forges
         self._attended = np.zeros(len(assignment.device), dtype=np.int64)

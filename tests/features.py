@@ -88,6 +88,11 @@ FEATURES = {
     "script": {"device.0.strategy": {"name": "script", "actions": _STEPS, "repeat": True}},
     "banzhaf": {"valuation": {"name": "banzhaf"}},
     "duplicates": {"detector": {"name": "duplicates"}},
+    "median": {"training.algorithm": "median"},
+    "sparse rewards": {"training.algorithm": "sparse_rewards"},
+    "finetune": {"training.personalise": "finetune"},
+    "ditto": {"training.personalise": "ditto"},
+    "agreement": {"valuation": {"name": "agreement"}},
     "turnover": {"turnover.rate": 0.3},
 }
 

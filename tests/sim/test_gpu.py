@@ -215,3 +215,20 @@ def test_a_plug_ins_tf32_does_not_reach_training():
     finally:
         torch.set_float32_matmul_precision("highest")
     assert (ours - exact).norm() < 1e-5 * exact.norm() < (rough - exact).norm()
+
+
+@pytest.mark.parametrize(
+    "training",
+    [
+        {"algorithm": "median"},
+        {"algorithm": "krum"},
+        {"algorithm": "sparse_rewards", "personalise": "ditto", "continues": True},
+        {"model": "cnn", "algorithm": "trimmed_mean", "personalise": "finetune", "local_steps": 20},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("valuation", ["shapley", "agreement"])
+def test_each_algorithm_and_personal_model_gives_the_cpus_market(card, training, valuation):
+    _, there, here = on_both(small(changes={"valuation": valuation}, **training), card)
+    for column in "received_accuracy", "value":
+        assert there.agents[column].tolist() == pytest.approx(here.agents[column], abs=0.01)

@@ -44,6 +44,7 @@ OTHER_VALUES = {
         "metric": "balanced_accuracy",
         "partition": "shards",
         "algorithm": {"name": "fedprox", "mu": 5},
+        "personalise": "finetune",
         "optimizer": "adam",
         "keep_optimizer_state": True,
         "learning_rate": 0.003,

@@ -49,7 +49,7 @@ def scenarios(draw):
         draw(pick([False, False, True])),
     )
     delivers = trains and draw(st.booleans())
-    may_test_own = not delivers and draw(st.booleans())
+    may_test_own = draw(st.booleans())
     mechanisms = {
         "free": pick(
             ["equal_share" if may_test_own else "local", "equal_share", "penalty", "cost_sharing"]
@@ -157,7 +157,8 @@ def scenarios(draw):
     if trains:
         options = table(
             partition=pick(["dirichlet", "shards"]),
-            algorithm=pick(["fedprox", "fednova"]),
+            algorithm=pick(["fedprox", "fednova", "median", "krum", "sparse_rewards"]),
+            personalise=pick(["finetune", "ditto"]),
             optimizer=pick(["momentum", "adam"]),
             beliefs=pick(["pooled", "by_class"]),
             continues=st.just(not may_test_own),
@@ -167,7 +168,7 @@ def scenarios(draw):
             | {"communication_rounds": 2, "calibration_federations": 6, "plateau_rounds": 4}
             | draw(options),
             "detector": draw(pick(["none", "cosine", "novelty", "shapley"])),
-            "valuation": draw(pick(["none", "none", "cosine", "leave_one_out"])),
+            "valuation": draw(pick(["none", "none", "cosine", "leave_one_out", "agreement"])),
         }
     if kind != "updates" and draw(st.booleans()):
         name = document.get("detector", "none")
