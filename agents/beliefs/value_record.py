@@ -12,6 +12,7 @@ from .values import ValueForecast
 
 _FACTOR_FADING, _RECORD_FADING = 0.5, 0.9
 """Decay factors: a round's weight is multiplied by these whenever another is played."""
+_MOST_SURPRISE = 2
 _HALF_A_WITNESS = 10
 """A round with so few samples tells half as much about a device as one with very many."""
 
@@ -75,10 +76,20 @@ class ValueRecords:
     by_variant: Mapping[str, ValueRecord]
 
     def after(
-        self, believed: Floats, measured: Floats, contribution: Floats, played: Profiles
+        self,
+        believed: Floats,
+        measured: Floats,
+        contribution: Floats,
+        played: Profiles,
+        by_share: bool = True,
     ) -> "ValueRecords":
-        """The records after one more round. A device that was not measured has contribution 0."""
+        """The records after one more round. A device that was not measured has contribution 0.
+
+        Unless uploads count `by_share`, a token one can do as much good or harm as a large one.
+        Its surprise for each sample is then bounded, or the device would expect that of them all.
+        """
         surprise = surprises(believed, measured, contribution)
+        surprise = surprise if by_share else surprise.clip(-_MOST_SURPRISE, _MOST_SURPRISE)
         weight = contribution / (contribution + _HALF_A_WITNESS)
         own = played.modes.table.keys[played.modes.places]
         return ValueRecords(

@@ -54,15 +54,13 @@ def personal_models() -> None:
         for way in ways
         for alpha in alphas
     }
-    with compared("personal_models", cells) as (results, axes):
+    with compared("personal_models", cells, panels=2) as (results, axes):
         agents = at_the_end(results)
         agents[["personalise", "alpha"]] = agents["cell"].str.split(expand=True)
         agents["alpha"], agents["joined"] = agents["alpha"].astype(float), 1.0 * agents["joined"]
         agents["gain"] = agents["utility"] - agents["utility_alone"]
-        labels = "share that joins", "samples per device", "utility above alone"
-        for panel, column, label in zip(
-            axes, ("joined", "contribution", "gain"), labels, strict=True
-        ):
+        labels = "share that joins", "samples per device"
+        for panel, column, label in zip(axes, ("joined", "contribution"), labels, strict=True):
             draw(panel, agents, "alpha", column, "personalise", label)
             panel.set_xscale("log")
             panel.set_xticks(alphas, [f"{each:g}" for each in alphas])

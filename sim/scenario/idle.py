@@ -16,7 +16,6 @@ from ...agents.mechanisms.pricing import PostedPrice
 from ...agents.mechanisms.realfm import RealFM
 from ...agents.payoffs import NoPayoff
 from ...agents.strategies import STRATEGIES, Bandit, Faker, Fixed, Logit, Misreporter, Reciprocator
-from ...federated.algorithms import defines
 from .distributions import Distribution
 from .families import ALGORITHM, PARTITION, VALUATION
 from .groups import Group
@@ -213,8 +212,8 @@ def _of_training(settings: Scenario) -> Reasons:
         yield "training.partition", "each device holds the rows that it owns"
     elif not training.recipe().task.has_classes and PARTITION.name(training.partition) in _BY_CLASS:
         yield "training.partition", "passages have no classes; give each owner its own text"
-    name, is_no_sum = ALGORITHM.name(training.algorithm), defines(training.algorithm, "aggregate")
-    if settings.server.unbiased_weights and is_no_sum and name in ALGORITHM.built_in():
+    name = ALGORITHM.name(training.algorithm)
+    if settings.server.unbiased_weights and training.has_own_step and name in ALGORITHM.built_in():
         yield "server.unbiased_weights", f"{name} weighs the updates in its own way"
     if training.keep_optimizer_state and type(training.optimizer).__name__ == "SGD":
         yield "training.keep_optimizer_state", "sgd has no state"

@@ -178,6 +178,11 @@ class Training(Settings):
         return Recipe(**keys, task=TASKS[self.task])
 
     @property
+    def has_own_step(self) -> bool:
+        """Whether the algorithm's global step is something other than a sum by the shares."""
+        return defines(self.algorithm, "aggregate")
+
+    @property
     def hands_out(self) -> bool:
         """Whether the algorithm hands each device a model of its own."""
         return defines(self.algorithm, "hand_out")

@@ -190,8 +190,13 @@ def test_ditto_by_hand(pull, expected):
     assert personal.rows.ravel().tolist() == pytest.approx(expected, abs=1e-5)
 
 
+class Halfway(Algorithm):
+    def hand_out(self, exchange, step):
+        return (exchange.updates + step) / 2
+
+
 @pytest.mark.parametrize("way", [Finetune(2), Ditto(3)], ids=repr)
-@pytest.mark.parametrize("algorithm", [FedProx(0.5), SparseRewards(0.1)], ids=repr)
+@pytest.mark.parametrize("algorithm", [FedProx(0.5), Halfway()], ids=repr)
 @pytest.mark.parametrize("optimizer", [SGD(), Momentum()], ids=repr)
 @pytest.mark.parametrize("engine", [Dense, Mapped, Loop])
 def test_personal_models_equal_the_reference(monkeypatch, way, algorithm, optimizer, engine):

@@ -287,3 +287,12 @@ def test_fairness_counts_members_once_and_no_model_as_no_gain():
     assert pd.isna(row["correlation"])
     with pytest.raises(analysis.FolderError, match=r"needs a run with \[training\]"):
         analysis.fairness(run(load_scenario("three_devices")))
+
+
+def test_a_token_upload_that_harms_a_median_does_not_scare_its_device_off_for_good():
+    result = run(
+        load_scenario("robust_averages", {"rounds": 2, "training.communication_rounds": 8})
+    )
+    honest = by_round(result)[:, :5]
+    assert by_round(result, "value")[0, honest[0].argmin()] < 0 < honest[0].min() < 5
+    assert honest[1].tolist() == [100] * 5

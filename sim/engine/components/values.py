@@ -112,7 +112,10 @@ class Values(Component):
         if (counted > 0).any():
             self.scale = self.scale.after(believed, values)
         records = _records(state.population, truth.modes.table.variants())
-        _keep(state.population, records.after(believed, values, np.maximum(counted, 0), truth))
+        by_share = not (state.now.training and state.now.training.has_own_step)
+        _keep(
+            state.population, records.after(believed, values, counted.clip(min=0), truth, by_share)
+        )
 
     def saved(self) -> dict[str, Any]:
         return dict(vars(self.scale))
