@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from .errors import require
+from .errors import require, users_code
 from .parameters import Parameters
 
 if TYPE_CHECKING:
@@ -77,6 +78,29 @@ def defines(algorithm: Algorithm, hook: str) -> bool:
 def reads_updates(algorithm: Algorithm) -> bool:
     """Whether it needs all the updates at once, where a weighted sum can go chunk by chunk."""
     return defines(algorithm, "aggregate") or defines(algorithm, "hand_out")
+
+
+def require_pull(algorithm: Algorithm) -> None:
+    """Refuse a `pull` that is no number."""
+    pull = algorithm.pull
+    require(
+        isinstance(pull, Real) and 0 <= float(pull) < np.inf,
+        f"{type(algorithm).__name__}.pull must be a number of 0 or more, as in `pull: float = 0.1`",
+    )
+
+
+def factors_of(algorithm: Algorithm, shares: np.ndarray, travel: np.ndarray) -> np.ndarray:
+    """What the algorithm's `coefficients` gives, checked. The default gives `shares` itself."""
+    if not defines(algorithm, "coefficients"):
+        return shares
+    name = f"{type(algorithm).__name__}.coefficients"
+    with users_code(f"{name} failed"):
+        factors = np.asarray(algorithm.coefficients(shares.copy(), travel), dtype=np.float64)
+    require(
+        factors.shape == shares.shape and np.isfinite(factors[shares > 0]).all(),
+        f"{name} must return a finite number for each of the shares",
+    )
+    return np.where(shares > 0, factors, 0)
 
 
 @dataclass(frozen=True)
@@ -156,7 +180,9 @@ class Krum(Algorithm):
 
     def aggregate(self, exchange: "Exchange") -> "Tensor":
         updates, count = exchange.updates, len(exchange.updates)
-        products = sum(part @ part.T for part in (it.double() for it in updates.split(2**14, 1)))
+        products = updates.new_zeros(count, count).double()
+        for part in (each.double() for each in updates.split(2**14, dim=1)):
+            products += part @ part.T
         lengths = products.diagonal()
         squares = (lengths[:, None] + lengths - 2 * products).nan_to_num(np.inf, np.inf, np.inf)
         squares = np.where(np.eye(count, dtype=bool), np.inf, squares.cpu().numpy())

@@ -43,7 +43,7 @@ class Assignment:
     sampling: ClientSampling | None = None
     """A device that is absent skips its steps, and later goes on with the batch where it was."""
     at_home: bool = False
-    """Whether a device trains by itself, so that no server's `aggregate` or `hand_out` acts."""
+    """Whether a device trains by itself, so that no part of the algorithm acts on it."""
 
     @classmethod
     def of(cls, samples: Sequence[np.ndarray], steps: float | np.ndarray) -> "Assignment":

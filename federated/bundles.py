@@ -33,7 +33,7 @@ def finish_small(federations: Sequence[Federation]) -> None:
     """Train those to their end that gain by being bundled. The others are left as they are."""
     alike: dict[tuple[object, int, int], list[Federation]] = {}
     for each in filter(_is_small, federations):
-        key = each.learner, _width(each), each.assignment.earlier_rounds
+        key = each.learner.identity, _width(each), each.assignment.earlier_rounds
         alike.setdefault(key, []).append(each)
     bundles = [bundle for group in alike.values() for bundle in _packed(group)]
     parallel = all(each.learner.parallel for each in federations)

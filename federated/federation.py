@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .algorithms import reads_updates
+from .algorithms import factors_of, reads_updates
 from .assignment import Assignment
 from .device_states import HANDED
 from .engines import Engine, Updates
@@ -42,12 +42,13 @@ class Federation:
         start: GlobalModel | None = None,
         validation: np.ndarray = _NO_ROWS,
     ) -> None:
+        learner = learner.at_home() if assignment.at_home else learner
         self.learner, self.assignment, self.rounds = learner, assignment, rounds
         self.model, self.round = start or GlobalModel.untrained(learner.initial), 0
         self.dropped = np.zeros(len(assignment.device), dtype=bool)
         """Set a device's entry to leave out its uploads from now on."""
         self.seed, self.engine, self._serving = seed, engine, None
-        if reads_updates(learner.recipe.algorithm) and not assignment.at_home:
+        if reads_updates(learner.recipe.algorithm):
             self._serving = Serving(learner, assignment, self.model, seed, validation)
             self.model = self.model.with_states(self._serving.states)
         self.local = LocalTraining(learner, assignment, seed, engine, self._hands_out)
@@ -124,7 +125,7 @@ class Federation:
 
     def _factors(self, share: np.ndarray, steps: np.ndarray) -> np.ndarray:
         recipe = self.learner.recipe
-        return recipe.algorithm.coefficients(share, recipe.optimizer.travel(np.maximum(steps, 1)))
+        return factors_of(recipe.algorithm, share, recipe.optimizer.travel(np.maximum(steps, 1)))
 
     def _starts(self, model: GlobalModel, rows: np.ndarray) -> Weights:
         return model.handed_to(self.assignment.device[rows])

@@ -58,7 +58,7 @@ class GlobalModel:
     def own_models(self, personalised: np.ndarray) -> DeviceStates | None:
         """The values of the model that each device ends with, unless all have the global one.
 
-        Only the devices that have just `personalised` use their personal models.
+        Only the devices in `personalised` use their personal models.
         """
         handed, personal = self.of_devices.get(HANDED), self.of_devices.get(PERSONAL)
         if not (handed or personal):

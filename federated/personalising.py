@@ -1,8 +1,9 @@
 """Personal models: what each device makes of the federation's, at home and on its own samples."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class PersonalModels:
         def starts(rows: np.ndarray) -> Weights:
             return Weights(self.states.of(devices[rows]), model.weights.counters)
 
-        def move(rows: np.ndarray, updates: Updates) -> object:
+        def move(rows: np.ndarray, updates: Updates) -> Sequence[Any]:
             self.states.add(devices[rows], updates.each())
             return updates.states
 

@@ -87,6 +87,8 @@ class OwnModelFormula:
         if self.hands_out:  # with no upload it is handed nothing, though it may still train at home
             without = np.maximum(self.untrained, _alone(own, given) * self.personalises)
         own_model = np.where(self.applies(own, given), expit(odds + shift), without)
+        if not self.hands_out:  # one that falls back keeps the shared model if that is better
+            own_model = np.maximum(own_model, shared * own.falls_back)
         return np.minimum(own_model, ceiling) * (shared > 0)
 
 

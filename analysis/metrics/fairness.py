@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from ..store.files import FolderError
 from ..store.runs import Run
 from .coverage import logs
 from .devices import needs
@@ -39,6 +40,11 @@ def fairness(run: Run) -> pd.DataFrame:
     >>> bool(table["correlation"].item() > 0.9)
     True
     """
+    if run.scenario["training"].get("continues"):
+        raise FolderError(
+            "fairness needs a run in which each round trains anew. Where training continues, a "
+            "device alone goes on from the federation's model, so there is no fair comparison"
+        )
     aliases = ["alias_of"] * logs(run, "alias_of")
     rows = run.read_agents(["joined", "accuracy_alone", "received_accuracy", *aliases])
     rows["member"] = rows["alias_of"].fillna(rows["device"]) if aliases else rows["device"]

@@ -121,6 +121,6 @@ def _on_beliefs(run: Run) -> Iterator[str]:
     )
     if "own_belief_error" in trained and trained["own_belief_error"].notna().any():
         yield (
-            f"They missed the {score_name(run)} on a device's own data by "
+            f"They missed the {score_name(run)} of a device's model, on its test, by "
             f"{100 * trained['own_belief_error'].mean():{points}} points."
         )

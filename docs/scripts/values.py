@@ -17,6 +17,7 @@ VALUATIONS = {
     "`leave_one_out`": "leave_one_out",
     "`leave_one_out`, averaged": {"name": "leave_one_out", "averaged": True},
     "`cosine`": "cosine",
+    "`agreement`": "agreement",
 }
 UNPLANNED = {"form": "sqrt", "a_opt": 0.95, "k": 1}  # nobody plans, so skip calibration
 

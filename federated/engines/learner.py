@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..algorithms import FedAvg
 from ..copies import copied
 from ..data.arrays import Data
 from ..dropout import adopt_dropout, has_own_attention, own_stream
@@ -117,6 +118,18 @@ class Learner:
         other = copy.copy(self)
         other.recipe = recipe
         return other
+
+    def at_home(self) -> "Learner":
+        """This learner with no server's algorithm, for a device that trains by itself."""
+        return self.following(replace(self.recipe, algorithm=FedAvg()))
+
+    @property
+    def identity(self) -> Hashable:
+        """The same for learners that train alike, such as two that `at_home` gave."""
+        recipe = self.recipe
+        algorithm = FedAvg if type(recipe.algorithm) is FedAvg else id(recipe.algorithm)
+        others = (id(each) for each in vars(recipe).values() if each is not recipe.algorithm)
+        return id(self.network), id(self.data), algorithm, *others
 
     def in_training(self, network: nn.Module) -> nn.Module:
         """Put one of the network's copies into training mode, but for what its author froze."""

@@ -275,3 +275,16 @@ def varied_sizes(devices: Integers, capacity: Floats, count: int, streams: Rando
         part = 0.15 * 20**height / _WIDEST_SPREAD ** (spread * lower)  # above 1 means all
         row[chosen] = np.clip(np.rint(part * capacity[chosen]), 1, capacity[chosen])
     return sizes
+
+
+def with_token_sizes(
+    devices: Integers, capacity: Floats, count: int, streams: RandomStreams
+) -> Floats:
+    """`varied_sizes`, but in every third federation some give much, and the rest a token amount."""
+    sizes = varied_sizes(devices, capacity, count, streams)
+    for turn, row in enumerate(sizes[::3]):
+        height, draw = (streams.uniform(f"tokens/{turn}/{it}", devices) for it in ("size", "who"))
+        is_token = draw <= np.quantile(draw[capacity > 0], (0.25, 0.7, 0.1, 0.5)[turn % 4])
+        token, much = np.floor((capacity / 4 + 1) ** height**2), capacity * (1, 0.5, 0.2)[turn % 3]
+        row[:] = np.minimum(np.where(is_token, token, np.ceil(much)), capacity)
+    return sizes

@@ -11,7 +11,8 @@ from ...agents.base import Floats, Numbers, Totals
 from ...agents.beliefs import Auto, Belief, ByClass, Evidence, Pooled
 from ...agents.beliefs.base import Fitted
 from ...agents.beliefs.by_class import MOST_CLASSES
-from ...agents.beliefs.expectation import FittedBelief, unprefixed
+from ...agents.beliefs.expectation import FittedBelief, as_expectation, unprefixed
+from ...agents.beliefs.votes import WithVotes, fit_with_votes, of_votes, shift_at, vote_summands
 from ...agents.devices.curves import PowerLaw
 from ...agents.devices.fitting import fit_power_law
 from ...agents.devices.holdings import Holdings
@@ -24,7 +25,7 @@ from ..errors import Warn
 from ..scenario.families import BELIEFS
 from ..scenario.scenario import Scenario
 from .base import ClientData
-from .calibration import Calibration, varied_sizes
+from .calibration import Calibration, varied_sizes, with_token_sizes
 from .dealing import is_skewed
 from .labelling import Labelling
 from .source import NO_ACCURACY
@@ -56,11 +57,13 @@ class FederatedCurve(Copyable):
         if self.uses_calibration and is_by_class and self._classes > MOST_CLASSES:
             raise ValueError(f"training.beliefs: by_class takes up to {MOST_CLASSES} classes")
         self.is_pooled = type(self._stated) in (Pooled, Auto) or not self.uses_calibration
+        self._has_votes = self.uses_calibration and trainer.settings.has_own_step
         self.evidence: Evidence | None = None
         self._covered: dict[str, Any] = {}
         """What calibration has covered: the `noisiest` labels, the `largest` total, and the
         `typical` marks of the better trainings."""
-        self._fitted: tuple[Evidence | None, Fitted] = None, {}
+        self._fitted: tuple[Evidence | None, Fitted, Floats | None] = None, {}, None
+        """The evidence that was last fitted, the belief's parameters, and those of the votes."""
 
     @property
     def name(self) -> str:
@@ -77,7 +80,7 @@ class FederatedCurve(Copyable):
         if self._is_auto and self.is_pooled and self._differ(clients, kept, has_fakers):
             self.is_pooled, self.evidence = False, None
         if self.is_pooled:
-            self._calibrate_pooled(clients)
+            self._calibrate_pooled(clients, truth)
             return truth
         truth = replace(truth, holdings=self._holdings(clients, kept))
         if self._needs_calibrating(clients, kept):
@@ -90,16 +93,22 @@ class FederatedCurve(Copyable):
         if self.evidence is None:
             return NO_ACCURACY
         if self._fitted[0] is not self.evidence:
-            self._fitted = self.evidence, self._fit(self.evidence)
+            self._fitted = self.evidence, *self._fit_all(self.evidence)
+        (_, fitted, theta), ceiling = self._fitted, self._trainer.ceiling
         if self.is_pooled:
-            return PowerLaw(**{name: float(each) for name, each in self._fitted[1].items()})
-        return FittedBelief(self._stated, self._fitted[1], self._trainer.ceiling, everyone)
+            by_samples = PowerLaw(**{name: float(each) for name, each in fitted.items()})
+        else:
+            by_samples = FittedBelief(self._stated, fitted, ceiling, everyone)
+        if theta is None:
+            return by_samples
+        usual = float(shift_at(theta, self._votes_of(everyone, everyone.capacity)))
+        return WithVotes(as_expectation(by_samples), theta, ceiling, usual, len(everyone) - 1)
 
     def learn(self, totals: Totals, accuracy: float, recall: Any, round_number: int) -> None:
         """Add a round to the evidence."""
         seen = {"contribution": totals["contribution"]} if self.is_pooled else unprefixed(totals)
         if seen:  # else nobody has any data, and the claims were all forged
-            self._add(seen, [accuracy], [recall], round_number)
+            self._add({**seen, **of_votes(totals)}, [accuracy], [recall], round_number)
 
     def saved(self) -> dict[str, Any]:
         """What a checkpoint needs."""
@@ -149,16 +158,19 @@ class FederatedCurve(Copyable):
             or clients.capacity.sum() > _LARGER * self._covered["largest"]
         )
 
-    def _calibrate_pooled(self, clients: ClientData) -> None:
+    def _calibrate_pooled(self, clients: ClientData, truth: Profiles) -> None:
         settings = self._trainer.settings
         usual = type(settings).model_fields["calibration_federations"].default
-        if settings.calibration_federations != usual and not settings.has_own_models:
+        is_used = self._has_votes or settings.has_own_models
+        if settings.calibration_federations != usual and not is_used:
             self._warn("training.calibration_federations has no effect while beliefs are pooled")
         if self.evidence is not None or not clients.capacity.any():
             return
         sizes = self._calibration.even_sizes(clients.capacity)
-        evidence = self._train(clients, sizes, {"contribution": sizes.sum(axis=1)})[0]
-        if fit_power_law(sizes.sum(axis=1), evidence.accuracy, evidence.ceiling).miss > _POOR_FIT:
+        tried = np.vstack([sizes, self._varied(clients)]) if self._has_votes else sizes
+        evidence = self._train(clients, truth, tried, {"contribution": tried.sum(axis=1)})[0]
+        even = sizes.sum(axis=1), evidence.accuracy[: len(sizes)]
+        if fit_power_law(*even, evidence.ceiling).miss > _POOR_FIT:
             self._warn(
                 "a power law fits the calibration of federated training poorly, so devices plan "
                 "with a rough belief; try training.beliefs = 'by_class'"
@@ -167,12 +179,11 @@ class FederatedCurve(Copyable):
     def _calibrate(self, clients: ClientData, truth: Profiles) -> None:
         """Train the even federations, and the varied ones."""
         assert truth.holdings
-        count, capacity = self._trainer.settings.calibration_federations, clients.capacity
-        varied = varied_sizes(clients.device, capacity, count, self._streams)
-        sizes = np.vstack([self._calibration.even_sizes(capacity), varied])
+        capacity = clients.capacity
+        sizes = np.vstack([self._calibration.even_sizes(capacity), self._varied(clients)])
         unfitted = FittedBelief(self._stated, {}, self._trainer.ceiling, truth)
         totals = unfitted.totals_of(truth, np.where(sizes > 0, sizes, STAY_OUT))
-        evidence, marks = self._train(clients, sizes, unprefixed(totals))
+        evidence, marks = self._train(clients, truth, sizes, unprefixed(totals))
         accuracy = evidence.accuracy[-len(sizes) :]
         before, better = self._covered, np.flatnonzero(accuracy >= np.quantile(accuracy, 2 / 3))
         self._covered = {
@@ -183,8 +194,17 @@ class FederatedCurve(Copyable):
             "typical": self._trainer.test.typical([marks[each] for each in better]),
         }
 
+    def _varied(self, clients: ClientData) -> Floats:
+        count = self._trainer.settings.calibration_federations
+        sizes = with_token_sizes if self._has_votes else varied_sizes
+        return sizes(clients.device, clients.capacity, count, self._streams)
+
+    def _votes_of(self, devices: Profiles, sizes: Floats) -> Totals:
+        summands = vote_summands(devices, sizes) if self._has_votes else {}
+        return {name: np.sum(each, axis=-1) for name, each in summands.items()}
+
     def _train(
-        self, clients: ClientData, sizes: Floats, totals: Totals
+        self, clients: ClientData, truth: Profiles, sizes: Floats, totals: Totals
     ) -> tuple[Evidence, list[np.ndarray]]:
         """Add federations of these sizes to the evidence. Also returns their marks."""
         test, guessing = self._trainer.test, self._trainer.guessing
@@ -198,6 +218,7 @@ class FederatedCurve(Copyable):
                 f"{recipe.task.blind_guess} gives {guessing:.3g}; check the learning_rate and the "
                 "labels"
             )
+        totals = {**totals, **self._votes_of(truth, sizes)}
         return self._add(totals, accuracy, [test.recall(each) for each in marks], 0), marks
 
     def _add(self, totals: Totals, accuracy: Any, recall: Any, round_number: int) -> Evidence:
@@ -216,8 +237,17 @@ class FederatedCurve(Copyable):
         self.evidence = new if self.evidence is None else self.evidence.joined(new)
         return self.evidence
 
+    @property
+    def _belief(self) -> Belief:
+        return Pooled() if self.is_pooled else self._stated
+
+    def _fit_all(self, evidence: Evidence) -> tuple[Fitted, Floats | None]:
+        if not of_votes(evidence.totals):
+            return self._fit(evidence), None
+        return fit_with_votes(evidence, self._fit, self._belief.accuracy)
+
     def _fit(self, evidence: Evidence) -> Fitted:
-        belief: Belief = Pooled() if self.is_pooled else self._stated
+        belief = self._belief
         if type(belief) in (Pooled, ByClass, Auto):  # which have no settings
             question = type(belief) is Pooled, vars(evidence)
             fitted = self._calibration.shared.answer(question, lambda: belief.fit(evidence))

@@ -4,11 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...federated.algorithms import Krum, TrimmedMean
 from ...federated.detectors import Novelty, Shapley
 from ...federated.errors import some_of
 from ...federated.metrics import title_of
+from ...federated.optimizers import SGD
+from ...federated.personalising import Ditto
 from ...federated.scoring.validation import Validation
 from ..scenario.scenario import Scenario
+from ..scenario.sections import Training
 from .base import ClientData
 from .testing import ENOUGH_OWN_ROWS
 from .trainer import Trainer
@@ -36,7 +40,27 @@ def cautions_on(trainer: Trainer, scenario: Scenario) -> list[str]:
         *_on_detectors(trainer, scenario),
         *_on_modes(trainer, scenario),
         *_on_own_models(scenario),
+        *_on_algorithms(
+            trainer.settings, max(each.settings.most_uploads for each in scenario.stages)
+        ),
     ]
+
+
+def _on_algorithms(training: Training, uploads: int) -> Iterator[str]:
+    algorithm, personalise = training.algorithm, training.personalise
+    few = f"with at most {uploads} uploads in a communication round"
+    if type(algorithm) is TrimmedMean and algorithm.trim * uploads < 1 - 1e-9:
+        yield f"training.algorithm.trim cuts nothing {few}, so the step is a plain mean"
+    if type(algorithm) is Krum and algorithm.keep >= uploads:
+        yield f"training.algorithm.keep leaves nothing out {few}, so the step is a plain mean"
+    elif type(algorithm) is Krum and algorithm.faulty > (most := max((uploads - 3) // 2, 0)):
+        yield f"training.algorithm.faulty is lowered to {most} {few}"
+    pull = personalise.pull if type(personalise) is Ditto else 0
+    if type(training.optimizer) is SGD and pull * training.learning_rate > 1:
+        yield (
+            "training.personalise.pull times the learning_rate is above 1, so personal models "
+            "overshoot the shared one; lower either"
+        )
 
 
 def _on_own_models(scenario: Scenario) -> Iterator[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...agents.base import Floats, Integers, Numbers
+from ...agents.base import Booleans, Floats, Integers, Numbers
 from ...agents.devices.participation import Timesheet
 from ...agents.game.effort import Effort
 from ...agents.game.environment import Measurement, Models, TrainingReport
@@ -117,15 +117,32 @@ class RoundTraining:
 
     def _ended(self, personalising: Personalising | None) -> GlobalModel:
         """The finished model, with any personal ones."""
-        effort, model = self._effort, self.federation.model
-        if personalising:
-            model = model.with_states({PERSONAL: personalising.finish(model)})
-        own = model.own_models(effort.devices.device[effort.trained_on > 0])
-        alone = rows_of_one(self.federation.assignment) if self._environment.start is None else None
-        self.networks = Networks(
-            self._trainer, self._environment.clients, model.weights, own, alone
+        model = self.federation.model
+        return (
+            model.with_states({PERSONAL: personalising.finish(model)}) if personalising else model
         )
-        return model
+
+    def _test_for_each(self, model: GlobalModel, marks: np.ndarray) -> Numbers:
+        """Set `networks`. A device that falls back drops a personal model that is the worse one."""
+        devices, is_personal = self._effort.devices, self._effort.trained_on > 0
+        self.networks = self._networks(model, is_personal)
+        accuracy, are_sound = self.networks.tested(marks)
+        if not are_sound:
+            self._warnings.append(
+                "a device's own model diverged to NaN or infinity, and so has accuracy 0; try a "
+                "lower learning_rate, or under ditto a lower pull"
+            )
+        if not (self._personalise and np.any(may_drop := is_personal & devices.falls_back)):
+            return accuracy
+        handed = self._networks(model, is_personal & False).tested(marks)[0]
+        drops = may_drop & np.greater(handed, accuracy)
+        self.networks = self._networks(model, is_personal & ~drops)
+        return np.where(drops, handed, accuracy)
+
+    def _networks(self, model: GlobalModel, is_personal: Booleans) -> Networks:
+        own = model.own_models(self._effort.devices.device[is_personal])
+        alone = rows_of_one(self.federation.assignment) if self._environment.start is None else None
+        return Networks(self._trainer, self._environment.clients, model.weights, own, alone)
 
     def _finish(self, watchers: "_Watchers", personalising: Personalising | None) -> list[float]:
         """Returns the accuracy after each communication round, where that is logged."""
@@ -150,24 +167,18 @@ class RoundTraining:
         environment, federation, trainer = self._environment, self.federation, self._trainer
         timesheet = self._timekeeper.sheet if self._timekeeper else Timesheet()
         goes_on, arrived = environment.start is not None, timesheet.uploads > 0
-        diverged, marks, logged = not federation.weights.values.isfinite().all(), NO_MODEL, {}
+        diverged, marks, answers = not federation.weights.values.isfinite().all(), NO_MODEL, None
         trained_on = self._effort.trained_on[arrived if self._timekeeper else self._rows]
         if not diverged and (goes_on or trained_on.any()):  # one that has seen no data is no model
             answers = federation.learner.answers(federation.weights)
             diverged, marks = not answers.are_sound, trainer.test.marks(answers)
-            logged = (
-                self._for_the_log(answers, marks) if environment.is_logged and len(marks) else {}
-            )
+        for_each = self._test_for_each(model, marks)
+        is_logged = environment.is_logged and len(marks)
+        logged = self._for_the_log(answers, marks) if answers and is_logged else {}
         if diverged:
             self._warnings.append(
                 "training diverged to NaN or infinity. Such rounds have accuracy 0 and diverged = "
                 f"true in the log; try a learning_rate below {trainer.settings.learning_rate:g}"
-            )
-        for_each, are_sound = self.networks.tested(marks)
-        if not are_sound:
-            self._warnings.append(
-                "a device's own model diverged to NaN or infinity, and so has accuracy 0; try a "
-                "lower learning_rate, or under ditto a lower pull"
             )
         report = TrainingReport(
             communication_rounds=federation.rounds,

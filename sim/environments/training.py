@@ -65,7 +65,7 @@ class TrainingEnvironment(MarketEnvironment):
         in_modes = devices.local_steps, devices.rho, devices.clip, devices.modes.now.care
         return [
             [repr(self.streams), self.resource.is_data, trainer.settings.log_accuracy],
-            [self.at_home, self.to_plateau],
+            [self.at_home, self.to_plateau, trainer.settings.has_own_models and devices.falls_back],
             [watchers, self.has_values, self.until_verdict, self.is_logged, self.spotted(effort)],
             [trainer.labels, trainer.validation, trainer.shares],
             trainer.learner.initial.values.cpu().numpy(),  # a resumed run brings its own

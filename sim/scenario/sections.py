@@ -9,7 +9,7 @@ from ...agents.base import Floats, Numbers, Settings
 from ...agents.devices.curves import CURVES, Curve
 from ...agents.dynamics.imitation import Imitation
 from ...agents.payoffs import Linear
-from ...federated.algorithms import defines
+from ...federated.algorithms import defines, require_pull
 from ..limits import MOST_COMMUNICATION_ROUNDS, MOST_DEVICES, MOST_SWEEP_RUNS
 from .datasets import DEFAULT_TASK, dump_dataset, parse_dataset
 from .families import (
@@ -156,6 +156,12 @@ class Training(Settings):
         made = validate(defaults | keys)
         made.model_fields_set.difference_update(defaults.keys() - keys.keys())
         return made
+
+    @field_validator("algorithm")
+    @classmethod
+    def _has_a_pull(cls, algorithm: Any) -> Any:
+        require_pull(algorithm)
+        return algorithm
 
     @model_validator(mode="after")
     def _suits_the_task(self) -> Self:

@@ -108,20 +108,12 @@ def _fixed_fields(state: State) -> dict[str, Any]:
 
 
 def _sizes(state: State) -> Floats:
-    """[trials, devices]. In every third, most give much, and a few only a token amount."""
-    from ...environments.calibration import varied_sizes  # which loads torch
+    from ...environments.calibration import with_token_sizes  # which loads torch
 
     assert state.now.training
-    truth, streams = state.truth, _streams_of(state, "sizes")
     count = max(state.now.training.calibration_federations, _FEWEST_TRIALS)
-    sizes = varied_sizes(truth.device, truth.capacity, count, streams)
-    for number in range(0, count, 3):
-        height, draw = (streams.uniform(f"{it} {number}", truth.device) for it in ("height", "who"))
-        token = np.floor((truth.capacity / 4 + 1) ** height)
-        is_token = draw <= np.quantile(draw[truth.capacity > 0], 0.25)
-        much = np.ceil(truth.capacity * (1, 0.5, 0.2)[number // 3 % 3])
-        sizes[number] = np.minimum(np.where(is_token, token, much), truth.capacity)
-    return sizes
+    truth = state.truth
+    return with_token_sizes(truth.device, truth.capacity, count, _streams_of(state, "sizes"))
 
 
 def _evidence_of(

@@ -7,6 +7,7 @@ from ....agents.beliefs.convergence import ConvergenceRate
 from ....agents.beliefs.expectation import Expectation, FittedBelief
 from ....agents.beliefs.own_models import OwnModelFormula, WithOwnModels
 from ....agents.beliefs.values import ValueForecast
+from ....agents.beliefs.votes import WithVotes
 from ....agents.beliefs.warm_start import WarmStart
 from ....agents.beliefs.with_modes import WithModes
 from ....agents.beliefs.with_time import WithTime
@@ -21,6 +22,7 @@ _KINDS: dict[str, type] = CURVES | {
     "fitted_belief": FittedBelief,
     "with_modes": WithModes,
     "with_time": WithTime,
+    "with_votes": WithVotes,
     "with_own_models": WithOwnModels,
     "own_model_formula": OwnModelFormula,
     "warm_start": WarmStart,
