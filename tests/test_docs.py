@@ -246,6 +246,7 @@ def script(cli, tmp_path, monkeypatch):
         *(f"how-to/{name}.md" for name in ("extending", "analysis", "sweeps", "own-data", "rl")),
         *(f"how-to/{name}.md" for name in ("design", "tournament", "report", "exploits")),
         *(
+            "reference/algorithms.md",
             "reference/modes.md",
             "reference/tasks.md",
             "reference/time.md",

@@ -61,6 +61,12 @@ def limits() -> None:
         print(f"honest values of 0 or less in rounds {first + 1} to {first + 10}: {share:.0%}")
 
 
+def agreement_of_random_labels() -> None:
+    changes = {"valuation": "agreement", "devices.all.right_labels": [1] * 4 + [0.1] * 2}
+    values = [fixed_market("digits", [1] * 6, seed, changes)[0] for seed in SEEDS]
+    print("random over right labels:", span([v[4:].mean() / v[:4].mean() for v in values]))
+
+
 def audits() -> None:
     for name in ("pay_by_value", "shared_pot"):
         scenario = load_scenario(
@@ -73,4 +79,5 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", MarketWarning)
     ranking()
     limits()
+    agreement_of_random_labels()
     audits()

@@ -37,6 +37,7 @@ WAYS = pytest.mark.parametrize("way", [SPARSE, FINETUNE, DITTO, SPARSE | DITTO],
 
 def market(changes, **keys):
     usual = {"devices.all.cost": 0.002, "training.calibration_federations": 6}
+    usual |= {"devices.all.falls_back": False}
     return trained(usual | changes, **{"mechanism": "equal_share", "rounds": 2} | keys)
 
 
@@ -252,6 +253,10 @@ def test_too_much_is_refused_before_round_1_even_if_an_event_brings_it(changes, 
     ("changes", "message"),
     [
         (SPARSE | {"curve": SQRT}, "do not foresee how their own models differ"),
+        ({"training.algorithm": {"name": "trimmed_mean", "trim": 0.1}}, "trim cuts nothing"),
+        ({"training.algorithm": {"name": "krum", "keep": 6}}, "keep leaves nothing out"),
+        ({"training.algorithm": {"name": "krum", "faulty": 2}}, "faulty is lowered to 1"),
+        ({"training.personalise": {"name": "ditto", "pull": 11}}, "overshoot"),
         (
             {"training.algorithm": "median", "server.unbiased_weights": True, "server.cohort": 2},
             "median weighs the updates in its own way",
@@ -296,3 +301,61 @@ def test_a_token_upload_that_harms_a_median_does_not_scare_its_device_off_for_go
     honest = by_round(result)[:, :5]
     assert by_round(result, "value")[0, honest[0].argmin()] < 0 < honest[0].min() < 5
     assert honest[1].tolist() == [100] * 5
+
+
+def test_a_device_that_falls_back_keeps_the_better_of_the_shared_model_and_its_personal_one():
+    sizes = [{"name": "fixed", "contribution": each} for each in (0, 1, 5, 20, 100, 100)]
+    changes = DITTO | SKEWED | {"devices.all.strategy": sizes}
+    forced = last(run(market(changes)), "model_accuracy")
+    shared = last(run(market(changes | {"training.personalise": "none"})), "model_accuracy")
+    result = run(played := Market(market(changes | {"devices.all.falls_back": True})))
+    assert (forced > shared).any() and (forced < shared).any()
+    assert last(result, "model_accuracy").tolist() == np.maximum(forced, shared).tolist()
+    found = [on_its_test(played, trained_model(played, each), each) for each in range(6)]
+    assert found == pytest.approx(np.maximum(forced, shared), abs=0.01)
+
+
+@pytest.mark.parametrize("algorithm", ["median", "trimmed_mean"])
+def test_devices_foresee_that_token_uploads_harm_a_robust_average(algorithm):
+    sizes = [{"name": "fixed", "contribution": each} for each in (1, 17, 2, 1, 88, 1)]
+    changes = {"training.communication_rounds": 20, "training.calibration_federations": 48}
+    changes |= {"devices.all.strategy": sizes}
+    mean, robust = (
+        run(market(changes | {"training.algorithm": each}, rounds=1)).rounds.iloc[0]
+        for each in ("fedavg", algorithm)
+    )
+    for column in "accuracy", "expected_accuracy":
+        assert robust[column] < mean[column] - 0.05
+
+
+class Slow(Algorithm):
+    pull: float = 5
+
+    def coefficients(self, shares, travel):
+        return 0.1 * shares
+
+
+def test_no_hook_handicaps_training_alone():
+    plain, slow = (
+        run(market(GIVING | it, rounds=1)) for it in ({}, {"training.algorithm": Slow()})
+    )
+    assert last(slow, "accuracy_alone").tolist() == last(plain, "accuracy_alone").tolist()
+    assert slow.rounds["accuracy"].item() < plain.rounds["accuracy"].item() - 0.1
+
+
+@pytest.mark.parametrize(
+    ("hooks", "message"),
+    [
+        ({"pull": lambda self: 1}, "Mine.pull must be a number"),
+        ({"coefficients": lambda self, shares, travel: shares[1:]}, "for each of the shares"),
+        ({"coefficients": lambda self, shares, travel: shares * np.nan}, "a finite number"),
+    ],
+)
+def test_a_broken_pull_or_coefficient_gets_a_message(hooks, message):
+    with pytest.raises(ScenarioError, match=message):
+        run(market({"training.algorithm": type("Mine", (Algorithm,), hooks)()}))
+
+
+def test_fairness_is_refused_where_training_continues():
+    with pytest.raises(analysis.FolderError, match="trains anew"):
+        analysis.fairness(run(market(CONTINUES | {"curve": SQRT})))
