@@ -97,15 +97,11 @@ def robust_averages() -> None:
             panel.set_ylim(0, 1.05 * pay["high"].max())
 
 
-TRAININGS = {
-    "fedavg": {},
-    "median": {"algorithm": "median"},
-    "trimmed_mean": {"algorithm": "trimmed_mean"},
-    "krum": {"algorithm": "krum"},
-    "sparse_rewards": {"algorithm": "sparse_rewards"},
-    "finetune": {"personalise": "finetune"},
-    "ditto": {"personalise": "ditto"},
-}
+ALGORITHMS = "fedavg", "median", "trimmed_mean", "krum", "sparse_rewards"
+TRAININGS: dict[str, dict] = {f"`{it}`": {"training.algorithm": it} for it in ALGORITHMS}
+for way in "finetune", "ditto":
+    TRAININGS[f"`{way}`"] = keys = {"training.personalise": way}
+    TRAININGS[f"`{way}`, with no falling back"] = keys | {"devices.all.falls_back": False}
 HOLDINGS = {name: DATA[name] for name in ("IID", "qualities 1 to 0.1", "Dirichlet 0.2")}
 HOLDINGS["Dirichlet 0.2, own tests"] = DATA["Dirichlet 0.2"] | {"devices.all.tests_on": "own"}
 
@@ -114,8 +110,8 @@ def mean_square_miss(training: dict, holdings: dict, seed: int) -> float:
     """Of the model that each device which joins is handed, in a new federation in every round."""
     warnings.simplefilter("ignore", MarketWarning)
     devices = {"count": 8, "cost": 0.002, "capacity": 100, "strategy": Wandering()}
-    keys = {"seed": seed, "rounds": 30, "mechanism": "equal_share", "training": training}
-    result = run(load_scenario(keys | {"devices": {"all": devices}}, holdings))
+    keys = {"seed": seed, "rounds": 30, "mechanism": "equal_share", "training": {}}
+    result = run(load_scenario(keys | {"devices": {"all": devices}}, training | holdings))
     joined = result.agents[result.agents["joined"]]
     expected = result.rounds.set_index("round")["expected_accuracy"][joined["round"]].to_numpy()
     return (
@@ -124,13 +120,13 @@ def mean_square_miss(training: dict, holdings: dict, seed: int) -> float:
 
 
 def beliefs() -> None:
-    print("| |", " | ".join(HOLDINGS), "|")
+    print("| training |", " | ".join(HOLDINGS), "|")
     with Parallel(-1) as parallel:
         for name, training in TRAININGS.items():
             asked = [(training, each, seed) for each in HOLDINGS.values() for seed in SEEDS]
             squares = parallel(delayed(mean_square_miss)(*each) for each in asked)
             errors = 100 * np.sqrt(np.reshape(squares, (len(HOLDINGS), -1)).mean(axis=1))
-            print(f"| `{name}` |", " | ".join(f"{each:.1f}" for each in errors), "|", flush=True)
+            print(f"| {name} |", " | ".join(f"{each:.1f}" for each in errors), "|", flush=True)
 
 
 if __name__ == "__main__":
