@@ -1,4 +1,4 @@
-"""A communication round as an algorithm sees it, and the checks on what the algorithm returns."""
+"""A communication round as an algorithm sees it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -6,11 +6,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from .algorithms import Algorithm
-from .errors import require, users_code
 from .hardware import send
 
 
@@ -99,33 +96,3 @@ class Exchange:
             read_losses=lambda: self.read_losses()[places],
             read_predictions=lambda: self.read_predictions()[places],
         )
-
-
-def global_step(algorithm: Algorithm, exchange: Exchange) -> Tensor:
-    """What the algorithm's `aggregate` gives, checked."""
-    with users_code(f"the algorithm {type(algorithm).__name__} failed"):
-        step = algorithm.aggregate(exchange)
-    return _checked(step, exchange.weights.shape, algorithm, "aggregate", exchange)
-
-
-def own_steps(algorithm: Algorithm, exchange: Exchange, step: Tensor) -> Tensor:
-    """What the algorithm's `hand_out` gives, checked."""
-    with users_code(f"the algorithm {type(algorithm).__name__} failed"):
-        steps = algorithm.hand_out(exchange, step.clone())
-    return _checked(steps, exchange.updates.shape, algorithm, "hand_out", exchange)
-
-
-def _checked(
-    given: Any, shape: torch.Size, algorithm: Algorithm, hook: str, exchange: Exchange
-) -> Tensor:
-    name = f"{type(algorithm).__name__}.{hook}"
-    given = torch.from_numpy(given.copy()) if isinstance(given, np.ndarray) else given
-    found = list(given.shape) if isinstance(given, Tensor) else type(given).__name__
-    require(
-        found == list(shape), f"{name} must return a tensor of shape {list(shape)}, not {found}"
-    )
-    given = given.detach().to(exchange.weights)
-    if not given.sum().isfinite():  # which is no fault of the algorithm's if training has diverged
-        size = exchange.updates.square().sum() + exchange.starts.square().sum()
-        require(not size.isfinite(), f"{name} gave NaN or infinity; does it divide by 0?")
-    return given

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from .engines.batches import mix
 from .engines.learner import Learner
 from .engines.threads import spread
 from .errors import TrainingError, require, users_code
-from .exchange import Exchange, global_step, own_steps
+from .exchange import Exchange
 from .global_model import GlobalModel
 from .weights import Weights
 
@@ -122,14 +123,14 @@ class Serving:
         """`Uploads.aggregate`, for an exchange of these rows."""
         if not defines(self._algorithm, "aggregate"):
             return None
-        return lambda some: global_step(self._algorithm, exchange.among(rows.searchsorted(some)))
+        return lambda some: _global_step(self._algorithm, exchange.among(rows.searchsorted(some)))
 
     def serve(self, exchange: Exchange) -> Tensor:
         """The global step of the parameters. The devices' models and the memory move with it."""
         devices, algorithm = exchange.device.copy(), self._algorithm
-        step = global_step(algorithm, exchange)
+        step = _global_step(algorithm, exchange)
         if HANDED in self.states:
-            self.states[HANDED].add(devices, steps := own_steps(algorithm, exchange, step))
+            self.states[HANDED].add(devices, steps := _own_steps(algorithm, exchange, step))
             if last := self._last_steps:
                 forges = np.flatnonzero(np.isin(devices, last.device))
                 last.put(devices[forges], steps[self._learner.send(forges)])
@@ -177,3 +178,33 @@ class Serving:
 def _as_memory(given: object) -> Tensor:
     given = given.detach().cpu().numpy() if isinstance(given, Tensor) else given
     return torch.from_numpy(np.array(given, dtype=np.float64))
+
+
+def _global_step(algorithm: Algorithm, exchange: Exchange) -> Tensor:
+    """What the algorithm's `aggregate` gives, checked."""
+    with users_code(f"the algorithm {type(algorithm).__name__} failed"):
+        step = algorithm.aggregate(exchange)
+    return _checked(step, exchange.weights.shape, algorithm, "aggregate", exchange)
+
+
+def _own_steps(algorithm: Algorithm, exchange: Exchange, step: Tensor) -> Tensor:
+    """What the algorithm's `hand_out` gives, checked."""
+    with users_code(f"the algorithm {type(algorithm).__name__} failed"):
+        steps = algorithm.hand_out(exchange, step.clone())
+    return _checked(steps, exchange.updates.shape, algorithm, "hand_out", exchange)
+
+
+def _checked(
+    given: Any, shape: torch.Size, algorithm: Algorithm, hook: str, exchange: Exchange
+) -> Tensor:
+    name = f"{type(algorithm).__name__}.{hook}"
+    given = torch.from_numpy(given.copy()) if isinstance(given, np.ndarray) else given
+    found = list(given.shape) if isinstance(given, Tensor) else type(given).__name__
+    require(
+        found == list(shape), f"{name} must return a tensor of shape {list(shape)}, not {found}"
+    )
+    given = given.detach().to(exchange.weights)
+    if not given.sum().isfinite():  # which is no fault of the algorithm's if training has diverged
+        size = exchange.updates.square().sum() + exchange.starts.square().sum()
+        require(not size.isfinite(), f"{name} gave NaN or infinity; does it divide by 0?")
+    return given

@@ -35,6 +35,7 @@ def fairness(run: Run) -> pd.DataFrame:
     >>> training = {"model": "logistic", "communication_rounds": 5, "personalise": "ditto"}
     >>> strategy = {"name": "fixed", "contribution": 200}
     >>> devices = {"count": 3, "cost": 1e-5, "capacity": [10, 30, 200], "strategy": strategy}
+    >>> devices["falls_back"] = False
     >>> keys = {"rounds": 1, "mechanism": "equal_share", "devices": {"all": devices}}
     >>> table = analysis.fairness(sim.run(keys | {"training": training}))
     >>> bool(table["correlation"].item() > 0.9)

@@ -75,7 +75,6 @@ def test_an_owner_is_tested_on_its_own_rows(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [
-        ({"mechanism.deliver": True}, "with mechanism.deliver"),
         ({"mechanism": "local"}, "under a mechanism that sets the accuracy"),
         ({"events": [{"round": 2, "mechanism": "local"}]}, "under a mechanism that sets"),
     ],

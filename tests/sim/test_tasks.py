@@ -253,7 +253,7 @@ def test_the_trained_model_is_that_of_the_last_round_for_those_who_got_it(tmp_pa
         right = model(samples.x_test).argmax(1).numpy() == samples.y_test
         assert right.mean() == result.rounds["accuracy"].iloc[-1]
     for device in (5, 99):
-        with pytest.raises(ValueError, match="did not get the federation's model"):
+        with pytest.raises(ValueError, match="did not get a whole model"):
             trained_model(result, device)
     with pytest.raises(ValueError, match="left no model"):
         trained_model(run("three_devices"))

@@ -34,6 +34,8 @@ MARKETS = [
     ["stackelberg", "worth by mode", "share"],
     ["owners", "own tests", "principal", "split", "copies", "privacy cost", "reputation"],
     ["continues", "copies", "script", "planner", "duplicates", "banzhaf", "turnover"],
+    ["sparse rewards", "ditto", "continues", "faker", "script", "turnover"],
+    ["median", "finetune", "own tests", "deliver", "careless mode", "split", "agreement"],
 ]
 
 
