@@ -149,11 +149,9 @@ class Federation:
             observe(self._uploads(share, factors, partial(self._pieces, tasks)))
         step, counters = torch.zeros_like(self.weights.values), self.weights.counters
         total = partial(self._total, share, factors)
-        for members, (part, largest, states) in self.local.each(tasks, total):
+        for part, largest in self.local.commit(tasks, total):
             step += part
             counters = torch.maximum(counters, largest)
-            if states:
-                self.local.states.keep(members, states)
         return step, counters
 
     def _served(
@@ -164,14 +162,12 @@ class Federation:
         learner, rows, values = self.learner, np.flatnonzero(share), self.weights.values
         updates, counters = values.new_empty(len(rows), len(values)), self.weights.counters
 
-        def gather(members: np.ndarray, made: Updates) -> tuple[Tensor, Any]:
+        def gather(members: np.ndarray, made: Updates) -> Tensor:
             updates.index_copy_(0, learner.send(rows.searchsorted(members)), made.each())
-            return made.counters, made.states
+            return made.counters
 
-        for members, (largest, states) in self.local.each(tasks, gather):
+        for largest in self.local.commit(tasks, gather):
             counters = torch.maximum(counters, largest)
-            if states:
-                self.local.states.keep(members, states)
         exchange = self._serving.exchange(self.model, rows, updates, share, factors)
         if observe:
             whole: list[Task] = [(rows, partial(Updates, [updates], counters))]
@@ -202,14 +198,14 @@ class Federation:
 
     def _total(
         self, share: np.ndarray, factors: np.ndarray, rows: np.ndarray, updates: Updates
-    ) -> tuple[Tensor, Tensor, Any]:
+    ) -> tuple[Tensor, Tensor]:
         send, kind = self.learner.send, self.weights.values.dtype
         trainable = self.learner.layout.trainable
         total = updates.total(send(factors[rows]).to(kind))
         if factors is not share and trainable < len(total):
             # Statistics are not gradient steps, so they get the plain average.
             total[trainable:] = updates.total(send(share[rows]).to(kind))[trainable:]
-        return total, updates.counters, updates.states
+        return total, updates.counters
 
 
 def _kept(_: np.ndarray, updates: Updates) -> Callable[[], Updates]:

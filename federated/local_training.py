@@ -107,6 +107,16 @@ class LocalTraining:
         parallel = self._learner.parallel and all(chunk.engine.threads for chunk in self._chunks)
         return spread(lambda task: (task[0], digest(task[0], task[1]())), tasks, parallel)
 
+    def commit(
+        self, tasks: list[Task], digest: Callable[[np.ndarray, Updates], Result]
+    ) -> Iterator[Result]:
+        """`each` for the last pass over a round's tasks, after which the optimisers move on."""
+        both = self.each(tasks, lambda rows, updates: (digest(rows, updates), updates.states))
+        for rows, (result, states) in both:
+            if states:
+                self.states.keep(rows, states)
+            yield result
+
     def _seeds(self, rows: np.ndarray, number: int) -> np.ndarray:
         seeds = np.zeros(len(self.trains), dtype=np.uint64)
         seeds[rows] = mix(self._seed, number, self._assignment.device[rows], 0) >> 1

@@ -1,9 +1,8 @@
 """Personal models: what each device makes of the federation's, at home and on its own samples."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -43,17 +42,14 @@ class PersonalModels:
         def starts(rows: np.ndarray) -> Weights:
             return Weights(self.states.of(devices[rows]), model.weights.counters)
 
-        def move(rows: np.ndarray, updates: Updates) -> Sequence[Any]:
+        def move(rows: np.ndarray, updates: Updates) -> None:
             self.states.add(devices[rows], updates.each())
-            return updates.states
 
         tasks = local.training(
             rows, number, rounds, starts, lambda it: model.handed_to(devices[it])
         )
         with one_thread_each():
-            for members, states in local.each(tasks, move):
-                if states:
-                    local.states.keep(members, states)
+            list(local.commit(tasks, move))
 
 
 class Personalising(ABC):

@@ -32,6 +32,8 @@ from .threads import one_thread_each, spread
 
 Result = TypeVar("Result")
 
+_NO_SERVER = FedAvg()
+
 
 class Learner:
     """A network with its data, resident on the hardware.
@@ -121,15 +123,12 @@ class Learner:
 
     def at_home(self) -> "Learner":
         """This learner with no server's algorithm, for a device that trains by itself."""
-        return self.following(replace(self.recipe, algorithm=FedAvg()))
+        return self.following(replace(self.recipe, algorithm=_NO_SERVER))
 
     @property
     def identity(self) -> Hashable:
         """The same for learners that train alike, such as two that `at_home` gave."""
-        recipe = self.recipe
-        algorithm = FedAvg if type(recipe.algorithm) is FedAvg else id(recipe.algorithm)
-        others = (id(each) for each in vars(recipe).values() if each is not recipe.algorithm)
-        return id(self.network), id(self.data), algorithm, *others
+        return tuple(map(id, (self.network, self.data, *vars(self.recipe).values())))
 
     def in_training(self, network: nn.Module) -> nn.Module:
         """Put one of the network's copies into training mode, but for what its author froze."""

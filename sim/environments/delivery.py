@@ -41,10 +41,10 @@ class Networks:
 
         `marks` are the global model's. One number stands for all, where they share model and test.
         """
-        trainer, clients, learner = self.trainer, self.clients, self._learner
+        trainer, clients = self.trainer, self.clients
         if not (self.own and len(marks)):
             return trainer.accuracy_for_each(clients, marks), True
-        has_one = np.isin(clients.device, self.own.device)
+        learner, has_one = self._learner, np.isin(clients.device, self.own.device)
         accuracy, is_sound = np.zeros(len(clients)), True
         if not has_one.all():
             marks = trainer.marks(learner, Weights(self.own.other, self.weights.counters))

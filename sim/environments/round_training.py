@@ -17,15 +17,13 @@ from ...federated.federation import Federation
 from ...federated.global_model import GlobalModel
 from ...federated.metrics import Answers
 from ...federated.personalising import Personalising
-from ...federated.scoring.validation import Validation
-from ...federated.uploads import Uploads
-from ...federated.watchers import Appraisal, Screening
 from ..errors import Warn
 from .base import MarketEnvironment
 from .delivery import Networks
 from .testing import NO_MODEL
 from .timekeeping import Timekeeper
 from .trainer import MARKS, TESTED, Trainer, rows_of_one
+from .watching import Watchers
 
 _STRETCH = 1.5
 """Training is stretched if it takes so many times as long as it usually would."""
@@ -76,7 +74,7 @@ class RoundTraining:
     def measure(self) -> Measurement:
         """Finish the federation, and test it."""
         with self._trainer.with_care(self._effort.devices.device, self._care), one_thread_each():
-            watchers = _Watchers(self._environment, self.federation, self._trainer)
+            watchers = Watchers(self._environment, self.federation, self._trainer)
             personalising = self._personalising()
             progress = self._finish(watchers, personalising)
             if self.federation.rounds and watchers.screening and watchers.screening.is_cut_short:
@@ -144,7 +142,7 @@ class RoundTraining:
         alone = rows_of_one(self.federation.assignment) if self._environment.start is None else None
         return Networks(self._trainer, self._environment.clients, model.weights, own, alone)
 
-    def _finish(self, watchers: "_Watchers", personalising: Personalising | None) -> list[float]:
+    def _finish(self, watchers: Watchers, personalising: Personalising | None) -> list[float]:
         """Returns the accuracy after each communication round, where that is logged."""
         federation, trainer, progress = self.federation, self._trainer, []
         while federation.round < federation.rounds:
@@ -217,65 +215,6 @@ class RoundTraining:
             "figures": dict(zip(task.figures, figures, strict=True)),
             "test_rows": test.telling_rows(marks),
         }
-
-
-class _Watchers:
-    """The detector and the valuation of one federation. They read the same uploads."""
-
-    def __init__(
-        self, environment: MarketEnvironment, federation: Federation, trainer: Trainer
-    ) -> None:
-        self._federation, devices = federation, len(federation.assignment.device)
-        self.screening: Screening | None = None
-        self.appraisal: Appraisal | None = None
-        if not (environment.detector or environment.valuation):
-            return
-        validation, seed = (
-            Validation(federation.learner, trainer.validation),
-            environment.streams.key,
-        )
-        if environment.detector:
-            self.screening = Screening(environment.detector, devices, validation, seed("detector"))
-        if environment.valuation:
-            self.appraisal = Appraisal(
-                environment.valuation, devices, validation, seed("valuation")
-            )
-
-    @property
-    def judged(self) -> bool:
-        """Whether a detector has seen all that it reads."""
-        return bool(self.screening and not self.screening.watching)
-
-    def communicate(self) -> Integers:
-        """Play a communication round. A detector's final verdict drops those that it flags."""
-        screening = self.screening if self.screening and self.screening.watching else None
-        watching = [each for each in (screening, self.appraisal) if each]
-
-        def observe(uploads: Uploads) -> None:
-            for each in watching:
-                each.observe(uploads)
-
-        uploaded = self._federation.communicate(observe if watching else None)
-        if screening and not screening.watching:
-            self._federation.dropped = screening.verdict()[1]
-        return uploaded
-
-    def added_to(self, measured: Measurement, rows: Integers) -> Measurement:
-        """Add what they found of the devices in `rows`. A ruined model gives nobody a value."""
-
-        def for_all(values: np.ndarray) -> np.ndarray:
-            whole = np.zeros(len(measured.score), dtype=values.dtype)
-            whole[rows] = values
-            return whole
-
-        if self.screening:
-            score, flagged = map(for_all, self.screening.verdict())
-            screened = for_all(self.screening.screened)
-            measured = replace(measured, score=score, flagged=flagged, screened=screened)
-        if self.appraisal and not measured.diverged:
-            value, error = for_all(self.appraisal.values), for_all(self.appraisal.errors)
-            measured = replace(measured, value=value, value_error=error)
-        return measured
 
 
 def _rounds_for(sizes: Floats, steps: Floats, trainer: Trainer, warn: Warn) -> int:
