@@ -2,13 +2,14 @@
 
 from .base import MarketError
 from .beliefs import Belief, Evidence
+from .competition.competition import Competition
+from .competition.either import equilibrium
 from .devices.profiles import Profiles
 from .game.actions import Action, Choice
 from .game.options import BEST_RESPONSE, STAY_OUT, Menu, Range
 from .mechanisms import Context, Mechanism
 from .mesa_agents import Device, Server
 from .payoffs import Payoff
-from .solvers.equilibrium import equilibrium
 from .strategies import Outlook, Situation, Strategy
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Action",
     "Belief",
     "Choice",
+    "Competition",
     "Context",
     "Device",
     "Evidence",

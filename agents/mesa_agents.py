@@ -43,17 +43,17 @@ class _Agent(mesa.Agent):
 
     _link: Link | None = None
 
-    def __init__(self, model: mesa.Model, unique_id: int, **settings: Any) -> None:
+    def __init__(self, model: mesa.Model, unique_id: int | None, **settings: Any) -> None:
         self._link = getattr(model, "agent_link", None)
         # A subclass may have set some before it called this.
-        early = {name: each for name, each in vars(self).items() if name != "number"}
+        early = {name: each for name, each in vars(self).items() if name not in ("number", "_name")}
         for name, value in (early | settings).items():
             if self._link and self._link.write(self, name, value):  # pyright: ignore[reportArgumentType]
                 vars(self).pop(name, None)
             else:
                 vars(self)[name] = value
         super().__init__(model)
-        self.unique_id = unique_id
+        self.unique_id = self.unique_id if unique_id is None else unique_id
 
     def __getattr__(self, name: str) -> Any:
         if hasattr(type(self), name):  # a property failed, so let it say why
@@ -76,6 +76,7 @@ class Server(_Agent):
         model: The market whose server it becomes.
         mechanism: A name, a table or an object. By default the one in force.
         value: φ_C. It can only be the scenario's.
+        name: Which of the `[servers]` it becomes.
 
     >>> market = sim.Market("three_devices")
     >>> market.server.mechanism = "local"
@@ -89,11 +90,20 @@ class Server(_Agent):
     value: Value
     """φ_C: what a model of some accuracy is worth to the server."""
 
+    _name = ""
+
     def __init__(
-        self, model: mesa.Model, mechanism: Mechanism | None = None, value: Value | None = None
+        self,
+        model: mesa.Model,
+        mechanism: Mechanism | None = None,
+        value: Value | None = None,
+        *,
+        name: str = "",
     ) -> None:
+        vars(self).update({"_name": name} if name else {})
         given = {"value": value, "mechanism": mechanism}
-        super().__init__(model, 1, **{key: each for key, each in given.items() if each is not None})
+        stated = {key: each for key, each in given.items() if each is not None}
+        super().__init__(model, None if name else 1, **stated)
 
     def post(self, context: Context, truth: Profiles, reports: Profiles) -> Game:
         """Announce the round's terms, which depend on the reports alone."""
@@ -102,6 +112,11 @@ class Server(_Agent):
     def utility(self, accuracy: float, paid: float) -> float:
         """φ_C(A) less what it paid out."""
         return float(self.value(accuracy)) - paid
+
+
+def seat_of(server: Server) -> str:
+    """The name of the server that an agent is, whatever it keeps as its own `name`."""
+    return server._name  # noqa: SLF001
 
 
 class Device(_Agent):
@@ -144,7 +159,10 @@ class Device(_Agent):
 
     @property
     def situation(self) -> Situation:
-        """In `step`: what a strategy would see. Each array has one entry."""
+        """In `step`: what a strategy would see. Each array has one entry.
+
+        Among `[servers]`, it is that at the server of its best response.
+        """
         return self._market.situation(self.number)
 
     def best_response(self) -> float:
@@ -153,10 +171,11 @@ class Device(_Agent):
         return float(situation.game.best_response(situation.others)[0][0])
 
     def best_choice(self) -> Choice:
-        """In `step`: the `Choice` with the highest expected utility, over all its modes."""
+        """In `step`: the `Choice` with the highest expected utility, over modes and servers."""
         situation = self.situation
         best, modes = situation.game.best_choice(situation.others)[0][0], situation.game.truth.modes
-        return Choice(float(best.amount), 0 if modes.is_neutral else modes.names(0)[best.mode])
+        mode = 0 if modes.is_neutral else modes.names(0)[best.mode]
+        return Choice(float(best.amount), mode, server=situation.server)
 
     def choose(self, contribution: float | Choice) -> None:
         """In `step`: give this much, `STAY_OUT`, or make a `Choice`. Else its strategy chooses."""

@@ -24,6 +24,10 @@ class RandomStreams:
         address = f"{self.seed}/{self.round}/{purpose}".encode()
         return int.from_bytes(hashlib.blake2b(address, digest_size=8).digest(), "little") >> 1
 
+    def at(self, server: str) -> "RandomStreams":
+        """Streams of a named server's own."""
+        return RandomStreams(self.key(f"server/{server}"), self.round) if server else self
+
     def uniform(self, purpose: str, devices: Integers) -> Floats:
         """One number strictly between 0 and 1 per device: its output of a SplitMix64 stream."""
         bits = (devices.astype(np.uint64) + 1) * 0x9E3779B97F4A7C15 + self.key(purpose)

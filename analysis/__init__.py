@@ -31,6 +31,7 @@ from .metrics.outcomes import (
     welfare_split,
 )
 from .metrics.ranking import best
+from .metrics.servers import by_server, membership, who_went_where
 from .metrics.stories import by_stretch
 from .plots.conduct import (
     plot_flags,
@@ -55,6 +56,7 @@ from .plots.runs import (
     plot_transitions,
     plot_welfare,
 )
+from .plots.servers import plot_membership, plot_servers, plot_who_went_where
 from .plots.sweeps import plot_comparison, plot_differences, plot_phase_diagram
 from .store.designs import Design, load_design
 from .store.files import FolderError
@@ -71,6 +73,7 @@ __all__ = [
     "accuracy_and_belief",
     "best",
     "by_device",
+    "by_server",
     "by_stretch",
     "contributions_by_group",
     "detection",
@@ -85,6 +88,7 @@ __all__ = [
     "load_sweep",
     "lorenz",
     "measured_regret",
+    "membership",
     "mode_mix",
     "paired_differences",
     "plot_accuracy",
@@ -98,6 +102,7 @@ __all__ = [
     "plot_league",
     "plot_lorenz",
     "plot_measured_regret",
+    "plot_membership",
     "plot_mode_mix",
     "plot_overview",
     "plot_phase_diagram",
@@ -105,12 +110,14 @@ __all__ = [
     "plot_reputations",
     "plot_reward",
     "plot_rounds",
+    "plot_servers",
     "plot_spells",
     "plot_strategy_mix",
     "plot_transitions",
     "plot_trials",
     "plot_values",
     "plot_welfare",
+    "plot_who_went_where",
     "privacy_spent",
     "reputations",
     "reward_correlation",
@@ -123,4 +130,5 @@ __all__ = [
     "upload_times",
     "values_by_group",
     "welfare_split",
+    "who_went_where",
 ]

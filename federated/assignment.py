@@ -42,6 +42,8 @@ class Assignment:
     """With a finite `rho`: the length to which each sample's gradient is cut."""
     sampling: ClientSampling | None = None
     """A device that is absent skips its steps, and later goes on with the batch where it was."""
+    sabotage: np.ndarray | None = None
+    """The variance of the noise that it adds to each parameter of its last upload."""
     at_home: bool = False
     """Whether a device trains by itself, so that no part of the algorithm acts on it."""
 

@@ -9,14 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .algorithms import factors_of, reads_updates
+from .algorithms import defines, factors_of, reads_updates
 from .assignment import Assignment
-from .device_states import HANDED
+from .device_states import HANDED, PERSONAL
 from .engines import Engine, Updates
 from .engines.learner import Learner
 from .engines.threads import one_thread_each
 from .global_model import GlobalModel
 from .local_training import LocalTraining, Task
+from .sabotage import Saboteurs
 from .serving import Serving
 from .uploads import Uploads
 from .weights import Weights
@@ -75,13 +76,18 @@ class Federation:
         is_due = (steps > 0) & self._can_upload & ~self.dropped
         rows, chance = self._present(is_due)
         step, counters = torch.zeros_like(self.weights.values), self.weights.counters
+        saboteurs, factors = self._saboteurs(rows), _NO_ROWS
         with one_thread_each():
             if len(rows):
                 share, factors = self._weights(rows, chance, is_due, steps)
-                combine = self._served if self._serving else self._summed
-                step, counters = combine(self._tasks(rows), share, factors, observe)
+                combine, tasks = self._served if self._serving else self._summed, self._tasks(rows)
+                tasks = saboteurs.tasks(tasks) if saboteurs else tasks
+                step, counters = combine(tasks, share, factors, observe)
             if len(rows) or not is_due.any():  # if all are away, the last step stays the last
                 self.model = self.model.after(step, counters, self.learner.layout.trainable)
+            if saboteurs and not defines(self.learner.recipe.algorithm, "aggregate"):
+                copies = saboteurs.copies(self.weights, factors)
+                self.model = self.model.with_states({PERSONAL: copies})
         self.round += 1
         return rows
 
@@ -89,6 +95,7 @@ class Federation:
     def is_plain(self) -> bool:
         """Whether its step is a weighted sum, of honest devices that always take part openly."""
         has_exceptions = (self.local.forges | self.local.private | self.dropped).any()
+        has_exceptions |= self.assignment.sabotage is not None
         return not (has_exceptions or self.assignment.sampling or self._serving)
 
     def plan_of(self, number: int) -> tuple[np.ndarray, np.ndarray]:
@@ -101,6 +108,13 @@ class Federation:
     @property
     def _hands_out(self) -> bool:
         return HANDED in self.model.of_devices
+
+    def _saboteurs(self, uploading: np.ndarray) -> Saboteurs | None:
+        variance = self.assignment.sabotage
+        if variance is None or self.round + 1 < self.rounds or not variance[uploading].any():
+            return None
+        rows, trainable = uploading[variance[uploading] > 0], self.learner.layout.trainable
+        return Saboteurs(self.assignment, rows, self.seed, trainable)
 
     def _present(self, is_due: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
         """The rows that upload, and the chance that each had to."""

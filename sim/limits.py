@@ -33,6 +33,10 @@ MOST_ENTRANTS = 25
 """In a tournament, which compares every pair of them."""
 MOST_SEATS = 10_000
 """The devices that outside agents play. Each chooses by itself, in Python."""
+MOST_SERVERS = 16
+"""Open at once. Every device weighs each, and each trains."""
+MOST_ENTANGLED = 500
+"""The devices of a market with rivalry or consent, where each weighs its effect on every other."""
 MOST_NAMES = 16
 """Of one real member."""
 MOST_COLLUDERS = 32

@@ -89,9 +89,14 @@ class WithModes(Expectation):
         return self.with_odds(accuracy, 1 / odds) if odds > _SWAMPED else None
 
     def with_odds(self, accuracy: Numbers, factor: Numbers) -> Floats:
-        """An accuracy, with the odds of its gain over a blind guess multiplied by a factor."""
-        gain = np.maximum(accuracy - self.guessing, 0)
-        return accuracy - gain + gain * factor / (1 + gain / (1 - self.guessing) * (factor - 1))
+        """`with_odds`, by this belief's blind guess."""
+        return with_odds(accuracy, factor, self.guessing)
+
+
+def with_odds(accuracy: Numbers, factor: Numbers, guessing: float) -> Floats:
+    """An accuracy, with the odds of its gain over a blind guess multiplied by a factor."""
+    gain = np.maximum(accuracy - guessing, 0)
+    return accuracy - gain + gain * factor / (1 + gain / (1 - guessing) * (factor - 1))
 
 
 def _mean(totals: Totals, name: str) -> Floats:

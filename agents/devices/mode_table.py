@@ -25,6 +25,7 @@ class Mode(Settings):
     latency: float | None = Field(default=None, ge=0, le=1e15)
     care: float = Field(default=1.0, ge=0, le=1)
     forgery: Forgery | None = None
+    sabotage: float = Field(default=0.0, ge=0, le=1e12)
     cost_factor: float = Field(default=1.0, ge=0, le=1e15)
     fixed_cost: float = Field(default=0.0, ge=0, le=1e15)
     worth: float | None = Field(default=None, ge=0, le=1e6)
@@ -37,8 +38,8 @@ class Mode(Settings):
 
     @property
     def cheats(self) -> bool:
-        """Whether it gives less than the server takes it to."""
-        return bool(self.forgery) or self.care < 1
+        """Whether it gives less, or worse, than the server takes it to."""
+        return bool(self.forgery or self.sabotage) or self.care < 1
 
     @property
     def has_time(self) -> bool:
@@ -51,9 +52,8 @@ class Mode(Settings):
 
     def honest(self) -> "Mode":
         """This mode with nothing left out, at the full cost of its samples."""
-        return self.model_copy(
-            update={"care": 1.0, "forgery": None, "cost_factor": 1.0, "worth": None}
-        )
+        plain = {"care": 1.0, "forgery": None, "sabotage": 0.0, "cost_factor": 1.0, "worth": None}
+        return self.model_copy(update=plain)
 
 
 class TrainingVariant(NamedTuple):
@@ -66,17 +66,19 @@ class TrainingVariant(NamedTuple):
     care: float = 1.0
     forgery: str = ""
     chance: float = 1.0
+    sabotage: float = 0.0
 
     @property
     def key(self) -> str:
-        """The variant's name in a checkpoint."""
-        return " ".join(map(str, self))
+        """The variant's name in a checkpoint, and in the random streams of its trials."""
+        return " ".join(map(str, self if self.sabotage else self[:-1]))
 
     def mode(self) -> Mode:
         """A mode that trains this way. The forgery may be the name of a strategy's own."""
         privacy = {"rho": self.rho, "clip": self.clip} if np.isfinite(self.rho) else {}
         rest = {"local_steps": self.local_steps or None, "forgery": self.forgery or None}
-        return Mode(care=self.care, chance=self.chance).model_copy(update=privacy | rest)
+        mode = Mode(care=self.care, chance=self.chance, sabotage=self.sabotage)
+        return mode.model_copy(update=privacy | rest)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +98,7 @@ class ModeTable(Arrays):
     care: Floats
     forgery: np.ndarray
     forges: Booleans
+    sabotage: Floats
     cost_factor: Floats
     fixed_cost: Floats
     worth: Floats
@@ -131,6 +134,7 @@ class ModeTable(Arrays):
             care=care,
             forgery=forgery,
             forges=forges,
+            sabotage=column("sabotage"),
             cost_factor=column("cost_factor"),
             fixed_cost=column("fixed_cost"),
             worth=worth,
@@ -149,7 +153,7 @@ class ModeTable(Arrays):
     def variants(self) -> list[TrainingVariant]:
         """What each mode does to training. Names and costs make no difference to that."""
         steps = np.nan_to_num(self.local_steps)
-        columns = self.rho, self.clip, steps, self.care, self.forgery, self.chance
+        columns = self.rho, self.clip, steps, self.care, self.forgery, self.chance, self.sabotage
         return [
             TrainingVariant(*each)
             for each in zip(*(each.tolist() for each in columns), strict=True)

@@ -1,6 +1,6 @@
 """What a device decides: how much to give, and in which of its modes."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +15,8 @@ class Choice:
     """An `amount`, which may be `STAY_OUT`, in a `mode`: its name, or its number from 0.
 
     Each is one value, or an array with one for each device. Wherever a choice is asked for, a bare
-    amount means the first mode.
+    amount means the first mode. Among `[servers]`, `server` names the one to join. Without a name,
+    the device joins the one at which the amount is worth most to it.
 
     >>> with sim.Market("spot_checks").open_round() as this_round:
     ...     this_round.choose({0: agents.Choice(50, "honest")})
@@ -25,6 +26,7 @@ class Choice:
 
     amount: Numbers
     mode: Numbers = 0
+    server: Numbers = field(default="", kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,16 @@ def mode_numbers(devices: Profiles, given: Any) -> Integers:
             f"device {devices.device[row]}: {unknown('mode', mode[row].item(), known)}"
         )
     return numbers.astype(np.int64)
+
+
+def server_names(given: Any, known: Collection[str], shape: tuple[int, ...]) -> np.ndarray:
+    """A user's names of servers, checked, as an array of a shape. "" stands for any server."""
+    names = np.array(np.asarray(given).tolist())
+    if names.dtype.kind != "U" or names.shape != shape[len(shape) - names.ndim :]:
+        raise MarketError("a server must be a name: one for all devices, or one for each")
+    if strange := set(np.unique(names).tolist()) - {"", *known}:
+        raise MarketError(unknown("server", min(strange), known))
+    return np.broadcast_to(names, shape)
 
 
 def mode_names(devices: Profiles, choice: Floats) -> list[str]:

@@ -87,6 +87,11 @@ class Environment(ABC):
         """`measure` for each effort. An environment may work on several at once."""
         return map(self.measure, efforts)
 
+    @staticmethod
+    def measure_each(pairs: Sequence[tuple[Any, Effort]]) -> Iterator[Measurement]:
+        """`measure` for efforts that each have an environment of this kind, as servers' do."""
+        return (environment.measure(effort) for environment, effort in pairs)
+
 
 @dataclass(frozen=True)
 class Rest:

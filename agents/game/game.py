@@ -186,6 +186,12 @@ class Game(Offer):
         self, claimed: Floats, others: Totals, collected: Floats | None = None
     ) -> Floats:
         """The expected utility of joining. A device that `collected` less knows that it did."""
+        return self.joining(claimed, others, collected)[1]
+
+    def joining(
+        self, claimed: Floats, others: Totals, collected: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """The accuracy that joining is expected to bring, and its worth before any rivalry."""
         belief, truth = self.context.belief, self.truth
         others = belief.completed(others)
 
@@ -214,10 +220,10 @@ class Game(Offer):
         enjoyed = self.enjoyed(given, collected, accuracy)
         utility = self.utility(enjoyed, payment, collected)
         if not truth.modes.foresees_flags:
-            return utility
+            return enjoyed, utility
         punished = self.punished(self.left_with(collected, accuracy), enjoyed, payment)
         loss = utility - self.utility(*punished, collected)
-        return utility - truth.flag_chance * (truth.received(claimed) > 0) * loss
+        return enjoyed, utility - truth.flag_chance * (truth.received(claimed) > 0) * loss
 
     def value(self, choice: Floats, others: Totals) -> Floats:
         """The expected utility of any choices. NaN, which pads menus, is worth −∞."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 from pydantic import model_validator
@@ -17,6 +17,7 @@ from ..beliefs.values import ValueForecast
 from ..devices.participation import expected_duration
 from ..devices.profiles import Profiles
 from ..random_streams import RandomStreams
+from .actions import Actions
 from .observed import Observed
 from .options import STAY_OUT, Options, Range
 
@@ -25,6 +26,24 @@ Terms = Mapping[str, Any]
 Ranges = Mapping[str, Any]
 DEADLINE = "deadline"
 """The one term that the market itself acts on, where it keeps time."""
+
+
+class Competitors(Protocol):
+    """The rest of the market, for a server that looks ahead among other servers or rivals."""
+
+    @property
+    def waits(self) -> bool:
+        """Whether it is another server's turn to revise its terms."""
+        ...
+
+    @property
+    def tick(self) -> float:
+        """The least part by which it can outbid another. 0 allows any value."""
+        ...
+
+    def at_rest(self, game: Any) -> Actions:
+        """What devices give it in a game, or a stack, once none would move."""
+        ...
 
 
 @dataclass(frozen=True)
@@ -61,6 +80,7 @@ class Context:
     """What a flagged device pays. None where flags are not foreseen."""
     time_cost: float = 0.0
     """What the server bears for each simulated second."""
+    competitors: Competitors | None = None
 
     def random(self, purpose: str) -> Floats:
         """One uniform number in (0, 1) per device, fixed by the seed, round and purpose."""

@@ -59,6 +59,11 @@ class Offer:
             raise game.broken("must return true or false for each device from select")
         return replace(game, selected=selected | np.zeros(len(reports), dtype=bool))
 
+    @property
+    def by_server(self) -> Mapping[str, Self]:
+        """Each server's game by its name, which is "" for the one server of most markets."""
+        return {"": self}
+
     def take(self, rows: search.Rows) -> Self:
         """This game, as seen by some of the devices."""
         truth = self.truth.take(rows)

@@ -1,6 +1,6 @@
 """`resolve`: from a game and the devices' actions to all that the round brings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -25,7 +25,7 @@ def resolve(
 
     `scripted` has the forgery that each device's strategy uploads, or "".
     """
-    played, effort = _played(game, actions, scripted)
+    played, effort = as_effort(game, actions, scripted)
     return Outcome(played, effort, environment.measure(effort))
 
 
@@ -33,12 +33,13 @@ def resolve_all(
     game: Game, plays: Sequence[tuple[Actions, np.ndarray]], environment: Environment
 ) -> Iterator["Outcome"]:
     """`resolve` for several pairs of `actions` and `scripted`, which may train as a batch."""
-    played = [_played(game, *each) for each in plays]
+    played = [as_effort(game, *each) for each in plays]
     measurements = environment.measure_all([effort for _, effort in played])
     return (Outcome(*each, measured) for each, measured in zip(played, measurements, strict=True))
 
 
-def _played(game: Game, actions: Actions, scripted: np.ndarray) -> tuple[Game, Effort]:
+def as_effort(game: Game, actions: Actions, scripted: np.ndarray) -> tuple[Game, Effort]:
+    """The game in the modes of some actions, and what an environment must know of those."""
     played = game.in_modes(actions.mode)
     return played, Effort(played.truth, actions.amount, scripted, played.weights)
 
@@ -59,6 +60,16 @@ class Outcome:
     def choice(self) -> Floats:
         """Each device's claim, or `STAY_OUT`."""
         return self.effort.choice
+
+    @property
+    def by_server(self) -> Mapping[str, "Outcome"]:
+        """Each server's outcome, as `Game.by_server` has its game."""
+        return {"": self}
+
+    @property
+    def utility_alone(self) -> Floats:
+        """What each device would have had, had it stayed out."""
+        return self.game.truth.real.utility_alone
 
     @cached_property
     def announced(self) -> Numbers:

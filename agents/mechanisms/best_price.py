@@ -34,7 +34,7 @@ def best_price(mechanism: Mechanism, reports: Profiles, context: Context, is_pla
     if not is_plain:
         return Leader(mechanism, "price", reports, context).best(wider_prices(first), last)
     leader = PriceLeader(mechanism, "price", reports, context.without_values(), True)
-    if context.belief.goes_by_total and np.all(reports.falls_back):
+    if context.belief.goes_by_total and np.all(reports.falls_back) and not context.competitors:
         return leader.best(first, last, partial(_ceilings, context))
     return leader.best(
         wider_prices(first, _SCAN),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base import Floats
-from ..game.actions import Choice
+from ..game.actions import Actions
 from ..game.game import Game
 from ..game.settlement import below
 from .best_responses import expectations
@@ -29,7 +29,7 @@ def critical_discount(game: Game, choice: Floats) -> CriticalDiscount | None:
     discount factor δ it holds back if rest ≥ (1 − δ)·deviation + δ·equilibrium, so it needs
     δ ≥ (deviation − rest) / (deviation − equilibrium). No δ will do if the equilibrium is no worse.
     """
-    if (end := equilibrium(game, Choice(choice, game.mode))) is None:
+    if (end := equilibrium(game, Actions(choice, game.mode))) is None:
         return None
     rest, regret = _expected(game, choice)
     punished = _expected(game.in_modes(end.mode), end.amount)[0]

@@ -1,47 +1,22 @@
 """The equilibrium at which best responses, taken one at a time, come to rest."""
 
 from dataclasses import replace
-from typing import overload
 
 import numpy as np
 
 from .. import search
-from ..base import Booleans, Floats, Integers, MarketError, Totals
-from ..game.actions import Actions, Choice, as_choice, mode_numbers
+from ..base import Booleans, Integers, Totals
+from ..game.actions import Actions
 from ..game.game import Game
 from .gauss_seidel import batched_gauss_seidel
 
-_MOST_PASSES = 60
+MOST_PASSES = 60
 
 
-@overload
-def equilibrium(game: Game, start: Choice) -> Choice | None: ...
-@overload
-def equilibrium(game: Game, start: Floats | float) -> Floats | None: ...
-def equilibrium(game: Game, start: Choice | Floats | float) -> Choice | Floats | None:
-    """Choices from which no device would move, or None if 60 passes do not reach any.
-
-    The devices best-respond in the order of their numbers, pass after pass. A game can have
-    several equilibria, and the start decides which is found. Ties break as in `Game.best_choice`.
-
-    Args:
-        game: The round's game, with all its devices.
-        start: Amounts, or a `Choice`: one for all devices, or an array [devices]. A `Choice` gets a
-            `Choice` back, with the modes.
-
-    >>> game = sim.Market("three_devices").open_round().game
-    >>> agents.equilibrium(game, 0).tolist()
-    [0.0, 0.0, 400.0]
-    """
-    count, wish = len(game.truth), as_choice(start)
-    wishes = np.asarray(wish.amount, dtype=np.float64)
-    if wishes.shape not in ((), (count,)) or not np.isfinite(wishes).all():
-        raise MarketError(f"start must be one number, or one for each of the {count} devices")
-    first = game.allowed(Actions(wishes + np.zeros(count), mode_numbers(game.truth, wish.mode)))
-    choice, at_rest = equilibria(game, first[None], search.grid_size(count))
-    if not at_rest[0]:
-        return None
-    return choice[0] if isinstance(start, Choice) else choice.amount[0]
+def equilibrium(game: Game, start: Actions) -> Actions | None:
+    """Choices from which no device would move, or None if 60 passes from a start reach none."""
+    choice, at_rest = equilibria(game, game.allowed(start)[None], search.grid_size(len(game.truth)))
+    return choice[0] if at_rest[0] else None
 
 
 def equilibria(
@@ -56,7 +31,7 @@ def equilibria(
     markets, count = start.amount.shape
     game, choice, moving = replace(game, scan=points), start.copy(), np.arange(markets)
     _require_finite_totals(game, choice)
-    passes = np.full(markets, _MOST_PASSES + 1)  # the last can only show that nobody moves
+    passes = np.full(markets, MOST_PASSES + 1)  # the last can only show that nobody moves
     at_rest, done, first_seen = np.zeros(markets, dtype=bool), 0, {}
     while len(moving):
         rows, before = moving[:, None] * count + np.arange(count), choice[moving]

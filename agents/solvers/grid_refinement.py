@@ -77,19 +77,28 @@ def best_value(
     at_once: int,
     incumbent: float | None,
     beyond: Beyond | None = None,
+    tick: float = 0.0,
 ) -> float:
     """Try the `first` values, then split the gaps that could hide better, about `at_once` a time.
 
     A tie goes to the `incumbent`, so that a market at rest stays so, and then to the lowest value.
     With `beyond`, the first values are tried in rising order until no higher one can win.
+    With a `tick`, values above 0 are powers of 1 + `tick`, or the ends of the first ones' range.
     """
+    low, high = first.min(), first.max()
+
+    def on_ticks(values: Floats) -> Floats:
+        powers = np.rint(np.log(np.where(values > 0, values, 1)) / np.log1p(tick))
+        return np.where(values > 0, np.clip((1 + tick) ** powers, low, high), values)
 
     def in_promising_gaps(known: Evaluations) -> Floats:
         gaps = _promising(known, ceilings(known))
         count = max(at_once // max(len(gaps), 1), 1)
-        return _inside(known.value[gaps], known.value[gaps + 1], count)
+        inside = _inside(known.value[gaps], known.value[gaps + 1], count)
+        return np.setdiff1d(on_ticks(inside), known.value) if tick else inside
 
-    if incumbent is not None and first.min() <= incumbent <= first.max():
+    first = on_ticks(first) if tick else first
+    if incumbent is not None and low <= incumbent <= high:
         first = np.append(first, incumbent)
     first = np.unique(first)
     step = max(at_once, _LEAST_STEP) if beyond else len(first)

@@ -163,8 +163,8 @@ class _Tries:
             self._try(self._amounts[None])
             return self._amounts, self._utility
         options, shape = self._own.options, (-1, *self._places.shape)
-        grid = _grid(options, depth.points).reshape(shape)
-        if len(every := _every_choice(options, depth.all_within, self._members)):
+        grid = some_choices(options, depth.points).reshape(shape)
+        if len(every := every_choice(options, depth.all_within, self._members)):
             every, members = every.reshape(shape), np.arange(self._members)
             picks = np.indices([len(every)] * self._members).reshape(self._members, -1).T
             self._try(self._amounts[None], every[picks, :, members].swapaxes(1, 2))
@@ -233,7 +233,7 @@ class _Tries:
         return self._posts.again(self._which.repeat(tries)).game(lied.context, truth, reports)
 
 
-def _grid(options: Range | Menu, points: int) -> Floats:
+def some_choices(options: Range | Menu, points: int) -> Floats:
     """Choices [choices, devices]: staying out, and a menu's items or a spread over a range."""
     if isinstance(options, Menu):
         amounts = options.items[np.unique(np.linspace(0, len(options.items) - 1, 64).astype(int))]
@@ -244,7 +244,7 @@ def _grid(options: Range | Menu, points: int) -> Floats:
     return np.vstack([np.full_like(amounts[0], STAY_OUT), np.nan_to_num(amounts, nan=STAY_OUT)])
 
 
-def _every_choice(options: Range | Menu, most: int, members: int) -> Floats:
+def every_choice(options: Range | Menu, most: int, members: int) -> Floats:
     """All the choices [choices, devices], or none if a group has over `most` combinations."""
     if isinstance(options, Menu):
         count = len(options.items)

@@ -82,6 +82,9 @@ class Leader:
 
         `spent` gives what each value costs the server, where a higher one never costs less.
         """
+        competitors = self.context.competitors
+        if competitors and competitors.waits and incumbent is not None:
+            return float(np.clip(incumbent, first.min(), first.max()))
         at_once, tried = batch_size(self.reports) if self.is_batched else 1, 0
 
         def evaluate(values: Floats) -> Evaluations:
@@ -92,7 +95,8 @@ class Leader:
 
         most = float(self.context.server_value(_ACCURACIES).max())
         beyond = spent and (lambda known: most - float(spent(known)[-1]))
-        return best_value(evaluate, first, ceilings, at_once, incumbent, beyond)
+        tick = competitors.tick if competitors else 0.0
+        return best_value(evaluate, first, ceilings, at_once, incumbent, beyond, tick)
 
     def evaluate(self, values: Floats) -> Evaluations:
         """What the server expects of each value, if all are honest and train as believed."""
@@ -122,6 +126,8 @@ class Leader:
             yield some, Posts(posted, np.arange(len(some))).game(context, copies, copies)
 
     def _at_rest(self, game: Game) -> Actions:
+        if self.context.competitors:
+            return self.context.competitors.at_rest(game)
         start = game.allowed(self._start[game.truth.row]).reshape(-1, len(self.reports))
         slack = _SLACK if self.is_batched and len(self.reports) > _MANY_DEVICES else None
         return equilibria(game, start, POINTS, slack)[0].reshape(-1)

@@ -9,6 +9,9 @@ from ..game.game import Game
 from ..game.options import STAY_OUT
 from .base import Situation, Strategy
 
+_CURIOSITY = 1e300
+"""The appeal of a server at which it explores is above any estimate."""
+
 
 class Bandit(Strategy):
     """Tries each point of an even grid once, and then mostly takes the best so far.
@@ -25,10 +28,13 @@ class Bandit(Strategy):
     recency: float = Field(default=0.1, ge=0, le=1)
 
     def choose(self, situation: Situation) -> Numbers:
-        return self._pull(situation, 1).amount
+        return self._pull(situation, 1)[0].amount
 
     def decide(self, situation: Situation) -> Choice:
-        return self._pull(situation, situation.game.most_modes)
+        return self._pull(situation, situation.game.most_modes)[0]
+
+    def appeal(self, situation: Situation, choice: Choice) -> Numbers:
+        return self._pull(situation, situation.game.most_modes)[1]
 
     def learn(self, situation: Situation, choice: Floats, utility: Floats) -> None:
         played = situation.game.mode
@@ -40,8 +46,8 @@ class Bandit(Strategy):
             estimate = estimate + weight * (utility - estimate)
             situation.memory.set(_name(mode), np.stack([pulls, estimate]))
 
-    def _pull(self, situation: Situation, modes: int) -> Actions:
-        """Among the first so many modes."""
+    def _pull(self, situation: Situation, modes: int) -> tuple[Actions, Floats]:
+        """An arm among the first so many modes, and its appeal."""
         games, has = zip(*situation.game.each_mode()[:modes], strict=True)
         grid = np.where(
             np.repeat(has, self.arms, axis=0), np.vstack([*map(self._arms, games)]), np.nan
@@ -58,7 +64,9 @@ class Bandit(Strategy):
         random = (places >= situation.random("arm") * places[-1]).argmax(axis=0)
         arm = np.where(explores, random, np.where(offered, estimate, -np.inf).argmax(axis=0))
         amount = np.nan_to_num(grid[arm, np.arange(len(arm))], nan=STAY_OUT)
-        return Actions.of(amount, arm // self.arms)
+        curiosity = _CURIOSITY * situation.random("server")
+        appeal = np.where(explores, curiosity, estimate[arm, np.arange(len(arm))])
+        return Actions.of(amount, arm // self.arms), appeal
 
     def _arms(self, game: Game) -> Floats:
         """[arms, devices], padded with NaN. A longer menu is thinned evenly."""

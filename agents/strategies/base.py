@@ -1,8 +1,8 @@
 """What a strategy is: a choice for any set of devices, given what they can see."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -66,6 +66,10 @@ class Situation:
     peers_least: Floats | None = None
     """Only in `learn`: the least that the server counted for another joined device, among those
     that gave less than their capacity. Infinity if none did."""
+    server: str = ""
+    """Among `[servers]`: the one whose terms and totals these are."""
+    by_server: Mapping[str, "Situation"] = field(default_factory=dict, repr=False)
+    """Among `[servers]`, in a `Device`'s turn: what it sees at each."""
 
     def random(self, purpose: str) -> Floats:
         """One uniform number in (0, 1) per device, fixed by the seed, round and purpose."""
@@ -101,6 +105,8 @@ class Outlook:
 
     Each device tries its plans by itself, from this round on, on beliefs. The server and the
     others react. With a `principal`, a utility is that of all the principal's devices."""
+    server: str = ""
+    """Among `[servers]`: the one whose terms these are, at which the devices would now do best."""
 
 
 class Strategy(Settings):
@@ -126,6 +132,16 @@ class Strategy(Settings):
     def decide(self, situation: Situation) -> Choice:
         """What is called in the place of `choose` where a market has modes."""
         return as_choice(self.choose(situation))
+
+    def appeal(self, situation: Situation, choice: Choice) -> Numbers:
+        """Among `[servers]`: how much each device wants the choice that it made for this one.
+
+        A device chooses for every server, and joins where this is highest. By default it is the
+        expected utility.
+        """
+        collected = 0 * choice.amount if self.forges() else None
+        game, claimed = situation.game.in_modes(choice.mode), np.maximum(choice.amount, 0)
+        return game.joining_utility(claimed, situation.others, collected)
 
     def learn(self, situation: Situation, choice: Floats, utility: Floats) -> None:
         """Update `situation.memory` after settlement. `situation.game.mode` has the modes."""

@@ -1,6 +1,7 @@
 """Strategies that work out what each choice is worth."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -50,6 +51,9 @@ class FictitiousPlay(Strategy):
     def decide(self, situation: Situation) -> Choice:
         return situation.game.best_choice(self._believed(situation))[0]
 
+    def appeal(self, situation: Situation, choice: Choice) -> Numbers:
+        return super().appeal(replace(situation, others=self._believed(situation)), choice)
+
     def _believed(self, situation: Situation) -> Totals:
         return {
             name: np.where(rounds > 0, total / np.maximum(rounds, 1), situation.others[name])
@@ -90,17 +94,43 @@ class Logit(Strategy):
     def decide(self, situation: Situation) -> Choice:
         return self._drawn(situation, situation.game.most_modes)
 
+    def appeal(self, situation: Situation, choice: Choice) -> Numbers:
+        """With Gumbel's noise on the log of its weights, all servers' grids are drawn as one."""
+        appeal = -self.temperature * np.log(-np.log(situation.random("server")))
+        for rows, _, values in self._weighed(situation, situation.game.most_modes):
+            appeal[rows] += values.max(axis=0) + self.temperature * np.log(self._sums(values)[-1])
+        return appeal
+
     def _drawn(self, situation: Situation, modes: int) -> Actions:
         """Among the first so many modes."""
-        game, draws = situation.game, situation.random("logit")
-        size, drawn = max(_MOST_LOGIT_VALUES // (self.points * modes), 1), Actions.of(0 * draws)
-        for rows in (slice(start, start + size) for start in range(0, len(draws), size)):
-            in_modes = game.take(rows).each_mode()[:modes]
-            drawn[rows] = self._draw(in_modes, take_totals(situation.others, rows), draws[rows])
+        draws = situation.random("logit")
+        drawn = Actions.of(0 * draws)
+        for rows, grids, values in self._weighed(situation, modes):
+            weights = self._sums(values)
+            point = (weights >= draws[rows] * weights[-1]).argmax(axis=0)
+            amount = np.nan_to_num(np.vstack(grids)[point, np.arange(len(point))], nan=STAY_OUT)
+            mode = np.repeat(range(len(grids)), list(map(len, grids)))[point]
+            drawn[rows] = Actions.of(amount, mode)
         return drawn
 
-    def _draw(self, modes: list[tuple[Game, Booleans]], others: Totals, draws: Floats) -> Actions:
-        grids, joins = [], np.zeros(len(draws), dtype=bool)
+    def _sums(self, values: Floats) -> Floats:
+        """The running sums of the weights, of which the largest is 1."""
+        with np.errstate(over="ignore"):
+            return np.exp((values - values.max(axis=0)) / self.temperature).cumsum(axis=0)
+
+    def _weighed(
+        self, situation: Situation, modes: int
+    ) -> Iterator[tuple[slice, list[Floats], Floats]]:
+        """A few rows at a time, with their grid in each mode and all the points' utilities."""
+        game, size = situation.game, max(_MOST_LOGIT_VALUES // (self.points * modes), 1)
+        for rows in (slice(start, start + size) for start in range(0, len(game.truth), size)):
+            in_modes = game.take(rows).each_mode()[:modes]
+            yield rows, *self._points(in_modes, take_totals(situation.others, rows))
+
+    def _points(
+        self, modes: list[tuple[Game, Booleans]], others: Totals
+    ) -> tuple[list[Floats], Floats]:
+        grids, joins = [], np.zeros_like(modes[0][1])
         for game, has_it in modes:
             best = game.best_response(others)[0]
             grids.append(np.where(has_it, self._grid(game, best), np.nan))
@@ -110,12 +140,7 @@ class Logit(Strategy):
         is_listed = (grids[0] < 0).any(axis=0)  # a menu may hold it already
         grids[-1] = np.vstack([grids[-1], np.where(joins | is_listed, np.nan, STAY_OUT)])
         values = [game.value(grid, others) for (game, _), grid in zip(modes, grids, strict=True)]
-        values = np.maximum(np.vstack(values), -1e300)
-        with np.errstate(over="ignore"):
-            weights = np.exp((values - values.max(axis=0)) / self.temperature).cumsum(axis=0)
-        drawn = (weights >= draws * weights[-1]).argmax(axis=0)
-        amount = np.nan_to_num(np.vstack(grids)[drawn, np.arange(len(draws))], nan=STAY_OUT)
-        return Actions.of(amount, np.repeat(range(len(grids)), list(map(len, grids)))[drawn])
+        return grids, np.maximum(np.vstack(values), -1e300)
 
     def _grid(self, game: Game, best: Floats) -> Floats:
         grid, devices = game.options.grid(self.points, self.maximum), np.arange(len(best))

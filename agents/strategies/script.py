@@ -1,6 +1,7 @@
 """Following a list of actions."""
 
 from bisect import bisect_right
+from collections.abc import Collection
 from itertools import accumulate
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -10,7 +11,7 @@ from typing_extensions import TypedDict
 
 from ..base import Floats, unknown
 from ..devices.profiles import REPORTED, Profiles
-from ..game.actions import Action, mode_numbers
+from ..game.actions import Action, mode_numbers, server_names
 from ..game.options import BEST_RESPONSE, STAY_OUT, UNLIMITED
 from .base import Outlook
 from .rational import BestResponse
@@ -30,6 +31,7 @@ class Step(TypedDict, total=False):
 
     contribution: _Amount | Annotated[list[_Amount], Field(min_length=1)]
     mode: str | Annotated[list[str], Field(min_length=1)]
+    server: str
     reports: dict[str, _Factor | Annotated[list[_Factor], Field(min_length=1)]]
     newcomer: StrictBool
     rounds: Annotated[StrictInt, Field(ge=1)]
@@ -66,7 +68,7 @@ class Script(BestResponse):
         """What some devices do, each after so many rounds of the script."""
         amount, mode = np.empty(len(truth)), np.zeros(len(truth), dtype=np.int64)
         reports = {key: np.full(len(truth), np.nan) for key in REPORTED}
-        newcomer = np.zeros(len(truth), dtype=bool)
+        newcomer, server = np.zeros(len(truth), dtype=bool), np.full(len(truth), "", dtype=object)
         for rounds in np.unique(played).tolist():
             step, is_new = self._step_after(int(rounds))
             own = truth.take(rows := np.flatnonzero(played == rounds))
@@ -76,12 +78,14 @@ class Script(BestResponse):
             for key, factor in step.get("reports", {}).items():
                 reports[key][rows] = _by_name(own, factor)
             newcomer[rows] = is_new and step.get("newcomer", False)
-        return Action(amount, mode, reports, newcomer)
+            server[rows] = step.get("server", "")
+        return Action(amount, mode, reports, newcomer, server=server)
 
-    def check(self, truth: Profiles) -> None:
-        """Raise `ValueError` if some step does not suit these devices."""
+    def check(self, truth: Profiles, servers: Collection[str]) -> None:
+        """Raise `ValueError` if some step does not suit these devices, in a run with `servers`."""
         for rounds in accumulate((each.get("rounds", 1) for each in self.actions[:-1]), initial=0):
-            self.action(truth, np.full(len(truth), rounds))
+            action = self.action(truth, np.full(len(truth), rounds))
+            server_names(action.server, servers, (len(truth),))
 
     def _step_after(self, rounds: int) -> tuple[Step, bool]:
         """The entry that is due after so many rounds, and whether it begins now."""

@@ -14,7 +14,7 @@ from .devices import measured_regret, modes_in
 from .dynamics import watched_uploads
 from .words import amount, counted, decimals, device_in_words, listing
 
-_COLUMNS = ("name", "mode", "epsilon", "value", "reputation", "dropped_uploads")
+_COLUMNS = ("name", "mode", "epsilon", "value", "reputation", "dropped_uploads", "rivalry_cost")
 
 
 def conduct_findings(run: Run) -> Iterator[str]:
@@ -28,6 +28,7 @@ def conduct_findings(run: Run) -> Iterator[str]:
         yield from _on_modes(rows)
         yield from _on_groups(rows[rows["claimed"] > 0], "value", "value of an upload")
         yield from _on_groups(rows, "reputation", "reputation")
+        yield from _on_groups(rows, "rivalry_cost", "cost of rivals' accuracy")
     yield from _on_principals(run)
     yield from _on_promises(run)
     yield from _on_measured_regret(run)

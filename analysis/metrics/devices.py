@@ -18,7 +18,14 @@ from .dynamics import watched_uploads
 
 Question = Callable[[Run | Sweep], pd.DataFrame]
 _MEANS = ("joined", "claimed", "contribution", "accuracy", "payment", "utility", "utility_alone")
-_OPTIONAL_MEANS = ("flagged", "value", "reputation", "upload_time", "dropped_uploads")
+_OPTIONAL_MEANS = (
+    "flagged",
+    "value",
+    "reputation",
+    "upload_time",
+    "dropped_uploads",
+    "rivalry_cost",
+)
 _BY_GROUP = ["round", "group"]
 _GAINS = ["device", "choice", "mode", "deviation", "deviation_mode", "gain", "low", "high"]
 
@@ -46,7 +53,7 @@ def needs(column: str, feature: str) -> Callable[[Callable[[Run], pd.DataFrame]]
 def by_device(run: Run) -> pd.DataFrame:
     """One row per logged `device`, with its `name`, its `group` and its means over the `window`.
 
-    `strategy`, and where logged `mode` and `epsilon`, are those of its last round.
+    `strategy`, and where logged `server`, `mode` and `epsilon`, are those of its last round.
 
     Args:
         run: A run, or a sweep, whose runs' answers are stacked.
@@ -55,7 +62,11 @@ def by_device(run: Run) -> pd.DataFrame:
     [0.0, 0.0, 400.0]
     """
     means = [*_MEANS, "regret", *(each for each in _OPTIONAL_MEANS if logs(run, each))]
-    latest = ["group", "strategy", *(each for each in ("mode", "epsilon") if logs(run, each))]
+    latest = [
+        "group",
+        "strategy",
+        *(each for each in ("server", "mode", "epsilon") if logs(run, each)),
+    ]
     rows = run.read_agents([*latest, *means], run.window)
     rows = rows.astype(dict.fromkeys(means, float)).groupby("device")
     table = rows[latest].last().join(rows[means].mean()).reset_index()
@@ -195,6 +206,7 @@ def measured_regret(run: Run) -> pd.DataFrame:
 
     One row per tried `device`, with its `name`, its `choice` and `mode`, its best `deviation` and
     `deviation_mode`, and the `gain` from that. All intervals, `low` to `high`, hold at once at 95%.
+    Among `[servers]`, it also has `server` and `deviation_server`.
 
     Args:
         run: A run, or a sweep, whose runs' answers are stacked.
@@ -208,7 +220,8 @@ def measured_regret(run: Run) -> pd.DataFrame:
     [0, 1]
     """
     gains = (read_regret(run) or {}).get("gains", ())
-    table = pd.DataFrame(list(gains), columns=_GAINS)
+    where = ["server", "deviation_server"] if "servers" in run.scenario else []
+    table = pd.DataFrame(list(gains), columns=[*_GAINS, *where])
     return _with_names(table, device_names(run, run.window[-1:]) if gains else {})
 
 

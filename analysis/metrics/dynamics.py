@@ -158,18 +158,26 @@ def detection(run: Run) -> pd.DataFrame:
 
 def watched_uploads(run: Run, rounds: Iterable[int] | None = None) -> pd.DataFrame:
     """By `round` and `device`, whether each claim under a detector was `forged` and `flagged`."""
+    watching = _watching(run, run.rounds["round"].tolist() if rounds is None else list(rounds))
+    columns = ["claimed", "contribution", *(["flagged"] if len(watching) else []), *watching]
+    rows = run.read_agents(columns, watching["round"].tolist()).merge(watching)
+    rows = rows[rows["claimed"] > 0].assign(forged=lambda table: table["contribution"] == 0)
+    uploads = rows.reindex(columns=["round", "device", "forged", "flagged"])
+    return uploads.astype({"forged": bool, "flagged": bool})
+
+
+def _watching(run: Run, numbers: list[int]) -> pd.DataFrame:
+    """The `round`, and among `[servers]` the `server`, wherever a detector was at work."""
+    if "servers" in run.scenario:
+        rows = run.servers
+        return rows.loc[rows["round"].isin(numbers) & (rows["detector"] != ""), ["round", "server"]]
     changes = {0: run.scenario.get("detector", "none")} | {
         event["round"]: event["detector"]
         for event in run.scenario.get("events", [])
         if "detector" in event
     }
-    numbers = run.rounds["round"].tolist() if rounds is None else rounds
     watched = [n for n in numbers if changes[max(at for at in changes if at <= n)] != "none"]
-    columns = ["claimed", "contribution", "flagged"] if watched else ["claimed", "contribution"]
-    rows = run.read_agents(columns, watched)
-    rows = rows[rows["claimed"] > 0].assign(forged=lambda table: table["contribution"] == 0)
-    uploads = rows.reindex(columns=["round", "device", "forged", "flagged"])
-    return uploads.astype({"forged": bool, "flagged": bool})
+    return pd.DataFrame({"round": watched}, dtype="int64")
 
 
 def _consecutive(run: Run, column: str) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from ..store.sweeps import Sweep
 from .conduct import conduct_findings
 from .coverage import coverage_in_words
 from .measures import buys_updates, has_collapsed, score_name
+from .servers import server_findings
 from .stories import story_of
 from .sweep_findings import sweep_findings
 from .words import amount, counted, decimals
@@ -73,6 +74,8 @@ def what_happened(run: Run) -> Iterator[str]:
             f"At the end, {shirkers:.0%} of the devices shirked, but {gainers} gained by it, which "
             "is what counts as free-riding."
         )
+    if "servers" in run.scenario:
+        yield from server_findings(run)
     yield from conduct_findings(run)
     if result["below_alone_share"] > 0:
         loss = result.get("loss_below_alone", 0)

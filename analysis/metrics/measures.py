@@ -9,7 +9,7 @@ import pandas as pd
 from ..store.runs import Run
 from ..store.sweeps import Sweep
 
-_MODEL_ERROR = "model_error"
+MODEL_ERROR = "model_error"
 """The column that markets for updates log, and no others."""
 DATA_ERRORS = {
     name: f"{name}_data_error"
@@ -23,6 +23,7 @@ _SHARES = ("share", "accuracy", "survival", "flagged", "participation", "belief_
 """How the names of columns from 0 to 1 end."""
 _GAINS = (
     "exploitability",
+    "breakaway_gain",
     *(f"max_{it}_gain" for it in ("misreport", "group", "names", "split", "copy", "plan")),
 )
 _COUNTS = (
@@ -30,7 +31,7 @@ _COUNTS = (
     *("devices", "participants", "total_contribution", "total_claimed", "contribution", "claimed"),
     *("regretful", "loss_below_alone", *DATA_ERRORS.values()),
     *("charged", "at_capacity", "max_regret", "total_regret", "measured_regret", "epsilon"),
-    *("duration", "cost_of_time", "dropped_uploads", "communication_rounds", _MODEL_ERROR),
+    *("duration", "cost_of_time", "dropped_uploads", "communication_rounds", MODEL_ERROR),
     *("loss", "rmse"),
 )
 _UNWANTED = (
@@ -38,12 +39,13 @@ _UNWANTED = (
     *("free_rider_share", "shirker_share", "forged_share", "below_alone_share", "diverged"),
     *("expected_below_alone_share", "max_regret", "total_regret", "payments", "collapsed"),
     *("duration", "cost_of_time", "dropped_uploads", "belief_error", "own_belief_error"),
-    *(_MODEL_ERROR, "server_cost", "regretful", "loss_below_alone", "loss", "rmse"),
+    *(MODEL_ERROR, "server_cost", "regretful", "loss_below_alone", "loss", "rmse"),
 )
 
 
 def possible_range(column: str, is_difference: bool = False) -> tuple[float, float]:
     """The least and the most that a column can hold, or a difference between two of its values."""
+    column = column.rpartition(".")[2]  # a server's is as the market's
     if column.endswith(_SHARES) or column in ("collapsed", "diverged"):
         return -1 if is_difference else 0, 1
     return 0 if column in _COUNTS and not is_difference else -math.inf, math.inf
@@ -56,7 +58,7 @@ def is_share(column: str) -> bool:
 
 def less_is_better(column: str) -> bool:
     """Whether a column of a sweep's summary is a cost, an error or a fault."""
-    return column in _UNWANTED
+    return column.rpartition(".")[2] in _UNWANTED
 
 
 def headline_measures(outcome: str = "accuracy") -> tuple[str, ...]:
@@ -66,7 +68,7 @@ def headline_measures(outcome: str = "accuracy") -> tuple[str, ...]:
 
 def buys_updates(results: Run | Sweep) -> bool:
     """Whether contributions are local updates."""
-    return _MODEL_ERROR in _columns(results)
+    return MODEL_ERROR in _columns(results)
 
 
 def contribution_unit(results: Run | Sweep) -> str:
@@ -81,7 +83,7 @@ def outcome_column(results: Run | Sweep) -> str:
 
 def outcome_among(columns: Container[str], trained: bool) -> str:
     """`accuracy`, or `model_error` in a market for updates that trains nothing."""
-    return _MODEL_ERROR if _MODEL_ERROR in columns and not trained else "accuracy"
+    return MODEL_ERROR if MODEL_ERROR in columns and not trained else "accuracy"
 
 
 def mixes_scores(results: object) -> bool:
@@ -112,26 +114,26 @@ def comparable(sweep: Sweep) -> pd.DataFrame:
     runs = sweep.finished
     if not buys_updates(sweep) or "training" in sweep.scenario:
         return runs
-    made_no_model = runs[_MODEL_ERROR].notna() & (runs["accuracy"] == 0)
+    made_no_model = runs[MODEL_ERROR].notna() & (runs["accuracy"] == 0)
     return runs.assign(accuracy=runs["accuracy"].mask(made_no_model))
 
 
 def mixes_units(sweep: Sweep) -> bool:
     """Whether some cells buy samples and others updates."""
-    return buys_updates(sweep) and bool(sweep.finished[_MODEL_ERROR].isna().any())
+    return buys_updates(sweep) and bool(sweep.finished[MODEL_ERROR].isna().any())
 
 
 def collapsed_runs(runs: pd.DataFrame) -> pd.Series:
     """For each row of a sweep's summary, whether its run made no model."""
     if "collapsed" in runs:
         return runs["collapsed"] == 1
-    return runs["total_contribution" if _MODEL_ERROR in runs else "accuracy"] == 0  # format 1
+    return runs["total_contribution" if MODEL_ERROR in runs else "accuracy"] == 0  # format 1
 
 
 def has_collapsed(run: Run) -> bool:
     """Whether more than half of the window's rounds made no model at all."""
     rows = run.rounds.tail(len(run.window))
-    made = rows["total_contribution" if outcome_column(run) == _MODEL_ERROR else "accuracy"]
+    made = rows["total_contribution" if outcome_column(run) == MODEL_ERROR else "accuracy"]
     return bool((made == 0).mean() > 0.5)
 
 

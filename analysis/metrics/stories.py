@@ -7,6 +7,7 @@ from ..store.runs import Run, stretches_of
 from ..store.stretches import last_quarter, spoken_rounds
 from ..store.sweeps import per_run
 from .measures import contribution_unit, outcome_column
+from .servers import servers_in_words
 from .words import amount, decimals, in_words
 
 _LARGE_MOVE = 0.1
@@ -35,19 +36,22 @@ def by_stretch(run: Run) -> pd.DataFrame:
 
 
 def story_of(run: Run, rows: pd.DataFrame) -> str:
-    """One stretch of the run, in two lines."""
+    """One stretch of the run, in two lines, and one for each of any `[servers]`."""
     first, end = rows.iloc[0], last_quarter(rows).mean(numeric_only=True)
     outcome, when = outcome_column(run), spoken_rounds(first["round"], rows["round"].iloc[-1])
     digits = decimals(rows[outcome], 3)
     alone = end.get("device_utility_alone", np.nan)
+    servers = list(servers_in_words(run, rows)) if "servers" in run.scenario else []
+    among, s = (", over all members,", "s") if len(servers) > 1 else ("", "")
     return (
         f"{when.capitalize()}, {first['mechanism']}: "
         f"free-riding {_course(rows, 'free_rider_share', '.0%')}, and "
-        f"{in_words(outcome, run)} {_course(rows, outcome, digits)}.\n"
+        f"{in_words(outcome, run)}{among} {_course(rows, outcome, digits)}.\n"
         f"  {amount(end['participants'])} of {amount(end['devices'])} devices joined and gave "
-        f"{amount(end['total_contribution'])} {contribution_unit(run)}. Utility: server "
+        f"{amount(end['total_contribution'])} {contribution_unit(run)}. Utility: server{s} "
         f"{amount(end['server_utility'])}, devices {amount(end['device_utility'])}"
         + (f", who alone would have {amount(alone)}." if alone > 0 else ".")
+        + "".join(f"\n  {line}" for line in servers)
     )
 
 

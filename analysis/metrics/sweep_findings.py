@@ -33,7 +33,7 @@ def sweep_findings(sweep: Sweep) -> list[str]:
     cells, seeds = list(runs.groupby("cell", sort=False)), sweep.summary["seed"].nunique()
     for cell, own in cells[:_MOST_CELLS]:
         short = f" ({len(own)} of {seeds} seeds)" if len(own) < seeds else ""
-        lines.append(f"{cell}{short}: {_cell(own, sweep)}.")
+        lines.append(f"{cell}{short}: {_cell(own, sweep)}.{''.join(_servers(own, sweep))}")
     if len(cells) > _MOST_CELLS:
         lines.append(f"The summary has {len(cells) - _MOST_CELLS} more cells.")
     lines.append(method_in_words(sweep))
@@ -141,6 +141,16 @@ def _cell(runs: pd.DataFrame, sweep: Sweep) -> str:
         f"{amount(runs[outcome].mean())}. "
         f"Without them: {_figures(runs.loc[~collapsed], measures, sweep)}"
     )
+
+
+def _servers(runs: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
+    """A line for each of a cell's `[servers]`, whose own terms are in no column of the market's."""
+    figures = [each.split(".") for each in runs.dropna(axis=1, how="all") if each.count(".") == 1]
+    for name in (name for name, column in figures if column == "participants"):
+        terms = [it for own, it in figures if own == name and it not in runs][:2]
+        columns = ["participants", outcome_column(sweep), *terms, "server_utility"]
+        own = runs[[f"{name}.{each}" for each in columns]].set_axis(columns, axis=1)
+        yield f"\n  {name}: {_figures(own, columns, sweep)}."
 
 
 def occurs(column: str, runs: pd.DataFrame) -> bool:

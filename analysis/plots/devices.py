@@ -31,7 +31,7 @@ def plot_heat_map(run: Run, column: str = "contribution", ax: Axes | None = None
     >>> analysis.plot_heat_map(sim.run("three_devices")).get_ylabel()
     'device'
     """
-    rows = _one(run).read_agents([column])
+    rows = one_run(run).read_agents([column])
     numbers, places = np.unique(rows["device"], return_inverse=True)
     width = max(-(-len(numbers) // _MOST_ROWS), 1)
     grid = rows[column].astype(float).groupby([places // width, rows["round"]]).mean().unstack()
@@ -45,7 +45,7 @@ def plot_heat_map(run: Run, column: str = "contribution", ax: Axes | None = None
         edges, row_edges, grid, cmap=colours, vmin=floor, vmax=ceiling, rasterized=True
     )
     axes.figure.colorbar(mesh, ax=axes, label=spoken(column, run), format=plain_numbers())
-    _label_devices(axes, run, numbers)
+    label_devices(axes, run, numbers)
     axes.invert_yaxis()
     mark_events(axes, run)
     finish(axes, "round", "device" if width == 1 else f"device (means of {width:,})").grid(False)
@@ -63,7 +63,7 @@ def plot_reward(run: Run, reward: str = "accuracy", ax: Axes | None = None) -> A
     >>> analysis.plot_reward(sim.run("three_devices")).get_ylabel()
     'accuracy received'
     """
-    rows = _one(run).read_agents(["joined", "group", "contribution", reward], run.window)
+    rows = one_run(run).read_agents(["joined", "group", "contribution", reward], run.window)
     means = (
         rows[rows["joined"]]
         .groupby(["group", "device"], sort=False)[["contribution", reward]]
@@ -106,7 +106,7 @@ def plot_measured_regret(run: Run, ax: Axes | None = None) -> Axes:
     >>> analysis.plot_measured_regret(result).get_xlabel()
     'gain from another choice'
     """
-    gains = measured_regret(_one(run))
+    gains = measured_regret(one_run(run))
     if gains.empty:
         raise FolderError("this run has no measured regret; fedmarket audit --train measures it")
     pairs = zip(gains["device"], gains["name"], strict=True)
@@ -116,7 +116,7 @@ def plot_measured_regret(run: Run, ax: Axes | None = None) -> Axes:
     return axes
 
 
-def _label_devices(axes: Axes, run: Run, numbers: np.ndarray) -> None:
+def label_devices(axes: Axes, run: Run, numbers: np.ndarray) -> None:
     """The rows are the logged devices, whose numbers may have gaps."""
     names = device_names(run) if len(numbers) <= _MOST_NAMED_ROWS else {}
     if names:
@@ -131,7 +131,8 @@ def _label_devices(axes: Axes, run: Run, numbers: np.ndarray) -> None:
     axes.yaxis.set_major_formatter(FuncFormatter(number_at))
 
 
-def _one(run: Run) -> Run:
+def one_run(run: Run) -> Run:
+    """Refuse a sweep."""
     if isinstance(run, Sweep):
         raise TypeError("this plot shows single devices; give it one of sweep.runs()")
     return run

@@ -1,5 +1,7 @@
 """The figure that every run saves."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -33,20 +35,24 @@ def _riding(run: Run, axes: Axes) -> None:
     _solid(axes, rounds, "free_rider_share", 1, "free-riding")
     if "shirker_share" in rounds:
         axes.plot(rounds["round"], rounds["shirker_share"], ":", color=COLOURS[6], label="shirking")
-    joined = rounds["participants"] / rounds["devices"].clip(lower=1)
-    axes.plot(rounds["round"], joined, "--", color=COLOURS[7], label="joined")
+    for rows, look in _servers(run) or [(rounds, {"color": COLOURS[7], "label": "joined"})]:
+        axes.plot(
+            rounds["round"], rows["participants"] / rows["devices"].clip(lower=1), "--", **look
+        )
     _name_the_rules(in_percent(axes), run)
     finish(axes, "round", "share of devices", legend=True)
 
 
 def _quality(run: Run, axes: Axes) -> None:
     rounds, outcome = run.rounds, outcome_column(run)
-    _solid(axes, rounds, outcome, 0, "measured")
+    _solid(axes, rounds, outcome, 0, "all members" if _servers(run) else "measured")
+    for rows, look in _servers(run):
+        axes.plot(rounds["round"], rows[outcome].where(rows["participants"] > 0), "--", **look)
     believes = "training" in run.scenario and not buys_updates(run)
     if believes:
         _dashed(axes, rounds, "expected_accuracy", 7, "expected")
     _name_the_rules(axes, run)
-    finish(axes, "round", spoken(outcome, run), legend=believes)
+    finish(axes, "round", spoken(outcome, run), legend=believes or "servers" in run.scenario)
 
 
 def _giving(run: Run, axes: Axes) -> None:
@@ -62,7 +68,9 @@ def _giving(run: Run, axes: Axes) -> None:
 
 def _gains(run: Run, axes: Axes) -> None:
     rounds = run.rounds
-    _solid(axes, rounds, "server_utility", 3, "server")
+    _solid(
+        axes, rounds, "server_utility", 3, "all servers" if "servers" in run.scenario else "server"
+    )
     _dashed(axes, rounds, "device_utility", 4, "all devices")
     if "device_utility_alone" in rounds:
         alone = rounds["device_utility_alone"]
@@ -80,6 +88,18 @@ PANELS = {
     "Utility": _gains,
 }
 """Each draws a run on some axes."""
+
+
+def _servers(run: Run) -> list[tuple[pd.DataFrame, dict[str, Any]]]:
+    """The first few `[servers]`: each one's rows, with blanks while it is closed, and its look."""
+    each = run.servers.groupby("server", sort=False) if "servers" in run.scenario else ()
+    return [
+        (
+            rows.set_index("round").reindex(run.rounds["round"]),
+            {"color": COLOURS[colour], "label": f"at {literal(name, 16)}"},
+        )
+        for (name, rows), colour in zip(each, (2, 3, 4, 5), strict=False)
+    ]
 
 
 def _solid(axes: Axes, rounds: pd.DataFrame, column: str, colour: int, label: str) -> None:

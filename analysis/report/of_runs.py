@@ -11,9 +11,10 @@ from ..metrics.conduct import regret_if_measured
 from ..metrics.devices import by_device
 from ..metrics.findings import what_happened, what_the_run_lacks
 from ..metrics.measures import buys_updates, contribution_unit, outcome_column
+from ..metrics.servers import results_of_stretches, terms_of, who_went_where
 from ..metrics.stories import by_stretch
 from ..metrics.words import amount, in_words
-from ..plots import conduct, devices
+from ..plots import conduct, devices, servers
 from ..plots import runs as plots
 from ..store.runs import Run
 from ..store.stretches import spoken_rounds
@@ -22,7 +23,9 @@ from .html import Block, Grid, picture
 Drawing = tuple[str, Callable[..., Axes]]
 """A caption, and the plot that takes the run and `ax`."""
 _MOST_TABLE_ROWS = 200
+_MOST_TERMS = 4
 _BY_COLUMN: dict[str, Drawing] = {
+    "server": ("Each server's share of the devices.", servers.plot_membership),
     "flagged": ("What the detector flags.", conduct.plot_flags),
     "value": ("What each group's uploads are worth to the model.", conduct.plot_values),
     "reputation": ("Each group's reputation.", conduct.plot_reputations),
@@ -39,6 +42,8 @@ def run_blocks(run: Run) -> Iterator[Block]:
     if run.rounds.empty:
         return
     yield _stretches(run)
+    if "servers" in run.scenario:
+        yield from _servers(run)
     drawings = [*_of_rounds(run), *(_of_devices(run) if _shows_devices(run) else ())]
     yield Block("Plots", figures=[picture(text, partial(draw, run)) for text, draw in drawings])
     if _lists_devices(run):
@@ -92,6 +97,31 @@ def _stretches(run: Run) -> Block:
     return Block("Each stretch", tables=[grid], note="Means over the last quarter of each stretch.")
 
 
+def _servers(run: Run) -> Iterator[Block]:
+    table = results_of_stretches(run).rename(columns={"participants": "members"})
+    texts = ["server", "stretch", "mechanism", "entry"]
+    note = "Means over the last quarter of each stretch. Device utility is that of the members."
+    yield Block("Each server", tables=_grid(run, table, texts).in_parts(2), note=note)
+    if _shows_devices(run):
+        rows = who_went_where(run).loc[lambda it: it["round"].isin(run.window)]
+        counts = rows.pivot_table("devices", "group", "server", aggfunc="sum", fill_value=0)
+        means = counts / rows["round"].nunique()
+        cells = [[str(group), *map(amount, own)] for group, own in means.iterrows()]
+        grid = Grid(["group", *means.columns], cells[:_MOST_TABLE_ROWS], texts=(0,))
+        note = f"Logged devices, as means over {spoken_rounds(run.window[0], run.window[-1])}."
+        yield Block("Who went where", tables=grid.in_parts(1), note=note)
+
+
+def _grid(run: Run, table: pd.DataFrame, texts: list[str]) -> Grid:
+    """A table with the words of some columns as they are, and blanks for NaN."""
+    rows = [
+        ["" if pd.isna(it) else it if isinstance(it, str) else amount(it) for it in row]
+        for row in table.itertuples(index=False)
+    ]
+    places = [at for at, name in enumerate(table) if name in texts]
+    return Grid([in_words(it, run) for it in table.columns], rows, places)
+
+
 def _devices(run: Run) -> Block:
     """Columns that would say nothing are left out."""
     table = by_device(run)
@@ -102,19 +132,13 @@ def _devices(run: Run) -> Block:
         **{each: table[each].nunique() == 1 for each in ("group", "strategy")},
     }
     table = table.drop(columns=[name for name, is_idle in says_nothing.items() if is_idle])
-    texts = [at for at, name in enumerate(table) if name in ("name", "group", "strategy", "mode")]
-    rows = [
-        [
-            str(row[0]),
-            *("" if pd.isna(it) else it if isinstance(it, str) else amount(it) for it in row[1:]),
-        ]
-        for row in table.itertuples(index=False)
-    ]
     note = (
         f"Means over {spoken_rounds(run.window[0], run.window[-1])}. Contributions are in "
         f"{contribution_unit(run)}. Joined and flagged are shares of those rounds."
     )
-    grid = Grid([in_words(it, run) for it in table.columns], rows, texts)
+    grid = _grid(
+        run, table.astype({"device": str}), ["name", "group", "strategy", "server", "mode"]
+    )
     return Block("Each device", tables=grid.in_parts(2 if "name" in table else 1), note=note)
 
 
@@ -123,6 +147,12 @@ def _of_rounds(run: Run) -> Iterator[Drawing]:
     yield "Who joins, and who free-rides.", plots.plot_free_riding
     expected = "" if buys_updates(run) else ", against what the devices expected"
     yield f"The {in_words(outcome_column(run), run)}{expected}.", plots.plot_accuracy
+    if "servers" in run.scenario:
+        if not _shows_devices(run):
+            yield _BY_COLUMN["server"]
+        for column in outcome_column(run), *terms_of(run)[:_MOST_TERMS], "server_utility":
+            words = in_words(column, run).removeprefix("server ")
+            yield f"Each server's {words}.", partial(servers.plot_servers, column=column)
     columns = {}
     if coverage.coverage_in_words(run) or not _shows_devices(run):
         columns["total_contribution"] = f"The {contribution_unit(run)} that all devices give."
@@ -143,6 +173,8 @@ def _of_devices(run: Run) -> Iterator[Drawing]:
     yield "What each group gives.", plots.plot_contributions
     yield "Who gets the welfare.", plots.plot_welfare
     yield from of_features(run)
+    if "servers" in run.scenario:
+        yield "Who went where. White is absent.", servers.plot_who_went_where
     yield "Each device's contribution in each round. Grey is absent.", devices.plot_heat_map
     window = spoken_rounds(run.window[0], run.window[-1])
     rewards = [] if buys_updates(run) else ["accuracy"]

@@ -22,7 +22,7 @@ from .tables import Seals, TableFolder
 
 FORMAT_VERSION = 3
 _FIRST_SEALED = 3
-TABLES = ("training", "agents", "rounds")
+TABLES = ("training", "agents", "servers", "rounds")
 _CHECKPOINT = "state/checkpoint.npz"
 _NOT_RESULTS = (".html", ".png", ".pyc")
 _ENTRIES = {
@@ -117,7 +117,8 @@ class Folder:
         file = self.path / "scenario.toml"
         try:
             document = tomllib.loads(file.read_text(encoding="utf-8"))
-            if missing := {"rounds", "devices", "mechanism"} - document.keys():
+            needed = {"rounds", "devices", "servers" if "servers" in document else "mechanism"}
+            if missing := needed - document.keys():
                 raise ValueError(f"it has no {min(missing)}")
         except (ValueError, FileNotFoundError) as error:
             raise DamageError(f"{file} is missing or damaged ({error})") from None
@@ -238,7 +239,7 @@ def _rules(scenario: dict[str, Any]) -> dict[str, Any]:
 
 def seals_in(state: dict[str, Any], table: str) -> Seals:
     """What a checkpoint knows of a table's parts. In format 1, that is nothing."""
-    rows = state["seals"][table].tolist() if "seals" in state else []
+    rows = state["seals"][table].tolist() if table in state.get("seals", ()) else []
     return {first: (last, checksum) for first, last, checksum in rows}
 
 
@@ -250,7 +251,7 @@ def logged_rounds(table: str, scenario: dict[str, Any], claims: dict[int, float]
     if table == "training":
         logs = scenario.get("training", {}).get("log_accuracy")
         return [number for number, claimed in claims.items() if logs and claimed > 0]
-    return list(claims)
+    return [] if table == "servers" and "servers" not in scenario else list(claims)
 
 
 def _require_entries(manifest: dict[str, Any]) -> None:

@@ -46,6 +46,13 @@ class Run:
         return self._read("agents", self._columns, None)
 
     @cached_property
+    def servers(self) -> pd.DataFrame:
+        """One row per open server and round, if the scenario has `[servers]`."""
+        if "servers" not in self.scenario:
+            raise FolderError("this run has one server, whose figures are in rounds")
+        return self._read("servers", None, None)
+
+    @cached_property
     def training(self) -> pd.DataFrame:
         """One row per communication round, if the scenario has `training.log_accuracy`."""
         if not self.scenario.get("training", {}).get("log_accuracy"):
@@ -68,8 +75,16 @@ class Run:
         return last_quarter(stretches_of(self)[-1])["round"].tolist()
 
     def result(self) -> pd.Series:
-        """The run's result: the mean of each number in `rounds` over the `window`."""
-        return self.rounds.tail(len(self.window)).drop(columns="round").mean(numeric_only=True)
+        """The run's result: the mean of each number in `rounds` over the `window`.
+
+        Among `[servers]`, each one's means follow, under names such as `north.accuracy`.
+        """
+        means = self.rounds.tail(len(self.window)).drop(columns="round").mean(numeric_only=True)
+        if "servers" not in self.scenario:
+            return means
+        rows = self.servers[self.servers["round"].isin(self.window)].drop(columns="round")
+        each = rows.groupby("server", sort=False).mean(numeric_only=True).iterrows()
+        return pd.concat([means, *(own.dropna().add_prefix(f"{name}.") for name, own in each)])
 
     @classmethod
     def in_memory(

@@ -11,6 +11,7 @@ import pandas as pd
 from ...agents.base import unknown
 from ...agents.solvers.misreports import FACTORS
 from ...analysis.metrics.words import amount, device_in_words, in_words, listing
+from .breakaway import FIGURE, Secession, breakaway_in_words
 from .exploits.exploit import KINDS, Exploit
 from .exploits.scripts import in_turn
 from .exploits.words import ExploitAnswers, sentence
@@ -104,7 +105,19 @@ class Audit:
     """The largest gain of any kind that was tested."""
     found_exploits: tuple[Exploit, ...] = ()
     tried: dict[str, str] = field(default_factory=dict)
-    """By kind of exploit, what its search tried."""
+    """By kind of exploit, and for `breakaway`, what its search tried."""
+    breakaway_gain: float | None = None
+    """The most that a group gains in all by a federation of its own."""
+    breakaway: Secession | None = None
+    """The group that gains most with no member losing, or else with side payments."""
+    servers: tuple[str, ...] = ()
+    """The names of the open `[servers]`."""
+    servers_in_debt: dict[str, float] = field(default_factory=dict)
+    """Among `[servers]`: by how much each that cannot pay falls short."""
+    members: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Among `[servers]`: how many devices each has at each of the `equilibria`."""
+    only_swapped: bool = False
+    """Among `[servers]`: whether the equilibria differ only in which device takes which place."""
 
     @property
     def exploits(self) -> pd.DataFrame:
@@ -173,6 +186,8 @@ class Audit:
             ("Can the server pay?", self._budget(), logged),
             ("What does selfishness cost?", self._efficiency(), [*believed, "for one round"]),
         ]
+        own = [*believed, *held, "if it can agree on what each gives"]
+        questions.append(("Would a group break away?", asked(FIGURE, self._breakaway), own))
         if self.discount_needed is not None:
             threat = "if one deviation brings the equilibrium for good"
             questions.insert(2, ("Can patience sustain it?", self._patience(), [*believed, threat]))
@@ -230,6 +245,10 @@ class Audit:
             f"from a discount factor of {self.discount_needed:.4g}, which {device} needs",
         )
 
+    def _breakaway(self) -> tuple[str, str]:
+        gain, tried = self.breakaway_gain or 0.0, self.tried.get("breakaway", "")
+        return breakaway_in_words(self.breakaway, gain, tried, self.device_names)
+
     def _measured(self) -> tuple[str, str]:
         if not self.measured_gains:
             return "not tested", "no device had another choice"
@@ -241,11 +260,14 @@ class Audit:
         if not low:
             return "none shown", figures
         surest = max(self.measured_gains, key=lambda each: each["low"])
-        played = _doing(surest["choice"], surest.get("mode"), surest["forged"])
+        played = _doing(
+            surest["choice"], surest.get("mode"), surest.get("server"), surest["forged"]
+        )
+        how = surest.get("deviation_mode"), surest.get("deviation_server")
+        other = _doing(surest["deviation"], *how)
         return "yes", (
             f"{figures}; the surest is that {self._called(surest['device'])} gains "
-            f"{amount(surest['gain'])} by "
-            f"{_doing(surest['deviation'], surest.get('deviation_mode'))} in place of {played}"
+            f"{amount(surest['gain'])} by {other} in place of {played}"
         )
 
     def _uniqueness(self) -> tuple[str, str]:
@@ -254,12 +276,16 @@ class Audit:
         def end(start: str, total: float | None) -> str:
             givers = self.givers.get(start, ()) if differ else ()
             by = f", given by {self._several(givers)}" if givers else ""
+            if at := [f"{count} at {name}" for name, count in self.members.get(start, {}).items()]:
+                by += f", with {in_turn(at)}"
             rest = "never" if total is None else f"at {amount(total)}{by}"
             return f"from {start.replace('_', ' ')}, {rest}"
 
         ends = "; ".join(end(*each) for each in self.equilibria.items())
         short = {True: "no other found", False: "no", None: "unknown"}[self.unique]
         how = "different devices give" if differ else "the same devices give in other ways"
+        if self.only_swapped:
+            short, how = "but for swaps", "each server gets the same amounts, from other devices"
         return short, f"{f'{how}; ' if self.unique is False else ''}the total comes to rest: {ends}"
 
     def _rationality(self) -> tuple[str, str]:
@@ -295,15 +321,20 @@ class Audit:
         charged = (
             f"{amount(self.devices_charged)} devices are" if self.devices_charged else "nobody is"
         )
-        paid = f"it pays {amount(round(self.payments, 12))}"
+        who = "all servers together pay" if self.servers else "it pays"
+        paid = f"{who} {amount(round(self.payments, 12))}"
         if self.cost_of_time:
             paid += f" and bears {amount(self.cost_of_time)} in time"
         if self.buys != "samples":
             return "not defined", f"{paid}, and weighs that against model error; {charged} charged"
         affordable = self.payments + self.cost_of_time <= self.server_value + 1e-9
+        model = "models" if self.servers else "a model"
+        worth = amount(self.server_value) + "".join(
+            f"; {name} is short by {amount(it)}" for name, it in self.servers_in_debt.items()
+        )
         return (
-            "yes" if affordable else "no",
-            f"{paid} for a model worth {amount(self.server_value)}; {charged} charged",
+            "yes" if affordable and not self.servers_in_debt else "no",
+            f"{paid} for {model} worth {worth}; {charged} charged",
         )
 
     def _efficiency(self) -> tuple[str, str]:
@@ -339,19 +370,22 @@ class Audit:
         return "" if device is None else f"; {words} {self._called(device)}"
 
 
-def _doing(choice: float, mode: str | None, forged: bool = False) -> str:
+def _doing(choice: float, mode: str | None, server: str | None, forged: bool = False) -> str:
     if choice < 0:
         return "staying out"
+    where = f" at {server}" if server else ""
     if mode:
-        return f"claiming {amount(choice)} in the mode {mode}"
-    return f"{'forging' if forged else 'giving'} {amount(choice)}"
+        return f"claiming {amount(choice)} in the mode {mode}{where}"
+    return f"{'forging' if forged else 'giving'} {amount(choice)}{where}"
 
 
 def devices_in(found: Audit) -> list[int]:
     """The numbers of the devices that an audit's fields point to."""
     numbers = {found.most_regretful_device, found.worst_off_device, found.most_tempted_device}
     numbers |= {found.device_needing_most_patience, *(found.best_plan or ())}
-    numbers = numbers.union(*found.givers.values())
+    numbers = numbers.union(
+        *found.givers.values(), found.breakaway.devices if found.breakaway else ()
+    )
     numbers |= {each["device"] for each in found.measured_gains}
     numbers = numbers.union(*(each.devices for each in found.found_exploits))
     return sorted(each for each in numbers if each is not None)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ...agents.base import Integers
-from ...agents.game.game import Game
+from ...agents.competition.either import AnyGame
 from ...agents.game.settlement import below
 from ...analysis.metrics.coverage import device_names, recent_rounds, sample_in_words
 from ...analysis.metrics.measures import buys_updates
@@ -19,6 +19,7 @@ from ...analysis.store.files import FolderError
 from ...analysis.store.runs import Run, load_run
 from ...analysis.store.stretches import spoken_rounds
 from .answers import Audit, devices_in
+from .breakaway import FIGURE, breakaway_figures
 from .critical_discount import discount_needed
 from .efficiency import efficiency
 from .exploits import search
@@ -60,7 +61,8 @@ def audit(
         run: A `Run`, or its folder.
         train: Whether real training also measures regret and exploits. The run keeps those figures.
         replicates: With `train`: how many times, from 4 to 10,000. By default 16.
-        group: The most devices that collude, up to 8. Here and below, 0 leaves a search out.
+        group: The most devices in a small group that colludes or breaks away, up to 8. Here and
+            below, 0 leaves a search out.
         names: The most names that a device takes, up to 16.
         horizon: The rounds of a plan, up to 100.
         save: A new folder for the scenarios that replay the exploits.
@@ -117,7 +119,14 @@ def audit(
     is_agreement = settled.settled_at and not regret["is_equilibrium"]
     patience, remarks = discount_needed(run, game, choice) if is_agreement else ({}, [])
     lies = lie_figures(game, by_key)
-    waiting = float(result["cost_of_time"]) if game.context.time_cost else 0.0
+    waiting = float(result.get("cost_of_time", 0.0))
+    exploits = search.figures(findings, float(result["max_regret"]), lies["max_misreport_gain"])
+    breakaway = breakaway_figures(last, bounds.group, gaps.get("is_equilibrium"))
+    if "untested" in breakaway:
+        gaps[FIGURE] = breakaway.pop("untested")
+    else:
+        exploits["tried"]["breakaway"] = breakaway.pop("tried")
+    budgets = {name: float(result[f"{name}.server_utility"]) for name in game.by_server if name}
     found = Audit(
         mechanism=str(run.rounds["mechanism"].iloc[-1]),
         rounds=len(run.rounds),
@@ -127,7 +136,10 @@ def audit(
         **regret,
         **other_equilibria(game, sample),
         **lies,
-        **search.figures(findings, float(result["max_regret"]), lies["max_misreport_gain"]),
+        **exploits,
+        **breakaway,
+        servers=tuple(budgets),
+        servers_in_debt={name: -each for name, each in budgets.items() if each < -1e-9},
         server_value=float(result["server_utility"] + result["payments"]) + waiting,
         cost_of_time=waiting,
         devices_charged=float(result["charged"]),
@@ -138,7 +150,7 @@ def audit(
         beliefs=_beliefs(run),
         notes=(*notes, *remarks),
         window=(run.window[0], run.window[-1]),
-        buys=game.mechanism.buys,
+        buys=last.opened.now.buys,
     )
     found = replace(found, **dict.fromkeys(gaps.keys() & {"is_equilibrium", "unique"}))
     found = replace(found, device_names=_names(run, game, devices_in(found)))
@@ -178,15 +190,18 @@ def _notes(run: Run, last: LastRound) -> Iterator[str]:
             "The model continues, but only the plans look more than one round ahead. "
             "What a device could train alone is taken from its belief."
         )
-    if game.context.memory:
+    if last.opened.now.by_consent:
+        yield "A regret counts a server with consent only if it would take the best choice there."
+    if any(each.context.memory for each in game.by_server.values()):
         yield "Only the plans follow how a choice or a lie would change the server's memory."
     if game.truth.names:
         yield "A member that has false names already is given no regret, and tries no lie."
     if (Posed.as_played(last).can_deviate < (game.truth.capacity > 0)).any():
         yield "Devices that fake, collude or have false names already try no group, name or plan."
-    if not (modes := game.truth.modes).is_neutral:
+    modes = [each.truth.modes for each in game.by_server.values()]
+    if not all(each.is_neutral for each in modes):
         yield "Regrets, lies and equilibria weigh a device's own modes, and no other cheating."
-        if modes.table.flag_chance.any():
+        if any(each.table.flag_chance.any() for each in modes):
             yield "Regrets go by the foreseen chances of a flag. The planner flags nobody."
     elif last.forges.any():
         yield "Regrets and equilibria weigh honest choices only, not a switch to forging."
@@ -207,7 +222,7 @@ def _beliefs(run: Run) -> str | None:
     return "curve" if "curve" in run.scenario else "pooled"  # in format 1
 
 
-def _names(run: Run, game: Game, numbers: list[int]) -> dict[int, str]:
+def _names(run: Run, game: AnyGame, numbers: list[int]) -> dict[int, str]:
     """The log knows those that have left, and the last round those that the log does not keep."""
     names = device_names(run, recent_rounds(run))
     if names and "name" in game.truth.attributes:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...agents.base import Floats
+from ...agents.base import Booleans, Floats
 from ...agents.game.actions import Actions, mode_names
 from ...agents.game.effort import HONEST
 from ...agents.game.environment import Beliefs
@@ -24,13 +24,17 @@ def efficiency(run: Run, last: LastRound, late: Counter[bytes]) -> tuple[dict[st
 
     The planner goes by the belief. So where there is training, play is valued by it too.
     """
-    game = last.game
+    if not isinstance(game := last.game, Game):
+        return {"best_welfare": None}, ["The planner knows only one server, and no rivalry."]
     obstacles = list(_why_no_planner(run, game))
     if obstacles or game.mechanism.buys != "samples":
         return {"best_welfare": None}, obstacles
     figures = _planned(game, last.choice) | {"withholds_model": _withholds_model(game, last.choice)}
     if "training" in run.scenario:
-        each = (times * _believed_welfare(last, np.frombuffer(it)) for it, times in late.items())
+        each = (
+            times * _believed_welfare(game, last.forges, np.frombuffer(it))
+            for it, times in late.items()
+        )
         figures["expected_welfare"] = sum(each) / late.total()
     return figures, list(_notes(game))
 
@@ -84,8 +88,8 @@ def _as_believed(game: Game, choice: Floats, scripted: np.ndarray = HONEST) -> O
     return resolve(game, Actions(choice, game.mode), Beliefs(game), scripted)
 
 
-def _believed_welfare(last: LastRound, choice: Floats) -> float:
-    return _as_believed(last.game, choice, np.where(last.forges, "plain", "")).welfare
+def _believed_welfare(game: Game, forges: Booleans, choice: Floats) -> float:
+    return _as_believed(game, choice, np.where(forges, "plain", "")).welfare
 
 
 def _withholds_model(game: Game, choice: Floats) -> bool:

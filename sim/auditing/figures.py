@@ -12,6 +12,7 @@ from ...analysis.store.seals import read_json, write_json
 from ..scenario.scenario import Scenario
 from .answers import Audit
 from .audit import audit
+from .breakaway import FIGURE
 from .exploits import search
 from .exploits.confirmation import Confirmation
 from .exploits.exploit import Bounds
@@ -40,7 +41,8 @@ def save_figures(path: Path, scenario: Scenario, names: Sequence[str]) -> None:
     found = {}
     if set(names) - set(OF_EXPLOITS):
         train = any(map(needs_training, names))
-        found = vars(audit(run, train=train, group=0, names=0, horizon=0))
+        group = Bounds.group * (FIGURE in names)
+        found = vars(audit(run, train=train, group=group, names=0, horizon=0))
     if wanted := set(names) & set(OF_EXPLOITS):
         found = found | _of_exploits(run, wanted)
     write_json(path / _FILE, {name: found[name] for name in names})

@@ -7,7 +7,9 @@ import numpy as np
 
 from ...agents.base import Booleans, Floats, Integers
 from ...agents.beliefs.warm_start import WarmStart
-from ...agents.game.game import Game
+from ...agents.competition.competition import Competition
+from ...agents.competition.either import AnyGame
+from ...agents.competition.moves import Moves
 from ...agents.game.tolerance import Tolerance
 from ...agents.random_streams import RandomStreams
 from ...agents.strategies import BestResponse
@@ -17,12 +19,13 @@ from ..engine.columns import Row
 from ..engine.components import scenario_columns
 from ..engine.components.values import Values
 from ..engine.components.warm_start import WarmStarting
-from ..engine.lifecycle import blank, restore_devices
+from ..engine.lifecycle import blank, give_histories, restore_devices
+from ..engine.population.servers import places_of
 from ..engine.population.true_types import true_types
 from ..engine.state import PLANNED, State, Warnings
 from ..engine.steps import open_round
 from ..environments.source import AccuracySource
-from ..market.records.checkpoints import Checkpoint, last_checkpoint, scenario_of
+from ..market.records.checkpoints import Checkpoint, last_checkpoint, played_by_server, scenario_of
 from ..market.records.packing import unpacked
 from ..scenario.datasets import DEFAULT_TASK, OwnerList
 from ..scenario.scenario import Scenario
@@ -37,8 +40,8 @@ class LastRound:
     after: State
     """The state after it, with the beliefs that it had, from which what-ifs can go on."""
     number: int
-    game: Game
-    """The round's game, with the devices in the modes that they played."""
+    game: AnyGame
+    """The round's game, with the devices in the modes, and at the servers, that they chose."""
     choice: Floats
     forges: Booleans
     tolerance: Tolerance
@@ -73,27 +76,33 @@ def last_round(run: Run) -> LastRound:
     scenario = scenario_of(run, checkpoint, _stand_ins(run.scenario.get("training"), owners))
     played, choice = checkpoint["played"], checkpoint["played"]["choice"]
     history: Any = run.rounds[run.rounds["round"] <= checkpoint["round"]].to_dict("records")
-    state = _as_opened(scenario, checkpoint, history[:-1])
+    server_rows: Any = run.servers.to_dict("records") if scenario.servers else []
+    state = _as_opened(scenario, checkpoint, history[:-1], server_rows)
     game, streams = open_round(state), RandomStreams(scenario.seed)
     collected = played["collected"] if "collected" in played else _as_logged(run, game, choice)
     forges = (choice > 0) & (game.truth.members.sum(collected) == 0)
-    after = _after(state, checkpoint, history, bool(run.manifest.get("interventions")))
+    after = _after(state, checkpoint, history, server_rows, bool(run.manifest.get("interventions")))
+    if isinstance(game, Competition):
+        places = places_of(after.population, scenario, after.now) if scenario.servers else 0
+        game = replace(game, server=Moves.to(places, choice).server)
     tolerance, group = Tolerance(**played["tolerance"]), state.population["group"]
     return LastRound(
         state, after, checkpoint["round"], game, choice, forges, tolerance, group, streams
     )
 
 
-def _as_opened(scenario: Scenario, checkpoint: Checkpoint, history: list[Row]) -> State:
+def _as_opened(
+    scenario: Scenario, checkpoint: Checkpoint, history: list[Row], server_rows: list[Row]
+) -> State:
     """The state in which the checkpoint's round opened, with the beliefs that it had then."""
     state, played = blank(scenario, AccuracySource(scenario), Warnings()), checkpoint["played"]
     restore_devices(state, checkpoint)
     state.round, state.history = checkpoint["round"] - 1, tuple(history)
-    state.last_terms, state.population.records = played["last_terms"], played["records"]
+    state.population.records, by_server = played["records"], played_by_server(played)
     state.population.take_choices(played["last_choices"])
     curve, holdings = unpacked(played["alone"]), unpacked(played["holdings"])
     truth = true_types(state.population, curve, state.now, holdings)
-    state.truth = members = replace(truth, modes=unpacked(played["modes"]))
+    state.truth = members = replace(truth, modes=unpacked(by_server[min(by_server)]["modes"]))
     if has_names(state.population):
         state.truth = under_names(members, state.population)
         members = members.take(np.flatnonzero(state.population["alias"] == 0))
@@ -101,30 +110,48 @@ def _as_opened(scenario: Scenario, checkpoint: Checkpoint, history: list[Row]) -
     state.population.take_modes(played["last_mode"] + np.zeros(len(truth), dtype=np.int64))
     state.update_reports(played["reported_cost"])
     stated = scenario.training and scenario.training.beliefs
-    state.belief = unpacked(played["together"], belief=stated, everyone=members)
-    state.component(Values).forecast = unpacked(played["values"])
+    for own in state.at_each_server():
+        kept = by_server[own.server]
+        own.truth, own.last_terms = (
+            own.truth.with_parts(modes=unpacked(kept["modes"])),
+            kept["last_terms"],
+        )
+        own.belief = unpacked(kept["together"], belief=stated, everyone=members)
+        own.component(Values).forecast = unpacked(kept["values"])
+    if state.desks:
+        state.add_columns(scenario_columns(scenario, state.population))
+        give_histories(state, server_rows)
     return state
 
 
-def _after(opened: State, checkpoint: Checkpoint, history: list[Row], by_python: bool) -> State:
+def _after(
+    opened: State,
+    checkpoint: Checkpoint,
+    history: list[Row],
+    server_rows: list[Row],
+    by_python: bool,
+) -> State:
     """The state that the checkpoint holds. If Python played a part, all devices best-respond."""
     state = opened.copy()
     state.population.restore(checkpoint["population"])
     state.add_columns(scenario_columns(state.scenario, state.population))
     state.round, state.history = checkpoint["round"], tuple(history)
-    state.last_terms, state.truth = checkpoint["last_terms"], state.truth.in_modes(0)
+    give_histories(state, server_rows)
     if by_python:
         state.population.reset_strategies(BestResponse())
-    if isinstance(belief := state.belief, WarmStart):
-        start = history[-1]["accuracy"]
-        for_each = np.clip(belief.start_as_tested + start - belief.start, 0, None)
-        state.belief = replace(belief, start=start, start_as_tested=for_each)
-        state.component(WarmStarting).after_refresh(state)
+    for own in state.at_each_server():
+        own.last_terms = checkpoint.get("servers", {"": checkpoint})[own.server]["last_terms"]
+        own.truth = own.truth.in_modes(0)
+        if isinstance(belief := own.belief, WarmStart):
+            start = own.history[-1]["accuracy"]
+            for_each = np.clip(belief.start_as_tested + start - belief.start, 0, None)
+            own.belief = replace(belief, start=start, start_as_tested=for_each)
+            own.component(WarmStarting).after_refresh(own)
     state.update_reports()
     return state
 
 
-def _as_logged(run: Run, game: Game, choice: Floats) -> Floats:
+def _as_logged(run: Run, game: AnyGame, choice: Floats) -> Floats:
     """What each device collected. One that the log lacks is taken to have kept to its mode."""
     logged = run.read_agents(["contribution"], run.window[-1:]).set_index("device")["contribution"]
     collected = logged.reindex(game.truth.device).to_numpy()

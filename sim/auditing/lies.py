@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...agents.base import Floats, Integers
-from ...agents.game.game import Game
+from ...agents.competition.competition import Competition
+from ...agents.competition.either import AnyGame
 from ...agents.game.options import STAY_OUT
 from ...agents.game.probes import looks_ahead
 from ...analysis.store.runs import Run
@@ -18,7 +19,7 @@ from .truthfulness import Lie, Progress, best_lies, best_of, suspects
 _ROUNDS_FOR_LIES = 6
 _LEAST_LIARS, _MOST_LIARS, _MOST_LIAR_PAIRS = 10, 100, 2_000_000
 """Each lie has the server post again for all devices, so liars × devices is capped."""
-_MOST_LIARS_TO_A_STACKELBERG_SERVER = 8
+_MOST_LIARS_TO_A_STACKELBERG_SERVER, _MOST_LIARS_TO_COMPETING_LEADERS = 8, 3
 
 
 def lying(run: Run, last: LastRound, progress: Progress | None = None) -> dict[str, Lie | None]:
@@ -26,7 +27,7 @@ def lying(run: Run, last: LastRound, progress: Progress | None = None) -> dict[s
     return best_lies(last.game, late_choices(run, last.game, last.choice), _liars(last), progress)
 
 
-def lie_figures(game: Game, lies: dict[str, Lie | None]) -> dict[str, Any]:
+def lie_figures(game: AnyGame, lies: dict[str, Lie | None]) -> dict[str, Any]:
     """The audit's figures on truthfulness."""
     lie = best_of(lies)
     return {
@@ -55,13 +56,13 @@ def shuffled(last: LastRound) -> Integers:
     return np.argsort(last.streams.uniform("audit", last.game.truth.device))
 
 
-def late_choices(run: Run, game: Game, final: Floats) -> Counter[bytes]:
+def late_choices(run: Run, game: AnyGame, final: Floats) -> Counter[bytes]:
     """How often each profile of choices was played in the latest rounds.
 
     Only a cycle or noise makes those differ. Devices that the log lacks keep their last choice.
-    Where there are modes, only the last round counts.
+    Where there are modes, or in a competition, only the last round counts.
     """
-    if not game.truth.modes.is_neutral:
+    if isinstance(game, Competition) or not game.truth.modes.is_neutral:
         return Counter([final.tobytes()])
     logged = run.read_agents(["joined", "claimed"], run.window[-_ROUNDS_FOR_LIES:])
     profiles: Counter[bytes] = Counter()
@@ -87,7 +88,9 @@ def _liars(last: LastRound) -> Integers:
     return able[suspects(last.game.take(able), last.choice[able], last.group[able], in_order, most)]
 
 
-def _most_liars(game: Game) -> int:
+def _most_liars(game: AnyGame) -> int:
+    if isinstance(game, Competition):  # whose lies cannot be stacked
+        return _MOST_LIARS_TO_COMPETING_LEADERS if looks_ahead(game) else _LEAST_LIARS
     if looks_ahead(game):
         return _MOST_LIARS_TO_A_STACKELBERG_SERVER
     return int(np.clip(_MOST_LIAR_PAIRS // len(game.truth), _LEAST_LIARS, _MOST_LIARS))

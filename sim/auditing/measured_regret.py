@@ -11,8 +11,11 @@ from typing import Any
 import numpy as np
 
 from ...agents.base import Floats, Integers
+from ...agents.competition.competition import Competition
+from ...agents.competition.either import prospect_of
+from ...agents.competition.moves import Moves
+from ...agents.competition.standing import Standing
 from ...agents.game.actions import Actions, Choice, mode_names
-from ...agents.game.game import take_totals
 from ...agents.game.options import STAY_OUT
 from ...analysis.metrics.student import t_margin
 from ...analysis.store.runs import Run
@@ -41,9 +44,11 @@ class Gain:
     high: float
     mode: str = ""
     deviation_mode: str = ""
+    server: str = ""
+    deviation_server: str = ""
 
     def figures(self) -> dict[str, Any]:
-        """The gain as `Audit` has it. Only a mode that has a name is among its figures."""
+        """The gain as `Audit` has it. A mode or a server with no name is left out."""
         return {name: each for name, each in vars(self).items() if each != ""}
 
 
@@ -96,10 +101,11 @@ def measure_regret(
     first = _gains(retraining, tries, range(picking), count)
     best = {row: [tries[row][first[row].mean(axis=0).argmax()]] for row in tries}
     second = _gains(retraining, best, range(picking, replicates), count)
-    resolution = retraining.resolution()
+    resolution, game = retraining.resolution(), Competition.of(last.game)
+    servers = game.names(game.moves(last.choice).server)
 
     def played(row: int) -> Choice:
-        return Choice(last.choice[row], last.game.mode[row])
+        return Choice(last.choice[row], last.game.mode[row], server=str(servers[row]))
 
     def least_spread(row: int) -> float:
         of_flags = (_spread_of_flags(last, row, each) for each in (played(row), best[row][0]))
@@ -114,6 +120,8 @@ def measure_regret(
             *estimate(second[row][:, 0], len(tries), least_spread(row)),
             _mode_name(last, row, played(row)),
             _mode_name(last, row, best[row][0]),
+            played(row).server,
+            best[row][0].server,
         )
         for row in tries
     )
@@ -124,41 +132,49 @@ def deviations(last: LastRound, row: int, is_faker: bool) -> list[Choice]:
     """Staying out, 0, half, double, the capacity and the believed best response, as allowed.
 
     For a device that gives nothing, half and double are of its local optimum. Each other mode is
-    tried with the same amount, and with its own believed best.
+    tried with the same amount, and with its own believed best. So is each other server, as far as
+    its members are believed to consent.
     """
-    rows, choice = np.array([row]), float(last.choice[row])
-    own, others = last.game.take(rows), take_totals(last.game.others(last.choice), rows)
-    amount, played = choice if choice > 0 else max(own.truth.local_optimum[0], 1), int(own.mode[0])
-    tried = set()
-    for mode, (game, has_it) in enumerate(own.each_mode()):
-        wishes = [amount]
-        if mode == max(played, 0):
-            wishes = [STAY_OUT, 0.0, amount / 2, 2 * amount, own.truth.capacity[0]]
-        for wish in [*wishes, game.best_response(others)[0][0]] if has_it[0] else ():
-            allowed = own.allowed(Actions.of(np.array([wish]), mode))
-            tried.add((int(allowed.mode[0]), float(allowed.amount[0])))
+    rows, choice, whole = np.array([row]), float(last.choice[row]), Competition.of(last.game)
+    home, played = max(int(whole.server[row]), 0), max(int(last.game.mode[row]), 0)
+    amount, tried = choice if choice > 0 else max(whole.truth.local_optimum[row], 1), set()
+    standing = Standing(whole, whole.moves(last.choice)) if whole.by_consent else None
+    for server, name in enumerate(whole.by_server):
+        own, others = prospect_of(last.game, last.choice, rows, server)
+        for mode, (game, has_it) in enumerate(own.each_mode()):
+            wishes = [amount]
+            if (server, mode) == (home, played):
+                wishes = [STAY_OUT, 0.0, amount / 2, 2 * amount, own.truth.capacity[0]]
+            for wish in [*wishes, game.best_response(others)[0][0]] if has_it[0] else ():
+                allowed = own.allowed(Actions.of(np.array([wish]), mode))
+                move = Moves.to(server, allowed.amount, allowed.mode)
+                if not standing or standing.admits(rows, move)[0]:
+                    where = name if move.amount[0] >= 0 else ""
+                    tried.add((where, int(move.mode[0]), float(move.amount[0])))
     if not (is_faker and choice > 0):
-        tried -= {(max(played, 0), choice)}
-    return [Choice(amount, mode) for mode, amount in sorted(tried)]
+        tried -= {(list(whole.by_server)[home] if choice >= 0 else "", played, choice)}
+    return [Choice(amount, mode, server=name) for name, mode, amount in sorted(tried)]
 
 
 def _spread_of_flags(last: LastRound, row: int, choice: Choice) -> float:
     """How far foreseen flags scatter a choice's utility. A few replicates can miss them all."""
-    rows = np.array([row])
-    own = last.game.take(rows).in_modes(choice.mode)
+    rows, servers = np.array([row]), list(last.game.by_server)
+    if choice.server not in servers:
+        return 0.0
+    own, others = prospect_of(last.game, last.choice, rows, servers.index(choice.server))
+    own, amount = own.in_modes(choice.mode), np.array([choice.amount])
     if not (chance := own.truth.flag_chance[0]):
         return 0.0
     modes = own.truth.modes
     spared = replace(modes, table=replace(modes.table, flag_chance=0 * modes.table.flag_chance))
-    others, amount = take_totals(last.game.others(last.choice), rows), np.array([choice.amount])
     never_flagged = replace(own, truth=replace(own.truth, modes=spared))
     loss = (never_flagged.value(amount, others) - own.value(amount, others))[0] / chance
     return float(loss * np.sqrt(chance * (1 - chance)))
 
 
 def _mode_name(last: LastRound, row: int, choice: Choice) -> str:
-    own = last.game.take(np.array([row])).in_modes(choice.mode)
-    return mode_names(own.truth, np.array([choice.amount]))[0]
+    own = last.game.truth.take(np.array([row])).in_modes(choice.mode)
+    return mode_names(own, np.array([choice.amount]))[0]
 
 
 def estimate(gains: Floats, devices: int, resolution: float) -> tuple[float, float, float]:

@@ -2,10 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from ...agents.base import Floats
+from ...agents.competition.competition import Competition
+from ...agents.competition.either import actions_in
+from ...agents.competition.moves import Moves
+from ...agents.competition.outcome import resolve_moves
 from ...agents.devices.curves import PowerLaw
 from ...agents.devices.mode_table import Mode, ModeTable
 from ...agents.devices.modes import NEUTRAL_MODES
@@ -42,12 +48,16 @@ class Retraining:
 
     def resolution(self) -> Floats:
         """What half a test row is worth to each device, at the accuracy that it expects."""
-        game = self.last.game
+        game = Competition.of(self.last.game)
         half_row = self.state.source.test_row_step / 2
         if game.truth.holdings:
             half_row = np.maximum(half_row, 1 - game.truth.holdings.test_ceiling)
         assert self.state.source.calibration
-        expected = game.expected(self.last.choice)[1]
+        moves = game.moves(self.last.choice)
+        each = [own.expected(moves.seen_by(at).amount)[1] for at, own in enumerate(game.games)]
+        expected = np.array(np.broadcast_arrays(moves.amount, *each)[1:])[
+            moves.server.clip(0), game.truth.row
+        ]
         scale = self.state.source.calibration.trainer.test.metric.scale_at(expected)
         return half_row * scale * game.truth.payoff.slope(expected)
 
@@ -55,15 +65,21 @@ class Retraining:
         """One draw of the initial weights and of the batches."""
         return Replicate(self, RandomStreams(self.last.streams.key(f"replicate {number}")))
 
-    def environment(self, streams: RandomStreams, posed: State | None = None) -> MarketEnvironment:
-        """The last round's training on other luck, for the names of a `posed` state."""
+    def environments(
+        self, streams: RandomStreams, posed: State | None = None
+    ) -> dict[str, MarketEnvironment]:
+        """Each server's last training on other luck, for the names of a `posed` state."""
         state = self.state.copy()
         if posed:
             state.population, state.truth = posed.population, posed.truth
-        environment = replace(state.environment(streams), is_logged=False)
-        if state.scenario.continues:
-            environment = replace(environment, start=state.component(WarmStarting).last_start)
-        return environment.redrawn()
+        return {name: _again(own, streams) for name, own in state.by_server().items()}
+
+
+def _again(state: State, streams: RandomStreams) -> MarketEnvironment:
+    environment = replace(state.environment(streams), is_logged=False)
+    if state.scenario.continues:
+        environment = replace(environment, start=state.component(WarmStarting).last_start)
+    return environment.redrawn()
 
 
 Try = tuple[int, Choice | float | None]
@@ -98,18 +114,19 @@ class Replicate:
 
     def __init__(self, retraining: Retraining, streams: RandomStreams) -> None:
         state, self._game = retraining.state, retraining.last.game
-        self._played = Actions(retraining.last.choice, self._game.mode), retraining.scripted
-        self._continues, self._environment = (
-            state.scenario.continues,
-            retraining.environment(streams),
-        )
+        self._played = actions_in(self._game, retraining.last.choice), retraining.scripted
+        self._continues, self._buys_data = state.scenario.continues, state.now.resource.is_data
+        self._environments = retraining.environments(streams)
 
     def utilities(self, tries: Sequence[Try]) -> Iterator[float]:
         """The device's utility in each try. Small trainings go as a batch."""
         deviations = [self._deviation(*each) for each in tries]
         alone = self._accuracies_alone(list(dict.fromkeys(each.alone for each in deviations)))
+        if isinstance(self._game, Competition):
+            yield from self._among_servers(self._game, deviations, alone)
+            return
         plays = [(each.actions, each.scripted) for each in deviations if each.needs_training]
-        outcomes = resolve_all(self._game, [self._played, *plays], self._environment)
+        outcomes = resolve_all(self._game, [self._played, *plays], self._environments[""])
         as_played = _Trained(next(outcomes).measurement)
         for each in deviations:
             if each.actions.amount[each.row] < 0:
@@ -120,11 +137,34 @@ class Replicate:
                 outcome = resolve(self._game, each.actions, as_played, each.scripted)
                 yield self._utility(outcome, each.row, alone[each.alone])
 
+    def _among_servers(
+        self, game: Competition, deviations: Sequence[_Deviation], alone: dict[_Alone, float]
+    ) -> Iterator[float]:
+        """Any other move is trained anew, since even staying out changes the rivals' models."""
+        is_new = [
+            each.actions.differs(self._played[0]).any() or each.needs_training
+            for each in deviations
+        ]
+        plays: Any = [
+            self._played,
+            *((it.actions, it.scripted) for it in compress(deviations, is_new)),
+        ]
+        outcomes = resolve_moves(game, plays, self._environments)
+        as_played = next(outcomes)
+        for each, trains in zip(deviations, is_new, strict=True):
+            outcome = next(outcomes) if trains else as_played
+            if (server := outcome.moves.server[each.row]) < 0:
+                utility = self._utility_alone(each.row, alone[each.alone])
+            else:
+                own = list(outcome.by_server.values())[server]
+                utility = self._utility(own, each.row, alone[each.alone])
+            yield utility - float(outcome.rivalry_cost[each.row])
+
     def _deviation(self, row: int, choice: Choice | float | None) -> _Deviation:
         actions, scripted = self._played[0].copy(), self._played[1].copy()
         was = self._played[0].amount
         if choice is not None:
-            actions[row], scripted[row] = as_choice(choice), ""
+            actions[row], scripted[row] = self._as_action(as_choice(choice)), ""
         truth, amount = self._game.truth.in_modes(actions.mode), actions.amount[row]
         if amount < 0:
             return _Deviation(row, actions, scripted, False, (row, truth.local_optimum[row], 1.0))
@@ -132,6 +172,11 @@ class Replicate:
         collected = Effort(truth, actions.amount, scripted).collected[row]
         care = truth.modes.take(np.array([row])).now.care[0]
         return _Deviation(row, actions, scripted, not is_as_played, (row, collected, care))
+
+    def _as_action(self, choice: Choice) -> Choice:
+        if isinstance(self._game, Competition):
+            return Moves.to(self._game.places(choice.server), choice.amount, choice.mode)
+        return choice
 
     def _utility_alone(self, row: int, accuracy: float) -> float:
         own = self._game.truth.take(np.array([row]))
@@ -148,10 +193,14 @@ class Replicate:
 
     def _accuracies_alone(self, needed: list[_Alone]) -> dict[_Alone, float]:
         """Where training continues there are none: no checkpoint has a device's own weights."""
-        if self._continues or self._game.mechanism.buys != "samples":
+        if self._continues or not self._buys_data:
             return dict.fromkeys(needed, 0.0)
         at_home = replace(
-            self._environment, detector=None, valuation=None, delivers=False, at_home=True
+            next(iter(self._environments.values())),
+            detector=None,
+            valuation=None,
+            delivers=False,
+            at_home=True,
         )
         measurements = at_home.measure_all([self._effort_alone(*each) for each in needed])
         count = len(self._game.truth)

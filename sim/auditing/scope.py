@@ -3,12 +3,13 @@
 import numpy as np
 
 from ...agents.base import Booleans
+from ...agents.competition.either import AnyGame
 from ...agents.game.game import Game
 from ...agents.game.probes import remembers
 from ...analysis.store.runs import Run
 
 
-def untested(run: Run, game: Game, has_lie: bool) -> dict[str, str]:
+def untested(run: Run, game: AnyGame, has_lie: bool) -> dict[str, str]:
     """Why a question could not have come out otherwise, by the field that would answer it."""
     found = {}
     if len(run.rounds) < 2:
@@ -18,7 +19,8 @@ def untested(run: Run, game: Game, has_lie: bool) -> dict[str, str]:
     if not run.result()["participants"]:
         found["below_alone_share"] = "nobody joined"
     on_choices = "is_equilibrium", "unique", *(() if has_lie else ("max_misreport_gain",))
-    if not any(_can_join(each).any() for each, _ in game.each_mode()):
+    in_modes = (each for own in game.by_server.values() for each, _ in own.each_mode())
+    if not any(_can_join(each).any() for each in in_modes):
         found |= dict.fromkeys(on_choices, "no device was allowed to join")
     elif not game.truth.capacity.any():
         found |= dict.fromkeys((*on_choices, "below_alone_share"), "no device has any capacity")
@@ -29,7 +31,7 @@ def untested(run: Run, game: Game, has_lie: bool) -> dict[str, str]:
     return found
 
 
-def lies_cover(game: Game) -> Booleans:
+def lies_cover(game: AnyGame) -> Booleans:
     """Whose costs lie mostly in what a lie can be about, so that finding no gain tells."""
     truth = game.truth
     in_each, nothing = truth.modes.switched(np.arange(truth.modes.most)[:, None]), 0 * truth.cost
@@ -40,7 +42,7 @@ def lies_cover(game: Game) -> Booleans:
     return (truth.cost + privacy > 0) & (told >= truth.joining_cost + fixed.max(axis=0))
 
 
-def what_carries_over(run: Run, game: Game) -> str | None:
+def what_carries_over(run: Run, game: AnyGame) -> str | None:
     """What makes one round's choice matter in later ones, if anything does."""
     if run.scenario.get("training", {}).get("continues"):
         return "the model continues"

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...agents.base import Floats, Integers
+from ...agents.competition.either import AnyGame, utility_of_reports
 from ...agents.game.game import Game
 from ...agents.game.probes import looks_ahead
 from ...agents.game.stack import stack_size
 from ...agents.mechanisms import MECHANISMS
 from ...agents.solvers.grid_refinement import Evaluations, halfway_around, refine
-from ...agents.solvers.misreports import FACTORS, first_best, utility_of_reports
+from ...agents.solvers.misreports import FACTORS, first_best
 
 _FIRST_FACTORS = (*FACTORS[1:], 1.01, 0.99, 1.001, 0.999)
 _BETWEEN = (*np.geomspace(min(FACTORS), max(FACTORS), 64).tolist(), 1.05, 0.95, 1.025, 0.975)
@@ -41,7 +42,7 @@ class Lie:
 
 
 def suspects(
-    game: Game, choice: Floats, groups: Integers, shuffled: Integers, most: int
+    game: AnyGame, choice: Floats, groups: Integers, shuffled: Integers, most: int
 ) -> Integers:
     """Up to `most` rows: those at the margin, which set prices, the unusual, and then any others.
 
@@ -60,7 +61,7 @@ def suspects(
 
 
 def best_lies(
-    game: Game, profiles: Counter[bytes], liars: Integers, progress: Progress | None
+    game: AnyGame, profiles: Counter[bytes], liars: Integers, progress: Progress | None
 ) -> dict[str, Lie | None]:
     """The most gainful lie found about each key, as a mean over these profiles of choices."""
     some = liars[: _OTHER_LIARS_AHEAD if looks_ahead(game) else _OTHER_LIARS]
@@ -74,15 +75,17 @@ def best_of(lies: dict[str, Lie | None]) -> Lie | None:
     return max(filter(None, lies.values()), key=lambda lie: float(f"{lie.gain:.9g}"), default=None)
 
 
-def _other_keys(game: Game) -> list[str]:
+def _other_keys(game: AnyGame) -> list[str]:
     """What else a lie can be about. The built-in mechanisms that buy samples read no quality."""
-    is_built_in = type(game.mechanism) in MECHANISMS.values()
-    reads_quality = not is_built_in or game.mechanism.buys != "samples"
+    mechanisms = [each.mechanism for each in game.by_server.values()]
+    reads_quality = any(
+        type(it) not in MECHANISMS.values() or it.buys != "samples" for it in mechanisms
+    )
     is_private = game.truth.modes.privacy_cost.any()
     return ["capacity", *["quality"] * reads_quality, *["privacy_cost"] * bool(is_private)]
 
 
-def _other_lie(game: Game, profiles: Counter[bytes], liars: Integers, key: str) -> Lie | None:
+def _other_lie(game: AnyGame, profiles: Counter[bytes], liars: Integers, key: str) -> Lie | None:
     """A capacity is also cut to half of what the device uses, which may be far less."""
     search, truth = _Search(game, profiles, None, 0, key), game.truth
     tries = {row: [1.0, *_OTHER_FACTORS] for row in liars.tolist() if truth.reportable(key)[row]}
@@ -96,11 +99,12 @@ def _other_lie(game: Game, profiles: Counter[bytes], liars: Integers, key: str) 
 
 
 def _lie_about_cost(
-    game: Game, profiles: Counter[bytes], liars: Integers, progress: Progress | None
+    game: AnyGame, profiles: Counter[bytes], liars: Integers, progress: Progress | None
 ) -> Lie | None:
     """All try a few factors. If none gains, the first liars try many more. The best are refined."""
     rows = liars.tolist()
-    looks = 1 if looks_ahead(game) and not game.context.belief.goes_by_total else _CLOSER_LOOKS
+    is_plain = isinstance(game, Game) and game.context.belief.goes_by_total
+    looks = 1 if looks_ahead(game) and not is_plain else _CLOSER_LOOKS
     closer = {row: [*_BETWEEN, *_beside_rivals(game, row)] for row in rows[:looks]}
     refining = 2 * _REFINEMENTS * _REFINED_LIARS
     steps = len(rows) * (len(_FIRST_FACTORS) + 1) + sum(map(len, closer.values())) + refining
@@ -115,7 +119,7 @@ def _lie_about_cost(
     return next(iter(search.gainful()), None)
 
 
-def _beside_rivals(game: Game, row: int) -> list[float]:
+def _beside_rivals(game: AnyGame, row: int) -> list[float]:
     """The factors that put a device's report just on either side of its nearest rivals'."""
     if game.truth.cost[row] == 0:
         return []
@@ -130,7 +134,7 @@ class _Search:
 
     def __init__(
         self,
-        game: Game,
+        game: AnyGame,
         profiles: Counter[bytes],
         progress: Progress | None,
         steps: int,
@@ -147,7 +151,8 @@ class _Search:
         choices = np.array([np.frombuffer(each) for each in self._profiles])
         at_once = 1 if looks_ahead(self._game) else min(stack_size(self._game.truth), _AT_ONCE)
         for some in (lies[at : at + at_once] for at in range(0, len(lies), at_once)):
-            found = utility_of_reports(self._game, choices, *zip(*some, strict=True), key=self._key)
+            liars, told = zip(*some, strict=True)
+            found = utility_of_reports(self._game, choices, liars, told, self._key)
             total = sum(map(np.multiply, self._profiles.values(), found))
             for (row, factor), utility in zip(some, np.asarray(total).tolist(), strict=True):
                 self._utility.setdefault(row, {})[factor] = utility / self._profiles.total()

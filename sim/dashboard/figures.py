@@ -7,11 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ...agents.base import Floats
-from ...agents.game.game import take_totals
+from ...agents.competition.either import prospect_of
 from ...agents.game.options import Range
 from ...analysis.plots.style import COLOURS, finish
 from ...analysis.report.html import Picture, as_image
-from ..engine.record import Record
+from ..engine.record import AnyRecord
 
 _INCHES = 4.4, 2.7
 
@@ -23,10 +23,10 @@ def tile(caption: str, draw: Callable[[Axes], object]) -> Picture:
     return Picture(caption, as_image(figure))
 
 
-def plot_prospects(record: Record, row: int, axes: Axes) -> None:
+def plot_prospects(record: AnyRecord, row: int, axes: Axes) -> None:
     """Why a device chose as it did: what it expected of each contribution."""
     truth, (tries, utility) = record.outcome.game.truth, _prospects(record, row)
-    alone = truth.utility_alone[row]
+    alone = record.standing["utility_alone"][row]
     axes.plot(
         tries, utility, "-" if len(tries) > 12 else "s", color=COLOURS[0], label="if it joins"
     )
@@ -44,7 +44,7 @@ def plot_prospects(record: Record, row: int, axes: Axes) -> None:
         color=COLOURS[1],
         label=chose,
     )
-    if record.outcome.game.mechanism.buys == "samples":
+    if record.outcome.game.by_server[""].mechanism.buys == "samples":
         axes.axvline(
             truth.local_optimum[row], linestyle=":", color=COLOURS[2], label="local optimum"
         )
@@ -57,10 +57,9 @@ def plot_prospects(record: Record, row: int, axes: Axes) -> None:
     finish(axes, "contribution", "expected utility", legend=True)
 
 
-def _prospects(record: Record, row: int) -> tuple[Floats, Floats]:
+def _prospects(record: AnyRecord, row: int) -> tuple[Floats, Floats]:
     """What a device could give, and its expected utility of each."""
-    game, rows = record.outcome.game, np.array([row])
-    own, others = game.take(rows), take_totals(game.others(record.outcome.choice), rows)
+    own, others = prospect_of(record.outcome.game, record.outcome.choice, np.array([row]), 0)
     best = own.best_response(others)[0]
     marks = np.array([best[0], record.outcome.choice[row], own.truth.local_optimum[0]])
     tries = own.options.grid(400, max(2.5 * marks.max(), 20))[:, 0]

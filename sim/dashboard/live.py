@@ -29,6 +29,15 @@ class Wishes:
     """Changes to the mechanism since the last round."""
 
 
+def require_one_server(scenario: Scenario) -> None:
+    """Refuse a scenario that the dashboard's controls do not fit."""
+    if scenario.servers:
+        raise ValueError(
+            "the dashboard's controls are for one server; play a scenario with [servers] by "
+            "fedmarket run, and see it by fedmarket report"
+        )
+
+
 class LiveMarket(Market):
     """Each change becomes an event of the next round, so `settings` repeats what was seen.
 
@@ -37,6 +46,7 @@ class LiveMarket(Market):
 
     def __init__(self, scenario: ScenarioLike) -> None:
         super().__init__(scenario)
+        require_one_server(self.settings)
         self.wishes, self._dials_played = Wishes(self.settings), Dials()
         self._derived_costs = self._costs_from_local_optima()
         self._known_rules: dict[str, dict[str, Any]] = {}

@@ -8,7 +8,7 @@ from ...analysis.metrics.measures import contribution_unit, outcome_column
 from ...analysis.metrics.words import amount, device_in_words, in_words, listing
 from ...analysis.plots.overview import PANELS
 from ...analysis.report.html import Picture
-from ..engine.record import Record
+from ..engine.record import AnyRecord
 from ..scenario.documents import as_written
 from ..scenario.families import MECHANISM
 from ..scenario.merging import dotted
@@ -122,13 +122,13 @@ def _coming(stages: list[Stage], has_users_mechanism: bool) -> Coming:
     return Coming(stages[0].round, text, has_users_mechanism and moves_mechanism)
 
 
-def _called(record: Record, row: int) -> str:
+def _called(record: AnyRecord, row: int) -> str:
     number = int(record.outcome.game.truth.device[row])
     name = str(record.standing["name"][row]) if "name" in record.standing else ""
     return device_in_words(number, {number: name} if name else {})
 
 
-def _doings(record: Record, row: int) -> str:
+def _doings(record: AnyRecord, row: int) -> str:
     group, strategy = (record.standing[key][row].as_py() for key in ("group", "strategy"))
     claimed, given = record.outcome.choice[row], record.outcome.effort.collected[row]
     did = "stayed out" if claimed < 0 else f"gave {amount(given)}"

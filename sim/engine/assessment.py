@@ -7,7 +7,8 @@ from numbers import Real
 import numpy as np
 import pyarrow as pa
 
-from ...agents.base import Floats, Numbers
+from ...agents.base import Booleans, Floats, Numbers
+from ...agents.competition.either import AnyOutcome
 from ...agents.game.actions import Actions
 from ...agents.game.environment import Beliefs
 from ...agents.game.outcome import Outcome, resolve
@@ -21,13 +22,15 @@ from ..scenario.own_tests import TESTS
 from ..scenario.scenario import Scenario
 from .columns import Row
 from .population.membership import SETTINGS
-from .record import ByDevice, Record
+from .record import AnyRecord, ByDevice, Record
 from .state import State
 
+Among = Booleans | slice
+_ALL = slice(None)
 _NO_SUCH_MODEL = (
     "the mechanism's outcome is an accuracy that no model has, so it is held at the trained model's"
 )
-OF_THE_OUTCOME: dict[str, Callable[[Outcome], Numbers]] = {
+OF_THE_OUTCOME: dict[str, Callable[[AnyOutcome], Numbers]] = {
     "total_contribution": lambda it: it.total(it.effort.collected),
     "total_claimed": lambda it: it.total(it.effort.claimed),
     "accuracy": lambda it: it.accuracy,
@@ -50,32 +53,43 @@ def assess(
     `responses` are those to its choices, if they are known. `server_utility`, before the cost of
     time, is for a server that does not go by φ_C(A) less the payments.
     """
-    game, effort, settled = outcome.game, outcome.effort, outcome.settlement
+    game, effort = outcome.game, outcome.effort
     expected_utility, regret = expectations(game, effort.choice, effort.collected, responses)
     if names := game.truth.names:  # whose choices are worth something only together
         believed = resolve(game, Actions(effort.choice, game.mode), Beliefs(game), effort.scripted)
         expected_utility = np.where(names.count > 1, believed.utility_on_average, expected_utility)
         regret = regret * (names.count == 1)
+    return recorded(state, outcome, standing(state), (expected_utility, regret), server_utility)
+
+
+def recorded(
+    state: State,
+    outcome: Outcome,
+    settings: ByDevice,
+    expected: tuple[Floats, Floats],
+    server_utility: float | None,
+) -> Record:
+    """`assess`, given the devices' `standing`, and their expected utilities and regrets."""
     slopes, tolerance = None, Tolerance()
     report = outcome.measurement.training
     if rows := (report and report.test_rows) or state.source.test_rows:
         slopes = Slopes.of(outcome, rows)
-        tolerance = Tolerance.of(slopes, settled.accuracy, rows)
+        tolerance = Tolerance.of(slopes, outcome.settlement.accuracy, rows)
     usual = outcome.server_value - outcome.paid
     extra = 0.0 if server_utility is None else server_utility - usual
     columns = (each.by_device(state, outcome) for each in state.active())
     return Record(
         round=state.round + 1,
         outcome=outcome.settled(),
-        standing=standing(state),
+        standing=settings,
         last_terms=state.last_terms,
         records=state.population.records,
         server_utility=outcome.server_utility + extra,
         welfare=outcome.welfare + extra,
         slopes=slopes,
         tolerance=tolerance,
-        expected_utility=expected_utility,
-        regret=regret,
+        expected_utility=expected[0],
+        regret=expected[1],
         occasional={name: values for each in columns for name, values in each.items()},
     )
 
@@ -103,48 +117,55 @@ def standing(state: State) -> ByDevice:
     }
 
 
-def figures(state: State, record: Record) -> Row:
-    """A round's row of `rounds`."""
+def figures(state: State, record: Record, among: Among = _ALL) -> Row:
+    """A round's row for one server. Of the devices, it counts those `among` some rows."""
     outcome = record.outcome
-    game, settled, collected = outcome.game, outcome.settlement, outcome.effort.collected
-    truth, joined = game.truth.real, outcome.choice >= 0
-    plain = {name: figure(outcome) for name, figure in OF_THE_OUTCOME.items()}
-    claimed, paid, participants = plain["total_claimed"], outcome.paid, int(joined.sum())
-
-    def share_below_alone(utility: Floats, tolerance: Numbers) -> float:
-        is_below = joined & below(utility, truth.utility_alone, tolerance)
-        return float(is_below.sum() / max(participants, 1))
-
-    gain = settled.utility - truth.utility_alone
-    has_lost = below(settled.utility, truth.utility_alone)
-    best, tolerance = record.expected_utility + record.regret, record.tolerance
-
     return {
-        "round": record.round,
-        "mechanism": MECHANISM.name(game.mechanism),
-        "devices": len(truth),
-        "participants": participants,
-        **plain,
+        **of_devices(record, shirking(outcome.game, outcome.effort), among),
+        "mechanism": MECHANISM.name(outcome.game.mechanism),
         "expected_accuracy": outcome.expected[0],
-        "free_rider_share": float(settled.free_riding.sum() / max(len(truth), 1)),
-        "shirker_share": float(shirking(game, outcome.effort).mean()),
-        "forged_share": (claimed - float(collected.sum())) / claimed if claimed else 0.0,
-        "server_utility": record.server_utility,  # a subclass of Server may have its own
-        "device_utility_alone": float(truth.utility_alone.sum()),
-        "welfare": record.welfare,
-        "max_regret": float(record.regret.max(initial=0)),
-        "total_regret": float(record.regret.sum()),
-        "regretful": int(below(record.expected_utility, best, tolerance.regret).sum()),
-        "gain_above_alone": float(gain[~has_lost].sum()),
-        "loss_below_alone": float((-gain[has_lost]).sum()),
-        "below_alone_share": share_below_alone(settled.utility, tolerance.loss),
-        "expected_below_alone_share": share_below_alone(record.expected_utility, tolerance.regret),
-        "charged": int((settled.payment < 0).sum()),
-        "at_capacity": int(((collected >= game.truth.capacity) & (collected > 0)).sum()),
         "diverged": outcome.measurement.diverged,
         "choices_digest": _choices_digest(outcome),
-        **_mechanisms_figures(outcome, paid, state.warn),
+        **_mechanisms_figures(outcome, outcome.paid, state.warn),
         **{key: it for each in state.active() for key, it in each.figures(state, record).items()},
+    }
+
+
+def of_devices(record: AnyRecord, shirks: Booleans, among: Among = _ALL) -> Row:
+    """The columns that a record tells by itself. Shares are of all the devices."""
+    outcome, count = record.outcome, len(record.outcome.choice)
+    settled, collected = outcome.settlement, outcome.effort.collected
+    utility, alone = settled.utility[among], record.standing["utility_alone"][among]
+    expected, regret = record.expected_utility[among], record.regret[among]
+    joined, claimed = outcome.choice[among] >= 0, float(outcome.effort.claimed.sum())
+    tolerance = (np.broadcast_to(it, count)[among] for it in vars(record.tolerance).values())
+    of_regret, of_loss = tolerance
+
+    def share_below_alone(utility: Floats, tolerance: Numbers) -> float:
+        return float((joined & below(utility, alone, tolerance)).sum() / max(joined.sum(), 1))
+
+    gain, has_lost = utility - alone, below(utility, alone)
+    return {
+        "round": record.round,
+        "devices": count,
+        "participants": int(joined.sum()),
+        **{name: figure(outcome) for name, figure in OF_THE_OUTCOME.items()},
+        "free_rider_share": float(settled.free_riding.sum() / max(count, 1)),
+        "shirker_share": float(shirks.mean()),
+        "forged_share": (claimed - float(collected.sum())) / claimed if claimed else 0.0,
+        "server_utility": record.server_utility,  # a subclass of Server may have its own
+        "device_utility": float(utility.sum()),
+        "device_utility_alone": float(alone.sum()),
+        "welfare": record.welfare,
+        "max_regret": float(regret.max(initial=0)),
+        "total_regret": float(regret.sum()),
+        "regretful": int(below(expected, expected + regret, of_regret).sum()),
+        "gain_above_alone": float(gain[~has_lost].sum()),
+        "loss_below_alone": float((-gain[has_lost]).sum()),
+        "below_alone_share": share_below_alone(utility, of_loss),
+        "expected_below_alone_share": share_below_alone(expected, of_regret),
+        "charged": int((settled.payment < 0).sum()),
+        "at_capacity": int(((collected >= outcome.game.truth.capacity) & (collected > 0)).sum()),
     }
 
 

@@ -8,7 +8,7 @@ from ...agents.game.mechanism import Mechanism, defines_hook
 from ...agents.strategies.base import Strategy
 from ...agents.strategies.script import Script
 from ..errors import blame
-from ..scenario.coherence import check_pairs
+from ..scenario.coherence import at_server, check_pairs
 from ..scenario.hooks import misspelt_hooks
 from .aliases import with_aliases
 from .population.imitation import mutants
@@ -19,12 +19,18 @@ _SLOW_SCAN = 20_000_000
 
 def check_market(state: State) -> None:
     """Refuse a mechanism that cannot serve these devices, or that a strategy objects to."""
+    for name, own in state.by_server().items():
+        with at_server(name):
+            _check_server(own)
+    _check_scripts(state)
+
+
+def _check_server(state: State) -> None:
     population = state.population
     check_pairs("strategy", possible_strategies(state), state.mechanism)
     for component in state.components:
         component.check(state)
     ask_mechanism(state.mechanism, state.reports)
-    _check_scripts(state)
     if defines_hook(type(state.mechanism), "weigh") and not state.now.training:
         state.warn("the mechanism's weigh has no effect: it needs [training]")
     if state.mechanism.exhaustive and state.truth.capacity.sum() > _SLOW_SCAN:
@@ -53,7 +59,7 @@ def _check_scripts(state: State) -> None:
     for number, rows in rows_by_kind(named.population["strategy"]):
         if isinstance(script := named.population.kinds["strategy"][number], Script):
             with blame("strategy"):
-                script.check(named.truth.take(rows))
+                script.check(named.truth.take(rows), state.scenario.server_names)
 
 
 def possible_strategies(state: State) -> list[Strategy]:

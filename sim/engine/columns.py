@@ -67,6 +67,7 @@ AGENTS = {
     "regret": NUMBER,
     "free_riding": _FLAG,
 }
+SERVERS = {"round": WHOLE, "server": TEXT, "entry": TEXT, "detector": TEXT}
 TRAINING = {"round": WHOLE, "communication_round": WHOLE, "accuracy": NUMBER}
 
 DETECTION = {"score": NUMBER, "flagged": _FLAG}
@@ -91,6 +92,12 @@ def merged(tables: Tables, more: Tables) -> Tables:
     return tables | grown
 
 
-def in_full(row: Row, tables: Tables) -> Row:
-    """A row of `rounds`, with a blank in each column that it lacks."""
-    return {name: filler("rounds", name) for name in tables["rounds"]} | row
+def with_servers(tables: Tables) -> Tables:
+    """The columns where servers have names. Their table has all that `rounds` has."""
+    own = SERVERS | tables.get("rounds", {}) | tables.get("servers", {})
+    return tables | {"servers": own}
+
+
+def in_full(row: Row, tables: Tables, table: str = "rounds") -> Row:
+    """A row of a server's history, with a blank in each of a table's columns that it lacks."""
+    return {name: filler("rounds", name) for name in tables[table]} | row

@@ -22,8 +22,9 @@ from .population.membership import (
     renumbered_modes,
     turn_over,
 )
+from .population.servers import send_away
 from .population.true_types import allowing_targets, fit_costs, true_types
-from .state import State
+from .state import Desk, State
 
 
 def imitate(state: State) -> None:
@@ -39,14 +40,25 @@ def imitate(state: State) -> None:
 def apply_event(state: State, stage: Stage) -> None:
     """Bring the settings and the devices into line with a stage of the scenario."""
     _enter(state, stage)
+    _open_and_close(state, stage)
+    for own in state.at_each_server():
+        if stage.sets_mechanism(own.server) and own.replacement is not None:
+            state.warn(
+                f"the event at round {stage.round} replaces the mechanism that was set from "
+                "Python, with all its parameters"
+            )
+            own.replacement = None
     check_market(state)
 
 
 def apply_changes(state: State, changes: Changes) -> None:
     """Treat changes from Python like an event of the coming round."""
     population = state.population
-    if changes.mechanism is not None:
-        state.replacement = changes.mechanism
+    for name, mechanism in changes.mechanisms.items():
+        if name in state.now.by_server:
+            state.desks.get(name, state).replacement = mechanism
+        else:
+            state.warn(f"the mechanism that was set for {name} has no effect: that server closed")
     with blame("after the changes made from Python"):
         if changes.settings or changes.leaving:
             changes.apply(population)
@@ -91,6 +103,8 @@ def refresh(state: State, exact_optima: Integers | None = None) -> None:
     state.truth = state.source.calibrated(population.client_data(), alone, has_fakers)
     for component in state.active():
         component.after_refresh(state)
+    for desk in state.desks.values():
+        desk.modes = None
     state.update_reports()
     from_optimum = state.now.dynamics.start == "local_optimum"
     population.start_choices(state.truth.local_optimum * from_optimum)
@@ -98,12 +112,6 @@ def refresh(state: State, exact_optima: Integers | None = None) -> None:
 
 def _enter(state: State, stage: Stage) -> None:
     before, state.now = state.now, stage.settings
-    if "mechanism" in stage.changes and state.replacement is not None:
-        state.warn(
-            f"the event at round {stage.round} replaces the mechanism that was set from "
-            "Python, with all its parameters"
-        )
-        state.replacement = None
     resets_clock = "server" in stage.changes and (before.keeps_time or state.now.keeps_time)
     if stage.round > 1 and not stage.changes.keys() & {"devices", "device"} and not resets_clock:
         if "imitation" in stage.changes:  # a mutation may now bring fakers
@@ -116,6 +124,14 @@ def _enter(state: State, stage: Stage) -> None:
     if stage.round == 1:  # nothing has been played, so the start follows the event
         state.population.forget_choices()
     refresh(state)
+
+
+def _open_and_close(state: State, stage: Stage) -> None:
+    """A server that opens, even again, has no past and no members."""
+    named, were = state.now.servers or {}, state.desks
+    for name in were.keys() - named.keys():
+        send_away(state.population, state.scenario, name)
+    state.desks = {name: were.get(name) or Desk(state.components, stage.round) for name in named}
 
 
 def _set_single_devices(state: State, stage: Stage) -> None:

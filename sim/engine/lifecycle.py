@@ -1,6 +1,6 @@
 """Making a state: at a scenario's start, or from what a checkpoint has saved of one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +9,20 @@ import numpy as np
 from ..environments.fingerprints import fingerprints_in, require_same_fingerprints
 from ..environments.source import NO_ACCURACY, AccuracySource
 from ..errors import Warn, blame
+from ..scenario.coherence import at_server
 from ..scenario.idle import idle_keys, rounding_warnings
 from ..scenario.scenario import Scenario
 from .aliases import has_names, with_aliases
 from .checks import ask_mechanism
-from .columns import Row
+from .columns import Row, in_full
 from .components import COMPONENTS, scenario_columns
 from .events import apply_event, refresh
 from .population.membership import apply_stage
 from .population.table import Population
 from .population.true_types import true_types
-from .state import State, Warnings
+from .state import Component, Desk, State, Warnings
 
-_SLOW_QUEUE = 20_000
+_SLOW_QUEUE, _SLOW_AMONG_SERVERS = 20_000, 2_000
 
 
 def started(scenario: Scenario, warn: Warn | None = None, cache: Path | None = None) -> State:
@@ -32,7 +33,8 @@ def started(scenario: Scenario, warn: Warn | None = None, cache: Path | None = N
     warnings = Warnings(warn)
     state = blank(scenario, _source_of_accuracy(scenario, warnings, cache), warnings)
     apply_event(state, scenario.stages[0])
-    if scenario.size > _SLOW_QUEUE and scenario.dynamics.order != "simultaneous":
+    slow = _SLOW_AMONG_SERVERS if scenario.servers else _SLOW_QUEUE
+    if scenario.size > slow and scenario.dynamics.order != "simultaneous":
         state.warn(
             f"{scenario.size:,} devices that choose one at a time are slow; "
             "dynamics.order = 'simultaneous' is at least ten times as fast"
@@ -63,17 +65,36 @@ def blank(scenario: Scenario, source: AccuracySource, warnings: Warnings) -> Sta
 def saved(state: State) -> dict[str, Any]:
     """A state between two rounds, without its history. All but `objects` is plain data."""
     objects = state.population.kinds.saved()
-    if state.replacement is not None:
-        objects["mechanism"] = [state.replacement]
-    components = {type(each).__name__: each.saved() for each in state.components}
+    owners = state.desks.values() or [state]
+    if replacements := [each.replacement for each in owners if each.replacement is not None]:
+        objects["mechanism"] = replacements
+    desks = {
+        name: {
+            "opened": desk.opened,
+            "is_replaced": desk.replacement is not None,
+            "last_terms": desk.last_terms,
+            "components": _saved_parts(desk.components.values()),
+        }
+        for name, desk in state.desks.items()
+    }
     return {
         "round": state.round,
         "last_terms": state.last_terms,
         "population": state.population.saved(),
         "source": state.source.saved(),
-        "components": {name: each for name, each in components.items() if each},
+        "components": _saved_parts(state.components),
         "objects": objects,
-    }
+    } | ({"servers": desks} if desks else {})
+
+
+def _saved_parts(components: Iterable[Component]) -> dict[str, Any]:
+    return {type(each).__name__: own for each in components if (own := each.saved())}
+
+
+def _restore_parts(components: Iterable[Component], kept: dict[str, Any]) -> None:
+    for component in components:
+        if own := kept.get(type(component).__name__):
+            component.restore(own)
 
 
 def restored(
@@ -81,8 +102,12 @@ def restored(
     kept: dict[str, Any],
     history: Sequence[Row] = (),
     cache: Path | None = None,
+    server_rows: Sequence[Row] = (),
 ) -> State:
-    """The state that was `saved`. It refuses another data set or network than that one had."""
+    """The state that was `saved`. It refuses another data set or network than that one had.
+
+    `history` and `server_rows` are the rows of `rounds` and of `servers`.
+    """
     warnings = Warnings()
     with blame(scenario.origin):
         state = blank(scenario, _source_of_accuracy(scenario, warnings, cache), warnings)
@@ -90,22 +115,39 @@ def restored(
     restore_devices(state, kept)
     state.round, state.last_terms, state.history = kept["round"], kept["last_terms"], tuple(history)
     state.source.restore(kept["source"])
-    for component in state.components:
-        if own := kept["components"].get(type(component).__name__):
-            component.restore(own)
+    _restore_parts(state.components, kept["components"])
+    for name, desk in state.desks.items():
+        _restore_parts(desk.components.values(), kept["servers"][name]["components"])
     earlier = state.population.copy()
     if has_names(earlier):
         state.population.keep(earlier["alias"] == 0)
     with blame(scenario.origin):
         refresh(state)
         state.add_columns(scenario_columns(scenario, state.population))
+    give_histories(state, server_rows)
     return with_aliases(state, earlier)
+
+
+def give_histories(state: State, rows: Sequence[Row]) -> None:
+    """Give each named server its rows of `servers`, since it opened and up to the state's round."""
+    for name, desk in state.desks.items():
+        own = (
+            it for it in rows if it["server"] == name and desk.opened <= it["round"] <= state.round
+        )
+        known = ({key: it for key, it in row.items() if it is not None and it == it} for row in own)
+        desk.history = tuple(in_full(row, state.columns, "servers") for row in known)
 
 
 def restore_devices(state: State, kept: dict[str, Any]) -> None:
     """Give a `blank` state the settings, the mechanism and the population that were `saved`."""
     state.now = state.scenario.at(kept["round"])
-    state.replacement = kept["objects"].get("mechanism", [None])[0]
+    replacements = iter(kept["objects"].get("mechanism", ()))
+    for name in state.now.servers or ():
+        own = kept["servers"][name]
+        state.desks[name] = desk = Desk(state.components, own["opened"])
+        desk.last_terms = own["last_terms"]
+        desk.replacement = next(replacements) if own["is_replaced"] else None
+    state.replacement = next(replacements, None)
     state.population.restore(kept["population"])
     state.population.kinds.restore(kept["objects"])
 
@@ -130,7 +172,9 @@ def check_start(scenario: Scenario) -> tuple[Population, AccuracySource]:
             unknown = np.flatnonzero(np.isnan(population["cost"]))
             population.change(unknown, {"cost": np.ones(len(unknown))})
         truth = true_types(population, source.curve or NO_ACCURACY, stage.settings)
-        ask_mechanism(stage.settings.mechanism, truth.with_cost(population.reported_cost()))
+        for name, own in stage.settings.by_server.items():
+            with at_server(name):
+                ask_mechanism(own.mechanism, truth.with_cost(population.reported_cost()))
         first = first or population.saved()
     assert first
     population.restore(first)

@@ -1,16 +1,18 @@
 """All that a market knows between two steps, and what a feature must define to join it."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from ...agents.base import Floats, Numbers
+from ...agents.base import Floats, Integers, Numbers
 from ...agents.devices.curves import Curve
+from ...agents.devices.modes import Modes
 from ...agents.devices.profiles import Profiles
 from ...agents.dynamics.play import Play
 from ...agents.game.actions import Actions
 from ...agents.game.mechanism import Mechanism
+from ...agents.game.options import STAY_OUT
 from ...agents.game.outcome import Outcome
 from ...agents.random_streams import RandomStreams
 from ..copying import Copyable
@@ -18,8 +20,10 @@ from ..environments.base import MarketEnvironment
 from ..environments.source import AccuracySource
 from ..errors import Warn
 from ..scenario.scenario import Scenario
-from .columns import Row, Tables, in_full, merged
+from .columns import Row, Tables, in_full, merged, with_servers
+from .population.servers import places_of
 from .population.table import Population, under
+from .population.timing import timing_of
 from .record import ByDevice, Record
 
 Kind = TypeVar("Kind", bound="Component")
@@ -46,11 +50,35 @@ class Warnings(Copyable):
         self._listener = None
 
 
+class Desk(Copyable):
+    """What one of the `[servers]` has to itself. `State.at` puts it in the state's place."""
+
+    FIELDS = ("replacement", "last_terms", "last_valuation", "history", "belief")
+    """Those that it shares with `State`."""
+
+    def __init__(self, components: tuple["Component", ...], opened: int) -> None:
+        self.components = {type(each): each.copy() for each in components if each.is_by_server}
+        self.opened = opened
+        """The round from which it has been open."""
+        self.modes: Modes | None = None
+        """The devices' modes, with its detector's chances of a flag, once they are calibrated."""
+        self.replacement: Mechanism | None = None
+        self.last_terms: dict[str, Any] = {}
+        self.last_valuation: Any = None
+        self.history: tuple[Row, ...] = ()
+        self.belief: Any = None
+
+    def _detach(self, copies: dict[int, Any]) -> None:
+        self.components = {kind: each.copy(copies) for kind, each in self.components.items()}
+
+
 class State(Copyable):
     """A market without Mesa and without its log. Make one with `lifecycle.started`.
 
     The functions of `transition` never change a state. Each takes a `copy`, which shares all the
     arrays, and lets the components work on that.
+
+    Where servers have names, all that concerns a server is to be asked of the state `at` it.
     """
 
     truth: Profiles
@@ -78,9 +106,59 @@ class State(Copyable):
         self.history: tuple[Row, ...] = ()
         """The rows of `rounds`."""
         self.columns: Tables = {}
+        self.desks: dict[str, Desk] = {}
+        """Those of the open `[servers]`, by name."""
+        self.server = ""
+        """The name of the server that it is `at`."""
 
     def _detach(self, copies: dict[int, Any]) -> None:
         self.components = tuple(each.copy(copies) for each in self.components)
+        self.desks = {name: each.copy(copies) for name, each in self.desks.items()}
+
+    def at(self, server: str, places: Integers | None = None) -> "State":
+        """The market as if it had only this server, of which all but its members stay out.
+
+        It shares this state's parts. `places` are those of `places_of`, if they are known.
+        """
+        if not server:
+            return self
+        desk, own = self.desks[server], object.__new__(State)
+        vars(own).update(vars(self), **{key: getattr(desk, key) for key in Desk.FIELDS})
+        own.server, own.desks, own.now = server, {}, self.now.by_server[server]
+        own.components = tuple(desk.components.get(type(it), it) for it in self.components)
+        places = places_of(self.population, self.scenario, self.now) if places is None else places
+        is_member = places == list(self.desks).index(server)
+        choice = np.where(is_member, self.population["choice"], STAY_OUT)
+        own.population = self.population.at_server(server, choice)
+        timing = timing_of(self.population, own.now)
+        own.truth = self.truth.with_parts(modes=desk.modes or self.truth.modes, timing=timing)
+        own.update_reports(self.reports.cost)
+        return own
+
+    def by_server(self) -> dict[str, "State"]:
+        """The state `at` each open server, by its name, which is "" for `[server]`."""
+        if not self.desks:
+            return {"": self}
+        places = places_of(self.population, self.scenario, self.now)
+        return {name: self.at(name, places) for name in self.desks}
+
+    def at_each_server(self) -> Iterator["State"]:
+        """The state `at` each in turn. This one takes in whatever is changed in those."""
+        if not self.desks:
+            yield self
+        for name, desk in self.desks.items():
+            yield (own := self.at(name))
+            vars(desk).update(
+                {key: getattr(own, key) for key in Desk.FIELDS}, modes=own.truth.modes
+            )
+            self.population.take_records_of(name, own.population.records)
+            self.truth, self.reports = own.truth, own.reports
+            self.add_columns(own.columns)
+
+    @property
+    def server_rows(self) -> list[Row]:
+        """The rows of `servers` that the open servers look back on."""
+        return [row for desk in self.desks.values() for row in desk.history]
 
     @property
     def streams(self) -> RandomStreams:
@@ -89,7 +167,9 @@ class State(Copyable):
 
     @property
     def mechanism(self) -> Mechanism:
-        """The mechanism in force."""
+        """The mechanism in force. Among `[servers]`, it is the first's as the scenario has it."""
+        if self.now.servers:
+            return next(iter(self.now.by_server.values())).mechanism
         return self.now.mechanism if self.replacement is None else self.replacement
 
     @property
@@ -112,10 +192,17 @@ class State(Copyable):
         environment, names = self.source.environment(**fields), self.truth.names
         return environment.under_names(names) if names else environment
 
+    def environments(self, streams: RandomStreams | None = None) -> dict[str, MarketEnvironment]:
+        """Each server's `environment`."""
+        return {name: own.environment(streams) for name, own in self.by_server().items()}
+
     def play(self) -> Play:
         """The devices' side of the coming round. It writes to this state's memory."""
-        population = self.population
-        planned = under(PLANNED, population.records)
+        population, servers = self.population, self.scenario.server_names
+        planned = None
+        if known := under(PLANNED, population.records):
+            named = np.array(["", *servers])[known["server"].astype(np.int64)]
+            planned = Actions(known["amount"], known["mode"].astype(np.int64), server=named)
         return Play(
             dynamics=self.now.dynamics,
             strategies=population.kinds["strategy"],
@@ -124,10 +211,9 @@ class State(Copyable):
             last_mode=population.last_modes(),
             memory=population.memory,
             streams=self.streams,
-            planned=Actions(planned["amount"], planned["mode"].astype(np.int64))
-            if planned
-            else None,
+            planned=planned,
             is_held=population.records.get(HELD, 0) > 0,
+            servers=servers,
         )
 
     def update_reports(self, cost: Floats | None = None) -> None:
@@ -140,9 +226,17 @@ class State(Copyable):
 
     def add_columns(self, more: Tables) -> None:
         """Let the log have these columns too. Earlier rounds get blanks."""
+        more = with_servers(more) if self.scenario.servers else more
         before, self.columns = self.columns, merged(self.columns, more)
-        if self.columns.get("rounds") is not before.get("rounds"):
-            self.history = tuple(in_full(row, self.columns) for row in self.history)
+        histories = [(self, self.table), *((each, "servers") for each in self.desks.values())]
+        for owner, table in histories:
+            if self.columns.get(table) is not before.get(table):
+                owner.history = tuple(in_full(row, self.columns, table) for row in owner.history)
+
+    @property
+    def table(self) -> str:
+        """The table whose rows are its `history`."""
+        return "servers" if self.server else "rounds"
 
 
 class Component(Copyable):
@@ -151,7 +245,11 @@ class Component(Copyable):
     Every hook is optional. While it is off, only `columns`, `check`, `cautions`, `saved` and
     `restore` are called.
     What it keeps for each device goes in `state.population.records`, which follows turnover.
+    Among `[servers]`, its hooks are called for each, with the state `at` that one.
     """
+
+    is_by_server: ClassVar[bool] = False
+    """Whether each named server has one of its own. Else all share it, as they do the beliefs."""
 
     def __init__(self, state: State) -> None:
         """Set up for a run. The state has its scenario and its source, but no devices yet."""

@@ -6,20 +6,26 @@ from typing import Any, Protocol
 import numpy as np
 
 from ...agents.base import Floats, Integers
+from ...agents.competition.competition import Competition
+from ...agents.competition.either import AnyGame, AnyOutcome
+from ...agents.competition.outcome import CompetitionOutcome
+from ...agents.competition.play import CompetingPlay
+from ...agents.competition.posting import post_all
 from ...agents.devices.profiles import REPORTED, Profiles
 from ...agents.dynamics.turns import Turn
-from ...agents.game.actions import Action, Actions
+from ...agents.game.actions import Action, Actions, server_names
 from ...agents.game.game import Game
 from ...agents.game.last_terms import LastTerms, kept
 from ...agents.game.mechanism import Context
-from ...agents.game.outcome import Outcome
 from ...agents.solvers.best_responses import BestResponses
 from ...agents.solvers.stackelberg import post
 from .assessment import assess, cautions, figures
-from .columns import in_full
+from .columns import Row, in_full
+from .competition import assess_competition, rows_of
 from .population.imitation import SURPLUS
+from .population.servers import take_places
 from .population.table import under
-from .record import Record
+from .record import AnyRecord
 from .state import PLANNED, State
 
 
@@ -34,9 +40,22 @@ class Poster(Protocol):
         ...
 
 
-def open_round(state: State, server: Poster | None = None) -> Game:
-    """The game that the server posts for a calibrated state's reports. Nothing is trained."""
-    context = context_of(state, server)
+Posters = Mapping[str, Poster]
+"""By server."""
+
+
+def open_round(state: State, posters: Posters | None = None) -> AnyGame:
+    """The game that the servers post for a calibrated state's reports. Nothing is trained."""
+    posters = posters or {}
+    if state.scenario.is_competition:
+        drafts = {
+            name: Game(
+                own.mechanism, context_of(own, posters.get(name)), {}, own.truth, own.reports
+            )
+            for name, own in state.by_server().items()
+        }
+        return post_all(drafts, state.now.by_consent, {it: posters[it].post for it in posters})
+    context = context_of(state, server := posters.get(""))
     if server:
         return server.post(context, state.truth, state.reports)
     return post(state.mechanism, context, state.truth, state.reports)
@@ -54,7 +73,7 @@ def context_of(state: State, server: Poster | None = None) -> Context:
         last_terms=LastTerms(state.last_terms),
         last_choices=last_choices,
         devices=state.truth.device,
-        streams=state.streams,
+        streams=state.streams.at(state.server),
         **told,
     )
 
@@ -77,9 +96,13 @@ def acting(state: State, rows: Integers, action: Action) -> State:
         after[rows[acts]] = np.broadcast_to(values, rows.shape)[acts]
         return after
 
-    blank = {"amount": np.full(len(population), np.nan), "mode": np.zeros(len(population))}
-    planned = under(PLANNED, population.records) or blank
-    population.take_records(PLANNED, {it: written(planned[it], vars(action)[it]) for it in blank})
+    servers, zeros = state.scenario.server_names, np.zeros(len(population))
+    named = server_names(action.server, servers, rows.shape)[..., None] == np.array(["", *servers])
+    new = {"amount": action.amount, "mode": action.mode, "server": named.argmax(axis=-1)}
+    planned = under(PLANNED, population.records) or dict.fromkeys(new, zeros) | {
+        "amount": zeros + np.nan
+    }
+    population.take_records(PLANNED, {it: written(planned[it], new[it]) for it in new})
     for key in REPORTED:
         population.take_lies(written(population.lies(key), action.reports.get(key, np.nan)), key)
     if np.any(returning := acts & action.newcomer):
@@ -90,7 +113,7 @@ def acting(state: State, rows: Integers, action: Action) -> State:
 
 def choose(
     state: State,
-    game: Game,
+    game: AnyGame,
     turns: Mapping[int, Turn] | None = None,
     known: BestResponses | None = None,
 ) -> tuple[State, Actions]:
@@ -99,34 +122,57 @@ def choose(
     `turns` and `known` are as in `Play.choose`.
     """
     state = state.copy()
+    if isinstance(game, Competition):
+        return state, CompetingPlay(state.play(), game).choose(turns or {})
     return state, state.play().choose(game, turns, known)
 
 
-def advance(state: State, outcome: Outcome, record: Record | None = None) -> State:
-    """The state after a round: strategies, beliefs and the server have learned from it.
+def advance(state: State, outcome: AnyOutcome, record: AnyRecord | None = None) -> State:
+    """The state after a round: strategies, beliefs and the servers have learned from it.
 
-    `record` is what `assess` makes of the outcome, if the caller has it already.
+    `record` is what is assessed of the outcome, if the caller has it already.
     """
-    record = record or assess(state, outcome)
-    state = state.copy()
-    row = figures(state, record)
-    for message in cautions(state, outcome, row):
-        state.warn(message)
+    return advanced(state, outcome, record)[0]
+
+
+def advanced(
+    state: State, outcome: AnyOutcome, record: AnyRecord | None = None
+) -> tuple[State, list[Row]]:
+    """`advance`, and the round's rows of `servers`."""
+    if isinstance(outcome, CompetitionOutcome):
+        record = record or assess_competition(state, outcome, {})
+        state, outcome = state.copy(), record.outcome
+        row, rows = rows_of(state, record)
+    else:
+        record = record or assess(state, outcome)
+        state = state.copy()
+        rows = {"": (row := figures(state, record.by_server[""]))}
+    for name, own in state.by_server().items():
+        for message in cautions(own, outcome.by_server[name], rows[name]):
+            state.warn(message)
     learn(state, outcome)
-    state.history += (in_full(row, state.columns),)
-    state.last_terms = kept(outcome.game.terms)
-    return state
+    for own in state.at_each_server():
+        own.history += (in_full(rows[own.server], own.columns, own.table),)
+        own.last_terms = kept(outcome.by_server[own.server].game.terms)
+    if state.desks:
+        state.history += (in_full(row, state.columns),)
+    return state, [rows[name] for name in state.desks]
 
 
-def learn(state: State, outcome: Outcome) -> None:
+def learn(state: State, outcome: AnyOutcome) -> None:
     """Let strategies and components take in a round, and count it. This changes the state."""
-    game, settled = outcome.game, outcome.settlement
-    state.play().learn(game, outcome.choice, settled.utility, outcome.measurement.flagged)
-    state.population.take_choices(outcome.choice)
-    state.population.take_records(PLANNED, {})
+    population, utility = state.population, outcome.settlement.utility
+    if isinstance(outcome, CompetitionOutcome):
+        CompetingPlay(state.play(), outcome.game).learn(outcome)
+        if state.desks:
+            take_places(population, state.scenario, state.now, outcome.moves.server)
+    else:
+        state.play().learn(outcome.game, outcome.choice, utility, outcome.measurement.flagged)
+    population.take_choices(outcome.choice)
+    population.take_records(PLANNED, {})
     if state.now.imitation:
-        surplus = settled.utility - game.truth.real.utility_alone
-        state.population.take_records(SURPLUS, {"": surplus})
-    for component in state.active():
-        component.after_round(state, outcome)
+        population.take_records(SURPLUS, {"": utility - outcome.utility_alone})
+    for own in state.at_each_server():
+        for component in own.active():
+            component.after_round(own, outcome.by_server[own.server])
     state.round += 1

@@ -14,10 +14,10 @@ import numpy as np
 
 from ...agents import search
 from ...agents.base import Floats, Integers, Numbers
+from ...agents.competition.either import AnyGame, AnyOutcome, beliefs_in, play_out
 from ...agents.devices.profiles import Profiles
 from ...agents.game.actions import Action
 from ...agents.game.environment import Beliefs
-from ...agents.game.game import Game
 from ...agents.game.mechanism import defines_hook
 from ...agents.game.outcome import Outcome, resolve
 from ...agents.game.stack import Posts, side_by_side, stack_size
@@ -28,7 +28,7 @@ from .stacked_posting import StackedRound, post_in_each
 from .state import State
 from .steps import acting, advance, choose, context_of, learn, open_round
 
-Opening = Callable[[State], tuple[State, Game]]
+Opening = Callable[[State], tuple[State, AnyGame]]
 """From a calibrated state to the one in which the server has posted, and its game."""
 
 
@@ -43,19 +43,25 @@ class Plans:
         """
         self.rows, self._draws = np.asarray(rows, dtype=np.int64), draws
         self.lies_about = tuple(action.reports)
-        parts = action.amount, action.mode, action.newcomer, *action.reports.values()
+        parts = action.amount, action.mode, action.newcomer, action.server, *action.reports.values()
         *self._parts, _ = np.broadcast_arrays(*parts, self.rows)
         self.runs, self.rounds, _ = self._parts[0].shape
 
     def settled(self, state: State, runs: Integers, step: int) -> State:
         """The state of a run, or of a stack of runs, whose devices have taken a round's actions."""
-        amount, mode, newcomer, *lies = (each[runs, step] for each in self._parts)
+        amount, mode, newcomer, server, *lies = (each[runs, step] for each in self._parts)
         reports = dict(zip(self.lies_about, lies, strict=True))
         rows = state.truth.first_rows[:, None] + self.rows
-        return acting(state, rows, Action(amount, mode, reports, newcomer))
+        return acting(state, rows, Action(amount, mode, reports, newcomer, server=server))
 
-    def with_flags(self, state: State, runs: Integers, outcome: Outcome) -> Outcome:
+    def with_flags(self, state: State, runs: Integers, outcome: AnyOutcome) -> AnyOutcome:
         """An outcome on beliefs, with the flags that these runs draw."""
+        if isinstance(outcome, Outcome):
+            return self._with_flags(state, runs, outcome)
+        each = {name: self._with_flags(state, runs, it) for name, it in outcome.by_server.items()}
+        return replace(outcome, by_server=each)
+
+    def _with_flags(self, state: State, runs: Integers, outcome: Outcome) -> Outcome:
         truth = outcome.game.truth
         if not truth.modes.foresees_flags:
             return outcome
@@ -81,7 +87,7 @@ class WhatIfs:
         rounds = {name: np.empty(shape[:2]) for name in OF_THE_OUTCOME}
         return cls(rounds, {name: np.empty(shape) for name in ("choice", "mode", "utility")})
 
-    def enter(self, runs: Integers, step: int, rows: Integers, *outcomes: Outcome) -> None:
+    def enter(self, runs: Integers, step: int, rows: Integers, *outcomes: AnyOutcome) -> None:
         """Note one round of some runs: as it is expected, and as it went with its flags."""
         expected, flagged = outcomes
         for name, figure in OF_THE_OUTCOME.items():
@@ -141,7 +147,7 @@ def _play_each(
             state = _followed(state)
             state = plans.settled(opening(state)[0] if opening else state, run, step)
             state, actions = choose(state, game := open_round(state))
-            expected = resolve(game, actions, Beliefs(game), state.play().forgeries())
+            expected = play_out(game, actions, beliefs_in(game), state.play().forgeries())
             outcome = plans.with_flags(state, run, expected)
             found.enter(run, step, plans.rows, expected, outcome)
             state = advance(state, outcome)
@@ -200,8 +206,9 @@ class _Stack:
 def _followed(state: State) -> State:
     """A what-if's state, once the components have brought it up to date for the coming round."""
     state = state.copy()
-    for component in state.active():
-        component.before_imagined_round(state)
+    for own in state.at_each_server():
+        for component in own.active():
+            component.before_imagined_round(own)
     return state
 
 

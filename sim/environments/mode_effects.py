@@ -181,8 +181,8 @@ class ModeEffects(Copyable):
 
 
 def _variants(table: ModeTable) -> list[TrainingVariant]:
-    """The variants in a table, as if always present. `absences.py` finds what absence does."""
-    return [variant._replace(chance=1.0) for variant in table.variants()]
+    """The variants in a table, with no absence and no sabotage, which have beliefs of their own."""
+    return [variant._replace(chance=1.0, sabotage=0.0) for variant in table.variants()]
 
 
 def _predictor(

@@ -40,9 +40,7 @@ def cautions_on(trainer: Trainer, scenario: Scenario) -> list[str]:
         *_on_detectors(trainer, scenario),
         *_on_modes(trainer, scenario),
         *_on_own_models(scenario),
-        *_on_algorithms(
-            trainer.settings, max(each.settings.most_uploads for each in scenario.stages)
-        ),
+        *_on_algorithms(trainer.settings, max(each.most_uploads for each in scenario.every_server)),
     ]
 
 
@@ -103,7 +101,7 @@ def on_own_tests(trainer: Trainer, clients: ClientData, has_curve: bool) -> Iter
 
 
 def _on_detectors(trainer: Trainer, scenario: Scenario) -> Iterator[str]:
-    has_novelty = any(type(each.settings.detector) is Novelty for each in scenario.stages)
+    has_novelty = any(type(each.detector) is Novelty for each in scenario.every_server)
     if has_novelty and (weights := trainer.learner.layout.trainable) < _FEW_WEIGHTS:
         yield (
             f"novelty is a correlation over the model's weights, and with only {weights} it flags "
@@ -112,7 +110,7 @@ def _on_detectors(trainer: Trainer, scenario: Scenario) -> Iterator[str]:
 
 
 def _on_values(trainer: Trainer, scenario: Scenario) -> Iterator[str]:
-    learner, stages = trainer.learner, (each.settings for each in scenario.stages)
+    learner, stages = trainer.learner, scenario.every_server
     task = learner.recipe.task
     if not any(it.valuation_under(it.mechanism) or type(it.detector) is Shapley for it in stages):
         return

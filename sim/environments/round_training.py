@@ -93,6 +93,7 @@ class RoundTraining:
         )
         shares = (trainer.shares[device] for device in devices.device.tolist())
         samples = [own[: int(min(size, len(own)))] for own, size in zip(shares, sizes, strict=True)]
+        sabotage = devices.modes.now.sabotage
         return Assignment(
             devices.device,
             samples,
@@ -101,6 +102,7 @@ class RoundTraining:
             forgery=effort.forgery[rows].tolist() if effort.forges.any() else (),
             rho=devices.rho,
             clip=devices.clip,
+            sabotage=sabotage if sabotage.any() else None,
             at_home=self._environment.at_home,
         )
 
@@ -123,6 +125,8 @@ class RoundTraining:
     def _test_for_each(self, model: GlobalModel, marks: np.ndarray) -> Numbers:
         """Set `networks`. A device that falls back drops a personal model that is the worse one."""
         devices, is_personal = self._effort.devices, self._effort.trained_on > 0
+        if not self._personalise and (copies := model.of_devices.get(PERSONAL)):
+            is_personal = np.isin(devices.device, copies.device)  # saboteurs have cleaned theirs
         self.networks = self._networks(model, is_personal)
         accuracy, are_sound = self.networks.tested(marks)
         if not are_sound:

@@ -30,15 +30,21 @@ class TrainingEnvironment(MarketEnvironment):
 
     def measure(self, effort: Effort) -> Measurement:
         def train() -> Measurement:
-            return self._finished(RoundTraining(self, self.trainer, effort))
+            return self.finished(RoundTraining(self, self.trainer, effort))
 
         if self.shared and self.shared.folder and (question := self._question(effort)):
             return self.shared.while_room(question, train)
         return train()
 
     def measure_all(self, efforts: Sequence[Effort]) -> Iterator[Measurement]:
-        trainings = (RoundTraining(self, self.trainer, effort) for effort in efforts)
-        return map(self._finished, self.trainer.batched(trainings, RoundTraining.to_bundle))
+        return _side_by_side([(self, effort) for effort in efforts])
+
+    @staticmethod
+    def measure_each(pairs: Sequence[tuple[Any, Effort]]) -> Iterator[Measurement]:
+        """One at a time where runs share their results, which saves more."""
+        if len(pairs) == 1 or (pairs[0][0].shared and pairs[0][0].shared.folder):
+            return MarketEnvironment.measure_each(pairs)
+        return _side_by_side(pairs)
 
     def redrawn(self) -> Self:
         if self.start is not None:  # the model goes on from its own weights
@@ -63,6 +69,7 @@ class TrainingEnvironment(MarketEnvironment):
         gives, clock = effort.claimed > 0, devices.timing.clock
         weights = effort.weigh(self.resource.weights(effort.claimed, clients.samples))
         in_modes = devices.local_steps, devices.rho, devices.clip, devices.modes.now.care
+        in_modes += (devices.modes.now.sabotage,)
         return [
             [repr(self.streams), self.resource.is_data, trainer.settings.log_accuracy],
             [self.at_home, self.to_plateau, trainer.settings.has_own_models and devices.falls_back],
@@ -76,7 +83,8 @@ class TrainingEnvironment(MarketEnvironment):
             [each for each in vars(effort.participation(gives)).values() if each is not clock],
         ]
 
-    def _finished(self, training: RoundTraining) -> Measurement:
+    def finished(self, training: RoundTraining) -> Measurement:
+        """The measurement of one of its trainings."""
         measured, federation = training.measure(), training.federation
         goes_on = self.start is not None
         if measured.diverged or not (self.delivers and (goes_on or federation.model.rounds)):
@@ -85,3 +93,9 @@ class TrainingEnvironment(MarketEnvironment):
             training.networks.deliver, measured.model_accuracy, self.streams.key("ladder")
         )
         return replace(measured, deliver=handing)
+
+
+def _side_by_side(pairs: Sequence[tuple[TrainingEnvironment, Effort]]) -> Iterator[Measurement]:
+    trainings = (RoundTraining(own, own.trainer, effort) for own, effort in pairs)
+    batched = pairs[0][0].trainer.batched(trainings, RoundTraining.to_bundle) if pairs else ()
+    return (own.finished(each) for (own, _), each in zip(pairs, batched, strict=True))

@@ -52,7 +52,7 @@ class TrainingSource(AccuracySource):
         if scenario.has_privacy:
             with blame("training.model"):
                 require_no_batch_norm(self.trainer.learner)
-        self._require_room(max(stage.settings.size for stage in scenario.stages))
+        self._require_room(max(it.settings.size for it in scenario.stages), scenario.has_sabotage)
         self.test_rows = self.trainer.test.rows
         self.test_row_step = self.trainer.test.step
         self.notes, self.cautions = notes_on(self.trainer), cautions_on(self.trainer, scenario)
@@ -66,13 +66,13 @@ class TrainingSource(AccuracySource):
         self.is_calibrated = self.federated.uses_calibration
         self.guessing = 0.0 if self.curve else min(self.trainer.guessing, self.trainer.ceiling)
 
-    def _require_room(self, devices: int) -> None:
+    def _require_room(self, devices: int, has_sabotage: bool) -> None:
         learner, settings = self.trainer.learner, self.trainer.settings
         if reads_updates(settings.algorithm):
             with blame("training.algorithm"):
                 require_room_to_serve(learner, devices)
-        if settings.personalise:
-            with blame("training.personalise"):
+        if settings.personalise or has_sabotage:
+            with blame("sabotage" if has_sabotage else "training.personalise"):
                 require_room(devices, len(learner.initial.values), "a model", learner.budget)
 
     @property

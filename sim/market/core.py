@@ -1,5 +1,6 @@
 """A market's state with its log, and with nothing of Mesa in it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,7 @@ from ..engine.assessment import standing
 from ..engine.columns import Row
 from ..engine.lifecycle import check_start, restored, saved, started, too_late
 from ..engine.population.changes import Changes
-from ..engine.record import ByDevice, Record
+from ..engine.record import AnyRecord, ByDevice
 from ..engine.state import State
 from ..errors import blame
 from ..scenario.comparing import differences_until
@@ -27,7 +28,7 @@ class SavedCore:
 
     state: State
     standing: ByDevice
-    latest: Record | None
+    latest: AnyRecord | None
     changes: Changes
     logbook: Logbook
 
@@ -46,7 +47,8 @@ class SavedCore:
             with blame(scenario.origin):
                 check_start(scenario)
             logbook.note(self.state.round + 1, "the scenario's events were changed")
-        state = restored(scenario, saved(self.state), list(self.state.history))
+        was = self.state
+        state = restored(scenario, saved(was), was.history, server_rows=was.server_rows)
         return replace(self, state=state, logbook=logbook)
 
     def reloaded(self) -> "SavedCore":
@@ -56,16 +58,20 @@ class SavedCore:
     def __reduce__(self) -> tuple[Any, ...]:
         """The data set and the network are loaded afresh, and not copied."""
         state, rest = self.state, {key: it for key, it in vars(self).items() if key != "state"}
-        return _unpacked, (state.scenario, saved(state), list(state.history), rest)
+        return _unpacked, (state.scenario, saved(state), state.history, state.server_rows, rest)
 
     def __deepcopy__(self, memo: Any = None) -> Self:
         return self  # it never changes
 
 
 def _unpacked(
-    scenario: Scenario, kept: dict[str, Any], history: list[Row], rest: dict[str, Any]
+    scenario: Scenario,
+    kept: dict[str, Any],
+    history: Sequence[Row],
+    server_rows: Sequence[Row],
+    rest: dict[str, Any],
 ) -> SavedCore:
-    return SavedCore(state=restored(scenario, kept, history), **rest)
+    return SavedCore(state=restored(scenario, kept, history, server_rows=server_rows), **rest)
 
 
 class Core:
@@ -79,7 +85,7 @@ class Core:
         self.changes = Changes()
         self.is_open = False
         """Whether the next round is being played now."""
-        self.latest: Record | None = None
+        self.latest: AnyRecord | None = None
         self.responses: BestResponses | None = None
         """The last search for regrets. It is checked before any use, so no state holds it."""
 
@@ -94,10 +100,15 @@ class Core:
 
     @classmethod
     def resumed(
-        cls, scenario: Scenario, checkpoint: Checkpoint, rows: list[Row], cache: Path | None = None
+        cls,
+        scenario: Scenario,
+        checkpoint: Checkpoint,
+        rows: list[Row],
+        cache: Path | None = None,
+        server_rows: Sequence[Row] = (),
     ) -> "Core":
-        """The core at a checkpoint, with these rows of `rounds` behind it."""
-        core, state = cls(), restored(scenario, checkpoint, rows, cache)
+        """The core at a checkpoint, with these rows of `rounds` and of `servers` behind it."""
+        core, state = cls(), restored(scenario, checkpoint, rows, cache, server_rows)
         reached = {
             too_late(stage.round) for stage in scenario.stages if stage.round <= scenario.rounds
         }

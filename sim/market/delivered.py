@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from ...agents.base import unknown
 from ...agents.game.environment import Models
 from ...analysis.store.runs import Run, load_run
 from ..environments.fingerprints import fingerprints_in, require_same_fingerprints
@@ -12,7 +13,7 @@ from ..errors import blame
 from ..scenario.datasets import samples_of, source_of
 from ..scenario.scenario import Scenario
 from .market import Market
-from .records.checkpoints import Checkpoint, last_checkpoint, scenario_of, trained_in
+from .records.checkpoints import Checkpoint, last_checkpoint, played, played_by_server, scenario_of
 from .records.migrations import as_read_then, as_split_then, forms_then, is_outdated
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def delivered_model(run: Market | Run | str | os.PathLike[str], device: int) -> 
     >>> len(sim.delivered_model(result, 0).labels)
     10
     """
-    played, trainer = _last_round(run, device)
+    played, trainer = _last_round(run, device, None)
     if device not in played["models"].get("devices", ()):
         raise ValueError(
             f"device {device} was given no model in the latest round; that needs training, a "
@@ -49,7 +50,10 @@ def delivered_model(run: Market | Run | str | os.PathLike[str], device: int) -> 
 
 
 def trained_model(
-    run: Market | Run | str | os.PathLike[str], device: int | None = None
+    run: Market | Run | str | os.PathLike[str],
+    device: int | None = None,
+    *,
+    server: str | None = None,
 ) -> "nn.Module":
     """The network that the federation trained in the latest round, or the one that a device got.
 
@@ -62,6 +66,7 @@ def trained_model(
     Args:
         run: A `Market`, a `Run` or its folder. The data set must still be in its place.
         device: A device's number. By default, the federation's own network.
+        server: Among `[servers]`, whose federation. A device's own needs no naming.
 
     >>> training = {"dataset": "digits", "model": "logistic", "communication_rounds": 2}
     >>> devices = {"all": {"count": 2, "cost": 0.001, "capacity": 50}}
@@ -70,7 +75,7 @@ def trained_model(
     >>> list(network(np.zeros((3, 8, 8))).shape)
     [3, 10]
     """
-    played, trainer = _last_round(run, device)
+    played, trainer = _last_round(run, device, server)
     if device is not None and device in played["models"].get("devices", ()):
         return _network(trainer(), played["models"], device)
     if not (trained := played["trained"]):
@@ -92,7 +97,7 @@ def trained_model(
 
 
 def _last_round(
-    run: Market | Run | str | os.PathLike[str], device: int | None
+    run: Market | Run | str | os.PathLike[str], device: int | None, server: str | None
 ) -> tuple[dict[str, Models], Callable[[], "Trainer"]]:
     """Its delivered `models` and its `trained` one, and the call that gives the run's trainer."""
     if isinstance(device, str):
@@ -101,13 +106,28 @@ def _last_round(
         latest, calibration = run.core.latest, run.core.state.source.calibration
         if not (latest and calibration):
             raise ValueError("this market has no model: it needs [training], and a round played")
-        played = {"models": latest.outcome.settlement.models, "trained": trained_in(latest)}
-        return played, lambda: calibration.trainer
+        return _of_server(played(latest), device, server), lambda: calibration.trainer
     stored = run if isinstance(run, Run) else load_run(run)
     state = last_checkpoint(stored, needed=())
-    return state["played"], lambda: _stored_trainer(
+    return _of_server(state["played"], device, server), lambda: _stored_trainer(
         scenario_of(stored, state), state, stored.manifest
     )
+
+
+def _of_server(last: dict[str, Any], device: int | None, server: str | None) -> dict[str, Models]:
+    """A named server's part of a round, or else that of the one that served a device."""
+    each = played_by_server(last)
+    if server is not None:
+        if server not in each:
+            raise ValueError(unknown("server", server, filter(None, each)))
+        return each[server]
+    if device is None and len(each) > 1:
+        raise ValueError(f"each server has its own model; say which, as in server={min(each)!r}")
+
+    def has_served(own: dict[str, Models]) -> bool:
+        return any(device in own[key].get("devices", ()) for key in ("models", "trained"))
+
+    return max(each.values(), key=lambda own: (has_served(own), bool(own["trained"])))
 
 
 def _network(trainer: "Trainer", models: Models, device: int | None) -> "nn.Module":

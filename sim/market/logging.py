@@ -1,10 +1,10 @@
 """Entering a settled round in the logbook."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..engine.columns import EVERY_AGENTS_COLUMN
-from ..engine.record import ByDevice, Record
+from ..engine.columns import EVERY_AGENTS_COLUMN, Row
+from ..engine.record import AnyRecord, ByDevice
 from .core import Core
 from .records.parts import Part, logged_devices
 from .records.variables import never_seen, types_of, variable
@@ -13,15 +13,17 @@ Attribute = Callable[[str], Mapping[int, Any]]
 """From a name to the devices' Python attributes of that name, by their numbers."""
 
 
-def enter_devices(core: Core, record: Record, attribute: Attribute) -> None:
-    """Add a round whose row is in `rounds` to the other tables."""
+def enter_devices(
+    core: Core, record: AnyRecord, servers: Sequence[Row], attribute: Attribute
+) -> None:
+    """Add a round whose row is in `rounds`, and its rows of `servers`, to the other tables."""
     logbook, known = core.logbook, record.agents | _variables(core, record, attribute)
     agents = {name: known[name] for name in logbook.columns["agents"] if name in known}
     if (rows := logged_devices(core.scenario, known["device"])) is not None:
         agents = {name: values.take(rows) for name, values in agents.items()}
-    report = record.outcome.measurement.training
-    progress = list(report.progress) if report else []
-    part = Part(row=dict(logbook.history[-1]), agents=agents, progress=progress)
+    reports = {name: each.measurement.training for name, each in record.outcome.by_server.items()}
+    progress = {name: each.progress for name, each in reports.items() if each}
+    part = Part(row=dict(logbook.history[-1]), agents=agents, progress=progress, servers=servers)
     logbook.add_part(part, with_agents=record.round % core.scenario.log.every == 0)
 
 
@@ -35,7 +37,7 @@ def enter_ending(core: Core) -> None:
         logbook.warn(f"log.variables: no device had a {name!r}, so it has no column")
 
 
-def _variables(core: Core, record: Record, attribute: Attribute) -> ByDevice:
+def _variables(core: Core, record: AnyRecord, attribute: Attribute) -> ByDevice:
     """The round's columns for `log.variables`. The logbook gains those that are new."""
     found: ByDevice = {}
     for name in core.scenario.log.variables or ():

@@ -1,5 +1,7 @@
 """The Mesa model: one step is one round of the market."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import mesa
@@ -52,7 +54,7 @@ class Market(mesa.Model):
         self.agent_link = self._host.link
         self.step = self._host.clock.step  # Mesa wraps whatever it finds here
         super().__init__(rng=self.settings.seed)
-        Server(self)
+        self._host.roster.seat_servers()
         self._host.show_round()
         built_in = {*vars(self).keys() - users_attributes, "_keeper"}
         self._keeper = Keeper(self.core, self._host, built_in)
@@ -85,13 +87,20 @@ class Market(mesa.Model):
     @property
     def server(self) -> Server:
         """The agent that posts the mechanism."""
-        return self._host.roster.server
+        if self.settings.servers:
+            raise AttributeError("this market has [servers]; take one from market.servers, by name")
+        return self._host.roster.servers[""]
 
     @server.setter
     def server(self, server: Server) -> None:
         if not (isinstance(server, Server) and server.model is self):
             raise MarketError("a market's server must be a Server that was made for it")
         self._host.roster.seat(server)
+
+    @property
+    def servers(self) -> Mapping[str, Server]:
+        """The open `[servers]`, by name. To take a seat, make a `Server` with that `name`."""
+        return MappingProxyType(self._host.roster.servers if self.settings.servers else {})
 
     @property
     def settings(self) -> Scenario:

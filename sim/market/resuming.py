@@ -34,7 +34,8 @@ def taken_up(
         market.core.logbook.require_parts_after(len(rows))
     elif stored.can_go_on() and not stored.is_outdated:
         checkpoint = with_objects(stored.checkpoint, stored.folder.path)
-        market = Market(Core.resumed(source, checkpoint, rows, cache))
+        of_servers = stored.folder.tables["servers"].sound_rows() if source.servers else []
+        market = Market(Core.resumed(source, checkpoint, rows, cache, list(of_servers)))
     else:
         market = _repairing(source, stored, len(rows), progress, cache)
     _warn_of_the_unknown(market, stored)

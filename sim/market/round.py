@@ -9,16 +9,18 @@ import numpy as np
 
 from ...agents import Choice, Device
 from ...agents.base import Floats, Integers, MarketError
+from ...agents.competition.competition import Competition
+from ...agents.competition.either import AnyGame, play_out
 from ...agents.game.actions import mode_names
-from ...agents.game.game import Game
-from ...agents.game.outcome import resolve
+from ...agents.game.outcome import Outcome
 from ...agents.game.settlement import Settlement
 from ...agents.solvers.best_responses import best_responses
 from ..engine.assessment import assess
+from ..engine.competition import assess_competition
 from ..engine.planning import with_plans
 from ..engine.population.changes import Changes
 from ..engine.state import State
-from ..engine.steps import advance, choose
+from ..engine.steps import advanced, choose
 from ..engine.transition import amend, begin, calibrate
 from ..errors import blame
 from .bridge.host import Host
@@ -44,8 +46,9 @@ class Round:
 
     number: int
     """The round's number, from 1."""
-    game: Game
-    """The posted terms, and what each choice is expected to be worth under them."""
+    game: AnyGame
+    """The posted terms, and what each choice is expected to be worth under them. With `[servers]`
+    or `rivalry` it is a `Competition`."""
 
     def __init__(self, core: Core, host: Host) -> None:
         core.require_closed("open another")
@@ -60,8 +63,8 @@ class Round:
             self._begin()
             core.move_to(calibrate(core.state))
             with host.link.posting():
-                state, self.game = with_plans(core.state, host.roster.server)
-            self._posted = dict(self.game.terms)
+                state, self.game = with_plans(core.state, host.roster.servers)
+            self._posted = [dict(each.terms) for each in self.game.by_server.values()]
             self._stand_in(state)
 
     @property
@@ -82,8 +85,16 @@ class Round:
         return mode_names(self.game.truth.in_modes(self._actions.mode), self._actions.amount)
 
     @property
+    def servers(self) -> list[str]:
+        """After `choose`: the name of each device's server, or "" if it is at no named one."""
+        self._require_done("choose")
+        if isinstance(self.game, Competition):
+            return self.game.names(self._actions.server).tolist()
+        return [""] * len(self.devices)
+
+    @property
     def accuracy(self) -> float:
-        """After `train`: A."""
+        """After `train`: A. Among `[servers]`, it is their mean by members."""
         self._require_done("train")
         return self._outcome.accuracy
 
@@ -115,31 +126,41 @@ class Round:
         """Measure the accuracy of what was contributed."""
         with self._phase("train"):
             state = self._core.state
-            environment, forgeries = state.environment(), state.play().forgeries()
-            self._outcome = resolve(self.game, self._actions, environment, forgeries)
-            if not 0 <= self._outcome.announced < 1:
-                raise self.game.bad_outcome(self._outcome.announced)
+            environments, forgeries = state.environments(), state.play().forgeries()
+            self._outcome = play_out(self.game, self._actions, environments, forgeries)
+            for each in self._outcome.by_server.values():
+                if not 0 <= each.announced < 1:
+                    raise each.game.bad_outcome(each.announced)
 
     def settle(self) -> None:
         """Apply the mechanism's rule at that accuracy, and work out the regrets."""
         with self._phase("settle"):
             core, outcome = self._core, self._outcome
-            utility = self._host.roster.server.utility(outcome.accuracy, outcome.paid)
-            core.responses = best_responses(outcome.game, outcome.choice, core.responses)
-            self._record = core.latest = assess(core.state, outcome, core.responses, utility)
+            utility = {
+                name: self._host.roster.servers[name].utility(each.accuracy, each.paid)
+                for name, each in outcome.by_server.items()
+            }
+            if isinstance(outcome, Outcome):
+                core.responses = best_responses(outcome.game, outcome.choice, core.responses)
+                self._record = assess(core.state, outcome, core.responses, utility[""])
+            else:
+                self._record = assess_competition(core.state, outcome, utility)
+            core.latest = self._record
             self._outcome, core.standing = self._record.outcome, self._record.standing
 
     def close(self) -> None:
         """Let everyone learn from the round, and log it."""
-        core, host, terms = self._core, self._host, self.game.terms
+        core, host = self._core, self._host
         with self._phase("close"):
-            if any(terms.get(name) is not each for name, each in self._posted.items()):
-                core.logbook.note(self.number, "the posted terms were changed")
-            core.move_to(advance(core.state, self._outcome, self._record))
+            for game, posted in zip(self.game.by_server.values(), self._posted, strict=True):
+                if any(game.terms.get(name) is not each for name, each in posted.items()):
+                    core.logbook.note(self.number, "the posted terms were changed")
+            state, of_servers = advanced(core.state, self._outcome, self._record)
+            core.move_to(state)
             core.logbook.add_rows([core.state.history[-1]])
             host.count_round()
             host.roster.react()
-            enter_devices(core, self._record, host.roster.attribute)
+            enter_devices(core, self._record, of_servers, host.roster.attribute)
             core.is_open = False
         del self._before
         host.after_round()

@@ -14,7 +14,7 @@ from .bridge.host import Generators, Host
 from .core import Core, SavedCore
 
 Attributes = dict[str, Any]
-_AGENTS_BASICS = {"model", "unique_id", "number", "_link"}
+_AGENTS_BASICS = {"model", "unique_id", "number", "_link", "_name"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,9 +102,9 @@ class Keeper:
                 self._set_own(agent, {"pos": None})
             else:
                 roster.dismiss(agent)
-        if type(roster.server) is not Server:
-            Server(model)
-        for agent in (roster.server, *agents):
+        for name in [name for name, each in roster.seated.items() if type(each) is not Server]:
+            Server(model, name=name)
+        for agent in (*roster.seated.values(), *agents):
             roster.seat(agent)
         for owner, own in zip((model, *agents), attributes, strict=True):
             self._set_own(owner, own)
@@ -113,7 +113,7 @@ class Keeper:
         roster = self._host.roster
         return [
             agent
-            for agent in (roster.server, *roster.devices.values(), *roster.own)
+            for agent in (*roster.seated.values(), *roster.devices.values(), *roster.own)
             if type(agent) not in (Device, Server) or not _only_blank_position(self._own(agent))
         ]
 
@@ -133,7 +133,8 @@ class Keeper:
     def _copied(self, attributes: list[Attributes], agents: list[mesa.Agent]) -> list[Attributes]:
         """Deep copies, in which the market, its agents and its generators are still themselves."""
         model, roster = self._host.model, self._host.roster
-        kept = (model, model.random, model.rng, roster.server, *roster.devices.values(), *agents)
+        ours = *roster.seated.values(), *roster.devices.values()
+        kept = (model, model.random, model.rng, *ours, *agents)
         memo: dict[int, Any] = {id(each): each for each in kept}
 
         def copied(name: str, value: Any) -> Any:

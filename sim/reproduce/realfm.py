@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ...agents.competition.either import equilibrium
 from ...agents.devices.profiles import Profiles
-from ...agents.solvers.equilibrium import equilibrium
 from ...analysis.plots.style import finish, pen
 from ..market.market import Market
 from ..market.runner import run

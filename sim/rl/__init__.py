@@ -24,7 +24,8 @@ def parallel_env(
     Args:
         scenario: A preset's name, a TOML file, a run's folder, a dictionary or a `Scenario`.
         devices: The seated devices' numbers, or groups. By default all, or with `server` none.
-        server: Parameters of the mechanism with their ranges, for an agent that sets them.
+        server: Parameters of the mechanism with their ranges, for an agent that sets them. Among
+            `[servers]`, such a table for each server that is seated, by its name.
         maximum: What a device gives with an action of 1. By default, its capacity.
         reports: A range of factors, from which each seated device picks one to put on its cost.
         flat: Whether a device's action is always one vector, as most libraries need.

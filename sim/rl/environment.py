@@ -8,7 +8,7 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from ...agents.base import MarketError
-from ...agents.game.game import Game
+from ...agents.competition.either import AnyGame
 from ...agents.strategies.rational import Outside
 from ..market.market import Market
 from ..market.round import Round
@@ -32,11 +32,12 @@ class MarketEnv(ParallelEnv[str, np.ndarray, Any]):
     """This episode's. Once that is over, `run(env.market)` gives its tables."""
 
     def __init__(
-        self, scenario: Scenario, devices: list[DeviceSeat], server: ServerSeat | None
+        self, scenario: Scenario, devices: list[DeviceSeat], servers: list[ServerSeat]
     ) -> None:
         self._scenario, self._seeds = scenario, None
         self._devices = {seat.name: seat for seat in devices}
-        self._seats = {seat.name: seat for seat in [*filter(None, [server]), *devices]}
+        self._seats = {seat.name: seat for seat in [*servers, *devices]}
+        self._servers = servers
         self._round: Round | None = None
         self.possible_agents, self.agents = list(self._seats), []
         self.action_spaces = {name: seat.action_space() for name, seat in self._seats.items()}
@@ -125,16 +126,16 @@ class MarketEnv(ParallelEnv[str, np.ndarray, Any]):
             raise MarketError(f"there is no seat called {strangers[0]!r}; see possible_agents")
         return {name: self._seats[name].move(actions[name]) for name in self.agents}
 
-    def _play(self, moves: ByAgent) -> Game:
-        parameters = moves.get(ServerSeat.name)
+    def _play(self, moves: ByAgent) -> AnyGame:
         own: dict[DeviceSeat, Move] = {seat: moves[seat.name] for seat in self._seated()}
         reports = {seat.number: move.report for seat, move in own.items() if move.report}
         this_round, self._round = self._round, None
-        if this_round and (parameters or reports):
+        if this_round and (self._servers or reports):
             this_round.abandon()
             this_round = None
-        if parameters:
-            self.market.server.mechanism = parameters  # pyright: ignore[reportAttributeAccessIssue]
+        for seat in self._servers:
+            agent = self.market.servers[seat.server] if seat.server else self.market.server
+            agent.mechanism = moves[seat.name]
         for number, factor in reports.items():
             self.market.device(number).reported_cost_factor = factor
         with this_round or self._open() as this_round:
@@ -142,7 +143,7 @@ class MarketEnv(ParallelEnv[str, np.ndarray, Any]):
             this_round.choose({seat.number: seat.choice(move, game) for seat, move in own.items()})
         return game
 
-    def _look_ahead(self) -> Game | None:
+    def _look_ahead(self) -> AnyGame | None:
         """The next round's terms, if any device's agent is there to see them."""
         self._round = self._open() if self._seated() else None
         return self._round and self._round.game
@@ -155,7 +156,7 @@ class MarketEnv(ParallelEnv[str, np.ndarray, Any]):
     def _seated(self) -> list[DeviceSeat]:
         return [self._devices[name] for name in self.agents if name in self._devices]
 
-    def _stays(self, agent: str, game: Game | None) -> bool:
+    def _stays(self, agent: str, game: AnyGame | None) -> bool:
         return not game or agent not in self._devices or self._devices[agent].is_in(game)
 
     def _observe(self, agent: str, game: Any) -> np.ndarray:

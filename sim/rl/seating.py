@@ -11,6 +11,7 @@ from ...agents.base import unknown
 from ..engine.lifecycle import check_start
 from ..errors import ScenarioError, blame
 from ..limits import MOST_SEATS
+from ..scenario.merging import dotted, nest
 from ..scenario.scenario import Scenario
 from ..searches.axes import Interval, axis_of
 from ..searches.space import Space
@@ -24,7 +25,7 @@ def seats_in(
     maximum: Any,
     reports: Any,
     flat: bool,
-) -> tuple[list[DeviceSeat], ServerSeat | None]:
+) -> tuple[list[DeviceSeat], list[ServerSeat]]:
     """The arguments are those of `parallel_env`."""
     if devices is None:
         devices = [] if server is not None else list(scenario.devices)
@@ -36,14 +37,20 @@ def seats_in(
     if maximum is not None and not (isinstance(maximum, Real) and 0 < float(maximum) < math.inf):
         raise ScenarioError(f"maximum must be a number above 0, not {maximum!r}")
     most = None if maximum is None else float(maximum)
-    terms = dict.fromkeys(it for each in scenario.stages for it in each.settings.mechanism.columns)
+    terms = {name: _terms_of(scenario, name) for name in scenario.server_names or [""]}
     factors = None if reports is None else _factors(reports)
     sees_terms = server is None and reports is None
     seats = [
-        DeviceSeat(number, modes, (*terms,), most, factors, sees_terms, flat)
+        DeviceSeat(number, modes, terms, most, factors, sees_terms, flat)
         for number, modes in seated.items()
     ]
-    return seats, None if server is None else _server_seat(scenario, server)
+    return seats, [] if server is None else _server_seats(scenario, server)
+
+
+def _terms_of(scenario: Scenario, server: str) -> tuple[str, ...]:
+    """The columns of all the mechanisms that a server ever has."""
+    stages = filter(None, (each.settings.by_server.get(server) for each in scenario.stages))
+    return tuple(dict.fromkeys(name for each in stages for name in each.mechanism.columns))
 
 
 def _modes_by_number(scenario: Scenario, devices: Any) -> dict[int, int]:
@@ -101,18 +108,36 @@ def _factors(reports: Any) -> Interval:
     return span
 
 
-def _server_seat(scenario: Scenario, ranges: Mapping[str, Any]) -> ServerSeat:
+def _server_seats(scenario: Scenario, ranges: Any) -> list[ServerSeat]:
     with blame("server"):
-        if not (isinstance(ranges, Mapping) and ranges):
-            raise ValueError('must map parameters to ranges, as in {"price": (0, 0.02)}')
-        names = {key.removeprefix("mechanism."): each for key, each in ranges.items()}
-        known = type(scenario.mechanism).model_fields
-        if strange := names.keys() - known.keys():
-            raise ValueError(unknown("parameter of the mechanism", min(strange), known))
-        if any(stage.settings.stackelberg for stage in scenario.stages):
+        if not (scenario.servers and isinstance(ranges, Mapping) and ranges):
+            return [_server_seat(scenario, "", ranges)]
+        for name in (by_name := nest(ranges)):
+            if name not in scenario.servers:
+                raise ValueError(
+                    f"{unknown('server', name, scenario.servers)}; give each seated server's "
+                    f'ranges under its name, as in {{"{min(scenario.servers)}": {{"pot": (0, 9)}}}}'
+                )
+        return [_server_seat(scenario, name, each) for name, each in by_name.items()]
+
+
+def _server_seat(scenario: Scenario, server: str, ranges: Any) -> ServerSeat:
+    if not (isinstance(ranges, Mapping) and ranges):
+        raise ValueError('must map parameters to ranges, as in {"price": (0, 0.02)}')
+    names = {key.removeprefix("mechanism."): each for key, each in dotted(ranges)}
+    known = type(scenario.by_server[server].mechanism).model_fields
+    if strange := names.keys() - known.keys():
+        raise ValueError(unknown("parameter of the mechanism", min(strange), known))
+    for stage in scenario.stages:
+        if server not in stage.settings.by_server:
+            raise ValueError(f"the event at round {stage.round} closes {server}; take it out")
+        if stage.settings.by_server[server].stackelberg:
             raise ValueError("[stackelberg] sets a parameter too; take it out")
-        if rounds := [stage.round for stage in scenario.stages if "mechanism" in stage.changes]:
-            raise ValueError(f"the event at round {rounds[0]} sets the mechanism too; take it out")
-        space = Space(scenario, {f"mechanism.{key}": each for key, each in names.items()})
-        space.corners()  # which refuses a range that the mechanism does not take
-    return ServerSeat(space)
+        if stage.sets_mechanism(server):
+            raise ValueError(
+                f"the event at round {stage.round} sets the mechanism too; take it out"
+            )
+    table = f"servers.{server}.mechanism" if server else "mechanism"
+    space = Space(scenario, {f"{table}.{key}": each for key, each in names.items()})
+    space.corners()  # which refuses a range that the mechanism does not take
+    return ServerSeat(space, server)

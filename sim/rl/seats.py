@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ...agents.base import Floats, MarketError
+from ...agents.competition.either import AnyGame
 from ...agents.game.actions import Actions, Choice
 from ...agents.game.game import Game
 from ...agents.game.options import STAY_OUT
@@ -31,6 +32,7 @@ class Move(NamedTuple):
     share: float
     mode: int
     report: float | None
+    server: str
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,8 @@ class DeviceSeat:
     number: int
     modes: int
     """How many it has."""
-    terms: tuple[str, ...]
-    """The mechanism's columns, such as a price."""
+    terms: Mapping[str, tuple[str, ...]]
+    """By server, its mechanisms' columns, such as a price."""
     maximum: float | None
     reports: Interval | None
     sees_terms: bool
@@ -58,9 +60,12 @@ class DeviceSeat:
     def observed(self) -> list[str]:
         """The entries of an observation."""
         last = [f"last_{name}" for name in (*_OWN_OUTCOME, *_PUBLIC)]
-        if not self.sees_terms:
-            return ["progress", *_OWN_TYPE, *last, *(f"last_{name}" for name in self.terms)]
-        return ["progress", *_OWN_TYPE, *last, *self.terms, *_LIMITS]
+        names = ["progress", *_OWN_TYPE, *last]
+        for server, terms in self.terms.items():
+            own = [*terms, *_LIMITS] if self.sees_terms else [f"last_{name}" for name in terms]
+            own += [f"last_{name}" for name in ("joined", *_PUBLIC) if server]
+            names += [f"{server}.{name}" if server else name for name in own]
+        return names
 
     def action_space(self) -> spaces.Space[Any]:
         """The contribution alone, unless there is more to choose."""
@@ -70,6 +75,7 @@ class DeviceSeat:
             "contribution": spaces.Box(-1, 1, (1,)),
             "mode": spaces.Discrete(self.modes),
             "report": spaces.Box(0, 1, (1,)),
+            "server": spaces.Discrete(len(self.terms)),
         }
         return spaces.Dict({name: every[name] for name in self._parts})
 
@@ -79,56 +85,78 @@ class DeviceSeat:
         parts = parts if isinstance(parts, Mapping) else {"contribution": parts}
         if set(parts) != set(self._parts):
             raise MarketError(f"{self.name}'s action must have just {' and '.join(self._parts)}")
-        (mode,) = _within(
-            f"{self.name}'s mode", parts.get("mode", 0), 0, self.modes - 1, whole=True
+        mode, server = (
+            int(*_within(f"{self.name}'s {key}", parts.get(key, 0), 0, count - 1, whole=True))
+            for key, count in self._counts.items()
         )
         (share,) = _within(self.name, parts["contribution"], -1, 1)
         report = self.reports and self.reports.at(*_within(self.name, parts["report"], 0, 1))
-        return Move(share, int(mode), report)
+        return Move(share, mode, report, list(self.terms)[server])
 
     @property
     def _parts(self) -> list[str]:
-        return ["contribution", *["mode"] * (self.modes > 1), *["report"] * bool(self.reports)]
+        mode, server = ([key] * (count > 1) for key, count in self._counts.items())
+        return ["contribution", *mode, *["report"] * bool(self.reports), *server]
+
+    @property
+    def _counts(self) -> dict[str, int]:
+        return {"mode": self.modes, "server": len(self.terms)}
 
     def _from_vector(self, action: Any) -> dict[str, float]:
-        """Each entry runs from −1 to 1, and the modes split that range equally."""
+        """Each entry runs from −1 to 1, and modes and servers split that range equally."""
         numbers = _within(self.name, action, -1, 1, len(self._parts))
         parts = dict(zip(self._parts, numbers, strict=True))
-        if "mode" in parts:
-            parts["mode"] = min(int((parts["mode"] + 1) / 2 * self.modes), self.modes - 1)
+        for key in self._counts.keys() & parts.keys():
+            parts[key] = min(int((parts[key] + 1) / 2 * self._counts[key]), self._counts[key] - 1)
         if "report" in parts:
             parts["report"] = (parts["report"] + 1) / 2
         return parts
 
-    def choice(self, move: Move, game: Game) -> Choice:
-        """The nearest that the terms allow."""
-        own = self._own(game)
+    def choice(self, move: Move, game: AnyGame) -> Choice:
+        """The nearest that the terms allow. At a server that is not open, that is staying out."""
+        if move.server not in game.by_server:
+            return Choice(STAY_OUT)
+        own = self._own(game.by_server[move.server])
         amount = move.share * (self.maximum or own.truth.capacity[0])
         allowed = own.allowed(Actions.of(np.array([STAY_OUT if amount < 0 else amount]), move.mode))
-        return Choice(float(allowed.amount[0]), move.mode)
+        return Choice(float(allowed.amount[0]), move.mode, server=move.server)
 
-    def observe(self, market: Market, game: Game) -> list[float]:
+    def observe(self, market: Market, game: AnyGame) -> list[float]:
         """What it knows of itself, of the last round, and of the terms of `game`."""
-        own, device, last = self._own(game), market.device(self.number), _last_row(market)
+        own = self._own(next(iter(game.by_server.values())))
+        device, last = market.device(self.number), _last_row(market)
         known = [
             market.round / market.settings.rounds,
             *(getattr(own.truth, name)[0] for name in _OWN_TYPE),
             *(getattr(device, name, 0) for name in _OWN_OUTCOME),
             *(last.get(name, 0) for name in _PUBLIC),
         ]
-        if not self.sees_terms:
-            return [*known, *(last.get(name, 0) for name in self.terms)]
-        ends = own.options.grid(2, np.inf)
+        for server, terms in self.terms.items():
+            last = _last_row(market, server)
+            if self.sees_terms:
+                known += self._offer(game.by_server.get(server), terms)
+            else:
+                known += [last.get(name, 0) for name in terms]
+            if server:
+                known += [getattr(device, "server", "") == server]
+                known += [last.get(name, 0) for name in _PUBLIC]
+        return known
+
+    def _offer(self, game: Game | None, terms: tuple[str, ...]) -> list[float]:
+        """One server's terms and `_LIMITS`. One that is not open has no game."""
+        if not game:
+            return [*[0.0] * len(terms), STAY_OUT, STAY_OUT, 0.0]
+        ends = (own := self._own(game)).options.grid(2, np.inf)
         allowed = ends[ends >= 0].tolist() or [STAY_OUT]
-        posted = (game.forecast.get(name, 0) for name in self.terms)
-        return [*known, *posted, min(allowed), max(allowed), own.truth.most_in_time[0]]
+        posted = (game.forecast.get(name, 0) for name in terms)
+        return [*posted, min(allowed), max(allowed), own.truth.most_in_time[0]]
 
     def outcome(self, market: Market) -> tuple[float, dict[str, float]]:
         """The device's reward for the last round, and its `info`."""
         device = market.device(self.number)
         return device.utility, {name: getattr(device, name) for name in _FOR_THE_EXPERIMENTER}
 
-    def is_in(self, game: Game) -> bool:
+    def is_in(self, game: AnyGame) -> bool:
         """Whether it is still in the market."""
         row = game.truth.device.searchsorted(self.number)
         return self.number in game.truth.device[row : row + 1]
@@ -142,7 +170,12 @@ class ServerSeat:
     """The server, which sets some of its mechanism's parameters anew for each round."""
 
     space: Space
-    name = "server"
+    server: str
+
+    @property
+    def name(self) -> str:
+        """PettingZoo's name for its agent."""
+        return f"server_{self.server}" if self.server else "server"
 
     @property
     def observed(self) -> list[str]:
@@ -157,24 +190,29 @@ class ServerSeat:
         """The parameters that an action stands for."""
         parts = _within(self.name, action, 0, 1, len(self.space.axes))
         values = self.space.values(self.space.at(dict(zip(self.space.axes, parts, strict=True))))
-        return {key.removeprefix("mechanism."): each for key, each in values.items()}
+        return {key.rpartition("mechanism.")[2]: each for key, each in values.items()}
 
-    def observe(self, market: Market, game: Game | None) -> list[float]:
+    def observe(self, market: Market, game: AnyGame | None) -> list[float]:
         """The last round, as far as a server can know it."""
-        last = _last_row(market)
+        last = _last_row(market, self.server)
         return [market.round / market.settings.rounds, *(last.get(it, 0) for it in self._columns)]
 
     def outcome(self, market: Market) -> tuple[float, dict[str, float]]:
         """The server's reward for the last round, and as its `info` that round's row."""
-        return _last_row(market)["server_utility"], dict(_last_row(market))
+        last = _last_row(market, self.server)
+        return last["server_utility"], dict(last)
 
     @property
     def _columns(self) -> tuple[str, ...]:
-        return "devices", *_PUBLIC, "payments", "server_utility", *self.space.base.mechanism.columns
+        terms = self.space.base.by_server[self.server].mechanism.columns
+        return "devices", *_PUBLIC, "payments", "server_utility", *terms
 
 
-def _last_row(market: Market) -> Mapping[str, Any]:
-    return market.history[-1] if market.history else {}
+def _last_row(market: Market, server: str = "") -> Mapping[str, Any]:
+    """That of `rounds`, or of a named server."""
+    desk = market.core.state.desks.get(server)
+    rows = (desk.history if desk else ()) if server else market.history
+    return rows[-1] if rows else {}
 
 
 def _within(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,41 @@ from .top_level import TopLevel
 
 def check_settings(settings: TopLevel) -> None:
     """Refuse settings that cannot hold in the same round."""
-    training, mechanism, detector = settings.training, settings.mechanism, settings.detector
-    most = MOST_TRAINED_DEVICES if training else MOST_DEVICES
+    most = MOST_TRAINED_DEVICES if settings.training else MOST_DEVICES
     if not 1 <= settings.size <= most:
         raise ValueError(f"devices: there are {settings.size:,}; a run takes from 1 to {most:,}")
+    for name, own in settings.by_server.items():
+        with at_server(name):
+            if own.mechanism is None:
+                raise ValueError("mechanism: is missing")
+            _check_server(own)
+            if own.buys != settings.buys:
+                raise ValueError(
+                    f"its mechanism buys {own.buys}, but the devices' costs are for {settings.buys}"
+                )
+    _check_sabotage(settings)
+
+
+def at_server(name: str) -> AbstractContextManager[Any]:
+    """Errors in this block are those of a server, if it has a name."""
+    return blame(f"servers.{name}") if name else nullcontext()
+
+
+def _check_sabotage(settings: TopLevel) -> None:
+    training = settings.training
+    for name, group in settings.devices.items():
+        if not (training and any(mode.sabotage for mode in group.offered_modes.values())):
+            continue
+        if training.continues or training.has_own_models:
+            raise ValueError(
+                f"devices.{name}.modes: sabotage needs one model that is trained anew in each "
+                "round, out of which the sender can take its noise; leave out training.continues, "
+                "personalise, and any algorithm that hands out models"
+            )
+
+
+def _check_server(settings: TopLevel) -> None:
+    training, mechanism, detector = settings.training, settings.mechanism, settings.detector
     if mechanism.buys == "samples" and not (settings.curve or training):
         raise ValueError("needs a [curve] or a [training] table, to decide the accuracy")
     if mechanism.delivers() and not training:
@@ -85,8 +117,12 @@ def check_stages(stages: Sequence[TopLevel], strategies: list[Any]) -> None:
     """Refuse what can go wrong between the stages of a run that has these strategies."""
     imitations = [stage.imitation for stage in stages if stage.imitation]
     if imitations:
-        for stage in stages:
-            check_pairs("imitation", strategies, stage.mechanism)
+        for own in (each for stage in stages for each in stage.by_server.values()):
+            check_pairs("imitation", strategies, own.mechanism)
+    if any(stage.servers or stage.has_rivalry for stage in stages) and any(
+        has_several_names(each) for stage in stages for each in stage.tables_of_devices
+    ):
+        raise ValueError("names: false names cannot be played among [servers], or with rivalry")
     growing = any(stage.turnover and stage.turnover.entry_rate is not None for stage in stages)
     if growing and any(imitation.network for imitation in imitations):
         raise ValueError(

@@ -70,7 +70,8 @@ def _parts(live: Any) -> dict[str, Any]:
 def _event(settings: Scenario) -> dict[str, Any]:
     """An event's tables. It lists only what it changes, so it and its groups have no defaults."""
     groups = {name: vars(group) for name, group in settings.devices.items()}
-    return vars(settings) | {"devices": groups}
+    servers = {name: vars(each) for name, each in (settings.servers or {}).items()}
+    return vars(settings) | {"devices": groups, "servers": servers}
 
 
 def _at_default(live: Any) -> list[str]:
@@ -102,7 +103,7 @@ def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
     if not isinstance(value, dict):
         yield key, json.dumps(value, ensure_ascii=False, sort_keys=True)
         return
-    if key in ("devices", "sweep.vary"):
+    if key in ("devices", "servers", "sweep.vary"):
         yield f"the order of {key}", ", ".join(value)
     for name, each in value.items():
         yield from _leaves(each, f"{key}.{name}" if key else name)

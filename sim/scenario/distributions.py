@@ -165,8 +165,9 @@ OPTIONAL_SPANS = {
     "latency": Span(0),
     "availability": Span(0, 1),
     "privacy_cost": Span(0),
+    "rivalry": Span(0),
 }
-"""The numbers that a device has only in a run with time, or with modes."""
+"""The numbers that a device has only in a run with time, with modes, or with rivals."""
 
 ANY_NUMBER = Span(-1e300, 1e300)
 """A number of the user's own."""

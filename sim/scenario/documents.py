@@ -51,6 +51,13 @@ def event_table(round_number: int, changes: dict[str, Any], after: TopLevel) -> 
         table["device"] = {
             at: {key: checked["device"][at][key] for key in named[at]} for at in named
         }
+    if "servers" in changes:
+        table["servers"] = {
+            name: {key: own[key] for key in as_table(change, "") or () if key in own}
+            if (own := checked["servers"].get(name))
+            else "none"
+            for name, change in changes["servers"].items()
+        }
     if "devices" in changes:
         table["devices"] = {}
         for name in (name for name in after.devices if name in changes["devices"]):
@@ -69,7 +76,7 @@ def files_needed(settings: TopLevel, groups: Iterable[Group]) -> Iterator[tuple[
         for key in ("payoff", "strategy"):
             for member in group.members(key):
                 yield from FAMILIES[key].sources(member).items()
-    single = (settings.device or {}).values()
+    single = *(settings.device or {}).values(), *(settings.servers or {}).values()
     for table in filter(None, (settings, settings.server, settings.imitation, training, *single)):
         yield from files_of_members(table)
     if training and hasattr(training.dataset, "__qualname__"):
@@ -79,7 +86,7 @@ def files_needed(settings: TopLevel, groups: Iterable[Group]) -> Iterator[tuple[
 def files_of_members(table: Any) -> Iterator[tuple[str, bytes]]:
     """The name and content of each plug-in file that one table's own keys use."""
     for key, member in vars(table).items():
-        if key in FAMILIES and member is not None:
+        if key in FAMILIES and member is not None and not isinstance(member, str):
             yield from FAMILIES[key].sources(member).items()
 
 

@@ -27,7 +27,7 @@ from ..limits import MOST_DEVICES, MOST_MODES
 from .distributions import ANY_NUMBER, OPTIONAL_SPANS, SPANS
 from .families import FAMILIES, PAYOFF, STRATEGY, Family, validator
 from .own_tests import parse_test
-from .principals import NameCount, Principal
+from .principals import NameCount, NameOrNames
 from .tables.devices import DeviceTable, read_table
 
 PRICING = ("cost", "local_optimum")
@@ -130,7 +130,9 @@ class Group(Settings):
     availability: Annotated[Any, *OPTIONAL_SPANS["availability"].field()] = None
     modes: Annotated[dict[str, Annotated[Mode, *_OR_NONE]], *_OR_NONE] = Field(default={})
     privacy_cost: Annotated[Any, *OPTIONAL_SPANS["privacy_cost"].field()] = None
-    principal: Principal = None
+    rivalry: Annotated[Any, *OPTIONAL_SPANS["rivalry"].field()] = None
+    sector: NameOrNames = None
+    principal: NameOrNames = None
     names: NameCount | tuple[NameCount, ...] | None = None
     copies: StrictBool | tuple[StrictBool, ...] | None = None
     attributes: dict[str, Annotated[Any, PlainValidator(_attribute), ANY_NUMBER.field()[1]]] = (
@@ -215,8 +217,9 @@ class Group(Settings):
         return self.file.columns[key] if self._from_file(key) else getattr(self, key)
 
     def all_attributes(self) -> dict[str, Any]:
-        """The user's own columns, from the file and from `attributes`."""
-        return {**(self.file.attributes if self.file else {}), **self.attributes}
+        """The user's own columns, from the file and from `attributes`, and the `sector`."""
+        sector = {} if self.sector is None else {"sector": self.sector}
+        return {**(self.file.attributes if self.file else {}), **self.attributes, **sector}
 
     def members(self, key: str) -> list[Any]:
         """The distinct payoffs or strategies in the group."""
@@ -245,6 +248,8 @@ class Group(Settings):
                 f"attributes.{min(keys)}: is a key of the group; state it there, or give your "
                 "attribute another name"
             )
+        if self.sector is not None and "sector" in self.attributes:
+            raise ValueError("states a sector twice, as a key and as an attribute")
         self._check_modes()
         if self.owners is None and self.share is None:  # else its size is not known yet
             self.require_one_value_each()

@@ -1,7 +1,7 @@
 """Keys that were changed from their default, but would do nothing in this market."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,11 @@ from ...agents.strategies import STRATEGIES, Bandit, Faker, Fixed, Logit, Misrep
 from .distributions import Distribution
 from .families import ALGORITHM, PARTITION, VALUATION
 from .groups import Group
+from .idle_competition import idle_among_rivals, overridden_by_all
 from .idle_time import idle_time_keys
 from .principals import has_several_names
 from .scenario import Scenario
+from .servers import OneServer
 from .shares import rounded_shares
 
 Reasons = Iterator[tuple[str, str]]
@@ -34,13 +36,19 @@ def idle_keys(scenario: Scenario) -> list[str]:
     found: list[tuple[str, str]] = []
     built_in = not _has_plug_ins(scenario)
     for stage in stages:
-        found += [*_of_mechanism(stage), *_of_server(stage, built_in), *_of_training(stage)]
-        found += idle_time_keys(stage)
-    found += _picked_anyway(scenario)
+        for name, own in stage.by_server.items():
+            reasons = *_of_mechanism(own), *_of_server(own, built_in), *_of_training(own)
+            found += _at_server(name, [*reasons, *idle_time_keys(own)])
+    for name in scenario.server_names or [""]:
+        found += _at_server(name, _picked_anyway(scenario, name))
     found += _of_detector(scenario, built_in)
+    found += overridden_by_all(stages)
     for stage in scenario.stages:
         for name, group in stage.changed_groups.items():
-            reasons = _of_group(group, stage.settings, built_in)
+            servers = stage.settings.by_server.values()
+            first, *rest = (list(_of_group(group, each, built_in)) for each in servers)
+            reasons = [it for it in first if all(it in each for each in rest)]
+            reasons += idle_among_rivals(group, stage.settings, scenario, built_in)
             found += [(f"devices.{name}.{key}", why) for key, why in reasons]
     found += _of_copies(stages)
     if any(stage.imitation for stage in stages) and len(scenario.members("strategy")) == 1:
@@ -52,6 +60,14 @@ def rounding_warnings(scenario: Scenario) -> list[str]:
     """One for each share that takes effect only roughly, at the start or after any event."""
     stages = (stage.settings for stage in scenario.stages)
     return [it for each in stages for it in rounded_shares(each.devices, each.population)]
+
+
+def _at_server(server: str, reasons: Iterable[tuple[str, str]]) -> Reasons:
+    """Reasons about one server, under the keys of its own table where it has one."""
+    for key, why in reasons:
+        own = key.removeprefix("server.")
+        is_own = server and own.partition(".")[0] in OneServer.model_fields
+        yield f"servers.{server}.{own}" if is_own else key, why
 
 
 def _of_copies(stages: list[Scenario]) -> Reasons:
@@ -125,7 +141,7 @@ def _of_mode(mode: Mode, settings: Scenario, built_in: bool) -> Reasons:
 def _of_detector(scenario: Scenario, built_in: bool) -> Reasons:
     forges = any(mode.forgery for mode in scenario.all_modes)
     forges |= not built_in or any(each.forges() for each in scenario.members("strategy"))
-    for settings in (stage.settings for stage in scenario.stages):
+    for settings in scenario.every_server:
         if settings.fine is None and settings.detector and settings.detector.fine:
             yield "detector.fine", "it is for foreseen flags, and foreseen is false"
         if isinstance(settings.detector, SpotCheck) and not forges:
@@ -155,11 +171,14 @@ def _of_mechanism(settings: Scenario) -> Reasons:
         yield "stackelberg", f"it picks {picked}, and {why}"
 
 
-def _picked_anyway(scenario: Scenario) -> Reasons:
+def _picked_anyway(scenario: Scenario, server: str) -> Reasons:
     """A value that `[stackelberg]` replaces in every round in which it would hold."""
-    plans = (stage.settings.stackelberg for stage in scenario.stages)
+    stages = [
+        (it.round, own) for it in scenario.stages if (own := it.settings.by_server.get(server))
+    ]
+    plans, first = (own.stackelberg for _, own in stages), stages[0][1].mechanism
     ever_picked = dict.fromkeys(plan.parameter for plan in plans if plan)
-    by_round = {max(stage.round, 1): stage.settings for stage in scenario.stages}
+    by_round = {max(number, 1): own for number, own in stages}
     uses: dict[tuple[str, str], list[bool]] = {}
     for settings in by_round.values():
         mechanism, plan = settings.mechanism, settings.stackelberg
@@ -167,7 +186,7 @@ def _picked_anyway(scenario: Scenario) -> Reasons:
             # A parameter with no default had to be given at the start, whatever becomes of it.
             value = getattr(mechanism, key)
             is_required = type(mechanism).model_fields[key].is_required()
-            if not (is_required and value == getattr(scenario.mechanism, key, value)):
+            if not (is_required and value == getattr(first, key, value)):
                 uses.setdefault((key, repr(value)), []).append(bool(plan and plan.parameter == key))
     for (key, _), picked in uses.items():
         if all(picked):
@@ -233,7 +252,7 @@ def _is_stated(group: Group, key: str) -> bool:
 
 def _has_plug_ins(scenario: Scenario) -> bool:
     members = [
-        *(each.settings.mechanism for each in scenario.stages),
+        *(each.mechanism for each in scenario.every_server),
         *scenario.members("strategy"),
     ]
     return not set(map(type, members)) <= {*MECHANISMS.values(), *STRATEGIES.values()}

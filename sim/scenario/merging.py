@@ -7,9 +7,10 @@ from ...agents.base import Settings, unknown
 from .datasets import is_scenario_table
 from .families import FAMILIES
 from .groups import PRICING, SIZING, Group
+from .servers import is_closed
 
 _TAGS = ("name", "distribution")
-_USERS_NAMES = ("devices", "attributes")
+_USERS_NAMES = ("devices", "attributes", "servers")
 """Tables whose keys the user makes up, so that they mean nothing to us."""
 
 
@@ -66,6 +67,8 @@ def merge(base: Any, changes: Any, key: str = "") -> Any:
             whole = not isinstance(change, dict) or {*SIZING, "file", "owners"} & set(change)
             if table and name not in table and not whole:
                 raise ValueError(f"devices: {unknown('group', name, table)}")
+    if key == "servers":
+        _require_known_servers(table, changes)
     if key == "device":  # Python may give its numbers as such
         changes = {str(number): each for number, each in changes.items()}
     if key in _USERS_NAMES:
@@ -87,6 +90,17 @@ def merge(base: Any, changes: Any, key: str = "") -> Any:
         return merge(table.get(each), changes[each], each)
 
     return table | {each: merged(each) for each in changes}
+
+
+def _require_known_servers(servers: dict[str, Any], changes: dict[str, Any]) -> None:
+    """A misspelt name must not open a server. So one that is new states a mechanism or an entry."""
+    for name in changes.keys() - servers.keys():
+        keys = as_table(changes[name], "")
+        if is_closed(changes[name]) or (
+            servers and keys and not {"mechanism", "entry"} & set(keys)
+        ):
+            opening = "; to open one, state its mechanism or its entry" * bool(keys)
+            raise ValueError(f"servers: {unknown('server', name, servers)}{opening}")
 
 
 def _merge_modes(modes: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

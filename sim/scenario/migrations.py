@@ -32,7 +32,7 @@ def for_reading(stored: Document, folder: Path, kept_time: bool) -> Document:
     Attributes could have the names of keys then, with any values. They stay attributes, unless the
     market `kept_time` by them.
     """
-    no_keys = {"privacy_cost", *(() if kept_time else UNTIMED)}
+    no_keys = {"privacy_cost", "rivalry", *(() if kept_time else UNTIMED)}
 
     def readable(group: Document) -> Document:
         if "attributes" in group:

@@ -14,7 +14,7 @@ BEHIND = {"principal": "", "names": 1, "copies": False}
 """A group's keys that only some runs have columns for, each with its neutral value."""
 
 
-def _principal(value: Any) -> Any:
+def _names(value: Any) -> Any:
     if isinstance(value, list | tuple | np.ndarray) and all(isinstance(it, str) for it in value):
         return tuple(map(str, value))
     if value is not None and not isinstance(value, str):
@@ -22,7 +22,7 @@ def _principal(value: Any) -> Any:
     return value
 
 
-Principal = Annotated[Any, PlainValidator(_principal)]
+NameOrNames = Annotated[Any, PlainValidator(_names)]
 NameCount = Annotated[StrictInt, Field(ge=1, le=MOST_NAMES)]
 
 

@@ -37,6 +37,13 @@ class Stage:
     resized: tuple[str, ...] = ()
     """The groups whose share now comes to another number of devices, named by the event or not."""
 
+    def sets_mechanism(self, server: str) -> bool:
+        """Whether its event changes the mechanism of an open server."""
+        own = (self.settings.servers or {}).get(server)
+        if own is None or own.mechanism is None:
+            return "mechanism" in self.changes
+        return "mechanism" in (as_table(self.changes.get("servers", {}).get(server), "") or ())
+
     @cached_property
     def changed_groups(self) -> dict[str, Group]:
         """The groups that its event changes. At the start, all of them."""
@@ -106,8 +113,28 @@ class Scenario(TopLevel):
         """Whether any round scores models on the validation set."""
         return any(
             each.screening or each.mechanism.delivers() or each.has_values(each.mechanism)
-            for each in (stage.settings for stage in self.stages)
+            for each in self.every_server
         )
+
+    @property
+    def every_server(self) -> list["Scenario"]:
+        """The settings of each server at each stage."""
+        return [each for stage in self.stages for each in stage.settings.by_server.values()]
+
+    @cached_property
+    def server_names(self) -> list[str]:
+        """Those of all that `[servers]` ever has, in the order in which they first open."""
+        return list(dict.fromkeys(it for each in self.stages for it in each.settings.servers or ()))
+
+    @cached_property
+    def ever_has_rivalry(self) -> bool:
+        """Whether any round does."""
+        return any(stage.settings.has_rivalry for stage in self.stages)
+
+    @property
+    def is_competition(self) -> bool:
+        """Whether its rounds are played as a `Competition`."""
+        return bool(self.servers) or self.ever_has_rivalry
 
     @property
     def has_own_models(self) -> bool:
@@ -119,6 +146,11 @@ class Scenario(TopLevel):
         """The modes that any group ever has."""
         groups = (group for stage in self.stages for group in stage.changed_groups.values())
         return [mode for group in groups for mode in group.offered_modes.values()]
+
+    @property
+    def has_sabotage(self) -> bool:
+        """Whether any of them adds noise to its uploads."""
+        return any(mode.sabotage for mode in self.all_modes)
 
     @property
     def has_privacy(self) -> bool:
@@ -133,7 +165,7 @@ class Scenario(TopLevel):
     @cached_property
     def ever_keeps_time(self) -> bool:
         """Whether any round does."""
-        return any(stage.settings.keeps_time for stage in self.stages)
+        return any(each.keeps_time for each in self.every_server)
 
     def _data_owners(self) -> OwnerList:
         """The owners in the data set, which is read the first time that they are asked for."""
@@ -157,12 +189,17 @@ class Scenario(TopLevel):
         for place, event in sorted(enumerate(self.events), key=lambda each: each[1]["round"]):
             changes = {key: value for key, value in event.items() if key != "round"}
             with blame(f"events.{place} (round {event['round']})"):
+                if "servers" in changes and not (self.servers and type(changes["servers"]) is dict):
+                    raise ValueError(
+                        "servers: an event opens, changes or closes single servers, so the first "
+                        "must have a name too; state it at the start, as [servers.NAME]"
+                    )
                 document = merge(stages[-1].settings, changes) | {"events": []}
                 settings = self._parse(document, self._folder, before=stages[-1].settings)
-                if settings.mechanism.buys != self.mechanism.buys:
+                if settings.buys != self.buys:
                     raise ValueError(
-                        f"the mechanism buys {settings.mechanism.buys}, but the devices' costs are "
-                        f"for {self.mechanism.buys}; make it a run of its own"
+                        f"the mechanism buys {settings.buys}, but the devices' costs are "
+                        f"for {self.buys}; make it a run of its own"
                     )
                 for name in stages[-1].settings.devices.keys() & changes.get("devices", {}):
                     with blame(f"devices.{name}"):

@@ -8,6 +8,7 @@ from ...agents.strategies import Bandit, Misreporter, Planner
 from ..limits import (
     MOST_BANDIT_ARMS,
     MOST_DEVICE_MODES,
+    MOST_ENTANGLED,
     MOST_MISREPORT_PAIRS,
     MOST_NETWORK_TIES,
     MOST_PLANNED,
@@ -31,6 +32,7 @@ def check_sizes(stages: Sequence[TopLevel], strategies: list[object]) -> None:
             f"strategy: the bandits' {arms:,} arms are remembered for all {devices:,} devices, and "
             f"the limit for arms × devices is {MOST_BANDIT_ARMS:,}"
         )
+    has_rivalry = any(stage.has_rivalry for stage in stages)
     misreports = any(isinstance(each, Misreporter) for each in strategies)
     horizon = max([0, *(each.horizon for each in strategies if isinstance(each, Planner))])
     for stage in stages:
@@ -51,6 +53,11 @@ def check_sizes(stages: Sequence[TopLevel], strategies: list[object]) -> None:
                 f"strategy: each of {liars:,} misreporters has the server post again for all "
                 f"{stage.size:,} devices, and the limit for misreporters × devices is "
                 f"{MOST_MISREPORT_PAIRS:,}; reported_cost_factor lies at no such cost"
+            )
+        if stage.size > MOST_ENTANGLED and (stage.by_consent or has_rivalry):
+            raise ValueError(
+                f"devices: with rivalry or entry by consent, each weighs its effect on all the "
+                f"others, so a market takes up to {MOST_ENTANGLED:,}; it has {stage.size:,}"
             )
         if stage.stackelberg and stage.size > MOST_STACKELBERG_DEVICES:
             raise ValueError(f"stackelberg: takes up to {MOST_STACKELBERG_DEVICES:,} devices")

@@ -1,9 +1,10 @@
 """The keys at the top of a scenario, each checked by itself."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from ...agents.base import Settings, unknown
 from ...agents.devices.resources import RESOURCES, Resource
@@ -13,6 +14,7 @@ from ...agents.game.spot_check import SpotCheck
 from ..limits import MOST_DEVICES, MOST_ROUNDS
 from .families import DETECTOR, MECHANISM, VALUATION, validator
 from .groups import Group
+from .merging import merge
 from .principals import OneDevice, numbered
 from .sections import (
     CurveSettings,
@@ -23,12 +25,14 @@ from .sections import (
     Training,
     Turnover,
 )
+from .servers import OF_THE_TOP, OneServer, open_servers
 
 _CHANGEABLE = (
     "mechanism",
     "devices",
     "device",
     "server",
+    "servers",
     "dynamics",
     "imitation",
     "turnover",
@@ -47,8 +51,9 @@ class TopLevel(Settings):
     population: int | None = Field(default=None, ge=1, le=MOST_DEVICES)
     devices: dict[str, Group]
     device: Annotated[dict[str, OneDevice] | None, BeforeValidator(numbered)] = None
-    mechanism: Annotated[Any, *MECHANISM.field()]
+    mechanism: Annotated[Any, *MECHANISM.field()] = None
     server: ServerSettings = ServerSettings()
+    servers: Annotated[dict[str, OneServer] | None, BeforeValidator(open_servers)] = None
     stackelberg: Stackelberg | None = None
     dynamics: Dynamics = Dynamics()
     curve: CurveSettings | None = None
@@ -62,6 +67,34 @@ class TopLevel(Settings):
     events: list[dict[str, Any]] = Field(default=[])
 
     @property
+    def by_server(self) -> Mapping[str, Self]:
+        """The settings as each open server has them, by its name, which is "" for `[server]`.
+
+        All that is said below of a mechanism, a detector or a server is to be asked of these.
+        """
+        return self.named_servers or {"": self}
+
+    @cached_property
+    def named_servers(self) -> dict[str, Self]:
+        """`by_server` for `[servers]`: each one's keys in the place of the top level's."""
+        shared = {key: getattr(self, key) for key in type(self).model_fields}
+        shared |= {"servers": None, "events": []}
+        return {
+            name: self.model_construct(**shared | own.over(self.server))
+            for name, own in (self.servers or {}).items()
+        }
+
+    @property
+    def by_consent(self) -> frozenset[str]:
+        """The servers whose members must consent to a newcomer."""
+        return frozenset(name for name, it in (self.servers or {}).items() if it.entry == "consent")
+
+    @property
+    def has_rivalry(self) -> bool:
+        """Whether any group states one."""
+        return any(group.value("rivalry") is not None for group in self.devices.values())
+
+    @property
     def size(self) -> int:
         """How many devices the groups have in all."""
         return sum(group.size for group in self.devices.values())
@@ -73,8 +106,13 @@ class TopLevel(Settings):
 
     @property
     def resource(self) -> Resource:
-        """What the mechanism buys. No event changes that."""
-        return RESOURCES[self.mechanism.buys]
+        """What every mechanism buys. No event changes that."""
+        return RESOURCES[self.buys]
+
+    @property
+    def buys(self) -> str:
+        """The name of the `resource`."""
+        return next(iter(self.by_server.values())).mechanism.buys
 
     @property
     def share_key(self) -> str:
@@ -131,6 +169,22 @@ class TopLevel(Settings):
         if not (self.training and self.has_values(mechanism)):
             return None
         return self.valuation or VALUATION.built_in()["shapley"]()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _servers_amend_the_top(cls, keys: Any) -> Any:
+        """A server's table with no `name` changes some parameters of the top level's."""
+        if not (isinstance(keys, dict) and isinstance(keys.get("servers"), dict)):
+            return keys
+
+        def amended(own: dict[str, Any]) -> dict[str, Any]:
+            tables = (
+                it for it in OF_THE_TOP if type(own.get(it)) is dict and "name" not in own[it]
+            )
+            return own | {it: merge(keys[it], own[it], it) for it in tables if keys.get(it)}
+
+        each = keys["servers"].items()
+        return keys | {"servers": {at: amended(it) if type(it) is dict else it for at, it in each}}
 
     @field_validator(*_OPTIONAL, mode="before")
     @classmethod

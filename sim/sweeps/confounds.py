@@ -74,8 +74,12 @@ def overridden(keys: Iterable[str], cells: list[Scenario]) -> Iterator[str]:
 
 def picked_anyway(keys: Iterable[str], cells: list[Scenario]) -> Iterator[str]:
     """Varied parameters whose value `[stackelberg]` picks in the end."""
-    plans = (each.at(each.rounds).stackelberg for each in cells)
-    picked = {f"mechanism.{plan.parameter}" for plan in plans if plan}
+    picked = {
+        f"{f'servers.{name}.' if name else ''}mechanism.{own.stackelberg.parameter}"
+        for each in cells
+        for name, own in each.at(each.rounds).by_server.items()
+        if own.stackelberg
+    }
     for key in (key for key in keys if key in picked):
         yield (
             f"[stackelberg] picks {key}, so varying it does nothing where that table holds; set "

@@ -100,6 +100,8 @@ def _world(name: str, source: Any, seed: int) -> World:
     scenario = load_scenario(
         file or source, {"mechanism": _PLACE_HOLDER, "stackelberg": "none", "sweep": "none"}
     )
+    if scenario.servers:
+        raise ValueError("a tournament gives each entrant the one server; take out [servers]")
     for event in scenario.events:
         changed = {*event, *(f"server.{key}" for key in as_table(event.get("server"), "") or ())}
         if taken := changed & {"mechanism", "stackelberg", "server.payoff"}:

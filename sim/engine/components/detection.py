@@ -31,6 +31,8 @@ _ENOUGH_UPLOADS = 32
 class Detection(Component):
     """Where flags are foreseen, a variant of training is calibrated when it is first on offer."""
 
+    is_by_server = True
+
     def __init__(self, state: State) -> None:
         self.records: dict[str, FlagRecord] = {}
         """By detector and variant of training."""

@@ -31,7 +31,7 @@ class DeviceModes(Component):
     def __init__(self, state: State) -> None:
         calibration = state.source.calibration if state.source.is_calibrated else None
         self.effects = ModeEffects(calibration) if calibration else None
-        fines = (stage.settings.fine for stage in state.scenario.stages)
+        fines = (each.fine for each in state.scenario.every_server)
         self._is_on = bool(state.scenario.all_modes) or any(each is not None for each in fines)
         self._is_on |= state.scenario.has_own_models
 

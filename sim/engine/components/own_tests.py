@@ -16,7 +16,7 @@ class OwnTesting(Component):
 
     def is_on(self, state: State) -> bool:
         on_own = bool(state.now.training and state.population["tests_on"].any())
-        return on_own or state.scenario.has_own_models
+        return on_own or _have_own_models(state)
 
     def stacks(self, state: State) -> bool:
         return True
@@ -43,5 +43,9 @@ class OwnTesting(Component):
             return {}
         misses = record.agents["expected_model_accuracy"] - record.agents["model_accuracy"]
         joined, on_own = record.outcome.choice >= 0, state.population["tests_on"]
-        among = joined if state.scenario.has_own_models else on_own
+        among = joined if _have_own_models(state) else on_own
         return {"own_belief_error": float(np.abs(misses)[among].mean())}
+
+
+def _have_own_models(state: State) -> bool:
+    return state.scenario.has_own_models or state.scenario.has_sabotage

@@ -26,7 +26,7 @@ from ....agents.random_streams import RandomStreams
 from ...scenario.coherence import check_valuation
 from ...scenario.scenario import Scenario
 from ..columns import VALUES, Tables
-from ..population.table import VALUE_RECORD, Population, under
+from ..population.table import PRIOR_VALUE, VALUE_RECORD, Population, under
 from ..record import ByDevice
 from ..state import Component, State
 from .calibration_trials import is_variant, placed, some_in_variant, trial_effort, trial_environment
@@ -35,11 +35,12 @@ _TRIALS = (0.5, 1.0)
 """The part of its capacity that every device claims in each."""
 _DATA = ("capacity", "quality", "right_labels", "local_steps")
 """All are measured again when one of these changes for any device."""
-_PRIOR = "prior value/"
 
 
 class Values(Component):
     """On while the scenario has a valuation, or the mechanism needs values."""
+
+    is_by_server = True
 
     def __init__(self, state: State) -> None:
         self.scale = ValueScale()
@@ -63,7 +64,7 @@ class Values(Component):
         population, truth, belief = state.population, state.truth, as_expectation(state.belief)
         if state.valuation != state.last_valuation:  # whose numbers say little of this one's
             self.scale = ValueScale()
-            for prefix in VALUE_RECORD, _PRIOR:
+            for prefix in VALUE_RECORD, PRIOR_VALUE:
                 population.take_records(prefix, {})
         if state.valuation and state.source.resource.is_data and truth.capacity.any():
             self.scale = _calibrate(state, belief, self.scale)
@@ -133,7 +134,7 @@ def _records(population: Population, variants: Iterable[TrainingVariant]) -> Val
     return ValueRecords(
         {
             variant.key: ValueRecord(
-                prior=column(_PRIOR + variant.key),
+                prior=column(PRIOR_VALUE + variant.key),
                 surprise=column(f"{VALUE_RECORD}surprise/{variant.key}"),
                 seen=column(f"{VALUE_RECORD}seen/{variant.key}"),
             )
@@ -158,7 +159,7 @@ def _calibrate(state: State, belief: Expectation, scale: ValueScale) -> ValueSca
     Returns the scale, which the trials set if nothing has been measured yet.
     """
     population, truth = state.population, state.truth
-    kept, unknown = under(_PRIOR, population.records), np.full(len(population), np.nan)
+    kept, unknown = under(PRIOR_VALUE, population.records), np.full(len(population), np.nan)
     data = {key: np.nan_to_num(population[key], nan=-1) for key in _DATA}
     is_new = any((kept.get(key, unknown) != each).any() for key, each in data.items())
     honest = placed(truth, truth.modes, truth.modes.twin[truth.modes.entry[0]])
@@ -178,7 +179,7 @@ def _calibrate(state: State, belief: Expectation, scale: ValueScale) -> ValueSca
         known = kept.get(name, unknown)[np.isfinite(kept.get(name, unknown))]
         extra = known[0] if len(known) else _of_variant(state, belief, variant, inherited)
         data |= {name: np.full(len(population), extra), variant.key: inherited + extra}
-    population.take_records(_PRIOR, data)
+    population.take_records(PRIOR_VALUE, data)
     return scale
 
 

@@ -28,6 +28,8 @@ _KEPT = "model/accuracy"
 class WarmStarting(Component):
     """On where `training.continues`. Models are held as arrays, and {} is the untrained one."""
 
+    is_by_server = True
+
     def __init__(self, state: State) -> None:
         self.model: Models = {}
         self.last_start: Models = {}

@@ -20,15 +20,16 @@ class Changes:
     settings: dict[str, dict[int, Any]] = field(default_factory=dict)
     """New values, by the population's column and then by the device's number."""
     leaving: set[int] = field(default_factory=set)
-    mechanism: Mechanism | None = None
+    mechanisms: dict[str, Mechanism] = field(default_factory=dict)
+    """By server."""
 
     def __bool__(self) -> bool:
-        return bool(self.settings or self.leaving) or self.mechanism is not None
+        return bool(self.settings or self.leaving or self.mechanisms)
 
     def copy(self) -> "Changes":
         """A copy that later changes leave alone."""
         settings = {key: dict(values) for key, values in self.settings.items()}
-        return Changes(settings, set(self.leaving), self.mechanism)
+        return Changes(settings, set(self.leaving), dict(self.mechanisms))
 
     def put(self, number: int, column: str, value: Any) -> None:
         """Note one device's new value. A cost and a local optimum replace each other."""
@@ -61,6 +62,7 @@ class Changes:
         lines = [f"{key} was set" for key in keys]
         if self.leaving:
             lines.append("devices were removed")
-        if self.mechanism is not None:
-            lines.append(f"the mechanism was set to {MECHANISM.name(self.mechanism)}")
+        for server, mechanism in self.mechanisms.items():
+            whose = f" of {server}" if server else ""
+            lines.append(f"the mechanism{whose} was set to {MECHANISM.name(mechanism)}")
         return lines

@@ -101,6 +101,7 @@ def turn_over(population: Population, settings: Scenario, streams: RandomStreams
 
 def _redrawn(keys: set[str]) -> Collection[str]:
     """The keys to draw again when these change. A cost and a local optimum replace each other."""
+    keys = keys | {"attributes"} if "sector" in keys else keys
     if "file" in keys:
         return keys | set(_KEYS).difference(BEHIND)
     return keys | set(PRICING) if keys & set(PRICING) else keys

@@ -1,6 +1,7 @@
 """Who is in the market: named arrays with one entry per device present, in order of number."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,10 @@ OF_THE_SERVER = ("server/", "last/")
 """What those start with in which the server remembers a device, and its last round."""
 KNOWN = "known"
 """The record of whom an algorithm that continues may remember."""
+PRIOR_VALUE = "prior value/"
+"""What those start with that hold what trials found of a device's value."""
+_BY_SERVER = (*OF_THE_SERVER, VALUE_RECORD, PRIOR_VALUE, KNOWN)
+"""Each named server has its own of these, whose keys end in a slash and its name."""
 _MODE, _REPORT = "mode/", "report/"
 _ALIASING = {"alias_of": -1, "alias": 0}
 Columns = Mapping[str, np.ndarray]
@@ -254,6 +259,34 @@ class Population(Copyable):
         others = {key: each for key, each in self.records.items() if not key.startswith(prefix)}
         self.records = others | {prefix + name: values for name, values in records.items()}
 
+    def at_server(self, name: str, choice: Floats) -> "Population":
+        """The devices as a named server knows them: with its records, and its members' choices."""
+        own, ending = copy(self), f"/{name}"
+        own._columns = self._columns | {"choice": choice}  # noqa: SLF001
+        own.records = {
+            key.removesuffix(ending) if key.startswith(_BY_SERVER) else key: each
+            for key, each in self.records.items()
+            if key.endswith(ending) or not key.startswith(_BY_SERVER)
+        }
+        return own
+
+    def take_records_of(self, name: str, records: Mapping[str, Floats]) -> None:
+        """Take back the records of `at_server`, as they are now."""
+        self.forget_server(name)
+        others = {key: each for key, each in self.records.items() if key.startswith(_BY_SERVER)}
+        self.records = others | {
+            f"{key}/{name}" if key.startswith(_BY_SERVER) else key: each
+            for key, each in records.items()
+        }
+
+    def forget_server(self, name: str) -> None:
+        """Drop all that a named server knows of the devices."""
+        self.records = {
+            key: each
+            for key, each in self.records.items()
+            if not (key.startswith(_BY_SERVER) and key.endswith(f"/{name}"))
+        }
+
     def forget_choices(self, first_number: int = 0) -> None:
         """Make the devices from this number on ones that have not chosen yet."""
         self.take_choices(np.where(self["device"] >= first_number, np.nan, self["choice"]))
@@ -349,6 +382,6 @@ def _blank_attributes(scenario: Scenario) -> dict[str, Any]:
 def _optional_keys(scenario: Scenario) -> dict[str, float]:
     groups = (group for stage in scenario.stages for group in stage.changed_groups.values())
     is_priced = scenario.all_modes or any(each.value("privacy_cost") is not None for each in groups)
-    return (UNTIMED if scenario.ever_keeps_time else {}) | (
-        {"privacy_cost": 0.0} if is_priced else {}
-    )
+    keys = dict(UNTIMED) if scenario.ever_keeps_time else {}
+    keys |= {"privacy_cost": 0.0} if is_priced else {}
+    return keys | ({"rivalry": 0.0} if scenario.ever_has_rivalry else {})

@@ -1,7 +1,7 @@
 """What reading or setting an agent's attribute does to the market."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from ....agents import Choice, Device, Server, Situation
-from ....agents.base import MarketError
+from ....agents.base import MarketError, unknown
 from ....agents.devices.timing import UNTIMED
+from ....agents.mesa_agents import seat_of
 from ...engine.columns import EVERY_AGENTS_COLUMN
 from ...engine.population.membership import SETTINGS
 from ...engine.population.table import ATTRIBUTE, under
 from ...engine.record import ByDevice
+from ...engine.state import State
 from ...errors import blame
 from ...scenario.plugins import Name
 from ...scenario.principals import BEHIND
@@ -42,7 +44,7 @@ class MarketLink:
     def read(self, agent: Device | Server, name: str) -> Any:
         """A value that is waiting to take effect, or else the latest round's."""
         if isinstance(agent, Server):
-            return self._read_server(name)
+            return self._read_server(agent, name)
         core, number = self._core, agent.number
         column = name if self._is_key(name) else ATTRIBUTE + name
         if core.latest and (name in _OUTCOMES or self._is_occasional(name)):
@@ -150,25 +152,43 @@ class MarketLink:
             return self._core.state.population.kinds[name][value.index.as_py()]
         return value.item() if isinstance(value, np.generic) else value.as_py()
 
-    def _read_server(self, name: str) -> Any:
-        core = self._core
-        if name == "value":
-            return core.state.now.server.value
-        if name != "mechanism":
+    def require_seat(self, server: Server) -> None:
+        """Refuse a server that the scenario never has."""
+        names, seat = self._core.scenario.server_names, seat_of(server)
+        if names and not seat:
+            raise MarketError(f"this market has [servers]; say which, as in name={names[0]!r}")
+        if seat and seat not in names:
+            raise MarketError(unknown("server", seat, names))
+
+    def _state_at(self, server: Server) -> State:
+        self.require_seat(server)
+        if (seat := seat_of(server)) not in self._core.state.now.by_server:
+            raise MarketError(f"the server {seat} is not open; an event opens it")
+        return self._core.state.at(seat)
+
+    def _read_server(self, server: Server, name: str) -> Any:
+        if name == "name" and seat_of(server):
+            return seat_of(server)
+        if name not in SERVER_NAMES:
             raise AttributeError(f"the server has no {name}")
-        waiting = None if self._posting else core.changes.mechanism
-        return core.state.mechanism if waiting is None else waiting
+        state = self._state_at(server)
+        if name == "value":
+            return state.now.server.value
+        waiting = None if self._posting else self._core.changes.mechanisms.get(state.server)
+        return state.mechanism if waiting is None else waiting
 
     def _write_server(self, server: Server, name: str, value: Any) -> bool:
         core = self._core
         if name == "mechanism":
+            state = self._state_at(server)
             with blame("the server's mechanism"):
-                core.changes.mechanism = checked_mechanism(core.state, server.mechanism, value)
+                mechanism = checked_mechanism(state, server.mechanism, value)
+            core.changes.mechanisms[state.server] = mechanism
         elif name == "value" and value != server.value:
             raise AttributeError("the server's value comes from [server]; change it by an event")
         elif type(server) is Server and name in ServerSettings.model_fields:
             core.logbook.warn(f"the server's {name} stays the scenario's; change it by an event")
-        elif type(server) is Server and name in type(core.state.mechanism).model_fields:
+        elif type(server) is Server and name in self._parameters(server):
             core.logbook.warn(
                 f"the server's {name} was set, which the market ignores; write "
                 f"server.mechanism = {{{name!r}: ...}}"
@@ -177,6 +197,13 @@ class MarketLink:
             self._warn_of_typo(name, SERVER_NAMES)
         return name in SERVER_NAMES
 
+    def _parameters(self, server: Server) -> Collection[str]:
+        """Those of its mechanism. Mesa sets attributes of its own on every new agent."""
+        state = self._core.state
+        own = state.now.by_server.get(seat := seat_of(server))
+        replacement = state.desks.get(seat, state).replacement
+        return type(replacement or own.mechanism).model_fields if own else ()
+
     def _check_own_name(self, device: Device, name: str) -> None:
         """A subclass may have what it likes. On a plain device, some names are mistakes."""
         if name in ("step", "advance"):
@@ -184,6 +211,10 @@ class MarketLink:
         if type(device) is Device and name in UNTIMED:
             self._core.logbook.warn(
                 f"a device's {name} was set, which has no effect: the scenario has no key of time"
+            )
+        elif type(device) is Device and name in ("rivalry", "sector"):
+            self._core.logbook.warn(
+                f"a device's {name} was set, which has no effect: no group of the scenario has one"
             )
         elif type(device) is Device:
             self._warn_of_typo(name, SETTINGS)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ....agents import Device, Server
 from ....agents.base import MarketError, unknown
+from ....agents.mesa_agents import seat_of
 from ..core import Core
 from .link import DEVICE_NAMES, SERVER_NAMES, MarketLink
 from .registry import Registry
@@ -20,8 +21,6 @@ DeviceClass = type[Device] | Mapping[str, type[Device]]
 class Roster:
     """A plain device gets an object only when it is asked for, so a million cost nothing."""
 
-    server: Server
-
     def __init__(
         self, model: mesa.Model, core: Core, link: MarketLink, device_class: DeviceClass
     ) -> None:
@@ -29,6 +28,8 @@ class Roster:
         self._registry = Registry(model)
         self.device_class = device_class
         self._classes = _by_group(device_class, core.state.population.groups)
+        self.seated: dict[str, Server] = {}
+        """The servers by name, even those that are closed or not yet open."""
         self.devices: dict[int, Device] = {}
         """The objects made so far, by number."""
         self._subclassed: dict[int, Device] = {}
@@ -36,6 +37,19 @@ class Roster:
         """The user's other agents, in the order in which they came."""
         self._all_made = False
         self._last_own_id = 0
+
+    @property
+    def servers(self) -> dict[str, Server]:
+        """The open servers by name, which is "" for `[server]`."""
+        return {name: self.seated[name] for name in self._core.state.now.by_server}
+
+    def seat_servers(self) -> None:
+        """Follow the servers that have opened and closed."""
+        is_open = self._core.state.now.by_server
+        for name in (name for name in is_open if name not in self.seated):
+            Server(self._model, name=name)
+        for name, server in self.seated.items() if self._core.scenario.servers else ():
+            self._registry.show(server, name in is_open)
 
     def device(self, number: int) -> Device:
         """The object of a device that is present."""
@@ -70,6 +84,7 @@ class Roster:
                 "market.agents was changed directly, which the market ignores; call an agent's "
                 "remove(), and select or sort without inplace=True"
             )
+        self.seat_servers()
         made = np.fromiter(self.devices, np.int64)
         for number, present in zip(made.tolist(), population.has(made).tolist(), strict=True):
             self._registry.show(self.devices[number], present and number not in leaving)
@@ -92,10 +107,14 @@ class Roster:
             self._link.require_present(agent.number)
         elif isinstance(agent, Server):
             _require_unshadowed(type(agent), SERVER_NAMES)
-        elif agent not in self.own:
+            self._link.require_seat(agent)
+        if seat_of(agent) if isinstance(agent, Server) else self._is_new(agent):
             self._last_own_id -= 1  # every number above 0 may one day be a device's
             agent.unique_id = self._last_own_id
         self.seat(agent)
+
+    def _is_new(self, agent: mesa.Agent) -> bool:
+        return not isinstance(agent, Device) and agent not in self.own
 
     def seat(self, agent: mesa.Agent) -> None:
         """Give an agent its place."""
@@ -106,12 +125,15 @@ class Roster:
             if type(agent) is not Device:
                 self._subclassed[agent.number] = agent
         elif isinstance(agent, Server):
-            if hasattr(self, "server"):
-                self._registry.show(self.server, False)
-            self.server = agent
+            if seat_of(agent) in self.seated:
+                self._registry.show(self.seated[seat_of(agent)], False)
+            self.seated[seat_of(agent)] = agent
         else:
             self.own[agent] = None
-        self._registry.show(agent, True)
+        is_closed = (
+            isinstance(agent, Server) and seat_of(agent) not in self._core.state.now.by_server
+        )
+        self._registry.show(agent, not is_closed)
 
     def dismiss(self, agent: mesa.Agent) -> None:
         """Let go of an object. The market itself stays as it is."""
@@ -124,8 +146,11 @@ class Roster:
     def remove(self, agent: mesa.Agent) -> None:
         """What `Agent.remove` does. A device still plays a round that is open."""
         population, leaving = self._core.state.population, self._core.changes.leaving
-        if agent is self.server:
-            raise MarketError("a market needs its server; to replace it, make another Server")
+        if agent in self.seated.values():
+            closing = ", and to close it, use an event" if self._core.scenario.servers else ""
+            raise MarketError(
+                f"a market needs its server; to replace it, make another Server{closing}"
+            )
         if not isinstance(agent, Device):
             self.dismiss(agent)
         elif agent.number not in leaving and population.has(np.array(agent.number)):
@@ -137,7 +162,7 @@ class Roster:
     def remove_all(self) -> None:
         """Empty the market, which can then play no more rounds."""
         self._core.changes.leaving.update(self._core.state.population["device"].tolist())
-        for agent in (self.server, *self.devices.values(), *self.own):
+        for agent in (*self.seated.values(), *self.devices.values(), *self.own):
             self.dismiss(agent)
 
     def choosers(self) -> list[Device]:
@@ -151,8 +176,8 @@ class Roster:
         for device in self._playing(self._subclassed):
             device.advance()
         for method in ("step", "advance"):
-            for agent in (self.server, *self.own):
-                if agent is self.server or agent in self.own:  # an earlier one may remove it
+            for agent in (*self.servers.values(), *self.own):
+                if agent in self.seated.values() or agent in self.own:  # one may remove another
                     getattr(agent, method)()
 
     def attribute(self, name: str) -> dict[int, Any]:
@@ -173,22 +198,24 @@ class Roster:
         ]
         in_plain_group = np.array([kind is Device for kind in self._classes])[population["group"]]
         plain = in_plain_group & ~np.isin(population["device"], [*self._subclassed, *leaving])
-        kinds = [type(self.server), *([Device] if plain.any() else [])]
+        kinds = [*map(type, self.servers.values()), *([Device] if plain.any() else [])]
         return list(dict.fromkeys([*kinds, *map(type, (*subclassed, *self.own))]))
 
     def described(self) -> list[str]:
         """The user's classes that take part, in the manifest's words."""
         agents = [*self._playing(self._subclassed), *self.own]
-        if type(self.server) is not Server or any(map(callable, self._servers_methods())):
-            agents.append(self.server)
+        agents += filter(_is_users, self.servers.values())
         return [f"agents of the class {name} took part" for name in _class_names(agents)]
-
-    def _servers_methods(self) -> list[Any]:
-        return [each for name, each in vars(self.server).items() if hasattr(Server, name)]
 
     def _playing(self, among: dict[int, Device]) -> list[Device]:
         numbers = np.sort(np.fromiter(among, np.int64))
         return [among[each] for each in numbers[self._core.state.population.has(numbers)].tolist()]
+
+
+def _is_users(server: Server) -> bool:
+    """Whether it is of a subclass, or was given a method."""
+    given = (each for name, each in vars(server).items() if hasattr(Server, name))
+    return type(server) is not Server or any(map(callable, given))
 
 
 def _class_names(agents: list[Any]) -> list[str]:

@@ -87,4 +87,4 @@ def _checked(number: int, given: Any) -> Choice:
         raise MarketError(
             f"device {number}: a choice must be a number from 0 up, or STAY_OUT, not {choice!r}"
         )
-    return Choice(float(choice), mode)
+    return Choice(float(choice), mode, server=as_choice(given).server)

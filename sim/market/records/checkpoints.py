@@ -4,10 +4,12 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ....analysis.store.folder import RunFolder
 from ....analysis.store.runs import Run
 from ...engine.population.kinds import Objects
-from ...engine.record import Record
+from ...engine.record import AnyRecord, Record
 from ...errors import blame
 from ...scenario.documents import as_written
 from ...scenario.families import FAMILIES
@@ -22,23 +24,38 @@ Checkpoint = dict[str, Any]
 """`lifecycle.saved`, with `format`, `warnings`, `interventions` and `played`."""
 
 
-def played(record: Record) -> dict[str, Any]:
+def played(record: AnyRecord) -> dict[str, Any]:
     """What the audit needs, beside the population, to pose a round's game again."""
-    game = record.outcome.game
-    return {
+    game, each = (
+        record.outcome.game,
+        {name: _of_server(it) for name, it in record.by_server.items()},
+    )
+    last = [own.context.last_choices for own in game.by_server.values()]
+    return each.get("", {"servers": each}) | {
         "alone": packed(game.truth.curve),
-        "together": packed(game.context.expected_accuracy),
         "holdings": packed(game.truth.holdings),
-        "modes": packed(game.truth.modes),
-        "values": packed(game.context.values),
         "choice": record.outcome.choice,
         "collected": record.outcome.effort.collected,
         "tolerance": dict(vars(record.tolerance)),
         "reported_cost": game.reports.cost,
-        "last_terms": record.last_terms,
-        "last_choices": game.context.last_choices,
+        "last_choices": np.max(np.array(last), axis=0),
         "last_mode": game.reports.modes.mode,
         "records": record.records,
+    }
+
+
+def played_by_server(played: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The part of `played` that each server has to itself."""
+    return played.get("servers") or {"": played}
+
+
+def _of_server(record: Record) -> dict[str, Any]:
+    game = record.outcome.game
+    return {
+        "together": packed(game.context.expected_accuracy),
+        "modes": packed(game.truth.modes),
+        "values": packed(game.context.values),
+        "last_terms": record.last_terms,
         "models": record.outcome.settlement.models,
         "trained": trained_in(record),
     }

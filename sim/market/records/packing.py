@@ -10,6 +10,7 @@ from ....agents.beliefs.values import ValueForecast
 from ....agents.beliefs.votes import WithVotes
 from ....agents.beliefs.warm_start import WarmStart
 from ....agents.beliefs.with_modes import WithModes
+from ....agents.beliefs.with_sabotage import Damage, WithSabotage
 from ....agents.beliefs.with_time import WithTime
 from ....agents.devices.curves import CURVES, WarmStartCurve
 from ....agents.devices.holdings import Holdings
@@ -22,6 +23,8 @@ _KINDS: dict[str, type] = CURVES | {
     "fitted_belief": FittedBelief,
     "with_modes": WithModes,
     "with_time": WithTime,
+    "with_sabotage": WithSabotage,
+    "damage": Damage,
     "with_votes": WithVotes,
     "with_own_models": WithOwnModels,
     "own_model_formula": OwnModelFormula,
@@ -57,4 +60,6 @@ def unpacked(table: Any, **of_the_market: Any) -> Any:
         return NEUTRAL_MODES
     kind = _KINDS[table["kind"]]
     parts = {name: unpacked(each, **of_the_market) for name, each in table["parts"].items()}
+    if kind is ModeTable:  # one that was stored before modes could sabotage
+        parts.setdefault("sabotage", 0 * parts["care"])
     return kind(**parts, **(of_the_market if kind is FittedBelief else {}))

@@ -1,5 +1,6 @@
 """One round's rows of the log's tables."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,8 +22,9 @@ class Part:
     row: Row
     agents: ByDevice
     """The logged devices' columns. Empty if the round is left out of `agents`."""
-    progress: list[float]
-    """The accuracy after each communication round."""
+    progress: dict[str, Sequence[float]]
+    """By server, the accuracy after each communication round."""
+    servers: Sequence[Row] = ()
 
     @property
     def round(self) -> int:
@@ -36,11 +38,16 @@ class Part:
 
     def tables(self, columns: dict[str, Columns]) -> dict[str, pa.Table]:
         """The round's part of each table, with these columns, even those that came later."""
+        steps = [(name, *it) for name, own in self.progress.items() for it in enumerate(own, 1)]
         values = {
             "training": {
-                "round": [self.round] * len(self.progress),
-                "communication_round": range(1, len(self.progress) + 1),
-                "accuracy": self.progress,
+                "round": [self.round] * len(steps),
+                "server": [each[0] for each in steps],
+                "communication_round": [each[1] for each in steps],
+                "accuracy": [each[2] for each in steps],
+            },
+            "servers": {
+                it: [row.get(it) for row in self.servers] for it in columns.get("servers", ())
             },
             "rounds": {name: [value] for name, value in self.row.items()},
             "agents": self.agents,

@@ -1,0 +1,145 @@
+"""Where there are `[servers]`: who went where, and each server's result."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from ..store.runs import Run, stretches_of
+from ..store.stretches import last_quarter, spoken_rounds
+from .coverage import device_names, recent_rounds, thinning_in_words
+from .devices import needs
+from .measures import contribution_unit, outcome_column
+from .words import amount, counted, in_words, listing
+
+NO_SERVER = "(stayed out)"
+_RULES = ["mechanism", "entry"]
+_FIGURES = ["participants", "total_contribution", "accuracy", "payments", "server_utility"]
+_MOST_NAMED = 8
+
+
+@needs("server", "[servers]")
+def by_server(run: Run) -> pd.DataFrame:
+    """One row for each `server` that is open in the last `round`, with its `mechanism`, its
+    `entry`, and its means of the table `servers` over the `window`.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> analysis.by_server(sim.run("two_pots"))[["server", "participants"]].to_numpy().tolist()
+    [['north', 4.0], ['south', 2.0]]
+    """
+    return _means(run, run.window)
+
+
+@needs("server", "[servers]")
+def membership(run: Run) -> pd.DataFrame:
+    """By round and `server`: its `members`, and their `share` of all the devices.
+
+    The rest are at "(stayed out)". This covers every device, whatever the log keeps.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> analysis.membership(sim.run("two_pots"))["members"].tail(3).tolist()
+    [4, 2, 0]
+    """
+    out = run.rounds["devices"] - run.rounds["participants"]
+    rows = pd.concat([run.servers, run.rounds.assign(server=NO_SERVER, participants=out)])
+    rows = rows.assign(members=rows["participants"], share=rows["participants"] / rows["devices"])
+    rows = rows.sort_values("round", kind="stable", ignore_index=True)
+    return pd.DataFrame(rows, columns=["round", "server", "members", "share"])
+
+
+@needs("server", "[servers]")
+def who_went_where(run: Run) -> pd.DataFrame:
+    """By round, `group` and `server`: how many of the logged `devices` were there.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> print(analysis.who_went_where(sim.run("two_pots")).tail(2).to_string(index=False))
+     round group server  devices
+        12   all  north        4
+        12   all  south        2
+    """
+    rows = servers_of(run.read_agents(["group", "server"]))
+    return rows.groupby(["round", "group", "server"]).size().reset_index(name="devices")
+
+
+def servers_of(rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows of `agents`, with a word for the server of those that were at none."""
+    return rows.assign(server=rows["server"].replace("", NO_SERVER))
+
+
+def terms_of(run: Run) -> list[str]:
+    """The mechanisms' own columns, which only the servers have."""
+    numbers = run.servers.select_dtypes("number")
+    return [name for name in numbers if name not in run.rounds]
+
+
+def servers_in_words(run: Run, rounds: pd.DataFrame) -> Iterator[str]:
+    """A line for each server at the end of a stretch, which is some rows of `rounds`."""
+    outcome = outcome_column(run)
+    for own in _means(run, last_quarter(rounds)["round"].tolist()).to_dict("records"):
+        terms = [f"{in_words(it)} {amount(own[it])}" for it in terms_of(run) if own[it] == own[it]]
+        rules = ", ".join(
+            [own["mechanism"], *terms[:3], *["by consent"] * (own["entry"] != "open")]
+        )
+        members, given = counted(own["participants"], "member"), amount(own["total_contribution"])
+        figures = (
+            f"{members} gave {given} {contribution_unit(run)}, for {in_words(outcome, run)} "
+            f"{amount(own[outcome])}. It paid {amount(own['payments'])}"
+        )
+        yield (
+            f"{own['server']} ({rules}): {figures if own['participants'] else 'nobody joined'}, "
+            f"and its utility is {amount(own['server_utility'])}."
+        )
+
+
+def server_findings(run: Run) -> Iterator[str]:
+    """Who is where at the end, and whether that is still changing."""
+    rows = servers_of(run.read_agents(["group", "server"], recent_rounds(run)))
+    if rows.empty:
+        return
+    number = rows["round"].max()
+    last, names = rows[rows["round"] == number], device_names(run, [number])
+    by_group = last["group"].nunique() > 1
+    each = {name: _who(own, names, by_group) for name, own in last.groupby("server")}
+    out = [f"{each.pop(NO_SERVER)} stayed out"] if NO_SERVER in each else []
+    places = [*(f"{name} had {who}" for name, who in each.items()), *out]
+    yield f"In round {number}, {'; '.join(places)}."
+    if thinning_in_words(run) or rows["round"].nunique() < 2:
+        return
+    before = rows.groupby("device")["server"].shift()
+    when = spoken_rounds(rows["round"].min(), number)
+    if moves := int((before.notna() & (before != rows["server"])).sum()):
+        yield f"Membership has not settled: over {when}, devices moved {counted(moves, 'time')}."
+    else:
+        yield f"Nobody moved over {when}."
+
+
+def results_of_stretches(run: Run) -> pd.DataFrame:
+    """`by_server` at the end of each stretch, with the stretch in words, for a page."""
+    figures = [outcome_column(run) if it == "accuracy" else it for it in _FIGURES]
+    return pd.concat(
+        pd.DataFrame(
+            _means(run, last_quarter(rows)["round"].tolist()),
+            columns=["server", "stretch", *_RULES, *terms_of(run), *figures, "device_utility"],
+        ).assign(stretch=spoken_rounds(rows["round"].iloc[0], rows["round"].iloc[-1]))
+        for rows in stretches_of(run)
+    )
+
+
+def _means(run: Run, rounds: list[int]) -> pd.DataFrame:
+    rows = run.servers[run.servers["round"].isin(rounds)].groupby("server", sort=False)
+    means = rows.mean(numeric_only=True).drop(columns="round")
+    return rows[["round", *_RULES]].last().join(means).reset_index()
+
+
+def _who(rows: pd.DataFrame, names: dict[int, str], by_group: bool) -> str:
+    if len(rows) <= _MOST_NAMED and all(names.get(each) for each in rows["device"]):
+        return listing(names[each] for each in rows["device"])
+    if not by_group:
+        return counted(len(rows), "device")
+    sizes = rows.groupby("group", sort=False).size().items()
+    return listing(f"{counted(size, 'device')} in {group}" for group, size in sizes)
