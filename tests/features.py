@@ -93,6 +93,10 @@ FEATURES = {
     "finetune": {"training.personalise": "finetune"},
     "ditto": {"training.personalise": "ditto"},
     "agreement": {"valuation": {"name": "agreement"}},
+    "servers": {"servers.north.payoff_scale": 2, "servers.south.entry": "open"},
+    "consent": {"servers.west.entry": "consent", "servers.south.entry": "open"},
+    "rivalry": {"devices.a.rivalry": 0.4, "devices.a.sector": "x", "devices.b.sector": ["x", ""]},
+    "sabotage": {_MODE + "sabotage": 0.05},
     "turnover": {"turnover.rate": 0.3},
 }
 

@@ -128,6 +128,8 @@ def brute_force(game, others):
 def assert_same_tables(first, second):
     pd.testing.assert_frame_equal(first.rounds, second.rounds, check_exact=True)
     pd.testing.assert_frame_equal(first.agents, second.agents, check_exact=True)
+    if "servers" in first.scenario:
+        pd.testing.assert_frame_equal(first.servers, second.servers, check_exact=True)
 
 
 def assert_as_recorded(now, before, **tolerance):
@@ -171,6 +173,14 @@ def assert_sound(result):
     assert agents["contribution"].between(0, agents["capacity"]).all()
     assert (agents["regret"] >= 0).all()
     assert agents["accuracy"].between(0, 1, inclusive="left").all()
+    if "servers" in result.scenario:
+        summed = [*totals, "server_utility"]
+        each = result.servers.groupby("round")[summed].sum()
+        each["device_utility"] += (
+            (agents["utility"] * ~agents["joined"]).groupby(agents["round"]).sum()
+        )
+        np.testing.assert_allclose(each.to_numpy(float), rounds[summed].to_numpy(float), atol=1e-9)
+        assert ((agents["server"] != "") == agents["joined"]).all()
     out = agents[~agents["joined"]]
     assert (out[["claimed", "payment"]] == 0).all().all()
     if "alias_of" in agents:  # a member stays out only if all its names do
@@ -245,7 +255,8 @@ def assert_plays_soundly(scenario, is_thorough):
         )
         if names := record.game.truth.names:  # which pool their data and their models
             own = np.where(names.count > 1, 1, own)
-        assert (record.settlement.accuracy <= np.maximum(record.model_accuracy, own)).all()
+        each = np.broadcast_arrays(own, *(it.model_accuracy for it in record.by_server.values()))
+        assert (record.settlement.accuracy <= np.max(each, axis=0)).all()
     with tempfile.TemporaryDirectory() as folder:
         stop_after(scenario, folder, 2)
         resumed = run(folder, folder, resume=True)

@@ -54,11 +54,11 @@ class CompetitionOutcome:
         return np.array(each)[np.maximum(self.moves.server, 0), np.arange(len(self.choice))]
 
     def mean(self, figures: Sequence[Numbers]) -> float:
-        """The mean of the servers' figures, by their members, or with no member the largest.
+        """The mean of the servers' figures by their members, among those that got any data.
 
-        None stands for a server that has no such figure.
+        If none did, it is the largest. None stands for a server that has no such figure.
         """
-        sizes = ((each.choice >= 0).sum() for each in self.by_server.values())
+        sizes = ((it.choice >= 0).sum() * (it.choice > 0).any() for it in self.by_server.values())
         given = [each for each in zip(figures, sizes, strict=True) if each[0] is not None]
         if len(joined := [each for each in given if each[1]]) < 2:
             return float(max(joined or given)[0])

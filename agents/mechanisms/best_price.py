@@ -31,17 +31,26 @@ def best_price(mechanism: Mechanism, reports: Profiles, context: Context, is_pla
     The shortcuts hold only if the mechanism `is_plain`, and not a subclass with other rules.
     """
     first, last = first_prices(reports), context.last_terms.get("price")
+    more = _outbidding_prices(reports, context) if context.competitors else np.zeros(0)
     if not is_plain:
-        return Leader(mechanism, "price", reports, context).best(wider_prices(first), last)
+        prices = np.append(wider_prices(first), more[::4])
+        return Leader(mechanism, "price", reports, context).best(prices, last)
     leader = PriceLeader(mechanism, "price", reports, context.without_values(), True)
     if context.belief.goes_by_total and np.all(reports.falls_back) and not context.competitors:
         return leader.best(first, last, partial(_ceilings, context))
     return leader.best(
-        wider_prices(first, _SCAN),
+        np.append(wider_prices(first, _SCAN), more),
         last,
         _ceilings_at_peaks,
         lambda known: known.value * known.total,
     )
+
+
+def _outbidding_prices(reports: Profiles, context: Context) -> Floats:
+    """Among servers or rivals, costs do not bound the price, and only the model's worth does."""
+    total = max(float(reports.capacity.sum()), 1)
+    worth = np.clip(context.server_value(context.expected_accuracy(total)), 1e-12, HIGHEST_PRICE)
+    return np.geomspace(1e-4 * worth / total, worth, 2 * _SCAN)
 
 
 def _switching_prices(reports: Profiles) -> Floats:

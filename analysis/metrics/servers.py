@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from ..store.runs import Run, stretches_of
+from ..store.runs import Run, means_by_server, stretches_of
 from ..store.stretches import last_quarter, spoken_rounds
 from .coverage import device_names, recent_rounds, thinning_in_words
 from .devices import needs
@@ -21,6 +21,8 @@ _MOST_NAMED = 8
 def by_server(run: Run) -> pd.DataFrame:
     """One row for each `server` that is open in the last `round`, with its `mechanism`, its
     `entry`, and its means of the table `servers` over the `window`.
+
+    `idle_share` is the share of those rounds in which it got no data. Its accuracy is over the rest.
 
     Args:
         run: A run, or a sweep, whose runs' answers are stacked.
@@ -74,7 +76,7 @@ def servers_of(rows: pd.DataFrame) -> pd.DataFrame:
 def terms_of(run: Run) -> list[str]:
     """The mechanisms' own columns, which only the servers have."""
     numbers = run.servers.select_dtypes("number")
-    return [name for name in numbers if name not in run.rounds]
+    return [name for name in numbers.columns if name not in run.rounds]
 
 
 def servers_in_words(run: Run, rounds: pd.DataFrame) -> Iterator[str]:
@@ -90,9 +92,10 @@ def servers_in_words(run: Run, rounds: pd.DataFrame) -> Iterator[str]:
             f"{members} gave {given} {contribution_unit(run)}, for {in_words(outcome, run)} "
             f"{amount(own[outcome])}. It paid {amount(own['payments'])}"
         )
+        idle = f" It got no data in {own['idle_share']:.0%} of those rounds."
         yield (
             f"{own['server']} ({rules}): {figures if own['participants'] else 'nobody joined'}, "
-            f"and its utility is {amount(own['server_utility'])}."
+            f"and its utility is {amount(own['server_utility'])}.{idle * (0 < own['idle_share'] < 1)}"
         )
 
 
@@ -132,8 +135,8 @@ def results_of_stretches(run: Run) -> pd.DataFrame:
 
 def _means(run: Run, rounds: list[int]) -> pd.DataFrame:
     rows = run.servers[run.servers["round"].isin(rounds)].groupby("server", sort=False)
-    means = rows.mean(numeric_only=True).drop(columns="round")
-    return rows[["round", *_RULES]].last().join(means).reset_index()
+    idle = rows["total_claimed"].agg(lambda each: (each == 0).mean()).rename("idle_share")
+    return rows[["round", *_RULES]].last().join([means_by_server(run, rounds), idle]).reset_index()
 
 
 def _who(rows: pd.DataFrame, names: dict[int, str], by_group: bool) -> str:

@@ -145,11 +145,13 @@ def _cell(runs: pd.DataFrame, sweep: Sweep) -> str:
 
 def _servers(runs: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
     """A line for each of a cell's `[servers]`, whose own terms are in no column of the market's."""
-    figures = [each.split(".") for each in runs.dropna(axis=1, how="all") if each.count(".") == 1]
+    figures = [
+        each.split(".") for each in runs.dropna(axis=1, how="all").columns if each.count(".") == 1
+    ]
     for name in (name for name, column in figures if column == "participants"):
         terms = [it for own, it in figures if own == name and it not in runs][:2]
         columns = ["participants", outcome_column(sweep), *terms, "server_utility"]
-        own = runs[[f"{name}.{each}" for each in columns]].set_axis(columns, axis=1)
+        own = runs.assign(**{each: runs[f"{name}.{each}"] for each in columns})
         yield f"\n  {name}: {_figures(own, columns, sweep)}."
 
 

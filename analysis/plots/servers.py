@@ -63,7 +63,7 @@ def plot_servers(results: Results, column: str = "accuracy", ax: Axes | None = N
         results
     )
     if column not in table:
-        known = ", ".join(table.select_dtypes("number"))
+        known = ", ".join(table.select_dtypes("number").columns)
         raise FolderError(f"servers has no column {column!r}; it has {known or 'no rows here'}")
     return lines(
         results, _with_gaps(results, table), "round", column, "server", spoken(column, results), ax

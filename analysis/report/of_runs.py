@@ -100,7 +100,10 @@ def _stretches(run: Run) -> Block:
 def _servers(run: Run) -> Iterator[Block]:
     table = results_of_stretches(run).rename(columns={"participants": "members"})
     texts = ["server", "stretch", "mechanism", "entry"]
-    note = "Means over the last quarter of each stretch. Device utility is that of the members."
+    note = (
+        "Means over the last quarter of each stretch. A server's model counts only in the rounds "
+        "in which it got data, and device utility is that of its members."
+    )
     yield Block("Each server", tables=_grid(run, table, texts).in_parts(2), note=note)
     if _shows_devices(run):
         rows = who_went_where(run).loc[lambda it: it["round"].isin(run.window)]

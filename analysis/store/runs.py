@@ -82,8 +82,7 @@ class Run:
         means = self.rounds.tail(len(self.window)).drop(columns="round").mean(numeric_only=True)
         if "servers" not in self.scenario:
             return means
-        rows = self.servers[self.servers["round"].isin(self.window)].drop(columns="round")
-        each = rows.groupby("server", sort=False).mean(numeric_only=True).iterrows()
+        each = means_by_server(self, self.window).iterrows()
         return pd.concat([means, *(own.dropna().add_prefix(f"{name}.") for name, own in each)])
 
     @classmethod
@@ -92,6 +91,19 @@ class Run:
     ) -> "Run":
         """A run that was never saved."""
         return cls(None, scenario, manifest, partial(_from_memory, tables))
+
+
+def means_by_server(run: Run, rounds: Sequence[int]) -> pd.DataFrame:
+    """Each server's means over some rounds.
+
+    An accuracy is over those in which it got any data, if there are any. A round with no model
+    says nothing of how good its models are.
+    """
+    rows = run.servers[run.servers["round"].isin(rounds)].drop(columns="round")
+    means = rows.groupby("server", sort=False).mean(numeric_only=True)
+    scores = [name for name in ("accuracy", "expected_accuracy", "model_error") if name in rows]
+    means.update(rows[rows["total_claimed"] > 0].groupby("server")[scores].mean())
+    return means
 
 
 def stretches_of(run: Run) -> list[pd.DataFrame]:

@@ -186,14 +186,14 @@ class Audit:
             ("Can the server pay?", self._budget(), logged),
             ("What does selfishness cost?", self._efficiency(), [*believed, "for one round"]),
         ]
-        own = [*believed, *held, "if it can agree on what each gives"]
-        questions.append(("Would a group break away?", asked(FIGURE, self._breakaway), own))
         if self.discount_needed is not None:
             threat = "if one deviation brings the equilibrium for good"
             questions.insert(2, ("Can patience sustain it?", self._patience(), [*believed, threat]))
         if self.measured_regret is not None:
             tried = [*held, "among the choices tried"]
             questions.append(("Does training find regret?", self._measured(), tried))
+        own = [*believed, *held, "if it can agree on what each gives"]
+        questions.append(("Would a group break away?", asked(FIGURE, self._breakaway), own))
         of_exploits = self.found_exploits, self.tried, self.untested, self.exploitability
         return questions + ExploitAnswers(*of_exploits, self.device_names, believed).questions()
 

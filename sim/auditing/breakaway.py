@@ -53,7 +53,7 @@ def breakaway_figures(last: LastRound, most: int, why_not: str | None) -> dict[s
     best = max(found, key=lambda it: (it.gains.min() >= -least, float(f"{it.gains.sum():.9g}")))
     columns = state.truth.device[best.rows], best.moves.amount, best.gains
     devices, amounts, gains = (tuple(each.tolist()) for each in columns)
-    return figures | {"breakaway": Secession(devices, amounts, gains, min(gains) < -least)}
+    return figures | {"breakaway": Secession(devices, amounts, gains, bool(min(gains) < -least))}
 
 
 def _objection(last: LastRound, most: int, able: int) -> str | None:

@@ -35,7 +35,7 @@ class Move(NamedTuple):
     server: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class DeviceSeat:
     """One device. Its strategy has no say."""
 

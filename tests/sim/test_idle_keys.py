@@ -12,6 +12,8 @@ from markets import SQRT, four, stepped, trained
 
 OTHER_VALUES = {
     "devices.all": {
+        "rivalry": 0.5,
+        "sector": "retail",
         "count": 3,
         "share": 0.5,
         "cost": 0.004,

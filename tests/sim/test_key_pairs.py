@@ -64,7 +64,8 @@ def test_tables_and_audits_on_a_curve_are_as_recorded(name):
         now, then = (pd.read_csv(io.StringIO(each)) for each in (now, before[table]))
         assert_as_recorded(now, then, check_dtype=False)
     found = json.loads(audit(result, **NO_EXPLOITS).to_json()) | {"conditions": None}
-    found["untested"] = {it: why for it, why in found["untested"].items() if it not in FIGURES}
+    left_out = (*FIGURES, "breakaway_gain")
+    found["untested"] = {it: why for it, why in found["untested"].items() if it not in left_out}
     if found["misreported"] not in (None, "cost"):  # the records are of lies about cost
         found |= {it: before["audit"][it] for it in ("most_tempted_device", "misreport_factor")}
         found["max_misreport_gain"] = found["misreport_gains"]["cost"]

@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 from features import ON_A_CURVE, scenario_with
 from fedmarket.agents import STAY_OUT
+from fedmarket.agents.competition.either import expectations, play_out
 from fedmarket.agents.game.actions import Actions
 from fedmarket.agents.game.environment import Beliefs
 from fedmarket.agents.game.outcome import resolve
-from fedmarket.agents.solvers.best_responses import expectations
 from fedmarket.agents.solvers.planned_welfare import welfare_of
 from fedmarket.sim import Market, audit, load_scenario, run
 from fedmarket.sim.auditing.last_round import last_round
@@ -36,6 +36,8 @@ MARKETS = [
     ["continues", "copies", "script", "planner", "duplicates", "banzhaf", "turnover"],
     ["sparse rewards", "ditto", "continues", "faker", "script", "turnover"],
     ["median", "finetune", "own tests", "deliver", "careless mode", "split", "agreement"],
+    ["servers", "continues", "reputation", "own tests", "spot check", "cohort", "turnover"],
+    ["consent", "rivalry", "sabotage", "second mode", "pay by value", "principal"],
 ]
 
 
@@ -83,8 +85,8 @@ def test_no_function_changes_the_state_that_it_is_given(scenario):
 
         ready = kept(calibrate(kept(begin(state))))
         chosen, actions = choose(ready, game := open_round(ready))
-        environment, forgeries = kept(chosen).environment(), chosen.play().forgeries()
-        state = advance(chosen, resolve(game, actions, environment, forgeries))
+        environments, forgeries = kept(chosen).environments(), chosen.play().forgeries()
+        state = advance(chosen, play_out(game, actions, environments, forgeries))
         assert [contents(each) for each in states] == seen
         assert contents(state) != seen[0]
 
