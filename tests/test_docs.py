@@ -28,6 +28,7 @@ from fedmarket.sim.presets import presets
 from fedmarket.sim.scenario import sections
 from fedmarket.sim.scenario.families import FAMILIES
 from fedmarket.sim.scenario.groups import Group
+from fedmarket.sim.scenario.servers import OneServer
 from markets import SQRT, leagues_without_exploits, trained
 
 ROOT = Path(__file__).parents[1]
@@ -81,6 +82,7 @@ RIVALS = {"local_optimum": "cost", "share": "count", "b": "k", "beta": "k"}
         ("scenario", "`[turnover]`", sections.Turnover, {"rate": 0}),
         ("scenario", "`[log]`", sections.LogSettings, {}),
         ("scenario", "`[sweep]`", sections.SweepSettings, {}),
+        ("servers", "`[servers.NAME]`", OneServer, None),
         ("modes", "The keys of a mode", Mode, {"rho": 1}),
     ],
 )
@@ -186,7 +188,8 @@ def test_every_column_is_in_the_reference(tmp_path):
     )
     for scenario in *scenarios, trained({"training.log_accuracy": True}):
         found = merged(found, scenario_columns(scenario, Population(scenario)))
-    assert set(found) == {"rounds", "agents", "training"}
+    assert set(found) == {"rounds", "agents", "servers", "training"}
+    found["servers"] = found["servers"].keys() - found["rounds"].keys() | {"round"}
     for name, columns in found.items():
         assert {row[0] for row in table("reference/log.md", f"`{name}`")} == set(columns)
 
@@ -248,6 +251,7 @@ def script(cli, tmp_path, monkeypatch):
         *(
             "reference/algorithms.md",
             "reference/modes.md",
+            "reference/servers.md",
             "reference/tasks.md",
             "reference/time.md",
             "reference/architecture.md",

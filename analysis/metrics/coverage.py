@@ -54,6 +54,8 @@ def recent_rounds(run: Run) -> list[int]:
 
 def logs(run: Run, column: str) -> bool:
     """Whether `agents` has one of the market's optional columns, and not a user's namesake."""
+    if column == "server":
+        return "servers" in run.scenario
     blank = run.read_agents(rounds=())
     if not {column, _COMES_WITH.get(column, column)} <= set(blank):
         return False

@@ -12,6 +12,9 @@ from ..store.runs import Run
 from .lettering import literal, spoken
 from .style import COLOURS, MOST_NAMED_CHANGES, finish, in_percent, mark_events, spread_out
 
+_ROOM_FOR_A_NAME = 0.2
+"""The part of the rounds that the first mechanism's name takes up."""
+
 
 def plot_overview(run: Run) -> Figure:
     """Free-riding, contributions, accuracy and utility over the rounds.
@@ -47,7 +50,7 @@ def _quality(run: Run, axes: Axes) -> None:
     rounds, outcome = run.rounds, outcome_column(run)
     _solid(axes, rounds, outcome, 0, "all members" if _servers(run) else "measured")
     for rows, look in _servers(run):
-        axes.plot(rounds["round"], rows[outcome].where(rows["participants"] > 0), "--", **look)
+        axes.plot(rounds["round"], rows[outcome].where(rows["total_claimed"] > 0), ".", **look)
     believes = "training" in run.scenario and not buys_updates(run)
     if believes:
         _dashed(axes, rounds, "expected_accuracy", 7, "expected")
@@ -115,6 +118,8 @@ def _name_the_rules(axes: Axes, run: Run) -> None:
     """The first mechanism is named where that cannot be taken for the whole run's by mistake."""
     mark_events(axes, run)
     names = run.rounds["mechanism"]
-    if len(names) and (len(changes(run)) <= MOST_NAMED_CHANGES or names.nunique() == 1):
+    found = changes(run)
+    has_room = not found or found[0].round > _ROOM_FOR_A_NAME * len(names)
+    if len(names) and has_room and (len(found) <= MOST_NAMED_CHANGES or names.nunique() == 1):
         place = (0, 1), (2, 2), "axes fraction", "offset points"
         axes.annotate(literal(names.iloc[0], 20), *place, fontsize="small", color="0.25")

@@ -8,7 +8,7 @@ from matplotlib.patches import Patch
 
 from ..metrics import servers
 from ..store.files import FolderError
-from ..store.runs import Run
+from ..store.runs import SCORES, Run
 from ..store.sweeps import per_run
 from .devices import label_devices, one_run
 from .lettering import literal, spoken
@@ -51,6 +51,8 @@ def plot_membership(results: Results, ax: Axes | None = None) -> Axes:
 def plot_servers(results: Results, column: str = "accuracy", ax: Axes | None = None) -> Axes:
     """A column of `servers`, such as a price, with a line for each server.
 
+    An accuracy is left out where the server got no data.
+
     Args:
         results: A run, or a sweep.
         column: A column of `servers`.
@@ -65,9 +67,13 @@ def plot_servers(results: Results, column: str = "accuracy", ax: Axes | None = N
     if column not in table:
         known = ", ".join(table.select_dtypes("number").columns)
         raise FolderError(f"servers has no column {column!r}; it has {known or 'no rows here'}")
-    return lines(
-        results, _with_gaps(results, table), "round", column, "server", spoken(column, results), ax
-    )
+    if column in SCORES:
+        table = table.assign(**{column: table[column].where(table["total_claimed"] > 0)})
+    label = spoken(column, results)
+    axes = lines(results, _with_gaps(results, table), "round", column, "server", label, ax)
+    for line in axes.lines if column in SCORES else ():  # one round between two gaps is no line
+        line.set_marker("" if str(line.get_label()).startswith("_") else ".")
+    return axes
 
 
 def plot_who_went_where(run: Run, ax: Axes | None = None) -> Axes:

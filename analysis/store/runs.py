@@ -14,6 +14,8 @@ from .files import FolderError
 from .folder import RunFolder, logged_rounds
 from .stretches import last_quarter, stretches, turning_points
 
+SCORES = ("accuracy", "expected_accuracy", "model_error")
+"""The columns that say how good a server's model is."""
 Reader = Callable[[str, Sequence[str] | None, Iterable[int] | None], pd.DataFrame]
 
 
@@ -101,7 +103,7 @@ def means_by_server(run: Run, rounds: Sequence[int]) -> pd.DataFrame:
     """
     rows = run.servers[run.servers["round"].isin(rounds)].drop(columns="round")
     means = rows.groupby("server", sort=False).mean(numeric_only=True)
-    scores = [name for name in ("accuracy", "expected_accuracy", "model_error") if name in rows]
+    scores = [name for name in SCORES if name in rows]
     means.update(rows[rows["total_claimed"] > 0].groupby("server")[scores].mean())
     return means
 

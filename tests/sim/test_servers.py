@@ -373,7 +373,7 @@ def test_exploits_switch_servers_and_their_replays_earn_what_they_say(entry):
 
 
 def test_a_plan_that_drives_others_to_another_server_replays():
-    result = run(pots())
+    result = run(pots({"dynamics.order": "sequential"}))
     assert_replays_earn(result, [audit(result, group=0, horizon=3).exploit("plan")])
 
 
