@@ -186,7 +186,7 @@ def test_every_column_is_in_the_reference(tmp_path):
     found = merged(
         OWN_TESTS, {"rounds": {it: 0 for kind in MECHANISMS.values() for it in kind.columns}}
     )
-    for scenario in *scenarios, trained({"training.log_accuracy": True}):
+    for scenario in *scenarios, trained({"training.log_accuracy": True, "servers.a": {}}):
         found = merged(found, scenario_columns(scenario, Population(scenario)))
     assert set(found) == {"rounds", "agents", "servers", "training"}
     found["servers"] = found["servers"].keys() - found["rounds"].keys() | {"round"}

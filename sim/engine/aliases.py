@@ -21,7 +21,9 @@ def without_aliases(state: State) -> State:
     state, real = state.copy(), np.flatnonzero(state.truth.names.place == 0)
     state.population.keep(real)
     truth = state.truth.real.take(real, names=None, row=np.arange(len(real)))
-    state.truth = truth.solved(np.flatnonzero(state.population["names"] > 1))
+    # The figures that names keep of their members are from before the models of the last round.
+    is_stale = (state.population["names"] > 1) | state.scenario.continues
+    state.truth = truth.solved(np.flatnonzero(is_stale))
     state.update_reports()
     return state
 

@@ -36,6 +36,7 @@ MARKETS = [
     ["continues", "copies", "script", "planner", "duplicates", "banzhaf", "turnover"],
     ["sparse rewards", "ditto", "continues", "faker", "script", "turnover"],
     ["median", "finetune", "own tests", "deliver", "careless mode", "split", "agreement"],
+    ["continues", "copies"],
     ["servers", "continues", "reputation", "own tests", "spot check", "cohort", "turnover"],
     ["consent", "rivalry", "sabotage", "second mode", "pay by value", "principal"],
 ]
