@@ -25,8 +25,10 @@ class RandomStreams:
         return int.from_bytes(hashlib.blake2b(address, digest_size=8).digest(), "little") >> 1
 
     def at(self, server: str) -> "RandomStreams":
-        """Streams of a named server's own."""
-        return RandomStreams(self.key(f"server/{server}"), self.round) if server else self
+        """Streams of a named server's own. Their seed is the same in every round."""
+        if not server:
+            return self
+        return RandomStreams(RandomStreams(self.seed).key(f"server/{server}"), self.round)
 
     def uniform(self, purpose: str, devices: Integers) -> Floats:
         """One number strictly between 0 and 1 per device: its output of a SplitMix64 stream."""

@@ -14,6 +14,8 @@ MOST_BANDIT_ARMS = 100_000_000
 """Arms times devices. Each takes 16 bytes to remember, and several times that to choose among."""
 MOST_MISREPORT_PAIRS = 100_000_000
 """Misreporters times devices."""
+MOST_LIES_IN_COMPETITION = 1_000_000
+"""The same among servers or rivals, where lies are tried one at a time."""
 MOST_NETWORK_TIES = 20_000_000
 MOST_GROUP_EVENTS = 1_000_000
 """Groups times events, since every event is checked against the whole scenario."""
@@ -43,3 +45,5 @@ MOST_COLLUDERS = 32
 """The names that best-respond for one principal. Their search grows with the square of that."""
 MOST_PLANNED = 200_000
 """Planners times devices times the horizon, since each plays the market on in its mind."""
+MOST_PLANNED_IN_COMPETITION = 2_000
+"""The same among servers or rivals, where the plans are played one at a time."""

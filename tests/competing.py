@@ -125,8 +125,13 @@ class Small:
         return max(max(options) - now[device], 0)
 
     def group_gains(self, profile, sizes, servers, may_leave):
-        """The gains of the members of every group, by every joint move."""
+        """The gains of the members of every group, by every joint move.
+
+        Where a move cannot be to leave, each counts against leaving alone too.
+        """
         now = self.utilities(profile)
+        if not may_leave:
+            now = np.maximum(now, [self.after(profile, {at: OUT})[at] for at in range(len(now))])
         for size in sizes:
             for group in itertools.combinations(range(len(profile)), size):
                 moves = (self.moves(at, servers) + [OUT] * may_leave for at in group)

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..base import Floats, Integers
+from ..base import Floats, Integers, Numbers
 from ..game.game import Game
 from ..mechanisms.plain import EqualShare
 from .competition import Competition
-from .joint_moves import best_of
+from .joint_moves import Score, best_of
 from .moves import Moves
 from .standing import Standing
 
@@ -32,21 +32,29 @@ class Breakaway:
 
 
 def breakaways(
-    game: Competition, choice: Floats, usual: Floats, groups: Sequence[Sequence[int]]
+    game: Competition,
+    choice: Floats,
+    usual: Floats,
+    groups: Sequence[Sequence[int]],
+    least: Numbers = 0.0,
 ) -> list[Breakaway]:
-    """The leading ones of some groups of rows, against each device's `usual` utility.
+    """The leading ones of some groups of rows, of those that gain over their `usual` utilities.
 
-    Amounts are sought for the largest sum of gains. Where that is positive and leaves a member
-    worse off, they are also sought for the one that gains least.
+    A gain counts if it is more than the sum of the members' `least`. Amounts are sought for the
+    largest sum. Where that leaves a member worse off, they are also sought for the worst off.
     """
     wider = replace(game, by_server={**game.by_server, _CONSORTIUM: _consortium(game.games[0])})
     standing, own = Standing(wider, game.moves(choice)), len(game.games)
-    found = [Breakaway(*it) for it in best_of(standing, groups, usual, _LEADERS, only=own)]
-    gaining = [each for each in found if each.gains.sum() > 0]
-    if all(each.gains.min() < 0 for each in gaining):
-        sizes = {len(each.rows) for each in gaining}
-        groups = [each for each in groups if len(each) in sizes]
-        found += [Breakaway(*it) for it in best_of(standing, groups, usual, _LEADERS, np.min, own)]
+    least = np.broadcast_to(least, usual.shape)
+
+    def gaining(groups: Sequence[Sequence[int]], score: Score) -> list[Breakaway]:
+        found = (Breakaway(*it) for it in best_of(standing, groups, usual, _LEADERS, score, own))
+        return [each for each in found if each.gains.sum() > least[each.rows].sum()]
+
+    found = gaining(groups, np.sum)
+    if all(each.gains.min() < 0 for each in found):
+        sizes = {len(each.rows) for each in found}
+        found += gaining([each for each in groups if len(each) in sizes], np.min)
     return found
 
 

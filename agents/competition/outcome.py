@@ -14,7 +14,7 @@ from ..game.environment import Environment, Measurement
 from ..game.outcome import Outcome, as_effort
 from ..game.settlement import Settlement
 from .competition import Competition
-from .moves import Moves
+from .moves import NOWHERE, Moves
 from .standing import Standing
 
 Environments = Mapping[str, Environment]
@@ -34,7 +34,10 @@ def resolve_moves(
     each = [environments[name] for name in game.by_server] * len(plays)
     measured = each[0].measure_each([(own, it[1]) for own, it in zip(each, efforts, strict=True)])
     for moves, _ in plays:
-        by_server = {name: Outcome(*next(played), next(measured)) for name in game.by_server}
+        by_server = {
+            name: Outcome(*next(played), next(measured), ~np.isin(moves.server, (NOWHERE, server)))
+            for server, name in enumerate(game.by_server)
+        }
         yield CompetitionOutcome(game.at(moves), moves, by_server)
 
 

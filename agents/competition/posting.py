@@ -23,8 +23,9 @@ from .order import rests
 from .rivalry import Rivalry
 
 TICK = 0.05
-MOST_DEVICES = 200
-"""For a server that looks ahead, since its devices come to rest one at a time."""
+MOST_DEVICES, MOST_ENTANGLED = 200, 30
+"""For a server that looks ahead, since its devices come to rest one at a time. The second is with
+rivalry or consent."""
 _PASSES = 12
 
 Post = Callable[[Context, Profiles, Profiles], Game]
@@ -42,11 +43,12 @@ def post_all(
     server = np.where(last.max(axis=0) >= 0, last.argmax(axis=0), NOWHERE)
     unposted = Competition(drafts, by_consent, Rivalry.among(first.truth), server)
     looking = [name for name, each in drafts.items() if looks_ahead(each)]
+    looking.sort(key=lambda name: drafts[name].context.streams.seed)  # by lot, and not as listed
     revising = [name for name in looking if not drafts[name].context.last_terms]
     if looking and not revising:
         revising = [looking[first.context.streams.round % len(looking)]]
     posted: dict[str, Game] = {}
-    for name in sorted(drafts, key=revising.__contains__):
+    for name in [*(it for it in drafts if it not in revising), *revising]:
         draft, context = drafts[name], drafts[name].context
         if name in looking:
             known = {it: replace(game, truth=game.reports) for it, game in posted.items()}
@@ -76,6 +78,11 @@ class _Competitors:
     last_choice: Floats
     waits: bool
     tick: float
+
+    @property
+    def at_once(self) -> int:
+        """Without rivalry, a turn takes about as long in many markets as in one."""
+        return 16 if self.unposted.rivalry else 64
 
     def at_rest(self, game: Game) -> Actions:
         before, count = self.unposted, len(self.last_choice)

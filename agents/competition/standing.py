@@ -99,16 +99,20 @@ class Standing:
     def placed(self, places: Integers, wishes: Sequence[Actions], appeal: Floats) -> Moves:
         """Each device at the server that appeals most, of those that it wants and that take it.
 
-        It has a wish for each server, and an appeal [servers, devices]. On a tie it does not move.
+        It has a wish for each server, and an appeal [servers, devices]. On a tie it does not move,
+        or else draws lots, so that the order of the servers favours none.
         """
         devices, now = np.arange(len(places)), self.moves.server[places]
         is_open = np.array([each.amount >= 0 for each in wishes])
         appeal, unchecked = np.maximum(appeal, -1e300), np.ones(len(places), dtype=bool)
+        numbers = self.game.truth.device[places]
+        lots = np.array([each.context.streams.uniform("tie", numbers) for each in self.game.games])
         while True:
             offers = np.where(is_open, appeal, -np.inf)
             top = offers.max(axis=0)
             tied = is_open & (offers >= top - _TIE * np.maximum(np.abs(top), 1))
-            server = np.where((now != NOWHERE) & tied[now, devices], now, tied.argmax(axis=0))
+            stays = (now != NOWHERE) & tied[now, devices]
+            server = np.where(stays, now, (tied * lots).argmax(axis=0))
             moves = Moves.picked(wishes, np.where(is_open.any(axis=0), server, NOWHERE))
             unchecked[unchecked] = ~self.admits(places[unchecked], moves[unchecked])
             if not unchecked.any():

@@ -41,6 +41,11 @@ class Competitors(Protocol):
         """The least part by which it can outbid another. 0 allows any value."""
         ...
 
+    @property
+    def at_once(self) -> int:
+        """How many values are best tried together."""
+        ...
+
     def at_rest(self, game: Any) -> Actions:
         """What devices give it in a game, or a stack, once none would move."""
         ...

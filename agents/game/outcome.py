@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..base import Floats, Numbers, Totals, as_figure
+from ..base import Booleans, Floats, Numbers, Totals, as_figure
 from .actions import Actions
 from .effort import HONEST, Effort
 from .environment import Environment, Measurement
@@ -55,6 +55,8 @@ class Outcome:
     """The round's game, with the devices in the modes that they chose."""
     effort: Effort
     measurement: Measurement
+    elsewhere: Booleans | None = None
+    """The devices that joined other servers, and so trained no model alone."""
 
     @property
     def choice(self) -> Floats:
@@ -71,10 +73,17 @@ class Outcome:
         """What each device would have had, had it stayed out."""
         return self.game.truth.real.utility_alone
 
+    @property
+    def _alone(self) -> Floats:
+        alone = self.game.truth.accuracy_alone
+        if self.elsewhere is None:
+            return alone
+        return np.zeros(1) if self.elsewhere.all() else alone[~self.elsewhere]
+
     @cached_property
     def announced(self) -> Numbers:
         """The accuracy that the mechanism's `outcome` names."""
-        return self.game.announced(self.measurement.accuracy, self.game.truth.accuracy_alone)
+        return self.game.announced(self.measurement.accuracy, self._alone)
 
     @cached_property
     def accuracy(self) -> Numbers:
@@ -83,7 +92,7 @@ class Outcome:
             return self.announced
         if self.game.truth.market is not None:
             return self.game.outcomes(self.measurement.accuracy)
-        best = best_model(self.measurement.accuracy, self.game.truth.accuracy_alone, self.choice)
+        best = best_model(self.measurement.accuracy, self._alone, self.choice)
         return max(min(self.announced, best), 0.0)
 
     @property

@@ -85,7 +85,8 @@ class Leader:
         competitors = self.context.competitors
         if competitors and competitors.waits and incumbent is not None:
             return float(np.clip(incumbent, first.min(), first.max()))
-        at_once, tried = batch_size(self.reports) if self.is_batched else 1, 0
+        at_once, tried = competitors.at_once if competitors else batch_size(self.reports), 0
+        at_once = at_once if self.is_batched else 1
 
         def evaluate(values: Floats) -> Evaluations:
             nonlocal tried

@@ -15,6 +15,7 @@ NO_SERVER = "(stayed out)"
 _RULES = ["mechanism", "entry"]
 _FIGURES = ["participants", "total_contribution", "accuracy", "payments", "server_utility"]
 _MOST_NAMED = 8
+_LEAST_DRIFT_ROUNDS, _DRIFT = 4, 0.04
 
 
 @needs("server", "[servers]")
@@ -22,7 +23,7 @@ def by_server(run: Run) -> pd.DataFrame:
     """One row for each `server` that is open in the last `round`, with its `mechanism`, its
     `entry`, and its means of the table `servers` over the `window`.
 
-    `idle_share` is the share of those rounds in which it got no data. Its accuracy is over the rest.
+    `idle_share` is the share of those rounds that gave it no data. Its accuracy is over the rest.
 
     Args:
         run: A run, or a sweep, whose runs' answers are stacked.
@@ -82,25 +83,52 @@ def terms_of(run: Run) -> list[str]:
 def servers_in_words(run: Run, rounds: pd.DataFrame) -> Iterator[str]:
     """A line for each server at the end of a stretch, which is some rows of `rounds`."""
     outcome = outcome_column(run)
+    words, unit = in_words(outcome, run), contribution_unit(run)
     for own in _means(run, last_quarter(rounds)["round"].tolist()).to_dict("records"):
         terms = [f"{in_words(it)} {amount(own[it])}" for it in terms_of(run) if own[it] == own[it]]
         rules = ", ".join(
             [own["mechanism"], *terms[:3], *["by consent"] * (own["entry"] != "open")]
         )
         members, given = counted(own["participants"], "member"), amount(own["total_contribution"])
-        figures = (
-            f"{members} gave {given} {contribution_unit(run)}, for {in_words(outcome, run)} "
-            f"{amount(own[outcome])}. It paid {amount(own['payments'])}"
-        )
-        idle = f" It got no data in {own['idle_share']:.0%} of those rounds."
-        yield (
-            f"{own['server']} ({rules}): {figures if own['participants'] else 'nobody joined'}, "
-            f"and its utility is {amount(own['server_utility'])}.{idle * (0 < own['idle_share'] < 1)}"
-        )
+        gave, score = f"{members} gave {given} {unit}", f"{words} {amount(own[outcome])}"
+        paid = f"It paid {amount(own['payments'])}"
+        if 0 < own["idle_share"] < 1:
+            share = f"{1 - own['idle_share']:.0%}"
+            figures = (
+                f"it got data in {share} of those rounds, with {score}. Over all, {gave}. {paid}"
+            )
+        else:
+            figures = f"{gave}, for {score}. {paid}" if own["participants"] else "nobody joined"
+        utility = amount(own["server_utility"])
+        yield f"{own['server']} ({rules}): {figures}, and its utility is {utility}."
+
+
+def drifting_terms(run: Run) -> str:
+    """A sentence on the servers' terms that have only risen, or only fallen, in the last rounds."""
+    if "servers" not in run.scenario:
+        return ""
+    rounds = stretches_of(run)[-1]["round"].tail(max(len(run.window), _LEAST_DRIFT_ROUNDS))
+    found = []
+    for name, rows in run.servers[run.servers["round"].isin(rounds)].groupby("server", sort=False):
+        for term in terms_of(run):
+            own, first, last = rows[term], rows[term].iloc[0], rows[term].iloc[-1]
+            is_one_way = own.is_monotonic_increasing or own.is_monotonic_decreasing
+            has_stopped = (own.tail(2 * len(run.servers["server"].unique())) == last).all()
+            if is_one_way and not has_stopped and abs(last - first) > _DRIFT * own.abs().max():
+                found.append(
+                    f"{name}'s {in_words(term)} went from {amount(first)} to {amount(last)}"
+                )
+    if not found:
+        return ""
+    return (
+        f"The servers' terms are still moving: over {spoken_rounds(rounds.min(), rounds.max())}, "
+        f"{listing(found)}. Play more rounds before you read the result."
+    )
 
 
 def server_findings(run: Run) -> Iterator[str]:
     """Who is where at the end, and whether that is still changing."""
+    yield from filter(None, [drifting_terms(run)])
     rows = servers_of(run.read_agents(["group", "server"], recent_rounds(run)))
     if rows.empty:
         return

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..store.runs import Run, stretches_of
 from .coverage import logs
+from .servers import drifting_terms
 
 TOLERANCE = 0.05
 """With training, two rounds agree if the contributions differ by this share of their total."""
@@ -27,11 +28,11 @@ def settling(run: Run) -> Settling:
 
     The rest must last two rounds, and cover the run's window or end with no regret. A cycle must go
     round twice after the last event, and cover the window. With a curve, choices are compared
-    exactly.
+    exactly. Among `[servers]`, there is neither while a server's terms keep moving one way.
     """
     rounds = run.rounds
     count, window = len(rounds), len(run.window)
-    if count < 2:
+    if count < 2 or drifting_terms(run):
         return Settling(None, None)
     if "training" in run.scenario:
         play = _contributions(run)
@@ -59,8 +60,11 @@ def _contributions(run: Run) -> np.ndarray:
     rounds = run.rounds
     log = run.scenario.get("log", {})
     if log.get("every", 1) > 1 or "devices" in log or rounds["devices"].sum() > _MOST_CELLS:
+        if "servers" in run.scenario:
+            totals = run.servers.pivot(index="round", columns="server", values="total_claimed")
+            return totals.fillna(0).to_numpy()
         return rounds[["total_claimed"]].to_numpy()
-    modes = ["mode"] if logs(run, "mode") else []  # a claim in another mode is another choice
+    modes = [it for it in ("mode", "server") if logs(run, it)]  # which make it another choice
     rows = run.read_agents(["claimed", *modes])
     return (
         rows.pivot(index="round", columns=["device", *modes], values="claimed").fillna(0).to_numpy()

@@ -161,13 +161,18 @@ class Audit:
         believed = ["under the devices' beliefs"] if self.beliefs else []
         held = ["for one round", "with the others' choices held"]
         logged = ["as this seed played"]
+        of_devices = ["among the devices, under the servers' terms as posted"] * bool(self.servers)
 
         def asked(name: str, answer: Callable[[], tuple[str, str]]) -> tuple[str, str]:
             return ("not tested", self.untested[name]) if name in self.untested else answer()
 
         questions = [
             ("Did play settle?", asked("settled_at", self._settling), logged),
-            ("Is it an equilibrium?", asked("is_equilibrium", self._regret), believed + held),
+            (
+                "Is it an equilibrium?",
+                asked("is_equilibrium", self._regret),
+                believed + held + of_devices,
+            ),
             (
                 "Is it the only one?",
                 asked("unique", self._uniqueness),
@@ -284,6 +289,7 @@ class Audit:
         ends = "; ".join(end(*each) for each in self.equilibria.items())
         short = {True: "no other found", False: "no", None: "unknown"}[self.unique]
         how = "different devices give" if differ else "the same devices give in other ways"
+        how = "devices go elsewhere, or give otherwise" if self.servers[1:] else how
         if self.only_swapped:
             short, how = "but for swaps", "each server gets the same amounts, from other devices"
         return short, f"{f'{how}; ' if self.unique is False else ''}the total comes to rest: {ends}"
@@ -321,12 +327,15 @@ class Audit:
         charged = (
             f"{amount(self.devices_charged)} devices are" if self.devices_charged else "nobody is"
         )
-        who = "all servers together pay" if self.servers else "it pays"
+        who, weighs = ("the servers pay", "weigh") if self.servers else ("it pays", "weighs")
         paid = f"{who} {amount(round(self.payments, 12))}"
         if self.cost_of_time:
             paid += f" and bears {amount(self.cost_of_time)} in time"
         if self.buys != "samples":
-            return "not defined", f"{paid}, and weighs that against model error; {charged} charged"
+            return (
+                "not defined",
+                f"{paid}, and {weighs} that against model error; {charged} charged",
+            )
         affordable = self.payments + self.cost_of_time <= self.server_value + 1e-9
         model = "models" if self.servers else "a model"
         worth = amount(self.server_value) + "".join(

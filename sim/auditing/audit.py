@@ -14,6 +14,7 @@ from ...agents.competition.either import AnyGame
 from ...agents.game.settlement import below
 from ...analysis.metrics.coverage import device_names, recent_rounds, sample_in_words
 from ...analysis.metrics.measures import buys_updates
+from ...analysis.metrics.servers import drifting_terms
 from ...analysis.metrics.settling import TOLERANCE, settling
 from ...analysis.store.files import FolderError
 from ...analysis.store.runs import Run, load_run
@@ -121,7 +122,7 @@ def audit(
     lies = lie_figures(game, by_key)
     waiting = float(result.get("cost_of_time", 0.0))
     exploits = search.figures(findings, float(result["max_regret"]), lies["max_misreport_gain"])
-    breakaway = breakaway_figures(last, bounds.group, gaps.get("is_equilibrium"))
+    breakaway = breakaway_figures(last, bounds.group)
     if "untested" in breakaway:
         gaps[FIGURE] = breakaway.pop("untested")
     else:
@@ -181,6 +182,7 @@ def _retrained(last: LastRound) -> Integers:
 def _notes(run: Run, last: LastRound) -> Iterator[str]:
     """What a reader should know, whichever devices were tried."""
     game = last.game
+    yield from filter(None, [drifting_terms(run)])
     if sample_in_words(run):
         yield "Devices are named from the logged sample. The figures cover them all."
     if "training" in run.scenario:

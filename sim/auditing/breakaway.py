@@ -10,6 +10,7 @@ import numpy as np
 from ...agents.base import Integers, rows_by_kind
 from ...agents.competition.breakaway import breakaways
 from ...agents.competition.competition import Competition
+from ...agents.competition.either import actions_in, beliefs_in, play_out
 from ...agents.progress import tell
 from ...analysis.metrics.words import amount, counted, device_in_words, listing
 from .exploits.one_round import Posed, among, candidates, rounding
@@ -19,6 +20,8 @@ FIGURE = "breakaway_gain"
 _POOL, _MOST_WHOLE, _MOST_NAMED = 8, 2_000, 6
 """Small groups are made of so many devices, and a whole one may have so many."""
 _MOST_OF_A_KIND = 8
+_NEGLIGIBLE = 1e-5
+"""A gain of this part of the members' utilities is none, as some rules hold back a millionth."""
 
 
 @dataclass(frozen=True)
@@ -31,20 +34,21 @@ class Secession:
     needs_side_payments: bool
 
 
-def breakaway_figures(last: LastRound, most: int, why_not: str | None) -> dict[str, Any]:
+def breakaway_figures(last: LastRound, most: int) -> dict[str, Any]:
     """The audit's fields, with `tried` or else `untested`. Small groups have up to `most`."""
     played, state = Posed.as_played(last), last.opened
     pool = candidates(last, played, _POOL)
-    if why_not := why_not or _objection(last, most, len(pool)):
+    if why_not := _objection(last, most, len(pool)):
         return {"untested": why_not}
     small = [each for size in range(2, most + 1) for each in combinations(sorted(pool), size)]
     whole = {tuple(rows.tolist()) for rows in _whole_groups(last, played)} - set(small)
     tell("trying groups that break away")
-    usual, game = played.utilities(), Competition.of(last.game)
-    found = breakaways(game, last.choice, usual, [*small, *sorted(whole)])
-    noise = np.broadcast_to(last.tolerance.regret, usual.shape)
-    least = rounding(last.game, np.abs(usual).max())
-    found = [each for each in found if each.gains.sum() > noise[each.rows].sum() + least]
+    game, actions = last.game, actions_in(last.game, last.choice)
+    outcome = play_out(game, actions, beliefs_in(game), played.scripted)
+    usual = np.maximum(outcome.utility_on_average, outcome.utility_alone)  # any could leave alone
+    least = rounding(game, np.abs(usual).max())
+    noise = last.tolerance.regret + _NEGLIGIBLE * np.abs(usual) + least
+    found = breakaways(Competition.of(game), last.choice, usual, [*small, *sorted(whole)], noise)
     tried = f"{counted(len(small), 'group')} of up to {most} among {among(len(pool), played)}"
     tried += f", and {counted(len(whole), 'larger one')}" * bool(whole)
     figures = {"tried": tried, FIGURE: max((float(it.gains.sum()) for it in found), default=0.0)}

@@ -11,6 +11,7 @@ from ..environments.source import NO_ACCURACY, AccuracySource
 from ..errors import Warn, blame
 from ..scenario.coherence import at_server
 from ..scenario.idle import idle_keys, rounding_warnings
+from ..scenario.idle_competition import reopened_without
 from ..scenario.scenario import Scenario
 from .aliases import has_names, with_aliases
 from .checks import ask_mechanism
@@ -41,7 +42,11 @@ def started(scenario: Scenario, warn: Warn | None = None, cache: Path | None = N
         )
     if scenario.curve and not state.source.curve:
         state.warn("[curve] is not used: it is for samples, and this mechanism buys updates")
-    for message in (*idle_keys(scenario), *rounding_warnings(scenario)):
+    for message in (
+        *idle_keys(scenario),
+        *rounding_warnings(scenario),
+        *reopened_without(scenario),
+    ):
         state.warn(message)
     rehearsal = state.copy()
     for stage in scenario.stages[1:]:

@@ -42,7 +42,7 @@ def idle_keys(scenario: Scenario) -> list[str]:
     for name in scenario.server_names or [""]:
         found += _at_server(name, _picked_anyway(scenario, name))
     found += _of_detector(scenario, built_in)
-    found += overridden_by_all(stages)
+    found += overridden_by_all(scenario)
     for stage in scenario.stages:
         for name, group in stage.changed_groups.items():
             servers = stage.settings.by_server.values()

@@ -93,13 +93,12 @@ def merge(base: Any, changes: Any, key: str = "") -> Any:
 
 
 def _require_known_servers(servers: dict[str, Any], changes: dict[str, Any]) -> None:
-    """A misspelt name must not open a server. So one that is new states a mechanism or an entry."""
+    """A misspelt name must not open a server. So a new one names its mechanism, or its entry."""
     for name in changes.keys() - servers.keys():
-        keys = as_table(changes[name], "")
-        if is_closed(changes[name]) or (
-            servers and keys and not {"mechanism", "entry"} & set(keys)
-        ):
-            opening = "; to open one, state its mechanism or its entry" * bool(keys)
+        keys = as_table(changes[name], "") or {}
+        opens = "entry" in keys or "name" in (as_table(keys.get("mechanism"), "mechanism") or ())
+        if is_closed(changes[name]) or (servers and keys and not opens):
+            opening = "; to open one, name its mechanism or state its entry" * bool(keys)
             raise ValueError(f"servers: {unknown('server', name, servers)}{opening}")
 
 

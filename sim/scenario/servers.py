@@ -66,9 +66,9 @@ def open_servers(tables: Any) -> Any:
     if not 1 <= len(tables) <= MOST_SERVERS:
         raise ValueError(f"{len(tables)} are open, and a market takes from 1 to {MOST_SERVERS}")
     for name in map(str, tables):
-        if not name or name != name.strip() or set(name) & set("./") or not name.isprintable():
+        if not name or name != name.strip() or set(name) & set("./(") or not name.isprintable():
             raise ValueError(
-                f"{name!r} is no name for a server, which needs some text with no dot or slash"
+                f"{name!r} is no name for a server, which needs some text with no '.', '/' or '('"
             )
     return tables
 

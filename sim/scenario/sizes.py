@@ -9,9 +9,11 @@ from ..limits import (
     MOST_BANDIT_ARMS,
     MOST_DEVICE_MODES,
     MOST_ENTANGLED,
+    MOST_LIES_IN_COMPETITION,
     MOST_MISREPORT_PAIRS,
     MOST_NETWORK_TIES,
     MOST_PLANNED,
+    MOST_PLANNED_IN_COMPETITION,
 )
 from .top_level import TopLevel
 
@@ -33,26 +35,26 @@ def check_sizes(stages: Sequence[TopLevel], strategies: list[object]) -> None:
             f"the limit for arms × devices is {MOST_BANDIT_ARMS:,}"
         )
     has_rivalry = any(stage.has_rivalry for stage in stages)
+    competes = has_rivalry or bool(stages[0].servers)
+    most_planned = MOST_PLANNED_IN_COMPETITION if competes else MOST_PLANNED
+    most_lies = MOST_LIES_IN_COMPETITION if competes else MOST_MISREPORT_PAIRS
     misreports = any(isinstance(each, Misreporter) for each in strategies)
     horizon = max([0, *(each.horizon for each in strategies if isinstance(each, Planner))])
     for stage in stages:
         if (
             horizon
-            and (planners := _following(stage, Planner)) * stage.size * horizon > MOST_PLANNED
+            and (planners := _following(stage, Planner)) * stage.size * horizon > most_planned
         ):
             raise ValueError(
                 f"strategy: each of {planners:,} planners imagines {horizon} rounds of all "
                 f"{stage.size:,} devices, and the limit for planners × horizon × devices is "
-                f"{MOST_PLANNED:,}"
+                f"{most_planned:,}"
             )
-        if (
-            misreports
-            and (liars := _following(stage, Misreporter)) * stage.size > MOST_MISREPORT_PAIRS
-        ):
+        if misreports and (liars := _following(stage, Misreporter)) * stage.size > most_lies:
             raise ValueError(
                 f"strategy: each of {liars:,} misreporters has the server post again for all "
                 f"{stage.size:,} devices, and the limit for misreporters × devices is "
-                f"{MOST_MISREPORT_PAIRS:,}; reported_cost_factor lies at no such cost"
+                f"{most_lies:,}; reported_cost_factor lies at no such cost"
             )
         if stage.size > MOST_ENTANGLED and (stage.by_consent or has_rivalry):
             raise ValueError(

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from competing import OUT, Small, firms, pots, profile_of, staying
+from fedmarket import analysis
 from fedmarket.agents import Choice, Mechanism, Menu, equilibrium
 from fedmarket.agents.beliefs.expectation import Expectation
 from fedmarket.agents.competition.breakaway import breakaways
@@ -150,9 +151,16 @@ def test_utilities_and_regrets_agree_with_brute_force(servers, rivals, consent):
 @pytest.mark.parametrize(("servers", "rivals", "consent"), KINDS)
 def test_each_turn_is_a_best_response_and_no_member_loses_by_a_newcomer(servers, rivals, consent):
     entries = 0
-    for seed in range(8):
+    for seed in range(12):
         market = Small.drawn(seed, servers, rivals, consent)
-        result = run(market.scenario(rounds=4, seed=seed, dynamics={"order": "sequential"}))
+        market.servers["north"] = {"name": "posted_price", "price": 0.1}
+        # Devices can only move to it once play has begun.
+        late = {"mechanism": market.servers["north"]}
+        late["entry"] = "consent" if "north" in market.consent else "open"
+        others = replace(market, servers={k: v for k, v in market.servers.items() if k != "north"})
+        events = [{"round": 2, "servers": {"north": late}}]
+        scenario = others.scenario(rounds=4, seed=seed, events=events)
+        result = run(load_scenario(scenario, {"dynamics.order": "sequential"}))
         profiles = [profile_of(rows) for _, rows in result.agents.groupby("round")]
         for old, new in itertools.pairwise(profiles):
             for at in range(len(old)):
@@ -201,6 +209,43 @@ def test_free_riders_under_one_server_would_break_away_to_bind_themselves():
     assert ("Would a group break away?", "yes") in [each[:2] for each in found.answers()]
     paid = audit(run(four({"name": "posted_price", "price": 1e-3})), names=0, horizon=0)
     assert (paid.breakaway_gain, paid.breakaway) == (0, None)
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        four("penalty", overrides={"devices.all.capacity": 50}),
+        pots({"devices.all.strategy": {"name": "fixed", "contribution": 500}}),
+    ],
+    ids=["a residual fine", "what each could have by staying out"],
+)
+def test_no_group_breaks_away_for_nothing(scenario):
+    assert audit(run(scenario), names=0, horizon=0).breakaway_gain == 0
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"mechanism": "equal_share", "entry": "consent"},
+        {"mechanism": "posted_price", "payoff_scale": 50},
+    ],
+)
+def test_the_order_of_the_servers_favours_none(keys):
+    winners = set()
+    for seed in range(6):
+        document = firms(seed=seed, rounds=2).document() | {"mechanism": "local"}
+        document["devices"]["all"]["cost"] = 1e-4
+        ab, ba = (run(document | {"servers": dict.fromkeys(it, keys)}) for it in ("ab", "ba"))
+        assert ab.agents.equals(ba.agents)
+        winners.add(last(ab, "server")[0])
+    assert winners == {"a", "b"}
+
+
+def test_a_local_server_is_credited_only_with_the_devices_that_stay_out():
+    servers = {"a": {}, "b": {"mechanism": "local"}}
+    assert run(firms({"servers": servers})).result()["b.server_utility"] == 0
+    result = run(firms({"servers": servers, "devices.all.rivalry": [1, 0]})).result()
+    assert result["b.server_utility"] == pytest.approx(0.85)
 
 
 def test_a_newcomer_cannot_slip_past_consent_with_a_token_amount():
@@ -277,6 +322,10 @@ def test_two_leaders_take_turns_and_outbid_each_other_by_ticks():
     powers = np.log(prices.to_numpy()) / np.log1p(TICK)
     np.testing.assert_allclose(powers, np.rint(powers), atol=1e-9)
     assert (np.diff(prices.max(axis=1)) > 0).all()
+    found = audit(result, **NO_EXPLOITS)
+    assert (found.settled_at, found.cycle_period) == (None, None)
+    assert "terms are still moving" in str(found.notes)
+    assert "terms are still moving" in str(analysis.summary(result))
 
 
 def test_a_leader_foresees_that_a_rival_needs_paying_to_join():

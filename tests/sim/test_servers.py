@@ -34,6 +34,7 @@ from fedmarket.sim import (
     trained_model,
 )
 from fedmarket.sim.dashboard.live import LiveMarket
+from fedmarket.sim.dashboard.view import close_up_of
 from markets import (
     NO_EXPLOITS,
     SQRT,
@@ -210,6 +211,8 @@ def test_each_server_goes_on_from_its_own_model():
     ("keys", "message"),
     [
         ({"servers.nort.payoff_scale": 2}, "did you mean 'north'"),
+        ({"servers.nort.mechanism.pot": 2, "mechanism": "shared_pot"}, "did you mean 'north'"),
+        ({"devices.all.strategy": "planner", "devices.all.count": 15}, "is 2,000"),
         ({"servers.east": "none"}, "unknown server 'east'"),
         ({"servers.east.entry": "open"}, "servers.east: mechanism: is missing"),
         ({"servers.north.entry": "closed"}, "servers.north.entry: must be 'open' or 'consent'"),
@@ -234,6 +237,45 @@ def test_bad_input_is_refused_before_round_1(keys, message):
         Market(pots(keys))
 
 
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"events": [{"round": 2, "server": {"payoff_scale": 1}}]}, "payoff_scale has no effect"),
+        ({"mechanism": "local"}, "mechanism has no effect"),
+        ({"devices.all.rivalry": 1}, "rivalry has no effect: it is a multiple"),
+        ({"devices.all.sector": "a"}, "sector has no effect"),
+        ({"devices.all": {"rivalry": 1, "sector": [*"aaaaa", "typo"]}}, "in the sector 'typo'"),
+        (
+            {
+                "events": [
+                    {"round": 2, "servers": {"north": it}} for it in ("none", {"mechanism": PRICE})
+                ]
+            },
+            "opens again in round 2 without its payoff_scale",
+        ),
+    ],
+)
+def test_a_key_that_does_nothing_gets_a_warning(keys, message):
+    assert message in str(run(pots(keys, rounds=2)).manifest["warnings"])
+
+
+def test_an_entry_that_is_set_from_python_gets_a_warning():
+    (market := Market(pots())).servers["north"].entry = "consent"
+    assert "entry stays the scenario's" in market.warnings[-1]
+
+
+def test_with_training_devices_that_swap_servers_have_not_settled():
+    steps = [{"contribution": 40, "server": it} for it in ("north", "south")]
+    swapping = {"name": "script", "actions": steps, "repeat": True}
+    result = run(trained_at_two({"devices.all.strategy": swapping}, rounds=6))
+    assert analysis.time_to_settle(result)["cycle_period"].tolist() == [2]
+
+
+def test_the_dashboard_shows_a_rivals_prospects():
+    (market := LiveMarket(firms({"devices.all.rivalry": 0.2}))).step()
+    assert "It stayed out, with regret 0." in close_up_of(market, 0).text
+
+
 def test_a_market_with_one_server_refuses_a_second_by_event_and_a_name():
     with pytest.raises(ScenarioError, match=r"state it at the start, as \[servers.NAME\]"):
         four(events=[{"round": 2, "servers": {"b": {}}}])
@@ -247,7 +289,7 @@ def test_a_market_with_one_server_refuses_a_second_by_event_and_a_name():
 
 def test_a_server_amends_the_top_levels_mechanism():
     scenario = four("realfm", overrides={"mechanism.epsilon": 0.01, "servers.a": {}})
-    amended = load_scenario(scenario, {"servers.b.mechanism.profit_margin": 0.5}).by_server["b"]
+    amended = load_scenario(scenario, {"servers.a.mechanism.profit_margin": 0.5}).by_server["a"]
     assert (amended.mechanism.epsilon, amended.mechanism.profit_margin) == (0.01, 0.5)
 
 
@@ -447,7 +489,7 @@ def test_a_servers_mean_accuracy_leaves_out_rounds_with_no_model():
     )
     means = result.result()
     assert means["north.accuracy"] == means["accuracy"] and means["north.participants"] == 3
-    assert "It got no data in 50% of those rounds." in analysis.summary(result)[0]
+    assert "it got data in 50% of those rounds" in analysis.summary(result)[0]
 
 
 def sabotaging(overrides=None):

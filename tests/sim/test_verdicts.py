@@ -143,7 +143,9 @@ def test_a_cost_of_zero_tests_no_lie():
 def test_what_could_not_have_come_out_otherwise_is_not_tested(scenario, questions):
     said = answers(audit(run(scenario)))
     if "Is it an equilibrium?" in questions:
-        questions = questions | set(list(said)[-5:])  # those about groups and exploits
+        questions = questions | set(list(said)[-4:])  # those about exploits
+        if scenario.devices["all"].capacity == 0:
+            questions.add("Would a group break away?")
     assert {question for question in said if said[question][0] == "not tested"} == questions
 
 

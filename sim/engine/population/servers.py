@@ -19,11 +19,14 @@ def places_of(population: Population, scenario: Scenario, now: Scenario) -> Inte
     """
     names = list(now.by_server)
     places = [names.index(it) if it in names else NOWHERE for it in scenario.server_names]
-    free = [place for place, name in enumerate(names) if name not in now.by_consent] or [NOWHERE]
     last = population.records.get(_RECORD, np.full(len(population), np.nan))
     found = np.array([*places, NOWHERE])[np.nan_to_num(last).astype(np.int64)]
-    draw = RandomStreams(scenario.seed).uniform("first server", population["device"][last != last])
-    found[last != last] = np.array(free)[(draw * len(free)).astype(np.int64)]
+    if (is_new := np.isnan(last)).any():
+        streams, new = RandomStreams(scenario.seed), population["device"][is_new]
+        lots = np.array(
+            [streams.at(it).uniform("start", new) * (it not in now.by_consent) for it in names]
+        )
+        found[is_new] = np.where(lots.any(axis=0), lots.argmax(axis=0), NOWHERE)
     return found
 
 

@@ -21,6 +21,7 @@ from ...errors import blame
 from ...scenario.plugins import Name
 from ...scenario.principals import BEHIND
 from ...scenario.sections import ServerSettings
+from ...scenario.servers import OneServer
 from ..core import Core
 from .checks import checked_attribute, checked_mechanism, checked_setting
 from .turns import OpenTurn
@@ -186,7 +187,10 @@ class MarketLink:
             core.changes.mechanisms[state.server] = mechanism
         elif name == "value" and value != server.value:
             raise AttributeError("the server's value comes from [server]; change it by an event")
-        elif type(server) is Server and name in ServerSettings.model_fields:
+        elif (
+            type(server) is Server
+            and name in (OneServer if seat_of(server) else ServerSettings).model_fields
+        ):
             core.logbook.warn(f"the server's {name} stays the scenario's; change it by an event")
         elif type(server) is Server and name in self._parameters(server):
             core.logbook.warn(
