@@ -1,6 +1,7 @@
 """Devices that lose by their rivals' accuracy: rivalry × φ(the rivals' mean accuracy)."""
 
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 
@@ -30,7 +31,8 @@ class Rivalry:
         if weight is None or not weight.any():
             return None
         stated = devices.attributes.get("sector", np.full(len(devices), "")).tolist()
-        names = ["" if each != each else str(each).strip().casefold() for each in stated]
+        texts = ("" if each != each else " ".join(str(each).split()) for each in stated)
+        names = [normalize("NFKC", each).casefold() for each in texts]
         sector = np.unique(["", *names], return_inverse=True)[1][1:]
         rivals = np.where(sector == _NO_SECTOR, len(sector), np.bincount(sector)[sector]) - 1
         return cls(weight * (rivals > 0), sector, np.maximum(rivals, 1), devices.payoff)

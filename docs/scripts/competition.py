@@ -23,6 +23,8 @@ def prices() -> None:
         rounds = sweep.rounds.eval("price = payments / total_contribution")
         for panel, column in zip(axes, ("price", "accuracy", "server_utility"), strict=True):
             draw(panel, rounds, "round", column, "cell", column.replace("server_", "servers' "))
+        for panel in axes[1:]:
+            panel.get_legend().remove()
         runs = sweep.finished.eval("price = payments / total_contribution")
         measures = ["price", "total_contribution", "accuracy", "server_utility", "device_utility"]
         show(analysis.intervals(runs, [*measures, "welfare"]))

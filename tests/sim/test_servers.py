@@ -245,6 +245,7 @@ def test_bad_input_is_refused_before_round_1(keys, message):
         ({"devices.all.rivalry": 1}, "rivalry has no effect: it is a multiple"),
         ({"devices.all.sector": "a"}, "sector has no effect"),
         ({"devices.all": {"rivalry": 1, "sector": [*"aaaaa", "typo"]}}, "in the sector 'typo'"),
+        ({"devices.all": {"rivalry": 1, "sector": ["Banks", "Banks."] * 3}}, "look alike"),
         (
             {
                 "events": [
@@ -529,7 +530,7 @@ def test_sabotage_is_refused_where_no_sender_could_clean_its_copy(keys):
 
 def test_rivalry_and_sectors_come_from_a_table_an_event_or_python(tmp_path):
     (file := tmp_path / "firms.csv").write_text(
-        "Capacity;Cost;Rivalry;Sector\n400;0;0,2;Bank\n100;0;0;bank\n"
+        "Capacity;Cost;Rivalry;Sector\n400;0;0,2;Santé\n100;0;0;SANTE\u0301\n", "utf-8"
     )
     stated = run(firms({"devices.all.rivalry": [0.2, 0]}))
     assert_same_tables(

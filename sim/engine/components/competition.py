@@ -9,6 +9,7 @@ from ....agents.game.outcome import Outcome
 from ....agents.game.probes import picks_its_own
 from ...limits import MOST_ENTANGLED
 from ...scenario.scenario import Scenario
+from ...scenario.tables.names import lookalikes
 from ..columns import NUMBER, SERVERS, Tables
 from ..state import Component, State
 
@@ -58,6 +59,10 @@ class Competing(Component):
             sectors = state.truth.attributes["sector"][is_lonely] if is_lonely.any() else ()
             for sector in map(str, sectors[:_MOST_TOLD]):
                 yield f"rivalry has no effect in the sector {sector!r}, which has only one device"
+            if (stated := state.truth.attributes.get("sector")) is not None:
+                one_of_each = dict(zip(rivalry.sector, map(str, stated), strict=True))
+                if alike := lookalikes(one_of_each.values()):
+                    yield "the sectors {!r} and {!r} look alike, but are no rivals".format(*alike)
 
 
 def _is_entangled(state: State) -> bool:
