@@ -7,9 +7,10 @@ import pandas as pd
 
 from ..store.designs import Design
 from ..store.folder import has_ended
+from .measures import outcome_among
 from .words import with_interval
 
-_ALSO_SHOWN = ("accuracy", "server_utility", "device_utility", "free_rider_share")
+_ALSO_SHOWN = ("server_utility", "device_utility", "free_rider_share")
 _MOST_WINNERS = 12
 
 
@@ -79,7 +80,9 @@ def judged_by(design: Design) -> list[str]:
 
 def shown_measures(design: Design) -> list[str]:
     """A search's goals and constraints, and a few measures that describe any market."""
-    return list(dict.fromkeys([*judged_by(design), *_ALSO_SHOWN]))
+    trials = design.trials
+    outcome = outcome_among(trials, trained="accuracy" in trials and bool(trials["accuracy"].any()))
+    return list(dict.fromkeys([*judged_by(design), outcome, *_ALSO_SHOWN]))
 
 
 def setting_in_words(row: Mapping[Any, Any], keys: Iterable[str]) -> str:

@@ -269,6 +269,13 @@ def test_a_parameter_goes_only_to_the_listed_mechanisms_that_have_it(cli):
     assert cli("run", "runs/s-design/best.toml").exit_code == 0
 
 
+def test_a_market_for_updates_that_trains_nothing_is_shown_by_its_error(cli):
+    effort = "--trials", "2", "--seeds", "1", "--fresh-seeds", "2", "--workers", "1"
+    over = "--over", "mechanism.error_weight=10:30", "--maximise", "server_utility"
+    said = cli("design", "contract", *over, *effort).stdout
+    assert "model_error: " in said and "accuracy: " not in said
+
+
 def test_a_goal_may_be_a_figure_of_the_audit(tmp_path):
     over = {"mechanism.beta": [0.9, 0.2]}
     options = {"over": over, "maximise": (), "minimise": "max_misreport_gain"}
