@@ -41,9 +41,13 @@ class TrainingEnvironment(MarketEnvironment):
 
     @staticmethod
     def measure_each(pairs: Sequence[tuple[Any, Effort]]) -> Iterator[Measurement]:
-        """One at a time where runs share their results, which saves more."""
-        if len(pairs) == 1 or (pairs[0][0].shared and pairs[0][0].shared.folder):
+        """Runs share only a whole batch, since a training's rounding depends on its company."""
+        if len(pairs) == 1:
             return MarketEnvironment.measure_each(pairs)
+        if (shared := pairs[0][0].shared) and shared.folder:
+            questions = [own._question(effort) for own, effort in pairs]
+            if all(questions):
+                return iter(shared.while_room(questions, lambda: list(_side_by_side(pairs))))
         return _side_by_side(pairs)
 
     def redrawn(self) -> Self:
