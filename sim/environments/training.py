@@ -32,7 +32,7 @@ class TrainingEnvironment(MarketEnvironment):
         def train() -> Measurement:
             return self.finished(RoundTraining(self, self.trainer, effort))
 
-        if self.shared and self.shared.folder and (question := self._question(effort)):
+        if self.shared and self.shared.folder and (question := self.question(effort)):
             return self.shared.while_room(question, train)
         return train()
 
@@ -45,7 +45,7 @@ class TrainingEnvironment(MarketEnvironment):
         if len(pairs) == 1:
             return MarketEnvironment.measure_each(pairs)
         if (shared := pairs[0][0].shared) and shared.folder:
-            questions = [own._question(effort) for own, effort in pairs]
+            questions = [own.question(effort) for own, effort in pairs]
             if all(questions):
                 return iter(shared.while_room(questions, lambda: list(_side_by_side(pairs))))
         return _side_by_side(pairs)
@@ -62,7 +62,7 @@ class TrainingEnvironment(MarketEnvironment):
         trainer.shares = names.shares(devices, trainer.shares)
         return replace(self, trainer=trainer)
 
-    def _question(self, effort: Effort) -> list[Any] | None:
+    def question(self, effort: Effort) -> list[Any] | None:
         """All that a measurement depends on. None if it holds a model, or runs a user's code."""
         has_plug_in = not {type(self.detector), type(self.valuation)} <= _BUILT_IN
         has_plug_in = has_plug_in or any(map(callable, effort.scripted))
