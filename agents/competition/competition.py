@@ -12,7 +12,7 @@ from ..game.actions import Actions
 from ..game.game import Game
 from ..search import Rows
 from ..solvers.misreports import held
-from .moves import NOWHERE, Moves
+from .moves import NOWHERE, Moves, at_own_server
 from .rivalry import Rivalry
 
 
@@ -73,8 +73,7 @@ class Competition:
     @property
     def mode(self) -> Integers:
         """The number of the mode that each device is in."""
-        modes = np.array([each.mode for each in self.games])
-        return modes[np.maximum(self.server, 0), np.arange(len(self.server))]
+        return at_own_server((each.mode for each in self.games), self.server)
 
     def names(self, server: Integers) -> np.ndarray:
         """The names of the servers at some places, and "" for `NOWHERE`."""

@@ -1,6 +1,6 @@
 """Choices that also say at which server each device is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,12 @@ from ..game.options import STAY_OUT
 
 NOWHERE = -1
 """The server of a device that stays out."""
+
+
+def at_own_server(values: Iterable[Any], server: Integers) -> np.ndarray:
+    """Each device's entry of its own server's values, or of the first's if it is at none."""
+    each = np.array(np.broadcast_arrays(server, *values)[1:])
+    return each[np.maximum(server, 0), np.arange(len(server))]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from ..game.environment import Environment, Measurement
 from ..game.outcome import Outcome, as_effort
 from ..game.settlement import Settlement
 from .competition import Competition
-from .moves import NOWHERE, Moves
+from .moves import NOWHERE, Moves, at_own_server
 from .standing import Standing
 
 Environments = Mapping[str, Environment]
@@ -53,8 +53,7 @@ class CompetitionOutcome:
 
     def own(self, read: Callable[[Outcome], Numbers]) -> Any:
         """For each device, what is read of its server's outcome, or of the first if it has none."""
-        each = np.broadcast_arrays(self.choice, *map(read, self.by_server.values()))[1:]
-        return np.array(each)[np.maximum(self.moves.server, 0), np.arange(len(self.choice))]
+        return at_own_server(map(read, self.by_server.values()), self.moves.server)
 
     def mean(self, figures: Sequence[Numbers]) -> float:
         """The mean of the servers' figures by their members, among those that got any data.

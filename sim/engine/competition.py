@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...agents.base import Integers
 from ...agents.competition.deviations import expectations
+from ...agents.competition.moves import at_own_server
 from ...agents.competition.outcome import CompetitionOutcome
 from ...agents.game.settlement import shirking
 from ...agents.game.tolerance import Tolerance
@@ -57,7 +57,7 @@ def assess_competition(
         server_utility=outcome.server_utility + extra,
         welfare=outcome.welfare + extra,
         slopes=None,
-        tolerance=Tolerance(*(_own(each, place) for each in tolerances)),
+        tolerance=Tolerance(*(at_own_server(each, place) for each in tolerances)),
         expected_utility=expected[0],
         regret=expected[1],
         occasional=_by_device(state, outcome, servers),
@@ -115,9 +115,9 @@ def _by_device(state: State, outcome: CompetitionOutcome, servers: dict[str, Rec
         values = [each.occasional.get(name, np.nan) for each in servers.values()]
         if isinstance(values[0], pa.Array):
             texts = [np.asarray(each.dictionary.to_pylist())[each.indices] for each in values]
-            found[name] = pa.array(_own(texts, place), TEXT).dictionary_encode()
+            found[name] = pa.array(at_own_server(texts, place), TEXT).dictionary_encode()
         else:
-            found[name] = _own(values, place)
+            found[name] = at_own_server(values, place)
         if name in blank and state.desks:
             found[name] = np.where(place < 0, np.nan, found[name])
     if state.desks:
@@ -125,8 +125,3 @@ def _by_device(state: State, outcome: CompetitionOutcome, servers: dict[str, Rec
     return found | (
         {"rivalry_cost": outcome.rivalry_cost} if state.scenario.ever_has_rivalry else {}
     )
-
-
-def _own(values: Any, place: Integers) -> np.ndarray:
-    """Each device's entry of its own server's values, or of the first's if it is at none."""
-    return np.array(np.broadcast_arrays(place, *values)[1:])[place.clip(0), np.arange(len(place))]
