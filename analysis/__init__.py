@@ -41,6 +41,7 @@ from .plots.conduct import (
     plot_reputations,
     plot_values,
 )
+from .plots.consortia import plot_owners
 from .plots.designs import plot_trials
 from .plots.devices import plot_heat_map, plot_measured_regret, plot_reward
 from .plots.leagues import plot_league
@@ -58,6 +59,7 @@ from .plots.runs import (
 )
 from .plots.servers import plot_membership, plot_servers, plot_who_went_where
 from .plots.sweeps import plot_comparison, plot_differences, plot_phase_diagram
+from .store.consortia import Consortium, load_consortium
 from .store.designs import Design, load_design
 from .store.files import FolderError
 from .store.leagues import League, load_league
@@ -65,6 +67,7 @@ from .store.runs import Run, load_run
 from .store.sweeps import Sweep, load_sweep
 
 __all__ = [
+    "Consortium",
     "Design",
     "FolderError",
     "League",
@@ -82,6 +85,7 @@ __all__ = [
     "free_riding",
     "gini",
     "intervals",
+    "load_consortium",
     "load_design",
     "load_league",
     "load_run",
@@ -105,6 +109,7 @@ __all__ = [
     "plot_membership",
     "plot_mode_mix",
     "plot_overview",
+    "plot_owners",
     "plot_phase_diagram",
     "plot_privacy",
     "plot_reputations",

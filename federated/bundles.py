@@ -18,6 +18,7 @@ from torch.nn.functional import embedding_bag
 from .assignment import Assignment
 from .engines import Chunk, Dense, Job, best_engine
 from .engines.batches import Batches
+from .engines.learner import Learner
 from .engines.threads import one_thread_each, spread
 from .federation import Federation
 from .global_model import GlobalModel
@@ -82,16 +83,31 @@ def _packed(federations: list[Federation]) -> Iterator[list[Federation]]:
     yield bundle
 
 
+def _on_one_data_set(members: list[Federation]) -> tuple[Learner, list[np.ndarray]]:
+    """A learner for all, and each device's samples in its data. Partial data is laid end to end."""
+    learner = members[0].learner
+    samples = [own for each in members for own in each.assignment.samples]
+    if not learner.data.is_partial:
+        return learner, samples
+    used = [
+        (it.learner.data, learner.send(np.concatenate(it.assignment.samples))) for it in members
+    ]
+    x_train = torch.cat([data.x_train.index_select(0, rows) for data, rows in used])
+    y_train = torch.cat([data.y_train.index_select(0, rows) for data, rows in used])
+    places = np.split(np.arange(len(x_train)), np.cumsum(list(map(len, samples)))[:-1])
+    return learner.on(replace(learner.data, x_train=x_train, y_train=y_train)), places
+
+
 class _Bundle:
     """Several federations as one chunk, with their assignments' rows one after the other."""
 
     def __init__(self, members: list[Federation]) -> None:
-        self._members, self._learner = members, members[0].learner
+        self._members, (self._learner, samples) = members, _on_one_data_set(members)
         assignments = [each.assignment for each in members]
         self._member = np.repeat(range(len(members)), [len(each.device) for each in assignments])
         self._whole = Assignment(
             device=np.concatenate([each.device for each in assignments]),
-            samples=[own for each in assignments for own in each.samples],
+            samples=samples,
             steps=np.concatenate([each.steps for each in assignments]),
             weight=np.concatenate([each.weight for each in assignments]),
             earlier_rounds=assignments[0].earlier_rounds,

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .auditing.exploits.exploit import Exploit
     from .auditing.exploits.replays import exploit_scenario
     from .auditing.reporting import report
+    from .consortia.driver import consortium
     from .errors import MarketWarning, ScenarioError
     from .market.delivered import delivered_model, trained_model
     from .market.market import Market
@@ -35,6 +36,7 @@ __all__ = [
     "ScenarioError",
     "Snapshot",
     "audit",
+    "consortium",
     "delivered_model",
     "design",
     "exploit_scenario",
@@ -64,6 +66,7 @@ _HOMES = {
     "report": "auditing.reporting",
     "run": "market.runner",
     "sweep": "sweeps.driver",
+    "consortium": "consortia.driver",
     "design": "searches.driver",
     "tournament": "tournaments.driver",
     "parallel_env": "rl",

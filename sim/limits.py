@@ -33,6 +33,11 @@ MOST_TRIALS = 2_000
 """In one search. Optuna weighs all the earlier trials for each new one."""
 MOST_ENTRANTS = 25
 """In a tournament, which compares every pair of them."""
+MOST_OWNERS = 100
+"""In a consortium. The trainings of one order of arrival grow with the square of their number."""
+MOST_COALITIONS = 4_095
+"""That a consortium is asked to train for one seed: all those of twelve owners."""
+MOST_CONSORTIUM_SEEDS = 1_000
 MOST_SEATS = 10_000
 """The devices that outside agents play. Each chooses by itself, in Python."""
 MOST_SERVERS = 16

@@ -31,12 +31,14 @@ _ENTRIES = {
     "reproduction": ("settings",),
     "search": ("question", "points", "warnings", "versions"),
     "tournament": ("rules", "entrants", "worlds", "warnings"),
+    "consortium": ("training", "warnings"),
 }
 _SIGNS_OF_WORK = {
     "run": _CHECKPOINT,
     "sweep": "cell-000-seed-*/manifest.json",
     "search": "trial-000-seed-*/manifest.json",
     "tournament": "entrant-00/world-*/manifest.json",
+    "consortium": "parts/*/seed-*/scores.npz",
 }
 
 

@@ -61,6 +61,8 @@ class Data:
     """The mean and the spread by which the targets are standardised, if they are."""
     is_masked: bool = False
     """Whether the inputs are passages, with their padding marked as `tokens` says."""
+    is_partial: bool = False
+    """Whether this is one federation's own copy, in which only its rows are filled in."""
 
     @classmethod
     @lru_cache(maxsize=1)  # the runs of a sweep mostly share their data, which nothing changes
@@ -93,18 +95,19 @@ class Data:
         return replace(self, y_train=own[self.y_train], y_test=own[self.y_test], labels=outputs)
 
     def scaled_by(self, samples: Samples, rows: np.ndarray, others: np.ndarray) -> "Data":
-        """This data, as a device that knows only these training rows would scale it.
+        """This data, as those who know only these training rows would scale it.
 
         Of the training inputs, only `rows` and `others` are filled in.
         """
-        own = self.form.layout(samples.x_train[rows])
-        scaling = self.scaling.fitted(own, samples, constant_spread=np.inf)
+        known = self.form.layout(samples.x_train[rows])
+        scaling = self.scaling.fitted(known, samples, constant_spread=np.inf)
         needed = np.concatenate([rows, others])
         # numpy's zeros take no memory until they are written to.
         x_train = torch.from_numpy(np.zeros(self.x_train.shape, dtype=np.float32))
         x_train[needed] = self.form.tensor(samples.x_train[needed], scaling)
         x_test = self.form.tensor(samples.x_test, scaling)
-        return replace(self._in_unit_of(rows), x_train=x_train, x_test=x_test, scaling=scaling)
+        own = {"x_train": x_train, "x_test": x_test, "scaling": scaling, "is_partial": True}
+        return replace(self._in_unit_of(rows), **own)
 
     def _in_unit_of(self, rows: np.ndarray) -> "Data":
         """Standardised targets, less the mean of some. Those few may have no spread to speak of."""

@@ -127,8 +127,9 @@ class Learner:
 
     @property
     def identity(self) -> Hashable:
-        """The same for learners that train alike, such as two that `at_home` gave."""
-        return tuple(map(id, (self.network, self.data, *vars(self.recipe).values())))
+        """The same for learners that train alike, on one data set or each on a partial one."""
+        data = None if self.data.is_partial else self.data
+        return tuple(map(id, (self.network, data, *vars(self.recipe).values())))
 
     def in_training(self, network: nn.Module) -> nn.Module:
         """Put one of the network's copies into training mode, but for what its author froze."""

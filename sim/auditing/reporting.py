@@ -7,9 +7,11 @@ from pathlib import Path
 from ...agents.progress import tell
 from ...analysis.metrics.ranking import Aim, ranking
 from ...analysis.metrics.sweep_findings import usual_aims
+from ...analysis.report.consortium import render_consortium
 from ...analysis.report.design import render_design
 from ...analysis.report.league import render_league
 from ...analysis.report.page import Answers, render_report
+from ...analysis.store.consortia import Consortium, load_consortium
 from ...analysis.store.designs import Design, load_design
 from ...analysis.store.files import write_whole
 from ...analysis.store.folder import Folder
@@ -21,7 +23,7 @@ from .kept_answers import kept_answers
 from .truthfulness import Progress
 
 _MOST_AUDITED_CELLS = 12
-Results = Run | Sweep | Design | League
+Results = Run | Sweep | Design | League | Consortium
 Subject = Results | str | os.PathLike[str]
 
 
@@ -37,7 +39,7 @@ def report(
     """Write one HTML file about some results. This runs their plug-ins.
 
     Args:
-        results: Runs and sweeps, or one search or tournament, or their folders.
+        results: Runs and sweeps, or one search, tournament or consortium, or their folders.
         out: The file to write, whose name ends in `.html`.
         maximise: The column by which a sweep's cells are ranked, where more is better.
         minimise: The column by which they are ranked, where less is better.
@@ -61,6 +63,7 @@ def report(
 
 def _open(path: Path) -> Results:
     loaders = {"sweep": load_sweep, "search": load_design, "tournament": load_league}
+    loaders |= {"consortium": load_consortium}
     return loaders.get(Folder(path).manifest()["kind"], load_run)(path)
 
 
@@ -92,8 +95,12 @@ def _page(opened: list[Results], aim: Aim | None, progress: Progress | None) -> 
             return render_design(design)
         case [League() as league]:
             return render_league(league)
+        case [Consortium() as consortium]:
+            return render_consortium(consortium)
         case _:
-            raise ValueError("a search or a tournament has a page to itself; report it alone")
+            raise ValueError(
+                "a search, a tournament or a consortium has a page to itself; report it alone"
+            )
 
 
 def _audits(

@@ -6,6 +6,19 @@ from typing import Annotated, Any
 import typer
 
 from .console import guarded, progress_bar, say
+from .consortium import consortium
+from .options import (
+    RESUME,
+    Out,
+    Resume,
+    ScenarioArgument,
+    Scheduler,
+    Set,
+    SubjectTo,
+    Workers,
+    count,
+    repeated,
+)
 
 app = typer.Typer(
     help="Simulate the economics of federated learning.",
@@ -15,39 +28,13 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-_RESUME = "add --resume"
-ScenarioArgument = Annotated[
-    str, typer.Argument(metavar="SCENARIO", help="A TOML file, or the name of a preset.")
-]
-Out = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Where results go. Default: under runs/.")
-]
-Set = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in mechanism.name=realfm."),
-]
-Resume = Annotated[
-    bool, typer.Option("--resume", help="Go on with, extend or repair the work in DIR.")
-]
-SubjectTo = Annotated[
-    list[str] | None,
-    typer.Option(metavar="'COLUMN<=N'", help="A constraint, in quotes. Repeat for more."),
-]
-Workers = Annotated[
-    int | None,
-    typer.Option(metavar="N", help="Local processes. Default: one per GPU, or else per core."),
-]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")
-]
-
 
 @app.command()
 def run(
     scenario: ScenarioArgument, out: Out = None, set_: Set = None, resume: Resume = False
 ) -> None:
     """Play a scenario, and save its log and a plot."""
-    with guarded(_RESUME):
+    with guarded(RESUME):
         from .commands import run_command
 
         run_command(scenario, out, set_ or [], resume)
@@ -71,6 +58,9 @@ def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None
             raise ValueError(unknown("preset", name, known))
 
 
+app.command()(consortium)
+
+
 @app.command()
 def sweep(
     scenario: ScenarioArgument,
@@ -88,7 +78,7 @@ def sweep(
     resume: Resume = False,
 ) -> None:
     """Play a grid of settings over several seeds."""
-    with guarded(_RESUME):
+    with guarded(RESUME):
         from .commands import sweep_command
 
         options = {"seeds": seeds, "workers": workers, "scheduler": scheduler}
@@ -96,33 +86,25 @@ def sweep(
             raise typer.Exit(1)
 
 
-def _repeated(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text)
-
-
-def _count(text: str) -> Any:
-    return typer.Option(metavar="N", help=text)
-
-
 @app.command()
 def design(
     scenario: ScenarioArgument,
     over: Annotated[
         list[str] | None,
-        _repeated("KEY=LOW:HIGH|V1,V2,...", "A key and its range or values. Repeat for more."),
+        repeated("KEY=LOW:HIGH|V1,V2,...", "A key and its range or values. Repeat for more."),
     ] = None,
     maximise: Annotated[
         list[str] | None,
-        _repeated("COLUMN", "A goal. Two give a Pareto front.", "--maximise", "--maximize"),
+        repeated("COLUMN", "A goal. Two give a Pareto front.", "--maximise", "--maximize"),
     ] = None,
     minimise: Annotated[
-        list[str] | None, _repeated("COLUMN", "A goal.", "--minimise", "--minimize")
+        list[str] | None, repeated("COLUMN", "A goal.", "--minimise", "--minimize")
     ] = None,
     subject_to: SubjectTo = None,
-    trials: Annotated[int, _count("Settings to try.")] = 40,
-    seeds: Annotated[int, _count("Seeds per trial, from the scenario's on.")] = 3,
-    fresh_seeds: Annotated[int, _count("Further seeds, which give the winner's figures.")] = 10,
-    batch: Annotated[int, _count("Trials that are proposed, and played, at once.")] = 4,
+    trials: Annotated[int, count("Settings to try.")] = 40,
+    seeds: Annotated[int, count("Seeds per trial, from the scenario's on.")] = 3,
+    fresh_seeds: Annotated[int, count("Further seeds, which give the winner's figures.")] = 10,
+    batch: Annotated[int, count("Trials that are proposed, and played, at once.")] = 4,
     workers: Workers = None,
     scheduler: Scheduler = None,
     out: Out = None,
@@ -130,7 +112,7 @@ def design(
     resume: Resume = False,
 ) -> None:
     """Search a scenario's keys for the best outcome of real play."""
-    with guarded(_RESUME):
+    with guarded(RESUME):
         from .searching import design_command
 
         options: dict[str, Any] = {
@@ -154,7 +136,7 @@ def tournament(
         ),
     ] = None,
     world: Annotated[
-        list[str] | None, _repeated("SCENARIO", "One more world: a file or a preset. Repeatable.")
+        list[str] | None, repeated("SCENARIO", "One more world: a file or a preset. Repeatable.")
     ] = None,
     only: Annotated[
         bool, typer.Option("--only", help="Leave out the built-in mechanisms that are not named.")
@@ -172,12 +154,12 @@ def tournament(
             help="What entrants are tuned for and ranked by. Default: welfare.",
         ),
     ] = None,
-    trials: Annotated[int | None, _count("For each entrant in each world. Default: 12.")] = None,
-    seeds: Annotated[int | None, _count("Seeds per trial. Default: 3.")] = None,
+    trials: Annotated[int | None, count("For each entrant in each world. Default: 12.")] = None,
+    seeds: Annotated[int | None, count("Seeds per trial. Default: 3.")] = None,
     fresh_seeds: Annotated[
-        int | None, _count("Further seeds, which are scored. Default: 8.")
+        int | None, count("Further seeds, which are scored. Default: 8.")
     ] = None,
-    seed: Annotated[int | None, _count("The first seed. Default: 0.")] = None,
+    seed: Annotated[int | None, count("The first seed. Default: 0.")] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     out: Out = None,
@@ -186,7 +168,7 @@ def tournament(
     ] = False,
 ) -> None:
     """Tune the built-in mechanisms and yours in standard worlds, and rank them."""
-    with guarded(_RESUME):
+    with guarded(RESUME):
         from .searching import tournament_command
 
         options: dict[str, Any] = {"only": only, "only_worlds": only_worlds, "maximise": maximise}

@@ -202,7 +202,7 @@ class Trainer(Labeller, Copyable):
         return max(learner.budget.piece // held, 1)
 
     def learner_for(self, alone: np.ndarray | None) -> Learner:
-        """`alone` are the rows of a device that trains by itself, if it does."""
+        """`alone` are the rows of a device or a coalition that trains by itself, if one does."""
         if alone is None or not self.match.scales_alone:
             return self.learner
         return self.learner.on(self.learner.data.scaled_by(self.samples, alone, self.validation))

@@ -31,8 +31,6 @@ class Job:
 
     def play(self, home: Path, cache: Path) -> str:
         """Play the run under `home`, or go on with it. Returns what went wrong, or ""."""
-        from ..auditing.figures import save_figures
-        from ..market.saving import play_into
         from ..scenario.scenario import unpack
 
         try:
@@ -42,9 +40,16 @@ class Job:
                     scenario = self.seeded()
                 else:
                     scenario = unpack(self.document, self.inputs, self.origin)
-                play_into(scenario, home / self.name, resume=True, cache=cache, pause=self.pause)
-                if self.audited:
-                    save_figures(home / self.name, scenario, self.audited)
+                self.work(scenario, home / self.name, cache)
         except Exception as error:
             return in_words(error)
         return ""
+
+    def work(self, scenario: Any, folder: Path, cache: Path) -> None:
+        """What `play` does with the scenario. Other kinds of job differ only in this."""
+        from ..auditing.figures import save_figures
+        from ..market.saving import play_into
+
+        play_into(scenario, folder, resume=True, cache=cache, pause=self.pause)
+        if self.audited:
+            save_figures(folder, scenario, self.audited)

@@ -1,0 +1,181 @@
+"""Asking who should join, and for what pay."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...agents.progress import tell
+from ...analysis.report.consortium import render_consortium
+from ...analysis.store.consortia import Consortium, load_consortium
+from ...analysis.store.files import write_whole
+from ...analysis.store.folder import Folder
+from ...federated.errors import some_of
+from ...federated.metrics import title_of
+from ..errors import ScenarioError, warn
+from ..scenario.tables.sample_table import TABLE_SUFFIXES
+from ..scenario.tables.samples import is_frame
+from ..sweeps.players import player
+from . import tables
+from .defaults import Worth
+from .game import Game
+from .payments import settle
+from .question import Effort, Question
+from .saving import Record
+from .splitting import choose
+from .uncertainty import Uncertainty
+from .workshop import Progress, Workshop
+
+_PARTS_WORTH_WORKERS = 8
+"""Starting workers takes about as long as so many whole parts."""
+
+
+def consortium(
+    file: Any,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    owner: str | None = None,
+    label: str | None = None,
+    ignore: str | Iterable[str] = (),
+    categorical: str | Iterable[str] = (),
+    sheet: str | None = None,
+    task: str | None = None,
+    metric: Any = None,
+    model: Any = None,
+    worth: Worth = 1.0,
+    seeds: int = 20,
+    coalitions: int = 255,
+    overrides: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    resume: bool = False,
+    progress: Progress | None = None,
+) -> Consortium:
+    """Retrain coalitions of a data set's owners: who gains, who harms, and what each is owed.
+
+    Args:
+        file: A table, a DataFrame, or any other data set with owners.
+        out: The folder for the results, which must be new or empty. Without it, nothing is saved.
+        owner: A table's column that says whose each row is.
+        label: A table's column to predict.
+        ignore: Columns to leave out.
+        categorical: Columns whose numbers are codes.
+        sheet: Which sheet of a workbook.
+        task: `classification`, the default, `regression` or `next_token`.
+        metric: By default one that suits the task and the classes.
+        model: By default a linear one for a table, and else `mlp`.
+        worth: What a score of 1 is worth to an owner: a number, `"rows"`, or a dictionary by
+            name, in which `"*"` stands for all the others.
+        seeds: How often the rows are split anew.
+        coalitions: For each seed. If the owners have more coalitions than this, they are sampled.
+        overrides: `seed` and dotted keys of `[training]`, with their values.
+        workers: How many local processes train. By default one for each core, if that is quicker.
+        scheduler: The address of a Dask scheduler, to train on a cluster.
+        resume: Whether stored work goes on, also with other `worth`, `seeds` or `coalitions`.
+        progress: Gets how many coalitions are trained, and of how many.
+
+    >>> x = np.random.default_rng(0).normal(size=(420, 10))
+    >>> data = {"large": (x[:400], x[:400].sum(1) > 0), "small": (x[400:], x[400:].sum(1) > 0)}
+    >>> owners = sim.consortium(data).owners.set_index("name")
+    >>> bool(owners.loc["large", "payment"] > 0 > owners.loc["small", "payment"])
+    True
+    """
+    effort = Effort(seeds, coalitions)
+    columns = {"owner": owner, "label": label, "sheet": sheet}
+    columns |= {"ignore": _listed(ignore), "categorical": _listed(categorical)}
+    settings = _settings({"task": task, "metric": metric, "model": model}, overrides or {})
+    if resume and out is None:
+        raise ScenarioError("resume: needs the folder out")
+    with ExitStack() as stack:
+        home = out or stack.enter_context(tempfile.TemporaryDirectory(prefix="fedmarket-"))
+        folder = Folder(Path(home).absolute())
+        folder.require_vacant(unless_resumed=resume)
+        tell("reading the data")
+        question = Question(_dataset(file, columns), settings, worth, effort, here=not scheduler)
+        for caution in (cautions := question.cautions()):
+            warn(caution)
+        workers = workers if workers is not None or scheduler else _usual_workers(question)
+        parts = folder.path / "parts"
+        play = player(stack, [question.scenario], seeds, parts, scheduler, workers)
+        stack.enter_context(folder.locked())
+        folder.require_vacant(unless_resumed=resume)
+        record = Record(folder, question, cautions)
+        record.begin()
+        if out is None:
+            record.warnings = cautions.copy()
+        try:
+            _answer(question, Workshop(question, parts, play, progress), record)
+        except BaseException:
+            with suppress(OSError):  # on a full disk, the first error is the one to report
+                record.save("interrupted")
+            raise
+        found = load_consortium(folder.path)
+        if out is not None:
+            tell("drawing the page")
+            write_whole(folder.path / "report.html", render_consortium(found).encode())
+    for message in found.warnings[len(cautions) :]:
+        warn(message)
+    return found if out is not None else replace(found, path=None)
+
+
+def _answer(question: Question, workshop: Workshop, record: Record) -> None:
+    uncertainty = Uncertainty.of(question.first.trainer.samples)
+    game = Game(workshop, question.worth, question.seeds, question.effort, uncertainty)
+    choice = choose(game)
+    tell("working out the payments")
+    paid = settle(game, choice.split)
+    found: dict[str, pd.DataFrame] = {
+        "owners": tables.owners_table(question, game, choice, paid),
+        "coalitions": tables.coalitions_table(question, game, choice, paid),
+        "splits": tables.splits_table(question, game, choice),
+        "scores": tables.scores_table(question, game, workshop),
+    }
+    record.warnings += _cautions(question, game)
+    record.finish(found, game.orders(game.owners))
+
+
+def _cautions(question: Question, game: Game) -> Iterator[str]:
+    if lacking := np.array(question.names)[~game.has_own_score].tolist():
+        yield (
+            f"the held-out rows of {some_of(lacking)} are too few or too alike to give "
+            f"{title_of(question.first.trainer.settings.metric)} a value, so everyone's stand in"
+        )
+    skills = [game.uncertainty.estimate(each) for each in game.skills()]
+    if np.isfinite(skills[1].mean).any() and not any((it.mean > it.margin).any() for it in skills):
+        yield (
+            "no model is shown to predict any owner's labels better than chance, so the figures "
+            "may be luck alone; check the label, or try another model"
+        )
+
+
+def _listed(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _dataset(file: Any, columns: dict[str, Any]) -> Any:
+    """The value of `training.dataset`."""
+    given = {key: value for key, value in columns.items() if value not in (None, [])}
+    is_table = isinstance(file, str | Path) and Path(file).suffix.lower() in TABLE_SUFFIXES
+    if "label" not in given and (given or is_table or is_frame(file)):
+        raise ScenarioError("label: is missing; name the table's column that is to be predicted")
+    return given | {"file": file} if given else file
+
+
+def _settings(keys: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    settings = {f"training.{key}": value for key, value in keys.items() if value is not None}
+    if twice := sorted(settings.keys() & overrides.keys()):
+        raise ScenarioError(f"{twice[0]}: is given twice")
+    return settings | dict(overrides)
+
+
+def _usual_workers(question: Question) -> int | None:
+    """This process alone for a small job, and else as in a sweep."""
+    effort = question.effort
+    trainings = effort.seeds * min(2 ** len(question.names), effort.coalitions)
+    return 1 if trainings < _PARTS_WORTH_WORKERS * question.first.part_size else None

@@ -1,0 +1,108 @@
+"""Which federations should form.
+
+Among many splits, one is always ahead by luck. So owners are parted only where the data shows that
+this pays, or where an owner's labels look random.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.hierarchy import linkage
+
+from ...agents.base import Booleans, Floats
+from ...agents.coalitions.splits import best_splits
+from .coalitions import as_masks, coalition_of, members_of
+from .game import Game
+
+Split = tuple[int, ...]
+"""Federations of two or more, the largest first. All other owners are alone."""
+
+_ODDS = 10
+"""Labels look random if that makes their skill so many times as likely as the usual one does."""
+_MOST_PASSES = 4
+_LARGE_CLUSTERS = 8
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The split that is advised, and how it came about."""
+
+    split: Split
+    rivals: list[Split]
+    """The split that is worth the most, then the best with fewer parts, and so on."""
+    looks_random: Booleans
+    """These owners were kept out of all those splits."""
+
+
+def choose(game: Game) -> Choice:
+    """Where not every coalition is trained, those near the advised federations are, in turn."""
+    looks_random = _looks_random(game)
+    eligible, explored = coalition_of(np.flatnonzero(~looks_random)), set()
+    split, rivals = (eligible,), []
+    for _ in range(_MOST_PASSES):
+        if not (new := [each for each in split if each not in explored]):
+            break
+        explored |= set(new)
+        game.train(it for each in new for it in game.neighbours(each))
+        game.train(it for each in new if not game.covers(each) for it in _guesses(game, each))
+        rivals = _rivals(game, sorted(each for each in game.family if each & eligible == each))
+        split = _simplest(game, rivals)
+    return Choice(split, rivals, looks_random)
+
+
+def worth_of(game: Game, split: Split) -> Floats:
+    """On each seed."""
+    return game.worths(split).sum(axis=1)
+
+
+def _rivals(game: Game, coalitions: list[int]) -> list[Split]:
+    masks, worths = as_masks(coalitions, game.owners), game.worths(coalitions).mean(axis=0)
+    splits = ([coalitions[at] for at in places] for places in best_splits(masks, worths))
+    return [tuple(sorted(it, key=lambda each: (-each.bit_count(), each & -each))) for it in splits]
+
+
+def _simplest(game: Game, rivals: list[Split]) -> Split:
+    """That with the fewest parts which no other is shown to beat."""
+    worths = np.stack([worth_of(game, each) for each in rivals], axis=1)
+    for place in range(len(rivals) - 1, 0, -1):
+        lead = game.uncertainty.estimate(worths[:, :place] - worths[:, [place]])
+        if not (lead.mean > lead.margin).any():
+            return rivals[place]
+    return rivals[0]
+
+
+def _looks_random(game: Game) -> Booleans:
+    """Owners whose labels no model predicts, where the others' can be, and who help nobody.
+
+    Such an owner's gain is luck, and its harm to the others may be too small to show.
+    """
+    estimate, (alone, together) = game.uncertainty.estimate, game.skills()
+    by_seed = np.where(estimate(alone).mean > estimate(together).mean, alone, together)
+    skill, error = estimate(by_seed), game.uncertainty.error(by_seed)
+    if not (is_learnt := skill.mean > skill.margin).any():
+        return is_learnt
+    usual, effect = np.median(skill.mean[is_learnt]), estimate(game.effects(game.everyone))
+    is_unlike = usual * (usual - 2 * skill.mean) > 2 * np.log(_ODDS) * error**2
+    return ~is_learnt & is_unlike & ~(effect.mean > effect.margin)
+
+
+def _guesses(game: Game, federation: int) -> Iterator[int]:
+    """Parts that may do better: it less its worst members, and owners that are alike."""
+    members = np.array(members_of(federation))
+    without = game.worths([federation ^ 1 << int(owner) for owner in members]).mean(axis=0)
+    harmful = int((without > game.worths([federation]).mean()).sum())
+    counts = np.unique(np.geomspace(1, max(harmful, 1), 8).round().astype(int))
+    worst = [coalition_of(members[np.argsort(-without, kind="stable")[:it]]) for it in counts]
+    clusters = [1 << int(owner) for owner in members]
+    for first, second, *_ in linkage(_likeness(game.lone_models(), members), "ward"):
+        clusters.append(clusters[int(first)] | clusters[int(second)])
+    yield from clusters
+    for part in *worst, *clusters[-_LARGE_CLUSTERS:]:
+        yield from (part, federation ^ part)
+
+
+def _likeness(scores: Floats, members: np.ndarray) -> Floats:
+    """A point for each member: on whose rows its model does well, and whose do well on its own."""
+    own = scores[np.ix_(members, members)]
+    return np.hstack([own, own.T - own.T.mean(axis=1, keepdims=True)])
