@@ -113,8 +113,16 @@ class _Bundle:
             earlier_rounds=assignments[0].earlier_rounds,
         )
         seeds = np.array([each.seed for each in members], dtype=np.uint64)[self._member]
+        # A device that is in many federations on one seed has the same batches in all.
+        whole = self._whole
+        keys = np.rec.fromarrays([seeds, whole.device, whole.sizes, whole.steps])
+        _, first, self._twin = np.unique(keys, return_index=True, return_inverse=True)
+        distinct = Assignment.of([samples[row] for row in first.tolist()], whole.steps[first])
+        distinct = replace(
+            distinct, device=whole.device[first], earlier_rounds=whole.earlier_rounds
+        )
         batch_size, width = self._learner.recipe.batch_size, _width(members[0])
-        self._batches = Batches(self._whole, batch_size, seeds, least_width=width)
+        self._batches = Batches(distinct, batch_size, seeds[first], least_width=width)
 
     def finish(self) -> None:
         """Leave each member as its own `finish` would."""
@@ -151,7 +159,7 @@ class _Bundle:
             return torch.zeros_like(values)
         start = replace(self._learner.initial, values=values.index_select(0, self._starts_from))
         done = self._whole.steps_before(number)[chunk.rows]
-        positions = self._batches.positions(chunk.rows, done, chunk.steps)
+        positions = self._batches.positions(self._twin[chunk.rows], done, chunk.steps)
         updates = chunk.engine.train(Job(chunk, start, positions, (), ()))
         # A matrix product would carry one member's NaN to all the others.
         return embedding_bag(

@@ -5,7 +5,7 @@ its own 95% interval leaves out 0.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,14 @@ import pandas as pd
 from ..store.consortia import Consortium
 from .comparisons import level_for
 from .student import t_margin
-from .words import counted, listing
+from .words import listing
 
 Answer = tuple[str, str, str]
 """A question, its short answer, and what lies behind that."""
 
 CLEAR, PROBABLE = 2, 1
 _SCORES = ("alone", "together", "gain", "in_federation")
+_MOST_NAMED = 8
 _ROUNDING = 1e-6
 
 
@@ -54,18 +55,22 @@ def metric_in_words(found: Consortium) -> str:
     """What the scores are, and why."""
     metric, why = found.manifest["metric"], found.manifest["why_metric"]
     reason = f", since {why}" if why else ""
-    return f"Scores are {metric} on each owner's own held-out rows{reason}."
+    own = found.owners["on_own_rows"]
+    rows = "each owner's own held-out rows" if own.any() else "everyone's held-out rows"
+    rows += ", where it has enough" * bool(own.any() and not own.all())
+    return f"The score is {metric}{reason}. It is measured on {rows}."
 
 
 def method_in_words(found: Consortium) -> str:
     """What was trained."""
     seeds, orders, owners = found.manifest["seeds"], found.manifest["orders"], found.owners
+    trained = f"coalitions trained the model {found.manifest['model']}"
     if not orders:
-        return f"All {2 ** len(owners) - 1:,} coalitions were trained, on each of {seeds} seeds."
-    trained = len(found.scores.drop_duplicates(["seed", "code"]))
+        return f"All {2 ** len(owners) - 1:,} {trained} on each of {seeds} seeds."
+    count = len(found.scores.drop_duplicates(["seed", "code"]))
     error = figure(found, {"value": owners["value_error"].max()}, "value", interval=False)
     return (
-        f"{trained:,} coalitions were trained in all, on {seeds} seeds. Values are sampled from "
+        f"Over {seeds} seeds, {count:,} {trained}. Values are sampled from "
         f"{orders * seeds:,} orders of arrival, with standard errors of up to {error}."
     )
 
@@ -80,26 +85,31 @@ def answers(found: Consortium) -> list[Answer]:
         ("Who helps or harms the others?", *_who(found, "effect", *effects)),
         ("Whose value is highest?", *_highest(found)),
         ("Who should join?", *_who_joins(found)),
-        ("Who should pay?", *_who_pays(found)),
+        ("Who should pay whom?", *_who_pays(found)),
         ("Would a group leave?", *_who_leaves(found)),
     ]
 
 
-def members_in_words(found: Consortium, code: str) -> str:
+def members_in_words(found: Consortium, code: str, in_full: bool = False) -> str:
     """A coalition's members, or where that is shorter, who is not among them."""
     names, is_member = found.owners["name"], np.array(list(code)) == "1"
     if is_member.all():
         return "everyone"
-    is_most = is_member.sum() > max(2 * (~is_member).sum(), 2)
-    return f"all but {_names(names[~is_member])}" if is_most else _names(names[is_member])
+    if is_member.sum() > max(2 * (~is_member).sum(), 2):
+        return f"all but {_names(names[~is_member], in_full)}"
+    return _names(names[is_member], in_full)
 
 
-def split_in_words(found: Consortium, code: str) -> str:
+def split_in_words(found: Consortium, code: str, in_full: bool = False) -> str:
     """Its federations. All other owners are alone."""
     numbers = np.array(code.split(), dtype=int)
-    formed = [at for at in np.unique(numbers) if (numbers == at).sum() > 1]
-    each = (members_in_words(found, "".join(np.where(numbers == at, "1", "0"))) for at in formed)
-    return listing([f"{members} together" for members in each], "; ") or "everyone alone"
+    formed = [numbers == at for at in np.unique(numbers) if (numbers == at).sum() > 1]
+    each = [members_in_words(found, "".join(np.where(it, "1", "0")), in_full) for it in formed]
+    if len(formed) < 2:
+        return f"one federation of {each[0]}" if formed else "training alone"
+    if in_full or np.sum(formed) <= _MOST_NAMED:
+        return f"{len(formed)} federations ({'; '.join(each)})"
+    return f"{len(formed)} federations (of {listing(np.sum(formed, axis=1))} owners)"
 
 
 def _noise(found: Consortium, column: str) -> float:
@@ -107,13 +117,11 @@ def _noise(found: Consortium, column: str) -> float:
     return _ROUNDING * (1 if column in _SCORES else found.owners["worth"].max())
 
 
-def _names(names: pd.Series) -> str:
-    shown = listing(names)
-    return shown if shown.endswith(" more") or len(names) < 2 else _with_and(names.tolist())
-
-
-def _with_and(names: list[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}"
+def _names(names: pd.Series, in_full: bool = False) -> str:
+    shown = names.tolist()
+    if len(shown) > _MOST_NAMED and not in_full:
+        shown[_MOST_NAMED - 2 :] = [f"{len(shown) - _MOST_NAMED + 2} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
 def _whether_it_pays(found: Consortium) -> tuple[str, str]:
@@ -164,35 +172,29 @@ def _highest(found: Consortium) -> tuple[str, str]:
 
 
 def _who_joins(found: Consortium) -> tuple[str, str]:
-    owners, splits = found.owners, found.splits
+    owners, splits, count = found.owners, found.splits, len(found.owners)
     advised = splits[splits["advised"]].iloc[0]
-    sentences = [f"Best is {split_in_words(found, advised['code'])}."]
-    if len(random := owners["name"][owners["looks_random"]]):
-        sentences.append(
-            f"The labels of {_names(random)} look random: no model predicts them, so any gain "
-            "there is luck."
-        )
     weighed = splits[~splits["advised"] & ~(owners["looks_random"].any() & (splits["parts"] == 1))]
     ties = weighed[sureness(found, weighed, "lead") >= 0]
-    sentences += _ties(found, ties)
-    formed, joined = (
-        owners["federation"][~owners["left_out"]].nunique(),
-        (~owners["left_out"]).sum(),
-    )
-    short = "all" if joined == len(owners) else f"{joined} of {len(owners)}" if joined else "nobody"
-    short += f", in {formed} federations" if formed > 1 else ""
-    is_open = (ties["parts"] == len(owners)).any() or (not joined and len(ties))
-    return "cannot tell" if is_open else short, " ".join(sentences).replace(
-        "Best is", "The figures favour" if is_open else "Advised is", 1
-    )
-
-
-def _ties(found: Consortium, ties: pd.DataFrame) -> Iterator[str]:
-    """The best rival and the two plain answers, where those cannot be told from the advice."""
-    shown = ties[(np.arange(len(ties)) == 0) | ties["parts"].isin([1, len(found.owners)])]
-    for row in shown.to_dict("records"):
-        words, lead = split_in_words(found, row["code"]), figure(found, row, "lead")
-        yield f"The data cannot tell that from {words}, which would add {lead}."
+    is_plain = ties["parts"].isin([1, count]).to_numpy()
+    is_open = is_plain.any() or (advised["parts"] == count and len(ties) > 0)
+    opening = "The figures favour" if is_open else "The advice is"
+    sentences = [f"{opening} {split_in_words(found, advised['code'])}."]
+    if len(random := owners["name"][owners["looks_random"]]):
+        sentences.append(
+            f"The labels of {_names(random)} look random, since no model predicts them. Any gain "
+            "there is luck, and counts as 0."
+        )
+    if rivals := [
+        f"{split_in_words(found, row['code'])}, which would add {figure(found, row, 'lead')}"
+        for row in ties[is_plain | (np.arange(len(ties)) == 0)].to_dict("records")
+    ]:
+        sentences.append(f"The data cannot tell this from {'; nor from '.join(rivals)}.")
+    members = owners[~owners["left_out"]]
+    short = {0: "nobody", count: "all"}.get(len(members), f"{len(members)} of the {count}")
+    if (formed := members["federation"].nunique()) > 1:
+        short += f", in {formed} federations"
+    return "cannot tell" if is_open else short, " ".join(sentences)
 
 
 def _who_pays(found: Consortium) -> tuple[str, str]:
@@ -210,8 +212,10 @@ def _who_pays(found: Consortium) -> tuple[str, str]:
             adverb = "" if (sign * sure[sign * sure > 0] == CLEAR).all() else ", probably"
             words += f" {_names(names)} {verbs[len(names) > 1]}{adverb}."
     words += " The other payments cannot be told from 0." * (not sure.all())
-    payers = int((sure < 0).sum())
-    return counted(payers, "owner") if payers else "cannot tell", words
+    payers, paid = int((sure < 0).sum()), int((sure > 0).sum())
+    counts = [f"{payers} {'pay' if payers > 1 else 'pays'}"] * bool(payers)
+    counts += [f"{paid} {'are' if paid > 1 else 'is'} paid"] * bool(paid)
+    return ", ".join(counts) + ("" if CLEAR in np.abs(sure) else ", probably"), words
 
 
 def _who_leaves(found: Consortium) -> tuple[str, str]:

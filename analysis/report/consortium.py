@@ -133,7 +133,7 @@ def _federations(found: Consortium) -> Block:
     shown = splits[is_plain | (splits.index < _MOST_GROUPS)].to_dict("records")
     rows = [
         [
-            words.split_in_words(found, row["code"]),
+            words.split_in_words(found, row["code"], in_full=True),
             figure(row, "worth"),
             "advised" if row["advised"] else figure(row, "lead"),
         ]
@@ -161,7 +161,7 @@ def _payments(found: Consortium) -> Block:
     tables = [_grid(found, members, columns | {"fair_share": False}, titles, with_federation=True)]
     groups = found.coalitions.dropna(subset="temptation").nlargest(_MOST_GROUPS, "temptation")
     rows = [
-        [words.members_in_words(found, row["code"]), words.figure(found, row, "temptation")]
+        [words.members_in_words(found, row["code"], True), words.figure(found, row, "temptation")]
         for row in groups.to_dict("records")
     ]
     tables += [Grid(["the groups that are most tempted", "gain by leaving"], rows, [0])] * bool(

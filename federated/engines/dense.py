@@ -66,6 +66,17 @@ class Layer:
         return [own.sub_(start) for own, start in zip(self._whole, self.start, strict=True)]
 
 
+class OnlyLayer(Layer):
+    """A linear model. It has few outputs, so they lie in memory with the batch last.
+
+    The CPU's kernels work along the last axis, and take several times as long on a short one.
+    """
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        self.inputs = inputs
+        return torch.baddbmm(self.bias.mT, self.weight, inputs.mT).mT
+
+
 Pairs = list[tuple[Layer, Tensor]]
 """Each layer with its error."""
 
@@ -175,7 +186,8 @@ class Dense(Engine):
         rows = self.learner.data.x_train.flatten(1)
         steps = job.by_step(indices)
         feed = (rows.index_select(0, each.flatten()).view(*each.shape, -1) for each in steps)
-        return Layer(starts[0], starts[1], len(job.chunk.rows)), feed
+        kind = OnlyLayer if len(starts) == 2 else Layer
+        return kind(starts[0], starts[1], len(job.chunk.rows)), feed
 
 
 class PrivateDense(Dense):

@@ -83,7 +83,9 @@ class ClassReadout(Readout):
         return self.width > 1 and self.criterion is None
 
     def error(self, scores: Tensor, labels: Tensor, part: Tensor, minus_part: Tensor) -> Tensor:
-        return scores.softmax(dim=2).mul_(part).scatter_add_(2, labels, minus_part)
+        # A softmax would first copy scores that lie in memory with the batch last.
+        chances = scores.softmax(dim=2) if scores.stride(2) == 1 else scores.mT.softmax(dim=1).mT
+        return chances.mul_(part).scatter_add_(2, labels, minus_part)
 
     def outputs(self, scores: Tensor, labels: Tensor) -> Tensor:
         """Each class's probability. In float32, a sure model's would tie at 1."""

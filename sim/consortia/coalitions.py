@@ -39,3 +39,8 @@ def as_masks(coalitions: Sequence[int], owners: int) -> Booleans:
     """[coalitions, owners]."""
     codes = "".join(as_code(each, owners) for each in coalitions).encode()
     return np.frombuffer(codes, np.uint8).reshape(-1, owners) == ord("1")
+
+
+def from_masks(masks: Booleans) -> list[int]:
+    """Undo `as_masks`."""
+    return [int.from_bytes(row, "little") for row in np.packbits(masks, 1, bitorder="little")]

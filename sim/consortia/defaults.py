@@ -42,7 +42,8 @@ def class_counts(samples: Samples, names: Sequence[str]) -> tuple[Integers, Inte
         cells = (owner * classes + y)[owner >= 0]
         return np.bincount(cells, minlength=len(names) * classes).reshape(-1, classes)[places]
 
-    return counts(owners.train, samples.y_train), counts(owners.test, samples.y_test)
+    owned = slice(len(samples.y_train) - samples.validation)
+    return counts(owners.train[owned], samples.y_train[owned]), counts(owners.test, samples.y_test)
 
 
 def metric_for(counts: Integers, labels: Sequence[Any], names: Sequence[str]) -> tuple[str, str]:

@@ -106,9 +106,7 @@ def consortium(
         stack.enter_context(folder.locked())
         folder.require_vacant(unless_resumed=resume)
         record = Record(folder, question, cautions)
-        record.begin()
-        if out is None:
-            record.warnings = cautions.copy()
+        record.begin(is_kept=out is not None)
         try:
             _answer(question, Workshop(question, parts, play, progress), record)
         except BaseException:
@@ -143,8 +141,8 @@ def _answer(question: Question, workshop: Workshop, record: Record) -> None:
 def _cautions(question: Question, game: Game) -> Iterator[str]:
     if lacking := np.array(question.names)[~game.has_own_score].tolist():
         yield (
-            f"the held-out rows of {some_of(lacking)} are too few or too alike to give "
-            f"{title_of(question.first.trainer.settings.metric)} a value, so everyone's stand in"
+            f"the held-out rows of {some_of(lacking)} are missing, too few or too alike to have "
+            f"their own {title_of(question.first.trainer.settings.metric)}, so everyone's stand in"
         )
     skills = [game.uncertainty.estimate(each) for each in game.skills()]
     if np.isfinite(skills[1].mean).any() and not any((it.mean > it.margin).any() for it in skills):

@@ -9,11 +9,13 @@ import numpy as np
 from ...agents.base import Booleans, Floats, Integers
 from ...agents.random_streams import RandomStreams
 from ...federated.scoring.shapley import arrival_gains, exact_shapley
-from .coalitions import as_masks, coalition_of, members_of, subsets_of
+from .coalitions import as_masks, coalition_of, from_masks, members_of, subsets_of
 from .question import Effort
 from .training import Scored
 from .uncertainty import Uncertainty
 
+_ODDS = 10
+"""Labels look random if that makes their skill so many times as likely as the usual one does."""
 _FEWEST_PAIRS = 2
 """Of orders, for each seed. Their difference tells the luck of sampling from that of the data."""
 
@@ -38,14 +40,20 @@ class Game:
         self.everyone = 2**self.owners - 1
         self.family: set[int] = set()
         """The coalitions that are trained on every seed."""
-        lone = [1 << owner for owner in range(self.owners)]
-        self.train([*lone, *self.neighbours(self.everyone)], self._arrivals(self.everyone))
+        self._lone = [1 << owner for owner in range(self.owners)]
+        self.train([*self._lone, *self.neighbours(self.everyone)], self._arrivals(self.everyone))
 
-        has_score = np.isfinite([self._of_each("own", lone), self._of("own", self.everyone)])
-        self.has_own_score = has_score.any(axis=0).sum(axis=0) >= max(len(seeds) / 4, 2)
+        alone = self._of_each("own")
+        has_score = np.isfinite(alone) | np.isfinite(self._of("own", self.everyone))
+        self.has_own_score = has_score.sum(axis=0) >= max(len(seeds) / 4, 2)
         """The other owners are scored on everyone's held-out rows."""
-        self._counts = has_score.any(axis=0) | ~self.has_own_score
-        self.alone = np.stack([self.scores(it)[:, at] for at, it in enumerate(lone)], axis=1)
+        self._counts = has_score | ~self.has_own_score
+        self.alone = self._chosen(alone, self._of_each("common"), self._counts)
+        # Where only some seeds give an owner a score, those count for the others too.
+        self._weights = worth / self._counts.mean(axis=0)
+        self.looks_random = np.zeros(self.owners, dtype=bool)
+        self.looks_random = self._with_random_labels()
+        """These owners' gains are luck, and count as 0."""
 
     def covers(self, coalition: int) -> bool:
         """Whether all its subsets are trained, once it is a federation."""
@@ -65,16 +73,17 @@ class Game:
 
     def scores(self, coalition: int) -> Floats:
         """Its members' scores. NaN for the others, and on a seed whose rows give none."""
-        return np.array([self._scores(at, coalition) for at in range(len(self._seeds))])
+        counts = self._counts & as_masks([coalition], self.owners)
+        return self._chosen(self._of("own", coalition), self._of("common", coalition), counts)
 
     def gains(self, coalition: int) -> Floats:
         """What each member's gain over training alone is worth to it. The others have 0."""
-        return np.array([self._gains(at, coalition) for at in range(len(self._seeds))])
+        return self._valued(self.scores(coalition) - self.alone if coalition else 0 * self.alone)
 
     def worths(self, coalitions: Sequence[int]) -> Floats:
         """[seeds, coalitions]."""
-        found = np.array([self.gains(each).sum(axis=1) for each in coalitions])
-        return found.reshape(len(coalitions), len(self._seeds)).T
+        masks = as_masks(coalitions, self.owners)
+        return np.array([self._worths(at, coalitions, masks) for at in range(len(self._seeds))])
 
     def effects(self, coalition: int) -> Floats:
         """[seeds, members]: what the other members would lose without each one."""
@@ -84,12 +93,11 @@ class Game:
 
     def skills(self) -> tuple[Floats, Floats]:
         """Each owner's `Scored.skill` alone, and with all the others."""
-        lone = [1 << owner for owner in range(self.owners)]
-        return self._of_each("skill", lone), self._of("skill", self.everyone)
+        return self._of_each("skill"), self._of("skill", self.everyone)
 
     def lone_models(self) -> Floats:
         """[owners, owners]: how well each one's own model does on each one's rows, or 0."""
-        by_seed = np.stack([self._of("own", 1 << owner) for owner in range(self.owners)], axis=1)
+        by_seed = np.stack([self._of("own", each) for each in self._lone], axis=1)
         return np.nan_to_num(self.uncertainty.estimate(by_seed).mean)
 
     def shapley(self, coalition: int) -> tuple[Floats, Floats]:
@@ -100,8 +108,10 @@ class Game:
         members, seeds = np.array(members_of(coalition)), range(len(self._seeds))
         self.train(self.neighbours(coalition), self._arrivals(coalition))
 
-        def worths(at: int, masks: Booleans) -> Floats:
-            return np.array([self._gains(at, coalition_of(members[it])).sum() for it in masks])
+        def worths(at: int, among_members: Booleans) -> Floats:
+            masks = np.zeros((len(among_members), self.owners), dtype=bool)
+            masks[:, members] = among_members
+            return self._worths(at, from_masks(masks), masks)
 
         if self.covers(coalition):
             exact = [exact_shapley(partial(worths, at), len(members)) for at in seeds]
@@ -136,20 +146,36 @@ class Game:
             for count in range(1, len(members))
         ]
 
+    def _with_random_labels(self) -> Booleans:
+        """Owners whose labels no model predicts, where the others' can be, and who help nobody."""
+        estimate, (alone, together) = self.uncertainty.estimate, self.skills()
+        by_seed = np.where(estimate(alone).mean > estimate(together).mean, alone, together)
+        skill, error = estimate(by_seed), self.uncertainty.error(by_seed)
+        if not (is_learnt := skill.mean > skill.margin).any():
+            return is_learnt
+        usual, effect = np.median(skill.mean[is_learnt]), estimate(self.effects(self.everyone))
+        is_unlike = usual * (usual - 2 * skill.mean) > 2 * np.log(_ODDS) * error**2
+        return ~is_learnt & is_unlike & ~(effect.mean > effect.margin)
+
     def _of(self, figure: str, coalition: int) -> Floats:
         return np.array([getattr(self._source.used[it, coalition], figure) for it in self._seeds])
 
-    def _of_each(self, figure: str, lone: list[int]) -> Floats:
-        return np.stack([self._of(figure, it)[:, at] for at, it in enumerate(lone)], axis=1)
+    def _of_each(self, figure: str) -> Floats:
+        """Each owner's own, where it is alone."""
+        return np.stack([self._of(figure, it)[:, at] for at, it in enumerate(self._lone)], axis=1)
 
-    def _scores(self, at: int, coalition: int) -> Floats:
-        scored = self._source.used[self._seeds[at], coalition]
-        scores = np.nan_to_num(np.where(self.has_own_score, scored.own, scored.common))
-        return np.where(as_masks([coalition], self.owners)[0] & self._counts[at], scores, np.nan)
+    def _chosen(self, own: Floats, common: Floats, counts: Booleans) -> Floats:
+        """Where a user's metric has no score for only some models, those have 0."""
+        return np.where(counts, np.nan_to_num(np.where(self.has_own_score, own, common)), np.nan)
 
-    def _gains(self, at: int, coalition: int) -> Floats:
-        """Where only some seeds give an owner a score, those count for the others too."""
-        if not coalition:
-            return np.zeros(self.owners)
-        gains = np.nan_to_num(self._scores(at, coalition) - self.alone[at])
-        return gains * self.worth / self._counts.mean(axis=0)
+    def _valued(self, gains: Floats) -> Floats:
+        return np.nan_to_num(gains) * self._weights * ~self.looks_random
+
+    def _worths(self, at: int, coalitions: Sequence[int], masks: Booleans) -> Floats:
+        """On the seed in this place."""
+        own, common = np.zeros((2, *masks.shape))
+        for row in np.flatnonzero(masks.any(axis=1)).tolist():
+            scored = self._source.used[self._seeds[at], coalitions[row]]
+            own[row], common[row] = scored.own, scored.common
+        scores = self._chosen(own, common, masks & self._counts[at])
+        return self._valued(scores - self.alone[at]).sum(axis=1)

@@ -16,6 +16,7 @@ from ...federated.metrics import title_of
 from ..environments.remarks import notes_on
 from ..market.records.manifest import versions
 from ..scenario.documents import python_objects
+from ..scenario.families import MODEL
 from .question import Question
 
 _HEAD = """\
@@ -45,7 +46,7 @@ class Record:
             )
         self._written: str = stored.get("scenario", "")
 
-    def begin(self) -> None:
+    def begin(self, is_kept: bool) -> None:
         """Save the scenario, unless the user has edited it, and take away any earlier answer."""
         path, scenario = self._folder.path, self._question.scenario
         text, file = _HEAD + scenario.to_toml(), path / "scenario.toml"
@@ -54,7 +55,7 @@ class Record:
             self._written = digest(text.encode())
         else:
             self.warnings.append("scenario.toml was edited, so it is left as it is")
-        if objects := python_objects(scenario.document()):
+        if is_kept and (objects := python_objects(scenario.document())):
             self.warnings.append(
                 f"scenario.toml names {', '.join(objects)}, which only your Python session has; "
                 "give that again to play it"
@@ -84,6 +85,7 @@ class Record:
                 "coalitions": question.effort.coalitions,
                 "communication_rounds": question.first.rounds,
                 "metric": title_of(trainer.settings.metric),
+                "model": MODEL.name(trainer.settings.model),
                 "why_metric": question.why_metric,
                 "own_test_set": not trainer.samples.is_drawn,
                 "data": notes_on(trainer),

@@ -1,7 +1,7 @@
 """Which federations should form.
 
 Among many splits, one is always ahead by luck. So owners are parted only where the data shows that
-this pays, or where an owner's labels look random.
+this pays, or where an owner's labels look random: its harm may be too small to show.
 """
 
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.cluster.hierarchy import linkage
 
-from ...agents.base import Booleans, Floats
+from ...agents.base import Floats
 from ...agents.coalitions.splits import best_splits
 from .coalitions import as_masks, coalition_of, members_of
 from .game import Game
@@ -18,8 +18,6 @@ from .game import Game
 Split = tuple[int, ...]
 """Federations of two or more, the largest first. All other owners are alone."""
 
-_ODDS = 10
-"""Labels look random if that makes their skill so many times as likely as the usual one does."""
 _MOST_PASSES = 4
 _LARGE_CLUSTERS = 8
 
@@ -31,14 +29,11 @@ class Choice:
     split: Split
     rivals: list[Split]
     """The split that is worth the most, then the best with fewer parts, and so on."""
-    looks_random: Booleans
-    """These owners were kept out of all those splits."""
 
 
 def choose(game: Game) -> Choice:
     """Where not every coalition is trained, those near the advised federations are, in turn."""
-    looks_random = _looks_random(game)
-    eligible, explored = coalition_of(np.flatnonzero(~looks_random)), set()
+    eligible, explored = coalition_of(np.flatnonzero(~game.looks_random)), set()
     split, rivals = (eligible,), []
     for _ in range(_MOST_PASSES):
         if not (new := [each for each in split if each not in explored]):
@@ -48,7 +43,7 @@ def choose(game: Game) -> Choice:
         game.train(it for each in new if not game.covers(each) for it in _guesses(game, each))
         rivals = _rivals(game, sorted(each for each in game.family if each & eligible == each))
         split = _simplest(game, rivals)
-    return Choice(split, rivals, looks_random)
+    return Choice(split, rivals)
 
 
 def worth_of(game: Game, split: Split) -> Floats:
@@ -70,21 +65,6 @@ def _simplest(game: Game, rivals: list[Split]) -> Split:
         if not (lead.mean > lead.margin).any():
             return rivals[place]
     return rivals[0]
-
-
-def _looks_random(game: Game) -> Booleans:
-    """Owners whose labels no model predicts, where the others' can be, and who help nobody.
-
-    Such an owner's gain is luck, and its harm to the others may be too small to show.
-    """
-    estimate, (alone, together) = game.uncertainty.estimate, game.skills()
-    by_seed = np.where(estimate(alone).mean > estimate(together).mean, alone, together)
-    skill, error = estimate(by_seed), game.uncertainty.error(by_seed)
-    if not (is_learnt := skill.mean > skill.margin).any():
-        return is_learnt
-    usual, effect = np.median(skill.mean[is_learnt]), estimate(game.effects(game.everyone))
-    is_unlike = usual * (usual - 2 * skill.mean) > 2 * np.log(_ODDS) * error**2
-    return ~is_learnt & is_unlike & ~(effect.mean > effect.margin)
 
 
 def _guesses(game: Game, federation: int) -> Iterator[int]:

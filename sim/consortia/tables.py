@@ -22,7 +22,8 @@ _UNSEEN = 3
 
 def owners_table(question: Question, game: Game, choice: Choice, paid: Settlement) -> pd.DataFrame:
     """A row for each owner."""
-    estimate, together = game.uncertainty.estimate, game.scores(game.everyone)
+    estimate, score = game.uncertainty.estimate, game.uncertainty.for_scores.estimate
+    together = game.scores(game.everyone)
     values, of_sampling = game.shapley(game.everyone)
     least = _least_margin(question, game, estimate(together).mean)
     # Two owners share a gain evenly, and an owner's own rows tell least of its part.
@@ -34,15 +35,15 @@ def owners_table(question: Question, game: Game, choice: Choice, paid: Settlemen
     surplus = estimate(paid.benefit + paid.payment.mean).at_least(2 * half * ~is_left_out)
     return pd.DataFrame(
         {"name": question.names, "rows": question.rows, "worth": game.worth}
-        | estimate(game.alone).at_least(least).columns("alone", 0, 1)
-        | estimate(together).at_least(least).columns("together", 0, 1)
+        | score(game.alone).at_least(least).columns("alone", 0, 1)
+        | score(together).at_least(least).columns("together", 0, 1)
         | estimate(together - game.alone).at_least(least).columns("gain")
         | estimate(game.effects(game.everyone)).columns("effect")
         | estimate(values, of_sampling).at_least(half).columns("value")
         | {"value_error": np.sqrt(of_sampling / len(values))}
         | _extremes(values, game)
-        | {"federation": federation, "left_out": is_left_out, "looks_random": choice.looks_random}
-        | estimate(in_federation).at_least(least).columns("in_federation", 0, 1)
+        | {"federation": federation, "left_out": is_left_out, "looks_random": game.looks_random}
+        | score(in_federation).at_least(least).columns("in_federation", 0, 1)
         | {"benefit": paid.benefit.mean(axis=0), "fair_share": paid.fair_share}
         | paid.payment.at_least(half * ~is_left_out).columns("payment")
         | surplus.columns("surplus")
@@ -58,8 +59,10 @@ def coalitions_table(
     masks, worths = as_masks(coalitions, game.owners), game.worths(coalitions)
     temptation = worths - (paid.benefit + paid.payment.mean) @ masks.T
     stays = np.array([each in choice.split for each in coalitions])
-    stays |= (masks.sum(axis=1) == 1) & ~masks[:, _is_member(choice, game)].any(axis=1)
-    temptation[:, stays | masks[:, choice.looks_random].any(axis=1)] = np.nan
+    stays |= (masks.sum(axis=1) == 1) & ~masks[
+        :, as_masks(choice.split, game.owners).any(axis=0)
+    ].any(axis=1)
+    temptation[:, stays | masks[:, game.looks_random].any(axis=1)] = np.nan
     return pd.DataFrame(
         {"members": [_in_words(each, question) for each in coalitions]}
         | {"code": [as_code(each, game.owners) for each in coalitions], "size": masks.sum(axis=1)}
@@ -120,10 +123,6 @@ def _numbers(split: Split, owners: int) -> np.ndarray:
     """Each owner's federation, from 1. Those who stay alone come last, with a number each."""
     numbers = np.arange(1, len(split) + 1) @ as_masks(split, owners)
     return np.where(numbers, numbers, len(split) + np.cumsum(numbers == 0))
-
-
-def _is_member(choice: Choice, game: Game) -> np.ndarray:
-    return as_masks(choice.split, game.owners).any(axis=0)
 
 
 def _in_words(coalition: int, question: Question) -> str:

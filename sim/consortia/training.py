@@ -111,7 +111,8 @@ class CoalitionTrainer:
             planned, lambda each: each[1] if is_bundled else None
         ):
             with one_thread_each():
-                yield self._scored(members, federation)
+                scored = self._scored(members, federation)
+            yield scored
 
     def _order(self, coalition: int) -> Integers:
         members = np.array(members_of(coalition))

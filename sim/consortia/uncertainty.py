@@ -13,8 +13,7 @@ from ...agents.base import Floats, Numbers
 from ...analysis.metrics.student import t_margin
 from ...federated.data.samples import Samples
 
-_OF_A_FIFTH = 2 * 1 / 4
-"""Doubled, since rows that are held out in turn also train each other's models."""
+_OF_A_FIFTH = 1 / 4
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,12 @@ class Uncertainty:
     def of(cls, samples: Samples) -> "Uncertainty":
         """Where a seed draws a fifth of the rows, or half of a test set that the user gave."""
         return cls(_OF_A_FIFTH if samples.is_drawn else 1 / samples.telling_part)
+
+    @property
+    def for_scores(self) -> "Uncertainty":
+        """Rows that are held out in turn also train each other's models, so in a score they count
+        half, as in a market. A difference of two scores is covered without that."""
+        return Uncertainty(max(self.of_data, 2 * _OF_A_FIFTH))
 
     def error(self, by_seed: Floats, of_sampling: Numbers = 0.0) -> Floats:
         """The mean's standard error. `of_sampling` is a part of the variance that is no data's."""

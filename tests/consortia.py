@@ -1,0 +1,93 @@
+"""Owners with known labels, and quick stand-ins for training their coalitions."""
+
+import numpy as np
+import pandas as pd
+from fedmarket.federated.data.samples import OneSet
+from fedmarket.federated.metrics import AUC
+from fedmarket.sim.consortia.coalitions import members_of
+from fedmarket.sim.consortia.game import Game
+from fedmarket.sim.consortia.question import Effort
+from fedmarket.sim.consortia.training import Scored
+from fedmarket.sim.consortia.uncertainty import Uncertainty
+from scipy.stats import norm
+
+QUICK = {"training.communication_rounds": 12, "training.learning_rate": 0.3}
+COLUMNS = {"owner": "owner", "label": "y"}
+
+
+def table(sizes, seed=0, columns=6, signs=None, cut=0.0, noise=0.5):
+    """y says whether a sum of the columns is above the cut. An owner's sign turns that round,
+    and 0 scrambles its labels. With no cut, y is the sum."""
+    random, owner = np.random.default_rng(seed), np.repeat(list(sizes), list(sizes.values()))
+    x = random.normal(size=(len(owner), columns))
+    sign = np.array([(signs or {}).get(name, 1) for name in owner])
+    z = np.where(sign, sign * x.sum(axis=1) / np.sqrt(columns), random.normal(size=len(x)))
+    z += noise * random.normal(size=len(x))
+    return pd.DataFrame(x).add_prefix("x").assign(owner=owner, y=z if cut is None else z > cut)
+
+
+class Source:
+    """Scores coalitions by a function of the seed and the members."""
+
+    def __init__(self, score):
+        self.score, self.used = score, {}
+
+    def require(self, wanted):
+        for seed, coalition in set(wanted) - self.used.keys():
+            self.used[seed, coalition] = self.score(seed, members_of(coalition))
+
+
+def game_of(score, owners, seeds=4, coalitions=255, worth=1.0, uncertainty=None):
+    effort, worth = Effort(seeds, coalitions), worth + np.zeros(owners)
+    return Game(Source(score), worth, range(seeds), effort, uncertainty or Uncertainty(0.25))
+
+
+def known_game(gains, owners, **more):
+    """One with no noise, in which `gains(members)` is what each owner adds to its 0.5 alone."""
+
+    def score(seed, members):
+        own = np.full(owners, 0.5 + (gains(members) if members[1:] else 0))
+        return Scored(own, own, np.full(owners, np.nan))
+
+    return game_of(score, owners, **more)
+
+
+class LeastSquares:
+    """The owners of a `table` fit their labels by least squares, on the product's own splits.
+
+    `truth` has each model's accuracy on endless new rows, for a cut of 0 and signs of 1.
+    """
+
+    def __init__(self, rows, noise=0.5):
+        x, self.noise = rows.filter(like="x").to_numpy(), noise
+        self.data = OneSet.from_arrays(x, rows["y"], rows["owner"])
+        self.owners, self.splits, self.truth = len(self.data.owner_names), {}, {}
+
+    def __call__(self, seed, members):
+        if seed not in self.splits:
+            self.splits[seed] = self.data.split(seed)
+        samples = self.splits[seed]
+        known = np.isin(samples.owners.train, members)
+        x, y = samples.x_train[known], 2 * samples.y_train[known] - 1
+        weights = np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T @ y)
+        cosine = weights.mean() * np.sqrt(len(weights) / (weights @ weights) / (1 + self.noise**2))
+        self.truth[seed, tuple(members)] = 1 - np.arccos(cosine) / np.pi
+        chance, whose = norm.cdf(samples.x_test @ weights), samples.owners.test
+        own = np.bincount(whose, (chance > 0.5) == samples.y_test) / np.bincount(whose)
+        skill = np.full(self.owners, np.nan)
+        for owner in members if len(members) in (1, self.owners) else ():
+            mine = chance[whose == owner]
+            outputs = np.stack([1 - mine, mine], axis=1)
+            skill[owner] = 2 * AUC().score(outputs, samples.y_test[whose == owner]) - 1
+        return Scored(own, own, skill)
+
+    def games(self, **more):
+        """The game that is measured, and the true one of the same models."""
+        measured = game_of(self, self.owners, **more)
+
+        def true_score(seed, members):
+            self(seed, members)
+            own = np.full(self.owners, self.truth[seed, tuple(members)])
+            return Scored(own, own, own)
+
+        return measured, game_of(true_score, self.owners, **more)
