@@ -1,5 +1,7 @@
 """Owners with known labels, and quick stand-ins for training their coalitions."""
 
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 from fedmarket.federated.data.samples import OneSet
@@ -9,6 +11,7 @@ from fedmarket.sim.consortia.game import Game
 from fedmarket.sim.consortia.question import Effort
 from fedmarket.sim.consortia.training import Scored
 from fedmarket.sim.consortia.uncertainty import Uncertainty
+from scipy.optimize import linprog
 from scipy.stats import norm
 
 QUICK = {"training.communication_rounds": 12, "training.learning_rate": 0.3}
@@ -24,6 +27,36 @@ def table(sizes, seed=0, columns=6, signs=None, cut=0.0, noise=0.5):
     z = np.where(sign, sign * x.sum(axis=1) / np.sqrt(columns), random.normal(size=len(x)))
     z += noise * random.normal(size=len(x))
     return pd.DataFrame(x).add_prefix("x").assign(owner=owner, y=z if cut is None else z > cut)
+
+
+def partitions(players):
+    """All of them, each as a list of tuples."""
+    if not players:
+        yield []
+    for rest in partitions(players[1:]) if players else ():
+        yield [players[:1], *rest]
+        for at, part in enumerate(rest):
+            yield [players[:1] + part, *rest[:at], *rest[at + 1 :]]
+
+
+def enumerated_shapley(worth, players):
+    """`worth` takes a frozen set."""
+    orders = list(permutations(players))
+    gains = dict.fromkeys(players, 0.0)
+    for order in orders:
+        for at, player in enumerate(order):
+            gains[player] += worth(frozenset(order[: at + 1])) - worth(frozenset(order[:at]))
+    return np.array(list(gains.values())) / len(orders)
+
+
+def least_core_program(groups, worths):
+    """The least shortfall, and how far its shares can go in a direction. The last group is all."""
+    players = groups.shape[1]
+    rows = {"A_ub": -np.hstack([groups, np.ones((len(groups), 1))]), "b_ub": -worths}
+    rows |= {"A_eq": [[1] * players + [0]], "b_eq": worths[-1:]}
+    least = linprog([0] * players + [1], **rows).fun
+    bounds = [(0, None)] * players + [(0, least + 1e-9)]
+    return least, lambda toward: -linprog([*-toward, 0], bounds=bounds, **rows).fun
 
 
 class Source:

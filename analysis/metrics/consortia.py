@@ -47,8 +47,10 @@ def figure(found: Consortium, row: Mapping[Any, Any], column: str, interval: boo
 
     if not interval:
         return shown(mean)
-    margin = max(row[f"{column}_high"] - mean, mean - row[f"{column}_low"])
-    return f"{shown(mean)} ± {shown(margin)}"
+    low, high = row[f"{column}_low"], row[f"{column}_high"]
+    if not math.isclose(high - mean, mean - low, abs_tol=_noise(found, column)):  # it was cut
+        return f"{shown(mean)} ({shown(low)} to {shown(high)})"
+    return f"{shown(mean)} ± {shown(high - mean)}"
 
 
 def metric_in_words(found: Consortium) -> str:
@@ -198,24 +200,23 @@ def _who_joins(found: Consortium) -> tuple[str, str]:
 
 
 def _who_pays(found: Consortium) -> tuple[str, str]:
-    owners = found.owners
-    if owners["left_out"].all():
-        return "nobody", "No federation forms."
-    members = found.owners[~owners["left_out"]]
-    total = figure(found, {"payment": members["payment"].clip(lower=0).sum()}, "payment", False)
-    sure = sureness(found, members, "payment")
-    words = f"Payments of {total} in all leave no member worse off than alone, on these figures."
-    if not sure.any():
-        return "cannot tell", f"{words} But none of them can be told from 0."
-    for sign, verbs in (-1, ("pays", "pay")), (1, ("is paid", "are paid")):
-        if len(names := members["name"][sign * sure > 0]):
-            adverb = "" if (sign * sure[sign * sure > 0] == CLEAR).all() else ", probably"
-            words += f" {_names(names)} {verbs[len(names) > 1]}{adverb}."
-    words += " The other payments cannot be told from 0." * (not sure.all())
-    payers, paid = int((sure < 0).sum()), int((sure > 0).sum())
-    counts = [f"{payers} {'pay' if payers > 1 else 'pays'}"] * bool(payers)
-    counts += [f"{paid} {'are' if paid > 1 else 'is'} paid"] * bool(paid)
-    return ", ".join(counts) + ("" if CLEAR in np.abs(sure) else ", probably"), words
+    members = found.owners[~found.owners["left_out"]]
+    payment, least = members["payment"], _noise(found, "payment")
+    payers, paid = members["name"][payment < -least], members["name"][payment > least]
+    if payers.empty or paid.empty:
+        return "nobody", "No federation forms." if members.empty else "No payment is needed."
+    total = figure(found, {"payment": payment.clip(lower=0).sum()}, "payment", interval=False)
+    pay = "pay" if len(payers) > 1 else "pays"
+    sentences = [
+        f"On these figures, {_names(payers)} {pay} {total} in all to {_names(paid)}, and no member "
+        "is worse off than alone."
+    ]
+    if not (sure := sureness(found, members, "payment")).any():
+        return "cannot tell", f"{sentences[0]} But no payment can be told from 0."
+    if not sure.all():
+        sentences.append(f"Only for {_names(members['name'][sure != 0])} can that be told from 0.")
+    short = f"{len(payers)} {pay} {len(paid)} {'others' if len(paid) > 1 else 'other'}"
+    return short + ("" if (np.abs(sure) == CLEAR).all() else ", probably"), " ".join(sentences)
 
 
 def _who_leaves(found: Consortium) -> tuple[str, str]:
@@ -236,4 +237,4 @@ def _who_leaves(found: Consortium) -> tuple[str, str]:
     words = f"With these payments, none would gain by leaving. Nearest is {who}, with {gain}."
     if (sure < 0).all():
         return "none found" if tried else "no", words + tried
-    return "none found", f"{words} The data cannot rule it out.{tried}"
+    return "none found", f"{words} The data cannot rule out a gain.{tried}"

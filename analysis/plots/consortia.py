@@ -1,5 +1,7 @@
 """Plots of a consortium's owners."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -38,7 +40,7 @@ def plot_owners(consortium: Consortium, measure: str = "gain", ax: Axes | None =
     owners, axes = consortium.owners, axes_for(ax)
     places = np.arange(len(owners), dtype=np.float64)
 
-    def draw(column: str, rows: np.ndarray, shift: float, **style: object) -> None:
+    def draw(column: str, rows: np.ndarray, shift: float, **style: Any) -> None:
         mean, low, high = (owners[column + end].to_numpy()[rows] for end in ("", "_low", "_high"))
         margins = np.abs([mean - low, high - mean])
         axes.errorbar(mean, places[rows] + shift, xerr=margins, markersize=5, capsize=2, **style)
@@ -48,8 +50,11 @@ def plot_owners(consortium: Consortium, measure: str = "gain", ax: Axes | None =
         draw("together", places >= 0, _APART, fmt="o", color=COLOURS[0], label="with everyone")
     else:
         signs = np.sign(sureness(consortium, owners, measure))
-        for sign in np.unique(signs).tolist():
-            draw(measure, signs == sign, 0, fmt="o", color=_BY_SIGN[sign])
+        is_shown = ~(owners["left_out"].to_numpy() & (measure == "payment"))
+        for sign in np.unique(signs[is_shown]).tolist():
+            draw(measure, (signs == sign) & is_shown, 0, fmt="o", color=_BY_SIGN[sign])
+        for place in places[~is_shown]:
+            axes.text(0, place, " stays alone", va="center", fontsize="small", color="0.35")
         axes.axvline(0, color="0.35", linewidth=0.8)
     axes.set_yticks(places, [literal(name) for name in owners["name"]])
     axes.set_ylim(len(owners) - 0.5, -0.5)

@@ -15,6 +15,7 @@ from .markup import plain_table
 _MOST_PRINTED = 12
 _MOST_GROUPS = 5
 _WIDTH = 100
+_UNBROKEN = "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}"
 _GREY = "Bars are 95% intervals. Grey ones cannot be told from 0."
 _MEANINGS = {
     "accuracy": "the share of right answers",
@@ -37,10 +38,13 @@ def consortium_findings(found: Consortium) -> Iterator[str]:
     yield plain_table(_grid(found, owners, columns, {}, with_federation=True))
     if is_long:
         yield f"These have the highest and the lowest values. The page has all {len(found.owners)}."
-    yield "± is a 95% interval. An owner pays a payment below 0, and receives one above."
+    yield "A value is a fair share of everyone's gains. A payment below 0 is paid in. ± is at 95%."
     for question, answer, why in words.answers(found):
         yield f"\n{question} {answer[0].upper()}{answer[1:]}."
-        yield fill(why, _WIDTH, initial_indent="  ", subsequent_indent="  ")
+        whole = why.replace(" ± ", _UNBROKEN)
+        yield fill(whole, _WIDTH, initial_indent="  ", subsequent_indent="  ").replace(
+            _UNBROKEN, " ± "
+        )
 
 
 def render_consortium(found: Consortium) -> str:
@@ -95,7 +99,7 @@ def _picture(found: Consortium, measure: str, caption: str) -> Picture:
 
 
 def _gains(found: Consortium) -> Block:
-    columns = dict.fromkeys(("alone", "together", "gain"), True)
+    columns = {"alone": True, "together": True, "gain": True}
     return Block(
         "Who gains",
         tables=[_grid(found, found.owners, columns, {"together": "with everyone"})],

@@ -173,7 +173,7 @@ class Game:
 
     def _worths(self, at: int, coalitions: Sequence[int], masks: Booleans) -> Floats:
         """On the seed in this place."""
-        own, common = np.zeros((2, *masks.shape))
+        own, common = np.zeros(masks.shape), np.zeros(masks.shape)
         for row in np.flatnonzero(masks.any(axis=1)).tolist():
             scored = self._source.used[self._seeds[at], coalitions[row]]
             own[row], common[row] = scored.own, scored.common

@@ -38,7 +38,7 @@ def owners_table(question: Question, game: Game, choice: Choice, paid: Settlemen
         | score(game.alone).at_least(least).columns("alone", 0, 1)
         | score(together).at_least(least).columns("together", 0, 1)
         | estimate(together - game.alone).at_least(least).columns("gain")
-        | estimate(game.effects(game.everyone)).columns("effect")
+        | estimate(game.effects(game.everyone)).at_least(half.min()).columns("effect")
         | estimate(values, of_sampling).at_least(half).columns("value")
         | {"value_error": np.sqrt(of_sampling / len(values))}
         | _extremes(values, game)

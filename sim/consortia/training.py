@@ -14,6 +14,7 @@ from ...federated.assignment import Assignment
 from ...federated.data.splits import by_name, content_keys, within_owners
 from ...federated.device_states import PERSONAL
 from ...federated.engines.threads import one_thread_each
+from ...federated.errors import some_of
 from ...federated.federation import Federation
 from ...federated.metrics import AUC, Answers
 from ...federated.splitmix import scrambled
@@ -151,9 +152,10 @@ class CoalitionTrainer:
         for weights, users in zip(models, np.split(members, len(models)), strict=True):
             answers = federation.learner.answers(weights)
             if not (answers.are_sound and weights.values.isfinite().all()):
+                names = some_of([self._names[it] for it in sorted(members.tolist())])
                 raise ValueError(
-                    f"training diverged for {', '.join(self._names[it] for it in members)}; set "
-                    f"training.learning_rate below {self.trainer.settings.learning_rate:g}"
+                    f"training diverged for {names}; set training.learning_rate below "
+                    f"{self.trainer.settings.learning_rate:g}"
                 )
             marks = test.marks(answers)
             scored.common[users] = test.on_rows(marks, self.tested[-1])

@@ -27,16 +27,36 @@ def federations(learner, engine=None):
     return [Federation(learner, *plan, seed, engine) for seed, plan in enumerate(PLANS)]
 
 
+@pytest.mark.parametrize("hidden", [(12, 7), ()])
 @pytest.mark.parametrize("optimizer", [SGD(), Momentum(0.8), Adam()], ids=repr)
 @pytest.mark.parametrize("algorithm", [FedAvg(), FedProx(0.3), FedNova()], ids=repr)
-def test_a_bundle_equals_the_reference(optimizer, algorithm):
-    learner = learner_for(MLP((12, 7)), optimizer=optimizer, algorithm=algorithm)
+def test_a_bundle_equals_the_reference(hidden, optimizer, algorithm):
+    learner = learner_for(MLP(hidden), optimizer=optimizer, algorithm=algorithm)
     finish_small(bundled := federations(learner))
     for ours, plain in zip(bundled, federations(learner, Reference), strict=True):
         assert_close(ours.weights, plain.finish(), learner)
         assert (ours.round, ours.model.rounds) == (plain.round, plain.model.rounds)
         for name in "last_step", "first_step_size":
             torch.testing.assert_close(getattr(ours.model, name), getattr(plain.model, name))
+
+
+def test_federations_on_one_seed_may_each_have_their_own_copy_of_the_data():
+    learner = learner_for(MLP(()))
+    x, y = learner.data.x_train, learner.data.y_train
+    copies = [
+        replace(learner.data, x_train=x * k, y_train=y.roll(k), is_partial=True) for k in range(5)
+    ]
+    bundled, plain = (
+        [
+            Federation(learner.on(it), *plan, 0, engine)
+            for it, plan in zip(copies, PLANS, strict=True)
+        ]
+        for engine in (None, Reference)
+    )
+    finish_small(bundled)
+    assert len({each.learner.identity for each in bundled}) == 1
+    for ours, alone in zip(bundled, plain, strict=True):
+        assert_close(ours.weights, alone.finish(), learner)
 
 
 def test_each_goes_on_from_a_model_of_its_own():

@@ -6,10 +6,19 @@ import numpy as np
 import pytest
 import torch
 import users_models as users
+from consortia import COLUMNS, table
 from fedmarket.federated.engines import best_engine
 from fedmarket.federated.engines.threads import one_thread_each
 from fedmarket.federated.hardware import CPU, SHARERS, Budget, name_of
-from fedmarket.sim import Market, ScenarioError, audit, delivered_model, load_scenario, run
+from fedmarket.sim import (
+    Market,
+    ScenarioError,
+    audit,
+    consortium,
+    delivered_model,
+    load_scenario,
+    run,
+)
 from fedmarket.sim.reproduce.realfm_training import Experiment
 from markets import EVERYTHING, SQRT, delta_forgers, stop_after, trained
 from pretend_card import pretend_card
@@ -232,3 +241,15 @@ def test_each_algorithm_and_personal_model_gives_the_cpus_market(card, training,
     _, there, here = on_both(small(changes={"valuation": valuation}, **training), card)
     for column in "received_accuracy", "value":
         assert there.agents[column].tolist() == pytest.approx(here.agents[column], abs=0.01)
+
+
+def test_a_consortium_scores_its_coalitions_as_on_the_cpu(card):
+    rows, keys = table({"a": 60, "b": 30}), {"metric": "auc", "seeds": 4} | COLUMNS
+    there, here = (
+        consortium(
+            rows, overrides={"training.hardware": it, "training.communication_rounds": 3}, **keys
+        )
+        for it in ("cuda", "cpu")
+    )
+    assert there.manifest["hardware"] == name_of(card)
+    assert there.scores["score"].to_numpy() == pytest.approx(here.scores["score"], abs=0.03)
