@@ -155,10 +155,25 @@ def test_the_first_tutorial_agrees_with_the_code(script):
 
 
 def test_the_readme_shows_the_real_audit(cli):
-    (_, title, code), (_, _, commands), (_, _, shown) = blocks("../README.md")[1:]
+    (_, title, code), (_, _, commands), (_, _, shown) = blocks("../README.md")[3:]
     Path(title).write_text(code)
     printed = [cli(*line.split()[1:]).stdout for line in commands.splitlines()][-1]
     assert [line for line in shown.splitlines() if line not in printed] == []
+
+
+@pytest.mark.slow
+def test_the_readme_shows_the_real_consortium(cli):
+    (_, _, command), (_, _, shown) = blocks("../README.md")[1:3]
+    printed = cli(*command.replace("docs/", f"{DOCS}/").split()[1:]).stdout
+    number = r"−?\d\.\d+"
+
+    def figures(text):
+        return [float(each.replace("−", "-")) for each in re.findall(number, text)]
+
+    lines = {re.sub(number, "", it).replace(" ", ""): it for it in printed.splitlines()}
+    for line in shown.splitlines():
+        same = lines[re.sub(number, "", line).replace(" ", "")]
+        assert figures(line) == pytest.approx(figures(same), abs=0.002)
 
 
 @pytest.mark.slow
@@ -248,6 +263,7 @@ def script(cli, tmp_path, monkeypatch):
     [
         *(f"how-to/{name}.md" for name in ("extending", "analysis", "sweeps", "own-data", "rl")),
         *(f"how-to/{name}.md" for name in ("design", "tournament", "report", "exploits")),
+        "how-to/consortium.md",
         *(
             "reference/algorithms.md",
             "reference/modes.md",
@@ -261,7 +277,8 @@ def script(cli, tmp_path, monkeypatch):
 )
 def test_the_examples_run(page, cli, script, monkeypatch):
     monkeypatch.setattr("fedmarket.sim.sweeps.processes.cores", lambda: 1)  # workers start slowly
-    shutil.copy(DOCS / "study/patients.csv", ".")
+    for table in "patients.csv", "clinics.csv":
+        shutil.copy(DOCS / "study" / table, ".")
     commands = 0
     for language, title, text in blocks(page):
         if title:

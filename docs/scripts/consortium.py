@@ -19,7 +19,7 @@ from fedmarket.sim import consortium
 
 SIZES, COLUMNS = {"a": 400, "b": 200, "c": 120, "d": 80}, 15
 CUTS = {"accuracy": 0.0, "balanced_accuracy": 1.0, "auc": 1.0, "r2": None}
-"""A label says whether a noisy sum is above the cut. At 1, a fifth are. With none, it is the sum."""
+"""A label says whether a noisy sum is above the cut. With none, it is the sum itself."""
 FIGURES = ("alone", "together", "gain", "effect", "value", "payment")
 
 
