@@ -21,7 +21,11 @@ def nearest_in_least_core(
     players, sizes = len(target), groups.sum(axis=1)
     is_part = (sizes > 1) & (sizes < players)
     unit = float(np.abs(np.concatenate([worths[is_part], target, [whole]])).max()) or 1.0
-    parts, claims, floor = 1.0 * groups[is_part], worths[is_part] / unit, min(whole / players, 0)
+    parts, claims, floor = (
+        groups[is_part].astype(float),
+        worths[is_part] / unit,
+        min(whole / players, 0),
+    )
     shortfall = _least_shortfall(parts, claims, whole / unit, floor / unit)
     start = (target + (whole - target.sum()) / players) / unit
     rows = np.vstack([parts, np.eye(players)])

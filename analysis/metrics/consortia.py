@@ -34,7 +34,9 @@ def sureness(found: Consortium, table: pd.DataFrame, column: str, among: int = 0
     return steps * np.where(mean < 0, -1, 1)
 
 
-def figure(found: Consortium, row: Mapping[Any, Any], column: str, interval: bool = True) -> str:
+def figure(
+    found: Consortium, row: Mapping[Any, Any] | pd.Series, column: str, interval: bool = True
+) -> str:
     """Such as "0.120 ± 0.045". All scores have the same decimals, and so have all amounts."""
     owners, mean = found.owners, row[column]
     amounts = owners[["value_low", "value_high", "payment"]].abs().to_numpy().max()
@@ -176,7 +178,8 @@ def _highest(found: Consortium) -> tuple[str, str]:
 def _who_joins(found: Consortium) -> tuple[str, str]:
     owners, splits, count = found.owners, found.splits, len(found.owners)
     advised = splits[splits["advised"]].iloc[0]
-    weighed = splits[~splits["advised"] & ~(owners["looks_random"].any() & (splits["parts"] == 1))]
+    is_ruled_out = (splits["parts"] == 1) & bool(owners["looks_random"].any())
+    weighed = splits[~splits["advised"] & ~is_ruled_out]
     ties = weighed[sureness(found, weighed, "lead") >= 0]
     is_plain = ties["parts"].isin([1, count]).to_numpy()
     is_open = is_plain.any() or (advised["parts"] == count and len(ties) > 0)
