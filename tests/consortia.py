@@ -72,7 +72,14 @@ class Source:
 
 def game_of(score, owners, seeds=4, coalitions=255, worth=1.0, uncertainty=None):
     effort, worth = Effort(seeds, coalitions), worth + np.zeros(owners)
-    return Game(Source(score), worth, range(seeds), effort, uncertainty or Uncertainty(0.25))
+    return Game(
+        Source(score),
+        worth,
+        np.ones(owners, bool),
+        range(seeds),
+        effort,
+        uncertainty or Uncertainty(0.25),
+    )
 
 
 def known_game(gains, owners, **more):
@@ -80,7 +87,7 @@ def known_game(gains, owners, **more):
 
     def score(seed, members):
         own = np.full(owners, 0.5 + (gains(members) if members[1:] else 0))
-        return Scored(own, own, np.full(owners, np.nan))
+        return Scored(own, np.full(owners, np.nan))
 
     return game_of(score, owners, **more)
 
@@ -112,7 +119,7 @@ class LeastSquares:
             mine = chance[whose == owner]
             outputs = np.stack([1 - mine, mine], axis=1)
             skill[owner] = 2 * AUC().score(outputs, samples.y_test[whose == owner]) - 1
-        return Scored(own, own, skill)
+        return Scored(own, skill)
 
     def games(self, **more):
         """The game that is measured, and the true one of the same models."""
@@ -121,6 +128,6 @@ class LeastSquares:
         def true_score(seed, members):
             self(seed, members)
             own = np.full(self.owners, self.truth[seed, tuple(members)])
-            return Scored(own, own, own)
+            return Scored(own, own)
 
         return measured, game_of(true_score, self.owners, **more)

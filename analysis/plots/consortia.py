@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ..metrics.consortia import sureness
+from ..metrics.consortium_words import sureness
 from ..store.consortia import Consortium
 from .lettering import literal
 from .style import COLOURS, axes_for, finish

@@ -6,7 +6,8 @@ from textwrap import fill
 
 import pandas as pd
 
-from ..metrics import consortia as words
+from ..metrics import consortium_words as words
+from ..metrics.consortia import answers, method_in_words, metric_in_words
 from ..plots.consortia import plot_owners
 from ..store.consortia import Consortium
 from .html import Block, Grid, Picture, picture, render
@@ -17,6 +18,7 @@ _MOST_GROUPS = 5
 _WIDTH = 100
 _UNBROKEN = "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}"
 _GREY = "Bars are 95% intervals. Grey ones cannot be told from 0."
+_UNCOUNTED = "* Its own gain counts as 0: it has no score, or its labels look random."
 _MEANINGS = {
     "accuracy": "the share of right answers",
     "balanced accuracy": "the share of right answers, with every class counting alike",
@@ -30,17 +32,19 @@ _MEANINGS = {
 def consortium_findings(found: Consortium) -> Iterator[str]:
     """The lines that the command prints."""
     owners = found.owners
-    yield fill(f"{words.metric_in_words(found)} {words.method_in_words(found)}", _WIDTH) + "\n"
+    yield fill(f"{metric_in_words(found)} {method_in_words(found)}", _WIDTH) + "\n"
     if is_long := len(owners) > _MOST_PRINTED:
         ranked = owners.sort_values("value", ascending=False, kind="stable")
         owners = pd.concat([ranked.head(_MOST_PRINTED // 2), ranked.tail(_MOST_PRINTED // 2)])
     columns = {"alone": False, "together": False, "gain": True, "value": True, "payment": True}
     yield plain_table(_grid(found, owners, columns, {}, with_federation=True))
+    if not owners["counts"].all():
+        yield _UNCOUNTED
     if is_long:
         yield f"These have the highest and the lowest values. The page has all {len(found.owners)}."
     yield "A value is a fair share of everyone's gains. A payment below 0 is paid in. ± is at 95%."
-    for question, answer, why in words.answers(found):
-        yield f"\n{question} {answer[0].upper()}{answer[1:]}."
+    for question, answer, why in answers(found):
+        yield f"\n{question} {answer}"
         whole = why.replace(" ± ", _UNBROKEN)
         yield fill(whole, _WIDTH, initial_indent="  ", subsequent_indent="  ").replace(
             _UNBROKEN, " ± "
@@ -59,9 +63,9 @@ def render_consortium(found: Consortium) -> str:
         meaning=_MEANINGS.get(metric, "your own metric"),
         unit=_unit(found),
         warnings=found.warnings,
-        answers=words.answers(found),
+        answers=answers(found),
         blocks=[_gains(found), _values(found), _federations(found), _payments(found)],
-        method=[words.metric_in_words(found), words.method_in_words(found)],
+        method=[metric_in_words(found), method_in_words(found)],
         manifest=manifest,
     )
 
@@ -85,7 +89,7 @@ def _grid(
 ) -> Grid:
     """`columns` says of each whether to show its interval."""
     rows = [
-        [row["name"], f"{row['rows']:,}"]
+        [row["name"] + ("" if row["counts"] else " *"), f"{row['rows']:,}"]
         + [words.figure(found, row, column, interval) for column, interval in columns.items()]
         + ["none" if row["left_out"] else str(row["federation"])] * with_federation
         for row in owners.to_dict("records")
@@ -103,7 +107,8 @@ def _gains(found: Consortium) -> Block:
     return Block(
         "Who gains",
         tables=[_grid(found, found.owners, columns, {"together": "with everyone"})],
-        note="Both models are tested on the same rows, so a gain is often surer than either score.",
+        note="Both models are tested on the same rows, so a gain is often surer than either score."
+        + ("" if found.owners["counts"].all() else f" {_UNCOUNTED}"),
         figures=[
             _picture(found, "scores", "Each owner's score, alone and with everyone."),
             _picture(found, "gain", f"The difference. {_GREY}"),
@@ -115,17 +120,18 @@ def _values(found: Consortium) -> Block:
     columns = {"effect": True, "value": True}
     columns |= {"value_error": False} if found.manifest["orders"] else {}
     titles = {"effect": "effect on the others", "value_error": "standard error of sampling"}
+    main = words.members_in_words(found, found.manifest["main"])
     return Block(
         "Who helps, and who harms",
         tables=[_grid(found, found.owners, columns, titles)],
         note=(
-            "An owner's effect is what all the others would lose if it alone stayed out. It is "
-            "near 0 where others hold similar data. Its value (Shapley's) is what it adds to the "
-            "gains of a group, its own included, as a mean over all orders in which the owners "
-            "could join. The values add up to everyone's gains."
+            f"An owner's effect is what the other members of a federation of {main} gain by having "
+            "it among them. It is near 0 where others hold similar data. Its value (Shapley's) is "
+            "what it adds to the gains of a group, its own included, as a mean over all orders in "
+            "which the owners could join. The values add up to everyone's gains."
         ),
         figures=[
-            _picture(found, "effect", f"Below 0, an owner harms the others. {_GREY}"),
+            _picture(found, "effect", f"Below 0, an owner harms that federation. {_GREY}"),
             _picture(found, "value", f"Below 0, an owner costs more than it brings. {_GREY}"),
         ],
     )

@@ -48,7 +48,8 @@ def consortium(
     scheduler: Scheduler = None,
     out: Out = None,
     set_: Annotated[
-        list[str] | None, repeated("KEY=VALUE", "seed, or a key such as training.epochs.", "--set")
+        list[str] | None,
+        repeated("KEY=VALUE", "seed, or a key such as training.learning_rate.", "--set"),
     ] = None,
     resume: Resume = False,
 ) -> None:

@@ -50,16 +50,16 @@ def metric_for(counts: Integers, labels: Sequence[Any], names: Sequence[str]) ->
     """A metric for owners with so many rows of each class, and the reason for it."""
     shares, own = counts.sum(axis=0) / counts.sum(), counts / counts.sum(axis=1, keepdims=True)
     owner, label = np.unravel_index(own.argmax(), own.shape)
+    has_two = (counts >= _ROWS_OF_A_CLASS).sum(axis=1) > 1
     if shares.min() < _RARE / len(labels):
+        takes_auc = has_two.mean() > 0.5
         why = f"the class {labels[shares.argmin()]!r} is rare, with {shares.min():.1%} of the rows"
     elif own.max() >= _LOPSIDED:
+        takes_auc = has_two.all()
         why = f"the class {labels[label]!r} has {own.max():.0%} of the rows of {names[owner]}"
     else:
         return "accuracy", "no class is rare"
-    has_two = (counts >= _ROWS_OF_A_CLASS).sum(axis=1) > 1
-    if has_two.mean() > 0.5 and len(labels) <= _MOST_CLASSES_FOR_AUC:
-        return "auc", why
-    return "balanced_accuracy", why
+    return "auc" if takes_auc and len(labels) <= _MOST_CLASSES_FOR_AUC else "balanced_accuracy", why
 
 
 def worth_of_each(worth: Worth, names: Sequence[str], rows: Integers) -> Floats:
@@ -91,6 +91,6 @@ def _amount(value: Any) -> float:
         number = math.nan
     if not 0 <= number <= _MOST_WORTH:
         raise ValueError(
-            f"must be 'rows', or plain numbers from 0 to {_MOST_WORTH:g}, and not {value!r}"
+            f"{value!r} is no plain number from 0 to {_MOST_WORTH:g}; only by itself may it be rows"
         )
     return number

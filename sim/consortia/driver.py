@@ -2,14 +2,13 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ...agents.progress import tell
 from ...analysis.report.consortium import render_consortium
@@ -19,16 +18,18 @@ from ...analysis.store.folder import Folder
 from ...federated.errors import some_of
 from ...federated.metrics import title_of
 from ..errors import ScenarioError, warn
-from ..scenario.tables.sample_table import TABLE_SUFFIXES
+from ..scenario.tables.sample_table import TABLE_SUFFIXES, are_paths
 from ..scenario.tables.samples import is_frame
 from ..sweeps.players import player
-from . import tables
+from .arrivals import orders_among
+from .coalitions import as_code
 from .defaults import Worth
 from .game import Game
 from .payments import settle
 from .question import Effort, Question
 from .saving import Record
 from .splitting import choose
+from .tables import Tables
 from .uncertainty import Uncertainty
 from .workshop import Progress, Workshop
 
@@ -123,33 +124,28 @@ def consortium(
 
 
 def _answer(question: Question, workshop: Workshop, record: Record) -> None:
-    uncertainty = Uncertainty.of(question.first.trainer.samples)
-    game = Game(workshop, question.worth, question.seeds, question.effort, uncertainty)
+    uncertainty, effort = Uncertainty.of(question.first.trainer.samples), question.effort
+    game = Game(workshop, question.worth, question.has_rows, question.seeds, effort, uncertainty)
+    metric = title_of(question.first.trainer.settings.metric)
+    if not game.has_score.any():
+        raise ScenarioError(f"no owner's own rows have any {metric}; choose another metric")
+    if lacking := np.array(question.names)[~game.has_score].tolist():
+        record.warnings.append(
+            f"the rows of {some_of(lacking)} are too few or too alike to measure {metric} on. So "
+            "whether such an owner gains is unknown, and only what it does for the others counts"
+        )
+    if game.skills.shows_none:
+        record.warnings.append(
+            "the model is not shown to predict any owner's labels better than chance, so the "
+            "figures may be luck alone; check the label, or try another model"
+        )
     choice = choose(game)
     tell("working out the payments")
-    paid = settle(game, choice.split)
-    found: dict[str, pd.DataFrame] = {
-        "owners": tables.owners_table(question, game, choice, paid),
-        "coalitions": tables.coalitions_table(question, game, choice, paid),
-        "splits": tables.splits_table(question, game, choice),
-        "scores": tables.scores_table(question, game, workshop),
-    }
-    record.warnings += _cautions(question, game)
-    record.finish(found, game.orders(game.owners))
-
-
-def _cautions(question: Question, game: Game) -> Iterator[str]:
-    if lacking := np.array(question.names)[~game.has_own_score].tolist():
-        yield (
-            f"the held-out rows of {some_of(lacking)} are missing, too few or too alike to have "
-            f"their own {title_of(question.first.trainer.settings.metric)}, so everyone's stand in"
-        )
-    skills = [game.uncertainty.estimate(each) for each in game.skills()]
-    if np.isfinite(skills[1].mean).any() and not any((it.mean > it.margin).any() for it in skills):
-        yield (
-            "no model is shown to predict any owner's labels better than chance, so the figures "
-            "may be luck alone; check the label, or try another model"
-        )
+    tables = Tables(question, game, choice, settle(game, choice.split))
+    found = {"owners": tables.owners(), "coalitions": tables.coalitions()}
+    found |= {"splits": tables.splits(), "scores": tables.scores(workshop)}
+    main = as_code(choice.main, game.owners)
+    record.finish(found, orders=orders_among(game.owners, effort), main=main)
 
 
 def _listed(names: str | Iterable[str]) -> list[str]:
@@ -159,8 +155,15 @@ def _listed(names: str | Iterable[str]) -> list[str]:
 def _dataset(file: Any, columns: dict[str, Any]) -> Any:
     """The value of `training.dataset`."""
     given = {key: value for key, value in columns.items() if value not in (None, [])}
-    is_table = isinstance(file, str | Path) and Path(file).suffix.lower() in TABLE_SUFFIXES
-    if "label" not in given and (given or is_table or is_frame(file)):
+    suffix = Path(file).suffix.lower() if isinstance(file, str | Path) else None
+    is_table = suffix in TABLE_SUFFIXES or is_frame(file)
+    if given and (
+        suffix in (".npz", ".json") or (suffix is None and not (is_table or are_paths(file)))
+    ):
+        raise ScenarioError(
+            f"{next(iter(given))}: is for a table; other data brings its own labels and owners"
+        )
+    if "label" not in given and (given or is_table):
         raise ScenarioError("label: is missing; name the table's column that is to be predicted")
     return given | {"file": file} if given else file
 

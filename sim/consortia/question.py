@@ -30,6 +30,7 @@ _FOR_MARKETS = (
     *("partition", "continues", "plateau_rounds", "log_accuracy"),
     *("beliefs", "calibration_federations", "individual_curves"),
 )
+_FEWEST_ROWS = 10
 _FEWEST_SEEDS = 4
 _COST_OF_ALL_ROWS = 0.05
 """In the saved scenario, as a part of the mean worth."""
@@ -75,8 +76,6 @@ class Question:
         self.names = _owners(samples)
         trained_on, tested_on = class_counts(samples, self.names)
         self.rows = (trained_on + tested_on).sum(axis=1)
-        self.held_out = trained_on + tested_on if samples.is_drawn else tested_on
-        """[owners, classes]: the rows that some seed may test on."""
         with blame("worth"):
             self.worth = worth_of_each(worth, self.names, self.rows)
         defaults, self.why_metric = training_for(samples, training.task), ""
@@ -90,6 +89,13 @@ class Question:
         """A market of these owners. The consortium itself reads only its seed and `[training]`."""
         self.first = CoalitionTrainer(checkable(self.scenario, here), self.names)
         """That of the first seed."""
+        self.held_out = trained_on + tested_on if samples.is_drawn else tested_on
+        """[owners, classes]: the rows that some seed may test each on."""
+        if self.first.has_common_test:
+            self.held_out = tested_on + np.bincount(samples.y_test, minlength=len(samples.labels))
+        self.has_rows = self.held_out.sum(axis=1) >= _FEWEST_ROWS
+        if not self.has_rows.any():
+            raise ScenarioError(f"owner: none has the {_FEWEST_ROWS} rows that a score needs")
 
     @property
     def seeds(self) -> range:
@@ -119,7 +125,17 @@ class Question:
     def cautions(self) -> list[str]:
         """What to know of the data and the settings, before any training."""
         idle = [each for each in idle_keys(self.scenario) if each.startswith("training.")]
-        return [*cautions_on(self.first.trainer, self.scenario), *idle, *self._copies()]
+        return [
+            *cautions_on(self.first.trainer, self.scenario),
+            *idle,
+            *self._strays(),
+            *self._copies(),
+        ]
+
+    def _strays(self) -> Iterator[str]:
+        owners = self.first.trainer.samples.owners
+        if owners and not self.first.has_common_test and (count := (owners.test < 0).sum()):
+            yield f"{count:,} test samples are of no owner that trains, and are not used"
 
     def _copies(self) -> Iterator[str]:
         if (twins := self.first.trainer.samples.twins) is None:

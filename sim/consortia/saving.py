@@ -66,11 +66,11 @@ class Record:
         for name in *FILES.values(), "report.html":
             (path / name).unlink(missing_ok=True)
 
-    def finish(self, tables: dict[str, pd.DataFrame], orders: int) -> None:
-        """Save the answer. Each seed sampled so many `orders` of arrival."""
+    def finish(self, tables: dict[str, pd.DataFrame], **entries: Any) -> None:
+        """Save the answer, with more entries for the manifest."""
         for name, table in tables.items():
             write_table(self._folder.path / FILES[name], table)
-        self.save("finished", orders=orders)
+        self.save("finished", **entries)
 
     def save(self, status: str, **more: Any) -> None:
         """Write the manifest."""
@@ -88,6 +88,7 @@ class Record:
                 "model": MODEL.name(trainer.settings.model),
                 "why_metric": question.why_metric,
                 "own_test_set": not trainer.samples.is_drawn,
+                "common_test": question.first.has_common_test,
                 "data": notes_on(trainer),
                 "hardware": name_of(trainer.learner.hardware),
                 "versions": versions("torch"),

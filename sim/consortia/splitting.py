@@ -29,21 +29,35 @@ class Choice:
     split: Split
     rivals: list[Split]
     """The split that is worth the most, then the best with fewer parts, and so on."""
+    eligible: int
+    """The owners that could be in those."""
+    main: int
+    """The largest advised federation. Failing that, the coalition that comes nearest to paying."""
 
 
 def choose(game: Game) -> Choice:
+    """An owner whose labels look random is eligible only if it is shown to help the others."""
+    is_doubted = game.skills.looks_random
+    choice = _searched(game, coalition_of(np.flatnonzero(~is_doubted)))
+    helps = is_doubted & game.uncertainty.estimate(game.effects(choice.main)).is_above_zero
+    if helps.any():
+        return _searched(game, choice.eligible | coalition_of(np.flatnonzero(helps)))
+    return choice
+
+
+def _searched(game: Game, eligible: int) -> Choice:
     """Where not every coalition is trained, those near the advised federations are, in turn."""
-    eligible, explored = coalition_of(np.flatnonzero(~game.looks_random)), set()
-    split, rivals = (eligible,), []
+    split, rivals, explored, groups = (eligible,), [], set(), []
     for _ in range(_MOST_PASSES):
         if not (new := [each for each in split if each not in explored]):
             break
         explored |= set(new)
         game.train(it for each in new for it in game.neighbours(each))
         game.train(it for each in new if not game.covers(each) for it in _guesses(game, each))
-        rivals = _rivals(game, sorted(each for each in game.family if each & eligible == each))
-        split = _simplest(game, rivals)
-    return Choice(split, rivals)
+        groups = sorted(it for it in game.family if it & eligible == it and it.bit_count() > 1)
+        split = _simplest(game, rivals := _rivals(game, groups))
+    nearest = groups[game.worths(groups).mean(axis=0).argmax()] if groups else eligible
+    return Choice(split, rivals, eligible, split[0] if split else nearest)
 
 
 def worth_of(game: Game, split: Split) -> Floats:
@@ -62,7 +76,7 @@ def _simplest(game: Game, rivals: list[Split]) -> Split:
     worths = np.stack([worth_of(game, each) for each in rivals], axis=1)
     for place in range(len(rivals) - 1, 0, -1):
         lead = game.uncertainty.estimate(worths[:, :place] - worths[:, [place]])
-        if not (lead.mean > lead.margin).any():
+        if not lead.is_above_zero.any():
             return rivals[place]
     return rivals[0]
 

@@ -17,6 +17,7 @@ from ...federated.engines.threads import one_thread_each
 from ...federated.errors import some_of
 from ...federated.federation import Federation
 from ...federated.metrics import AUC, Answers
+from ...federated.models import Logistic
 from ...federated.splitmix import scrambled
 from ...federated.weights import Weights
 from ..environments.trainer import Trainer
@@ -34,8 +35,6 @@ class Scored:
 
     own: Floats
     """Each member's score on its own held-out rows. A lone owner's model has one for all."""
-    common: Floats
-    """Each member's score on everyone's held-out rows."""
     skill: Floats
     """Alone, or with all the others: how well each member's model orders its targets. 0 is
     chance, whatever its mix of classes, and 1 is perfect."""
@@ -57,7 +56,10 @@ class CoalitionTrainer:
         if settings.validation_size is None and not samples.validation:
             settings = settings.model_copy(update={"validation_size": 0})
         self.trainer = trainer = Trainer(settings, samples, scenario.seed, True, len(names))
-        self._names = names
+        if isinstance(settings.model, Logistic):  # random weights would only add luck
+            start = trainer.learner.initial
+            trainer.learner.initial = replace(start, values=0 * start.values)
+        self._names, self.has_common_test = names, bool((samples.owners.test < 0).all())
         sizes = np.array([len(trainer.owned[name]) for name in names], dtype=np.float64)
         self._steps = trainer.steps(sizes, np.full(len(names), np.nan))
         self.rounds = trainer.rounds_for(sizes, self._steps)
@@ -74,7 +76,10 @@ class CoalitionTrainer:
     def everyone(self) -> Assignment:
         """All the owners. Their batches follow from their rows alone, so copies train alike."""
         samples, settings = self.trainer.samples, self.trainer.settings
-        keys = scrambled(content_keys(samples.x_train)) + content_keys(samples.predicted[0])
+        x = samples.x_train
+        if samples.columns:  # whose order in the file must play no part
+            x = x[:, np.argsort([name.casefold() for name in samples.columns.names])]
+        keys = scrambled(content_keys(x)) + content_keys(samples.predicted[0])
         owned = (self.trainer.owned[name] for name in self._names)
         rows = [own[np.argsort(keys[own], kind="stable")] for own in owned]
         device = np.unique([keys[own].sum() for own in rows], return_inverse=True)[1]
@@ -84,7 +89,7 @@ class CoalitionTrainer:
 
     @cached_property
     def tested(self) -> list[Integers]:
-        """Each owner's held-out targets, and then everyone's.
+        """Each owner's held-out targets. A test set with no owners serves for all.
 
         Of a test set that the user gave, a seed draws half. The scores then vary over the seeds
         as they would over other test sets.
@@ -101,8 +106,9 @@ class CoalitionTrainer:
             is_tested[order] = within_owners(*strata, half, random)
         row_of = self.trainer.learner.recipe.task.scored_rows(samples.predicted[1])
         whose, is_tested = owners.test[row_of], is_tested[row_of]
-        own = (is_tested & (whose == owners.names.index(name)) for name in self._names)
-        return [*map(np.flatnonzero, own), np.flatnonzero(is_tested)]
+        if self.has_common_test:
+            return [np.flatnonzero(is_tested)] * len(self._names)
+        return [np.flatnonzero(is_tested & (whose == owners.names.index(it))) for it in self._names]
 
     def scored(self, coalitions: Sequence[int]) -> Iterator[Scored]:
         """Train these, side by side where they are small."""
@@ -148,7 +154,7 @@ class CoalitionTrainer:
 
     def _scored(self, members: Integers, federation: Federation) -> Scored:
         test, owners, models = self.trainer.test, len(self._names), self._finished(federation)
-        scored = Scored(*np.full((3, owners), np.nan))
+        scored = Scored(*np.full((2, owners), np.nan))
         for weights, users in zip(models, np.split(members, len(models)), strict=True):
             answers = federation.learner.answers(weights)
             if not (answers.are_sound and weights.values.isfinite().all()):
@@ -158,7 +164,6 @@ class CoalitionTrainer:
                     f"{self.trainer.settings.learning_rate:g}"
                 )
             marks = test.marks(answers)
-            scored.common[users] = test.on_rows(marks, self.tested[-1])
             for owner in range(owners) if len(members) == 1 else users:
                 if len(rows := self.tested[owner]):
                     scored.own[owner] = test.on_rows(marks, rows)

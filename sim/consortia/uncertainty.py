@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...agents.base import Floats, Numbers
+from ...agents.base import Booleans, Floats, Numbers
 from ...analysis.metrics.student import t_margin
 from ...federated.data.samples import Samples
 
@@ -18,10 +18,15 @@ _OF_A_FIFTH = 1 / 4
 
 @dataclass(frozen=True)
 class Estimate:
-    """Some means, each with half the width of its 95% interval."""
+    """Some means, each with half the width of its interval."""
 
     mean: Floats
     margin: Floats
+
+    @property
+    def is_above_zero(self) -> Booleans:
+        """Whether the whole interval is."""
+        return self.mean > self.margin
 
     def columns(self, name: str, floor: float = -np.inf, most: float = np.inf) -> dict[str, Floats]:
         """As a table has them. The intervals are cut at what the figure can be."""
@@ -56,9 +61,11 @@ class Uncertainty:
         seeds, variance = _seeds(by_seed), _variance(by_seed)
         return np.sqrt(variance / seeds + self.of_data * np.maximum(variance - of_sampling, 0))
 
-    def estimate(self, by_seed: Floats, of_sampling: Numbers = 0.0) -> Estimate:
+    def estimate(
+        self, by_seed: Floats, of_sampling: Numbers = 0.0, level: float = 0.95
+    ) -> Estimate:
         """The mean over the seeds."""
-        margin = t_margin(self.error(by_seed, of_sampling), _seeds(by_seed))
+        margin = t_margin(self.error(by_seed, of_sampling), _seeds(by_seed), level)
         return Estimate(_mean(by_seed), margin)
 
     def replicas(self, by_seed: Floats, of_sampling: Numbers = 0.0) -> Floats:

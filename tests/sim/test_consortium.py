@@ -12,7 +12,8 @@ import torch
 import users_models as users
 from consortia import COLUMNS, QUICK, enumerated_shapley, least_core_program, table
 from fedmarket.analysis import load_consortium, plot_owners
-from fedmarket.analysis.metrics.consortia import answers
+from fedmarket.analysis.metrics.consortia import answers, metric_in_words
+from fedmarket.analysis.report.consortium import consortium_findings
 from fedmarket.sim import MarketWarning, ScenarioError, consortium, load_scenario, run
 from fedmarket.sim.consortia.question import Effort, Question
 from fedmarket.sim.consortia.training import CoalitionTrainer
@@ -46,9 +47,9 @@ def test_an_owner_with_scrambled_labels_gets_the_least_and_is_left_out():
     assert owners["left_out"].tolist() == owners["looks_random"].tolist() == [0, 0, 0, 1]
     assert (owners["federation"].tolist(), owners.loc["Dogwood", "payment"]) == ([1, 1, 1, 2], 0)
     assert owners.loc["Ash", "payment"] > 0
-    assert short_answers(found)[0] in ("yes", "probably")
-    assert short_answers(found)[4] == "3 of the 4"
-    assert "labels of Dogwood look random" in answers(found)[4][2]
+    assert "not counting that of Dogwood" in answers(found)[0][2]
+    assert "advice is one federation of all but Dogwood" in answers(found)[4][2]
+    assert "not shown to predict those of Dogwood" in answers(found)[4][2]
 
 
 def test_values_and_payments_follow_from_the_scores():
@@ -67,9 +68,10 @@ def test_values_and_payments_follow_from_the_scores():
     assert owners["alone"].tolist() == pytest.approx([score(it, {it}) for it in SIZES])
     assert owners["together"].tolist() == pytest.approx([score(it, SIZES) for it in SIZES])
     assert owners["value"].to_numpy() == pytest.approx(enumerated_shapley(worth, list(SIZES)))
-    everyone = frozenset(SIZES)
-    lost = worth(everyone) - 3 * owners["gain"]["Ash"] - worth(everyone - {"Ash"})
+    main = frozenset(SIZES) - {"Dogwood"}
+    lost = worth(main) - owners["benefit"]["Ash"] - worth(main - {"Ash"})
     assert owners["effect"]["Ash"] == pytest.approx(lost)
+    assert owners["effect"]["Dogwood"] == pytest.approx(worth(frozenset(SIZES)) - worth(main))
 
     members = owners[~owners["left_out"]]
     groups = np.array([[at >> bit & 1 for bit in range(3)] for at in range(8)], dtype=bool)
@@ -101,7 +103,8 @@ def test_owners_with_opposite_labels_form_two_federations():
     assert found.owners["federation"].tolist() == [1, 1, 2, 2]
     assert found.owners.groupby("federation")["payment"].sum().tolist() == pytest.approx([0, 0])
     assert "2 federations (a and b; c and d)" in answers(found)[4][2]
-    assert short_answers(found)[1].endswith("lose")
+    assert "lose" in short_answers(found)[1]
+    assert answers(found)[2][0] == "Who helps or harms a federation of a and b?"
 
 
 def test_where_nothing_can_be_learnt_no_answer_is_given():
@@ -112,19 +115,21 @@ def test_where_nothing_can_be_learnt_no_answer_is_given():
 
 def test_a_score_that_never_varies_is_not_sure_for_that():
     rows = table({"a": 30, "b": 30}, columns=1, noise=0)
-    owners = asked(rows.assign(x0=rows["x0"] + 10 * rows["y"])).owners
+    owners = (found := asked(rows.assign(x0=rows["x0"] + 10 * rows["y"]))).owners
     assert owners[["alone", "gain"]].to_numpy().tolist() == [[1, 0], [1, 0]]
     assert owners["gain_high"].tolist() == pytest.approx([0.1, 0.1])
+    assert found.coalitions["worth_high"].tolist() == pytest.approx([0, 0, 0.1])
+    assert "within ±0.100" in answers(found)[1][2]
 
 
-def test_owners_go_by_name_and_the_order_of_rows_changes_nothing():
+def test_owners_go_by_name_and_the_order_of_rows_and_columns_changes_nothing():
     rows = table({"a": 50, "b": 40, "c": 30})
     renamed = rows.sample(frac=1, random_state=1).replace({"a": "Ward 2", "b": "ward 10", "c": "x"})
     first, second = (asked(each).owners for each in (rows, renamed))
     assert second["name"].tolist() == ["Ward 2", "ward 10", "x"]
     assert first["alone"].tolist() != first["together"].tolist()
     pd.testing.assert_frame_equal(
-        asked(rows.sample(frac=1, random_state=2)).owners, first, check_exact=True
+        asked(rows.sample(frac=1, random_state=2).iloc[:, ::-1]).owners, first, check_exact=True
     )
 
 
@@ -143,6 +148,8 @@ def test_a_coalition_trains_as_a_plain_loop_does_on_its_own_rows_alone(task):
     scaler = StandardScaler().fit(samples.x_train[known := np.concatenate(held)])
     y, shared = samples.predicted[0], copy.deepcopy(coalitions.trainer.learner.network)
     centre, spread = y[known].mean(), y.std()
+    for each in shared.parameters():
+        torch.nn.init.zeros_(each)
 
     def loss(network, own):
         outputs = network(torch.tensor(scaler.transform(samples.x_train[own])).float())
@@ -245,13 +252,31 @@ def test_the_metric_suits_the_classes(sizes, cut, metric, why):
     assert (question.training["training.metric"], why in question.why_metric) == (metric, True)
 
 
-def test_an_owner_with_one_class_has_no_auc_of_its_own():
+def test_an_owner_with_one_class_is_scored_by_a_metric_that_it_has():
     rows = table({"a": 100, "b": 100, "c": 60})
-    with pytest.warns(MarketWarning, match="rows of 'c' are missing, too few or too alike"):
-        found = asked(rows[(rows["owner"] != "c") | rows["y"]])
+    found = asked(rows := rows[(rows["owner"] != "c") | rows["y"]])
     assert "has 100% of the rows of c" in found.manifest["why_metric"]
-    assert found.owners["on_own_rows"].tolist() == [True, True, False]
-    assert found.owners.notna().all(axis=None)
+    assert (found.manifest["metric"], found.owners["alone"][2]) == ("balanced accuracy", 1)
+    with pytest.warns(MarketWarning, match="rows of 'c' are too few or too alike to measure AUC"):
+        assert asked(rows, metric="auc").owners["gain"].isna().tolist() == [False, False, True]
+    with pytest.raises(ScenarioError, match="no owner's own rows have any AUC"):
+        asked(rows.assign(owner=rows["y"]), metric="auc")
+
+
+def test_an_owner_with_a_handful_of_rows_decides_nothing_and_pays_nothing():
+    with pytest.warns(MarketWarning, match="whether such an owner gains is unknown"):
+        found = asked(table({"a": 300, "b": 300, "c": 8}, cut=None), task="regression")
+    tiny = found.owners.iloc[2]
+    assert (tiny["counts"], tiny["benefit"], tiny["payment"] >= 0) == (False, 0, True)
+    assert short_answers(found)[0] == "cannot tell"
+    assert "c *" in (printed := "\n".join(consortium_findings(found))) and "nan" not in printed
+
+
+def test_owners_that_must_stay_apart_are_told_so():
+    found = asked(table({"a": 200, "b": 200}, signs={"b": -1}), seeds=8)
+    said = short_answers(found)
+    assert [said[0], *said[4:]] == ["no", "nobody", "nobody", "no"]
+    assert (found.owners["effect_high"] < 0).all()
 
 
 def arrays(rows):
@@ -272,13 +297,18 @@ def test_a_given_test_set_is_used_and_its_size_shows_in_the_intervals():
 
 def test_a_test_set_with_no_owners_serves_for_all():
     train, test = arrays(table({"a": 100, "b": 20})), arrays(table({"all": 200}, seed=1))["all"]
-    with pytest.warns(MarketWarning, match="everyone's stand in"):
-        owners = asked((train, test)).owners
+    owners = (found := asked((train, test))).owners
+    assert "measured on your test set" in metric_in_words(found)
     assert owners["together"].nunique() == 1 < owners["alone"].nunique()
 
 
+def test_arrays_take_no_columns():
+    with pytest.raises(ScenarioError, match="owner: is for a table"):
+        asked(arrays(table({"a": 20, "b": 20})), **COLUMNS)
+
+
 def test_a_language_model_of_your_own():
-    passages = {"a": users.counting(60), "b": users.counting(10, seed=1)}
+    passages = {"a": users.counting(60), "b": users.counting(20, seed=1)}
     keys = {"training.communication_rounds": 2, "training.learning_rate": 3}
     found = asked(passages, task="next_token", model=users.Bigrams, overrides=keys)
     assert found.manifest["metric"] == "likelihood"
@@ -417,8 +447,8 @@ def test_a_plot_shows_the_tables_figures():
         ({"worth": {"bb": 2, "*": 1}}, "did you mean 'b'"),
         ({"worth": {"a": 2, "A": 3, "*": 1}}, "a has two"),
         ({"worth": 0}, "0 for every owner"),
-        ({"worth": float("nan")}, "plain numbers"),
-        ({"worth": "1,000"}, "plain numbers"),
+        ({"worth": float("nan")}, "no plain number"),
+        ({"worth": "1,000"}, "no plain number"),
         ({"seeds": 1}, "seeds: must be a whole number from 4"),
         ({"coalitions": 10**6}, "to 4,095"),
         ({"metric": "r2"}, "not for training.task"),

@@ -12,6 +12,7 @@ from fedmarket.sim.consortia.coalitions import (
     members_of,
 )
 from fedmarket.sim.consortia.payments import settle
+from fedmarket.sim.consortia.skills import Skills
 from fedmarket.sim.consortia.splitting import choose
 from fedmarket.sim.consortia.training import Scored
 from fedmarket.sim.consortia.uncertainty import Uncertainty
@@ -80,7 +81,7 @@ def test_a_sampled_search_finds_two_camps_and_the_owner_that_harms_both():
         friends = (camp[members][:, None] == camp).sum(axis=0)
         own = 0.5 + 0.1 * np.log1p(friends) - 0.03 * (len(members) - friends)
         own -= 0.1 * (12 in members) * (camp < 2)
-        return Scored(own, own, np.full(13, np.nan))
+        return Scored(own, np.full(13, np.nan))
 
     game = game_of(score, 13)
     camps = [coalition_of(np.flatnonzero(camp == each)) for each in (0, 1)]
@@ -93,11 +94,41 @@ def test_an_owner_with_a_score_on_some_seeds_has_the_mean_of_those():
         own = 0.5 + (len(members) - 1) * np.array([0.1, 0.01 * seed, 0.3])
         own[1] = own[1] if seed % 2 else np.nan
         own[2] = own[2] if seed == 0 else np.nan
-        return Scored(own, np.full(3, 0.1 * len(members)), np.full(3, np.nan))
+        return Scored(own, np.full(3, np.nan))
 
     game = game_of(score, 3, seeds=8)
-    assert game.has_own_score.tolist() == [True, True, False]
-    assert game.gains(0b111).mean(axis=0) == pytest.approx([0.2, 0.08, 0.2])
+    assert game.has_score.tolist() == [True, True, False]
+    assert game.gains(0b111).mean(axis=0) == pytest.approx([0.2, 0.08, 0])
+
+
+def test_an_owner_that_only_cancels_anothers_harm_does_not_help():
+    offset = np.array([0, 0, 1.0, -1.0])
+
+    def gains(members):
+        return 0.01 * len(members) - 0.3 * np.abs(offset[members].mean() - offset)
+
+    game = known_game(gains, 4)
+    assert choose(game).main == 0b0011
+    assert game.effects(0b1111).mean(axis=0)[2] > 0
+    assert np.sign(game.effects(0b0011).mean(axis=0)).tolist() == [1, 1, -1, -1]
+
+
+@pytest.mark.parametrize(("help_", "split"), [(0.0, 0b011), (0.1, 0b111)])
+def test_labels_that_look_random_keep_out_only_an_owner_that_does_not_help(help_, split):
+    def score(seed, members):
+        own = 0.5 + (len(members) > 1) * (np.array([0.1, 0.1, 0.3]) + help_ * (2 in members))
+        return Scored(own, np.array([0.8, 0.8, 0]) + 0.01 * (-1) ** seed)
+
+    game = game_of(score, 3)
+    assert game.counts.tolist() == [True, True, False]
+    assert choose(game).split == (split,)
+
+
+def test_hard_cases_are_not_taken_for_random_labels():
+    wobble = np.tile([[-0.2], [0.2]], (10, 1))
+    skills = np.array([0.8, 0.6, 0.6, 0.19, 0.02]) + wobble
+    assert Skills(skills, skills, Uncertainty(0.25)).looks_random.tolist() == [0, 0, 0, 0, 1]
+    assert Skills(0.1 * skills + wobble, wobble, Uncertainty(0.25)).shows_none
 
 
 def test_replicas_vary_as_the_mean_would():
@@ -116,7 +147,7 @@ def test_the_intervals_cover_what_the_models_do_on_endless_rows():
         figures = {
             "gain": lambda it: it.scores(7) - it.alone,
             "value": lambda it: it.shapley(7)[0],
-            "effect": lambda it: it.effects(7),
+            "effect": lambda it: it.effects(0b011),
         }
         for name, of in figures.items():
             hits[name].append(covers(estimate(of(game)), of(true).mean(axis=0)))
@@ -146,4 +177,6 @@ def test_an_owner_with_scrambled_or_swapped_labels_is_mostly_last_and_left_out(s
     found = advice({"b": sign})
     assert sum(choice.split == (0b1101,) for _, choice in found) >= 10
     assert sum(game.shapley(15)[0].mean(axis=0).argmin() == 1 for game, _ in found) >= 10
-    assert not any(game.looks_random[[0, 2, 3] if sign == 0 else ...].any() for game, _ in found)
+    assert not any(
+        game.skills.looks_random[[0, 2, 3] if sign == 0 else ...].any() for game, _ in found
+    )
