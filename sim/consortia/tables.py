@@ -88,10 +88,10 @@ class Tables:
     def splits(self) -> pd.DataFrame:
         """The splits that were weighed, and the plain answers, from the best down."""
         game, choice = self._game, self._choice
-        plain = [
-            (each,) for each in (choice.main, choice.eligible, game.everyone) if each & each - 1
-        ]
-        splits = list(dict.fromkeys([choice.split, *choice.rivals, *plain, ()]))
+        # Where nobody is to join, the coalition that comes nearest to paying is the rival.
+        plain = choice.eligible, game.everyone, *[choice.main] * (not choice.split)
+        whole = [(each,) for each in plain if each.bit_count() > 1]
+        splits = list(dict.fromkeys([choice.split, *choice.rivals, *whole, ()]))
         worths = np.stack([worth_of(game, each) for each in splits], axis=1)
         parts = [_numbers(each, game.owners) for each in splits]
         joined = as_masks([sum(each) for each in splits], game.owners)
