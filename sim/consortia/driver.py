@@ -87,7 +87,7 @@ def consortium(
     >>> bool(owners.loc["large", "payment"] > 0 > owners.loc["small", "payment"])
     True
     """
-    effort = Effort(seeds, coalitions)
+    effort = Effort.checked(seeds, coalitions)
     columns = {"owner": owner, "label": label, "sheet": sheet}
     columns |= {"ignore": _listed(ignore), "categorical": _listed(categorical)}
     settings = _settings({"task": task, "metric": metric, "model": model}, overrides or {})
@@ -103,7 +103,7 @@ def consortium(
             warn(caution)
         workers = workers if workers is not None or scheduler else _usual_workers(question)
         parts = folder.path / "parts"
-        play = player(stack, [question.scenario], seeds, parts, scheduler, workers)
+        play = player(stack, [question.scenario], effort.seeds, parts, scheduler, workers)
         stack.enter_context(folder.locked())
         folder.require_vacant(unless_resumed=resume)
         record = Record(folder, question, cautions)

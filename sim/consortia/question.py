@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...analysis.store.seals import digest, digests_of
-from ...federated.data.samples import Samples
+from ...federated.data.samples import Samples, fingerprint_of
 from ...federated.errors import some_of
 from ..environments.remarks import cautions_on
 from ..errors import ScenarioError, blame
@@ -32,6 +32,8 @@ _FOR_MARKETS = (
 )
 _FEWEST_ROWS = 10
 _FEWEST_SEEDS = 4
+_FEWEST_COALITIONS = 7
+"""Three owners have nothing to sample."""
 _COST_OF_ALL_ROWS = 0.05
 """In the saved scenario, as a part of the mean worth."""
 
@@ -44,18 +46,13 @@ class Effort:
     coalitions: int
     """For each seed. A game with no more than these is played in full, and a larger one sampled."""
 
-    def __post_init__(self) -> None:
-        ranges = {
-            "seeds": (_FEWEST_SEEDS, MOST_CONSORTIUM_SEEDS),
-            "coalitions": (7, MOST_COALITIONS),
-        }
-        for key, (least, most) in ranges.items():
-            if not (
-                isinstance(value := getattr(self, key), Integral) and least <= int(value) <= most
-            ):
-                raise ScenarioError(
-                    f"{key}: must be a whole number from {least} to {most:,}, not {value!r}"
-                )
+    @classmethod
+    def checked(cls, seeds: Any, coalitions: Any) -> "Effort":
+        """From what a user gave."""
+        return cls(
+            _within("seeds", seeds, _FEWEST_SEEDS, MOST_CONSORTIUM_SEEDS),
+            _within("coalitions", coalitions, _FEWEST_COALITIONS, MOST_COALITIONS),
+        )
 
     def covers(self, owners: int) -> bool:
         """Whether every coalition of so many is trained."""
@@ -113,7 +110,8 @@ class Question:
         trainer, keys = self.first.trainer, self.scenario.document()["training"]
         keys = {key: value for key, value in keys.items() if key not in (*_FOR_MARKETS, "dataset")}
         found = {f"training.{key}": value for key, value in keys.items()}
-        found |= {f"the {name}": each[:16] for name, each in trainer.fingerprints.items()}
+        start = {"initial weights": fingerprint_of(trainer.learner.initial.values.cpu().numpy())}
+        found |= {f"the {name}": each[:16] for name, each in (trainer.fingerprints | start).items()}
         found |= {name: each[:16] for name, each in digests_of(self.scenario.inputs()).items()}
         return json.loads(json.dumps(found | {"seed": self.scenario.seed}))
 
@@ -153,6 +151,14 @@ class Question:
         cost = float(f"{_COST_OF_ALL_ROWS * self.worth.mean() / self.rows.mean():.1g}")
         worth = self.worth.tolist() if np.ptp(self.worth) else float(self.worth[0])
         return {"owners": list(self.names), "payoff_scale": worth, "cost": cost, "tests_on": "own"}
+
+
+def _within(key: str, value: Any, least: int, most: int) -> int:
+    if not (isinstance(value, Integral) and least <= int(value) <= most):
+        raise ScenarioError(
+            f"{key}: must be a whole number from {least} to {most:,}, not {value!r}"
+        )
+    return int(value)
 
 
 def _given(dataset: Any, settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -386,7 +386,7 @@ def test_a_resume_takes_more_seeds_and_other_worths_but_no_other_training(file, 
     out = tmp_path / "who"
     asked(file, out, **COLUMNS)
     trained.clear()
-    more = asked(file, out, resume=True, seeds=5, worth="rows", **COLUMNS)
+    more = asked(file, out, resume=True, seeds=np.int64(5), worth="rows", **COLUMNS)
     assert len(trained) == 7
     assert more.owners.equals(asked(file, seeds=5, worth="rows", **COLUMNS).owners)
     assert load_scenario(out).devices["owners"].payoff_scale == (30, 120, 40)
@@ -401,6 +401,14 @@ def test_a_resume_takes_more_seeds_and_other_worths_but_no_other_training(file, 
     with pytest.raises(ValueError, match="the dataset: was"):
         asked(file, out, resume=True, **COLUMNS)
     assert len(load_consortium(out).owners) == 3
+
+
+def test_a_resume_refuses_a_network_with_other_weights(file, tmp_path):
+    network = torch.nn.Linear(6, 2)
+    asked(file, tmp_path / "who", model=network, **COLUMNS)
+    torch.nn.init.ones_(network.weight)
+    with pytest.raises(ValueError, match="the initial weights: was"):
+        asked(file, tmp_path / "who", model=network, resume=True, **COLUMNS)
 
 
 def test_the_command_prints_its_table_and_leads_on_to_a_market(file, cli, tmp_path):
