@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 Listener = Callable[[str], None]
+Progress = Callable[[int, int], None]
+"""Gets how much of some work is done, and of how much."""
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 

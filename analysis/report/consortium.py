@@ -174,9 +174,7 @@ def _payments(found: Consortium) -> Block:
         [words.members_in_words(found, row["code"], True), words.figure(found, row, "temptation")]
         for row in groups.to_dict("records")
     ]
-    tables += [Grid(["the groups that are most tempted", "gain by leaving"], rows, [0])] * bool(
-        rows
-    )
+    tables.append(Grid(["the groups that are most tempted", "gain by leaving"], rows, [0]))
     return Block(
         "Who pays, and who might leave",
         tables=tables,

@@ -12,6 +12,7 @@ import pandas as pd
 from ...agents.base import Integers
 from ...agents.competition.either import AnyGame
 from ...agents.game.settlement import below
+from ...agents.progress import Progress
 from ...analysis.metrics.coverage import device_names, recent_rounds, sample_in_words
 from ...analysis.metrics.measures import buys_updates
 from ...analysis.metrics.servers import drifting_terms
@@ -35,7 +36,7 @@ from .measured_regret import MOST_RETRAINED, REPLICATES, measure_regret, require
 from .retraining import Retraining
 from .scope import untested, what_carries_over
 from .stored_regret import keep_measured, kept_measured
-from .truthfulness import Progress, best_of, suspects
+from .truthfulness import best_of, suspects
 from .uniqueness import other_equilibria
 
 MOST_AUDITED = 100

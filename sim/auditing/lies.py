@@ -11,10 +11,11 @@ from ...agents.competition.competition import Competition
 from ...agents.competition.either import AnyGame
 from ...agents.game.options import STAY_OUT
 from ...agents.game.probes import looks_ahead
+from ...agents.progress import Progress
 from ...analysis.store.runs import Run
 from .last_round import LastRound
 from .scope import lies_cover
-from .truthfulness import Lie, Progress, best_lies, best_of, suspects
+from .truthfulness import Lie, best_lies, best_of, suspects
 
 _ROUNDS_FOR_LIES = 6
 _LEAST_LIARS, _MOST_LIARS, _MOST_LIAR_PAIRS = 10, 100, 2_000_000

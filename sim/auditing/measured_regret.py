@@ -17,11 +17,11 @@ from ...agents.competition.moves import Moves
 from ...agents.competition.standing import Standing
 from ...agents.game.actions import Actions, Choice, mode_names
 from ...agents.game.options import STAY_OUT
+from ...agents.progress import Progress
 from ...analysis.metrics.student import t_margin
 from ...analysis.store.runs import Run
 from .last_round import LastRound
 from .retraining import Retraining
-from .truthfulness import Progress
 
 MOST_RETRAINED = 16
 """The most devices that an audit tries by training."""

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ...agents.progress import tell
+from ...agents.progress import Progress, tell
 from ...analysis.metrics.ranking import Aim, ranking
 from ...analysis.metrics.sweep_findings import usual_aims
 from ...analysis.report.consortium import render_consortium
@@ -20,7 +20,6 @@ from ...analysis.store.runs import Run, load_run
 from ...analysis.store.sweeps import Sweep, load_sweep
 from .audit import audit
 from .kept_answers import kept_answers
-from .truthfulness import Progress
 
 _MOST_AUDITED_CELLS = 12
 Results = Run | Sweep | Design | League | Consortium

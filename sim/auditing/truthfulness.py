@@ -1,7 +1,7 @@
 """The audit's search for a report that pays better than the truth."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from ...agents.game.game import Game
 from ...agents.game.probes import looks_ahead
 from ...agents.game.stack import stack_size
 from ...agents.mechanisms import MECHANISMS
+from ...agents.progress import Progress
 from ...agents.solvers.grid_refinement import Evaluations, halfway_around, refine
 from ...agents.solvers.misreports import FACTORS, first_best
 
@@ -26,9 +27,6 @@ _OTHER_LIARS, _OTHER_LIARS_AHEAD = 12, 2
 _AT_ONCE = 256
 """Progress is told after so many lies at most."""
 _REFINED_LIARS, _REFINEMENTS = 3, 5
-
-Progress = Callable[[int, int], None]
-"""Gets how many lies or choices have been tried, and how many there will be at most."""
 
 
 @dataclass(frozen=True)

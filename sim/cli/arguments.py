@@ -17,7 +17,7 @@ from .options import (
     SubjectTo,
     Workers,
     count,
-    repeated,
+    option,
 )
 
 app = typer.Typer(
@@ -91,14 +91,14 @@ def design(
     scenario: ScenarioArgument,
     over: Annotated[
         list[str] | None,
-        repeated("KEY=LOW:HIGH|V1,V2,...", "A key and its range or values. Repeat for more."),
+        option("KEY=LOW:HIGH|V1,V2,...", "A key and its range or values. Repeat for more."),
     ] = None,
     maximise: Annotated[
         list[str] | None,
-        repeated("COLUMN", "A goal. Two give a Pareto front.", "--maximise", "--maximize"),
+        option("COLUMN", "A goal. Two give a Pareto front.", "--maximise", "--maximize"),
     ] = None,
     minimise: Annotated[
-        list[str] | None, repeated("COLUMN", "A goal.", "--minimise", "--minimize")
+        list[str] | None, option("COLUMN", "A goal.", "--minimise", "--minimize")
     ] = None,
     subject_to: SubjectTo = None,
     trials: Annotated[int, count("Settings to try.")] = 40,
@@ -136,7 +136,7 @@ def tournament(
         ),
     ] = None,
     world: Annotated[
-        list[str] | None, repeated("SCENARIO", "One more world: a file or a preset. Repeatable.")
+        list[str] | None, option("SCENARIO", "One more world: a file or a preset. Repeatable.")
     ] = None,
     only: Annotated[
         bool, typer.Option("--only", help="Leave out the built-in mechanisms that are not named.")

@@ -7,11 +7,7 @@ import typer
 
 from ..errors import ScenarioError
 from .console import guarded, progress_bar, say
-from .options import RESUME, Out, Resume, Scheduler, Workers, count, repeated
-
-
-def _text(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
+from .options import RESUME, Out, Resume, Scheduler, Workers, count, option
 
 
 def consortium(
@@ -21,23 +17,23 @@ def consortium(
             metavar="DATA...", help="A table, a file for each owner, or other data with owners."
         ),
     ],
-    owner: Annotated[str | None, _text("COLUMN", "Says whose each row is.")] = None,
-    label: Annotated[str | None, _text("COLUMN", "What is to be predicted.")] = None,
+    owner: Annotated[str | None, option("COLUMN", "Says whose each row is.")] = None,
+    label: Annotated[str | None, option("COLUMN", "What is to be predicted.")] = None,
     ignore: Annotated[
-        list[str] | None, repeated("COLUMN", "One to leave out. Repeat for more.")
+        list[str] | None, option("COLUMN", "One to leave out. Repeat for more.")
     ] = None,
     categorical: Annotated[
-        list[str] | None, repeated("COLUMN", "One whose numbers are codes. Repeat for more.")
+        list[str] | None, option("COLUMN", "One whose numbers are codes. Repeat for more.")
     ] = None,
-    sheet: Annotated[str | None, _text("NAME", "Which sheet of a workbook.")] = None,
+    sheet: Annotated[str | None, option("NAME", "Which sheet of a workbook.")] = None,
     task: Annotated[
-        str | None, _text("NAME", "classification (the default), regression or next_token.")
+        str | None, option("NAME", "classification (the default), regression or next_token.")
     ] = None,
-    metric: Annotated[str | None, _text("NAME", "Default: one that suits the classes.")] = None,
-    model: Annotated[str | None, _text("NAME", "Default: a linear one for a table.")] = None,
+    metric: Annotated[str | None, option("NAME", "Default: one that suits the classes.")] = None,
+    model: Annotated[str | None, option("NAME", "Default: a linear one for a table.")] = None,
     worth: Annotated[
         list[str] | None,
-        repeated(
+        option(
             "[OWNER=]NUMBER|rows",
             "What a perfect score is worth to an owner, or to all the others. Default: 1.",
         ),
@@ -49,7 +45,7 @@ def consortium(
     out: Out = None,
     set_: Annotated[
         list[str] | None,
-        repeated("KEY=VALUE", "seed, or a key such as training.learning_rate.", "--set"),
+        option("KEY=VALUE", "seed, or a key such as training.learning_rate.", "--set"),
     ] = None,
     resume: Resume = False,
 ) -> None:

@@ -33,11 +33,11 @@ Scheduler = Annotated[
 ]
 
 
-def repeated(metavar: str, text: str, *names: str) -> Any:
-    """An option that may be given several times."""
+def option(metavar: str, text: str, *names: str) -> Any:
+    """One that takes a value. Without `names`, it is called after its parameter."""
     return typer.Option(*names, metavar=metavar, help=text)
 
 
 def count(text: str) -> Any:
     """An option that takes a whole number."""
-    return typer.Option(metavar="N", help=text)
+    return option("N", text)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...agents.progress import tell
+from ...agents.progress import Progress, tell
 from ...analysis.report.consortium import render_consortium
 from ...analysis.store.consortia import Consortium, load_consortium
 from ...analysis.store.files import write_whole
@@ -31,7 +31,7 @@ from .saving import Record
 from .splitting import choose
 from .tables import Tables
 from .uncertainty import Uncertainty
-from .workshop import Progress, Workshop
+from .workshop import Workshop
 
 _PARTS_WORTH_WORKERS = 8
 """Starting workers takes about as long as so many whole parts."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...agents.base import Floats
+from ...agents.base import Booleans, Floats
 from ...agents.coalitions.least_core import nearest_in_least_core
 from .coalitions import as_masks, members_of
 from .game import Game
@@ -36,15 +36,15 @@ def settle(game: Game, split: Split) -> Settlement:
         groups = sorted(each for each in game.family if each & federation == each)
         masks, worths = as_masks(groups, game.owners)[:, members], game.worths(groups)
         own, fair_share[members] = benefit[:, members], values.mean(axis=0)
-        games = zip(
-            [worths.mean(axis=0), *replicas(worths)],
-            [own.mean(axis=0), *replicas(own)],
-            [values.mean(axis=0), *replicas(values, of_sampling)],
-            strict=True,
-        )
-        found = [(nearest_in_least_core(masks, v, it.sum(), aim), it) for v, it, aim in games]
-        payment[members], *others = (shares - it for (shares, _), it in found)
-        again[:, members], shortfall[members] = others, found[0][0][1]
-    return Settlement(
-        benefit, fair_share, game.uncertainty.from_replicas(payment, again), shortfall
-    )
+        means = worths.mean(axis=0), own.mean(axis=0), values.mean(axis=0)
+        payment[members], shortfall[members] = _paid(masks, *means)
+        games = zip(replicas(worths), replicas(own), replicas(values, of_sampling), strict=True)
+        again[:, members] = [_paid(masks, *each)[0] for each in games]
+    estimate = game.uncertainty.from_replicas(payment, again)
+    return Settlement(benefit, fair_share, estimate, shortfall)
+
+
+def _paid(groups: Booleans, worths: Floats, own: Floats, values: Floats) -> tuple[Floats, float]:
+    """What each member receives beside its `own` benefit, and the least core's shortfall."""
+    shares, shortfall = nearest_in_least_core(groups, worths, own.sum(), values)
+    return shares - own, shortfall

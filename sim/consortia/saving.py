@@ -15,6 +15,7 @@ from ...federated.hardware import name_of
 from ...federated.metrics import title_of
 from ..environments.remarks import notes_on
 from ..market.records.manifest import versions
+from ..scenario.comparing import changed_keys
 from ..scenario.documents import python_objects
 from ..scenario.families import MODEL
 from .question import Question
@@ -34,12 +35,8 @@ class Record:
         self._folder, self._question, self.warnings, stored = folder, question, list(warnings), {}
         with suppress(DamageError):  # parts are filed by their digest, so none can be mistaken
             stored = folder.manifest("consortium") if folder.holds_run() else {}
-        before, now = stored.get("training", question.training), question.training
-        if changed := [key for key in before | now if before.get(key) != now.get(key)]:
-            listed = "".join(
-                f"\n  {key}: was {before.get(key, 'not set')}, is now {now.get(key, 'not set')}"
-                for key in changed
-            )
+        if changes := changed_keys(stored.get("training", question.training), question.training):
+            listed = "".join(f"\n  {change}" for change in changes)
             raise FolderError(
                 f"{folder.path} was trained in another way:{listed}\n"
                 "Undo the change to resume, or choose another folder."

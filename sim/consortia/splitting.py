@@ -56,8 +56,10 @@ def _searched(game: Game, eligible: int) -> Choice:
         game.train(it for each in new if not game.covers(each) for it in _guesses(game, each))
         groups = sorted(it for it in game.family if it & eligible == it and it.bit_count() > 1)
         split = _simplest(game, rivals := _rivals(game, groups))
+    if split:
+        return Choice(split, rivals, eligible, split[0])
     nearest = groups[game.worths(groups).mean(axis=0).argmax()] if groups else eligible
-    return Choice(split, rivals, eligible, split[0] if split else nearest)
+    return Choice(split, rivals, eligible, nearest)
 
 
 def worth_of(game: Game, split: Split) -> Floats:

@@ -64,7 +64,7 @@ class CoalitionTrainer:
         self._steps = trainer.steps(sizes, np.full(len(names), np.nan))
         self.rounds = trainer.rounds_for(sizes, self._steps)
 
-    @property
+    @cached_property
     def part_size(self) -> int:
         """How many coalitions to train between two saves, so that a stop loses little."""
         trainer = self.trainer

@@ -1,10 +1,11 @@
 """Getting coalitions trained: from the folder where they are there, and else by the workers."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from ...agents.progress import Progress
 from ...analysis.store.files import DamageError, naming
 from ...analysis.store.seals import digest
 from ..errors import RunsFailed
@@ -13,8 +14,6 @@ from ..sweeps.players import Player
 from .parts import FILE, Part, read_part
 from .question import Question
 from .training import Scored
-
-Progress = Callable[[int, int], None]
 
 
 class Workshop:

@@ -21,7 +21,11 @@ def differences(stored: dict[str, Any], scenario: Scenario) -> list[str]:
     """One line for each key in which the scenario departs from a stored `document()`."""
     document = scenario.document()
     before = dict(_leaves(_brought_up_to_date(migrated(stored), document, scenario)))
-    after = dict(_leaves(document))
+    return changed_keys(before, dict(_leaves(document)))
+
+
+def changed_keys(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+    """One line for each key that has another value now, or is in only one of them."""
     return [
         f"{key}: was {before.get(key, 'not set')}, is now {after.get(key, 'not set')}"
         for key in before | after

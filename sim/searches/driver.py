@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from ...agents.progress import Progress
 from ...analysis.report.design import render_design
 from ...analysis.store.designs import Design, load_design
 from ...analysis.store.files import write_whole
@@ -16,7 +17,7 @@ from ..scenario.loading import ScenarioLike, load_scenario
 from ..sweeps.players import player
 from .goals import Goals
 from .question import Effort, Question
-from .search import Progress, Search, play_out
+from .search import Search, play_out
 from .space import Space, base_of
 
 

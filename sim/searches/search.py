@@ -3,10 +3,11 @@
 It plays nothing itself. So one pool of workers can serve many searches at once.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from ...agents.progress import Progress
 from ...analysis.metrics.constraints import Figures
 from ...analysis.metrics.standings import league_figures
 from ...analysis.store.files import FolderError
@@ -23,8 +24,6 @@ from .question import Question
 from .saving import discard, save_answer, save_progress, save_start, stored_points
 from .space import Point
 from .trials import Ending, Trial
-
-Progress = Callable[[int, int], None]
 
 _PAUSE = 1.0
 """A search's runs are many and short, and one that is cut off counts for nothing."""

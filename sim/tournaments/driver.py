@@ -7,6 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from ...agents.progress import Progress
 from ...analysis.metrics.standings import EXPLOITS
 from ...analysis.store.files import FolderError
 from ...analysis.store.folder import Folder
@@ -16,7 +17,7 @@ from ..limits import MOST_SWEEP_RUNS
 from ..scenario.loading import load_scenario
 from ..searches.goals import Goals
 from ..searches.question import Effort, Question
-from ..searches.search import Progress, Search, play_out
+from ..searches.search import Search, play_out
 from ..searches.space import Space
 from ..sweeps.players import player
 from .entrants import Entrant, named
