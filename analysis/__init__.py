@@ -1,8 +1,10 @@
 """The results: open a folder, and ask questions of it. docs/how-to/analysis.md has the tour."""
 
+from .findings.of_runs import summary
 from .metrics.comparisons import intervals, paired_differences
 from .metrics.devices import (
     by_device,
+    by_principal,
     flags,
     measured_regret,
     mode_mix,
@@ -20,7 +22,6 @@ from .metrics.dynamics import (
     transitions,
 )
 from .metrics.fairness import fairness
-from .metrics.findings import summary
 from .metrics.outcomes import (
     accuracy_and_belief,
     contributions_by_group,
@@ -32,18 +33,19 @@ from .metrics.outcomes import (
 )
 from .metrics.ranking import best
 from .metrics.servers import by_server, membership, who_went_where
-from .metrics.stories import by_stretch
+from .metrics.stretches import by_stretch
 from .plots.conduct import (
     plot_flags,
     plot_late_uploads,
     plot_mode_mix,
+    plot_principals,
     plot_privacy,
     plot_reputations,
     plot_values,
 )
 from .plots.consortia import plot_owners
 from .plots.designs import plot_trials
-from .plots.devices import plot_heat_map, plot_measured_regret, plot_reward
+from .plots.devices import plot_fairness, plot_heat_map, plot_measured_regret, plot_reward
 from .plots.leagues import plot_league
 from .plots.overview import plot_overview
 from .plots.runs import (
@@ -76,6 +78,7 @@ __all__ = [
     "accuracy_and_belief",
     "best",
     "by_device",
+    "by_principal",
     "by_server",
     "by_stretch",
     "contributions_by_group",
@@ -99,6 +102,7 @@ __all__ = [
     "plot_comparison",
     "plot_contributions",
     "plot_differences",
+    "plot_fairness",
     "plot_flags",
     "plot_free_riding",
     "plot_heat_map",
@@ -111,6 +115,7 @@ __all__ = [
     "plot_overview",
     "plot_owners",
     "plot_phase_diagram",
+    "plot_principals",
     "plot_privacy",
     "plot_reputations",
     "plot_reward",

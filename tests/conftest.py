@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -67,6 +68,14 @@ def short_parts(monkeypatch):
 
 
 @pytest.fixture
+def japanese_font():
+    """The families that have Japanese letters."""
+    program = shutil.which("fc-list") or pytest.skip("needs fontconfig")
+    listed = subprocess.check_output([program, ":lang=ja", "family"], text=True)
+    return set(listed.replace(",", "\n").splitlines()) or pytest.skip("needs a Japanese font")
+
+
+@pytest.fixture
 def page():
     """A browser tab. A request that would leave this machine is stopped, and fails the test."""
     program = (
@@ -84,10 +93,9 @@ def page():
             route.abort()
 
     with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
-        tab = driver.chromium.launch(executable_path=program).new_page(
-            viewport={"width": 1366, "height": 900}
-        )
-        tab.set_default_timeout(90_000)
-        tab.route("**/*", gate)
-        yield tab
+        browser = driver.chromium.launch(executable_path=program)
+        window = browser.new_context(viewport={"width": 1366, "height": 900})
+        window.set_default_timeout(90_000)
+        window.route("**/*", gate)
+        yield window.new_page()
     assert not outside

@@ -284,3 +284,17 @@ def assert_audit_is_sound(result):
         assert 0 <= exploit.counted <= found.exploitability
     if by_training:
         assert 0 <= found.measured_regret_low <= found.measured_regret <= found.measured_regret_high
+
+
+def fonts_of(page, element):
+    """The families in which a browser really drew an element's text."""
+    element.evaluate("it => it.setAttribute('id', 'asked')")
+    browser = page.context.new_cdp_session(page)
+    browser.send("DOM.enable")
+    browser.send("CSS.enable")
+    root = browser.send("DOM.getDocument")["root"]["nodeId"]
+    node = browser.send("DOM.querySelector", {"nodeId": root, "selector": "#asked"})
+    element.evaluate("it => it.removeAttribute('id')")
+    fonts = browser.send("CSS.getPlatformFontsForNode", node)["fonts"]
+    assert fonts
+    return {each["familyName"] for each in fonts}

@@ -10,6 +10,7 @@ from .. import search
 from ..base import Booleans, Floats, MarketError, Numbers, Totals
 from ..beliefs.expectation import unless_flagged
 from ..devices.profiles import Profiles
+from ..progress import stop_if_asked
 from .actions import Actions
 from .lazy_totals import LazyTotals
 from .mechanism import Terms, defines_hook, has_elementwise_terms
@@ -125,6 +126,7 @@ class Game(Offer):
         valued: Valued | None = None,
     ) -> tuple[Numbers, Numbers]:
         """The mechanism's rule, with its result checked."""
+        stop_if_asked()
         claimed = self.truth.received(claimed).view()
         claimed.setflags(write=False)
         own = self.shown

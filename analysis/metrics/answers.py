@@ -7,10 +7,10 @@ import pandas as pd
 
 from ..store.designs import Design
 from ..store.folder import has_ended
-from .measures import outcome_among
+from .labels import readable
+from .measures import Measures
 from .words import with_interval
 
-_ALSO_SHOWN = ("server_utility", "device_utility", "free_rider_share")
 _MOST_WINNERS = 12
 
 
@@ -79,10 +79,10 @@ def judged_by(design: Design) -> list[str]:
 
 
 def shown_measures(design: Design) -> list[str]:
-    """A search's goals and constraints, and a few measures that describe any market."""
+    """A search's goals and constraints, and a few measures of its kind of market."""
     trials = design.trials
-    outcome = outcome_among(trials, trained="accuracy" in trials and bool(trials["accuracy"].any()))
-    return list(dict.fromkeys([*judged_by(design), outcome, *_ALSO_SHOWN]))
+    own = Measures.among(trials, trained="accuracy" in trials and bool(trials["accuracy"].any()))
+    return list(dict.fromkeys([*judged_by(design), own.outcome, *own.sides, "free_rider_share"]))
 
 
 def setting_in_words(row: Mapping[Any, Any], keys: Iterable[str]) -> str:
@@ -92,7 +92,9 @@ def setting_in_words(row: Mapping[Any, Any], keys: Iterable[str]) -> str:
 
 def as_set(value: Any) -> str:
     """A key's value, with all its digits."""
-    return "" if pd.isna(value) else f"{value:.12g}" if isinstance(value, float) else str(value)
+    return (
+        "" if pd.isna(value) else f"{value:.12g}" if isinstance(value, float) else readable(value)
+    )
 
 
 def _title(design: Design, trial: Any) -> str:

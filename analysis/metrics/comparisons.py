@@ -9,12 +9,12 @@ import pandas as pd
 from scipy import stats
 
 from ..store.sweeps import Sweep
-from .measures import DATA_ERRORS, headline_measures
+from .measures import DATA_ERRORS, Measures
 from .student import t_margin
 
 Results = Sweep | pd.DataFrame
 """A sweep, or any table with one row per group and seed, such as a filtered summary."""
-_USUAL = headline_measures()
+_USUAL = tuple(Measures().headline)
 _ROUNDING = 1e-9
 
 

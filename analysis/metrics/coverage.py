@@ -47,6 +47,11 @@ def is_large(run: Run) -> bool:
     return bool(rows > _MOST_ROWS)
 
 
+def shows_devices(run: Run) -> bool:
+    """Whether `agents` can be plotted: it is not large, and has some of the last rounds."""
+    return not is_large(run) and len(run.read_agents([], run.window)) > 0
+
+
 def recent_rounds(run: Run) -> list[int]:
     """The window, or in a large market as much of its end as is quick to read."""
     return run.window[-max(_MOST_RECENT_ROWS // int(run.rounds["devices"].max()), 1) :]

@@ -3,7 +3,7 @@
 For a sweep, each function stacks the answers of the runs that have its column.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 
 import numpy as np
@@ -53,7 +53,9 @@ def needs(column: str, feature: str) -> Callable[[Callable[[Run], pd.DataFrame]]
 def by_device(run: Run) -> pd.DataFrame:
     """One row per logged `device`, with its `name`, its `group` and its means over the `window`.
 
-    `strategy`, and where logged `server`, `mode` and `epsilon`, are those of its last round.
+    A mean is over the logged rounds in which the device was there, from its `first_round` to its
+    `last_round` in the window. `strategy`, and where logged `server`, `mode` and `epsilon`, are
+    those of its last round.
 
     Args:
         run: A run, or a sweep, whose runs' answers are stacked.
@@ -69,7 +71,8 @@ def by_device(run: Run) -> pd.DataFrame:
     ]
     rows = run.read_agents([*latest, *means], run.window)
     rows = rows.astype(dict.fromkeys(means, float)).groupby("device")
-    table = rows[latest].last().join(rows[means].mean()).reset_index()
+    stay = rows["round"].agg(first_round="min", last_round="max")
+    table = rows[latest].last().join([rows[means].mean(), stay]).reset_index()
     return _with_names(table, device_names(run, run.window))
 
 
@@ -198,6 +201,31 @@ def flags(run: Run) -> pd.DataFrame:
     rows = watched_uploads(run)
     kinds = rows.assign(kind=np.where(rows["forged"], "forged", "real")).groupby(["round", "kind"])
     return kinds["flagged"].agg(uploads="size", flagged="mean").reset_index()
+
+
+@needs("alias_of", "principals or false names")
+def by_principal(run: Run) -> pd.DataFrame:
+    """By round and `principal`: its logged `devices` and `names`, `payment` and `utility`.
+
+    Args:
+        run: A run, or a sweep, whose runs' answers are stacked.
+
+    >>> changes = {"devices.all.principal": ["firm", "firm", ""]}
+    >>> result = sim.run(sim.load_scenario("three_devices", changes))
+    >>> print(analysis.by_principal(result).tail(1).round(3))
+       round principal  devices  names  payment  utility
+    3      4      firm        2      2      0.0      1.7
+    """
+    return earnings(run, None)
+
+
+def earnings(run: Run, rounds: Iterable[int] | None) -> pd.DataFrame:
+    """`by_principal` for some rounds, or for all."""
+    rows = run.read_agents(["principal", "alias_of", "payment", "utility"], rounds)
+    rows = rows[rows["principal"].fillna("") != ""]
+    rows = rows.assign(devices=rows["alias_of"].isna().astype(int), names=1)
+    sums = rows.groupby(["round", "principal"])[["devices", "names", "payment", "utility"]].sum()
+    return sums.reset_index()
 
 
 @per_run

@@ -1,5 +1,7 @@
 """How the models that devices received compare with those they would have had alone."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -41,18 +43,31 @@ def fairness(run: Run) -> pd.DataFrame:
     >>> bool(table["correlation"].item() > 0.9)
     True
     """
+    return fairness_in(run, None)
+
+
+def fairness_in(run: Run, rounds: Iterable[int] | None) -> pd.DataFrame:
+    """`fairness` for some rounds, or for all."""
+    by_round = models_of_members(run, rounds).groupby("round")
+    pairs = ["accuracy_alone", "received_accuracy"]
+    found = [(number, *_measures(*each[pairs].to_numpy().T)) for number, each in by_round]
+    return pd.DataFrame(found, columns=_COLUMNS)
+
+
+def models_of_members(run: Run, rounds: Iterable[int] | None) -> pd.DataFrame:
+    """By `round` and joined `member`: its `group`, `accuracy_alone` and `received_accuracy`."""
     if run.scenario["training"].get("continues"):
         raise FolderError(
             "fairness needs a run in which each round trains anew. Where training continues, a "
             "device alone goes on from the federation's model, so there is no fair comparison"
         )
     aliases = ["alias_of"] * logs(run, "alias_of")
-    rows = run.read_agents(["joined", "accuracy_alone", "received_accuracy", *aliases])
+    columns = ["group", "joined", "accuracy_alone", "received_accuracy", *aliases]
+    rows = run.read_agents(columns, rounds)
     rows["member"] = rows["alias_of"].fillna(rows["device"]) if aliases else rows["device"]
     rows = rows[rows["joined"] & rows["received_accuracy"].notna()]
-    members = rows.groupby(["round", "member"])[["accuracy_alone", "received_accuracy"]].max()
-    found = [(number, *_measures(*each.to_numpy().T)) for number, each in members.groupby("round")]
-    return pd.DataFrame(found, columns=_COLUMNS)
+    best = {"group": "first", "accuracy_alone": "max", "received_accuracy": "max"}
+    return rows.groupby(["round", "member"]).agg(best).reset_index()
 
 
 def _measures(alone: np.ndarray, received: np.ndarray) -> tuple[float, ...]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Container
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -10,7 +11,7 @@ from ..store.runs import Run
 from ..store.sweeps import Sweep
 
 MODEL_ERROR = "model_error"
-"""The column that markets for updates log, and no others."""
+"""The column that the built-in mechanisms for updates log, and no others."""
 DATA_ERRORS = {
     name: f"{name}_data_error"
     for name in ("accuracy", "server_utility", "device_utility", "welfare")
@@ -61,29 +62,66 @@ def less_is_better(column: str) -> bool:
     return column.rpartition(".")[2] in _UNWANTED
 
 
-def headline_measures(outcome: str = "accuracy") -> tuple[str, ...]:
-    """The four columns by which runs are compared."""
-    return outcome, "free_rider_share", "total_contribution", "welfare"
+@dataclass(frozen=True)
+class Measures:
+    """The columns that sum up one kind of market. The defaults are for one that buys samples."""
+
+    unit: str = "samples"
+    """What a contribution counts."""
+    outcome: str = "accuracy"
+    """How good the model is, or how much was bought where nothing says that."""
+    goal: str = "welfare"
+    sides: tuple[str, ...] = ("server_utility", "device_utility")
+    """How the server and the devices fare."""
+
+    @classmethod
+    def among(cls, columns: Container[str], trained: bool, for_updates: bool = False) -> "Measures":
+        """Those of a market with these columns.
+
+        Without training, updates make no model. The server's utility is then only its payments,
+        and so neither that nor the welfare is a measure.
+        """
+        if not (for_updates or MODEL_ERROR in columns):
+            return cls()
+        goal = "server_cost" if "server_cost" in columns else "welfare" if trained else "payments"
+        if trained:
+            return cls("local updates", goal=goal)
+        outcome = MODEL_ERROR if MODEL_ERROR in columns else "total_contribution"
+        return cls("local updates", outcome, goal, ("payments", "device_utility"))
+
+    @property
+    def headline(self) -> list[str]:
+        """The columns by which runs are first compared."""
+        four = self.outcome, "free_rider_share", "total_contribution", self.goal
+        return list(dict.fromkeys(four))
+
+    @property
+    def every(self) -> list[str]:
+        """The headline, and the two sides."""
+        return list(dict.fromkeys([*self.headline, *self.sides]))
+
+
+def measures_of(results: Run | Sweep) -> Measures:
+    """The measures of a run, or of a sweep's runs."""
+    return Measures.among(_columns(results), "training" in results.scenario, buys_updates(results))
 
 
 def buys_updates(results: Run | Sweep) -> bool:
     """Whether contributions are local updates."""
-    return MODEL_ERROR in _columns(results)
+    if MODEL_ERROR in _columns(results):
+        return True
+    first = results if isinstance(results, Run) else next((it for _, it in results.runs()), None)
+    return first is not None and first.manifest.get("buys") == "updates"
 
 
 def contribution_unit(results: Run | Sweep) -> str:
     """What a contribution counts."""
-    return "local updates" if buys_updates(results) else "samples"
+    return measures_of(results).unit
 
 
 def outcome_column(results: Run | Sweep) -> str:
     """The column that says how good the model is."""
-    return outcome_among(_columns(results), trained="training" in results.scenario)
-
-
-def outcome_among(columns: Container[str], trained: bool) -> str:
-    """`accuracy`, or `model_error` in a market for updates that trains nothing."""
-    return MODEL_ERROR if MODEL_ERROR in columns and not trained else "accuracy"
+    return measures_of(results).outcome
 
 
 def mixes_scores(results: object) -> bool:
@@ -110,17 +148,21 @@ def score_name(results: object) -> str:
 
 
 def comparable(sweep: Sweep) -> pd.DataFrame:
-    """The finished runs. One that buys updates and trains nothing has no accuracy, and not 0."""
+    """The finished runs. One that buys updates and trains nothing has no accuracy, and not 0.
+
+    Nor are its welfare and server's utility set beside those of runs that buy samples.
+    """
     runs = sweep.finished
-    if not buys_updates(sweep) or "training" in sweep.scenario:
+    if MODEL_ERROR not in runs or "training" in sweep.scenario:
         return runs
     made_no_model = runs[MODEL_ERROR].notna() & (runs["accuracy"] == 0)
-    return runs.assign(accuracy=runs["accuracy"].mask(made_no_model))
+    void = ["accuracy", *(["welfare", "server_utility"] if mixes_units(sweep) else [])]
+    return runs.assign(**{name: runs[name].mask(made_no_model) for name in void})
 
 
 def mixes_units(sweep: Sweep) -> bool:
     """Whether some cells buy samples and others updates."""
-    return buys_updates(sweep) and bool(sweep.finished[MODEL_ERROR].isna().any())
+    return MODEL_ERROR in sweep.summary and bool(sweep.finished[MODEL_ERROR].isna().any())
 
 
 def collapsed_runs(runs: pd.DataFrame) -> pd.Series:
@@ -133,7 +175,7 @@ def collapsed_runs(runs: pd.DataFrame) -> pd.Series:
 def has_collapsed(run: Run) -> bool:
     """Whether more than half of the window's rounds made no model at all."""
     rows = run.rounds.tail(len(run.window))
-    made = rows["total_contribution" if outcome_column(run) == MODEL_ERROR else "accuracy"]
+    made = rows["accuracy" if outcome_column(run) == "accuracy" else "total_contribution"]
     return bool((made == 0).mean() > 0.5)
 
 

@@ -21,7 +21,8 @@ from .constraints import Constraint
 from .measures import collapsed_runs, comparable, less_is_better
 
 _GAPS = {"mean": "gap", "low": "gap_low", "high": "gap_high", "seeds": "pairs"}
-_ORDER = ["best", "tie", "unsure", "worse", "incomplete", "ruled out", "no result"]
+_PLACES = {"best": 0, "incomplete": 2, "ruled out": 3, "no result": 4}
+"""By verdict. All the others share place 1, and so stand in the order of their means."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def best(
     *,
     minimise: bool | None = None,
 ) -> pd.DataFrame:
-    """A sweep's cells by a column of its summary, with the best in the first row.
+    """A sweep's cells by a column of its summary, from the best down. Unranked cells come last.
 
     Each row has the `cell`, its keys, its `seeds`, and its `mean` from `low` to `high`. `gap`, from
     `gap_low` to `gap_high`, is its difference from the best on the `pairs` of seeds that both
@@ -104,7 +105,7 @@ def ranking(sweep: Sweep, aim: Aim) -> pd.DataFrame:
     table = table.join(_gaps(runs, aim, leader), on="cell")
     size = runs[aim.column].abs().replace(math.inf, 0).max()
     table["verdict"] = [_verdict(row, leader, aim, size) for row in table.to_dict("records")]
-    table = table.sort_values("verdict", key=lambda each: each.map(_ORDER.index), kind="stable")
+    table = table.sort_values("verdict", key=lambda it: it.map(_PLACES).fillna(1), kind="stable")
     first = ["cell", *sweep.keys, "verdict", "mean", "low", "high", "seeds", *_GAPS.values()]
     return table[list(dict.fromkeys([*first, *table.columns]))].reset_index(drop=True)
 

@@ -1,20 +1,16 @@
 """Where there are `[servers]`: who went where, and each server's result."""
 
-from collections.abc import Iterator
-
 import pandas as pd
 
 from ..store.runs import Run, means_by_server, stretches_of
 from ..store.stretches import last_quarter, spoken_rounds
-from .coverage import device_names, recent_rounds, thinning_in_words
 from .devices import needs
-from .measures import contribution_unit, outcome_column
-from .words import amount, counted, in_words, listing
+from .measures import measures_of
+from .terms import terms_of
+from .words import amount, in_words, listing
 
 NO_SERVER = "(stayed out)"
 _RULES = ["mechanism", "entry"]
-_FIGURES = ["participants", "total_contribution", "accuracy", "payments", "server_utility"]
-_MOST_NAMED = 8
 _LEAST_DRIFT_ROUNDS, _DRIFT = 4, 0.04
 
 
@@ -31,7 +27,7 @@ def by_server(run: Run) -> pd.DataFrame:
     >>> analysis.by_server(sim.run("two_pots"))[["server", "participants"]].to_numpy().tolist()
     [['north', 4.0], ['south', 2.0]]
     """
-    return _means(run, run.window)
+    return means_over(run, run.window)
 
 
 @needs("server", "[servers]")
@@ -74,35 +70,6 @@ def servers_of(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(server=rows["server"].replace("", NO_SERVER))
 
 
-def terms_of(run: Run) -> list[str]:
-    """The mechanisms' own columns, which only the servers have."""
-    numbers = run.servers.select_dtypes("number")
-    return [name for name in numbers.columns if name not in run.rounds]
-
-
-def servers_in_words(run: Run, rounds: pd.DataFrame) -> Iterator[str]:
-    """A line for each server at the end of a stretch, which is some rows of `rounds`."""
-    outcome = outcome_column(run)
-    words, unit = in_words(outcome, run), contribution_unit(run)
-    for own in _means(run, last_quarter(rounds)["round"].tolist()).to_dict("records"):
-        terms = [f"{in_words(it)} {amount(own[it])}" for it in terms_of(run) if own[it] == own[it]]
-        rules = ", ".join(
-            [own["mechanism"], *terms[:3], *["by consent"] * (own["entry"] != "open")]
-        )
-        members, given = counted(own["participants"], "member"), amount(own["total_contribution"])
-        gave, score = f"{members} gave {given} {unit}", f"{words} {amount(own[outcome])}"
-        paid = f"It paid {amount(own['payments'])}"
-        if 0 < own["idle_share"] < 1:
-            share = f"{1 - own['idle_share']:.0%}"
-            figures = (
-                f"it got data in {share} of those rounds, with {score}. Over all, {gave}. {paid}"
-            )
-        else:
-            figures = f"{gave}, for {score}. {paid}" if own["participants"] else "nobody joined"
-        utility = amount(own["server_utility"])
-        yield f"{own['server']} ({rules}): {figures}, and its utility is {utility}."
-
-
 def drifting_terms(run: Run) -> str:
     """A sentence on the servers' terms that have only risen, or only fallen, in the last rounds."""
     if "servers" not in run.scenario:
@@ -126,51 +93,21 @@ def drifting_terms(run: Run) -> str:
     )
 
 
-def server_findings(run: Run) -> Iterator[str]:
-    """Who is where at the end, and whether that is still changing."""
-    yield from filter(None, [drifting_terms(run)])
-    rows = servers_of(run.read_agents(["group", "server"], recent_rounds(run)))
-    if rows.empty:
-        return
-    number = rows["round"].max()
-    last, names = rows[rows["round"] == number], device_names(run, [number])
-    by_group = last["group"].nunique() > 1
-    each = {name: _who(own, names, by_group) for name, own in last.groupby("server")}
-    out = [f"{each.pop(NO_SERVER)} stayed out"] if NO_SERVER in each else []
-    places = [*(f"{name} had {who}" for name, who in each.items()), *out]
-    yield f"In round {number}, {'; '.join(places)}."
-    if thinning_in_words(run) or rows["round"].nunique() < 2:
-        return
-    before = rows.groupby("device")["server"].shift()
-    when = spoken_rounds(rows["round"].min(), number)
-    if moves := int((before.notna() & (before != rows["server"])).sum()):
-        yield f"Membership has not settled: over {when}, devices moved {counted(moves, 'time')}."
-    else:
-        yield f"Nobody moved over {when}."
-
-
 def results_of_stretches(run: Run) -> pd.DataFrame:
     """`by_server` at the end of each stretch, with the stretch in words, for a page."""
-    figures = [outcome_column(run) if it == "accuracy" else it for it in _FIGURES]
+    own = measures_of(run)
+    figures = ["participants", "total_contribution", own.outcome, "payments", *own.sides]
     return pd.concat(
         pd.DataFrame(
-            _means(run, last_quarter(rows)["round"].tolist()),
-            columns=["server", "stretch", *_RULES, *terms_of(run), *figures, "device_utility"],
+            means_over(run, last_quarter(rows)["round"].tolist()),
+            columns=["server", "stretch", *_RULES, *terms_of(run), *dict.fromkeys(figures)],
         ).assign(stretch=spoken_rounds(rows["round"].iloc[0], rows["round"].iloc[-1]))
         for rows in stretches_of(run)
     )
 
 
-def _means(run: Run, rounds: list[int]) -> pd.DataFrame:
+def means_over(run: Run, rounds: list[int]) -> pd.DataFrame:
+    """`by_server`, for any rounds."""
     rows = run.servers[run.servers["round"].isin(rounds)].groupby("server", sort=False)
     idle = rows["total_claimed"].agg(lambda each: (each == 0).mean()).rename("idle_share")
     return rows[["round", *_RULES]].last().join([means_by_server(run, rounds), idle]).reset_index()
-
-
-def _who(rows: pd.DataFrame, names: dict[int, str], by_group: bool) -> str:
-    if len(rows) <= _MOST_NAMED and all(names.get(each) for each in rows["device"]):
-        return listing(names[each] for each in rows["device"])
-    if not by_group:
-        return counted(len(rows), "device")
-    sizes = rows.groupby("group", sort=False).size().items()
-    return listing(f"{counted(size, 'device')} in {group}" for group, size in sizes)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ..store.stretches import spoken_rounds
 from .measures import possible_range, score_name
 
 _MOST_LISTED = 8
@@ -13,6 +14,24 @@ _SMALL_SCORE = 0.05
 def amount(value: float) -> str:
     """A figure with about four significant digits."""
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value + 0.0:.4g}"
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    """A share, as in "40%". Near 0% or 100% it has more digits, so that it reads as neither."""
+    nearest = min(abs(share), abs(1 - share))
+    if 1e-12 < nearest < 0.00995 * 10**-decimals:
+        return f"{100 * share:.{1 - math.floor(math.log10(100 * nearest))}f}".rstrip("0") + "%"
+    return f"{share:z.{decimals}%}"
+
+
+def some_rounds(numbers: Iterable[int]) -> str:
+    """Rounds that may have gaps: "rounds 17 to 22", "rounds 20 and 22", or how many there are."""
+    rounds = sorted(set(numbers))
+    if rounds[-1] - rounds[0] == len(rounds) - 1:
+        return spoken_rounds(rounds[0], rounds[-1])
+    if len(rounds) == 2:
+        return f"rounds {rounds[0]} and {rounds[1]}"
+    return f"the {len(rounds):,} logged rounds from {rounds[0]} to {rounds[-1]}"
 
 
 def in_words(column: str, results: object = None) -> str:

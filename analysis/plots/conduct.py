@@ -108,3 +108,19 @@ def plot_flags(results: Results, ax: Axes | None = None) -> Axes:
     table = devices.flags(results)
     axes = lines(results, table, "round", "flagged", "kind", "uploads that were flagged", ax)
     return from_log(in_percent(axes), results)
+
+
+def plot_principals(results: Results, ax: Axes | None = None) -> Axes:
+    """Each principal's utility, summed over its devices and names.
+
+    Args:
+        results: A run, or a sweep.
+        ax: The matplotlib axes to draw on. By default, new ones. They are returned.
+
+    >>> changes = {"devices.all.principal": ["firm", "firm", ""]}
+    >>> result = sim.run(sim.load_scenario("three_devices", changes))
+    >>> analysis.plot_principals(result).get_ylabel()
+    'utility'
+    """
+    table = devices.by_principal(results)
+    return from_log(lines(results, table, "round", "utility", "principal", "utility", ax), results)

@@ -5,9 +5,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ..metrics.answers import as_set
+from ..metrics.labels import told_apart
 from ..store.designs import Design
-from .lettering import literal, spoken
-from .style import COLOURS, axes_for, finish
+from .lettering import WIDTH, literal, spoken
+from .style import COLOURS, axes_for, finish, tick_log_axis
 
 _KINDS = (True, "a trial", COLOURS[0], "o"), (False, "breaks a constraint", COLOURS[7], "x")
 
@@ -54,9 +55,13 @@ def plot_trials(
         )
     for name, axis, set_scale in (x, axes.xaxis, axes.set_xscale), (y, axes.yaxis, axes.set_yscale):
         if values := asked["over"].get(name, {}).get("values"):
-            axis.set_ticks(range(len(values)), [literal(as_set(each)) for each in values])
+            axis.set_ticks(
+                range(len(values)), [literal(it) for it in told_apart(map(as_set, values), WIDTH)]
+            )
         elif name in asked["over"]:
-            set_scale(asked["over"][name]["scale"])
+            set_scale(scale := asked["over"][name]["scale"])
+            if scale == "log":
+                tick_log_axis(axis)
         elif name == "trial":
             axis.set_major_locator(MaxNLocator(integer=True))
     if "values" in asked["over"].get(x, {}):

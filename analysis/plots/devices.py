@@ -1,19 +1,22 @@
 """Plots of one run that show single devices."""
 
 import numpy as np
+import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from ..metrics.coverage import device_names
+from ..metrics.coverage import device_names, logs
 from ..metrics.devices import measured_regret
-from ..metrics.measures import contribution_unit
+from ..metrics.fairness import models_of_members
+from ..metrics.measures import contribution_unit, possible_range
 from ..store.files import FolderError
 from ..store.runs import Run
 from ..store.sweeps import Sweep
 from .lettering import literal, spoken
 from .lines import from_log
-from .style import axes_for, finish, mark_events, pen, plain_numbers, say_instead
+from .marks import mark_events
+from .style import axes_for, finish, pen, plain_numbers, say_instead
 from .sweeps import forest
 
 _MOST_ROWS = 300
@@ -69,26 +72,42 @@ def plot_reward(run: Run, reward: str = "accuracy", ax: Axes | None = None) -> A
         .groupby(["group", "device"], sort=False)[["contribution", reward]]
         .mean()
     )
-    axes, many = axes_for(ax), len(means) > 2000
-    for number, (group, own) in enumerate(means.groupby("group", sort=False)):
-        marks = {
-            "marker": "." if many else "os^Dv"[number % 5],
-            "markersize": 1 if many else 5,
-            "alpha": 0.2 if many else 0.8,
-        }
-        axes.plot(
-            own["contribution"],
-            own[reward],
-            linestyle="",
-            color=pen(number)["color"],
-            label=literal(group),
-            rasterized=many,
-            **marks,
-        )
+    axes = _dots(means.reset_index(), "contribution", reward, ax)
     if means.empty:
         say_instead(axes, "no logged device joined")
-    finish(axes, f"{contribution_unit(run)} given", f"{spoken(reward, run)} received", legend=True)
+    labels = f"{contribution_unit(run)} given", f"{spoken(reward, run)} received"
+    finish(axes, *labels, legend=True, ceiling=possible_range(reward)[1])
     return from_log(axes, run)
+
+
+def plot_fairness(run: Run, ax: Axes | None = None) -> Axes:
+    """The model that each joined device received against its own alone, over the `window`.
+
+    A device above the diagonal gained. Rounds in which it got no model are left out.
+
+    Args:
+        run: One run with training.
+        ax: The matplotlib axes to draw on. By default, new ones. They are returned.
+
+    >>> training = {"dataset": "digits", "model": "logistic", "communication_rounds": 2}
+    >>> devices = {"all": {"count": 2, "cost": 0.001, "capacity": 50}}
+    >>> keys = {"rounds": 1, "mechanism": "equal_share", "training": training}
+    >>> analysis.plot_fairness(sim.run(keys | {"devices": devices})).get_xlabel()
+    'accuracy alone'
+    """
+    if not logs(one_run(run), "received_accuracy"):
+        raise FolderError("plot_fairness needs a run with [training] that buys samples")
+    rows, pair = models_of_members(run, run.window), ["accuracy_alone", "received_accuracy"]
+    by_member = rows[rows["received_accuracy"] > 0].groupby(["group", "member"], sort=False)
+    means = by_member[pair].mean().reset_index()
+    axes = _dots(means, pair[0], pair[1], ax)
+    if means.empty:
+        say_instead(axes, "no logged device got a model")
+    else:
+        ends = means[pair].min(axis=None), means[pair].max(axis=None)
+        axes.plot(ends, ends, color="0.6", linewidth=0.8)
+    score = spoken("accuracy", run)
+    return from_log(finish(axes, f"{score} alone", f"{score} received", legend=True), run)
 
 
 def plot_measured_regret(run: Run, ax: Axes | None = None) -> Axes:
@@ -113,6 +132,20 @@ def plot_measured_regret(run: Run, ax: Axes | None = None) -> Axes:
     names = [literal(name or f"device {number}") for number, name in pairs]
     axes = forest(gains.assign(mean=gains["gain"]), names, "gain from another choice", "", ax)
     axes.axvline(0, color="0.35", linewidth=0.8)
+    return axes
+
+
+def _dots(table: pd.DataFrame, x: str, y: str, ax: Axes | None) -> Axes:
+    """A point for each row, with a colour and a shape for each `group`."""
+    axes, many = axes_for(ax), len(table) > 2000
+    for number, (group, own) in enumerate(table.groupby("group", sort=False)):
+        marks = {
+            "marker": "." if many else "os^Dv"[number % 5],
+            "markersize": 1 if many else 5,
+            "alpha": 0.2 if many else 0.8,
+            "color": pen(number)["color"],
+        }
+        axes.plot(own[x], own[y], linestyle="", label=literal(group), rasterized=many, **marks)
     return axes
 
 

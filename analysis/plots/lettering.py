@@ -1,5 +1,6 @@
 """Users' names in a plot: as typed, short enough to fit, and in a font that has their letters."""
 
+from contextlib import suppress
 from functools import cache
 from textwrap import wrap
 from unicodedata import category, east_asian_width
@@ -39,7 +40,7 @@ def find_fonts(text: Text) -> None:
         return
     own = _letters_of(str(font_manager.findfont(text.get_fontproperties())))
     lacking, families = set(map(ord, text.get_text())) - own - {ord("\n")}, []
-    for font in font_manager.fontManager.ttflist:
+    for font in _installed_fonts() if lacking else ():
         if (
             lacking
             and "Last Resort" not in font.name
@@ -48,6 +49,16 @@ def find_fonts(text: Text) -> None:
             lacking -= found
             families.append(font.name)
     text.set_fontfamily([*text.get_fontfamily(), *families])
+
+
+@cache
+def _installed_fonts() -> list[font_manager.FontEntry]:
+    """Matplotlib lists the fonts once for all time, and so misses those that came later."""
+    known = {font.fname for font in font_manager.fontManager.ttflist}
+    for file in sorted(set(font_manager.findSystemFonts()) - known):
+        with suppress(OSError, RuntimeError):  # such as a font of coloured emoji
+            font_manager.fontManager.addfont(file)
+    return font_manager.fontManager.ttflist
 
 
 @cache

@@ -5,11 +5,13 @@ from matplotlib.axes import Axes
 
 from ..metrics.comparisons import intervals
 from ..metrics.coverage import coverage_in_words
+from ..metrics.labels import told_apart
 from ..metrics.measures import possible_range
 from ..store.runs import Run
 from ..store.sweeps import Sweep
 from .lettering import literal
-from .style import add_note, axes_for, finish, in_percent, mark_events, pen
+from .marks import mark_events
+from .style import add_note, axes_for, finish, in_percent, pen
 
 Results = Run | Sweep
 MOST_LINES = 16
@@ -28,8 +30,12 @@ def lines(
 ) -> Axes:
     """A line for each value of `hue`, and in a sweep for each cell too, in its 95% interval."""
     axes, by = axes_for(ax), [hue] if hue else []
+    floor, ceiling = possible_range(y)
     if isinstance(results, Sweep):
-        by, (floor, ceiling) = ["cell", *by], possible_range(y)
+        by, cells = ["cell", *by], table["cell"].unique()
+        table = table.assign(
+            cell=table["cell"].map(dict(zip(cells, told_apart(cells, _WIDTH), strict=True)))
+        )
         floor = 0 if (table[y].dropna() >= 0).all() else floor
         table, y = intervals(table, y, [*by, x]), "mean"
         table[["low", "high"]] = table[["low", "high"]].clip(floor, ceiling)
@@ -43,11 +49,11 @@ def lines(
             axes.fill_between(
                 own[x], own["low"], own["high"], step="post" if steps else None, **band
             )
-    if groups[MOST_LINES:]:
-        add_note(axes, f"the first {MOST_LINES} of {len(groups)} lines")
     if x == "round":
         mark_events(axes, results)
-    return finish(axes, x, label, legend=True)
+    if groups[MOST_LINES:]:
+        add_note(axes, f"the first {MOST_LINES} of {len(groups)} lines")
+    return finish(axes, x, label, legend=True, ceiling=ceiling)
 
 
 def shares(results: Results, table: pd.DataFrame, kind: str, ax: Axes | None) -> Axes:

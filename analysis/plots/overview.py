@@ -6,14 +6,17 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..metrics.changes import changes
-from ..metrics.measures import buys_updates, contribution_unit, outcome_column
+from ..metrics.measures import (
+    buys_updates,
+    contribution_unit,
+    measures_of,
+    outcome_column,
+    possible_range,
+)
 from ..store.runs import Run
 from .lettering import literal, spoken
-from .style import COLOURS, MOST_NAMED_CHANGES, finish, in_percent, mark_events, spread_out
-
-_ROOM_FOR_A_NAME = 0.2
-"""The part of the rounds that the first mechanism's name takes up."""
+from .marks import mark_events
+from .style import COLOURS, finish, in_percent, spread_out
 
 
 def plot_overview(run: Run) -> Figure:
@@ -25,8 +28,9 @@ def plot_overview(run: Run) -> Figure:
     >>> len(analysis.plot_overview(sim.run("three_devices")).axes)
     4
     """
-    figure = Figure(figsize=(10, 5.6), layout="constrained")
-    for axes, draw in zip(figure.subplots(2, 2).flat, PANELS.values(), strict=True):
+    figure = Figure(figsize=(10, 6.2), layout="constrained")
+    panels = _riding, _quality, _giving, _gains
+    for axes, draw in zip(figure.subplots(2, 2).flat, panels, strict=True):
         draw(run, axes)
         for line in axes.lines if len(run.rounds) == 1 else ():  # one point makes no line
             line.set_marker("o")
@@ -55,7 +59,8 @@ def _quality(run: Run, axes: Axes) -> None:
     if believes:
         _dashed(axes, rounds, "expected_accuracy", 7, "expected")
     _name_the_rules(axes, run)
-    finish(axes, "round", spoken(outcome, run), legend=believes or "servers" in run.scenario)
+    has_legend = believes or "servers" in run.scenario
+    finish(axes, "round", spoken(outcome, run), has_legend, possible_range(outcome)[1])
 
 
 def _giving(run: Run, axes: Axes) -> None:
@@ -71,26 +76,16 @@ def _giving(run: Run, axes: Axes) -> None:
 
 def _gains(run: Run, axes: Axes) -> None:
     rounds = run.rounds
-    _solid(
-        axes, rounds, "server_utility", 3, "all servers" if "servers" in run.scenario else "server"
-    )
+    server, label = measures_of(run).sides[0], "all servers" if _servers(run) else "server"
+    _solid(axes, rounds, server, 3, label if server == "server_utility" else f"paid by {label}")
     _dashed(axes, rounds, "device_utility", 4, "all devices")
     if "device_utility_alone" in rounds:
         alone = rounds["device_utility_alone"]
         axes.plot(rounds["round"], alone, ":", color=COLOURS[6], label="all devices, alone")
-    sizes = rounds[["server_utility", "device_utility"]].abs().max()
+    sizes = rounds[[server, "device_utility"]].abs().max()
     scale = spread_out(axes, sizes)
     mark_events(axes, run, named=False)
     finish(axes, "round", f"utility{scale}", legend=True)
-
-
-PANELS = {
-    "Free-riding": _riding,
-    "The model": _quality,
-    "Contributions": _giving,
-    "Utility": _gains,
-}
-"""Each draws a run on some axes."""
 
 
 def _servers(run: Run) -> list[tuple[pd.DataFrame, dict[str, Any]]]:
@@ -115,11 +110,4 @@ def _dashed(axes: Axes, rounds: pd.DataFrame, column: str, colour: int, label: s
 
 
 def _name_the_rules(axes: Axes, run: Run) -> None:
-    """The first mechanism is named where that cannot be taken for the whole run's by mistake."""
-    mark_events(axes, run)
-    names = run.rounds["mechanism"]
-    found = changes(run)
-    has_room = not found or found[0].round > _ROOM_FOR_A_NAME * len(names)
-    if len(names) and has_room and (len(found) <= MOST_NAMED_CHANGES or names.nunique() == 1):
-        place = (0, 1), (2, 2), "axes fraction", "offset points"
-        axes.annotate(literal(names.iloc[0], 20), *place, fontsize="small", color="0.25")
+    mark_events(axes, run, start=next(iter(run.rounds["mechanism"]), ""))

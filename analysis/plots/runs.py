@@ -213,9 +213,9 @@ def plot_transitions(results: Results, column: str = "free_riding", ax: Axes | N
 def _columns(
     results: Results, table: pd.DataFrame, names: dict[str, str], label: str, ax: Axes | None
 ) -> Axes:
+    first = next(iter(names))
     if isinstance(results, Sweep):
-        first = next(iter(names))
         return lines(results, results.rounds, "round", first, None, spoken(first, results), ax)
     logged = [name for column, name in names.items() if table[column].notna().any()]
-    long = table.rename(columns=names).melt("round", logged, "line", "value")
-    return lines(results, long, "round", "value", "line", label, ax)
+    long = table.rename(columns=names).melt("round", logged, "line", first)
+    return lines(results, long, "round", first, "line", label, ax)

@@ -13,7 +13,8 @@ from ..store.sweeps import per_run
 from .devices import label_devices, one_run
 from .lettering import literal, spoken
 from .lines import Results, from_log, lines
-from .style import COLOURS, add_note, axes_for, finish, in_percent, mark_events
+from .marks import mark_events
+from .style import COLOURS, add_note, axes_for, finish, in_percent
 
 _MOST_ROWS = 300
 _MORE_COLOURS = (

@@ -8,17 +8,21 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter, ScalarFormatter
+from matplotlib.ticker import (
+    FixedLocator,
+    FuncFormatter,
+    MaxNLocator,
+    NullLocator,
+    PercentFormatter,
+    ScalarFormatter,
+)
 from matplotlib.transforms import ScaledTranslation
 
-from ..metrics.changes import changes
-from ..store.runs import Run
-from ..store.sweeps import Sweep
-from .lettering import find_fonts, literal
+from .lettering import find_fonts
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 """Okabe and Ito's palette, which colour-blind readers can tell apart, with grey for its yellow."""
-MOST_NAMED_CHANGES = 4
+NAME_OF_A_MARK = "mark"
 _DASHES = ("-", "--", "-.", ":")
 _OURS = "fedmarket"
 _SIZE = 5.6, 3.4
@@ -52,16 +56,16 @@ def axes_for(given: Axes | None) -> Axes:
     return new_axes(pyplot.figure())
 
 
-def finish(axes: Axes, x: str, y: str, legend: bool = False) -> Axes:
-    """Label the axes, and take the clutter away."""
+def finish(axes: Axes, x: str, y: str, legend: bool = False, ceiling: float = np.inf) -> Axes:
+    """Label the axes, and take the clutter away. No value on the vertical axis tops `ceiling`."""
     axes.set(xlabel=x, ylabel=y)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.25)
     axes.set_axisbelow(True)
     if x == "round":
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    _number_plainly(axes.xaxis)
-    _number_plainly(axes.yaxis)
+    _number_plainly(axes.xaxis, np.inf)
+    _number_plainly(axes.yaxis, ceiling)
     return fit_names(axes, _add_legend(axes) if legend else 0)
 
 
@@ -102,15 +106,29 @@ def spread_out(axes: Axes, sizes: pd.Series) -> str:
     smallest = max(sizes.min(), sizes.max() / 1e4)
     linear_within = 10 ** np.floor(np.log10(smallest))
     axes.set_yscale("symlog", linthresh=linear_within)
+    axes.update_datalim([(0, 0), (0, linear_within)], updatex=False)  # so that it has ticks
     axes.autoscale(axis="y")
     axes.yaxis.set_major_formatter(plain_numbers())
     return f"\n(symlog: linear within ±{linear_within:g})"
 
 
+def tick_log_axis(axis: Axis) -> None:
+    """Give a logarithmic axis several ticks, also where it spans little more than one decade."""
+    low, high = axis.get_view_interval()
+    if high < 300 * low:
+        steps = [it * 10.0**power for power in range(-20, 20) for it in (1, 2, 5)]
+        inside = [it for it in steps if low <= it <= high]
+        axis.set_major_locator(FixedLocator(inside) if inside[2:] else MaxNLocator(5))
+        axis.set_minor_locator(NullLocator())
+        axis.set_major_formatter(plain_numbers())
+
+
 def add_note(axes: Axes, note: str) -> None:
     """Say above a plot what it leaves out."""
     notes = filter(None, (axes.get_title(loc="right"), note))
-    axes.set_title("\n".join(notes), fontsize="small", loc="right", color="0.25")
+    names = [it for it in axes.texts if it.get_gid() == NAME_OF_A_MARK]
+    pad = max((58 if it.get_rotation() else 16 for it in names), default=6)
+    axes.set_title("\n".join(notes), fontsize="small", loc="right", color="0.25", pad=pad)
 
 
 def say_instead(axes: Axes, why: str) -> None:
@@ -118,46 +136,40 @@ def say_instead(axes: Axes, why: str) -> None:
     axes.text(0.5, 0.6, why, transform=axes.transAxes, ha="center", color="0.25")
 
 
-def _number_plainly(axis: Axis) -> None:
-    if type(axis.get_major_formatter()) is ScalarFormatter:
-        low, high = axis.get_view_interval()
-        middle = (low + high) / 2
-        if abs(high - low) < _FLAT * abs(middle):
-            axis.set_view_interval(middle - abs(middle) / 100, middle + abs(middle) / 100, True)
-        axis.set_major_formatter(plain_numbers())
+def _number_plainly(axis: Axis, ceiling: float) -> None:
+    """An axis whose data are never below 0, or above the ceiling, gets no ticks there."""
+    if type(axis.get_major_formatter()) is not ScalarFormatter:
+        return
+    axis.set_major_formatter(plain_numbers())
+    (low, high), (least, most) = axis.get_view_interval(), axis.get_data_interval()
+    if low > high:
+        return
+    middle, before = (low + high) / 2, (low, high)
+    if high - low < _FLAT * abs(middle):
+        low, high = middle - abs(middle) / 100, middle + abs(middle) / 100
+    if least == most == 0:
+        high = 1.04
+    low = max(low, -0.04 * high) if least >= 0 else low
+    high = min(high, ceiling + 0.04 * (ceiling - low)) if most <= ceiling else high
+    if (low, high) != before:
+        axis.set_view_interval(low, high, True)
 
 
 def _add_legend(axes: Axes) -> int:
-    """A small one stands inside. Returns how many lines a larger one takes, below the axes."""
+    """It stands below the axes, where it covers nothing. Returns how many lines it takes there.
+
+    A user's figure with no layout engine would cut it off, so there a small one stands inside.
+    """
     names = [name.splitlines() for name in axes.get_legend_handles_labels()[1]]
     longest = max((len(line) for lines in names for line in lines), default=0)
-    if len(names) <= _MOST_NAMES_INSIDE and longest <= _LONGEST_NAME_INSIDE:
-        if names:
-            axes.legend(fontsize="small", edgecolor="none", framealpha=0.8)
+    if not names:
+        return 0
+    is_small = len(names) <= _MOST_NAMES_INSIDE and longest <= _LONGEST_NAME_INSIDE
+    if is_small and not axes.figure.figure.get_layout_engine():
+        axes.legend(fontsize="small", edgecolor="none", framealpha=0.8)
         return 0
     columns = max(_LETTERS_ACROSS // (longest + 8), 1)
-    below = ScaledTranslation(0, -0.5, axes.figure.dpi_scale_trans)
+    below = ScaledTranslation(0, -0.45, axes.figure.dpi_scale_trans)
     place = {"bbox_to_anchor": (0, 0), "bbox_transform": axes.transAxes + below}
     axes.legend(loc="upper left", ncols=columns, fontsize="small", frameon=False, **place)
     return -(-sum(map(len, names)) // columns)
-
-
-def mark_events(axes: Axes, run: Run | Sweep, named: bool = True) -> None:
-    """A dotted line before the first round of each change, with what changed."""
-    shown = changes(run)
-    for change in shown:
-        axes.axvline(change.round - 0.5, color="0.35", linestyle=":", linewidth=1)
-        if (
-            named
-            and len(shown) <= MOST_NAMED_CHANGES
-            and (isinstance(run, Run) or not change.is_mechanism)
-        ):
-            axes.annotate(
-                literal(change.label, 20),
-                (change.round - 0.5, 1),
-                (2, 2),
-                xycoords=("data", "axes fraction"),
-                textcoords="offset points",
-                fontsize="small",
-                color="0.25",
-            )

@@ -9,11 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ..metrics.comparisons import Results, intervals, listed, paired_differences
+from ..metrics.labels import readable, told_apart
 from ..metrics.measures import comparable, possible_range
 from ..metrics.words import amount, counted
 from ..store.sweeps import Sweep
-from .lettering import literal, spoken
+from .lettering import WIDTH, literal, spoken
 from .style import COLOURS, add_note, axes_for, finish, fit_names, plain_numbers
+
+_TICK, _LETTERS_ACROSS = 24, 36
 
 
 def plot_comparison(
@@ -67,7 +70,9 @@ def plot_differences(
     groups = [*listed(within), by]
     table = paired_differences(_runs(results), baseline, measure, by, within, level)
     table = _with_every_group(table, results, groups)
-    label = f"{spoken(measure, results)}, less that of\n{literal(baseline)}"
+    values = list(dict.fromkeys([baseline, *table[by]]))
+    names = dict(zip(values, told_apart(values, WIDTH), strict=True))
+    label = f"{spoken(measure, results)}, less that of\n{literal(names[baseline])}"
     limits = possible_range(measure, is_difference=True)
     axes = _forest_by(table.loc[table[by] != baseline], groups, limits, label, ax)
     axes.axvline(0, color="0.35", linewidth=0.8)
@@ -99,7 +104,11 @@ def plot_phase_diagram(
     axes.figure.colorbar(image, ax=axes, label=spoken(measure, results), format=plain_numbers())
     for axis, values in ((axes.xaxis, grid.columns), (axes.yaxis, grid.index)):
         every = -(-len(values) // 10)
-        axis.set_ticks(range(0, len(values), every), [_shown(it, 14) for it in values[::every]])
+        names = [literal(it, _TICK) for it in told_apart(map(_shown, values[::every]), _TICK)]
+        axis.set_ticks(range(0, len(values), every), names)
+        if axis is axes.xaxis and len(names) * max(map(len, names)) > _LETTERS_ACROSS:
+            for text in axis.get_ticklabels():
+                text.set(rotation=40, rotation_mode="anchor", ha="right")
     for (row, place), value in np.ndenumerate(
         grid.to_numpy() if grid.size <= 64 else np.empty((0, 0))
     ):
@@ -147,10 +156,9 @@ def _forest_by(
 ) -> Axes:
     """Intervals are cut at the `limits`. A group with fewer seeds than others says so."""
     names, most = [], table["seeds"].max()
-    for row in table.to_dict("records"):
-        name = literal(
-            ", ".join(amount(it) if type(it) is float else str(it) for it in map(row.get, by))
-        )
+    rows = table.to_dict("records")
+    each = (", ".join(readable(_shown(row[key])) for key in by) for row in rows)
+    for row, name in zip(rows, map(literal, told_apart(each, WIDTH)), strict=True):
         if pd.isna(row["seeds"]):
             name += " (no result)"
         elif row["seeds"] < max(most, 2):
@@ -160,5 +168,5 @@ def _forest_by(
     return forest(cut, names, label, "" if by == ["cell"] else literal(", ".join(by)), ax)
 
 
-def _shown(value: Any, width: int) -> str:
-    return amount(value) if isinstance(value, float) else literal(value, width)
+def _shown(value: Any) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else str(value)

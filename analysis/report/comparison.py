@@ -5,69 +5,68 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
-from ..metrics.findings import why_unfinished
-from ..metrics.measures import contribution_unit, has_collapsed, is_share, outcome_column
+from ..findings.of_runs import why_unfinished
+from ..metrics.labels import told_apart
+from ..metrics.measures import Measures, has_collapsed, is_share, measures_of, possible_range
 from ..metrics.words import amount, in_words
-from ..plots.lettering import literal, spoken
+from ..plots.lettering import WIDTH, literal, spoken
 from ..plots.style import finish, in_percent, pen
 from ..store.runs import Run
 from ..store.stretches import spoken_rounds
 from .html import Block, Grid, Picture, picture
 
-_COMMON = ("free_rider_share", "server_utility", "device_utility", "welfare")
-
 
 def side_by_side(runs: dict[str, Run]) -> Block:
-    """Only finished runs are compared, since the others' figures are of an earlier time."""
+    """A table and plots for each kind of market.
+
+    Only finished runs are compared, since the others' figures are of an earlier time.
+    """
     lacking = {title: why for title, run in runs.items() if (why := why_unfinished(run))}
-    finished = {title: run for title, run in runs.items() if title not in lacking}
+    kinds: dict[tuple[Measures, str], dict[str, Run]] = {}
+    for title, run in ((title, run) for title, run in runs.items() if title not in lacking):
+        own = measures_of(run)
+        kinds.setdefault((own, in_words(own.outcome, run)), {})[title] = run
+    lines = [f"{title} is left out. {why}" for title, why in lacking.items()]
+    if len(kinds) > 1:
+        lines.append(
+            "These runs differ in what they buy or how they score a model. Each kind has a table "
+            "of its own, and figures from two tables cannot be compared."
+        )
     return Block(
         "The runs side by side",
-        lines=[f"{title} is left out. {why}" for title, why in lacking.items()],
-        tables=[_table(finished)] if finished else (),
+        lines,
+        tables=[_table(alike, measures) for (measures, _), alike in kinds.items()],
         note="One run is one draw. To tell a difference from luck, use a sweep with several seeds.",
-        figures=list(_pictures(finished)) if len(finished) > 1 else (),
+        figures=[it for (measures, _), alike in kinds.items() for it in _plots(alike, measures)],
     )
 
 
-def _table(runs: dict[str, Run]) -> Grid:
-    named = {title: in_words(outcome_column(run), run) for title, run in runs.items()}
-    outcomes, rows = list(dict.fromkeys(named.values())), []
-    for title, run in runs.items():
-        result = run.result()
-        outcome = amount(result[outcome_column(run)])
-        rows.append(
-            [
-                f"{title} (collapsed)" if has_collapsed(run) else title,
-                spoken_rounds(run.window[0], run.window[-1]),
-                *(outcome if it == named[title] else "–" for it in outcomes),
-                f"{amount(result['total_contribution'])} {contribution_unit(run)}",
-                *(amount(result[each]) for each in _COMMON),
-            ]
-        )
-    titles = ["run", "mean over", *outcomes, "contributed", *map(in_words, _COMMON)]
-    return Grid(titles, rows, texts=(0, 1))
+def _table(runs: dict[str, Run], measures: Measures) -> Grid:
+    rows = [
+        [
+            f"{title} (collapsed)" if has_collapsed(run) else title,
+            spoken_rounds(run.window[0], run.window[-1]),
+            *map(amount, run.result()[measures.every]),
+        ]
+        for title, run in runs.items()
+    ]
+    first = next(iter(runs.values()))
+    titles = [_called(column, first, measures) for column in measures.every]
+    return Grid(["run", "mean over", *titles], rows, texts=(0, 1))
 
 
-def _pictures(runs: dict[str, Run]) -> Iterator[Picture]:
-    """Runs share axes only where their figures are of one kind."""
-    plots: dict[tuple[str, str], list[str]] = {}
-    for title, run in runs.items():
-        outcome = outcome_column(run)
-        labels = {
-            outcome: spoken(outcome, run),
-            "total_contribution": f"{contribution_unit(run)} given",
-        }
-        for plot in (labels | {it: spoken(it) for it in ("free_rider_share", "welfare")}).items():
-            plots.setdefault(plot, []).append(title)
-
+def _plots(runs: dict[str, Run], measures: Measures) -> Iterator[Picture]:
     def draw(column: str, label: str, ax: Axes) -> Axes:
-        for number, (title, run) in enumerate(runs.items()):
-            if title in plots[column, label]:
-                ax.plot(
-                    run.rounds["round"], run.rounds[column], label=literal(title), **pen(number)
-                )
-        return finish(in_percent(ax) if is_share(column) else ax, "round", label, legend=True)
+        named = zip(told_apart(runs, WIDTH), runs.values(), strict=True)
+        for number, (title, run) in enumerate(named):
+            ax.plot(run.rounds["round"], run.rounds[column], label=literal(title), **pen(number))
+        axes = in_percent(ax) if is_share(column) else ax
+        return finish(axes, "round", label, True, possible_range(column)[1])
 
-    for column, label in plots:
+    for column in measures.headline if len(runs) > 1 else ():
+        label = spoken(_called(column, next(iter(runs.values())), measures))
         yield picture(f"The {label} in each round.", partial(draw, column, label))
+
+
+def _called(column: str, run: Run, measures: Measures) -> str:
+    return f"{measures.unit} given" if column == "total_contribution" else in_words(column, run)

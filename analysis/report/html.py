@@ -17,7 +17,14 @@ from matplotlib.figure import Figure
 
 from ..plots.style import new_axes
 
+TABLE_STYLE = Path(__file__).with_name("tables.css")
 _MOST_COLUMNS = 9
+_PAGES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 
 
 @dataclass(frozen=True)
@@ -69,9 +76,12 @@ class Block:
 
 def render(template: str, **values: Any) -> str:
     """Fill in one of this folder's templates. Every value is escaped."""
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    return pages.get_template(f"{template}.html.jinja").render(**values)
+    return _PAGES.get_template(f"{template}.html.jinja").render(**values)
+
+
+def render_part(macro: str, subject: object) -> str:
+    """One part of a page as HTML, such as a `grid` or an audit's `answers`."""
+    return str(getattr(_PAGES.get_template("parts.html.jinja").module, macro)(subject))
 
 
 def picture(caption: str, draw: Callable[..., Axes]) -> Picture:

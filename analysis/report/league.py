@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..metrics.answers import seeds_in_words
 from ..metrics.standings import EXPLOITS, MEASURES
+from ..metrics.words import percent
 from ..plots.leagues import plot_league
 from ..store.leagues import ALL_WORLDS, League
 from .html import Grid, Picture, picture, render
@@ -201,7 +202,7 @@ def _figure(value: float, column: pd.Series) -> str:
     typical = sizes[(sizes > _NEGLIGIBLE) & (sizes < math.inf)].median()
     decimals = max(2 - math.floor(math.log10(typical)), 2) if typical > 0 else 2
     is_share = str(column.name).endswith("_share")
-    return (f"{value:z.1%}" if is_share else f"{value:z,.{decimals}f}").replace("-", "−")
+    return (percent(value, 1) if is_share else f"{value:z,.{decimals}f}").replace("-", "−")
 
 
 def _remarks(league: League, world: str) -> list[str]:

@@ -7,32 +7,30 @@ from typing import Any
 
 import pandas as pd
 
-from ..metrics import sweep_findings as findings
+from ..findings import of_sweeps as findings
+from ..findings.of_runs import drawings_of, figures_of
 from ..metrics.comparisons import intervals, level_for_pairs
-from ..metrics.conduct import conduct_figures
 from ..metrics.coverage import coverage_in_words, is_large
-from ..metrics.measures import collapsed_runs, comparable, mixes_scores, mixes_units
+from ..metrics.labels import readable
+from ..metrics.measures import collapsed_runs, comparable, measures_of, mixes_scores, mixes_units
 from ..metrics.ranking import Aim, ranking
-from ..metrics.words import amount, counted, in_words, listing, with_interval
+from ..metrics.words import amount, counted, in_words, with_interval
 from ..plots import runs as plots
 from ..plots import sweeps as sweep_plots
 from ..store.sweeps import Sweep
 from .html import Block, Grid, Picture, picture
-from .of_runs import of_features
 
 _MOST_PLOTTED_CELLS = 40
 _MOST_CELLS_OVER_TIME = 8
 _MOST_CELLS_BY_GROUP = 4
 _MOST_OPENED_RUNS = 1000
 _MOST_WARNINGS = 20
-_IF_THEY_OCCUR = (
-    *("server_utility", "device_utility", "payments", "server_cost", "below_alone_share"),
-    *("shirker_share", "forged_share", "max_regret", "duration", "dropped_uploads"),
-)
+_IF_THEY_OCCUR = "payments", "below_alone_share", "max_regret"
 _VERDICTS = (
     "Each cell is set against the best, seed by seed, which takes out the luck that they share. "
     "It is a tie if the interval of the difference includes 0. These intervals are widened for the "
-    "number of cells, so that they all hold at once with 95%."
+    "number of cells, so that they all hold at once with 95%. A cell whose seeds differ more can "
+    "tie where one above it does not."
 )
 
 
@@ -41,12 +39,13 @@ def sweep_blocks(sweep: Sweep, aim: Aim | None) -> Iterator[Block]:
     if sweep.finished.empty:
         yield Block("What to keep in mind", list(findings.missing_runs(sweep)), sweep.warnings)
         return
-    if aim or (sweep.summary["cell"].nunique() > 1 and not mixes_scores(sweep)):
+    if aim or findings.can_rank(sweep):
         yield _best(sweep, [aim] if aim else findings.usual_aims(sweep))
     yield Block("What to keep in mind", list(_left_out(sweep)), _warnings(sweep))
     runs = comparable(sweep)
-    measures = findings.shown_measures(sweep)
-    measures += [it for it in _IF_THEY_OCCUR if findings.occurs(it, runs) and it not in measures]
+    more = [it for it in (*measures_of(sweep).sides, *_IF_THEY_OCCUR) if findings.occurs(it, runs)]
+    measures = [*findings.shown_measures(sweep), *more, *findings.measures_of_topics(runs)]
+    measures = list(dict.fromkeys(measures))
     note = f"{findings.count_of_runs(sweep)} {findings.method_in_words(sweep)}"
     yield _by_cell("Each cell", sweep, runs, measures, note)
     if len(runs) <= _MOST_OPENED_RUNS:
@@ -83,7 +82,7 @@ def _best(sweep: Sweep, aims: list[Aim]) -> Block:
 def _ranked_row(row: dict[Any, Any], aim: Aim) -> list[str]:
     gap = {"mean": row["gap"], "low": row["gap_low"], "high": row["gap_high"]}
     return [
-        row["cell"],
+        readable(row["cell"]),
         f"breaks {row['breaks']}" if row["verdict"] == "ruled out" else row["verdict"],
         _seeds(row["seeds"], row["collapsed_seeds"]),
         with_interval(row, aim.column),
@@ -108,7 +107,11 @@ def _by_cell(
         for row in intervals(runs, measures).to_dict("records")
     }
     rows = [
-        [cell, counts.get(cell, "0"), *(figures.get((cell, it), "–") for it in measures)]
+        [
+            readable(cell),
+            counts.get(cell, "0"),
+            *(figures.get((cell, it)) or "–" for it in measures),
+        ]
         for cell in sweep.summary["cell"].unique()
     ]
     grid = Grid(["cell", "seeds", *(in_words(it, sweep) for it in measures)], rows, texts=(0,))
@@ -117,13 +120,14 @@ def _by_cell(
 
 def _conduct(sweep: Sweep) -> Iterator[Block]:
     rows = [
-        {"cell": labels["cell"], "seed": labels["seed"]} | conduct_figures(run)
+        {"cell": labels["cell"], "seed": labels["seed"]} | figures_of(run)
         for labels, run in sweep.runs()
     ]
     runs = pd.DataFrame(rows)
-    modes = runs.filter(regex=r"^mode .*, share$").columns
-    has_modes = runs[modes].notna().any(axis=1)
-    runs.loc[has_modes, modes] = runs.loc[has_modes, modes].fillna(0)
+    for kind in "mode", "strategy":  # one that a run never had counts with a share of 0
+        shares = runs.filter(regex=f"^{kind} .*, share$").columns
+        has_any = runs[shares].notna().any(axis=1)
+        runs.loc[has_any, shares] = runs.loc[has_any, shares].fillna(0)
     if measures := runs.columns.drop(["cell", "seed"]).tolist():
         note = "At the end, as above. A figure counts only the seeds that have it."
         yield _by_cell("What the devices did", sweep, runs, measures, note)
@@ -136,14 +140,16 @@ def _left_out(sweep: Sweep) -> Iterator[str]:
     if (seeds == 1).all():
         yield "Each cell has one seed, so nothing here says how much is luck. --seeds adds more."
     elif len(lone := seeds[seeds == 1].index):
-        yield f"Only one seed, and so no interval: {listing(lone, '; ')}."
+        yield f"Only one seed, and so no interval: {findings.cell_names(lone)}."
     if len(dead := runs.loc[collapsed_runs(runs), "cell"].unique()):
         yield (
-            f"Some runs collapsed, and made no model: {listing(dead, '; ')}. They count in every "
-            "mean. With nothing to take, few of their devices count as free-riders."
+            f"Some runs collapsed, and made no model: {findings.cell_names(dead)}. They count in "
+            "every mean. With nothing to take, few of their devices count as free-riders."
         )
     if mixes_units(sweep):
-        yield "Some cells buy samples and others updates, so contributions are not compared."
+        yield "Some cells buy samples and others updates. Each kind has measures of its own."
+    if mixes_scores(sweep):
+        yield "The cells differ in how they score a model, so their scores cannot be compared."
     if len(runs) > _MOST_OPENED_RUNS:
         yield f"Beyond {_MOST_OPENED_RUNS:,} runs, what single devices did is not summed up."
     elif coverage := coverage_in_words(sweep):
@@ -162,7 +168,7 @@ def _warnings(sweep: Sweep) -> list[str]:
             return "in every run"
         named = dict.fromkeys(own)
         is_everywhere = len(named) == sweep.finished["cell"].nunique()
-        which = "" if is_everywhere else f": {listing(named, '; ')}"
+        which = "" if is_everywhere else f": {findings.cell_names(named)}"
         return f"in {counted(len(own), 'run')}{which}"
 
     common = sorted(cells, key=lambda warning: -len(cells[warning]))
@@ -193,7 +199,6 @@ def _pictures(sweep: Sweep) -> Iterator[Picture]:
             yield picture(f"{name} over time.", partial(plots.plot_rounds, sweep, measure))
     if cells <= _MOST_CELLS_BY_GROUP and len(planned) <= _MOST_OPENED_RUNS:
         runs = [run for _, run in sweep.runs()]
-        drawings = (
-            {} if any(map(is_large, runs)) else dict(it for run in runs for it in of_features(run))
-        )
-        yield from (picture(caption, partial(draw, sweep)) for caption, draw in drawings.items())
+        each = () if any(map(is_large, runs)) else (it for run in runs for it in drawings_of(run))
+        for drawing in {it.caption: it for it in each if it.of_sweeps}.values():
+            yield picture(drawing.caption, partial(drawing.draw, sweep))

@@ -7,9 +7,9 @@ from typing import Any
 
 import tomli_w
 
-from ..metrics.findings import why_unfinished
+from ..findings.of_runs import why_unfinished
+from ..findings.of_sweeps import count_of_runs
 from ..metrics.ranking import Aim
-from ..metrics.sweep_findings import count_of_runs
 from ..store.runs import Run
 from ..store.sweeps import Sweep
 from .comparison import side_by_side

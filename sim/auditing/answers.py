@@ -10,7 +10,7 @@ import pandas as pd
 
 from ...agents.base import unknown
 from ...agents.solvers.misreports import FACTORS
-from ...analysis.metrics.words import amount, device_in_words, in_words, listing
+from ...analysis.metrics.words import amount, device_in_words, in_words, listing, percent
 from .breakaway import FIGURE, Secession, breakaway_in_words
 from .exploits.exploit import KINDS, Exploit
 from .exploits.scripts import in_turn
@@ -118,6 +118,8 @@ class Audit:
     """Among `[servers]`: how many devices each has at each of the `equilibria`."""
     only_swapped: bool = False
     """Among `[servers]`: whether the equilibria differ only in which device takes which place."""
+    samples: dict[str, str] = field(default_factory=dict)
+    """Where only a sample was used: in words, that of `equilibria`, of `lies`, and of the `log`."""
 
     @property
     def exploits(self) -> pd.DataFrame:
@@ -292,14 +294,16 @@ class Audit:
         how = "devices go elsewhere, or give otherwise" if self.servers[1:] else how
         if self.only_swapped:
             short, how = "but for swaps", "each server gets the same amounts, from other devices"
-        return short, f"{f'{how}; ' if self.unique is False else ''}the total comes to rest: {ends}"
+        among = self._among("equilibria", "in a market of only {}, ")
+        why = f"{how}; " * (self.unique is False)
+        return short, f"{among}{why}the total comes to rest: {ends}"
 
     def _rationality(self) -> tuple[str, str]:
         settled, expected = self.below_alone_share, self.expected_below_alone_share
         short = "no" if expected else "only as expected" if settled else "yes"
         figures = (
-            f"{settled:.1%} of the joined ended worse off than alone, "
-            f"and {expected:.1%} expected to"
+            f"{percent(settled)} of the joined ended worse off than alone, "
+            f"and {percent(expected)} expected to"
         )
         if self.worst_loss:
             figures += f"; the largest loss is {amount(self.worst_loss)}"
@@ -314,13 +318,14 @@ class Audit:
     def _truthfulness(self) -> tuple[str, str]:
         if self.misreport_factor is None:
             tried = f"{min(FACTORS):g} to {max(FACTORS):g}"
-            return self._yes(f"no gain found from reporting {tried} times the truth")
+            among = self._among("lies", ", in {}")
+            return self._yes(f"no gain found from reporting {tried} times the truth{among}")
         gain, about = amount(self.max_misreport_gain or 0), in_words(self.misreported or "cost")
         return "no", (
             f"{self._called(self.most_tempted_device)} gains {gain} "
             f"by reporting {self.misreport_factor:.4g} times its {about}"
-            + "; no lie about cost was found to pay"
-            * (not self.misreport_gains["cost"])
+            + self._among("lies", ", which is the most in {}")
+            + "; no lie about cost was found to pay" * (not self.misreport_gains["cost"])
         )
 
     def _budget(self) -> tuple[str, str]:
@@ -349,13 +354,19 @@ class Audit:
     def _efficiency(self) -> tuple[str, str]:
         sides = f"server {amount(self.server_utility)}, devices {amount(self.device_utility)}"
         welfare = f"welfare {amount(self.welfare)} ({sides})"
+        if self.buys != "samples":
+            return "not defined", "the planner does not cover a market for updates"
         if self.best_welfare is None:
             return "not defined", f"{welfare}; the planner does not cover this market"
         played = self.welfare if self.expected_welfare is None else self.expected_welfare
         lost = 1 - played / self.best_welfare if self.best_welfare > 0 else math.nan
         # The planner's search can miss, and it counts no device's own model.
         short = (
-            "not defined" if math.isnan(lost) else "none shown" if lost < -5e-4 else f"{lost:z.1%}"
+            "not defined"
+            if math.isnan(lost)
+            else "none shown"
+            if lost < -5e-4
+            else percent(max(lost, 0) * (lost > 1e-6), 1)
         )
         planners = f"against the planner's {amount(self.best_welfare)}"
         if self.withholds_model:
@@ -376,7 +387,11 @@ class Audit:
         return device_in_words(device, self.device_names)
 
     def _naming(self, words: str, device: int | None) -> str:
-        return "" if device is None else f"; {words} {self._called(device)}"
+        among = self._among("log", "in {}, ")
+        return "" if device is None else f"; {among}{words} {self._called(device)}"
+
+    def _among(self, sample: str, words: str) -> str:
+        return words.format(self.samples[sample]) if sample in self.samples else ""
 
 
 def _doing(choice: float, mode: str | None, server: str | None, forged: bool = False) -> str:

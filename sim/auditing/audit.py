@@ -17,6 +17,7 @@ from ...analysis.metrics.coverage import device_names, recent_rounds, sample_in_
 from ...analysis.metrics.measures import buys_updates
 from ...analysis.metrics.servers import drifting_terms
 from ...analysis.metrics.settling import TOLERANCE, settling
+from ...analysis.metrics.words import percent
 from ...analysis.store.files import FolderError
 from ...analysis.store.runs import Run, load_run
 from ...analysis.store.stretches import spoken_rounds
@@ -31,7 +32,7 @@ from .exploits.one_round import Posed
 from .exploits.replays import require_savable, save_replays
 from .kept_answers import keep_answers
 from .last_round import LastRound, last_round
-from .lies import late_choices, lie_figures, lying, notes_on_lies, shuffled
+from .lies import late_choices, lie_figures, lying, notes_on_lies, sampled_liars, shuffled
 from .measured_regret import MOST_RETRAINED, REPLICATES, measure_regret, require_trainable
 from .retraining import Retraining
 from .scope import untested, what_carries_over
@@ -92,8 +93,9 @@ def audit(
     notes = [f"Figures from the log are over {spoken_rounds(run.window[0], run.window[-1])}."]
     sample = np.sort(shuffled(last)[:MOST_AUDITED])
     notes += notes_on_lies(last)
-    if len(sample) < count:
-        notes.append(f"Other equilibria were sought in a market of {len(sample)} sampled devices.")
+    sizes = {"equilibria": len(sample) * (len(sample) < count), "lies": sampled_liars(last)}
+    samples = {key: f"a sample of {it} of the {count:,} devices" for key, it in sizes.items() if it}
+    samples |= {"log": logged} if (logged := sample_in_words(run)) else {}
     notes += _notes(run, last)
     late = late_choices(run, game, choice)
     planned, on_planner = efficiency(run, last, late)
@@ -153,6 +155,7 @@ def audit(
         notes=(*notes, *remarks),
         window=(run.window[0], run.window[-1]),
         buys=last.opened.now.buys,
+        samples=samples,
     )
     found = replace(found, **dict.fromkeys(gaps.keys() & {"is_equilibrium", "unique"}))
     found = replace(found, device_names=_names(run, game, devices_in(found)))
@@ -184,8 +187,6 @@ def _notes(run: Run, last: LastRound) -> Iterator[str]:
     """What a reader should know, whichever devices were tried."""
     game = last.game
     yield from filter(None, [drifting_terms(run)])
-    if sample_in_words(run):
-        yield "Devices are named from the logged sample. The figures cover them all."
     if "training" in run.scenario:
         yield f"With training, rounds count as alike within {TOLERANCE:.0%} of their total."
     if run.scenario.get("training", {}).get("continues"):
@@ -272,5 +273,5 @@ def _why_regret(run: Run, strategy: str) -> str | None:
     rate = [each["dynamics"] for each in dynamics if "dynamics" in each][-1]["revision_rate"]
     if rate < 1:
         moves = "the beliefs are refitted" if _beliefs(run) else "others may move"
-        return f"it reconsiders in {rate:.0%} of the rounds, while {moves} in each"
+        return f"it reconsiders in {percent(rate)} of the rounds, while {moves} in each"
     return "others moved after it had chosen"

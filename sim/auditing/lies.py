@@ -42,14 +42,18 @@ def lie_figures(game: AnyGame, lies: dict[str, Lie | None]) -> dict[str, Any]:
 
 def notes_on_lies(last: LastRound) -> Iterator[str]:
     """Whom the search for lies leaves out."""
-    count, liars = len(last.choice), len(_liars(last))
+    count = len(last.choice)
     if 0 < (covered := int(lies_cover(last.game).sum())) < count:
         yield (
             f"Lies leave out fixed costs, and so are about most of what only {covered:,} of the "
             f"{count:,} devices bear."
         )
-    if liars < len(_able(last)):
-        yield f"Lies were tried on a sample of {liars} of the {count:,} devices."
+
+
+def sampled_liars(last: LastRound) -> int:
+    """How many devices try lies, or 0 if all that could do."""
+    liars = len(_liars(last))
+    return liars if liars < len(_able(last)) else 0
 
 
 def shuffled(last: LastRound) -> Integers:

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ...agents.progress import Progress, tell
+from ...analysis.findings.of_sweeps import usual_aims
+from ...analysis.metrics.labels import readable
 from ...analysis.metrics.ranking import Aim, ranking
-from ...analysis.metrics.sweep_findings import usual_aims
 from ...analysis.report.consortium import render_consortium
 from ...analysis.report.design import render_design
 from ...analysis.report.league import render_league
@@ -18,7 +19,8 @@ from ...analysis.store.folder import Folder
 from ...analysis.store.leagues import League, load_league
 from ...analysis.store.runs import Run, load_run
 from ...analysis.store.sweeps import Sweep, load_sweep
-from .audit import audit
+from ..errors import told_plainly
+from .audit import audit as audit_of
 from .kept_answers import kept_answers
 
 _MOST_AUDITED_CELLS = 12
@@ -33,9 +35,10 @@ def report(
     maximise: str | None = None,
     minimise: str | None = None,
     subject_to: str | Iterable[str] = (),
+    audit: bool = True,
     progress: Progress | None = None,
 ) -> None:
-    """Write one HTML file about some results. This runs their plug-ins.
+    """Write one HTML file about some results.
 
     Args:
         results: Runs and sweeps, or one search, tournament or consortium, or their folders.
@@ -43,6 +46,7 @@ def report(
         maximise: The column by which a sweep's cells are ranked, where more is better.
         minimise: The column by which they are ranked, where less is better.
         subject_to: Bounds on other columns' means, such as `"accuracy>=0.9"`.
+        audit: Whether runs are audited, which takes most of the time and runs their plug-ins.
         progress: Gets how much is done, and of how much.
 
     >>> sim.report(sim.run("three_devices"), "report.html")
@@ -55,7 +59,7 @@ def report(
         raise ValueError(f"{path}: the report's name must end in .html")
     subjects = [results] if isinstance(results, Results | str | os.PathLike) else results
     opened = [each if isinstance(each, Results) else _open(Path(each)) for each in subjects]
-    page = _page(opened, _aim(opened, maximise, minimise, subject_to), progress)
+    page = _page(opened, _aim(opened, maximise, minimise, subject_to), audit, progress)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, page.encode())
 
@@ -83,10 +87,10 @@ def _aim(
     return aim
 
 
-def _page(opened: list[Results], aim: Aim | None, progress: Progress | None) -> str:
+def _page(opened: list[Results], aim: Aim | None, audit: bool, progress: Progress | None) -> str:
     played = [each for each in opened if isinstance(each, Run | Sweep)]
     if len(played) == len(opened):
-        audits = _audits(played, aim, progress)
+        audits = _audits(played, aim, progress) if audit else {}
         tell("drawing the page")
         return render_report(played, audits, aim)
     match opened:
@@ -111,7 +115,7 @@ def _audits(
     chosen = [(place, *each) for place in runs for each in runs[place][:_MOST_AUDITED_CELLS]]
     for number, (place, title, run) in enumerate(chosen):
         opened = run if isinstance(run, Run) else load_run(run)
-        audits[place].append(_answers(title, opened, _part_of(progress, number, len(chosen))))
+        audits[place].append(answers_of(title, opened, _part_of(progress, number, len(chosen))))
     if progress:
         progress(100, 100)
     for place in (place for place in runs if len(runs[place]) > _MOST_AUDITED_CELLS):
@@ -130,7 +134,9 @@ def _worth_auditing(result: Run | Sweep, aim: Aim | None) -> list[tuple[str, Run
         return []
     ranked = ranking(result, aim or usual_aims(result)[0])[["cell"]]
     firsts = ranked.merge(result.finished.drop_duplicates("cell"), on="cell").to_dict("records")
-    return [(f"{row['cell']} (seed {row['seed']})", result.path / row["run"]) for row in firsts]
+    return [
+        (f"{readable(it['cell'])} (seed {it['seed']})", result.path / it["run"]) for it in firsts
+    ]
 
 
 def _part_of(progress: Progress | None, number: int, audits: int) -> Progress | None:
@@ -140,11 +146,12 @@ def _part_of(progress: Progress | None, number: int, audits: int) -> Progress | 
     return lambda done, total: progress(int(100 * (number + done / total) / audits), 100)
 
 
-def _answers(title: str, run: Run, progress: Progress | None) -> Answers:
+def answers_of(title: str, run: Run, progress: Progress | None = None) -> Answers:
+    """A run's audit for a page. One that fails, as a plug-in may on a lie, says why."""
     if kept := kept_answers(run):
         return Answers(title, [tuple(row) for row in kept["rows"]], tuple(kept["notes"]))
     try:
-        found = audit(run, progress=progress)
-    except ValueError as error:
-        return Answers(title, (), [f"It could not be audited: {error}"])
+        found = audit_of(run, progress=progress)
+    except Exception as error:
+        return Answers(title, (), [f"It could not be audited: {told_plainly(error)}"])
     return Answers(title, found.answers(), found.notes)

@@ -237,9 +237,13 @@ def report(
         ),
     ] = None,
     minimise: Annotated[
-        str | None, typer.Option("--minimise", "--minimize", metavar="COLUMN", help="The same.")
+        str | None,
+        typer.Option("--minimise", "--minimize", metavar="COLUMN", help="Ranks them, least first."),
     ] = None,
     subject_to: SubjectTo = None,
+    no_audit: Annotated[
+        bool, typer.Option("--no-audit", help="Leave out the audits, which take most of the time.")
+    ] = False,
 ) -> None:
     """Write one HTML page with the findings, plots, audit and scenario."""
     with guarded():
@@ -253,6 +257,7 @@ def report(
                 maximise=maximise,
                 minimise=minimise,
                 subject_to=subject_to or (),
+                audit=not no_audit,
                 progress=lambda done, total: show(done, "auditing", total),
             )
         say(f"Report: {out}")

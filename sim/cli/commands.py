@@ -18,8 +18,8 @@ def run_command(source: str, out: Path | None, settings: list[str], resume: bool
     scenario = load_scenario(source, overrides(settings))
     out = out or default_folder(source, resume)
 
-    from ...analysis.metrics.findings import run_findings
-    from ...analysis.metrics.measures import outcome_among
+    from ...analysis.findings.of_runs import headline, run_findings
+    from ...analysis.metrics.measures import Measures
     from ...analysis.plots.overview import plot_overview
     from ...analysis.store.files import whole_file
     from ...federated.metrics import title_of
@@ -31,10 +31,9 @@ def run_command(source: str, out: Path | None, settings: list[str], resume: bool
     with progress_bar(scenario.rounds, "calibrating" if scenario.training else "starting") as show:
 
         def progress(row: dict[str, Any]) -> None:
-            outcome = outcome_among(row, trained=bool(scenario.training))
-            name = title_of(scenario.training.metric) if scenario.training else outcome
-            note = f"{name} {row[outcome]:.3f}, free-riders {row['free_rider_share']:.0%}"
-            show(row["round"], f"{row['mechanism']}: {note}")
+            measures = Measures.among(row, bool(scenario.training), scenario.buys == "updates")
+            score = title_of(scenario.training.metric) if scenario.training else "accuracy"
+            show(row["round"], headline(row, measures, score))
 
         result = run(scenario, out, resume=resume, progress=progress)
         progress(result.rounds.to_dict("records")[-1])  # pyright: ignore[reportArgumentType]
@@ -59,7 +58,7 @@ def sweep_command(
     vary = {key: parse_values(values) for key, values in by_key(grid, "--vary").items()}
     out = out or default_folder(source, resume, "-sweep")
 
-    from ...analysis.metrics.sweep_findings import sweep_findings
+    from ...analysis.findings.of_sweeps import sweep_findings
     from ..sweeps.driver import sweep
 
     with bar_of_runs("checking the cells") as progress:

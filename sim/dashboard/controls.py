@@ -8,11 +8,12 @@ from typing import Any
 
 import solara
 
+from ...analysis.metrics.words import percent
 from ..scenario.text import parse_value
 from .download import download, download_name
 from .parameters import STEP, Parameter, as_typed
 from .player import Player
-from .view import Setup
+from .view import Rules, Setup
 
 _COST_FACTORS = [0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 4.0]
 
@@ -21,40 +22,57 @@ _COST_FACTORS = [0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 4.0]
 def Controls(player: Player, setup: Setup, resets: int) -> None:
     """The settings that can change between rounds. A new key clears whatever was refused."""
     with solara.Card("From the next round", margin=0).key(f"after {resets} resets"):
-        solara.Select(
-            "Mechanism",
-            setup.mechanisms,
-            setup.mechanism,
-            lambda name: player.change(lambda market: market.set_mechanism(name)),
-        )
-        for parameter in setup.parameters:
-            OneParameter(player, parameter).key(f"{setup.mechanism} {parameter.name}")
-        solara.Select(
-            "Costs, times the scenario's",
-            _COST_FACTORS,
-            setup.dials.costs,
-            lambda factor: player.change(lambda market: market.set_dials(costs=factor)),
-        )
-        Slider(
-            f"Devices that give nothing: {setup.dials.riders:.0%}",
-            setup.dials.riders,
-            (0, 1),
-            lambda share: player.change(lambda market: market.set_dials(riders=share)),
-        )
+        if not setup.is_over:
+            for rules in setup.rules:
+                Mechanism(player, rules, setup.mechanisms).key(f"server {rules.server}")
+            TheDials(player, setup)
         solara.InputInt(
             "Last round",
             setup.scenario.rounds,
             lambda rounds: player.change(lambda market: market.set_rounds(rounds)),
+        ).key("last round")
+
+
+@solara.component
+def Mechanism(player: Player, rules: Rules, choices: list[str]) -> None:
+    """One server's mechanism, and its parameters."""
+    server = rules.server
+    solara.Select(
+        f"Mechanism of {server}" if server else "Mechanism",
+        choices,
+        rules.mechanism,
+        lambda name: player.change(lambda market: market.set_mechanism(name, server)),
+    )
+    for parameter in rules.parameters:
+        OneParameter(player, parameter, server).key(f"{rules.mechanism} {parameter.name}")
+
+
+@solara.component
+def TheDials(player: Player, setup: Setup) -> None:
+    """Costs, and free-riders where the mechanism allows them."""
+    solara.Select(
+        "Costs, times the scenario's",
+        _COST_FACTORS,
+        setup.dials.costs,
+        lambda factor: player.change(lambda market: market.set_dials(costs=factor)),
+    )
+    if setup.can_ride:
+        Slider(
+            f"Devices set to give nothing: {percent(setup.dials.riders)}",
+            setup.dials.riders,
+            (0, 1),
+            lambda share: player.change(lambda market: market.set_dials(riders=share)),
         )
 
 
 @solara.component
-def OneParameter(player: Player, parameter: Parameter) -> None:
-    """The control that suits it."""
-    name, text = parameter.name, as_typed(parameter.value)
+def OneParameter(player: Player, parameter: Parameter, server: str) -> None:
+    """The control that suits a parameter of a server's mechanism."""
+    key, text = parameter.name, as_typed(parameter.value)
+    name = f"{key} of {server}" if server else key
 
     def set_to(value: Any) -> None:
-        player.change(lambda market: market.set_parameter(name, parse_value(str(value))))
+        player.change(lambda market: market.set_parameter(key, parse_value(str(value)), server))
 
     if parameter.is_picked:
         solara.InputText(name, "the server picks it", disabled=True)
@@ -91,7 +109,7 @@ def Events(player: Player, setup: Setup) -> None:
     """What the scenario will still change by itself."""
     with solara.Card("Coming events", margin=0):
         if not setup.coming:
-            solara.Text("There are none.")
+            solara.Text(f"There are none up to round {setup.scenario.rounds}.")
         for event in setup.coming:
             with solara.Div(classes=["event"]):
                 solara.Text(f"Round {event.round}: {event.text}")

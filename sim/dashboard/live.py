@@ -1,10 +1,10 @@
 """A market whose settings can be changed while it plays."""
 
-from dataclasses import dataclass, field, replace
+import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from ...agents.base import Floats
 from ...agents.mechanisms import MECHANISMS
@@ -13,43 +13,25 @@ from ..market.market import Market
 from ..scenario.families import MECHANISM
 from ..scenario.groups import Group
 from ..scenario.loading import ScenarioLike, load_scenario
-from ..scenario.merging import merge
-from ..scenario.scenario import Scenario, Stage
-from .dials import Dials, scaled_costs, with_riders
+from ..scenario.scenario import Scenario
+from .recording import Recording
+from .wishes import Wishes
 
-
-@dataclass(frozen=True)
-class Wishes:
-    """What the user wants of the rounds to come."""
-
-    own: Scenario
-    """The scenario that was started, less the events that were cancelled."""
-    dials: Dials = field(default_factory=Dials)
-    rules: dict[str, Any] = field(default_factory=dict)
-    """Changes to the mechanism since the last round."""
-
-
-def require_one_server(scenario: Scenario) -> None:
-    """Refuse a scenario that the dashboard's controls do not fit."""
-    if scenario.servers:
-        raise ValueError(
-            "the dashboard's controls are for one server; play a scenario with [servers] by "
-            "fedmarket run, and see it by fedmarket report"
-        )
+_AT_AN_EVENT = re.compile(r".*?(?:events\.\d+ \(round|the event at round) (\d+)\)?: ", re.DOTALL)
 
 
 class LiveMarket(Market):
     """Each change becomes an event of the next round, so `settings` repeats what was seen.
 
-    A change that cannot hold raises `ValueError`, and leaves all as it was.
+    A change that cannot hold raises `ValueError`, and leaves all as it was. A `server` is a name
+    among `[servers]`, or "" for the only one.
     """
 
     def __init__(self, scenario: ScenarioLike) -> None:
         super().__init__(scenario)
-        require_one_server(self.settings)
-        self.wishes, self._dials_played = Wishes(self.settings), Dials()
-        self._derived_costs = self._costs_from_local_optima()
-        self._known_rules: dict[str, dict[str, Any]] = {}
+        self.wishes = Wishes(self.settings, self._costs_from_local_optima())
+        self._recording = Recording(self.settings.log.every)
+        self._known_rules: dict[str, dict[str, dict[str, Any]]] = {}
         for stage in reversed(self.settings.stages):
             self._remember(stage.settings)
 
@@ -61,36 +43,42 @@ class LiveMarket(Market):
     @property
     def mechanisms(self) -> list[str]:
         """The built-in ones that buy what this market sells, and the scenario's own."""
-        buys = self.settings.mechanism.buys
-        fitting = [name for name, kind in MECHANISMS.items() if kind.buys == buys]
-        return list(dict.fromkeys([*fitting, *self._known_rules]))
+        fitting = [name for name, kind in MECHANISMS.items() if kind.buys == self.settings.buys]
+        own = (name for rules in self._known_rules.values() for name in rules)
+        return list(dict.fromkeys([*fitting, *own]))
 
-    @property
-    def coming(self) -> list[Stage]:
-        """The scenario's own events that are still to come."""
-        return [stage for stage in self.wishes.own.stages if stage.round > self.round]
-
-    def set_mechanism(self, name: str) -> None:
+    def set_mechanism(self, name: str, server: str = "") -> None:
         """Post another mechanism, with the parameters that it last had."""
         self._remember(self.next_settings)
-        rules = self._known_rules.get(name) or {"mechanism": self._first_table(name)}
-        if any(stage.settings.stackelberg for stage in self.wishes.own.stages):
+        known = (
+            each.get(name) for each in (self._known_rules[server], *self._known_rules.values())
+        )
+        rules = next(filter(None, known), None) or {"mechanism": self._first_table(name)}
+        settings = (
+            it for stage in self.wishes.own.stages for it in stage.settings.by_server.values()
+        )
+        if any(each.stackelberg for each in settings):
             rules = {"stackelberg": "none"} | rules  # it picks a parameter of one mechanism
-        self._follow(replace(self.wishes, rules=rules))
+        self._follow(replace(self.wishes, rules=self.wishes.rules | {server: rules}))
 
-    def set_parameter(self, name: str, value: Any) -> None:
+    def set_parameter(self, name: str, value: Any, server: str = "") -> None:
         """Change one parameter of the next round's mechanism."""
-        table = MECHANISM.table(self.next_settings.mechanism) | {name: value}
-        self._follow(replace(self.wishes, rules=self.wishes.rules | {"mechanism": table}))
+        rules = self.wishes.rules.get(server, {})
+        mechanism = self.next_settings.by_server[server].mechanism
+        table = MECHANISM.table(mechanism) if server else {"name": MECHANISM.name(mechanism)}
+        rules = rules | {"mechanism": table | rules.get("mechanism", {}) | {name: value}}
+        self._follow(replace(self.wishes, rules=self.wishes.rules | {server: rules}))
 
     def set_dials(self, **dials: float) -> None:
-        """Turn the dials. They hold through the scenario's later events, too."""
+        """Turn the dials."""
         self._follow(replace(self.wishes, dials=replace(self.wishes.dials, **dials)))
 
     def set_rounds(self, rounds: int) -> None:
-        """Move the last round."""
-        if rounds < self.round:
-            raise ValueError(f"rounds cannot be {rounds}, since {self.round} have been played")
+        """Move the last round. If that has been played, changes for the next one are dropped."""
+        if rounds < max(self.round, 1):
+            raise ValueError(f"the last round cannot come before round {max(self.round, 1)}")
+        if rounds == self.round < self.settings.rounds:
+            self._follow(replace(self.wishes, rules={}, dials=self.wishes.played))
         self.settings = load_scenario(self.settings, {"rounds": rounds})
 
     def cancel(self, round_number: int) -> None:
@@ -99,50 +87,50 @@ class LiveMarket(Market):
             raise ValueError(f"the event of round {round_number} has already happened")
         own = self.wishes.own
         events = [event for event in own.events if event["round"] != round_number]
-        self._follow(replace(self.wishes, own=load_scenario(own, {"events": events})))
+        try:
+            own = load_scenario(own, {"events": events})
+        except ValueError as error:
+            raise self._refusal(error) from None
+        self._follow(replace(self.wishes, own=own))
 
     def step(self) -> None:
         super().step()
-        self.wishes, self._dials_played = replace(self.wishes, rules={}), self.wishes.dials
+        assert self.core.logbook.latest_part
+        self._recording.add(self.core.logbook.latest_part)
+        self.wishes = replace(self.wishes, rules={}, played=self.wishes.dials)
 
     def so_far(self) -> Run:
-        """The rounds played, for plotting."""
-        rounds = pa.Table.from_pylist(list(self.history), self.core.logbook.schemas["rounds"])
-        return Run.in_memory(self.settings.document(), {}, {"rounds": rounds})
+        """The rounds played."""
+        return self._recording.as_run(self.core)
 
     def _follow(self, wishes: Wishes) -> None:
         """Keep the past events, and write the coming ones anew."""
+        if self.round >= self.settings.rounds:
+            raise ValueError("the last round has been played; raise it first")
         events = [event for event in self.settings.events if event["round"] <= self.round]
-        for stage in wishes.own.stages:
-            if stage.round > self.round:
-                dialled = (
-                    self._dialled(stage.settings, wishes) if "devices" in stage.changes else {}
-                )
-                events.append({"round": stage.round} | _laid_over(stage.changes, dialled))
-        changes, rounds = dict(wishes.rules), self.settings.rounds
-        if wishes.dials != self._dials_played:
-            changes |= self._dialled(wishes.own.at(self.round + 1), wishes)
-        if changes:
-            events.append({"round": self.round + 1} | changes)
-            rounds = max(rounds, self.round + 1)
-        self.settings = load_scenario(self.settings, {"events": events, "rounds": rounds})
+        events += [wishes.later_event(it) for it in wishes.own.stages if it.round > self.round]
+        events += filter(None, [wishes.next_event(self.round + 1, self.core.state.population)])
+        try:
+            self.settings = load_scenario(self.settings, {"events": events})
+        except ValueError as error:
+            raise self._refusal(error) from None
         self.wishes = wishes
 
-    def _dialled(self, settings: Scenario, wishes: Wishes) -> dict[str, Any]:
-        """An event's part for the groups. A dial that was turned back restores their own keys."""
-        now, before, keys = wishes.dials, self._dials_played, {}
-        if now.costs != 1 or before.costs != 1:
-            keys["cost"] = scaled_costs(settings.devices, now.costs, self._derived_costs)
-        if now.riders or before.riders:
-            keys["strategy"] = with_riders(settings.devices, now.riders)
-        groups = {name: {key: keys[key][name] for key in keys} for name in settings.devices}
-        return {"devices": groups} if keys else {}
+    def _refusal(self, error: ValueError) -> ValueError:
+        """The user wrote no event, so one is named only if it is the scenario's, and later."""
+        if not (found := _AT_AN_EVENT.match(str(error))):
+            return ValueError(str(error).removeprefix(f"{self.settings.origin}: "))
+        cause = str(error)[found.end() :]
+        if int(found[1]) <= self.round + 1:
+            return ValueError(cause)
+        return ValueError(f"cancel the event of round {found[1]} first. It would fail: {cause}")
 
     def _remember(self, settings: Scenario) -> None:
-        rules = {"mechanism": MECHANISM.table(settings.mechanism)}
-        if settings.stackelberg:
-            rules["stackelberg"] = settings.stackelberg.model_dump()
-        self._known_rules[MECHANISM.name(settings.mechanism)] = rules
+        for server, own in settings.by_server.items():
+            rules = {"mechanism": MECHANISM.table(own.mechanism)}
+            if own.stackelberg:
+                rules["stackelberg"] = own.stackelberg.model_dump()
+            self._known_rules.setdefault(server, {})[MECHANISM.name(own.mechanism)] = rules
 
     def _first_table(self, name: str) -> dict[str, Any]:
         """A mechanism that needs a budget gets half of what all supply costs."""
@@ -166,11 +154,3 @@ class LiveMarket(Market):
 def _is_priced_alike(first: Group, later: Group) -> bool:
     optima = first.value("local_optimum"), later.value("local_optimum")
     return first.size == later.size and np.array_equal(*optima)
-
-
-def _laid_over(changes: dict[str, Any], dialled: dict[str, Any]) -> dict[str, Any]:
-    if not dialled:
-        return changes
-    own = changes["devices"]
-    groups = {name: merge(own.get(name), keys) for name, keys in dialled["devices"].items()}
-    return changes | {"devices": groups}

@@ -6,40 +6,51 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import solara
-from solara.lab import ThemeToggle
+from solara.lab import theme
 
-from ...analysis.report.html import Picture
+from ...analysis.report.html import TABLE_STYLE, Block, Picture, render_part
 from ..presets import presets
+from .close_up import CloseUp
 from .controls import Controls, Download, Events
 from .player import Player, View
-from .view import CloseUp
+from .tabs import Tabs
 
 FIRST = os.environ.get("FEDMARKET_SCENARIO", "quickstart")
-_STYLE = Path(__file__).with_name("page.css").read_text(encoding="utf-8")
+_TABS = Tabs(FIRST)
+_STYLE = "".join(
+    each.read_text(encoding="utf-8") for each in (TABLE_STYLE, Path(__file__).with_name("page.css"))
+)
 
 
 @solara.component_vue("ticker.vue")
-def Ticker(event_tick: Callable[[Any], None]) -> None:
-    """The browser calls this several times a second."""
+def Ticker(event_tick: Callable[[str], None]) -> None:
+    """The browser calls this several times a second, with its tab's token."""
 
 
 @solara.component
 def Page() -> None:
     """Each browser tab plays a market of its own."""
-    player = solara.use_memo(lambda: Player(FIRST), [])
-    solara.use_effect(lambda: player.close, [])
-    view, show = solara.use_state(player.view)
+    token, set_token = solara.use_state("")
+    player = solara.use_memo(lambda: _TABS.open(token) if token else None, [token])
+    solara.use_effect(lambda: (lambda: _TABS.leave(token)) if token else None, [token])
+    view, show = solara.use_state(View())
+
+    def tick(sent: str) -> None:
+        set_token(sent)
+        if player:
+            show(player.view)
+
     with solara.Div(classes=["dashboard"]):
         solara.Title("fedmarket")
         solara.Style(_STYLE)
-        Ticker(event_tick=lambda _: show(player.view))
-        TopBar(player, view)
-        with solara.Div(classes=["board"]):
-            Board(player, view)
-        if view.setup:
+        Ticker(event_tick=tick)
+        if player:
+            TopBar(player, view)
+            with solara.Div(classes=["board"]):
+                Board(player, view)
+        if player and view.setup:
             with solara.Div(classes=["controls"]):
                 Controls(player, view.setup, view.resets)
                 Events(player, view.setup)
@@ -50,7 +61,13 @@ def Page() -> None:
 def TopBar(player: Player, view: View) -> None:
     """Playing, starting anew, and what went wrong. It stays in sight."""
     chosen = solara.use_reactive(FIRST)
-    is_over = not view.setup or view.setup.played >= view.setup.scenario.rounds
+    is_dark, set_dark = solara.use_state(bool(theme.dark))
+    is_over = not view.setup or view.setup.is_over
+
+    def switch_theme() -> None:
+        theme.dark = not is_dark
+        set_dark(not is_dark)
+
     with solara.Div(classes=["top"]):
         solara.Button(
             "Pause" if view.is_playing else "Play",
@@ -59,29 +76,53 @@ def TopBar(player: Player, view: View) -> None:
             disabled=is_over,
         )
         solara.Button("Step", player.step, disabled=is_over or view.is_playing)
+        solara.Button("Stop", player.stop, disabled=not (view.busy_with or view.is_playing))
         solara.Text(_status(view), classes=["status"])
         with solara.Div(classes=["restart"]):
             solara.Select("Scenario", list(dict.fromkeys([FIRST, *presets()])), chosen, dense=True)
             solara.Button("Start anew", lambda: player.start(chosen.value))
-            ThemeToggle(enable_auto=False)
+            solara.Button("Light" if is_dark else "Dark", switch_theme, text=True)
         if view.error:
             solara.Text(f"Error: {view.error}", classes=["failure"])
 
 
 @solara.component
 def Board(player: Player, view: View) -> None:
-    """What has happened."""
+    """What has happened: a report's parts, a close-up, and an audit if the user asks for one."""
     if view.history:
         solara.Text(view.history.headline, classes=["headline"])
-        with solara.Div(classes=["tiles"]):
-            for picture in view.history.pictures:
-                Tile(picture)
-            if view.close_up:
-                OneDevice(player, view.close_up)
-                if view.close_up.picture:
-                    Tile(view.close_up.picture)
     for warning in view.warnings:
         solara.Text(f"Warning: {warning}.", classes=["caution"])
+    blocks = view.history.blocks if view.history else []
+    for block in (each for each in blocks if each.lines or each.figures):
+        Part(block).key(block.heading)
+    if view.close_up:
+        OneDevice(player, view.close_up)
+        with solara.Div(classes=["part", "audited"]):
+            solara.Text(view.audit.title if view.audit else "Audit", classes=["heading"])
+            if view.audit:
+                solara.HTML(unsafe_innerHTML=render_part("answers", view.audit))
+            else:
+                solara.Button("Look for exploits", player.audit, disabled=view.is_playing)
+    for block in (each for each in blocks if each.tables):
+        Part(block).key(block.heading)
+
+
+@solara.component
+def Part(block: Block) -> None:
+    """One part of a report. Its tables come from the report's template, which escapes them."""
+    with solara.Div(classes=["part"]):
+        if not block.figures:
+            solara.Text(block.heading, classes=["heading"])
+        for line in block.lines:
+            solara.Text(line, classes=["line"])
+        for table in block.tables:
+            solara.HTML(unsafe_innerHTML=render_part("grid", table))
+        if block.note:
+            solara.Text(block.note, classes=["note"])
+        with solara.Div(classes=["tiles"]):
+            for picture in block.figures:
+                Tile(picture).key(picture.caption)
 
 
 @solara.component
@@ -96,18 +137,23 @@ def Tile(picture: Picture) -> None:
 def OneDevice(player: Player, close_up: CloseUp) -> None:
     """The choice of a device, and what it did."""
     listed = close_up.listed
-    with solara.Card("Why a device chose as it did", margin=0):
-        if listed:
-            shown = next((name for name in listed if listed[name] == close_up.number), "")
-            solara.Select("Device", list(listed), shown, lambda name: player.look_at(listed[name]))
-        else:
-            solara.InputInt("Device", close_up.number, player.look_at)
-        solara.Text(close_up.text)
+    with solara.Div(classes=["part", "close-up"]):
+        solara.Text("Why a device chose as it did", classes=["heading"])
+        with solara.Div(classes=["tiles"]):
+            with solara.Div():
+                if listed:
+                    shown = next((it for it in listed if listed[it] == close_up.number), "")
+                    solara.Select("Device", [*listed], shown, lambda it: player.look_at(listed[it]))
+                else:
+                    solara.InputInt("Device", close_up.number, player.look_at)
+                solara.Text(close_up.text)
+            if close_up.picture:
+                Tile(close_up.picture)
 
 
 def _status(view: View) -> str:
-    if not view.setup or (view.busy_with and not view.is_playing):
-        return view.busy_with and f"{view.busy_with}…"
-    played, rounds = view.setup.played, view.setup.scenario.rounds
-    more = ". Raise the last round to go on." if played >= rounds else ""
-    return f"{played} of {rounds} rounds{more}"
+    busy = view.busy_with and f"{view.busy_with}…"
+    if not view.setup:
+        return busy
+    more = busy or ("Raise the last round to go on." if view.setup.is_over else "")
+    return f"{view.setup.played} of {view.setup.scenario.rounds} rounds. {more}"

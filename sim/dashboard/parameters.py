@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from ..scenario.documents import as_written
-from ..scenario.scenario import Scenario
+from ..scenario.top_level import TopLevel
 
 STEP = 0.01
 """The step of a slider."""
@@ -24,7 +24,7 @@ class Parameter:
     """By a Stackelberg server, and so not by the user."""
 
 
-def parameters_of(settings: Scenario) -> list[Parameter]:
+def parameters_of(settings: TopLevel) -> list[Parameter]:
     """The controls for the parameters of the settings' mechanism."""
     mechanism, picked = settings.mechanism, settings.stackelberg and settings.stackelberg.parameter
     values = as_written(vars(mechanism))

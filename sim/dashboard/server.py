@@ -8,7 +8,6 @@ from collections.abc import Callable
 
 from ..engine.lifecycle import check_start
 from ..scenario.loading import load_scenario
-from .live import require_one_server
 
 _HOST = "127.0.0.1"
 
@@ -19,8 +18,7 @@ def serve(scenario: str, port: int, announce: Callable[[str], None]) -> None:
         raise ValueError(
             'the dashboard needs an extra; from the checkout, run: pip install ".[dashboard]"'
         )
-    require_one_server(loaded := load_scenario(scenario))
-    check_start(loaded)
+    check_start(load_scenario(scenario))
     try:
         socket.create_server((_HOST, port)).close()
     except OSError as error:

@@ -10,8 +10,10 @@ from ...analysis.store.files import FolderError
 from ...analysis.store.runs import Run, load_run
 from ..engine.lifecycle import saved
 from ..scenario.loading import ScenarioLike, load_scenario
+from .core import Core
 from .market import Market
 from .records.manifest import manifest, setting
+from .records.parts import Part
 from .replay import Progress, new_rounds
 from .saving import play_into
 
@@ -47,8 +49,12 @@ def run(
 
 
 def _in_memory(market: Market, progress: Progress | None) -> Run:
-    core = market.core
     played = [part for parts in new_rounds(market, 0, progress) for part in parts]
+    return run_of(market.core, played)
+
+
+def run_of(core: Core, played: list[Part]) -> Run:
+    """A run that is never saved, from a market's core and the log's part for each round."""
     by_round = [part.tables(core.logbook.columns) for part in played]
     tables = {
         name: pa.concat_tables(

@@ -39,15 +39,16 @@ def test_cells_are_judged_on_the_same_luck(ranked):
     table = analysis.best(ranked, "welfare")
     assert verdicts(table) == [
         ("top", "best"),
-        ("noisy", "tie"),
         ("just behind", "worse"),
+        ("noisy", "tie"),
         ("lucky", "incomplete"),
         ("never played", "no result"),
     ]
     paired = stats.ttest_rel(WELFARE["just behind"], WELFARE["top"])
     paired = paired.confidence_interval(1 - 0.05 / 6)  # four cells have results, and so six pairs
-    assert table.loc[2, ["gap_low", "gap_high"]].tolist() == pytest.approx(list(paired))
+    assert table.loc[1, ["gap_low", "gap_high"]].tolist() == pytest.approx(list(paired))
     assert table["seeds"].tolist() == [3, 3, 3, 1, 0]
+    assert table["mean"][:3].is_monotonic_decreasing
 
 
 def test_a_constraint_rules_cells_out(ranked):

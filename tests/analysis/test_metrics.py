@@ -163,7 +163,7 @@ def grid(tmp_path_factory):
 
 PER_RUN = {name for name in analysis.__all__ if hasattr(getattr(analysis, name), "__wrapped__")}
 NEED_A_FEATURE = "fairness flags mode_mix privacy_spent reputations upload_times values_by_group"
-NEED_A_FEATURE += " by_server membership who_went_where"
+NEED_A_FEATURE += " by_principal by_server membership who_went_where"
 
 
 @pytest.mark.parametrize("name", sorted(PER_RUN - set(NEED_A_FEATURE.split())))

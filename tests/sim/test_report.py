@@ -3,13 +3,16 @@
 import base64
 import html
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
 from fedmarket import analysis
+from fedmarket.agents import Mechanism
+from fedmarket.analysis.metrics.words import amount
 from fedmarket.sim import load_scenario, report, run, sweep
-from markets import four, stop_after
+from markets import fonts_of, four, stop_after
 
 pytestmark = pytest.mark.filterwarnings("ignore::fedmarket.sim.MarketWarning")
 HOSTILE = "<script>document.title='run'</script><b>x"
@@ -68,7 +71,14 @@ def test_a_sampled_log_is_not_drawn_as_the_market(read):
 def test_updates_are_kept_apart_from_samples_and_unfinished_runs_from_finished(read, tmp_path):
     stop_after(four(), tmp_path / "stopped", 3)
     buyer = {"devices": {"all": {"count": 2, "cost": 1, "payoff": "none"}}, "mechanism": "contract"}
-    text, plots = read(run(buyer | {"rounds": 2}), run(four(rounds=2)), tmp_path / "stopped")
+    bought = run(buyer | {"rounds": 2})
+    text, plots = read(bought, run(four(rounds=2)), tmp_path / "stopped", audit=False)
+    cost, paid = (amount(bought.result()[each]) for each in ("server_cost", "payments"))
+    assert re.search(
+        rf"server cost payments device utility run 1 [^r]*round 2 [^r]* {cost} {paid} ", text
+    )
+    assert f"-{paid}" not in text
+    assert "figures from two tables cannot be compared" in text
     assert "stopped is left out. This run was interrupted" in text
     assert {"local updates given", "samples given", "model error"} <= set(plots)
     assert "accuracy stayed at 0.000" not in text
@@ -87,7 +97,7 @@ def test_a_crash_is_called_a_failure(read, tmp_path):
 def test_a_collapsed_market_is_not_called_equal(read):
     result = run(four("equal_share", overrides={"devices.all.payoff": "none"}, rounds=2))
     text, plots = read(result)
-    assert "The market collapsed" in text
+    assert "What to keep in mind The market collapsed" in text
     assert "there is no contribution to share" in plots
     assert analysis.gini(result)["gini"].isna().all()
 
@@ -99,7 +109,9 @@ def test_swings_and_every_stretch_are_told(read):
     events = [{"round": n, "mechanism": {"profit_margin": 1 - n / 100}} for n in range(2, 16)]
     result = run(four(events=events, rounds=15))
     assert analysis.by_stretch(result)["first"].tolist() == list(range(1, 16))
-    assert len(re.findall(r"round \d+ realfm", read(result)[0])) == 15
+    text = read(result, audit=False)[0]
+    assert len(re.findall(r"round \d+ realfm", text)) == 15
+    assert "The report" not in text
 
 
 def test_names_are_used_and_stay_readable(read):
@@ -161,3 +173,69 @@ def test_progress_runs_once_over_all_the_audits(tmp_path):
     report(results, tmp_path / "r.html", progress=lambda done, total: told.append(done / total))
     assert told == sorted(told)
     assert (told[0] < 0.5, told[-1]) == (True, 1)
+
+
+class Brittle(Mechanism):
+    """It fails only when a cost is misreported."""
+
+    fails: bool = False
+
+    def rule(self, terms, own, contribution, totals, accuracy):
+        if self.fails and own.cost.max() > 2e-4:
+            raise RuntimeError("too dear")
+        return accuracy, 0
+
+
+def test_an_audit_that_fails_costs_only_its_own_answers(read):
+    results = [run(four(Brittle(fails=each), rounds=1)) for each in (True, False)]
+    text, _ = read(*results)
+    assert text.count("It could not be audited: RuntimeError('too dear')") == 1
+    assert text.count("Is it truthful?") == 1
+    assert "Audit" not in read(*results, audit=False)[0]
+
+
+def test_the_table_of_devices_says_when_each_was_there_and_what_it_played(read):
+    mixed = {"devices.all.strategy": ["fixed", "best_response"] * 2}
+    keys = {"turnover": {"rate": 0.2}, "imitation": {"rate": 1, "mutation": 0.3}}
+    result = run(four("equal_share", overrides=mixed, **keys))
+    text, _ = read(result, audit=False)
+    late = result.agents.query("round > 15").groupby("device")
+    for number, own in late:
+        first, last = own["round"].min(), own["round"].max()
+        stay = f"round {first}" if first == last else f"rounds {first} to {last}"
+        assert f" {number} {stay}{', then left' * int(last < 20)} {own['strategy'].iloc[0]}" in text
+    assert re.search("fixed, then best_response|best_response, then fixed", text)
+
+
+def test_on_a_phone_a_long_name_wraps_and_its_figures_show(page, tmp_path):
+    cells = [{"name": "a_name_with_no_space_" * 5}, {"name": "b", "mechanism": "equal_share"}]
+    results = sweep(four(rounds=1), tmp_path / "s", cells=cells, seeds=2, workers=1)
+    report(results, tmp_path / "r.html", audit=False)
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto((tmp_path / "r.html").as_uri())
+    welfare = page.locator("tr", has_text="best").locator("td.number").nth(1)
+    assert welfare.inner_text().split()[0] == amount(results.summary["welfare"].max())
+    box = welfare.bounding_box()
+    assert box["x"] + box["width"] <= 390
+
+
+def test_a_name_in_another_script_is_drawn_in_an_installed_font(page, japanese_font, tmp_path):
+    """The browser is asked which font drew the letters. Boxes for missing ones would not do."""
+    name = FOREIGN[0]
+    result = run(four(devices={name: {"count": 2, "cost": 1e-3}, "b": {"count": 1, "cost": 1e-4}}))
+    report(result, tmp_path / "r.html", audit=False)
+    page.goto((tmp_path / "r.html").as_uri())
+    row = page.locator("tr", has_text=name).first
+    assert amount(result.agents["contribution"].iloc[-3]) in row.inner_text().split()
+    assert fonts_of(page, row.get_by_text(name)) <= japanese_font
+
+    image = page.get_by_alt_text("What each group gives.").get_attribute("src")
+    (tmp_path / "plot.svg").write_bytes(base64.b64decode(image.partition(",")[2]))
+    page.goto((tmp_path / "plot.svg").as_uri())
+    label, whole = page.get_by_text(name), page.locator("svg").bounding_box()
+    assert fonts_of(page, label) <= japanese_font
+    assert 0 < label.bounding_box()["x"] < whole["width"] - label.bounding_box()["width"]
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")  # matplotlib warns of each letter that it cannot draw
+        analysis.plot_contributions(result).figure.savefig(tmp_path / "plot.png")

@@ -19,6 +19,7 @@ def setting(scenario: Scenario, source: AccuracySource, trained_on: str = "") ->
     """The entries that no round changes. `trained_on` is as `hardware_history` gives it."""
     return {
         "kind": "run",
+        "buys": scenario.buys,
         "versions": versions("torch") if scenario.training else versions(),
         "hardware": {
             "training": trained_on or source.hardware,

@@ -1,28 +1,28 @@
 """A sweep in a few sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from ..store.stretches import spoken_rounds
-from ..store.sweeps import Sweep
-from .comparisons import intervals
-from .measures import (
+from ..metrics.comparisons import intervals
+from ..metrics.labels import readable
+from ..metrics.measures import (
     DATA_ERRORS,
-    buys_updates,
+    MODEL_ERROR,
     collapsed_runs,
     comparable,
-    headline_measures,
+    measures_of,
     mixes_scores,
     mixes_units,
-    outcome_column,
 )
-from .ranking import Aim, ranking
-from .words import amount, counted, in_words, listing, with_interval
+from ..metrics.ranking import Aim, ranking
+from ..metrics.words import amount, counted, in_words, listing, with_interval
+from ..store.stretches import spoken_rounds
+from ..store.sweeps import Sweep
+from .topics import TOPICS
 
 _MOST_CELLS = 24
 _MOST_FAILURES = 10
-_CHEATING = ("shirker_share", "forged_share")
 
 
 def sweep_findings(sweep: Sweep) -> list[str]:
@@ -33,11 +33,13 @@ def sweep_findings(sweep: Sweep) -> list[str]:
     cells, seeds = list(runs.groupby("cell", sort=False)), sweep.summary["seed"].nunique()
     for cell, own in cells[:_MOST_CELLS]:
         short = f" ({len(own)} of {seeds} seeds)" if len(own) < seeds else ""
-        lines.append(f"{cell}{short}: {_cell(own, sweep)}.{''.join(_servers(own, sweep))}")
+        lines.append(
+            f"{readable(cell)}{short}: {_cell(own, sweep)}.{''.join(_servers(own, sweep))}"
+        )
     if len(cells) > _MOST_CELLS:
         lines.append(f"The summary has {len(cells) - _MOST_CELLS} more cells.")
     lines.append(method_in_words(sweep))
-    if len(cells) > 1 and not mixes_scores(sweep):
+    if len(cells) > 1 and can_rank(sweep):
         aim = usual_aims(sweep)[0]
         lines.append(best_in_words(ranking(sweep, aim), aim, sweep))
     return lines
@@ -55,28 +57,45 @@ def missing_runs(sweep: Sweep) -> Iterator[str]:
     runs = sweep.summary
     failed = runs[runs["status"] == "failed"].to_dict("records")
     for row in failed[:_MOST_FAILURES]:
-        yield f"Failed: {row['cell']}, seed {row['seed']}: {row['error']}"
+        yield f"Failed: {readable(row['cell'])}, seed {row['seed']}: {row['error']}"
     if failed[_MOST_FAILURES:]:
         yield f"Failed: {len(failed) - _MOST_FAILURES} more, whose errors are in the summary."
     if pending := (runs["status"] == "pending").sum():
         yield f"Not played to the end: {counted(pending, 'run')}, which --resume takes up."
     if len(empty := runs.loc[~runs["cell"].isin(sweep.finished["cell"]), "cell"].unique()):
-        yield f"No result at all: {listing(empty, '; ')}."
+        yield f"No result at all: {cell_names(empty)}."
+
+
+def cell_names(cells: Iterable[object]) -> str:
+    """Some cells in a sentence."""
+    return listing(map(readable, cells), "; ")
 
 
 def shown_measures(sweep: Sweep) -> list[str]:
     """The headline ones. Samples and updates are never set side by side."""
     if mixes_units(sweep):
-        return ["accuracy", "model_error", "free_rider_share", "payments"]
-    return list(headline_measures(outcome_column(sweep)))
+        both = "accuracy", MODEL_ERROR, "free_rider_share", "payments", "welfare", "server_cost"
+        return [it for it in both if it in sweep.summary]
+    return measures_of(sweep).headline
+
+
+def measures_of_topics(runs: pd.DataFrame) -> list[str]:
+    """The columns of the features that some of these rows of a summary have."""
+    return [column for kind in TOPICS for column in kind.columns if occurs(column, runs)]
+
+
+def can_rank(sweep: Sweep) -> bool:
+    """Whether a sweep has several cells, all with one score and one kind of contribution."""
+    return sweep.summary["cell"].nunique() > 1 and not (mixes_scores(sweep) or mixes_units(sweep))
 
 
 def usual_aims(sweep: Sweep) -> list[Aim]:
     """What "best" may mean, where the user has not said."""
     if mixes_units(sweep):
         return [Aim.of("device_utility")]  # the two kinds of server have no figure in common
-    sides = ["server_cost"] if buys_updates(sweep) else ["welfare", "server_utility"]
-    return [Aim.of(each) for each in (*sides, "device_utility", outcome_column(sweep))]
+    own = measures_of(sweep)
+    sides = own.sides if own.goal == "welfare" else own.sides[1:]
+    return [Aim.of(each) for each in dict.fromkeys((own.goal, *sides, own.outcome))]
 
 
 def aim_in_words(aim: Aim, sweep: Sweep) -> str:
@@ -92,22 +111,22 @@ def best_in_words(table: pd.DataFrame, aim: Aim, sweep: Sweep) -> str:
         why = "meets that" if first["verdict"] == "ruled out" else "has that figure"
         return f"{title}: no cell {why}."
     picked = ", allowing for the choice among cells" if table["high"].count() > 1 else ""
-    said = [f"{title}: {first['cell']}, with {with_interval(first, aim.column)}{picked}."]
+    said = [f"{title}: {readable(first['cell'])}, with {with_interval(first, aim.column)}{picked}."]
     cells = {verdict: own["cell"].tolist() for verdict, own in table.groupby("verdict")}
     if "unsure" in cells:
         said.append("One seed cannot tell that from luck.")
     elif "tie" in cells:
-        said.append(f"{first['seeds']} seeds cannot tell it from {listing(cells['tie'], '; ')}.")
+        said.append(f"{first['seeds']} seeds cannot tell it from {cell_names(cells['tie'])}.")
     elif "worse" in cells:
         second = table.iloc[1]
         lead = {"mean": abs(second["gap"]), "low": abs(second[["gap_low", "gap_high"]]).min()}
         lead["high"] = 2 * lead["mean"] - lead["low"]
         said.append(
-            f"On the same {first['seeds']} seeds it beats the next, {second['cell']}, by "
-            f"{with_interval(lead, aim.column, is_difference=True)}."
+            f"On the same {first['seeds']} seeds it beats the next, {readable(second['cell'])}, "
+            f"by {with_interval(lead, aim.column, is_difference=True)}."
         )
     if left_out := [*cells.get("incomplete", ()), *cells.get("no result", ())]:
-        said.append(f"Not ranked, for lack of results: {listing(left_out, '; ')}.")
+        said.append(f"Not ranked, for lack of results: {cell_names(left_out)}.")
     if first["collapsed_seeds"]:
         said.append(f"It collapsed on {first['collapsed_seeds']} of its {first['seeds']} seeds.")
     return " ".join(said)
@@ -128,8 +147,8 @@ def method_in_words(sweep: Sweep) -> str:
 
 def _cell(runs: pd.DataFrame, sweep: Sweep) -> str:
     """One cell's figures. A mean over collapsed and living markets describes neither."""
-    headline = shown_measures(sweep)
-    measures = [*headline, *(each for each in _CHEATING if occurs(each, runs))]
+    headline = [it for it in shown_measures(sweep) if runs[it].notna().any()]
+    measures = [*headline, *measures_of_topics(runs)]
     collapsed, outcome = collapsed_runs(runs), headline[0]
     if not collapsed.any():
         return _figures(runs, measures, sweep)
@@ -150,7 +169,8 @@ def _servers(runs: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
     ]
     for name in (name for name, column in figures if column == "participants"):
         terms = [it for own, it in figures if own == name and it not in runs][:2]
-        columns = ["participants", outcome_column(sweep), *terms, "server_utility"]
+        measures = measures_of(sweep)
+        columns = ["participants", measures.outcome, *terms, measures.sides[0]]
         own = runs.assign(**{each: runs[f"{name}.{each}"] for each in columns})
         yield f"\n  {name}: {_figures(own, columns, sweep)}."
 
