@@ -1,4 +1,4 @@
-"""The form in which a model gets its inputs and labels, by docs/how-to/own-data.md's rules."""
+"""The form in which a model gets its inputs and labels, by docs/reference/networks.md's rules."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -14,7 +14,7 @@ from .parameters import Parameters
 
 @dataclass(frozen=True)
 class Metric(Parameters, ABC):
-    """Scores a model on some samples. docs/reference/tasks.md says what each task hands it.
+    """Scores a model on some samples. docs/reference/hooks.md says what each task hands it.
 
     >>> class TopTwo(federated.Metric):
     ...     def score(self, outputs, targets):

@@ -1,7 +1,6 @@
 """The docs' examples run, and their reference tables match the code."""
 
 import dataclasses
-import inspect
 import re
 import runpy
 import shlex
@@ -21,8 +20,10 @@ from fedmarket.agents.dynamics.play import Dynamics
 from fedmarket.agents.game.mechanism import Stackelberg
 from fedmarket.agents.mechanisms import MECHANISMS
 from fedmarket.sim import Market, Scenario, load_scenario
+from fedmarket.sim.cli.commands import overrides
 from fedmarket.sim.engine.columns import OWN_TESTS, merged
 from fedmarket.sim.engine.components import scenario_columns
+from fedmarket.sim.engine.lifecycle import check_start
 from fedmarket.sim.engine.population.table import Population
 from fedmarket.sim.presets import presets
 from fedmarket.sim.scenario import sections
@@ -119,12 +120,38 @@ def test_every_name_and_parameter_is_in_the_reference_with_its_range(key):
             assert_range_holds(span, partial(with_key, parse, keys, parameter))
 
 
-def test_the_api_page_has_every_public_name_and_argument():
-    page = (DOCS / "reference/api.md").read_text(encoding="utf-8")
-    for name in sim.__all__:
-        member = getattr(sim, name)
-        call = "" if inspect.isclass(member) else ", ".join(inspect.signature(member).parameters)
-        assert (f"`{name}({call})`" if call else f"`{name}`") in page
+def test_the_api_pages_are_those_of_the_docstrings():
+    api = runpy.run_path(str(DOCS / "scripts/api.py"))
+    for name in api["PACKAGES"]:
+        assert (DOCS / f"api/{name}.md").read_text(encoding="utf-8") == api["page"](name)
+
+
+def test_every_preset_is_listed_under_a_topic(cli):
+    listed = re.findall(r"^  (\w+)  ", cli("presets").stdout, re.MULTILINE)
+    assert sorted(listed) == sorted(file.stem for file in (ROOT / "sim/presets").glob("*.toml"))
+
+
+def test_each_paper_is_played_by_what_its_row_says():
+    rows = section("reference/papers.md", "Methods from elsewhere").split("---|\n")[1]
+    for row in rows.split("\n\n")[0].splitlines():
+        subject, _, _, played_by = row.strip("| ").split(" | ")
+        if played_by.startswith("The "):
+            continue
+        preset, *settings = re.findall(r"`([^`]+)`", played_by)
+        check_start(scenario := load_scenario(preset, overrides(settings)))
+        names = re.findall(r"`(\w+)`", subject.partition("](")[0])
+        by_default = {"shapley": "pay_by_value", "epsilon": "rho"}
+        text = scenario.to_toml()
+        assert not names or any(by_default.get(it, it) in text or it in text for it in names), row
+
+
+def test_each_experiment_has_its_question_command_and_evidence():
+    for page in {*DOCS.glob("gallery/*.md")} - {DOCS / "gallery/reproduction.md"}:
+        for entry in page.read_text(encoding="utf-8").split("\n## ")[1:]:
+            assert re.match(r".*\?\n\n```text\n", entry), entry[:80]
+            assert page.stem == "checks" or re.search(r"!\[.+]\(|\n\| ?---", entry), entry[:80]
+            assert set(re.findall(r"fedmarket (?:run|sweep) (\w+)", entry)) <= presets().keys()
+            assert all((ROOT / it).exists() for it in re.findall(r"python (\S+)", entry))
 
 
 def test_the_first_tutorial_agrees_with_the_code(script):
@@ -178,7 +205,9 @@ def test_the_readme_shows_the_real_consortium(cli):
 
 @pytest.mark.slow
 def test_the_leagues_baselines_play_as_published_and_the_readme_quotes_it(tmp_path):
-    league = section("how-to/tournament.md", "The league").splitlines()
+    league = section(
+        "gallery/mechanisms.md", "Which mechanism gives the most welfare?"
+    ).splitlines()
     league = [line.strip("| ").split(" | ") for line in league if line.count("|") == 12]
     full = {" | ".join(row[at] for at in (0, 1, 3, 5, 6, 8, 9)) for row in league if row[10:]}
     quoted = re.findall(r"^\| (\d.*) \|$", section("../README.md", "The league"), re.MULTILINE)
@@ -248,50 +277,67 @@ def script(cli, tmp_path, monkeypatch):
     """Runs Python text in this process, as a script in the folder of `cli`."""
     monkeypatch.syspath_prepend(tmp_path)
 
-    def run(text):
+    def run(text, names=None):
         (tmp_path / "example.py").write_text(text, encoding="utf-8")
-        return runpy.run_path(str(tmp_path / "example.py"), run_name="__main__")
+        return runpy.run_path(str(tmp_path / "example.py"), names, "__main__")
 
     yield run
     for file in tmp_path.glob("*.py"):
         sys.modules.pop(file.stem, None)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "page",
-    [
-        *(f"how-to/{name}.md" for name in ("extending", "analysis", "sweeps", "own-data", "rl")),
-        *(f"how-to/{name}.md" for name in ("design", "tournament", "report", "exploits")),
-        "how-to/consortium.md",
-        *(
-            "reference/algorithms.md",
-            "reference/modes.md",
-            "reference/servers.md",
-            "reference/tasks.md",
-            "reference/time.md",
-            "reference/architecture.md",
-            "tutorials/first-round.md",
-        ),
-    ],
-)
-def test_the_examples_run(page, cli, script, monkeypatch):
-    monkeypatch.setattr("fedmarket.sim.sweeps.processes.cores", lambda: 1)  # workers start slowly
+def outputs_of(page, cli, script, capsys):
+    """Play a page's examples in order. Yields each `output` block, with what was really printed."""
     for table in "patients.csv", "clinics.csv":
         shutil.copy(DOCS / "study" / table, ".")
-    commands = 0
+    names, printed = {}, ""
     for language, title, text in blocks(page):
         if title:
             Path(title).write_text(text, encoding="utf-8")
         elif language == "python":
-            script(text)
-            commands += 1
+            capsys.readouterr()
+            names, printed = script(text, names), capsys.readouterr().out
         elif language == "sh":
-            for line in text.splitlines():
-                done = cli(*shlex.split(line)[1:])
-                assert done.exit_code == 0, done.output
-                commands += 1
-    assert commands
+            done = [cli(*shlex.split(line)[1:]) for line in text.splitlines()]
+            assert not any(each.exit_code for each in done), [each.output for each in done]
+            printed = done[-1].stdout
+        elif language == "output":
+            yield text, printed
+
+
+def says_the_same(shown, printed):
+    """Training on another processor rounds otherwise, so numbers need only be close."""
+    number = r"-?\d[\d,]*\.?\d*(?:e-?\d+)?"
+    words = ["".join(re.sub(number, "#", each).split()) for each in (shown, printed)]
+    figures = [
+        [float(it.replace(",", "")) for it in re.findall(number, each)] for each in (shown, printed)
+    ]
+    return words[0] == words[1] and figures[0] == pytest.approx(figures[1], rel=0.05, abs=0.011)
+
+
+def test_a_wrong_word_or_figure_in_an_output_is_noticed():
+    assert says_the_same("it rose to 1,000.5", "it  rose to 1,001")
+    assert not says_the_same("it rose to 0.5", "it fell to 0.5")
+    assert not says_the_same("it rose to 0.5", "it rose to 0.6")
+
+
+NEED_TOO_MUCH = "language-model.md", "study.md"
+"""One downloads a model, and the other takes many minutes."""
+WITH_EXAMPLES = [
+    page.relative_to(DOCS).as_posix()
+    for page in sorted(DOCS.rglob("*.md"))
+    if re.search(r"```(python|sh)\n", page.read_text(encoding="utf-8"))
+    and page.name not in NEED_TOO_MUCH
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", WITH_EXAMPLES)
+def test_the_examples_run_and_print_what_is_shown(page, cli, script, capsys, monkeypatch):
+    monkeypatch.setattr("fedmarket.sim.sweeps.processes.cores", lambda: 1)  # workers start slowly
+    for shown, printed in outputs_of(page, cli, script, capsys):
+        for line in shown.splitlines():
+            assert any(says_the_same(line, each) for each in printed.splitlines()), printed
 
 
 def test_the_worked_study_gives_each_hospital_its_own_patients():
@@ -301,9 +347,3 @@ def test_the_worked_study_gives_each_hospital_its_own_patients():
     assert len(devices) == len(patients) == 40
     for device in devices:
         assert device.capacity == pytest.approx(0.72 * patients[device.name], abs=2)
-
-
-@pytest.mark.slow
-def test_the_mesa_tutorial_runs(script):
-    names = script("\n".join(text for _, _, text in blocks("tutorials/mesa.md")))
-    assert names["result"].agents["savings"].abs().max() > 0

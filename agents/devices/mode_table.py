@@ -57,7 +57,7 @@ class Mode(Settings):
 
 
 class TrainingVariant(NamedTuple):
-    """All of a mode that training and detectors can tell. The defaults make plain samples."""
+    """The keys of a mode that change how a device trains. The defaults are ordinary training."""
 
     rho: float = np.inf
     clip: float = np.inf

@@ -15,7 +15,7 @@ SCRIPTED = -1
 
 @dataclass(frozen=True, kw_only=True)
 class Modes:
-    """The modes that some devices have. A device's are numbered from 0, in the scenario's order."""
+    """Which modes each device has, and is in. Its modes are numbered from 0, as listed."""
 
     is_neutral: ClassVar[bool] = False
 

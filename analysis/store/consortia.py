@@ -16,7 +16,7 @@ FILES = {name: f"{name}.parquet" for name in ("owners", "coalitions", "splits", 
 
 @dataclass(frozen=True)
 class Consortium:
-    """Who should join, and for what pay. docs/how-to/consortium.md lists the columns.
+    """Who should join, and for what pay. docs/reference/consortium.md lists the columns.
 
     >>> x = np.random.default_rng(0).normal(size=(420, 10))
     >>> data = {"large": (x[:400], x[:400].sum(1) > 0), "small": (x[400:], x[400:].sum(1) > 0)}

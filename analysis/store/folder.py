@@ -1,4 +1,4 @@
-"""A folder of results on disk. docs/reference/log.md describes the format.
+"""A folder of results on disk. docs/reference/folders.md describes the format.
 
 A round writes its tables, `rounds` last, and then its checkpoint. So whatever is in `rounds` is
 complete, and the checkpoint is never ahead of it.

@@ -19,7 +19,7 @@ FILES["table"] = "league.parquet"
 
 @dataclass(frozen=True)
 class League:
-    """How some mechanisms compare. docs/how-to/tournament.md lists the columns.
+    """How some mechanisms compare. docs/reference/tournament.md lists the columns.
 
     >>> only = {"worlds": ["three_devices"], "only": True, "only_worlds": True}
     >>> few = {"seeds": 1, "fresh_seeds": 2, "workers": 1}

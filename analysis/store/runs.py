@@ -28,9 +28,11 @@ class Run:
     """
 
     path: Path | None
+    """Its folder, if it was saved."""
     scenario: dict[str, Any] = field(repr=False)
     """The scenario that was played, as `scenario.toml` states it."""
     manifest: dict[str, Any] = field(repr=False)
+    """Its status, versions, hardware and warnings."""
     _read: Reader = field(repr=False)
     _columns: Sequence[str] | None = field(default=None, repr=False)
     held: dict[str, Any] = field(default_factory=dict, repr=False)

@@ -1,4 +1,4 @@
-"""Draw the figures of docs/reference/algorithms.md, and print its numbers.
+"""Draw the figures of the gallery on models and averages, and print its numbers.
 
 python docs/scripts/algorithms.py [sparse_rewards] [personal_models] [robust_averages] [beliefs]
 """

@@ -1,4 +1,4 @@
-"""Print the table of the beliefs' errors in docs/reference/beliefs.md.
+"""Print the table of the beliefs' errors in docs/gallery/checks.md.
 
     python docs/scripts/beliefs.py [DATASET ...]
 

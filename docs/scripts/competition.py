@@ -1,4 +1,4 @@
-"""The answers and figures of docs/reference/servers.md.
+"""The answers and figures of docs/gallery/competition.md.
 
 python docs/scripts/competition.py [prices] [sorting] [leaving] [sabotage]
 """

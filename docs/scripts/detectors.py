@@ -1,4 +1,4 @@
-"""Print the table of hits and false alarms in docs/tutorials/free-riding.md. Needs MNIST."""
+"""Print the table of hits and false alarms in docs/gallery/cheating.md. Needs MNIST."""
 
 import itertools
 import warnings

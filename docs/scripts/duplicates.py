@@ -1,4 +1,4 @@
-"""Print the error rates of the detector `duplicates` in docs/tutorials/free-riding.md."""
+"""Print the error rates of the detector `duplicates` in docs/gallery/cheating.md."""
 
 import warnings
 

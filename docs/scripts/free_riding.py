@@ -1,4 +1,4 @@
-"""Draw the figures of docs/tutorials/free-riding.md, and print its numbers."""
+"""Draw the figures of docs/gallery/free-riding.md, and print its numbers."""
 
 import tempfile
 import warnings

@@ -1,4 +1,4 @@
-"""Print the table of audits in docs/reference/mechanisms.md."""
+"""Print the table of audits in docs/gallery/mechanisms.md."""
 
 import warnings
 

@@ -1,4 +1,4 @@
-"""Print the tables of docs/reference/tasks.md.
+"""Print the tables of docs/gallery/checks.md.
 
     python docs/scripts/tasks.py beliefs
     python docs/scripts/tasks.py pooled heart-disease.csv randhie.csv

@@ -1,4 +1,4 @@
-"""Draw the figures of docs/reference/time.md, and print its numbers.
+"""Draw the figures of the gallery on time, and print its numbers.
 
 Name some parts to run only those.
 """

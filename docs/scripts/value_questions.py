@@ -1,4 +1,4 @@
-"""Draw the last three figures of docs/tutorials/free-riding.md, and print their numbers."""
+"""Draw the last three figures of docs/gallery/free-riding.md, and print their numbers."""
 
 import warnings
 

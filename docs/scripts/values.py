@@ -1,4 +1,4 @@
-"""Print the figures of docs/reference/values.md. Needs MNIST."""
+"""Print the figures of docs/gallery/checks.md. Needs MNIST."""
 
 import warnings
 

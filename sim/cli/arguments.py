@@ -43,13 +43,12 @@ def run(
 @app.command()
 def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
     """List the presets, or print one as a file to start from."""
-    from ..presets import headline, presets
+    from ..presets import listing, presets
 
     known = presets()
     with guarded():
         if name is None:
-            width = max(map(len, known))
-            say("\n".join(f"{each:<{width}}  {headline(file)}" for each, file in known.items()))
+            say(listing())
         elif name in known:
             say(known[name].read_text(encoding="utf-8").rstrip())
         else:

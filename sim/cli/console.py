@@ -68,14 +68,20 @@ def progress_bar(total: int, label: str) -> Iterator[Callable[..., None]]:
     """
     from rich import progress as rich
     from rich.console import Console
+    from rich.table import Column
 
     from ...agents.progress import listening
 
-    text = rich.TextColumn("{task.description}", markup=False)
+    what_is_left = Column(ratio=1, no_wrap=True)  # a long text is cut, and not the figures
+    text = rich.TextColumn("{task.description}", markup=False, table_column=what_is_left)
     times = rich.TimeElapsedColumn(), rich.TimeRemainingColumn(compact=True)
-    columns = rich.BarColumn(bar_width=24), rich.MofNCompleteColumn(), *times, text
+    columns = rich.BarColumn(bar_width=12), rich.MofNCompleteColumn(), *times, text
     bar = rich.Progress(
-        *columns, console=Console(stderr=True), redirect_stdout=False, speed_estimate_period=3600
+        *columns,
+        console=Console(stderr=True),
+        redirect_stdout=False,
+        speed_estimate_period=3600,
+        expand=True,
     )
     task, shown_at, is_over = bar.add_task(label, total=total), time.monotonic(), threading.Event()
 

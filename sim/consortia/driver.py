@@ -71,10 +71,10 @@ def consortium(
         task: `classification`, the default, `regression` or `next_token`.
         metric: By default one that suits the task and the classes.
         model: By default a linear one for a table, and else `mlp`.
-        worth: What a score of 1 is worth to an owner: a number, `"rows"`, or a dictionary by
-            name, in which `"*"` stands for all the others.
-        seeds: How often the rows are split anew.
-        coalitions: For each seed. If the owners have more coalitions than this, they are sampled.
+        worth: What a score of 1 is worth to an owner: a number, `"rows"` for its number of rows,
+            or a dictionary by name, in which `"*"` stands for all the others.
+        seeds: From 4 to 1,000. Each draws the held-out rows, the initial weights and the batches.
+        coalitions: For each seed, from 7 to 4,095. If the owners have more, they are sampled.
         overrides: `seed` and dotted keys of `[training]`, with their values.
         workers: How many local processes train. By default one for each core, if that is quicker.
         scheduler: The address of a Dask scheduler, to train on a cluster.

@@ -1,4 +1,4 @@
-"""A consortium's folder. docs/how-to/consortium.md describes it."""
+"""A consortium's folder. docs/reference/consortium.md describes it."""
 
 from collections.abc import Sequence
 from contextlib import suppress

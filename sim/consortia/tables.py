@@ -1,4 +1,4 @@
-"""A consortium's tables. docs/how-to/consortium.md lists their columns."""
+"""A consortium's tables. docs/reference/consortium.md lists their columns."""
 
 import math
 from typing import Any

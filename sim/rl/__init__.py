@@ -24,6 +24,7 @@ def parallel_env(
     Args:
         scenario: A preset's name, a TOML file, a run's folder, a dictionary or a `Scenario`.
         devices: The seated devices' numbers, or groups. By default all, or with `server` none.
+            Up to 10,000 of those present at the start. Device 3's agent is `device_3`.
         server: Parameters of the mechanism with their ranges, for an agent that sets them. Among
             `[servers]`, such a table for each server that is seated, by its name.
         maximum: What a device gives with an action of 1. By default, its capacity.

@@ -51,7 +51,7 @@ class MarketEnv(ParallelEnv[str, np.ndarray, Any]):
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> spaces.Space[Any]:
-        """docs/how-to/rl.md says what actions mean."""
+        """docs/reference/seats.md says what actions mean."""
         return self.action_spaces[agent]
 
     def observation_names(self, agent: str) -> list[str]:

@@ -50,10 +50,11 @@ def design(
         maximise: The column, or columns, of `rounds` of which more is better.
         minimise: Columns of which less is better.
         subject_to: Bounds on other columns' means, such as `"accuracy>=0.9"`.
-        trials: How many settings are tried.
-        seeds: How many seeds each is played with.
+        trials: The most settings that are tried, up to 2,000.
+        seeds: How many seeds each is played with, from the scenario's on. One is enough where
+            nothing is random.
         fresh_seeds: On how many further seeds the winners are scored, from 2.
-        batch: How many trials are proposed at once.
+        batch: How many trials are proposed at once. Raise it for over `batch × seeds` workers.
         workers: How many local processes play. By default, one for each core or GPU.
         scheduler: The address of a Dask scheduler, to play on a cluster.
         resume: Whether to go on with, extend or repair the work that is in `out`.

@@ -1,4 +1,4 @@
-"""A search's folder. docs/how-to/design.md describes it."""
+"""A search's folder. docs/reference/searches.md describes it."""
 
 import json
 import math

@@ -48,16 +48,17 @@ def tournament(
     """Tune every mechanism in every world, and rank them on fresh seeds.
 
     Args:
-        mechanisms: A list, or a dictionary by name. They join the built-in ones.
+        mechanisms: A list, or a dictionary by name. They join the built-in ones. Each is a name,
+            a table, a class or an object. A parameter that you give is not tuned.
         out: The folder for the results, which must be new or empty.
         worlds: Scenarios, as a list or a dictionary by name. They join the standard ones.
         only: Whether the built-in mechanisms stay out.
         only_worlds: Whether the standard worlds stay out.
-        maximise: The column of `rounds` to rank by. By default `welfare`.
+        maximise: The column to tune for and rank by, of which more is better. By default `welfare`.
         trials: How many settings each entrant tries in each world. By default 12.
         seeds: How many seeds a trial is played with. By default 3.
-        fresh_seeds: On how many further seeds an entrant is scored. By default 8.
-        seed: The first seed.
+        fresh_seeds: On how many further seeds an entrant is scored, from 2. By default 8.
+        seed: The first seed of every world. By default 0.
         workers: How many local processes play. By default, one for each core or GPU.
         scheduler: The address of a Dask scheduler, to play on a cluster.
         resume: Whether a stored tournament goes on by its own rules, and takes in what is new.

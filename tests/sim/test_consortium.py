@@ -430,7 +430,7 @@ def test_the_command_prints_its_table_and_leads_on_to_a_market(file, cli, tmp_pa
 
 
 def test_every_column_is_in_the_manual():
-    page = (Path(__file__).parents[2] / "docs/how-to/consortium.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/consortium.md").read_text(encoding="utf-8")
     found, named = with_a_scrambler(), set(re.findall(r"`(\w+)`", page.split("## The folder")[1]))
     columns = {*found.owners, *found.coalitions, *found.splits, *found.scores}
     assert {re.sub("_(low|high)$", "", each) for each in columns} <= named
