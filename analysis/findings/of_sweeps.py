@@ -80,8 +80,12 @@ def shown_measures(sweep: Sweep) -> list[str]:
 
 
 def measures_of_topics(runs: pd.DataFrame) -> list[str]:
-    """The columns of the features that some of these rows of a summary have."""
-    return [column for kind in TOPICS for column in kind.columns if occurs(column, runs)]
+    """The columns of the features that some rows of a summary have.
+
+    Shirking is left out where it only repeats free-riding.
+    """
+    found = [column for kind in TOPICS for column in kind.columns if occurs(column, runs)]
+    return [each for each in found if not runs[each].equals(runs["free_rider_share"])]
 
 
 def can_rank(sweep: Sweep) -> bool:

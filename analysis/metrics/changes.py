@@ -82,6 +82,8 @@ def _in_words(path: Path, value: Any) -> Setting:
         owner, keys = (path[0], path[1:]) if path[1:] else ("", path)
     if not keys:
         return Setting(owner, "closes", "closes")
+    if not owner and value and value != "none":  # a new detector, or the like
+        return Setting(path[0], path[0], str(value))
     key = " ".join(keys)
     if isinstance(value, dict | list | tuple):
         return Setting(owner, keys[-1], f"new {key}")
