@@ -103,8 +103,15 @@ def with_key(make, keys, key, value):
 
 @pytest.mark.parametrize("key", FAMILIES)
 def test_every_name_and_parameter_is_in_the_reference_with_its_range(key):
-    family, documented = FAMILIES[key], table("reference/parameters.md", f"`{key}`")
+    page, family = "reference/parameters.md", FAMILIES[key]
+    plain = re.search(rf"\[`{key}`].* \| (.*) \|", section(page, "Names with no parameters"))
+    names = [[name, ""] for name in re.findall(r"\w+", plain[1])] if plain else []
+    documented = names or table(page, f"`{key}`")
     assert {row[0] for row in documented} == set(family.built_in())
+
+    of_every = (
+        set() if plain else set(re.findall(r"takes (?:a )?`(\w+)`", section(page, f"`{key}`")))
+    )
 
     def parse(member, context):
         is_whole = key == "detector"  # its fine is checked with the scenario
@@ -114,7 +121,7 @@ def test_every_name_and_parameter_is_in_the_reference_with_its_range(key):
         own = [row for row in documented if row[0] == name and row[1]]
         is_plain = dataclasses.is_dataclass(kind)
         fields = [each.name for each in dataclasses.fields(kind)] if is_plain else kind.model_fields
-        assert {row[1] for row in own} == set(fields)
+        assert {row[1] for row in own} == set(fields) - of_every
         keys = {"name": name} | {row[1]: 1 for row in own if row[2] == "required"}
         for _, parameter, _, span, _ in own:
             assert_range_holds(span, partial(with_key, parse, keys, parameter))

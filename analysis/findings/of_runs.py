@@ -89,10 +89,10 @@ def what_to_keep_in_mind(run: Run) -> Iterator[str]:
     if run.rounds.empty:
         return
     if has_collapsed(run):
-        yield (
-            "The market collapsed: most of its last rounds made no model. With nothing to take, "
-            "few count as free-riders."
-        )
+        result = run.result()
+        is_hidden = result["free_rider_share"] < result.get("shirker_share", 1) / 2
+        few = " With nothing to take, few count as free-riders." * bool(is_hidden)
+        yield f"The market collapsed: most of its last rounds made no model.{few}"
     if diverged := run.rounds["diverged"].sum():
         yield f"Training diverged in {counted(diverged, 'round')}, which score 0."
     if kept := coverage.coverage_in_words(run):

@@ -99,13 +99,19 @@ def usual_aims(sweep: Sweep) -> list[Aim]:
         return [Aim.of("device_utility")]  # the two kinds of server have no figure in common
     own = measures_of(sweep)
     sides = own.sides if own.goal == "welfare" else own.sides[1:]
-    return [Aim.of(each) for each in dict.fromkeys((own.goal, *sides, own.outcome))]
+    settings = " ".join([*sweep.keys, *map(str, sweep.summary[sweep.keys].to_numpy().flat)])
+    is_reweighed = own.goal == "server_cost" and "_weight" in settings  # it then means other things
+    goals = (own.outcome, "payments", *sides) if is_reweighed else (own.goal, *sides, own.outcome)
+    return [Aim.of(each) for each in dict.fromkeys(goals)]
 
 
 def aim_in_words(aim: Aim, sweep: Sweep) -> str:
     """An aim in words such as "highest welfare, subject to accuracy >= 0.9"."""
     limits = f", subject to {' and '.join(map(str, aim.constraints))}" if aim.constraints else ""
-    return f"{'lowest' if aim.minimise else 'highest'} {in_words(aim.column, sweep)}{limits}"
+    summed = " of all servers" * (aim.column == "server_utility" and "servers" in sweep.scenario)
+    return (
+        f"{'lowest' if aim.minimise else 'highest'} {in_words(aim.column, sweep)}{summed}{limits}"
+    )
 
 
 def best_in_words(table: pd.DataFrame, aim: Aim, sweep: Sweep) -> str:
@@ -114,10 +120,19 @@ def best_in_words(table: pd.DataFrame, aim: Aim, sweep: Sweep) -> str:
     if first["verdict"] != "best":
         why = "meets that" if first["verdict"] == "ruled out" else "has that figure"
         return f"{title}: no cell {why}."
-    picked = ", allowing for the choice among cells" if table["high"].count() > 1 else ""
+    if len(table) > 1 and (table["mean"] == first["mean"]).all():
+        return f"{title}: every cell has {amount(first['mean'])}."
+    picked = (
+        ", in an interval that allows for the choice among cells"
+        if table["high"].count() > 1
+        else ""
+    )
     said = [f"{title}: {readable(first['cell'])}, with {with_interval(first, aim.column)}{picked}."]
     cells = {verdict: own["cell"].tolist() for verdict, own in table.groupby("verdict")}
-    if "unsure" in cells:
+    ranked = table.iloc[1:].query("verdict in ('tie', 'unsure')")
+    if len(equal := ranked.loc[ranked["mean"] == first["mean"], "cell"]):
+        said.append(f"So has {cell_names(equal)}.")
+    if "unsure" in cells and len(equal) < len(table) - 1:
         said.append("One seed cannot tell that from luck.")
     elif "tie" in cells:
         said.append(f"{first['seeds']} seeds cannot tell it from {cell_names(cells['tie'])}.")
@@ -166,16 +181,18 @@ def _cell(runs: pd.DataFrame, sweep: Sweep) -> str:
     )
 
 
-def _servers(runs: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
-    """A line for each of a cell's `[servers]`, whose own terms are in no column of the market's."""
-    figures = [
-        each.split(".") for each in runs.dropna(axis=1, how="all").columns if each.count(".") == 1
-    ]
+def servers_in(runs: pd.DataFrame, sweep: Sweep) -> Iterator[tuple[str, pd.DataFrame, list[str]]]:
+    """For each of the `[servers]`: its name, these runs with its figures, and their columns."""
+    known = runs.dropna(axis=1, how="all").columns.difference(sweep.keys, sort=False)
+    figures, measures = [it.split(".") for it in known if it.count(".") == 1], measures_of(sweep)
     for name in (name for name, column in figures if column == "participants"):
         terms = [it for own, it in figures if own == name and it not in runs][:2]
-        measures = measures_of(sweep)
         columns = ["participants", measures.outcome, *terms, measures.sides[0]]
-        own = runs.assign(**{each: runs[f"{name}.{each}"] for each in columns})
+        yield name, runs.assign(**{each: runs[f"{name}.{each}"] for each in columns}), columns
+
+
+def _servers(runs: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
+    for name, own, columns in servers_in(runs, sweep):
         yield f"\n  {name}: {_figures(own, columns, sweep)}."
 
 

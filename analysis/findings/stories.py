@@ -23,7 +23,7 @@ def story_of(run: Run, rows: pd.DataFrame, changed: str) -> str:
     outcome = measures.outcome
     digits = decimals(rows[outcome], 3)
     servers = list(servers_in_words(run, rows)) if "servers" in run.scenario else []
-    among, s = (", over all members,", "s") if len(servers) > 1 else ("", "")
+    among, s = (", by members of the servers that got data,", "s") if len(servers) > 1 else ("", "")
     sides = f"Utility: server{s} {amount(end['server_utility'])}, devices"
     if "server_utility" not in measures.sides:
         sides = f"The server{s} paid {amount(end['payments'])}. The devices' utility was"
@@ -46,6 +46,8 @@ def _course(rows: pd.DataFrame, column: str, say: Callable[[float], str]) -> str
     """How a column went, as in "rose from 0.100 to 0.900"."""
     values, ending = rows[column].to_numpy(), last_quarter(rows)[column]
     start, end = values[0], ending.mean()
+    if len(values) == 1:
+        return f"was {say(end)}"
     large = _LARGE_MOVE * np.max(values, initial=1, where=np.isfinite(values))
     late = values[-max(len(ending), _LEAST_ROUNDS_FOR_SWINGS) :]
     if _reversals(late, large) >= 2:

@@ -1,12 +1,14 @@
 """The names of a sweep's cells as a reader gets them: with no JSON, and with what differs."""
 
 import json
+import math
 import re
 from collections.abc import Iterable
 from itertools import groupby, takewhile
 from typing import Any
 
 _VALUE = re.compile(r"(?:^|(?<==))[{\[]")
+_KEY = re.compile(r"[^\s(),;=]+(?==)")
 _WORD = re.compile(r"[^\s(),;\[\]]+[\s(),;\[\]]*|.")
 
 
@@ -19,30 +21,40 @@ def readable(label: object) -> str:
         except ValueError:
             start = found.end()
             continue
-        head = text[: found.start()] + _spelt(value)
+        head = text[: found.start()] + spelt(value)
         text, start = head + text[end:], len(head)
     return text
 
 
 def told_apart(labels: Iterable[object], width: int) -> list[str]:
-    """Readable labels. If any is longer than `width`, "…" stands for what they all share."""
+    """Readable labels. If any is longer than `width`, they lose what they all share.
+
+    First dotted keys lose their beginnings, and then "…" stands for shared words, or else letters.
+    """
     texts = [readable(each) for each in labels]
     if len(set(texts)) < 2 or max(map(len, texts)) <= width:
         return texts
+    keys = {key for each in texts for key in _KEY.findall(each)}
+    if len({key.rpartition(".")[2] for key in keys}) == len(keys):
+        texts = [_KEY.sub(lambda key: key[0].rpartition(".")[2], each) for each in texts]
     words = [_WORD.findall(each) for each in texts]
     shared = set.intersection(*({_bare(word) for word in each} for each in words))
     short = [_without(shared, each) for each in words]
-    apart = [each for each in (short, _middles(texts), texts) if len(set(each)) == len(set(texts))]
-    return min(apart, key=lambda each: max(width, *map(len, each)))
+    tried = (texts, width), (short, 2 * width), (_middles(texts), math.inf)
+    fitting = (
+        it for it, most in tried if len(set(it)) == len(set(texts)) and max(map(len, it)) <= most
+    )
+    return next(fitting, texts)
 
 
-def _spelt(value: Any) -> str:
+def spelt(value: Any) -> str:
+    """A scenario's value, with a table as in `realfm(profit_margin=0.5)`."""
     if isinstance(value, list):
-        return f"[{', '.join(map(_spelt, value))}]"
+        return f"[{', '.join(map(spelt, value))}]"
     if not isinstance(value, dict):
         return value if isinstance(value, str) else json.dumps(value)
     tag = next((key for key in ("name", "distribution") if key in value), None)
-    keys = ", ".join(f"{key}={_spelt(each)}" for key, each in value.items() if key != tag)
+    keys = ", ".join(f"{key}={spelt(each)}" for key, each in value.items() if key != tag)
     return f"{value.get(tag, '')}({keys})" if keys else str(value.get(tag, "()"))
 
 

@@ -31,7 +31,7 @@ def some_rounds(numbers: Iterable[int]) -> str:
         return spoken_rounds(rounds[0], rounds[-1])
     if len(rounds) == 2:
         return f"rounds {rounds[0]} and {rounds[1]}"
-    return f"the {len(rounds):,} logged rounds from {rounds[0]} to {rounds[-1]}"
+    return f"{len(rounds):,} of the rounds {rounds[0]} to {rounds[-1]}"
 
 
 def in_words(column: str, results: object = None) -> str:

@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 
 from ..metrics import devices
-from .lines import Results, from_log, lines, shares
+from .lines import Results, from_log, lines, shares, with_gaps
 from .style import add_note, in_percent, say_instead
 
 
@@ -105,7 +105,7 @@ def plot_flags(results: Results, ax: Axes | None = None) -> Axes:
     >>> analysis.plot_flags(sim.run("spot_checks")).get_ylabel()
     'uploads that were flagged'
     """
-    table = devices.flags(results)
+    table = with_gaps(results, devices.flags(results), "kind")
     axes = lines(results, table, "round", "flagged", "kind", "uploads that were flagged", ax)
     return from_log(in_percent(axes), results)
 

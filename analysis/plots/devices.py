@@ -58,13 +58,15 @@ def plot_heat_map(run: Run, column: str = "contribution", ax: Axes | None = None
 def plot_reward(run: Run, reward: str = "accuracy", ax: Axes | None = None) -> Axes:
     """Each joined device's reward against its contribution, as means over the `window`.
 
+    The accuracy is that of the model which the device uses. That may be its own.
+
     Args:
         run: One run.
         reward: `"accuracy"` or `"payment"`.
         ax: The matplotlib axes to draw on. By default, new ones. They are returned.
 
     >>> analysis.plot_reward(sim.run("three_devices")).get_ylabel()
-    'accuracy received'
+    'accuracy enjoyed'
     """
     rows = one_run(run).read_agents(["joined", "group", "contribution", reward], run.window)
     means = (
@@ -75,7 +77,8 @@ def plot_reward(run: Run, reward: str = "accuracy", ax: Axes | None = None) -> A
     axes = _dots(means.reset_index(), "contribution", reward, ax)
     if means.empty:
         say_instead(axes, "no logged device joined")
-    labels = f"{contribution_unit(run)} given", f"{spoken(reward, run)} received"
+    verb = "enjoyed" if reward == "accuracy" else "received"
+    labels = f"{contribution_unit(run)} given", f"{spoken(reward, run)} {verb}"
     finish(axes, *labels, legend=True, ceiling=possible_range(reward)[1])
     return from_log(axes, run)
 

@@ -43,6 +43,8 @@ def lines(
     for number, (names, own) in enumerate(groups[:MOST_LINES]):
         own, name = own.sort_values(x), literal("; ".join(map(str, names)), _WIDTH)  # pyright: ignore[reportArgumentType]
         style = {"drawstyle": "steps-post"} if steps else {"marker": "." if len(own) < 13 else ""}
+        if own[y].isna().any() and not steps:  # one round between two gaps makes no line
+            style = {"marker": "."}
         axes.plot(own[x], own[y], label=name or None, **style, **pen(number))
         if "low" in own:
             band = {"color": pen(number)["color"], "alpha": 0.15, "linewidth": 0}
@@ -69,6 +71,19 @@ def from_log(axes: Axes, results: Results) -> Axes:
     if coverage := coverage_in_words(results):
         add_note(axes, f"only {coverage}")
     return axes
+
+
+def with_gaps(results: Results, table: pd.DataFrame, hue: str) -> pd.DataFrame:
+    """A run's table with blanks in the rounds that a line lacks, so that the line breaks there.
+
+    Rounds that no line has because the log skips them make no gap.
+    """
+    if not isinstance(results, Run):
+        return table
+    numbers, every = results.rounds["round"], results.scenario.get("log", {}).get("every", 1)
+    rounds = numbers[(numbers % every == 0) | numbers.isin(table["round"])]
+    whole = pd.MultiIndex.from_product([table[hue].unique(), rounds], names=[hue, "round"])
+    return table.set_index([hue, "round"]).reindex(whole).reset_index()
 
 
 def _with_zeros(cell: pd.DataFrame, kind: str) -> pd.DataFrame:

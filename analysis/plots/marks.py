@@ -10,7 +10,7 @@ from ..store.sweeps import Sweep
 from .lettering import literal
 from .style import NAME_OF_A_MARK
 
-_LETTERS_ACROSS, _LONGEST = 56, 18
+_LETTERS_ACROSS, _LONGEST = 56, 22
 _LEAST_GAP = 0.04
 """The part of the rounds that a slanted name needs."""
 
@@ -27,9 +27,7 @@ def mark_events(axes: Axes, run: Run | Sweep, named: bool = True, start: str = "
     if not named or numbers.empty:
         return
     names = [(numbers.min(), start)] if start else []
-    names += [
-        (it.round - 0.5, it.label) for it in found if isinstance(run, Run) or not it.is_mechanism
-    ]
+    names += [(it.round - 0.5, it.label) for it in found if it.label]
     names = [(at, it if len(it) <= _LONGEST else f"{it[: _LONGEST - 1]}…") for at, it in names]
     span = max(numbers.max() - numbers.min(), 1)
     fits = all((b - a) / span * _LETTERS_ACROSS > len(it) for (a, it), (b, _) in pairwise(names))

@@ -33,6 +33,8 @@ def plot_rounds(results: Results, column: str, ax: Axes | None = None) -> Axes:
             f"rounds has no column {column!r}; it has {', '.join(results.rounds.columns)}"
         )
     axes = lines(results, results.rounds, "round", column, None, spoken(column, results), ax)
+    if column in ("devices", "participants"):
+        axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return in_percent(axes) if is_share(column) else axes
 
 

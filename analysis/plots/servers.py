@@ -12,7 +12,7 @@ from ..store.runs import SCORES, Run
 from ..store.sweeps import per_run
 from .devices import label_devices, one_run
 from .lettering import literal, spoken
-from .lines import Results, from_log, lines
+from .lines import Results, from_log, lines, with_gaps
 from .marks import mark_events
 from .style import COLOURS, add_note, axes_for, finish, in_percent
 
@@ -44,7 +44,13 @@ def plot_membership(results: Results, ax: Axes | None = None) -> Axes:
     table = table.sort_values("server", key=lambda it: it == servers.NO_SERVER, kind="stable")
     return in_percent(
         lines(
-            results, _with_gaps(results, table), "round", "share", "server", "share of devices", ax
+            results,
+            with_gaps(results, table, "server"),
+            "round",
+            "share",
+            "server",
+            "share of devices",
+            ax,
         )
     )
 
@@ -71,10 +77,7 @@ def plot_servers(results: Results, column: str = "accuracy", ax: Axes | None = N
     if column in SCORES:
         table = table.assign(**{column: table[column].where(table["total_claimed"] > 0)})
     label = spoken(column, results)
-    axes = lines(results, _with_gaps(results, table), "round", column, "server", label, ax)
-    for line in axes.lines if column in SCORES else ():  # one round between two gaps is no line
-        line.set_marker("" if str(line.get_label()).startswith("_") else ".")
-    return axes
+    return lines(results, with_gaps(results, table, "server"), "round", column, "server", label, ax)
 
 
 def plot_who_went_where(run: Run, ax: Axes | None = None) -> Axes:
@@ -111,12 +114,3 @@ def plot_who_went_where(run: Run, ax: Axes | None = None) -> Axes:
         add_note(axes, f"{len(numbers):,} of the {len(logged):,} devices")
     finish(axes, "round", "device").grid(False)
     return from_log(axes, run)
-
-
-def _with_gaps(results: Results, table: pd.DataFrame) -> pd.DataFrame:
-    """A run's table with blanks for the rounds in which a server is closed, to break its line."""
-    if not isinstance(results, Run):
-        return table
-    every = pd.MultiIndex.from_product([table["server"].unique(), results.rounds["round"]])
-    rows = table.set_index(["server", "round"])
-    return rows.reindex(every.set_names(rows.index.names)).reset_index()

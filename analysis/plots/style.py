@@ -79,7 +79,8 @@ def fit_names(axes: Axes, lines_below: int = 0) -> Axes:
         longest = max((len(line) for lines in names for line in lines), default=0)
         row = _LINE * max(map(len, names), default=0) + 0.08
         width, height = max(_SIZE[0], 3.2 + 0.08 * longest), max(_SIZE[1], 0.8 + row * len(names))
-        figure.set_size_inches(width, height + _LINE * lines_below)
+        slanted = any(it.get_gid() == NAME_OF_A_MARK and it.get_rotation() for it in axes.texts)
+        figure.set_size_inches(width, height + _LINE * (lines_below + 4 * slanted))
     return axes
 
 
@@ -127,7 +128,7 @@ def add_note(axes: Axes, note: str) -> None:
     """Say above a plot what it leaves out."""
     notes = filter(None, (axes.get_title(loc="right"), note))
     names = [it for it in axes.texts if it.get_gid() == NAME_OF_A_MARK]
-    pad = max((58 if it.get_rotation() else 16 for it in names), default=6)
+    pad = max((70 if it.get_rotation() else 16 for it in names), default=6)
     axes.set_title("\n".join(notes), fontsize="small", loc="right", color="0.25", pad=pad)
 
 

@@ -101,6 +101,8 @@ def plot_phase_diagram(
     if table["mean"].isna().any():
         add_note(axes, "a blank cell has no result")
     image = axes.imshow(grid, origin="lower", aspect="auto", cmap="viridis")
+    if not table["mean"].fillna(0).any():
+        image.set_clim(0, 1)
     axes.figure.colorbar(image, ax=axes, label=spoken(measure, results), format=plain_numbers())
     for axis, values in ((axes.xaxis, grid.columns), (axes.yaxis, grid.index)):
         every = -(-len(values) // 10)

@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import re
 import warnings
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
@@ -18,13 +19,21 @@ from matplotlib.figure import Figure
 from ..plots.style import new_axes
 
 TABLE_STYLE = Path(__file__).with_name("tables.css")
-_MOST_COLUMNS = 9
+_MOST_COLUMNS, _LONG_NAME = 9, 24
 _PAGES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
     autoescape=True,
     trim_blocks=True,
     lstrip_blocks=True,
 )
+
+
+def _pieces(text: str) -> list[str]:
+    """A table's cell, cut where a long name may break: after `_`, `.` or `=`."""
+    return re.split(r"(?<=[a-z][_.=])", text) if len(text) > _LONG_NAME else [text]
+
+
+_PAGES.filters["pieces"] = _pieces
 
 
 @dataclass(frozen=True)

@@ -115,7 +115,13 @@ def _devices(run: Run) -> Block:
     rows = run.read_agents(texts, run.window)
     for column in texts:
         table[column] = table["device"].map(rows.groupby("device")[column].agg(_in_turn))
-    first, last = table.pop("first_round"), table.pop("last_round")
+    first = table["device"].map(run.read_agents([]).groupby("device")["round"].min())
+    last = table.pop("last_round")
+    del table["first_round"]  # which is only the window's
+    if coverage.logs(run, "alias_of"):
+        real = run.read_agents(["alias_of"], run.window).groupby("device")["alias_of"].last()
+        false = table["device"].map(real).dropna()
+        table.loc[false.index, "name"] = [f"a false name of device {it:.0f}" for it in false]
     stays = map(partial(_stay, end=rows["round"].max()), first, last)
     table.insert(3, "present", list(stays))
     says_nothing = {
@@ -132,6 +138,8 @@ def _devices(run: Run) -> Block:
         + f"{f', for {sample}' * bool(sample)}. Contributions are in {measures.unit}. "
         f"{'Joined and flagged are shares' if 'flagged' in table else 'Joined is a share'} of "
         "those rounds."
+        + " A device's score is that of the model that it uses, perhaps its own."
+        * ("accuracy" in table)
     )
     grid = _grid(run, table.astype({"device": str}), ["name", "group", "present", *texts])
     return Block("Each device", tables=grid.in_parts(2 if "name" in table else 1), note=note)

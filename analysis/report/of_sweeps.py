@@ -48,6 +48,8 @@ def sweep_blocks(sweep: Sweep, aim: Aim | None) -> Iterator[Block]:
     measures = list(dict.fromkeys(measures))
     note = f"{findings.count_of_runs(sweep)} {findings.method_in_words(sweep)}"
     yield _by_cell("Each cell", sweep, runs, measures, note)
+    for name, own, columns in findings.servers_in(runs, sweep):
+        yield _by_cell(f"The server {name}", sweep, own, columns, "")
     if len(runs) <= _MOST_OPENED_RUNS:
         yield from _conduct(sweep)
     yield Block("Plots", figures=list(_pictures(sweep)))
@@ -59,15 +61,13 @@ def _best(sweep: Sweep, aims: list[Aim]) -> Block:
     tables = [ranking(sweep, aim) for aim in aims]
     aim, table = aims[0], tables[0]
     rows = [_ranked_row(row, aim) for row in table.to_dict("records")]
-    titles = ["cell", "verdict", "seeds", in_words(aim.column, sweep), "less the best's"]
+    titles = ["cell", "verdict", in_words(aim.column, sweep), "less the best's", "seeds"]
     leader, figures = table.iloc[0], []
     marked = [0] if leader["verdict"] == "best" else []
     if marked and table["gap"].notna().any() and len(table) <= _MOST_PLOTTED_CELLS:
         level = level_for_pairs(sweep.finished["cell"].nunique())
         draw = partial(sweep_plots.plot_differences, sweep, leader["cell"], aim.column, level=level)
-        figures = [
-            picture("Each cell less the best, on the same seeds, with those intervals.", draw)
-        ]
+        figures = [picture(f"Each cell less the best, on the same seeds{_intervals(sweep)}.", draw)]
     return Block(
         "Which cell is best",
         [findings.best_in_words(*each, sweep) for each in zip(tables, aims, strict=True)],
@@ -84,11 +84,15 @@ def _ranked_row(row: dict[Any, Any], aim: Aim) -> list[str]:
     return [
         readable(row["cell"]),
         f"breaks {row['breaks']}" if row["verdict"] == "ruled out" else row["verdict"],
-        _seeds(row["seeds"], row["collapsed_seeds"]),
         with_interval(row, aim.column),
         with_interval(gap, aim.column, is_difference=True),
+        _seeds(row["seeds"], row["collapsed_seeds"]),
         *("" if math.isnan(row[column]) else amount(row[column]) for column in aim.bounded),
     ]
+
+
+def _intervals(sweep: Sweep) -> str:
+    return ", with intervals as in its table" * (sweep.finished["seed"].nunique() > 1)
 
 
 def _seeds(played: int, collapsed: int) -> str:
@@ -144,7 +148,7 @@ def _left_out(sweep: Sweep) -> Iterator[str]:
     if len(dead := runs.loc[collapsed_runs(runs), "cell"].unique()):
         yield (
             f"Some runs collapsed, and made no model: {findings.cell_names(dead)}. They count in "
-            "every mean. With nothing to take, few of their devices count as free-riders."
+            "every mean. Where they pay nothing either, no device counts as a free-rider."
         )
     if mixes_units(sweep):
         yield "Some cells buy samples and others updates. Each kind has measures of its own."
@@ -190,7 +194,7 @@ def _pictures(sweep: Sweep) -> Iterator[Picture]:
             yield picture(f"{name}: the mean over the seeds.", draw)
         elif cells <= _MOST_PLOTTED_CELLS:
             draw = partial(sweep_plots.plot_comparison, sweep, measure)
-            yield picture(f"{name} at the end, with 95% intervals over the seeds.", draw)
+            yield picture(f"{name} at the end{_intervals(sweep)}.", draw)
         elif keys:
             key = max(keys, key=lambda each: planned[each].nunique())
             draw = partial(sweep_plots.plot_comparison, sweep, measure, key)

@@ -21,7 +21,7 @@ _EXPLOITS = ("kind", "devices", "plan", "gain", "low", "high", "believed_gain", 
 
 @dataclass(frozen=True)
 class Audit:
-    """What `audit` found, as docs/reference/audit.md defines it. A field that is None does not apply.
+    """What `audit` found, as docs/reference/audit.md defines it. None means "does not apply".
 
     >>> sim.audit(sim.run("three_devices")).answers()[0][:2]
     ('Did play settle?', 'yes')

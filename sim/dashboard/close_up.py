@@ -97,7 +97,7 @@ def _doings(record: AnyRecord, row: int) -> str:
     did = "stayed out" if claimed < 0 else f"gave {amount(given)}"
     did += f" but claimed {amount(claimed)}" * bool(claimed > given) + _where(mode, server)
     regret = amount(logged["regret"][row])
-    return f"It is in {group}, and plays {strategy}. It {did}, with regret {regret}."
+    return f"It is in the group {group}, and plays {strategy}. It {did}, with regret {regret}."
 
 
 def _weighed(record: AnyRecord, row: int, options: list[Option]) -> str:

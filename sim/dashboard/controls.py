@@ -38,7 +38,7 @@ def Mechanism(player: Player, rules: Rules, choices: list[str]) -> None:
     """One server's mechanism, and its parameters."""
     server = rules.server
     solara.Select(
-        f"Mechanism of {server}" if server else "Mechanism",
+        f"{server}: mechanism" if server else "Mechanism",
         choices,
         rules.mechanism,
         lambda name: player.change(lambda market: market.set_mechanism(name, server)),
@@ -57,8 +57,9 @@ def TheDials(player: Player, setup: Setup) -> None:
         lambda factor: player.change(lambda market: market.set_dials(costs=factor)),
     )
     if setup.can_ride:
+        once = "once " if setup.sets_once else ""
         Slider(
-            f"Devices set to give nothing: {percent(setup.dials.riders)}",
+            f"Devices {once}set to give nothing: {percent(setup.dials.riders)}",
             setup.dials.riders,
             (0, 1),
             lambda share: player.change(lambda market: market.set_dials(riders=share)),
@@ -69,7 +70,7 @@ def TheDials(player: Player, setup: Setup) -> None:
 def OneParameter(player: Player, parameter: Parameter, server: str) -> None:
     """The control that suits a parameter of a server's mechanism."""
     key, text = parameter.name, as_typed(parameter.value)
-    name = f"{key} of {server}" if server else key
+    name = f"{server}: {key}" if server else key
 
     def set_to(value: Any) -> None:
         player.change(lambda market: market.set_parameter(key, parse_value(str(value)), server))

@@ -55,7 +55,7 @@ def with_riders(groups: Groups, share: float) -> dict[str, Any]:
         name: {"strategy": [_RIDING] * riders + list(_by_seat(groups[name])[riders:])}
         if riders
         else {"strategy": groups[name].value("strategy")}
-        for name, riders in _riders(groups, share).items()
+        for name, riders in riders_by_group(groups, share).items()
     }
 
 
@@ -64,7 +64,7 @@ def moved_riders(
 ) -> dict[str, Any]:
     """The `device` table for those whom a turn of the dial sets to give nothing, or lets go."""
     groups, tables = settings.devices, {}
-    was, shall = _riders(groups, before), _riders(groups, now)
+    was, shall = riders_by_group(groups, before), riders_by_group(groups, now)
     if sum(abs(shall[name] - was[name]) for name in groups) > _MOST_SET_ONE_BY_ONE:
         raise ValueError(
             f"where devices have strategies of their own, the slider moves up to "
@@ -80,8 +80,8 @@ def moved_riders(
     return {str(number): tables[number] for number in sorted(tables)}
 
 
-def _riders(groups: Groups, share: float) -> dict[str, int]:
-    """What rounding takes from one group is made up in the next."""
+def riders_by_group(groups: Groups, share: float) -> dict[str, int]:
+    """How many give nothing. What rounding takes from one group is made up in the next."""
     up_to = np.rint(share * np.cumsum([group.size for group in groups.values()])).astype(int)
     return dict(zip(groups, np.diff(up_to, prepend=0).tolist(), strict=True))
 

@@ -1,6 +1,7 @@
 """A market whose settings can be changed while it plays."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -109,9 +110,19 @@ class LiveMarket(Market):
             raise ValueError("the last round has been played; raise it first")
         events = [event for event in self.settings.events if event["round"] <= self.round]
         events += [wishes.later_event(it) for it in wishes.own.stages if it.round > self.round]
-        events += filter(None, [wishes.next_event(self.round + 1, self.core.state.population)])
+        number, population = self.round + 1, self.core.state.population
+
+        def under(each: Wishes) -> Scenario:
+            own = filter(None, [each.next_event(number, population)])
+            return load_scenario(self.settings, {"events": [*events, *own]})
+
         try:
-            self.settings = load_scenario(self.settings, {"events": events})
+            settings = under(wishes)
+            with suppress(ValueError):  # a change that was taken back is no event
+                before = under(undone := replace(wishes, rules={}))
+                if _rules(before.at(number)) == _rules(settings.at(number)):
+                    settings, wishes = before, undone
+            self.settings = settings
         except ValueError as error:
             raise self._refusal(error) from None
         self.wishes = wishes
@@ -149,6 +160,10 @@ class LiveMarket(Market):
             if first.value("cost") is None
             and all(_is_priced_alike(first, stage.settings.devices[name]) for stage in stages)
         }
+
+
+def _rules(settings: Scenario) -> list[Any]:
+    return [(each.mechanism, each.stackelberg) for each in settings.by_server.values()]
 
 
 def _is_priced_alike(first: Group, later: Group) -> bool:

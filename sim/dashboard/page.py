@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import solara
-from solara.lab import theme
+from solara.lab import ThemeToggle
 
 from ...analysis.report.html import TABLE_STYLE, Block, Picture, render_part
 from ..presets import presets
@@ -60,14 +60,8 @@ def Page() -> None:
 @solara.component
 def TopBar(player: Player, view: View) -> None:
     """Playing, starting anew, and what went wrong. It stays in sight."""
-    chosen = solara.use_reactive(FIRST)
-    is_dark, set_dark = solara.use_state(bool(theme.dark))
+    chosen = solara.use_reactive(view.scenario or FIRST)
     is_over = not view.setup or view.setup.is_over
-
-    def switch_theme() -> None:
-        theme.dark = not is_dark
-        set_dark(not is_dark)
-
     with solara.Div(classes=["top"]):
         solara.Button(
             "Pause" if view.is_playing else "Play",
@@ -81,7 +75,9 @@ def TopBar(player: Player, view: View) -> None:
         with solara.Div(classes=["restart"]):
             solara.Select("Scenario", list(dict.fromkeys([FIRST, *presets()])), chosen, dense=True)
             solara.Button("Start anew", lambda: player.start(chosen.value))
-            solara.Button("Light" if is_dark else "Dark", switch_theme, text=True)
+            with solara.v.Html(tag="label", class_="theme"):
+                ThemeToggle(enable_auto=False)
+                solara.Text("Theme")
         if view.error:
             solara.Text(f"Error: {view.error}", classes=["failure"])
 

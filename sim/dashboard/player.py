@@ -22,7 +22,7 @@ from .close_up import CloseUp, close_up_of
 from .live import LiveMarket
 from .view import History, Setup, history_of, setup_of
 
-WAITING = "Waiting for another tab to finish its round"
+WAITING = "Waiting for another tab to finish its work"
 _SECONDS_BETWEEN_ROUNDS, _SECONDS_UNTIL_WAITING = 0.05, 0.5
 _AT_WORK = threading.Lock()
 """Tabs take turns, since they share torch's and matplotlib's global state, and the warnings."""
@@ -32,6 +32,8 @@ _AT_WORK = threading.Lock()
 class View:
     """All that the page shows at one moment."""
 
+    scenario: str = ""
+    """The name of the one that was started."""
     setup: Setup | None = None
     history: History | None = None
     close_up: CloseUp | None = None
@@ -52,6 +54,7 @@ class Player:
         self._market: LiveMarket | None = None
         self._device, self._is_open, self._doing, self._next_drawing = 0, True, "", 0.0
         self._tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._stops = 0
         self._stop, self._showing = threading.Event(), threading.Lock()
         self.start(scenario)
         threading.Thread(target=self._work, daemon=True).start()
@@ -67,7 +70,7 @@ class Player:
 
     def step(self) -> None:
         """Play one round."""
-        self._ask(self._step)
+        self._ask_unless_stopped(self._step)
 
     def play(self, is_playing: bool) -> None:
         """Play on until the last round, or pause after this one."""
@@ -75,13 +78,14 @@ class Player:
         self._ask(lambda: None)
 
     def stop(self) -> None:
-        """Pause, and give up whatever is under way. A round that is given up leaves no trace."""
+        """Pause, and give up whatever is under way or waiting. A round then leaves no trace."""
         self._show(is_playing=False)
+        self._stops += 1
         self._stop.set()
 
     def audit(self) -> None:
         """Audit the rounds so far."""
-        self._ask(self._audit)
+        self._ask_unless_stopped(self._audit)
 
     def look_at(self, device: int) -> None:
         """Choose the device of the close-up."""
@@ -99,6 +103,10 @@ class Player:
             task()
 
         self._tasks.put(afresh)
+
+    def _ask_unless_stopped(self, task: Callable[[], None]) -> None:
+        stops = self._stops
+        self._ask(lambda: task() if stops == self._stops else None)
 
     def _work(self) -> None:
         while self._is_open:
@@ -156,6 +164,7 @@ class Player:
     def _start(self, scenario: str) -> None:
         self._begin(f"Starting {scenario}")
         self._market, self._device = LiveMarket(scenario), 0
+        self._show(scenario=scenario)
         fresh = {"setup": setup_of(self._market), "history": history_of(self._market)}
         self._show(**fresh, close_up=None, audit=None, warnings=(), resets=self.view.resets + 1)
 
@@ -188,10 +197,13 @@ class Player:
             self._show(is_playing=False)
 
     def _audit(self) -> None:
-        if self._market and self._market.round:
+        def progress(done: int, total: int) -> None:
+            self._begin(f"Auditing, with {done:,} of {total:,} lies tried")
+
+        if self._market and self._market.round and not self.view.audit:
             self._begin("Auditing")
             title = f"Audit after round {self._market.round}"
-            self._show(audit=answers_of(title, self._market.so_far()))
+            self._show(audit=answers_of(title, self._market.so_far(), progress))
 
     def _look_at(self, device: int) -> None:
         self._device = device

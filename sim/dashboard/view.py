@@ -9,7 +9,7 @@ from ...analysis.report.of_runs import run_blocks
 from ..scenario.families import MECHANISM
 from ..scenario.scenario import Scenario
 from .coming import Coming, coming_events
-from .dials import Dials, can_ride
+from .dials import Dials, can_ride, has_own_strategies
 from .live import LiveMarket
 from .parameters import Parameter, parameters_of
 
@@ -33,6 +33,8 @@ class Setup:
     mechanisms: list[str]
     dials: Dials
     can_ride: bool
+    sets_once: bool
+    """Whether the slider acts once, since devices have strategies of their own."""
     coming: list[Coming]
 
     @property
@@ -64,6 +66,7 @@ def setup_of(market: LiveMarket) -> Setup:
         mechanisms=market.mechanisms,
         dials=market.wishes.dials,
         can_ride=can_ride(settings),
+        sets_once=has_own_strategies(market.wishes.own),
         coming=coming_events(market),
     )
 

@@ -7,7 +7,14 @@ from ...agents.base import Floats
 from ..engine.population.table import Population
 from ..scenario.merging import merge
 from ..scenario.scenario import Scenario, Stage
-from .dials import Dials, has_own_strategies, moved_riders, scaled_costs, with_riders
+from .dials import (
+    Dials,
+    has_own_strategies,
+    moved_riders,
+    riders_by_group,
+    scaled_costs,
+    with_riders,
+)
 
 Event = dict[str, Any]
 
@@ -40,7 +47,10 @@ class Wishes:
     def next_event(self, number: int, population: Population) -> Event | None:
         """The user's own, for a round. It has only what a control was moved for."""
         settings, now, before = self.own.at(number), self.dials, self.played
-        is_moved, one_by_one = now.riders != before.riders, has_own_strategies(self.own)
+        is_moved = riders_by_group(settings.devices, now.riders) != riders_by_group(
+            settings.devices, before.riders
+        )
+        one_by_one = has_own_strategies(self.own)
         singles = {}
         if is_moved and one_by_one:
             singles = moved_riders(settings, population, before.riders, now.riders)

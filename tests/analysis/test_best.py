@@ -75,7 +75,7 @@ def test_mistakes_are_named(ranked, column, bound, message):
 
 def test_the_summary_names_the_best_and_what_is_missing(ranked):
     text = "\n".join(analysis.summary(ranked))
-    assert "The highest welfare: top, with 15 ± 51, allowing for the choice among cells." in text
+    assert "The highest welfare: top, with 15 ± 51, in an interval that allows for" in text
     assert "3 seeds cannot tell it from noisy." in text
     assert "No result at all: never played." in text
     assert "lucky (1 of 3 seeds)" in text

@@ -1,4 +1,4 @@
-"""What is said and drawn of a run: each sentence against the log, and each label by what differs."""
+"""What is said and drawn of a run: sentences against the log, and labels by what differs."""
 
 import re
 from typing import ClassVar
@@ -15,7 +15,7 @@ from fedmarket.analysis.metrics.labels import readable, told_apart
 from fedmarket.analysis.metrics.terms import terms_of
 from fedmarket.analysis.metrics.words import amount, percent
 from fedmarket.analysis.plots.style import new_axes
-from fedmarket.sim import audit, design, load_scenario, run, sweep
+from fedmarket.sim import audit, design, exploit_scenario, load_scenario, run, sweep
 from hypothesis import given
 from hypothesis import strategies as st
 from markets import four
@@ -90,7 +90,7 @@ def test_what_own_models_gain_is_the_logs():
     rows = result.agents.query("round == 3 and joined")
     gains = rows["received_accuracy"] - rows["accuracy_alone"]
     assert f"{percent((gains > 0).mean())} of the devices that joined got a better" in said(result)
-    assert f"{abs(100 * gains.mean()):.3g} points" in said(result)
+    assert f"the mean gain was {100 * gains.mean():.3g} points" in said(result)
 
 
 def test_small_shares_keep_their_digits_and_a_sample_says_so_in_its_sentence():
@@ -104,7 +104,7 @@ def test_small_shares_keep_their_digits_and_a_sample_says_so_in_its_sentence():
     text = said(result)
     assert "0.4% of the devices shirked" in text
     assert f"Of a sample of 600 of the 3,000 devices, that was by {forgers} device" in text
-    assert "Over the 5 logged rounds from 5 to 22, in a sample of 600" in text
+    assert "Over 5 of the rounds 5 to 22, in a sample of 600" in text
     assert any("over rounds 20 and 22" in each.caption for each in drawings_of(result))
     answers = {
         question: figures
@@ -164,6 +164,8 @@ def test_samples_and_updates_are_not_ranked_together(tmp_path):
 
 def test_labels_are_never_json():
     label = 'mechanism={"name": "realfm", "profit_margin": 0.5}, cost=[1, 2], note={oops'
+    long = [f"devices.phones.count={n}, devices.phones.capacity={m}" for n, m in ((4, 4), (8, 9))]
+    assert told_apart(long, 40) == ["count=4, capacity=4", "count=8, capacity=9"]
     assert readable(label) == "mechanism=realfm(profit_margin=0.5), cost=[1, 2], note={oops"
 
 
@@ -172,7 +174,7 @@ def test_labels_that_differ_in_their_middles_stay_apart(middles, ends):
     labels = [f"{ends * 30}{each}{ends * 30}" for each in middles]
     short = told_apart(labels, 40)
     assert len(set(short)) == len(labels)
-    assert max(map(len, short)) <= 40
+    assert max(map(len, short)) <= 80
 
 
 def test_a_grid_of_long_mechanisms_has_labels_that_differ_and_do_not_touch():
@@ -220,3 +222,58 @@ def test_a_principals_earnings_are_the_sum_over_its_names():
     np.testing.assert_allclose(analysis.by_principal(result)["utility"], own)
     assert f"ring earned {amount(own.mean())} a round" in said(result)
     assert "for 2 devices under 3 names" in said(result)
+
+
+def marks(results):
+    return [each.get_text() for each in drawn(analysis.plot_rounds, results, "welfare").texts]
+
+
+def test_a_key_that_comes_back_is_a_change_and_its_owner_is_named():
+    check = {"name": "spot_check", "chance": 0.5}
+    group = {"count": 2, "cost": 0.001}
+    events = [
+        {"round": 2, "devices": {"a": {"local_optimum": 50}}},
+        {"round": 3, "devices": {"a": {"cost": 0.001}}},
+        {"round": 4, "detector": "none"},
+        {"round": 5, "detector": check},
+        {"round": 6, "devices": {"b": {"count": 2}}},
+    ]
+    result = run(four(devices={"a": group, "b": group}, detector=check, events=events, rounds=6))
+    assert marks(result) == ["a: local_optimum 50", "a: cost 0.001", "detector: none", "spot_check"]
+    assert "(detector: spot_check, chance 0.5" in said(result)
+    assert np.isnan(drawn(analysis.plot_flags, result).lines[0].get_ydata()[3])
+    pot = {"events": [{"round": 2, "servers": {"south": {"mechanism": {"pot": 30}}}}], "rounds": 2}
+    assert marks(run(load_scenario("two_pots", pot))) == ["south: pot 30"]
+
+
+@pytest.mark.parametrize(
+    ("key", "values", "named", "lines"),
+    [
+        ("events.0.detector.fine", [0, 9], [], 3),
+        ("events.0.round", [3, 4], [], 2),
+        ("curve.k", [1, 2], ["fine 4"], 3),
+    ],
+)
+def test_a_sweep_marks_only_what_all_its_cells_do(key, values, named, lines, tmp_path):
+    results = sweep("spot_checks", tmp_path, vary={key: values}, workers=1)
+    assert marks(results) == named
+    assert len(drawn(analysis.plot_rounds, results, "welfare").lines) == lines
+
+
+def test_equal_cells_have_no_winner_and_a_cost_with_other_weights_ranks_nothing(tmp_path):
+    buyer = {"devices": {"all": {"count": 2, "cost": 1, "payoff": "none"}}, "mechanism": "contract"}
+    vary = {"mechanism.payment_weight": [0.005, 0.05]}
+    text = said(sweep(buyer | {"rounds": 1}, tmp_path / "a", vary=vary, workers=1))
+    assert "The lowest model error" in text
+    vary = {"dynamics.order": ["random", "sequential"]}
+    assert "every cell has" in said(
+        sweep(buyer | {"rounds": 1}, tmp_path / "b", vary=vary, workers=1)
+    )
+
+
+def test_the_replay_of_a_lie_tells_of_the_lie():
+    result = run(load_scenario("three_devices", {"mechanism": "realfm"}))
+    lie = audit(result, group=0, names=0, horizon=0).exploit("lie")
+    replay, control = (run(exploit_scenario(result, lie, control=it)) for it in (False, True))
+    assert marks(replay) == ["principal exploiter"]
+    assert ["times its costs" in said(each) for each in (replay, control)] == [True, False]

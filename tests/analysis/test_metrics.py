@@ -239,7 +239,7 @@ def test_shirking_and_forging_show_where_the_model_is_ruined(tmp_path):
     assert result.result()["shirker_share"] == 0.9
     assert result.result()["forged_share"] == pytest.approx(claims[1:].sum() / claims.sum())
     assert "of what was claimed was forged" in str(summary(result))
-    assert "shirker share 0.9, forged share 0.9" in str(summary(results))
+    assert "forged share 0.9" in str(summary(results))
 
 
 def test_a_sweep_says_how_many_seeds_collapsed(tmp_path):

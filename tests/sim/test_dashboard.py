@@ -153,7 +153,7 @@ def test_sliders_drag_and_the_board_fits_every_width(user, page, tmp_path):
 
 
 def test_a_refusal_can_be_read_in_the_dark_and_is_not_left_showing(user, page):
-    user.press("Dark")
+    user.press("Theme")
     page.locator(".v-application.theme--dark").first.wait_for()
     user.type("epsilon", "-1")
     user.sees("epsilon: must be greater than 0")
@@ -254,10 +254,12 @@ def test_servers_have_controls_plots_and_an_audit(user, page, tmp_path):
     user.pick("Scenario", "two_pots")
     user.press("Start anew")
     user.sees("0 of 12 rounds")
-    user.type("pot of south", "9")
+    user.type("south: pot", "9")
     user.press("Step")
     logged = user.sees_the_log(1, tmp_path)
     assert logged.servers["pot"].tolist() == [16, 9]
+    page.reload()
+    expect(page.locator(".restart .v-select")).to_contain_text("two_pots", timeout=90_000)
     user.press("Look for exploits")
     answers = [short for _, short, _ in audit(logged).answers()]
     expect(page.locator(".audit .answer")).to_have_text(answers, timeout=90_000)

@@ -218,11 +218,12 @@ def test_the_list_of_events_is_what_will_happen(chosen, played):
         market.step()
     market.set_mechanism(chosen)
     coming = setup_of(market).coming
-    overrides = run(market).rounds["mechanism"].iloc[-1] != chosen
-    assert overrides == (chosen == "penalty" and not played)
-    assert [(it.text, it.overrides_user) for it in coming] == [
-        ("mechanism = realfm", True)
-    ] * overrides
+    played_out = run(market).rounds["mechanism"].tolist()
+    happens = played_out[1] != played_out[2] == "realfm"
+    overrides = played_out[1:] == ["penalty", "realfm"]
+    listed = [(each.text, each.overrides_user) for each in coming]
+    assert listed == [("mechanism = realfm", overrides)] * happens
+    assert happens == ((chosen == "penalty") != bool(played))
 
 
 def test_a_refusal_names_only_events_that_the_scenario_has():
@@ -233,6 +234,15 @@ def test_a_refusal_names_only_events_that_the_scenario_has():
     assert "event" not in str(refusal.value)
     with pytest.raises(ValueError, match=r"^cancel the event of round 5 first"):
         market.set_mechanism("local")
+
+
+def test_a_change_that_moves_nothing_is_no_event():
+    market = LiveMarket(four())
+    market.step()
+    market.set_dials(riders=0.05)
+    market.set_mechanism("local")
+    market.set_mechanism("realfm")
+    assert market.settings.events == []
 
 
 def test_only_the_last_round_moves_the_last_round():
@@ -310,6 +320,7 @@ def test_a_long_round_is_stopped_without_a_trace_and_other_tabs_say_that_they_wa
     scenario = four(Endless, rounds=2, dynamics={"order": "random", "revision_rate": 0.5})
     IS_SLOW.set()
     with contextlib.closing(Player(scenario)) as slow:
+        slow.step()
         slow.step()
         wait_for(lambda: slow.view.busy_with.startswith("Playing round 1"))
         with contextlib.closing(Player("three_devices")) as other:

@@ -28,6 +28,7 @@ def read(tmp_path):
         page = (tmp_path / "page.html").read_text(encoding="utf-8")
         images = [base64.b64decode(it).decode() for it in re.findall(r'base64,([^"]+)', page)]
         in_plots = re.findall(r">([^<]+)</text>", "".join(images))
+        page = page.replace("<wbr>", "")
         return html.unescape(re.sub(r"\s*(<[^>]+>\s*)+", " ", page)), in_plots
 
     return texts
@@ -201,7 +202,7 @@ def test_the_table_of_devices_says_when_each_was_there_and_what_it_played(read):
     text, _ = read(result, audit=False)
     late = result.agents.query("round > 15").groupby("device")
     for number, own in late:
-        first, last = own["round"].min(), own["round"].max()
+        first, last = result.agents.query(f"device == {number}")["round"].agg(["min", "max"])
         stay = f"round {first}" if first == last else f"rounds {first} to {last}"
         assert f" {number} {stay}{', then left' * int(last < 20)} {own['strategy'].iloc[0]}" in text
     assert re.search("fixed, then best_response|best_response, then fixed", text)
@@ -213,7 +214,7 @@ def test_on_a_phone_a_long_name_wraps_and_its_figures_show(page, tmp_path):
     report(results, tmp_path / "r.html", audit=False)
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto((tmp_path / "r.html").as_uri())
-    welfare = page.locator("tr", has_text="best").locator("td.number").nth(1)
+    welfare = page.locator("tr", has_text="best").locator("td.number").first
     assert welfare.inner_text().split()[0] == amount(results.summary["welfare"].max())
     box = welfare.bounding_box()
     assert box["x"] + box["width"] <= 390

@@ -91,7 +91,7 @@ class Topic:
 def named(devices: pd.DataFrame) -> str:
     """Rows of `agents`, one for each device: by name if all have one, or else counted by group."""
     if "name" in devices and devices["name"].fillna("").astype(bool).all():
-        return listing(devices["name"])
+        return listing(devices["name"].unique())
     sizes = devices.groupby("group", sort=False).size().items()
     return listing(f"{size:,} device{'s' * (size != 1)} in {group}" for group, size in sizes)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from ...metrics import coverage
 from ...metrics.devices import earnings
 from ...metrics.dynamics import watched_uploads
-from ...metrics.words import amount, counted, percent, some_rounds
+from ...metrics.words import amount, counted, listing, percent, some_rounds
 from ...plots import conduct
 from ...store.runs import Run, stretches_of
 from .base import Drawing, Topic
@@ -81,8 +81,11 @@ class Principals(Topic):
                 f"The principal {name} earned {amount(own['utility'].mean())} a round in "
                 f"{some_rounds(own['round'])}, after costs. It was paid "
                 f"{amount(own['payment'].mean())} a round, for "
-                f"{counted(last['devices'], 'device')}{names}."
+                f"{counted(last['devices'], 'device')}{names}.{self._lies(str(name))}"
             )
+        latest = self.run.read_agents(["alias_of"], self.run.window[-1:])
+        if false := latest["alias_of"].notna().sum():
+            yield f"Counts and shares of devices include {counted(false, 'false name')}."
 
     def drawings(self) -> Iterator[Drawing]:
         if len(self._latest()):
@@ -92,6 +95,13 @@ class Principals(Topic):
     def figures(self) -> dict[str, float]:
         means = self._latest().groupby("principal")["utility"].mean().head(_MOST_PRINCIPALS)
         return {f"utility: principal {name}": it for name, it in means.items()}
+
+    def _lies(self, principal: str) -> str:
+        rows = self.run.read_agents(["principal", "cost", "reported_cost"], self.run.window[-1:])
+        own = rows[(rows["principal"] == principal) & (rows["cost"] > 0)]
+        factors = dict.fromkeys(map(amount, own["reported_cost"] / own["cost"]))
+        told = f" In the last round it reported {listing(factors)} times its costs."
+        return told * bool(factors.keys() - {"1"})
 
     def _latest(self) -> pd.DataFrame:
         """The last stretch, which in a replay is that of its exploit."""

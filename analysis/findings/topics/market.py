@@ -9,7 +9,7 @@ from ...metrics.measures import buys_updates, measures_of
 from ...metrics.terms import terms_of
 from ...metrics.words import amount, in_words, listing, percent, some_rounds
 from ...plots import devices, runs
-from .base import Drawing, Topic
+from .base import Drawing, Topic, group_means
 
 MOST_TERMS = 4
 
@@ -32,6 +32,10 @@ class Supply(Topic):
                 f"At the end, {percent(shirkers)} of the devices shirked, but {gainers} gained by "
                 "it, which is what counts as free-riding."
             )
+        rows = self.late_rows("claimed")
+        claims = group_means(rows, "claimed")
+        if 0 < len(idle := [name for name in claims if not claims[name]]) < len(claims):
+            yield f"{self.at_the_end(rows)}, no device in {listing(idle)} offered anything."
         if (held := self.result["at_capacity"]) > 0:
             yield f"At the end, capacity held back {amount(held)} of the devices."
 
@@ -117,9 +121,10 @@ class SingleDevices(Topic):
         rewards = [] if buys_updates(run) else ["accuracy"]
         rewards += ["payment"] if buys_updates(run) or self.result["payments"] else []
         for reward in rewards:
-            gets = f"The {in_words(reward, run)} that each device gets"
+            gets = f"The {in_words(reward, run)} of the model that each device uses,"
+            gets = "The payment that each device gets" if reward == "payment" else gets
             draw = partial(devices.plot_reward, reward=reward)
-            yield Drawing(f"{gets} for what it gives, over {window}.", draw)
+            yield Drawing(f"{gets} against what it gives, over {window}.", draw)
         if not coverage.sample_in_words(run):
             yield Drawing(f"How evenly the work is shared, over {window}.", runs.plot_lorenz)
         if not coverage.thinning_in_words(run) and run.rounds["free_rider_share"].iloc[:-1].any():

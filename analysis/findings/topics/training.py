@@ -62,8 +62,8 @@ class OwnModels(Topic):
             f"{self.at_the_end(table)}, {beats} of the devices that joined got a better model than "
             "they would train alone."
         ) + (
-            f" Those that got one {'gained' if gain >= 0 else 'lost'} {abs(gain):.3g} points of "
-            f"{score} on average, each on its test."
+            f" Over all that got any model, the mean gain was {gain:.3g} points of {score}, each "
+            "on its test."
         ) * bool(np.isfinite(gain))
 
     def drawings(self) -> Iterator[Drawing]:
