@@ -94,15 +94,16 @@ def _keys(table: Mapping[str, Any], above: Path = ()) -> Iterator[tuple[Path, An
 
 
 def _in_words(path: Path, value: Any, has_groups: bool) -> Setting:
-    is_owned = path[0] in _OWNERS and len(path) > 1
-    owner = _OWNERS[path[0]].format(path[1]) if is_owned else path[0]
-    keys = [each for each in path[1 + is_owned :] if each != "mechanism"]
+    table, *keys = path
+    is_owned = table in _OWNERS and bool(keys)
+    owner = _OWNERS[table].format(keys.pop(0)) if is_owned else table
+    keys = [each for each in keys if each != "mechanism"]
     if not keys:  # a new mechanism or detector, or none
         text = {"": "", "none": "closes" if is_owned else "none"}.get(str(value), spelt(value))
         label = f"{owner}: {text}" if is_owned or text == "none" else text or owner
         return Setting(owner, "", text, label)
     text = f"{' '.join(keys)} {_value(keys[-1], value)}"
-    is_named = path[0] == "servers" or (path[0] == "devices" and has_groups)
+    is_named = table == "servers" or (table == "devices" and has_groups)
     brief = text if len(text) < 20 else " ".join(keys)
     return Setting(owner, keys[-1], text, f"{owner}: {brief}" if is_named else brief)
 

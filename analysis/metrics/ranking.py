@@ -59,14 +59,8 @@ def best(
     Each row has the `cell`, its keys, its `seeds`, and its `mean` from `low` to `high`. `gap`, from
     `gap_low` to `gap_high`, is its difference from the best on the `pairs` of seeds that both
     played. Intervals are Student's, widened so that all the cells' own hold at once with 95%, and
-    so do those of all the pairs of cells. The `verdict` is one of:
-
-    - "best": it has the best mean of the cells that meet the constraints and have the most seeds.
-    - "tie" or "worse": the gap's interval includes 0, or does not.
-    - "unsure": there is only one pair, and so no interval.
-    - "incomplete": it has fewer seeds than the best, so its mean is of other luck.
-    - "ruled out": it `breaks` a constraint.
-    - "no result": none of its runs finished with a figure in this column.
+    so do those of all the pairs of cells.
+    docs/reference/statistics.md defines each `verdict`.
 
     Raises `ValueError` if no cell can be the best.
 

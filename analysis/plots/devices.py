@@ -107,7 +107,7 @@ def plot_fairness(run: Run, ax: Axes | None = None) -> Axes:
     if means.empty:
         say_instead(axes, "no logged device got a model")
     else:
-        ends = means[pair].min(axis=None), means[pair].max(axis=None)
+        ends = np.quantile(means[pair].to_numpy(), [0, 1])
         axes.plot(ends, ends, color="0.6", linewidth=0.8)
     score = spoken("accuracy", run)
     return from_log(finish(axes, f"{score} alone", f"{score} received", legend=True), run)

@@ -34,7 +34,8 @@ def page(name: str) -> str:
     things = {each: getattr(package, each) for each in package.__all__}
     things = {each: it for each, it in things.items() if callable(it)}
     counts = Counter(line for it in things.values() for line in parts(it)[1])
-    usual = [line for line, count in counts.items() if count >= USUAL]
+    commonest = {line.partition(":")[0]: line for line, _ in reversed(counts.most_common())}
+    usual = [line for line in counts if line in commonest.values() and counts[line] >= USUAL]
     text = [f"# `fedmarket.{name}`", "<!-- docs/scripts/api.py writes this page. -->"]
     text += ["Unless a function says otherwise:", "\n".join(usual)] if usual else []
     for title, thing in sorted(things.items(), key=lambda it: (inspect.isclass(it[1]), it[0])):

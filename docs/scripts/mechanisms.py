@@ -5,9 +5,13 @@ import warnings
 from fedmarket.sim import MarketWarning, audit, load_scenario, run
 
 MONEY_ALONE = {"devices.all.payoff": "none"}
-ALIKE = ("Did play settle?", "Is it an equilibrium?", "Is it individually rational?")
+ALIKE = (
+    *("Did play settle?", "Is it an equilibrium?", "Is it individually rational?"),
+    *("Can a group gain?", "Does a longer plan gain?"),
+)
+"""The text says that these are answered with yes in every row."""
+LEFT_OUT = "Would a group break away?"
 CASES = {
-    "`local`": {"mechanism": "local"},
     "`equal_share`": {"mechanism": "equal_share"},
     "`realfm`": {"mechanism": "realfm"},
     "`posted_price`": {"mechanism": "posted_price"},
@@ -28,11 +32,11 @@ def table() -> str:
         name: audit(run(load_scenario("cost_sharing", keys | {"rounds": 60})))
         for name, keys in CASES.items()
     }
-    questions = [it for it, _, _ in audits["`local`"].answers() if it not in ALIKE]
+    questions = [it for it, _, _ in audits["`realfm`"].answers() if it not in (*ALIKE, LEFT_OUT)]
     rows = [["mechanism", *questions], ["---"] * (len(questions) + 1)]
     for name, found in audits.items():
         short = {question: answer for question, answer, _ in found.answers()}
-        assert name == "`local`" or {short[it] for it in ALIKE} <= {"yes", "for one round"}
+        assert {short[it] for it in ALIKE} <= {"yes", "for one round"}
         rows.append([name, *map(short.get, questions)])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 

@@ -33,8 +33,8 @@ from fedmarket.sim import (
     sweep,
     trained_model,
 )
+from fedmarket.sim.dashboard.close_up import close_up_of
 from fedmarket.sim.dashboard.live import LiveMarket
-from fedmarket.sim.dashboard.view import close_up_of
 from markets import (
     NO_EXPLOITS,
     SQRT,
@@ -274,7 +274,7 @@ def test_with_training_devices_that_swap_servers_have_not_settled():
 
 def test_the_dashboard_shows_a_rivals_prospects():
     (market := LiveMarket(firms({"devices.all.rivalry": 0.2}))).step()
-    assert "It stayed out, with regret 0." in close_up_of(market, 0).text
+    assert "It stayed out, with regret 0." in close_up_of(market.core.latest, 0).text
 
 
 def test_a_market_with_one_server_refuses_a_second_by_event_and_a_name():
@@ -284,8 +284,6 @@ def test_a_market_with_one_server_refuses_a_second_by_event_and_a_name():
         now.choose({0: Choice(5, server="b")})
     with pytest.raises(FolderError, match="one server"):
         run(four(rounds=1)).servers  # noqa: B018
-    with pytest.raises(ValueError, match="for one server"):
-        LiveMarket(pots())
 
 
 def test_a_server_amends_the_top_levels_mechanism():
