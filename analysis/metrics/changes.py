@@ -60,7 +60,7 @@ def _of_run(run: Run) -> Iterator[Change]:
         if number == 1 or number not in names:
             continue
         is_renamed = names[number] != names.get(number - 1, names[number]) and not has_servers
-        keys = by_round.get(number, {("Python",): ""})
+        keys = by_round.get(number, {} if is_renamed else {("Python",): ""})
         told = [
             _in_words(path, value, has_groups)
             for path, value in keys.items()

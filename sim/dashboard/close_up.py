@@ -51,6 +51,9 @@ def close_up_of(record: AnyRecord, number: int) -> CloseUp:
         text = f"Device {number} is not in the market. Pick one from {numbers[0]} to {numbers[-1]}."
         return CloseUp(number, listed, text, None)
     row = int(numbers.searchsorted(number))
+    if (names := record.outcome.game.truth.names) and names.count[row] > 1:
+        pooled = "It is one of several names of a member, and so has no options of its own."
+        return CloseUp(number, listed, f"{_doings(record, row)} {pooled}", None)
     options = sorted(options_of(record, row), key=lambda each: -each.utility.max())
     text = f"{_doings(record, row)} {_weighed(record, row, options)}"
     caption = "What it could expect of each option, given the others' final choices."

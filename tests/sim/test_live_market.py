@@ -305,6 +305,13 @@ def test_an_auction_has_no_slider_and_its_loser_is_told_why_it_had_no_option():
     assert not setup_of(market).can_ride
 
 
+def test_a_false_name_is_given_no_options_of_its_own():
+    market = LiveMarket(four(device={"0": {"names": 2}}))
+    market.step()
+    shown = [close_up_of(market.core.latest, number).picture for number in (0, 1, 4)]
+    assert [each is None for each in shown] == [True, False, True]
+
+
 IS_SLOW = threading.Event()
 
 

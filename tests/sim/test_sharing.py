@@ -122,7 +122,7 @@ def test_rounds_that_wait_to_be_saved_outlast_ctrl_c(tmp_path, monkeypatch, per_
 def audits_for(tmp_path, monkeypatch):
     """Writes a report, and returns how many audits that took."""
     calls = []
-    monkeypatch.setattr(reporting, "audit", lambda *a, **k: calls.append(1) or audit(*a, **k))
+    monkeypatch.setattr(reporting, "audit_of", lambda *a, **k: calls.append(1) or audit(*a, **k))
     monkeypatch.setattr(reporting, "render_report", lambda _, audits, aim: repr(audits))
 
     def count(results):

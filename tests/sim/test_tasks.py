@@ -272,7 +272,7 @@ def test_pages_and_plots_use_the_metrics_name(metric, name, tmp_path):
     assert f"and {name} " in analysis.summary(result)[0]
     assert "accuracy" not in " ".join(analysis.summary(result))
     assert analysis.plot_accuracy(result).get_ylabel() == name
-    assert analysis.plot_reward(result).get_ylabel() == f"{name} received"
+    assert analysis.plot_reward(result).get_ylabel() == f"{name} enjoyed"
     report(result, page := tmp_path / "page.html")
     assert f"The {name}, against" in page.read_text()
 

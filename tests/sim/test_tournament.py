@@ -166,7 +166,7 @@ def test_names_stay_text_in_every_format(league, tmp_path):
         for name in ("report.html", "league.md", "league.tex")
     )
     rendered = MarkdownIt().enable("table").render(markdown)
-    for html in page, rendered:
+    for html in page.replace("<wbr>", ""), rendered:
         assert "<b>" not in html
         assert (
             html.count(f">{ODD.replace('&', '&amp;').replace('<', '&lt;').replace('>', '&gt;')}<")
