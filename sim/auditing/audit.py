@@ -21,7 +21,7 @@ from ...analysis.metrics.words import percent
 from ...analysis.store.files import FolderError
 from ...analysis.store.runs import Run, load_run
 from ...analysis.store.stretches import spoken_rounds
-from .answers import Audit, devices_in
+from .answers import Audit
 from .breakaway import FIGURE, breakaway_figures
 from .critical_discount import discount_needed
 from .efficiency import efficiency
@@ -30,6 +30,7 @@ from .exploits.confirmation import Confirmation
 from .exploits.exploit import Bounds
 from .exploits.one_round import Posed
 from .exploits.replays import require_savable, save_replays
+from .fields import devices_in
 from .kept_answers import keep_answers
 from .last_round import LastRound, last_round
 from .lies import late_choices, lie_figures, lying, notes_on_lies, sampled_liars, shuffled

@@ -48,8 +48,8 @@ def _coming(market: LiveMarket, stages: list[Stage]) -> Coming:
         dialled = dict(dotted(as_written(wishes.later_event(stage))))
         keys |= {key: dialled.get(key, it) for key, it in dotted(as_written(stage.changes))}
     text = listing(_setting(*each) for each in keys.items() if _takes_effect(each[0], moved))
-    users = (it for it in moved & before.keys() if before[it].mechanism != unchanged[it].mechanism)
-    return Coming(number, text, any(True for _ in users))
+    overrides = (before[it].mechanism != unchanged[it].mechanism for it in moved & before.keys())
+    return Coming(number, text, any(overrides))
 
 
 def _takes_effect(key: str, moved: set[str]) -> bool:

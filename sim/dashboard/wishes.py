@@ -37,9 +37,9 @@ class Wishes:
         """One of the scenario's own. Where it changes groups, the dials hold through it."""
         if "devices" not in stage.changes:
             return {"round": stage.round} | stage.changes
-        usual = Dials()
-        riders = bool(self.dials.riders) and not has_own_strategies(self.own)
-        dialled = self._groups(stage.settings, self.dials.costs != usual.costs, riders)
+        turned = self.dials, self.played
+        riders = any(it.riders for it in turned) and not has_own_strategies(self.own)
+        dialled = self._groups(stage.settings, any(it.costs != 1 for it in turned), riders)
         own = stage.changes["devices"]
         groups = own | {name: merge(own.get(name), keys) for name, keys in dialled.items()}
         return {"round": stage.round} | stage.changes | {"devices": groups}
@@ -47,16 +47,15 @@ class Wishes:
     def next_event(self, number: int, population: Population) -> Event | None:
         """The user's own, for a round. It has only what a control was moved for."""
         settings, now, before = self.own.at(number), self.dials, self.played
-        is_moved = riders_by_group(settings.devices, now.riders) != riders_by_group(
-            settings.devices, before.riders
-        )
-        one_by_one = has_own_strategies(self.own)
+        was, shall = (riders_by_group(settings.devices, it.riders) for it in (before, now))
+        is_moved, one_by_one = was != shall, has_own_strategies(self.own)
+        by_group = is_moved and not one_by_one
         singles = {}
         if is_moved and one_by_one:
             singles = moved_riders(settings, population, before.riders, now.riders)
         tables = {
             "servers": {name: rules for name, rules in self.rules.items() if name},
-            "devices": self._groups(settings, now.costs != before.costs, is_moved > one_by_one),
+            "devices": self._groups(settings, now.costs != before.costs, by_group),
             "device": singles,
         }
         changes = self.rules.get("", {}) | {key: each for key, each in tables.items() if each}

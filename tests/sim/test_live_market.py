@@ -78,6 +78,15 @@ def test_the_dials_hold_for_every_group_through_its_events():
     assert riders.tolist() == [0] + [0.5] * 6
 
 
+def test_the_slider_can_go_back_just_as_an_event_resizes_a_group():
+    market = LiveMarket(changing())
+    market.set_dials(riders=1)
+    for _ in range(4):
+        market.step()
+    market.set_dials(riders=0)
+    assert set(run(market).agents.query("round > 4")["strategy"]) == {"best_response"}
+
+
 def test_dials_that_are_turned_back_restore_the_scenario():
     market = LiveMarket(changing())
     market.set_dials(costs=4, riders=1)
