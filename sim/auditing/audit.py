@@ -97,6 +97,7 @@ def audit(
     sizes = {"equilibria": len(sample) * (len(sample) < count), "lies": sampled_liars(last)}
     samples = {key: f"a sample of {it} of the {count:,} devices" for key, it in sizes.items() if it}
     samples |= {"log": logged} if (logged := sample_in_words(run)) else {}
+    notes += (_ON_SAMPLES[key].format(sizes.get(key), count) for key in samples)
     notes += _notes(run, last)
     late = late_choices(run, game, choice)
     planned, on_planner = efficiency(run, last, late)
@@ -167,6 +168,11 @@ def audit(
     return found
 
 
+_ON_SAMPLES = {
+    "equilibria": "Other equilibria were sought in a market of {} sampled devices.",
+    "lies": "Lies were tried on a sample of {} of the {:,} devices.",
+    "log": "Devices are named from the logged sample. The figures cover them all.",
+}
 _MEANS = (
     "max_regret",
     "total_regret",
