@@ -1,9 +1,10 @@
 """Long work says what it is doing, to whoever listens, and stops if it is asked to."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from threading import Event
+from typing import Any
 
 Listener = Callable[[str], None]
 Progress = Callable[[int, int], None]
@@ -24,27 +25,26 @@ def tell(doing: str) -> None:
         listener(doing)
 
 
-@contextmanager
-def listening(listener: Listener) -> Iterator[None]:
-    """Within this, `listener` hears what is told."""
-    token = _listener.set(listener)
-    try:
-        yield
-    finally:
-        _listener.reset(token)
-
-
 def stop_if_asked() -> None:
     """A place at which work can safely be given up."""
     if (stop := _stop.get()) and stop.is_set():
         raise Stopped
 
 
-@contextmanager
-def stopping_at(stop: Event) -> Iterator[None]:
+def listening(listener: Listener) -> AbstractContextManager[None]:
+    """Within this, `listener` hears what is told."""
+    return _setting(_listener, listener)
+
+
+def stopping_at(stop: Event) -> AbstractContextManager[None]:
     """Within this, work raises `Stopped` soon after another thread has set `stop`."""
-    token = _stop.set(stop)
+    return _setting(_stop, stop)
+
+
+@contextmanager
+def _setting(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _stop.reset(token)
+        variable.reset(token)

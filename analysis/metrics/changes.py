@@ -73,13 +73,16 @@ def _of_run(run: Run) -> Iterator[Change]:
 def _changed_keys(scenario: Mapping[str, Any]) -> dict[int, dict[Path, Any]]:
     """By round, the keys to which events give a new value. A stored event may restate others."""
     state, found = dict(_keys({key: it for key, it in scenario.items() if key != "events"})), {}
+    tables = {path[:end] for path in state for end in range(len(path))}
     for event in sorted(scenario.get("events", []), key=lambda each: each["round"]):
         new = found.setdefault(event["round"], {})
         stated = _keys({key: it for key, it in event.items() if key != "round"})
         for path, value in sorted(stated, key=lambda each: len(each[0])):
             if state.get(path) != value:
-                replaced = (*path[:-1], _REPLACES.get(path[-1]))
-                state = {k: it for k, it in state.items() if path != k[: len(path)] != replaced}
+                if path in tables:  # a new name, or "none", takes the table's keys away
+                    state = {key: it for key, it in state.items() if key[: len(path)] != path}
+                state.pop((*path[:-1], _REPLACES.get(path[-1], "")), None)
+                tables.update(path[:end] for end in range(len(path)))
                 new[path] = state[path] = value
     return found
 

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ...metrics import coverage
-from ...metrics.words import amount, listing, some_rounds
+from ...metrics.words import amount, counted, listing, some_rounds
 from ...store.runs import Run
 
 
@@ -85,7 +85,14 @@ class Topic:
             return "."
         if sample := coverage.sample_in_words(self.run):
             return f". Of {sample}, that was by {named(devices)}."
-        return f", by {named(devices)}{' in the logged rounds' * _is_thinned(self.run)}."
+        when = " in the logged rounds" if coverage.thinning_in_words(self.run) else ""
+        return f", by {named(devices)}{when}."
+
+    def mean_by_group(self, rows: pd.DataFrame, means: dict, noun: str) -> Iterator[str]:
+        """A sentence on the `group_means` of some `late_rows`, if there are any."""
+        if means:
+            each = listing(f"{amount(mean)} in {name}" for name, mean in means.items())
+            yield f"{self.at_the_end(rows)}, the mean {noun} was {each}."
 
 
 def named(devices: pd.DataFrame) -> str:
@@ -93,18 +100,9 @@ def named(devices: pd.DataFrame) -> str:
     if "name" in devices and devices["name"].fillna("").astype(bool).all():
         return listing(devices["name"].unique())
     sizes = devices.groupby("group", sort=False).size().items()
-    return listing(f"{size:,} device{'s' * (size != 1)} in {group}" for group, size in sizes)
+    return listing(f"{counted(size, 'device')} in {group}" for group, size in sizes)
 
 
 def group_means(rows: pd.DataFrame, column: str) -> dict:
     """A column's mean in each group that has any."""
     return rows.groupby("group", sort=False)[column].mean().dropna().to_dict()
-
-
-def by_group(means: dict) -> str:
-    """`group_means` in words."""
-    return listing(f"{amount(mean)} in {name}" for name, mean in means.items())
-
-
-def _is_thinned(run: Run) -> bool:
-    return bool(coverage.thinning_in_words(run))

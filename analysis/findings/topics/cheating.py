@@ -74,6 +74,8 @@ class Principals(Topic):
         return self.logs("alias_of") and not coverage.sample_in_words(self.run)
 
     def sentences(self) -> Iterator[str]:
+        columns = ["principal", "alias_of", "cost", "reported_cost"]
+        final = self.run.read_agents(columns, self.run.window[-1:])
         for name, own in islice(self._latest().groupby("principal"), _MOST_PRINCIPALS):
             last = own.iloc[-1]
             names = f" under {last['names']} names" * bool(last["names"] > last["devices"])
@@ -81,10 +83,9 @@ class Principals(Topic):
                 f"The principal {name} earned {amount(own['utility'].mean())} a round in "
                 f"{some_rounds(own['round'])}, after costs. It was paid "
                 f"{amount(own['payment'].mean())} a round, for "
-                f"{counted(last['devices'], 'device')}{names}.{self._lies(str(name))}"
-            )
-        latest = self.run.read_agents(["alias_of"], self.run.window[-1:])
-        if false := latest["alias_of"].notna().sum():
+                f"{counted(last['devices'], 'device')}{names}."
+            ) + _lies(final[final["principal"] == name])
+        if false := final["alias_of"].notna().sum():
             yield f"Counts and shares of devices include {counted(false, 'false name')}."
 
     def drawings(self) -> Iterator[Drawing]:
@@ -96,17 +97,19 @@ class Principals(Topic):
         means = self._latest().groupby("principal")["utility"].mean().head(_MOST_PRINCIPALS)
         return {f"utility: principal {name}": it for name, it in means.items()}
 
-    def _lies(self, principal: str) -> str:
-        rows = self.run.read_agents(["principal", "cost", "reported_cost"], self.run.window[-1:])
-        own = rows[(rows["principal"] == principal) & (rows["cost"] > 0)]
-        factors = dict.fromkeys(map(amount, own["reported_cost"] / own["cost"]))
-        told = f" In the last round it reported {listing(factors)} times its costs."
-        return told * bool(factors.keys() - {"1"})
-
     def _latest(self) -> pd.DataFrame:
         """The last stretch, which in a replay is that of its exploit."""
         stretch = set(stretches_of(self.run)[-1]["round"])
         return earnings(self.run, stretch.intersection(self.readable_rounds()))
+
+
+def _lies(rows: pd.DataFrame) -> str:
+    """What some devices reported in the last round, unless that was the truth."""
+    own = rows[rows["cost"] > 0]
+    factors = dict.fromkeys(map(amount, own["reported_cost"] / own["cost"]))
+    if not factors.keys() - {"1"}:
+        return ""
+    return f" In the last round it reported {listing(factors)} times its costs."
 
 
 def _not_real(run: Run) -> str:

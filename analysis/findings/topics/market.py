@@ -97,14 +97,11 @@ class Terms(Topic):
             yield of_rounds(f"The server's {self._called(name)}.", name)._replace(of_sweeps=True)
 
     def _called(self, term: str) -> str:
-        tables = (it.get("stackelberg") for it in (self.run.scenario, *self._events))
+        scenario = self.run.scenario
+        tables = (it.get("stackelberg") for it in (scenario, *scenario.get("events", ())))
         picked = {it["parameter"] for it in tables if isinstance(it, dict) and "parameter" in it}
         is_picked = term == "chosen_value" and len(picked) == 1
         return f"chosen {in_words(picked.pop())}" if is_picked else in_words(term)
-
-    @property
-    def _events(self) -> list[dict]:
-        return self.run.scenario.get("events", [])
 
 
 class SingleDevices(Topic):

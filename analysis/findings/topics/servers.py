@@ -13,7 +13,7 @@ from ...metrics.words import amount, counted, in_words, listing, percent, some_r
 from ...plots import servers
 from ...store.runs import Run
 from ...store.stretches import last_quarter
-from .base import Drawing, Topic, by_group, group_means
+from .base import Drawing, Topic, group_means
 from .market import MOST_TERMS
 
 _MOST_NAMED = 8
@@ -64,9 +64,9 @@ class Rivalry(Topic):
 
     def sentences(self) -> Iterator[str]:
         rows = self.late_rows("rivalry_cost")
-        if means := group_means(rows, "rivalry_cost"):
-            cost = f"the mean cost of rivals' accuracy was {by_group(means)}"
-            yield f"{self.at_the_end(rows)}, {cost}."
+        return self.mean_by_group(
+            rows, group_means(rows, "rivalry_cost"), "cost of rivals' accuracy"
+        )
 
 
 def servers_in_words(run: Run, rounds: pd.DataFrame) -> Iterator[str]:

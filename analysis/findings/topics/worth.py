@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from ...plots import conduct
-from .base import Drawing, Topic, by_group, group_means
+from .base import Drawing, Topic, group_means
 
 
 class Values(Topic):
@@ -16,8 +16,7 @@ class Values(Topic):
 
     def sentences(self) -> Iterator[str]:
         rows = self.late_rows("value", "claimed")
-        if means := _of_uploads(rows):
-            yield f"{self.at_the_end(rows)}, the mean value of an upload was {by_group(means)}."
+        return self.mean_by_group(rows, _of_uploads(rows), "value of an upload")
 
     def drawings(self) -> Iterator[Drawing]:
         caption = "What each group's uploads are worth to the model."
@@ -36,8 +35,7 @@ class Reputations(Topic):
 
     def sentences(self) -> Iterator[str]:
         rows = self.late_rows("reputation")
-        if means := group_means(rows, "reputation"):
-            yield f"{self.at_the_end(rows)}, the mean reputation was {by_group(means)}."
+        return self.mean_by_group(rows, group_means(rows, "reputation"), "reputation")
 
     def drawings(self) -> Iterator[Drawing]:
         yield Drawing("Each group's reputation.", conduct.plot_reputations, of_sweeps=True)
