@@ -45,8 +45,7 @@ def changes(results: Run | Sweep) -> list[Change]:
     """
     if isinstance(results, Run):
         return list(_of_run(results))
-    firsts = {labels["cell"]: run for labels, run in reversed(list(results.runs()))}
-    each = [{it.round: it.label for it in _of_run(run)} for run in firsts.values()]
+    each = [{it.round: it.label for it in _of_run(run)} for run in results.first_runs]
     labels = {at: {own[at] for own in each} for at in each[0] if all(at in own for own in each)}
     return [Change(at, found.pop() if len(found) == 1 else "", "") for at, found in labels.items()]
 

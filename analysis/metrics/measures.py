@@ -114,6 +114,11 @@ def buys_updates(results: Run | Sweep) -> bool:
     return first is not None and first.manifest.get("buys") == "updates"
 
 
+def has_beliefs(run: Run) -> bool:
+    """Whether devices predicted a real training, as they do where it is on samples."""
+    return "training" in run.scenario and not buys_updates(run)
+
+
 def contribution_unit(results: Run | Sweep) -> str:
     """What a contribution counts."""
     return measures_of(results).unit
@@ -133,7 +138,7 @@ def _scores(results: object) -> list[tuple[str, Any]]:
     """The task and the metric of each run that may have its own."""
     each = [results]
     if isinstance(results, Sweep) and any(key.startswith(_OF_THE_SCORE) for key in results.keys):
-        each = [run for _, run in results.runs()] or each
+        each = results.first_runs or each
     tables = (getattr(it, "scenario", {}).get("training", {}) for it in each)
     return [(it.get("task", ""), it.get("metric", "accuracy")) for it in tables]
 

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..metrics.measures import (
-    buys_updates,
     contribution_unit,
+    has_beliefs,
     measures_of,
     outcome_column,
     possible_range,
@@ -55,7 +55,7 @@ def _quality(run: Run, axes: Axes) -> None:
     _solid(axes, rounds, outcome, 0, "all members" if _servers(run) else "measured")
     for rows, look in _servers(run):
         axes.plot(rounds["round"], rows[outcome].where(rows["total_claimed"] > 0), ".", **look)
-    believes = "training" in run.scenario and not buys_updates(run)
+    believes = has_beliefs(run)
     if believes:
         _dashed(axes, rounds, "expected_accuracy", 7, "expected")
     _name_the_rules(axes, run)

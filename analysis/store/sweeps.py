@@ -1,7 +1,7 @@
 """A sweep's results."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from pathlib import Path
@@ -46,16 +46,16 @@ class Sweep:
         """The `rounds` tables of all finished runs, with their cell, keys and seed."""
         return self.collect(lambda run: run.rounds)
 
+    @cached_property
+    def first_runs(self) -> list[Run]:
+        """The first finished run of each cell."""
+        rows = self.finished.drop_duplicates("cell").to_dict("records")
+        return [self._open(row) for row in rows]
+
     def runs(self) -> Iterator[tuple[dict[str, Any], Run]]:
         """Each finished run, after its cell, keys and seed."""
         for row in self.finished.to_dict("records"):
-            labels = {key: row[key] for key in ("cell", *self.keys, "seed")}
-            path = self.path / Path(row["run"]).name
-            if not Folder(path).holds_run():
-                raise DamageError(f"{path} is missing")
-            # A run may have been extended by itself since. The sweep holds what its summary does.
-            rounds = range(1, int(row["window_end"]) + 1) if "window_end" in row else None
-            yield labels, load_run(path, rounds=rounds)
+            yield {key: row[key] for key in ("cell", *self.keys, "seed")}, self._open(row)
 
     def collect(self, question: Callable[[Run], pd.DataFrame]) -> pd.DataFrame:
         """One table from each finished run, stacked under its cell, keys and seed."""
@@ -67,6 +67,14 @@ class Sweep:
         if not parts:
             raise FolderError(f"{self.path} has no finished run")
         return pd.concat(parts, ignore_index=True)
+
+    def _open(self, row: Mapping[Any, Any]) -> Run:
+        path = self.path / Path(row["run"]).name
+        if not Folder(path).holds_run():
+            raise DamageError(f"{path} is missing")
+        # A run may have been extended by itself since. The sweep holds what its summary does.
+        rounds = range(1, int(row["window_end"]) + 1) if "window_end" in row else None
+        return load_run(path, rounds=rounds)
 
 
 def load_sweep(path: str | os.PathLike[str]) -> Sweep:

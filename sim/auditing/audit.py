@@ -14,7 +14,7 @@ from ...agents.competition.either import AnyGame
 from ...agents.game.settlement import below
 from ...agents.progress import Progress
 from ...analysis.metrics.coverage import device_names, recent_rounds, sample_in_words
-from ...analysis.metrics.measures import buys_updates
+from ...analysis.metrics.measures import has_beliefs
 from ...analysis.metrics.servers import drifting_terms
 from ...analysis.metrics.settling import TOLERANCE, settling
 from ...analysis.metrics.words import percent
@@ -225,7 +225,7 @@ def _notes(run: Run, last: LastRound) -> Iterator[str]:
 
 def _beliefs(run: Run) -> str | None:
     """The name of those that devices planned with, where samples were bought and trained on."""
-    if "training" not in run.scenario or buys_updates(run):
+    if not has_beliefs(run):
         return None
     logged = run.rounds["beliefs"].iloc[-1] if "beliefs" in run.rounds else None
     if isinstance(logged, str):

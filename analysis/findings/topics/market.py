@@ -5,7 +5,7 @@ from functools import partial
 from typing import ClassVar
 
 from ...metrics import coverage
-from ...metrics.measures import buys_updates, measures_of
+from ...metrics.measures import buys_updates, has_beliefs, measures_of
 from ...metrics.terms import terms_of
 from ...metrics.words import amount, in_words, listing, percent, some_rounds
 from ...plots import devices, runs
@@ -42,9 +42,8 @@ class Supply(Topic):
     def drawings(self) -> Iterator[Drawing]:
         run, measures = self.run, measures_of(self.run)
         yield Drawing("Who joins, and who free-rides.", runs.plot_free_riding, of_devices=False)
-        believes = "training" in run.scenario and not buys_updates(run)
         outcome = in_words(measures.outcome, run)
-        if believes:
+        if has_beliefs(run):
             caption = f"The {outcome}, against what the devices expected."
             yield Drawing(caption, runs.plot_accuracy, of_devices=False)
         elif measures.outcome != "total_contribution":

@@ -10,7 +10,7 @@ import pandas as pd
 from ...metrics import coverage
 from ...metrics.devices import measured_regret
 from ...metrics.fairness import fairness_in
-from ...metrics.measures import buys_updates, score_name
+from ...metrics.measures import has_beliefs, score_name
 from ...metrics.words import amount, counted, decimals, device_in_words, percent, some_rounds
 from ...plots import devices
 from ...store.files import FolderError
@@ -107,7 +107,7 @@ class Beliefs(Topic):
     """How well the devices predicted training, in the rounds in which anything was trained."""
 
     def applies(self) -> bool:
-        return "training" in self.run.scenario and not buys_updates(self.run)
+        return has_beliefs(self.run)
 
     def sentences(self) -> Iterator[str]:
         trained, score = self.run.rounds[self.run.rounds["total_claimed"] > 0], score_name(self.run)
