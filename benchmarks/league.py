@@ -1,4 +1,4 @@
-"""Time the whole league with this checkout and with an earlier commit, each in up to 35 minutes.
+"""Time the whole league with this checkout and with an earlier commit, each in about 40 minutes.
 
 python benchmarks/league.py COMMIT [options of `fedmarket tournament`]
 """
