@@ -34,6 +34,13 @@ def literal(text: object, width: int = WIDTH) -> str:
     return f" {escaped}" if escaped.startswith("_") else escaped
 
 
+def narrowed(name: str, width: int) -> list[str]:
+    """The lines of a `literal` name, broken again where they are wider than so many letters."""
+    lines = name.replace(r"\$", "\0").splitlines()  # an escape must stay in one piece
+    parts = (part for line in lines for part in wrap(line, width, break_on_hyphens=False))
+    return [part.replace("\0", r"\$") for part in parts]
+
+
 def find_fonts(text: Text) -> None:
     """Add installed fonts for the letters that the text's own lacks, such as Japanese ones."""
     if text.get_text().isascii():

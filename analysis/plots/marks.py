@@ -1,5 +1,6 @@
 """The marks of a run's events, on a plot over its rounds."""
 
+import math
 from itertools import pairwise
 
 from matplotlib.axes import Axes
@@ -8,11 +9,10 @@ from ..metrics.changes import changes
 from ..store.runs import Run
 from ..store.sweeps import Sweep
 from .lettering import literal
-from .style import NAME_OF_A_MARK
+from .style import NAME_OF_A_MARK, letters_across
 
-_LETTERS_ACROSS, _LONGEST = 56, 22
-_LEAST_GAP = 0.04
-"""The part of the rounds that a slanted name needs."""
+_LONGEST, _LEAST_GAP = 22, 2.5
+"""The most letters of a name, and the width in letters that a slanted one needs."""
 
 
 def mark_events(axes: Axes, run: Run | Sweep, named: bool = True, start: str = "") -> None:
@@ -29,11 +29,11 @@ def mark_events(axes: Axes, run: Run | Sweep, named: bool = True, start: str = "
     names = [(numbers.min(), start)] if start else []
     names += [(it.round - 0.5, it.label) for it in found if it.label]
     names = [(at, it if len(it) <= _LONGEST else f"{it[: _LONGEST - 1]}…") for at, it in names]
-    span = max(numbers.max() - numbers.min(), 1)
-    fits = all((b - a) / span * _LETTERS_ACROSS > len(it) for (a, it), (b, _) in pairwise(names))
-    last = -span
+    letters_a_round = letters_across(axes) / max(numbers.max() - numbers.min(), 1)
+    fits = all((b - a) * letters_a_round > len(it) for (a, it), (b, _) in pairwise(names))
+    last = -math.inf
     for at, name in names:
-        if fits or at - last >= _LEAST_GAP * span:
+        if fits or (at - last) * letters_a_round >= _LEAST_GAP:
             last = at
             axes.annotate(
                 literal(name),

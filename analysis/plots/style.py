@@ -18,7 +18,7 @@ from matplotlib.ticker import (
 )
 from matplotlib.transforms import ScaledTranslation
 
-from .lettering import find_fonts
+from .lettering import find_fonts, narrowed
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 """Okabe and Ito's palette, which colour-blind readers can tell apart, with grey for its yellow."""
@@ -28,7 +28,9 @@ _OURS = "fedmarket"
 _SIZE = 5.6, 3.4
 _LINE = 0.18
 """Sizes are in inches."""
-_MOST_NAMES_INSIDE, _LONGEST_NAME_INSIDE, _LETTERS_ACROSS = 4, 24, 72
+_MOST_NAMES_INSIDE, _LONGEST_NAME_INSIDE = 4, 24
+_LETTERS_TO_AN_INCH, _LETTERS_OF_A_KEY = 16, 8
+"""In small type. A key is the sample of a line in a legend, with the gaps around it."""
 _FLAT = 1e-4
 """A line that moves by less than this part of its size is drawn flat, and not magnified."""
 
@@ -82,6 +84,11 @@ def fit_names(axes: Axes, lines_below: int = 0) -> Axes:
         slanted = any(it.get_gid() == NAME_OF_A_MARK and it.get_rotation() for it in axes.texts)
         figure.set_size_inches(width, height + _LINE * (lines_below + 4 * slanted))
     return axes
+
+
+def letters_across(axes: Axes) -> int:
+    """About how many small letters span the axes. A user's may be a narrow panel."""
+    return int(axes.bbox.width / axes.figure.dpi * _LETTERS_TO_AN_INCH)
 
 
 def plain_numbers() -> FuncFormatter:
@@ -161,16 +168,20 @@ def _add_legend(axes: Axes) -> int:
 
     A user's figure with no layout engine would cut it off, so there a small one stands inside.
     """
-    names = [name.splitlines() for name in axes.get_legend_handles_labels()[1]]
+    (keys, labels), across = axes.get_legend_handles_labels(), letters_across(axes)
+    names = [narrowed(each, max(across - _LETTERS_OF_A_KEY, 12)) for each in labels]
+    labels = ["\n".join(lines) for lines in names]
     longest = max((len(line) for lines in names for line in lines), default=0)
     if not names:
         return 0
     is_small = len(names) <= _MOST_NAMES_INSIDE and longest <= _LONGEST_NAME_INSIDE
     if is_small and not axes.figure.figure.get_layout_engine():
-        axes.legend(fontsize="small", edgecolor="none", framealpha=0.8)
+        axes.legend(keys, labels, fontsize="small", edgecolor="none", framealpha=0.8)
         return 0
-    columns = max(_LETTERS_ACROSS // (longest + 8), 1)
+    columns = max(across // (longest + _LETTERS_OF_A_KEY), 1)
     below = ScaledTranslation(0, -0.45, axes.figure.dpi_scale_trans)
     place = {"bbox_to_anchor": (0, 0), "bbox_transform": axes.transAxes + below}
-    axes.legend(loc="upper left", ncols=columns, fontsize="small", frameon=False, **place)
+    axes.legend(
+        keys, labels, loc="upper left", ncols=columns, fontsize="small", frameon=False, **place
+    )
     return -(-sum(map(len, names)) // columns)

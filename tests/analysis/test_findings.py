@@ -216,6 +216,22 @@ def test_axes_show_no_impossible_values_and_legends_cover_nothing():
     assert (axes.get_yscale(), len(ticks(axes.yaxis)) > 2) == ("symlog", True)
 
 
+@pytest.mark.parametrize("names", [["sparse rewards", "one model", "realfm"], ["a$" * 19, "b"]])
+def test_legends_and_marks_fit_a_users_narrow_panels(names, tmp_path):
+    events = [{"round": at, "devices": {"all": {"joining_cost": at / 100}}} for at in (3, 5)]
+    cells = [{"name": name, "curve.k": k} for k, name in enumerate(names, 1)]
+    results = sweep(four(events=events, rounds=6), tmp_path, cells=cells, workers=1)
+    figure = Figure((10, 3), layout="constrained")
+    panels = [analysis.plot_rounds(results, "welfare", ax=it) for it in figure.subplots(1, 3)]
+    figure.draw_without_rendering()
+    assert min(each.bbox.width for each in panels) > 2 * figure.dpi
+    assert not overlap([each.get_legend() for each in panels])
+    first, second = panels[0].texts
+    assert first.get_rotation() == second.get_rotation() == 45
+    shown = panels[0].get_legend().get_texts()[0].get_text()
+    assert shown.replace("\n", "") == names[0].replace("$", r"\$")
+
+
 def test_a_principals_earnings_are_the_sum_over_its_names():
     result = run(features.scenario_with(["principal", "copies"], base=features.ON_A_CURVE))
     own = result.agents.query("principal == 'ring'").groupby("round")["utility"].sum()
