@@ -171,14 +171,15 @@ def _add_legend(axes: Axes) -> int:
     (keys, labels), across = axes.get_legend_handles_labels(), letters_across(axes)
     names = [narrowed(each, max(across - _LETTERS_OF_A_KEY, 12)) for each in labels]
     labels = ["\n".join(lines) for lines in names]
-    longest = max((len(line) for lines in names for line in lines), default=0)
+    widths = [max(map(len, lines), default=0) for lines in names]
     if not names:
         return 0
-    is_small = len(names) <= _MOST_NAMES_INSIDE and longest <= _LONGEST_NAME_INSIDE
+    is_small = len(names) <= _MOST_NAMES_INSIDE and max(widths) <= _LONGEST_NAME_INSIDE
     if is_small and not axes.figure.figure.get_layout_engine():
         axes.legend(keys, labels, fontsize="small", edgecolor="none", framealpha=0.8)
         return 0
-    columns = max(across // (longest + _LETTERS_OF_A_KEY), 1)
+    fits_a_row = sum(widths) + len(names) * _LETTERS_OF_A_KEY <= across
+    columns = len(names) if fits_a_row else max(across // (max(widths) + _LETTERS_OF_A_KEY), 1)
     below = ScaledTranslation(0, -0.45, axes.figure.dpi_scale_trans)
     place = {"bbox_to_anchor": (0, 0), "bbox_transform": axes.transAxes + below}
     axes.legend(
