@@ -92,7 +92,7 @@ def robust_averages() -> None:
                 spread = [own["mean"] - own["low"].clip(0), own["high"] - own["mean"]]
                 places, colour = np.arange(4) + 0.4 * number - 0.2, pen(number)["color"]
                 panel.bar(places, own["mean"], 0.4, yerr=spread, label=each, color=colour)
-            finish(panel, "", f"pay per device, {way}", legend=panel is axes[0])
+            finish(panel, "", "pay per device", legend=True).set_title(way, fontsize="medium")
             panel.set_xticks(range(4), groups)
             panel.set_ylim(0, 1.05 * pay["high"].max())
 

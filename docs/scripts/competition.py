@@ -23,8 +23,6 @@ def prices() -> None:
         rounds = sweep.rounds.eval("price = payments / total_contribution")
         for panel, column in zip(axes, ("price", "accuracy", "server_utility"), strict=True):
             draw(panel, rounds, "round", column, "cell", column.replace("server_", "servers' "))
-        for panel in axes[1:]:
-            panel.get_legend().remove()
         runs = sweep.finished.eval("price = payments / total_contribution")
         measures = ["price", "total_contribution", "accuracy", "server_utility", "device_utility"]
         show(analysis.intervals(runs, [*measures, "welfare"]))
@@ -102,8 +100,6 @@ def sabotage() -> None:
         }
         for panel, (column, label) in zip(axes, labels.items(), strict=True):
             draw(panel, table, "round", column, "cell", label)
-        for panel in axes[:2]:
-            panel.get_legend().remove()
         late = (
             table[table["round"] > 6]
             .groupby(["cell", "seed"], as_index=False)

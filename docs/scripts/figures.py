@@ -22,10 +22,22 @@ def compared(
     """Play the variants, and save what is drawn of them under the preset's name."""
     with tempfile.TemporaryDirectory() as folder:
         named = [{"name": name} | changes for name, changes in cells.items()]
-        figure = Figure((10, 2.8), layout="constrained")
+        figure = Figure((10, 3), layout="constrained")
         print(f"\n{preset}")
         yield sweep(preset, folder, cells=named, seeds=seeds), list(figure.subplots(1, panels))
-        figure.savefig(IMAGES / f"{preset}.png", dpi=80)
+        save(figure, preset)
+
+
+def save(figure: Figure, name: str) -> None:
+    """Panels whose legends are all alike get one between them."""
+    legends = [axes.get_legend() for axes in figure.axes if axes.get_legend()]
+    names = {tuple(text.get_text() for text in each.get_texts()) for each in legends}
+    if len(legends) > 1 and len(names) == 1:
+        look = {"loc": "outside lower center", "ncols": 4, "fontsize": "small", "frameon": False}
+        figure.legend(legends[0].legend_handles, names.pop(), **look)
+        for each in legends:
+            each.remove()
+    figure.savefig(IMAGES / f"{name}.png", dpi=80)
 
 
 def draw(axes: Axes, table: pd.DataFrame, x: str, y: str, hue: str, label: str) -> None:

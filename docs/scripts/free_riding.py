@@ -2,13 +2,12 @@
 
 import tempfile
 import warnings
-from pathlib import Path
 
 from fedmarket import analysis
 from fedmarket.sim import MarketWarning, sweep
+from figures import save
 from matplotlib.figure import Figure
 
-IMAGES = Path(__file__).resolve().parents[1] / "images"
 PRESETS = (
     "reciprocators",
     "imitation_equal_share",
@@ -24,7 +23,7 @@ if __name__ == "__main__":
     for preset in PRESETS:
         with tempfile.TemporaryDirectory() as folder:
             results = sweep(preset, folder, cells=[{"name": preset}], seeds=5)
-            figure = Figure((10, 2.6), layout="constrained")
+            figure = Figure((10, 3), layout="constrained")
             first, second, third = figure.subplots(1, 3)
             if "imitation" in results.scenario:
                 mix = analysis.strategy_mix(results)
@@ -34,12 +33,14 @@ if __name__ == "__main__":
                 )
                 mix = analysis.plot_strategy_mix(results, ax=first)
                 labels = [line.get_label().partition("; ")[2] for line in mix.lines]
-                mix.legend(mix.lines, labels, fontsize="x-small")
+                mix.get_legend().remove()
+                look = {"ncols": 2, "fontsize": "small", "frameon": False}
+                figure.legend(mix.lines, labels, loc="outside lower left", **look)
             else:
                 analysis.plot_free_riding(results, ax=first).get_legend().remove()
             analysis.plot_rounds(results, "total_contribution", ax=second)
             analysis.plot_accuracy(results, ax=third)
             for axes in (second, third):
                 axes.get_legend().remove()
-            figure.savefig(IMAGES / f"{preset}.png", dpi=80)
+            save(figure, preset)
             print(*analysis.summary(results)[1:], sep="\n", flush=True)

@@ -55,7 +55,6 @@ def whitewashing() -> None:
         returning = agents[agents["cell"] == "cheats come back"]
         draw(axes[0], returning, "round", "reputation", "group", "reputation")
         draw(axes[1], cheats, "round", "payment", "cell", "payment per cheat")
-        axes[1].legend().remove()  # it would hide the peak, and the next panel has the same
         rounds = results.rounds
         draw(
             axes[2], rounds[rounds["cell"] != "low start"], "round", "accuracy", "cell", "accuracy"
