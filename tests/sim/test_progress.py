@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import threading
+from functools import partial
 
 import pytest
 from fedmarket.agents.progress import listening, tell
@@ -52,7 +53,10 @@ def test_ctrl_c_ends_a_round_that_would_take_minutes(tmp_path):
     devices = {"all": {"count": 10_000, "cost": cost, "capacity": 500, "modes": modes}}
     (tmp_path / "s.toml").write_text(four("shared_pot", devices=devices).to_toml())
     command = [sys.executable, "-m", "fedmarket.sim", "run", "s.toml"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+    # A shell's background job ignores SIGINT, and so would its children.
+    as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    options = {"stderr": subprocess.PIPE, "text": True, "preexec_fn": as_in_a_terminal}
+    with subprocess.Popen(command, cwd=tmp_path, **options) as process:
         try:
             assert process.stderr.readline().startswith("0 of 20: starting")
             process.send_signal(signal.SIGINT)
